@@ -1,0 +1,1 @@
+"""Redis: wake-ups and live events. Nothing here needs to survive."""

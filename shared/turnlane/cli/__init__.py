@@ -1,0 +1,1 @@
+"""The turnlane command and the embedded servers."""

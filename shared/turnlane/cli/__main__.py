@@ -1,0 +1,3 @@
+from turnlane.cli.main import main
+
+main(prog_name="turnlane")

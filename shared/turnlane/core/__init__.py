@@ -1,0 +1,1 @@
+"""Types and rules that every other package shares. Talks to no server."""

@@ -1,0 +1,107 @@
+"""Agents: named engines with their settings. Nothing here imports or runs an agent's code."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.validation import ClosedModel, suggest
+
+OnBusy = Literal["enqueue", "reject", "merge", "interrupt"]
+MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Seconds = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)]
+
+
+class ContextSettings(ClosedModel):
+    max_messages: Count | None = None
+    max_tokens: Count | None = None
+    summarize_with: str | None = None
+    reducer: str | None = None
+
+
+class Prices(ClosedModel):
+    """What a million tokens cost, in any one currency."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class Agent(ClosedModel):
+    """The settings that every engine has."""
+
+    engine: str
+    tenants: list[str] | None = None
+    instructions: str | None = None
+    context: ContextSettings = ContextSettings()
+    timeout_seconds: Seconds = 120
+    max_attempts: Count = 10
+    fallback: str | None = None
+    requests_per_minute: float | None = Field(default=None, ge=0.01)
+    on_busy: OnBusy = "enqueue"
+    merge_wait_seconds: float = Field(default=0, ge=0, le=3600)
+    merge_max_wait_seconds: float | None = Field(default=None, ge=0, le=86_400)
+    callback_url: str | None = None
+    expire_after_seconds: Seconds | None = None
+    prices: Prices | None = None
+
+    def is_open_to(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants
+
+
+class PythonAgent(Agent):
+    target: str
+
+
+class ModelAgent(Agent):
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    tools: list[str] = Field(default_factory=list)
+    max_steps: Count = 10
+
+
+class OpenAIAgent(ModelAgent):
+    stream: bool = True
+
+
+class DedalusAgent(ModelAgent):
+    mcp_servers: list[str] = Field(default_factory=list)
+
+
+AGENT_TYPES: dict[str, type[Agent]] = {
+    "rules": Agent,
+    "rules-en": Agent,
+    "python": PythonAgent,
+    "openai": OpenAIAgent,
+    "dedalus": DedalusAgent,
+}
+
+
+def built_in_agents() -> dict[str, Agent]:
+    return {"rules": Agent(engine="rules"), "rules-en": Agent(engine="rules-en")}
+
+
+@dataclass(frozen=True)
+class Config:
+    """The agents file. Agents' code is imported with `folder` on the path."""
+
+    agents: dict[str, Agent] = field(default_factory=built_in_agents)
+    default_agent: str = "rules"
+    folder: Path | None = None
+
+    def agents_of(self, tenant: str) -> dict[str, Agent]:
+        return {name: agent for name, agent in self.agents.items() if agent.is_open_to(tenant)}
+
+    def agent_for(self, tenant: str, name: str, param: str = "agent") -> Agent:
+        """An agent that is closed to the tenant looks exactly like an unknown one."""
+        agent = self.agents.get(name)
+        if agent is None or not agent.is_open_to(tenant):
+            hint = suggest(name, self.agents_of(tenant))
+            raise InvalidRequest(
+                f'There is no agent "{name[:100]}". {hint}', code="unknown_agent", param=param
+            )
+        return agent

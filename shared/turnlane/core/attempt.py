@@ -1,0 +1,89 @@
+"""What goes into one attempt at a turn, and what comes out.
+
+The worker and `AgentHarness` both build an `AttemptInput` and pass it to `engines.run.AgentRunner`.
+Inputs and results can be pickled, so an attempt can run in a child process.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+
+
+@dataclass(kw_only=True)
+class AttemptInput:
+    id: str
+    root_id: str
+    session_id: str
+    tenant: str
+    scope: str
+    attempt: int
+    input: list[Message]
+    # The whole stored history. It is shared with a cache, so neither it nor its messages may be changed.
+    history: Sequence[Message]
+    state: Json
+    metadata: Json = field(default_factory=dict)
+    # The turn's or the session's own instructions, which replace the agent's.
+    instructions: str | None = None
+    # Where the context window starts, and the summary of what is before it. Only the runner reads it.
+    memory: Json | None = None
+    # The tool calls and results that earlier attempts saved.
+    progress: list[Message] = field(default_factory=list)
+    # Chat-completions request fields, laid over the agent's `params`.
+    params: Json = field(default_factory=dict)
+    # Chat-completions tool definitions that the client runs. A call to one ends the turn.
+    client_tools: list[Json] = field(default_factory=list)
+    is_replay: bool = False
+    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}.
+    recorded_tools: list[Json] | None = None
+
+
+@dataclass(kw_only=True)
+class AttemptResult:
+    # Every new message, those of `AttemptInput.progress` included. Checked and storable.
+    output: list[Message]
+    state: Json
+    memory: Json | None = None
+    # input_tokens, output_tokens and total_tokens.
+    usage: Json | None = None
+    # Why the reply stopped short, if it did: "length" or "content_filter".
+    incomplete: str | None = None
+
+
+class AttemptHooks:
+    """How an engine reaches whoever runs the attempt. Subclasses override the first four methods."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self._on_cancel: list[Callable[[], object]] = []
+        self._cancel_lock = threading.Lock()
+
+    def emit_text(self, text: str) -> None:
+        """The next piece of the assistant message being written."""
+
+    def restart_text(self) -> None:
+        """The text so far was not the last assistant message: another begins."""
+
+    def save_progress(self, messages: list[Message]) -> None:
+        """Durably keep all of this turn's tool calls and results so far. Blocks until they are stored."""
+
+    def before_request(self) -> None:
+        """Called before each model request after the first. Blocks while the agent's rate is used up."""
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Run `callback`, which must not block, when the attempt is cancelled, or now if it has been."""
+        with self._cancel_lock:
+            if not self.cancelled:
+                self._on_cancel.append(callback)
+                return
+        callback()
+
+    def cancel(self) -> None:
+        """End the attempt from another thread: it was cancelled, replaced or ran out of time."""
+        with self._cancel_lock:
+            self.cancelled = True
+            callbacks, self._on_cancel = self._on_cancel, []
+        for callback in callbacks:
+            callback()

@@ -1,0 +1,62 @@
+"""Who owns a session, what names it, and which shard it falls on."""
+
+import hashlib
+import secrets
+import time
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from turnlane.core.errors import InvalidRequest
+
+DEFAULT_TENANT = "default"
+MAX_NAME_LENGTH = 256
+
+
+class Owner(NamedTuple):
+    tenant: str
+    scope: str = ""
+
+    def session(self, session_id: str) -> "SessionKey":
+        return SessionKey(self.tenant, self.scope, check_session_id(session_id))
+
+
+class SessionKey(NamedTuple):
+    tenant: str
+    scope: str
+    id: str
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.tenant, self.scope)
+
+    def stable_hash(self) -> int:
+        """The same in every process and release. Modulo the shard count, it is the session's shard."""
+        return _hash("\0".join(self))
+
+
+def check_name(name: str, what: str, param: str) -> str:
+    unprintable = not name.isprintable() and any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
+    if unprintable or not 1 <= len(name) <= MAX_NAME_LENGTH:
+        raise InvalidRequest(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters.", param=param)
+    return name
+
+
+def check_session_id(session_id: str) -> str:
+    if session_id in (".", ".."):
+        raise InvalidRequest('A session id cannot be "." or "..".', param="session_id")
+    return check_name(session_id, "A session id", "session_id")
+
+
+def new_id(prefix: str) -> str:
+    """An unguessable id. The leading time keeps new rows together in an index."""
+    return f"{prefix}_{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
+
+
+def shard_owner(shard: int, workers: Iterable[str]) -> str | None:
+    """Rendezvous hashing: a worker that joins or leaves moves only its own shards."""
+    return max(workers, key=lambda worker: _hash(f"{worker}\0{shard}"), default=None)
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=4).digest()) >> 1

@@ -1,0 +1,57 @@
+"""JSON that PostgreSQL can store: no NUL, no lone surrogate, no NaN, bounded nesting."""
+
+import json
+import math
+import re
+from typing import Any
+
+from turnlane.core.errors import InvalidRequest
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 64
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def clean_text(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: Any, _depth: int = 0) -> Any:
+    """A storable copy of `value`. Raises ValueError, naming the cause, if it is not JSON."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("it holds NaN, an infinity or a number out of range")
+    if value is None or isinstance(value, int | float):
+        return value
+    if _depth >= MAX_DEPTH:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, dict):
+        return {_key(key): clean(item, _depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean(item, _depth + 1) for item in value]
+    raise ValueError(f"it holds a value of type {type(value).__name__}, which JSON cannot express")
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str):
+        raise ValueError(f"it has a key of type {type(key).__name__}, and JSON keys are strings")
+    return clean_text(key)
+
+
+def parse(raw: bytes | str, what: str = "The request body") -> Any:
+    """Read JSON that came from outside, cleaned."""
+    try:
+        return clean(json.loads(raw))
+    except RecursionError:
+        raise InvalidRequest(f"{what} is not valid JSON: {_TOO_DEEP}.", code="invalid_json") from None
+    except ValueError as error:
+        raise InvalidRequest(f"{what} is not valid JSON: {error}.", code="invalid_json") from None
+
+
+def dumps(value: Any) -> str:
+    """Compact JSON that keeps key order and integers of any size."""
+    return _ENCODER.encode(value)

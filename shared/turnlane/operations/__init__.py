@@ -1,0 +1,1 @@
+"""What spans the store and the bus, for every API and command to call."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: tables, one named function per transition, and migrations."""

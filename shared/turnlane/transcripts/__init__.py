@@ -1,0 +1,1 @@
+"""Conversation files in and out, and comparing replies."""

@@ -1,0 +1,1 @@
+"""The Flask application: native API, OpenAI-compatible API and console."""
