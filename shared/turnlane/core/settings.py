@@ -16,26 +16,26 @@ CommaList = Annotated[tuple[str, ...], NoDecode]
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TURNLANE_", env_ignore_empty=True, frozen=True)
 
-    database_url: str | None = Field(None, repr=False)
-    redis_url: str | None = Field(None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
+    redis_url: str | None = Field(default=None, repr=False)
     data_dir: Path | None = None
     config: Path | None = None
-    operator_key: str | None = Field(None, repr=False)
-    api_key: str | None = Field(None, repr=False)
+    operator_key: str | None = Field(default=None, repr=False)
+    api_key: str | None = Field(default=None, repr=False)
     url: str | None = None
-    webhook_secret: str | None = Field(None, repr=False)
+    webhook_secret: str | None = Field(default=None, repr=False)
     callback_allow: CommaList = ()
     cors_origins: CommaList = ()
-    signing_keys: CommaList = Field((), repr=False)
+    signing_keys: CommaList = Field(default=(), repr=False)
 
-    database_connections: int = Field(8, ge=2)
+    database_connections: int = Field(default=8, ge=2)
     pgbouncer: bool = False
-    lease_seconds: float = Field(10, ge=1)
-    drain_seconds: float = Field(25, ge=0)
-    max_session_backlog: int = Field(10_000, ge=1)
-    max_tenant_backlog: int = Field(200_000, ge=1)
-    max_waiting_clients: int = Field(10_000, ge=1)
-    retention_days: float = Field(30, gt=0, le=36_500)
+    lease_seconds: float = Field(default=10, ge=1)
+    drain_seconds: float = Field(default=25, ge=0)
+    max_session_backlog: int = Field(default=10_000, ge=1)
+    max_tenant_backlog: int = Field(default=200_000, ge=1)
+    max_waiting_clients: int = Field(default=10_000, ge=1)
+    retention_days: float = Field(default=30, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
 
