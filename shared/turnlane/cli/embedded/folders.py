@@ -1,0 +1,44 @@
+"""Where the embedded servers keep their sockets and their programs."""
+
+import hashlib
+import os
+import re
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from turnlane.core.errors import ConfigError
+
+# A unix socket's path holds about 100 bytes, and goes unquoted into URLs and server options.
+_FITS_A_SOCKET = re.compile(r"[A-Za-z0-9_./-]{1,70}")
+
+
+def socket_folder(data: Path) -> Path:
+    """The same folder on every start, which only this user can enter. That is the servers' only guard."""
+    folder = data / "sockets"
+    if not _FITS_A_SOCKET.fullmatch(str(folder)):
+        digest = hashlib.sha256(os.fsencode(data)).hexdigest()[:16]
+        folder = Path(f"/tmp/turnlane-{os.geteuid()}-{digest}")
+    return _own_folder(folder, 0o700)
+
+
+def cache_folder() -> Path:
+    # Root runs PostgreSQL as another user, who cannot reach programs in root's home.
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path("/var/cache" if os.geteuid() == 0 else user_cache) / "turnlane"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    # Service accounts often have no home.
+    return _own_folder(Path(f"/var/tmp/turnlane-{os.geteuid()}"), 0o755)
+
+
+def _own_folder(folder: Path, mode: int) -> Path:
+    folder.mkdir(mode, exist_ok=True)
+    found = folder.lstat()
+    # Anyone can create a name under /tmp before we do.
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
+        raise ConfigError(f"{folder} belongs to another user. Remove it, or run Turnlane as that user.")
+    folder.chmod(mode)
+    return folder

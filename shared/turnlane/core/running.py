@@ -1,0 +1,66 @@
+"""The record that `turnlane up` keeps in its data folder, so that commands and clients can find it."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from pydantic import BaseModel, Field, ValidationError
+
+from turnlane.core.settings import Settings
+
+
+class ProcessId(NamedTuple):
+    """A pid and its start time: a pid alone may since have gone to another process."""
+
+    pid: int
+    started: float
+
+    @classmethod
+    def of(cls, pid: int) -> "ProcessId":
+        # On Linux, create_time() moves whenever the clock is set. The time since boot does not.
+        return cls(pid, psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0))
+
+    def is_alive(self) -> bool:
+        with suppress(psutil.Error):
+            same = abs(ProcessId.of(self.pid).started - self.started) < 0.005
+            return same and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        return False
+
+
+class RunningUp(BaseModel):
+    version: int = 1
+    process: ProcessId
+    url: str
+    api_key: str = Field(repr=False)
+    database_url: str = Field(repr=False)
+    redis_url: str = Field(repr=False)
+    config: Path | None
+
+
+def data_folder(settings: Settings) -> Path:
+    return (settings.data_dir or Path(".turnlane")).expanduser().resolve()
+
+
+def record_path(folder: Path) -> Path:
+    return folder / "up.json"
+
+
+def find_running_up(settings: Settings) -> RunningUp | None:
+    try:
+        record = RunningUp.model_validate_json(record_path(data_folder(settings)).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return record if record.process.is_alive() else None
+
+
+def write_private(path: Path, value: object) -> None:
+    """Replace `path` with JSON that only its owner can read. A crash leaves the old file or the new."""
+    draft = path.with_name(f"{path.name}.new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        json.dump(value, file)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

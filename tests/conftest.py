@@ -1,0 +1,68 @@
+"""Real servers for every test. Each pytest process starts its own, so parallel runs share nothing."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.servers import PostgresServer, RedisServer
+from tests.support.stack import Stack
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_installation(tmp_path_factory):
+    """Keeps tests away from the settings and the `turnlane up` of whoever runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("TURNLANE_")]:
+            patch.delenv(name)
+        patch.setenv("TURNLANE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    # Tests only ever kill processes, and what a killed process wrote is kept without fsync.
+    with PostgresServer(fsync="off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    url = postgres.new_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return redis_server.new_database()
+
+
+@pytest.fixture(scope="session")
+def stack(postgres, redis_server):
+    """One worker and the built-in agents, shared by many tests: use session ids of your own."""
+    with Stack(postgres=postgres, redis=redis_server) as shared:
+        yield shared
+
+
+def _stack_factory(postgres, redis_server):
+    with ExitStack() as stacks:
+
+        def make(config="", files=None, *, private=False, **options):
+            """Takes the arguments of `Stack`. With `private`, its servers are its own and may be broken."""
+            shared = {} if private else {"postgres": postgres, "redis": redis_server}
+            made = stacks.enter_context(Stack(config, files, **shared | options))
+            stacks.callback(lambda: print(made.logs()[-20_000:]))  # pytest shows this beside a failure.
+            return made
+
+        yield make
+
+
+make_stack = pytest.fixture(_stack_factory, name="make_stack")
+make_module_stack = pytest.fixture(_stack_factory, name="make_module_stack", scope="module")

@@ -1,0 +1,171 @@
+"""A whole installation as real processes, for tests, the chaos suite and benchmarks."""
+
+import itertools
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx2
+import psycopg
+
+from tests.support.servers import PostgresServer, RedisServer, free_port
+from turnlane.cli.embedded.child import Child
+
+TURNLANE = [sys.executable, "-m", "turnlane.cli"]
+
+
+def clean_environment():
+    """Ours, without settings that would point a test at someone's real installation."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("TURNLANE_")}
+
+
+def answers_ready(url):
+    try:
+        return httpx2.get(f"{url}/readyz", trust_env=False, verify=False).status_code == 200
+    except httpx2.TransportError:
+        return False
+
+
+class Stack:
+    """A context manager.
+
+    `config` is the text of turnlane.toml, and `files` maps the names of files beside it to their text.
+    Given `postgres` or `redis`, it takes a fresh database there. Otherwise it starts a server of its own,
+    which can be broken: `stack.postgres.kill()`, `.start()`, `.restart()`, `.freeze()`, `.thaw()`,
+    `stack.redis.flush()`.
+
+    `web`, `webs` and `workers` are `Child` objects: `pid`, `alive`, `kill()`, `terminate()`, `stop()`,
+    `wait()`, `freeze()`, `thaw()`, `log()`. Nothing is restarted unless you start it.
+    """
+
+    def __init__(
+        self, config="", files=None, *, env=None, workers=1, concurrency=16, postgres=None, redis=None
+    ):
+        self._files = {"turnlane.toml": config, **(files or {})}
+        self._extra_env = env or {}
+        self._worker_count = workers
+        self.concurrency = concurrency
+        self.postgres = postgres
+        self.redis = redis
+        self.key = f"tl_{secrets.token_hex(24)}"
+        self.web = None
+        self.webs = []
+        self.workers = []
+        self._numbers = itertools.count(1)
+
+    def __enter__(self):
+        with ExitStack() as cleanup:
+            self.folder = Path(tempfile.mkdtemp(prefix="turnlane-stack-"))
+            cleanup.callback(shutil.rmtree, self.folder)
+            for name, text in self._files.items():
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.folder / name).write_text(text, encoding="utf-8")
+            self.postgres = self.postgres or cleanup.enter_context(PostgresServer())
+            self.redis = self.redis or cleanup.enter_context(RedisServer(databases=16))
+            self.database_url = self.postgres.new_database()
+            self.redis_url = self.redis.new_database()
+            self.port = free_port()
+            self.url = f"http://127.0.0.1:{self.port}"
+            settings = {
+                "TURNLANE_DATABASE_URL": self.database_url,
+                "TURNLANE_REDIS_URL": self.redis_url,
+                "TURNLANE_CONFIG": self.folder / "turnlane.toml",
+                "TURNLANE_DATA_DIR": self.folder / "data",
+                "TURNLANE_OPERATOR_KEY": self.key,
+                "TURNLANE_API_KEY": self.key,
+                "TURNLANE_URL": self.url,
+            }
+            self.env = clean_environment() | _as_text(settings | self._extra_env)
+            self.http = cleanup.enter_context(self.client())
+            cleanup.callback(self._kill_roles)
+
+            self.cli("migrate", check=True)
+            self.start_web(wait=False)
+            for _ in range(self._worker_count):
+                self.start_worker(wait=False)
+            self.web.wait_until(lambda: answers_ready(self.url))
+            for worker in self.workers:
+                self._wait_for_heartbeat(worker)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    def client(self, key=None, url=None, **headers):
+        """A new HTTP client, with the operator key unless given another. Close it after use."""
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers["Authorization"] = f"Bearer {key or self.key}"
+        return httpx2.Client(base_url=url or self.url, headers=headers, timeout=90, trust_env=False)
+
+    def cli(self, *args, input=None, env=None, check=False, timeout=120):
+        """Run `turnlane ARGS` in the stack's folder. Returns a `CompletedProcess` with text output."""
+        done = subprocess.run(
+            [*TURNLANE, *map(str, args)],
+            env=self.env | _as_text(env),
+            cwd=self.folder,
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
+        )
+        assert not check or done.returncode == 0, f"turnlane {args} exited {done.returncode}:\n{done.stderr}"
+        return done
+
+    def new_key(self, tenant):
+        return self.cli("keys", "create", "--tenant", tenant, check=True).stdout.strip()
+
+    def start_web(self, *args, env=None, port=None, wait=True):
+        """On the stack's own port if its web process is gone, else on a new one. The result has `url`."""
+        port = port or (free_port() if self.web and self.web.alive else self.port)
+        web = self._start("web", ["--host", "127.0.0.1", "--port", port, *args], env)
+        web.url = f"http://127.0.0.1:{port}"
+        self.webs.append(web)
+        if port == self.port:
+            self.web = web
+        if wait:
+            web.wait_until(lambda: answers_ready(web.url))
+        return web
+
+    def start_worker(self, *args, concurrency=None, env=None, wait=True):
+        worker = self._start("worker", ["--concurrency", concurrency or self.concurrency, *args], env)
+        self.workers.append(worker)
+        if wait:
+            self._wait_for_heartbeat(worker)
+        return worker
+
+    def sql(self, statement, parameters=None):
+        """Run one statement on the stack's database, and return its rows."""
+        with psycopg.connect(self.database_url, autocommit=True) as db:
+            cursor = db.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def logs(self):
+        """Everything that web and worker processes have written."""
+        return "\n".join(f"--- {role.log_path.name}\n{role.log()}" for role in self.webs + self.workers)
+
+    def _start(self, role, args, env):
+        log = self.folder / f"{role}-{next(self._numbers)}.log"
+        command = [*TURNLANE, role, *map(str, args)]
+        return Child(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
+
+    def _wait_for_heartbeat(self, worker):
+        def registered():
+            rows = self.sql("SELECT workers::text FROM workers")
+            return any(re.search(rf"\b{worker.pid}\b", row) for (row,) in rows)
+
+        worker.wait_until(registered)
+
+    def _kill_roles(self):
+        for role in self.webs + self.workers:
+            role.kill()
+
+
+def _as_text(env):
+    return {name: str(value) for name, value in (env or {}).items()}
