@@ -1,1 +1,50 @@
-"""The public Python API."""
+"""The public Python API. Names load on first use, so an agent that needs only `TurnContext` starts fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turnlane.core.errors import ConfigError as ConfigError
+    from turnlane.core.errors import HistoryTampered as HistoryTampered
+    from turnlane.core.errors import RetryLater as RetryLater
+    from turnlane.core.errors import TurnlaneError as TurnlaneError
+    from turnlane.core.messages import Message as Message
+    from turnlane.core.turn_context import TurnContext as TurnContext
+    from turnlane.sdk.client import AsyncClient as AsyncClient
+    from turnlane.sdk.client import Client as Client
+    from turnlane.sdk.errors import TurnFailed as TurnFailed
+    from turnlane.sdk.harness import AgentHarness as AgentHarness
+    from turnlane.sdk.stores.base import Session as Session
+    from turnlane.sdk.stores.base import StoreError as StoreError
+    from turnlane.sdk.stores.memory import SessionStore as SessionStore
+    from turnlane.sdk.webhooks import verify_callback as verify_callback
+
+_MODULES = {
+    "AgentHarness": "turnlane.sdk.harness",
+    "AsyncClient": "turnlane.sdk.client",
+    "Client": "turnlane.sdk.client",
+    "ConfigError": "turnlane.core.errors",
+    "HistoryTampered": "turnlane.core.errors",
+    "Message": "turnlane.core.messages",
+    "RetryLater": "turnlane.core.errors",
+    "Session": "turnlane.sdk.stores.base",
+    "SessionStore": "turnlane.sdk.stores.memory",
+    "StoreError": "turnlane.sdk.stores.base",
+    "TurnContext": "turnlane.core.turn_context",
+    "TurnFailed": "turnlane.sdk.errors",
+    "TurnlaneError": "turnlane.core.errors",
+    "verify_callback": "turnlane.sdk.webhooks",
+}
+
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_MODULES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

@@ -1,0 +1,96 @@
+"""What an agent's code is given for one turn."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from turnlane.core.ids import DEFAULT_TENANT
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, user_text
+
+
+class TurnContext:
+    """One turn, as an agent, a tool or a reducer sees it. Only changes to `state` are kept.
+
+    A test can build one: `TurnContext(text="hi", history=[...])`.
+    """
+
+    def __init__(
+        self,
+        text: str | None = None,
+        *,
+        history: Sequence[Message] = (),
+        input: Sequence[Message] | None = None,
+        instructions: str | None = None,
+        state: Json | None = None,
+        metadata: Json | None = None,
+        params: Json | None = None,
+        tools: Sequence[Json] = (),
+        id: str = "turn_test",
+        root_id: str | None = None,
+        session_id: str = "test",
+        tenant: str = DEFAULT_TENANT,
+        scope: str = "",
+        attempt: int = 1,
+        is_replay: bool = False,
+        cancelled: bool = False,
+    ) -> None:
+        if input is None:
+            input = [] if text is None else [{"role": "user", "content": text}]
+        self.id = id
+        # The same across attempts and retries, so it is the key for side effects.
+        self.root_id = root_id or id
+        self.session_id = session_id
+        self.tenant = tenant
+        self.scope = scope
+        self.attempt = attempt
+        self.is_replay = is_replay
+        self.text = user_text(input) if text is None else text
+        self.input = list(input)
+        self.instructions = instructions
+        self.state: Json = {} if state is None else state
+        self.metadata: Json = {} if metadata is None else metadata
+        self._history: list[Message] | None = list(history)
+        self._messages: list[Message] | None = None
+        self._params = params or {}
+        self._tools = tuple(tools)
+        self._cancelled = cancelled
+
+    @property
+    def history(self) -> list[Message]:
+        """The earlier messages that are in the context window."""
+        if self._history is None:
+            self._history = self._load_history()
+        return self._history
+
+    @property
+    def messages(self) -> list[Message]:
+        """Instructions, history and input: what to send to a model."""
+        if self._messages is None:
+            self._messages = self._load_messages()
+        return self._messages
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """Chat-completions fields that the client asked for, such as `temperature`."""
+        return MappingProxyType(self._params)
+
+    @property
+    def tools(self) -> Sequence[Json]:
+        """Chat-completions definitions of the tools that the client offers to run."""
+        return self._tools
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the reply is no longer wanted. Long work should check it and stop."""
+        return self._cancelled
+
+    def _load_history(self) -> list[Message]:
+        return []
+
+    def _load_messages(self) -> list[Message]:
+        first = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        return [*first, *self.history, *self.input]
+
+    def __repr__(self) -> str:
+        return f"TurnContext(id={self.id!r}, session_id={self.session_id!r}, attempt={self.attempt})"

@@ -1,0 +1,62 @@
+"""Turns whatever went wrong in an attempt into an `EngineError`."""
+
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from turnlane.core.errors import EngineError, RetryLater
+from turnlane.core.jsonio import clean_text
+
+MAX_REASON_LENGTH = 1000
+CONTEXT_OVERFLOW = "context_overflow"
+
+
+def cancelled() -> EngineError:
+    return EngineError("The attempt was cancelled.", code="cancelled")
+
+
+def invalid_reply(problem: str) -> EngineError:
+    return EngineError(f"The agent's reply cannot be stored: {problem}.", code="invalid_reply")
+
+
+def describe(error: BaseException) -> str:
+    try:
+        reason = str(error)
+    except Exception:
+        reason = ""
+    name = type(error).__name__
+    return clean_text(f"{name}: {reason[:MAX_REASON_LENGTH]}") if reason else name
+
+
+def from_exception(error: BaseException) -> EngineError:
+    """What an exception from an agent's own code means for the turn."""
+    if isinstance(error, RetryLater):
+        return EngineError(str(error), code="retry_later", retryable=True, retry_after=_seconds(error.after))
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int) and (status == 429 or 500 <= status <= 599):
+        headers = getattr(getattr(error, "response", None), "headers", None)
+        return EngineError(
+            describe(error),
+            code="rate_limited" if status == 429 else "provider_unavailable",
+            retryable=True,
+            retry_after=retry_after(headers) if isinstance(headers, Mapping) else None,
+        )
+    return EngineError(describe(error))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    if (milliseconds := _seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    value = headers.get("retry-after", "")
+    with suppress(TypeError, ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return _seconds(value)
+
+
+def _seconds(value: str | float | None) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        if value is not None and 0 <= float(value) < math.inf:
+            return float(value)
+    return None
