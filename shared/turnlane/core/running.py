@@ -5,10 +5,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
+from turnlane.core.config_file import is_http_url
+from turnlane.core.errors import ConfigError
 from turnlane.core.settings import Settings
 
 
@@ -54,6 +57,26 @@ def find_running_up(settings: Settings) -> RunningUp | None:
     except (OSError, ValidationError):
         return None
     return record if record.process.is_alive() else None
+
+
+def find_server(settings: Settings, url: str | None = None, api_key: str | None = None) -> tuple[str, str]:
+    """The URL and key for a client: as given, else from the environment, else the running `up`'s."""
+    url, api_key = url or settings.url, api_key or settings.api_key
+    up = None if url and api_key else find_running_up(settings)
+    if not url:
+        if up is None:
+            raise ConfigError(
+                f"No `turnlane up` is running on {data_folder(settings)}. Start one, or set TURNLANE_URL."
+            )
+        url = up.url
+    if not is_http_url(url):
+        raise ConfigError("The server's URL (TURNLANE_URL) must look like http://127.0.0.1:8750.")
+    # This machine's operator key must not travel to whichever server a URL names.
+    if not api_key and up and urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1"):
+        api_key = up.api_key
+    if not api_key:
+        raise ConfigError("There is no API key. Set TURNLANE_API_KEY to one from `turnlane keys create`.")
+    return url.rstrip("/"), api_key.strip()
 
 
 def write_private(path: Path, value: object) -> None:

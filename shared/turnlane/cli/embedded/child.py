@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -123,3 +124,8 @@ def send_signal(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)
+
+
+def turnlane_command(*arguments: object) -> list[str]:
+    # Without -P, a redis.py in the user's folder would be imported in place of the library.
+    return [sys.executable, "-P", "-m", "turnlane.cli", *map(str, arguments)]

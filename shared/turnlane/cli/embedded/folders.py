@@ -1,4 +1,4 @@
-"""Where the embedded servers keep their sockets and their programs."""
+"""Where the embedded servers keep their data, their sockets and their programs."""
 
 import hashlib
 import os
@@ -8,9 +8,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnlane.core.errors import ConfigError
+from turnlane.core.running import data_folder
+from turnlane.core.settings import Settings
 
 # A unix socket's path holds about 100 bytes, and goes unquoted into URLs and server options.
 _FITS_A_SOCKET = re.compile(r"[A-Za-z0-9_./-]{1,70}")
+
+
+def make_data_folder(settings: Settings) -> Path:
+    folder = data_folder(settings)
+    try:
+        if not folder.is_dir():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")  # It holds conversations and a key.
+    except OSError as error:
+        raise ConfigError(f"Cannot create {folder}: {error.strerror}. Set TURNLANE_DATA_DIR.") from None
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise ConfigError(f"This user cannot write to {folder}. Run as its owner, or set TURNLANE_DATA_DIR.")
+    return folder
 
 
 def socket_folder(data: Path) -> Path:

@@ -1,0 +1,63 @@
+"""How commands find the installation they work on."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from turnlane.cli.embedded.child import Child, turnlane_command
+from turnlane.cli.embedded.folders import make_data_folder
+from turnlane.cli.embedded.orphans import OrphanGuard
+from turnlane.core.errors import ConfigError, Unavailable
+from turnlane.core.running import find_running_up, find_server
+from turnlane.core.settings import Settings, load_settings
+
+
+def server_settings() -> Settings:
+    """The environment's settings, with what it leaves unset taken from the running `up`, if there is one."""
+    settings = load_settings()
+    up = find_running_up(settings)
+    # Another database is another installation: it must get neither this one's Redis nor its key.
+    if up is None or settings.database_url not in (None, up.database_url):
+        return settings
+    return settings.model_copy(
+        update={
+            "database_url": up.database_url,
+            "redis_url": settings.redis_url or up.redis_url,
+            "config": settings.config or up.config,
+            "operator_key": settings.operator_key or up.api_key,
+        }
+    )
+
+
+@contextmanager
+def connect(start: bool = False) -> Iterator[tuple[str, str]]:
+    """A server's URL and an API key. With `start` and no server, runs one for the length of the block."""
+    settings = load_settings()
+    if start and not settings.url and not find_running_up(settings):
+        with _own_up(settings):
+            yield find_server(settings)
+    else:
+        yield find_server(settings)
+
+
+@contextmanager
+def _own_up(settings: Settings) -> Iterator[None]:
+    folder = make_data_folder(settings)
+    click.echo(f"No server is running. Starting one on {folder} for this command.", err=True)
+    log = folder / "up.log"
+    log.unlink(missing_ok=True)
+    with OrphanGuard(folder) as guard:
+        up = Child("turnlane up", turnlane_command("up", "--port", 0, "--quiet"), log)
+        try:
+            guard.add(up, signal.SIGTERM)
+            try:
+                up.wait_until(lambda: find_running_up(settings) is not None, timeout=900)
+            except Unavailable:
+                if up.exit_code == 2:
+                    raise ConfigError(up.log().strip().removeprefix("Error: ")) from None
+                raise
+            yield
+        finally:
+            up.stop(settings.drain_seconds + 45)
