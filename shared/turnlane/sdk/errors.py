@@ -17,3 +17,21 @@ class TurnFailed(TurnlaneError):
     def __init__(self, message: str, code: str | None = None, turn: "Turn | None" = None) -> None:
         super().__init__(message, code=code)
         self.turn = turn
+
+
+class WaitTimeout(TurnlaneError, TimeoutError):
+    """The wait is over and the turn is not. It goes on: wait for `turn` again, or cancel it."""
+
+    code = "wait_timeout"
+
+    def __init__(self, turn: "Turn") -> None:
+        super().__init__(f"Turn {turn.id} is still {turn.status}. Wait for it again, or cancel it.")
+        self.turn = turn
+
+
+class InvalidCallback(TurnlaneError):
+    """A request does not come from Turnlane, or is too old. Answer it with 400 and do not act on it."""
+
+    status = 400
+    type = "invalid_request_error"
+    code = "invalid_callback"

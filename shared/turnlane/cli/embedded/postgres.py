@@ -44,7 +44,7 @@ class Postgres:
         self.programs = find_postgres(int(version.read_text()) if version.exists() else None)
 
     def url(self, database: str = "turnlane") -> str:
-        return f"postgresql://turnlane@/{database}?host={self._sockets}&port=5432"
+        return f"postgresql://turnlane@/{database}?host={self._sockets}&port={self._options['port']}"
 
     def spawn(self) -> Child:
         if not self._data.exists():
@@ -120,7 +120,7 @@ class Postgres:
 
     def _remove_stale_locks(self) -> None:
         """PostgreSQL takes a zombie, or a stranger that has the old pid, for a running server."""
-        for lock in (self._data / "postmaster.pid", self._sockets / ".s.PGSQL.5432.lock"):
+        for lock in (self._data / "postmaster.pid", *self._sockets.glob(".s.PGSQL.*.lock")):
             with suppress(OSError, ValueError, psutil.Error):
                 holder = psutil.Process(int(lock.read_text().partition("\n")[0]))
                 if holder.name() == "postgres" and holder.status() != psutil.STATUS_ZOMBIE:

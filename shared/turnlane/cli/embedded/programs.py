@@ -44,7 +44,7 @@ def find_postgres(major: int | None = None) -> Path:
         if (found == major if major else found >= OLDEST_POSTGRES) and program.with_name("initdb").exists():
             return program.parent
     major = major or FETCHED_POSTGRES
-    return _fetched(f"postgresql-{major}", f"postgresql {major}.*", "TURNLANE_DATABASE_URL")
+    return fetch(f"postgresql-{major}", f"postgresql {major}.*", "TURNLANE_DATABASE_URL")
 
 
 def find_redis() -> Path:
@@ -52,7 +52,7 @@ def find_redis() -> Path:
         for program in _installed(name):
             if _major_version(program, {}) >= OLDEST_REDIS:
                 return program
-    return _fetched("redis", f"redis-server >={OLDEST_REDIS}", "TURNLANE_REDIS_URL") / "redis-server"
+    return fetch("redis", f"redis-server >={OLDEST_REDIS}", "TURNLANE_REDIS_URL") / "redis-server"
 
 
 def _installed(name: str, patterns: tuple[str, ...] = ()) -> Iterator[Path]:
@@ -72,7 +72,8 @@ def _major_version(program: Path, account: dict[str, Any]) -> int:
     return int(version[1]) if version else 0
 
 
-def _fetched(name: str, spec: str, setting: str) -> Path:
+def fetch(name: str, spec: str, setting: str) -> Path:
+    """The `bin` folder of conda-forge's `spec`. `setting` is the variable that makes it unnecessary."""
     usual_mask = os.umask(0o022)  # Under a stricter one, PostgreSQL's account could not run its programs.
     try:
         prefix = cache_folder() / name

@@ -1,0 +1,11 @@
+"""Clients for Turnlane's HTTP API.
+
+`calls` says what each method sends and `exchange` when to send it again, both without any I/O.
+`blocking` and `asynchronous` only carry that out.
+"""
+
+from turnlane.sdk.client.asynchronous import AsyncClient
+from turnlane.sdk.client.blocking import Client
+from turnlane.sdk.client.models import Event, MessageRow, SessionInfo, Turn, TurnError, Usage
+
+__all__ = ["AsyncClient", "Client", "Event", "MessageRow", "SessionInfo", "Turn", "TurnError", "Usage"]

@@ -1,0 +1,127 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from contextlib import aclosing
+from typing import Any, Concatenate, ParamSpec, Self, cast
+
+import httpx2
+
+from turnlane.sdk.client import calls, listings, streams
+from turnlane.sdk.client.base import BaseClient, Resource, documented_as
+from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
+from turnlane.sdk.client.models import Event
+
+P = ParamSpec("P")
+_Self = Resource[httpx2.AsyncClient]
+
+
+async def _run(http: httpx2.AsyncClient, plan: Plan[T]) -> T:
+    outcome: Outcome | None = None
+    while True:
+        try:
+            step = plan.send(outcome)
+        except StopIteration as end:
+            return cast(T, end.value)
+        if isinstance(step, httpx2.Request):
+            try:
+                outcome = await http.send(step)
+            except httpx2.TransportError as error:
+                outcome = error
+        else:
+            await asyncio.sleep(step)
+
+
+def _call(
+    plan: Callable[Concatenate[Server, P], Plan[T]],
+) -> Callable[Concatenate[_Self, P], Coroutine[Any, Any, T]]:
+    async def method(self: _Self, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _run(self._http, plan(self._server, *args, **kwargs))
+
+    return documented_as(plan, method)
+
+
+def _pages(start: Callable[P, listings.Listing[T]]) -> Callable[Concatenate[_Self, P], AsyncIterator[T]]:
+    async def method(self: _Self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        listing = start(*args, **kwargs)
+        while listing.has_more:
+            for item in await _run(self._http, listing.next_page(self._server)):
+                yield item
+
+    return documented_as(start, method)
+
+
+def _events(
+    plan: Callable[Concatenate[Server, P], Plan[streams.Stream]],
+) -> Callable[Concatenate[_Self, P], AsyncGenerator[Event, None]]:
+    async def method(self: _Self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[Event, None]:
+        stream = await _run(self._http, plan(self._server, *args, **kwargs))
+        outcome: Outcome
+        while True:
+            try:
+                async with aclosing(await self._http.send(stream.request(), stream=True)) as outcome:
+                    if outcome.is_success:
+                        stream.opened()
+                        async for sent in httpx2.EventSource(outcome, streams.MAX_EVENT_BYTES):
+                            if event := stream.read(sent):
+                                yield event
+                            if stream.ended:
+                                return
+                    else:
+                        await outcome.aread()
+            except httpx2.TransportError as error:
+                outcome = error
+            await asyncio.sleep(stream.delay_after(outcome))
+
+    return documented_as(plan, method)
+
+
+class AsyncTurns(_Self):
+    get = _call(calls.get_turn)
+    cancel = _call(calls.cancel_turn)
+    retry = _call(calls.retry_turn)
+
+
+class AsyncSessions(_Self):
+    get = _call(calls.get_session)
+    patch = _call(calls.patch_session)
+    pause = _call(calls.pause_session)
+    resume = _call(calls.resume_session)
+    delete = _call(calls.delete_session)
+    fork = _call(calls.fork_session)
+    append = _call(calls.append_messages)
+    list = _pages(listings.sessions)
+    messages = _pages(listings.messages)
+    turns = _pages(listings.turns)
+    stream = _events(streams.session_events)
+
+
+class AsyncClient(BaseClient[httpx2.AsyncClient]):
+    """`Client` for asyncio: await its calls, and read its lists and streams with `async for`."""
+
+    chat = _call(calls.chat)
+    submit = _call(calls.submit)
+    wait = _call(calls.wait)
+    request = _call(calls.request)
+    paginate = _pages(listings.paginate)
+    stream = _events(streams.turn_events)
+
+    @property
+    def turns(self) -> AsyncTurns:
+        return AsyncTurns(self._server, self._http)
+
+    @property
+    def sessions(self) -> AsyncSessions:
+        return AsyncSessions(self._server, self._http)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _new_http(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(limits=LIMITS)

@@ -1,0 +1,199 @@
+"""The clients' methods, each written once as a plan of requests."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+from urllib.parse import quote
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import check_name, check_session_id
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.sdk.client.exchange import Plan, Server, exchange
+from turnlane.sdk.client.models import SessionInfo, Turn
+from turnlane.sdk.errors import WaitTimeout
+
+# Under the minute after which proxies commonly drop a silent connection.
+_LONG_POLL_SECONDS = 30
+
+Input = str | Sequence[Message]
+
+
+class TurnOptions(TypedDict, total=False):
+    agent: str | None
+    handoff: bool
+    on_busy: Literal["enqueue", "reject", "merge", "interrupt"]
+    callback_url: str | None
+    metadata: Json | None
+    idempotency_key: str | None
+
+
+class SessionChanges(TypedDict, total=False):
+    paused: bool
+    state: Json
+    metadata: Json
+    expires_at: datetime | None
+
+
+def session_path(session_id: str, rest: str = "") -> str:
+    return f"/v1/sessions/{quote(check_session_id(session_id), safe='')}{rest}"
+
+
+def turn_path(turn: Turn | str, rest: str = "") -> str:
+    turn_id = check_name(turn.id if isinstance(turn, Turn) else turn, "A turn id", "turn_id")
+    return f"/v1/turns/{quote(turn_id, safe='').replace('.', '%2E')}{rest}"
+
+
+def request(
+    server: Server,
+    method: str,
+    path: str,
+    *,
+    json: object = None,
+    params: Mapping[str, Any] | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[Any]:
+    """Call any route and return its JSON. A POST is repeated only with an `idempotency_key`."""
+    if idempotency_key and not (idempotency_key.isascii() and idempotency_key.isprintable()):
+        idempotency_key = quote(idempotency_key)
+    headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+    built = server.request(method, path, json, params, headers)
+    return (yield from exchange(server, built, repeatable=built.method != "POST" or bool(headers)))
+
+
+def _post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
+    given = {name: value for name, value in body.items() if value is not None}
+    key = key or secrets.token_urlsafe(18)
+    return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
+
+
+def _submit(server: Server, session_id: str, input: Input, options: TurnOptions, wait: float) -> Plan[Turn]:
+    key = options.pop("idempotency_key", None)
+    path = session_path(session_id, "/turns")
+    return Turn.model_validate((yield from _post_once(server, path, {"input": input, **options}, key, wait)))
+
+
+def submit(server: Server, session_id: str, input: Input, **options: Unpack[TurnOptions]) -> Plan[Turn]:
+    """Queue a turn, and return it as soon as it is stored."""
+    return _submit(server, session_id, input, options, 0)
+
+
+def chat(
+    server: Server,
+    session_id: str,
+    input: Input,
+    *,
+    timeout: float | None = None,
+    **options: Unpack[TurnOptions],
+) -> Plan[str]:
+    """Submit a turn and return its reply. Raises `TurnFailed`, or `WaitTimeout` after `timeout` seconds."""
+    deadline = _deadline(timeout)
+    turn = yield from _submit(server, session_id, input, options, _next_wait(deadline))
+    return (yield from _until_final(server, turn, deadline)).reply()
+
+
+def wait(server: Server, turn: Turn | str, *, timeout: float | None = None) -> Plan[Turn]:
+    """The turn, once it is completed, failed or cancelled. Raises `WaitTimeout` after `timeout` seconds."""
+    deadline = _deadline(timeout)
+    current = yield from _poll(server, turn, _next_wait(deadline))
+    return (yield from _until_final(server, current, deadline))
+
+
+def _until_final(server: Server, turn: Turn, deadline: float) -> Plan[Turn]:
+    while not turn.is_final:
+        if time.monotonic() >= deadline:
+            raise WaitTimeout(turn)
+        asked = time.monotonic()
+        turn = yield from _poll(server, turn, _next_wait(deadline))
+        # A full or stopping web process answers at once, and must not be asked in a tight loop.
+        if not turn.is_final and (pause := min(asked + 0.5, deadline) - time.monotonic()) > 0:
+            yield pause
+    return turn
+
+
+def _poll(server: Server, turn: Turn | str, seconds: float) -> Plan[Turn]:
+    answer = yield from request(server, "GET", turn_path(turn), params={"wait": seconds or None})
+    return Turn.model_validate(answer)
+
+
+def _deadline(timeout: float | None) -> float:
+    return float("inf") if timeout is None else time.monotonic() + timeout
+
+
+def _next_wait(deadline: float) -> float:
+    return round(max(min(deadline - time.monotonic(), _LONG_POLL_SECONDS), 0), 3)
+
+
+def get_turn(server: Server, turn: Turn | str) -> Plan[Turn]:
+    """The turn as it is now."""
+    return _poll(server, turn, 0)
+
+
+def cancel_turn(server: Server, turn: Turn | str) -> Plan[Turn]:
+    """Cancel a queued or running turn."""
+    return Turn.model_validate(
+        (yield from exchange(server, server.request("POST", turn_path(turn, "/cancel"))))
+    )
+
+
+def retry_turn(server: Server, turn: Turn | str, *, idempotency_key: str | None = None) -> Plan[Turn]:
+    """Submit a failed or cancelled turn's input as a new turn."""
+    return Turn.model_validate(
+        (yield from _post_once(server, turn_path(turn, "/retry"), {}, idempotency_key))
+    )
+
+
+def get_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+    """The session's agent, state and metadata."""
+    return SessionInfo.model_validate((yield from request(server, "GET", session_path(session_id))))
+
+
+def patch_session(server: Server, session_id: str, **changes: Unpack[SessionChanges]) -> Plan[SessionInfo]:
+    """Change the given fields, and no others."""
+    body: Json = dict(changes)
+    if isinstance(expiry := changes.get("expires_at"), datetime):
+        if expiry.tzinfo is None:
+            raise InvalidRequest("expires_at needs a time zone, such as datetime.UTC.", param="expires_at")
+        body["expires_at"] = expiry.isoformat()
+    return SessionInfo.model_validate(
+        (yield from request(server, "PATCH", session_path(session_id), json=body))
+    )
+
+
+def pause_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+    """Let a person take over: turns store their input, and the agent does not answer."""
+    return patch_session(server, session_id, paused=True)
+
+
+def resume_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+    """Hand a paused session back to its agent."""
+    return patch_session(server, session_id, paused=False)
+
+
+def delete_session(server: Server, session_id: str) -> Plan[None]:
+    """Erase the session and end its unfinished turns."""
+    yield from request(server, "DELETE", session_path(session_id))
+
+
+def fork_session(
+    server: Server,
+    session_id: str,
+    new_id: str | None = None,
+    *,
+    turn_id: str | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[SessionInfo]:
+    """Copy the session, up to `turn_id` if given, and return the copy."""
+    body = {"id": new_id, "turn_id": turn_id}
+    answer = yield from _post_once(server, session_path(session_id, "/fork"), body, idempotency_key)
+    return SessionInfo.model_validate(answer)
+
+
+def append_messages(
+    server: Server, session_id: str, messages: Sequence[Message], *, idempotency_key: str | None = None
+) -> Plan[Turn]:
+    """Add messages in queue order, with no engine call."""
+    path = session_path(session_id, "/messages")
+    return Turn.model_validate((yield from _post_once(server, path, {"messages": messages}, idempotency_key)))

@@ -1,0 +1,43 @@
+"""The clients' methods that page through a list."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from turnlane.core.jsonio import Json
+from turnlane.sdk.client.calls import request, session_path
+from turnlane.sdk.client.exchange import Plan, Server, T
+from turnlane.sdk.client.models import MessageRow, SessionInfo, Turn
+
+
+@dataclass
+class Listing(Generic[T]):
+    path: str
+    params: Json
+    read: Callable[[Any], T]
+    has_more: bool = True
+
+    def next_page(self, server: Server) -> Plan[list[T]]:
+        page = yield from request(server, "GET", self.path, params={"limit": 200, **self.params})
+        self.has_more, self.params["after"] = page["has_more"], page["last_id"]
+        return [self.read(item) for item in page["data"]]
+
+
+def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[Json]:
+    """Every item of any list route, fetched a page at a time."""
+    return Listing(path, dict(params or {}), dict)
+
+
+def sessions(**filters: object) -> Listing[SessionInfo]:
+    """Every session in this scope. `filters` are query parameters of `GET /v1/sessions`."""
+    return Listing("/v1/sessions", filters, SessionInfo.model_validate)
+
+
+def messages(session_id: str, *, after: str | None = None) -> Listing[MessageRow]:
+    """The session's history, oldest first."""
+    return Listing(session_path(session_id, "/messages"), {"after": after}, MessageRow.model_validate)
+
+
+def turns(session_id: str, *, after: str | None = None) -> Listing[Turn]:
+    """The session's turns, oldest first."""
+    return Listing(session_path(session_id, "/turns"), {"after": after}, Turn.model_validate)
