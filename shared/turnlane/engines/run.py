@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from turnlane.core.agents import Agent, Config, DedalusAgent, OpenAIAgent, PythonAgent
@@ -21,7 +22,7 @@ class AgentRunner:
     """Thread-safe. Retries, fallback and the deadline are the caller's."""
 
     def __init__(self, config: Config, functions: Mapping[str, Callable[..., Any]] | None = None) -> None:
-        """Load every agent's code, or raise ConfigError. `functions` stands in for importing those targets."""
+        """Load every agent's code, or raise ConfigError. Targets in `functions` are not imported."""
         self._config = config
         self._functions = functions or {}
         self._agents: dict[str, tuple[Agent, Engine, ContextWindow]] = {}
@@ -61,18 +62,21 @@ class AgentRunner:
 
             return OpenAIEngine(agent, [self._import(target, "tool") for target in agent.tools])
         if isinstance(agent, DedalusAgent):
+            if find_spec("dedalus_labs") is None:
+                raise ConfigError('the dedalus engine is not installed. Run: pip install "turnlane[dedalus]"')
             from turnlane.engines.dedalus import DedalusEngine
 
             return DedalusEngine(agent, [self._import(target, "tool") for target in agent.tools])
         return {"rules": rules.CHINESE, "rules-en": rules.ENGLISH}[agent.engine]
 
     def _window(self, agent: Agent) -> ContextWindow:
-        summarizer, reducer = agent.context.summarize_with, agent.context.reducer
-        return ContextWindow(
-            agent,
-            Summarizer(partial(self.run, summarizer)) if summarizer else None,
-            self._import(reducer, "context.reducer") if reducer else None,
-        )
+        summarizer = reducer = None
+        if name := agent.context.summarize_with:
+            seconds = min(agent.timeout_seconds / 2, self._config.agents[name].timeout_seconds)
+            summarizer = Summarizer(partial(self.run, name), seconds)
+        if agent.context.reducer:
+            reducer = self._import(agent.context.reducer, "context.reducer")
+        return ContextWindow(agent, summarizer, reducer)
 
 
 def _reply(run: RunningAttempt, engine: Engine, window: ContextWindow) -> tuple[Reply, Json | None]:

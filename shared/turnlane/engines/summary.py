@@ -1,6 +1,8 @@
 """The rolling summary: another agent folds the messages that leave the window into one text."""
 
+import hashlib
 import logging
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 BATCH_TOKENS = 16_000
 # A long imported history is caught up over several turns. In one, it would outlast every deadline.
 MAX_REQUESTS_PER_TURN = 4
+RECENT_SUMMARIES = 256
 REQUEST = (
     "Summarise this conversation for the assistant who will continue it. Keep names, facts, preferences, "
     "decisions, actions taken and open questions. Be brief, and reply with the summary alone."
@@ -27,16 +30,37 @@ def summary_message(summary: str) -> Message:
 
 
 class Summarizer:
-    def __init__(self, run_agent: Callable[[AttemptInput, AttemptHooks], AttemptResult]) -> None:
+    def __init__(
+        self, run_agent: Callable[[AttemptInput, AttemptHooks], AttemptResult], seconds: float
+    ) -> None:
         self._run_agent = run_agent
+        self._seconds = seconds
+        # Memory is stored only when a turn completes, so each retry would pay for the summary again.
+        self._recent: dict[bytes, str] = {}
+        self._recent_lock = threading.Lock()
 
     def extend(self, run: RunningAttempt, summary: str, first: int, end: int) -> tuple[str, int]:
         """Add history[first:end] to `summary`. Returns the new text and the index that it reaches."""
+        # Hooks of its own keep the summary out of the client's stream and the turn's progress.
+        hooks = AttemptHooks()
+        run.hooks.on_cancel(hooks.cancel)
+        # A summariser that hangs must leave time for the reply.
+        deadline = threading.Timer(self._seconds, hooks.cancel)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            return self._extend(run, hooks, summary, first, end)
+        finally:
+            deadline.cancel()
+
+    def _extend(
+        self, run: RunningAttempt, hooks: AttemptHooks, summary: str, first: int, end: int
+    ) -> tuple[str, int]:
         budget = BATCH_TOKENS
         for _ in range(MAX_REQUESTS_PER_TURN):
             lines, tokens = _batch(run.attempt.history, first, end, budget)
             try:
-                summary = self._ask(run, summary, lines)
+                summary = self._ask(run, hooks, summary, lines)
             except EngineError as error:
                 run.check_cancelled()
                 if error.code == CONTEXT_OVERFLOW:
@@ -50,9 +74,12 @@ class Summarizer:
                 break
         return summary, first
 
-    def _ask(self, run: RunningAttempt, summary: str, lines: list[str]) -> str:
+    def _ask(self, run: RunningAttempt, hooks: AttemptHooks, summary: str, lines: list[str]) -> str:
         earlier = f"Summary so far:\n{summary}\n\n" if summary else ""
         text = f"{REQUEST}\n\n{earlier}Messages:\n" + "\n".join(lines)
+        key = hashlib.sha256(ascii((run.attempt.root_id, text)).encode()).digest()
+        if known := self._recent.get(key):
+            return known
         attempt = replace(
             run.attempt,
             input=[{"role": "user", "content": text}],
@@ -64,13 +91,14 @@ class Summarizer:
             params={},
             client_tools=[],
         )
-        # Hooks of its own keep the summary out of the client's stream and the turn's progress.
-        hooks = AttemptHooks()
-        run.hooks.on_cancel(hooks.cancel)
         result = self._run_agent(attempt, hooks)
         run.add_usage(result.usage)
         if not (answer := last_assistant_text(result.output)):
             raise EngineError("The summary is empty.", code="empty_reply")
+        with self._recent_lock:
+            self._recent[key] = answer
+            if len(self._recent) > RECENT_SUMMARIES:
+                del self._recent[next(iter(self._recent))]
         return answer
 
 

@@ -1,0 +1,105 @@
+"""HTTP connections to a model server that are kept open between turns, and that a cancel can cut at once.
+
+A shared pool cannot say which socket a request is on until headers arrive, and it scans all its connections
+for every request. So each request borrows a client of its own that holds one connection.
+"""
+
+import socket
+import ssl
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import httpx2
+
+from turnlane.core.attempt import AttemptHooks
+
+CONNECT_SECONDS = 10
+IDLE_SECONDS = 30
+MAX_READ_SECONDS = 86_400
+
+
+@cache
+def shared_ssl_context() -> ssl.SSLContext:
+    """One takes milliseconds to load and about a megabyte to keep."""
+    return httpx2.create_ssl_context()
+
+
+class _Connection:
+    def __init__(self) -> None:
+        limits = httpx2.Limits(keepalive_expiry=IDLE_SECONDS)
+        self.client = httpx2.Client(verify=shared_ssl_context(), limits=limits)
+        self.socket: socket.socket | None = None
+        self.idle_since = 0.0
+
+
+class Exchange:
+    """One request's hold on a connection."""
+
+    def __init__(self, connection: _Connection) -> None:
+        self._connection: _Connection | None = connection
+        self._lock = threading.Lock()
+        self._aborted = False
+
+    def abort(self) -> None:
+        """Wake the thread that waits on the socket. Closing the socket would not."""
+        with self._lock:
+            self._aborted = True
+            if self._connection and self._connection.socket:
+                with suppress(OSError):
+                    # SSLSocket's own shutdown drops TLS state that the other thread is using.
+                    socket.socket.shutdown(self._connection.socket, socket.SHUT_RDWR)
+
+    def trace(self, event: str, info: dict[str, Any]) -> None:
+        if self._connection and event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._connection.socket = info["return_value"].get_extra_info("socket")
+            if self._aborted:
+                self.abort()
+
+    def release(self) -> bool:
+        """After this, a late cancel cannot cut another turn's request. True if the connection is sound."""
+        with self._lock:
+            self._connection = None
+            return not self._aborted
+
+
+class Connections:
+    def __init__(self, url: httpx2.URL, headers: dict[str, str], read_seconds: float) -> None:
+        self._url = url
+        self._headers = headers
+        self._timeout = httpx2.Timeout(min(read_seconds, MAX_READ_SECONDS), connect=CONNECT_SECONDS).as_dict()
+        self._idle: deque[_Connection] = deque()
+        shared_ssl_context()
+
+    @contextmanager
+    def post(self, body: bytes, hooks: AttemptHooks) -> Iterator[tuple[httpx2.Response, Exchange]]:
+        connection = self._borrow()
+        exchange = Exchange(connection)
+        extensions = {"trace": exchange.trace, "timeout": self._timeout}
+        request = httpx2.Request(
+            "POST", self._url, headers=self._headers, content=body, extensions=extensions
+        )
+        try:
+            hooks.on_cancel(exchange.abort)
+            response = connection.client.send(request, stream=True)
+            try:
+                yield response, exchange
+            finally:
+                response.close()
+        finally:
+            if exchange.release():
+                connection.idle_since = time.monotonic()
+                self._idle.append(connection)
+            else:
+                connection.client.close()
+
+    def _borrow(self) -> _Connection:
+        with suppress(IndexError):
+            while time.monotonic() - self._idle[0].idle_since > IDLE_SECONDS:
+                self._idle.popleft().client.close()
+            return self._idle.pop()
+        return _Connection()

@@ -1,0 +1,137 @@
+"""The `openai` engine: any server that speaks OpenAI's chat completions."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+import orjson
+
+from turnlane.core.agents import OpenAIAgent
+from turnlane.core.errors import ConfigError, EngineError
+from turnlane.core.jsonio import Json, dumps
+from turnlane.core.messages import Message
+from turnlane.engines import provider_errors
+from turnlane.engines.completion import Completion
+from turnlane.engines.connections import Connections, Exchange
+from turnlane.engines.event_stream import read_events
+from turnlane.engines.failures import describe
+from turnlane.engines.model import Model
+from turnlane.engines.running import Reply, RunningAttempt
+
+DEFAULT_BASE_URL = "https://api.openai.com/v1"
+MAX_RESPONSE_BYTES = 256 * 2**20
+MAX_ERROR_BYTES = 2**20
+END_OF_BODY_SECONDS = 0.25
+
+
+class OpenAIEngine:
+    def __init__(self, agent: OpenAIAgent, tools: Sequence[Callable[..., Any]]) -> None:
+        self._agent = agent
+        # OpenAI's key goes to no other server unless the agent says so.
+        self._model = Model(agent, tools, None if agent.base_url else "OPENAI_API_KEY")
+        try:
+            base = httpx2.URL(agent.base_url or DEFAULT_BASE_URL)
+        except httpx2.InvalidURL as error:
+            raise ConfigError(f"base_url is not a valid URL ({error}). Change it.") from None
+        url = base.copy_with(
+            path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        )
+        headers = {"Content-Type": "application/json", "User-Agent": "turnlane"}
+        if self._model.key:
+            headers["Authorization"] = f"Bearer {self._model.key}"
+        self._server = base.netloc.decode()
+        self._connections = Connections(url, headers, agent.timeout_seconds)
+        self._asks_for_usage = agent.stream
+
+    def __call__(self, run: RunningAttempt) -> Reply:
+        going_on = self._model.toolbox.answer_open_calls(run)
+        while going_on:
+            message, incomplete = self._ask(run)
+            if "tool_calls" not in message:
+                return Reply([message], incomplete)
+            going_on = self._model.take_step(run, message)
+        return Reply([])
+
+    def _ask(self, run: RunningAttempt) -> tuple[Message, str | None]:
+        body = {"model": self._agent.model, "messages": run.prompt(), **self._model.fields(run)}
+        if self._agent.stream:
+            body["stream"] = True
+        if self._asks_for_usage:
+            try:
+                return self._request(run, {"stream_options": {"include_usage": True}} | body)
+            except EngineError as error:
+                if error.code != "provider_rejected" or "stream_options" not in error.message:
+                    raise
+                self._asks_for_usage = False
+        return self._request(run, body)
+
+    def _request(self, run: RunningAttempt, body: Json) -> tuple[Message, str | None]:
+        run.begin_request()
+        completion = Completion(run, self._model.key)
+        try:
+            with self._connections.post(dumps(body).encode(), run.hooks) as (response, exchange):
+                if not response.is_success:
+                    raise self._refusal(response)
+                chunks = _limited(response.iter_bytes())
+                # Some servers stream or not whatever was asked, so the answer's own type decides.
+                if "event-stream" in response.headers.get("content-type", ""):
+                    self._read_stream(chunks, completion, exchange)
+                else:
+                    completion.add(_parse(b"".join(chunks)))
+        except httpx2.HTTPError as error:
+            reason = f"The connection to the model server at {self._server} failed ({describe(error)})."
+            raise provider_errors.unavailable(reason) from error
+        return completion.finish()
+
+    def _refusal(self, response: httpx2.Response) -> EngineError:
+        body = b""
+        with suppress(httpx2.HTTPError):
+            for chunk in response.iter_bytes():
+                if len(body := body + chunk) > MAX_ERROR_BYTES:
+                    break
+        return provider_errors.from_response(response.status_code, body, response.headers, self._model.key)
+
+    def _read_stream(self, chunks: Iterator[bytes], completion: Completion, exchange: Exchange) -> None:
+        for name, data in read_events(chunks):
+            if name == b"error":
+                raise provider_errors.from_event(provider_errors.read_detail(data), self._model.key)
+            if data == b"[DONE]":
+                _read_to_end(chunks, exchange)
+                return
+            completion.add(_parse(data))
+
+
+def _read_to_end(chunks: Iterator[bytes], exchange: Exchange) -> None:
+    """A connection can be used again only once its body has ended, and some servers never end it."""
+    timer = threading.Timer(END_OF_BODY_SECONDS, exchange.abort)
+    timer.start()
+    try:
+        with suppress(httpx2.HTTPError):
+            for _ in chunks:
+                pass
+    finally:
+        timer.cancel()
+
+
+def _limited(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+            message = f"The model server sent more than {MAX_RESPONSE_BYTES >> 20} MiB. Set max_tokens."
+            raise EngineError(message, code="invalid_provider_response")
+        yield chunk
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except ValueError:
+        pass
+    try:
+        # orjson refuses half a surrogate pair, which a model can produce.
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        raise provider_errors.malformed("something that is not JSON. Check the agent's base_url") from None

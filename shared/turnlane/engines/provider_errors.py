@@ -1,0 +1,81 @@
+"""Reads a model server's failure: its reason, and whether trying again can help."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from turnlane.core.errors import EngineError
+from turnlane.core.jsonio import clean_text
+from turnlane.engines.failures import CONTEXT_OVERFLOW, MAX_REASON_LENGTH, retry_after
+
+# Servers share no code for a prompt that is too long, only these turns of phrase.
+_OVERFLOW = re.compile(
+    r"context[_ ](length|window|size|limit)|maximum (context|prompt|model|sequence) length"
+    r"|too many (input )?tokens|(prompt|input)( is)? too long|reduce the length"
+    r"|exceeds? the maximum number of tokens|max_position_embeddings|max_model_len|\bn_ctx\b",
+    re.IGNORECASE,
+)
+_KEY = re.compile(r"\b(sk|gsk|dsk|xai|hf)[-_][\w*.-]{12,}|(?<=Bearer )[\w*.=+/-]{12,}")
+
+
+def unavailable(reason: str, code: str = "provider_unavailable") -> EngineError:
+    return EngineError(reason, code=code, retryable=True)
+
+
+def malformed(what: str) -> EngineError:
+    return unavailable(f"The model server sent {what}.", "invalid_provider_response")
+
+
+def read_detail(body: bytes) -> object:
+    text = body.decode(errors="replace")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def from_response(status: int, body: bytes, headers: Mapping[str, str], key: str | None) -> EngineError:
+    error = _classify(f"The model server answered {status}", status, read_detail(body), key)
+    error.retry_after = retry_after(headers) if error.retryable else None
+    return error
+
+
+def from_event(detail: object, key: str | None) -> EngineError:
+    """An error that came under status 200. It is taken to be passing, unless it says otherwise."""
+    status = 500
+    if isinstance(detail, dict) and isinstance(detail.get("error"), dict):
+        detail = detail["error"]
+    if isinstance(detail, dict):
+        code = str(detail.get("status_code") or detail.get("code"))
+        if re.fullmatch("[45][0-9][0-9]", code):
+            status = int(code)
+        elif detail.get("type") == "invalid_request_error":
+            status = 400
+    return _classify("The model server reported an error", status, detail, key)
+
+
+def _classify(opening: str, status: int, detail: object, key: str | None) -> EngineError:
+    reason = " ".join(_reason(detail).split())
+    reason = _KEY.sub("[key]", reason.replace(key, "[key]") if key else reason)
+    message = clean_text(f"{opening}: {reason[:MAX_REASON_LENGTH] or 'it gave no reason.'}")
+    if status == 429:
+        return unavailable(message, "rate_limited")
+    if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(str(detail))):
+        return EngineError(message, code=CONTEXT_OVERFLOW)
+    if status in (408, 409) or status >= 500:
+        return unavailable(message)
+    if status in (401, 403):
+        return EngineError(f"{message} (Check the agent's api_key_env.)", code="provider_unauthorized")
+    if status == 404 or status < 400:
+        message += " (Check the agent's base_url and model.)"
+    return EngineError(message, code="provider_rejected")
+
+
+def _reason(detail: object) -> str:
+    if isinstance(detail, list) and len(detail) == 1:
+        return _reason(detail[0])
+    if isinstance(detail, dict):
+        for name in ("message", "error", "detail"):
+            if detail.get(name):
+                return _reason(detail[name])
+    return detail if isinstance(detail, str) else json.dumps(detail, ensure_ascii=False)
