@@ -1,1 +1,1 @@
-"""Conversation files in and out, and comparing replies."""
+"""Conversation files in and out, and comparing replies. Nothing here needs a server."""

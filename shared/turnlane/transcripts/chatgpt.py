@@ -1,0 +1,78 @@
+"""ChatGPT's data export: a tree of messages, of which one branch is live."""
+
+from collections import Counter
+from typing import Any
+
+from turnlane.core.jsonio import Json, dumps
+from turnlane.core.messages import Message
+from turnlane.transcripts.content_blocks import tool_call
+from turnlane.transcripts.problems import BadRecord
+
+_TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions", "model_set_context")
+
+
+def live_messages(record: Json, notes: Counter[str]) -> list[Message]:
+    nodes = {key: _object(node) for key, node in record["mapping"].items()}
+    branch = _live_branch(nodes, record.get("current_node"))
+    if others := sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch):
+        notes["messages on abandoned branches were left out"] += others
+    messages: list[Message] = []
+    for key in reversed(branch):
+        if not (message := _message(_object(nodes[key].get("message")), notes)):
+            continue
+        # A browser call is answered by several nodes, and a call can have only one result.
+        if message["role"] == "tool" and messages and messages[-1]["role"] == "tool":
+            messages[-1]["content"] += "\n\n" + message["content"]
+        else:
+            messages.append(message)
+    return messages
+
+
+def _live_branch(nodes: dict[str, Json], current: Any) -> dict[str, None]:
+    """Node ids from the last message back to the root."""
+    if current is None:
+        parents = {str(node.get("parent")) for node in nodes.values()}
+        if len(leaves := [key for key in nodes if key not in parents]) != 1:
+            raise BadRecord('it has no "current_node" to say which branch is live')
+        current = leaves[0]
+    branch: dict[str, None] = {}
+    while current is not None:
+        if not isinstance(current, str) or current not in nodes:
+            raise BadRecord('its live branch leads to a node that is not in "mapping"')
+        if current in branch:
+            raise BadRecord("its nodes' parents form a loop")
+        branch[current] = None
+        current = nodes[current].get("parent")
+    return branch
+
+
+def _message(node: Json, notes: Counter[str]) -> Message | None:
+    role = _object(node.get("author")).get("role")
+    content, metadata = _object(node.get("content")), _object(node.get("metadata"))
+    if content.get("content_type") in ("thoughts", "reasoning_recap"):
+        notes["blocks of a model's reasoning were left out"] += 1
+        return None
+    text = _text(content, notes)
+    hidden = metadata.get("is_visually_hidden_from_conversation") or metadata.get("is_user_system_message")
+    if role == "user" and (hidden or content.get("content_type") == "user_editable_context"):
+        notes["hidden instructions in the user's role became system messages"] += 1
+        role = "system"
+    if role == "assistant" and (tool := node.get("recipient")) not in (None, "all"):
+        # Model servers refuse a dot in a tool's name, as in "dalle.text2im".
+        call = tool_call(None, str(tool).replace(".", "_"), dumps({"input": text}))
+        return {"role": role, "content": None, "tool_calls": [call]}
+    return {"role": role, "content": text} if text or role in ("user", "tool") else None
+
+
+def _text(content: Json, notes: Counter[str]) -> str:
+    parts = content.get("parts")
+    if not isinstance(parts, list):
+        return "\n".join(text for name in _TEXT_FIELDS if isinstance(text := content.get(name), str) and text)
+    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    if attachments := sum(not isinstance(text, str) for text in texts):
+        notes["attachments, which the export only points to, were left out"] += attachments
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,49 @@
+"""A recorded conversation, and how it divides into turns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+
+# Marks a line that Turnlane wrote. Its messages are read back exactly as they stand.
+FORMAT = "turnlane/1"
+# With its envelope, one conversation has to fit in a request body of 20 MiB.
+MAX_CONVERSATION_BYTES = 16 * 2**20
+SYSTEM_ROLES = ("system", "developer")
+
+
+@dataclass(kw_only=True)
+class Conversation:
+    id: str
+    messages: list[Message]
+    # Chat-completions definitions of the tools that the recorded model was offered.
+    tools: list[Json] = field(default_factory=list)
+    metadata: Json = field(default_factory=dict)
+    state: Json = field(default_factory=dict)
+    agent: str | None = None
+    scope: str = ""
+
+    @property
+    def turn_count(self) -> int:
+        return sum(message["role"] == "user" for message in self.messages)
+
+    def to_dict(self) -> Json:
+        optional = {name: getattr(self, name) for name in ("tools", "metadata", "state", "agent", "scope")}
+        given = {name: value for name, value in optional.items() if value}
+        return {"id": self.id, "messages": self.messages, **given, "format": FORMAT}
+
+
+@dataclass(frozen=True)
+class RecordedTurn:
+    input: Message
+    # Everything between this user message and the next.
+    output: list[Message]
+
+
+def split_turns(messages: Sequence[Message]) -> tuple[list[Message], list[RecordedTurn]]:
+    """What comes before the first user message, and a turn for each user message."""
+    edges = [index for index, message in enumerate(messages) if message["role"] == "user"] + [len(messages)]
+    turns = [RecordedTurn(messages[start], list(messages[start + 1 : end])) for start, end in pairwise(edges)]
+    return list(messages[: edges[0]]), turns

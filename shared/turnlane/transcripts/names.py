@@ -1,0 +1,81 @@
+"""The usual names of columns, keys and roles, and the options that name others."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.messages import ROLES
+
+# Each list is in order of preference, and folded.
+_USUAL = {
+    "id": "conversationid sessionid threadid chatid dialogueid dialogid convid ticketid conversation session "
+    "thread 会话id 对话id id uuid questionid taskid",
+    "messages": "messages conversations conversation chatmessages traj trajectory turns dialogue dialog chat "
+    "history transcript",
+    "role": "role from sender speaker senderrole sendertype authorrole authortype author participant "
+    "direction 角色 发送者 type",
+    "content": "content text value message body utterance messagetext messagecontent messagebody msg parts "
+    "内容 消息",
+    "order": "seq sequence position messageindex timestamp createdat sentat datetime time 时间",
+}
+_USUAL_NAMES = {kind: names.split() for kind, names in _USUAL.items()}
+_ROLE_NAMES = {
+    "user": "user human customer client visitor caller guest enduser prompter inbound incoming 用户 客户",
+    "assistant": "assistant gpt chatgpt ai bot chatbot model agent support operator claude bard bing "
+    "outbound outgoing 助手 客服 机器人",
+    "system": "system 系统",
+    "developer": "developer",
+    "tool": "tool function observation toolresult toolresponse functionresponse ipython",
+    # An assistant message whose text is the call, as JSON.
+    "call": "functioncall toolcall",
+}
+_USUAL_ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+@lru_cache(maxsize=1024)
+def _fold_short(name: str) -> str:
+    return _PUNCTUATION.sub("", name).casefold() or name.strip()
+
+
+def fold(name: str) -> str:
+    """`Conversation ID`, `conversationId` and `conversation_id` are one name."""
+    return _fold_short(name[:200])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    encoding: str = "utf-8"
+    id_field: str | None = None
+    messages_field: str | None = None
+    role_field: str | None = None
+    content_field: str | None = None
+    # "none" keeps the file's order, whatever columns it has.
+    order_field: str | None = None
+    # Folded name in the file -> role.
+    roles: Mapping[str, str] = field(default_factory=dict)
+
+    def fields(self, kind: str, names: Iterable[str]) -> list[str]:
+        """Those of `names` that can hold the id, messages, role, content or order, likeliest first."""
+        folded = {fold(name): name for name in names}
+        given = getattr(self, f"{kind}_field")
+        return [folded[name] for name in ([fold(given)] if given else _USUAL_NAMES[kind]) if name in folded]
+
+    def role(self, name: str) -> str | None:
+        folded = fold(name)
+        return self.roles.get(folded) or _USUAL_ROLES.get(folded)
+
+
+def parse_roles(pairs: Iterable[str]) -> dict[str, str]:
+    """`ReadOptions.roles` from texts such as "shopper=user"."""
+    roles = {}
+    for pair in pairs:
+        name, _, role = pair.rpartition("=")
+        if not name or fold(role) not in ROLES:
+            raise InvalidRequest(
+                f'"{pair[:100]}" should be NAME=ROLE, where ROLE is one of: {", ".join(ROLES)}.', param="role"
+            )
+        roles[fold(name)] = fold(role)
+    return roles

@@ -1,0 +1,30 @@
+"""What can be wrong with a conversation file."""
+
+import json
+from typing import NamedTuple
+
+from turnlane.core.errors import InvalidRequest
+
+
+class BadRecord(Exception):
+    """One record cannot be used. The rest of the file can."""
+
+
+class UnreadableFile(InvalidRequest):
+    """The file cannot be read any further, so skipping a record does not help."""
+
+    code = "unreadable_file"
+
+
+class Problem(NamedTuple):
+    place: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}"
+
+
+def quoted(name: object) -> str:
+    """A short piece of the file, with no control character to reach a terminal."""
+    text = "".join(char if char.isprintable() else "?" for char in str(name)[:60])
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,79 @@
+"""The totals of a replay, gathered one result at a time."""
+
+import math
+from array import array
+from collections import Counter
+
+from turnlane.core.jsonio import Json
+from turnlane.transcripts.comparing import outcome
+
+OUTCOMES = ("equal", "changed", "failed", "unrecorded", "unfinished")
+BINS = 10
+
+
+def score_bin(score: float) -> int:
+    """Tenths, and a last bin for a perfect score."""
+    return int(round(score * BINS, 6))
+
+
+class Summary:
+    def __init__(self, prices: Json | None = None) -> None:
+        self._prices = prices
+        self._counts: Counter[str] = Counter()
+        self._verdicts: Counter[str] = Counter()
+        self._usage: Counter[str] = Counter()
+        self._histogram = [0] * (BINS + 1)
+        self._numbers = {name: array("d") for name in ("score", "similarity", "latency_ms")}
+
+    def add(self, result: Json) -> None:
+        self._counts["turns"] += 1
+        self._counts["conversations"] += result["turn"] == 1
+        self._counts[outcome(result)] += 1
+        if result["equal"] is not None and (result["tool_calls"] or result["recorded_tool_calls"]):
+            self._counts["tool_turns"] += 1
+            self._counts["tools_matched"] += result["tools_match"]
+        for name, numbers in self._numbers.items():
+            if result[name] is not None:
+                numbers.append(result[name])
+        if result["score"] is not None:
+            self._histogram[score_bin(result["score"])] += 1
+        if verdict := result.get("verdict"):
+            self._verdicts[verdict["label"] or "unreadable"] += 1
+        for name in ("input_tokens", "output_tokens", "total_tokens") if result["usage"] else ():
+            self._usage[name] += result["usage"].get(name) or 0
+
+    def to_dict(self) -> Json:
+        counts = ("conversations", "turns", *OUTCOMES, "tool_turns", "tools_matched")
+        latencies = sorted(self._numbers["latency_ms"])
+        percentiles = {
+            f"p{p}": latencies[math.ceil(len(latencies) * p / 100) - 1] for p in (50, 95, 99) if latencies
+        }
+        return {
+            **{name: self._counts[name] for name in counts},
+            "score": self._mean("score"),
+            "similarity": self._mean("similarity"),
+            "histogram": self._histogram,
+            "verdicts": dict(self._verdicts) or None,
+            "latency_ms": percentiles or None,
+            "usage": dict(self._usage) or None,
+            "cost": self._cost(),
+        }
+
+    def _mean(self, name: str) -> float | None:
+        numbers = self._numbers[name]
+        return math.fsum(numbers) / len(numbers) if numbers else None
+
+    def _cost(self) -> float | None:
+        if not self._prices or not self._usage:
+            return None
+        spent = sum(self._usage[f"{side}_tokens"] * self._prices[side] for side in ("input", "output"))
+        return round(float(spent) / 1e6, 6)
+
+
+def floored(value: float, digits: int) -> str:
+    """Never rounded up, so that one changed turn in 100,000 does not read as 100%."""
+    return f"{math.floor(round(value * 10**digits, 6)) / 10**digits:.{digits}f}"
+
+
+def duration(milliseconds: float) -> str:
+    return f"{milliseconds:,.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
