@@ -10,7 +10,7 @@ x-role: &role
   # Further TURNLANE_* settings, and the keys of model servers.
   env_file: [{ path: .env, required: false }]
   environment:
-    TURNLANE_DATABASE_URL: postgresql://turnlane@postgres:5432/turnlane
+    TURNLANE_DATABASE_URL: postgresql://postgres@postgres:5432/turnlane
     # Kept out of the URL, where a password with @ or / would need escaping.
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
     TURNLANE_REDIS_URL: redis://redis:6379/0
@@ -30,7 +30,6 @@ services:
     # By default a failed statement is logged with its values, and so with the text of messages.
     command: [postgres, --log_min_messages=log, --log_min_error_statement=panic, --max_connections=300]
     environment:
-      POSTGRES_USER: turnlane
       POSTGRES_DB: turnlane
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in .env}
     volumes: ["postgres:/var/lib/postgresql/data"]
@@ -38,7 +37,7 @@ services:
     restart: unless-stopped
     healthcheck:
       # Over TCP: the image's first start briefly runs a server on the socket alone.
-      test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, turnlane]
+      test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, postgres]
       interval: 2s
       retries: 30
 

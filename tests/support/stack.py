@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import secrets
 import shutil
 import subprocess
@@ -142,7 +141,7 @@ class Stack:
 
     def sql(self, statement, parameters=None):
         """Run one statement on the stack's database, and return its rows."""
-        with psycopg.connect(self.database_url, autocommit=True) as db:
+        with psycopg.connect(self.database_url, autocommit=True, options="-c search_path=turnlane") as db:
             cursor = db.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else []
 
@@ -156,11 +155,7 @@ class Stack:
         return Child(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
 
     def _wait_for_heartbeat(self, worker):
-        def registered():
-            rows = self.sql("SELECT workers::text FROM workers")
-            return any(re.search(rf"\b{worker.pid}\b", row) for (row,) in rows)
-
-        worker.wait_until(registered)
+        worker.wait_until(lambda: self.sql("SELECT id FROM workers WHERE pid = %s", [worker.pid]))
 
     def _kill_roles(self):
         for role in self.webs + self.workers:

@@ -99,7 +99,7 @@ def _available(port: int) -> int:
 def _kept_key(folder: Path) -> str:
     path = folder / "operator-key.json"
     if not path.exists():
-        write_private(path, {"version": 1, "key": f"tl_{secrets.token_hex(24)}"})
+        write_private(path, {"version": 1, "key": f"tl_{secrets.token_hex(32)}"})
     try:
         return str(json.loads(path.read_bytes())["key"])
     except (ValueError, KeyError, TypeError):

@@ -44,7 +44,7 @@ class Postgres:
         self.programs = find_postgres(int(version.read_text()) if version.exists() else None)
 
     def url(self, database: str = "turnlane") -> str:
-        return f"postgresql://turnlane@/{database}?host={self._sockets}&port={self._options['port']}"
+        return f"postgresql://postgres@/{database}?host={self._sockets}&port={self._options['port']}"
 
     def spawn(self) -> Child:
         if not self._data.exists():
@@ -78,7 +78,7 @@ class Postgres:
         draft = self._data.with_name("postgres.new")
         shutil.rmtree(draft, ignore_errors=True)
         with self._handed_over(draft) as (path, fds):
-            arguments = ["-D", path, "--username=turnlane", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+            arguments = ["-D", path, "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"]
             initdb = self._run("initdb", arguments, fds)
         try:
             if initdb.wait() != 0:

@@ -35,6 +35,7 @@ class SessionChanges(TypedDict, total=False):
     state: Json
     metadata: Json
     expires_at: datetime | None
+    expire_after_seconds: int | None
 
 
 def session_path(session_id: str, rest: str = "") -> str:

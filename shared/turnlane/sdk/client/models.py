@@ -70,8 +70,13 @@ class SessionInfo(_Model):
     state: Json
     metadata: Json | None = None
     paused: bool
+    busy: bool
+    turn_count: int
+    expire_after_seconds: float | None = None
     expires_at: datetime | None = None
     forked_from: Json | str | None = None
+    created_at: datetime
+    updated_at: datetime
 
 
 class MessageRow(_Model):
