@@ -1,0 +1,165 @@
+"""`AgentHarness`: the service's engines, context and signing inside one process, with no queue."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any, Self
+
+from turnlane.core.attempt import AttemptInput
+from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
+from turnlane.core.ids import DEFAULT_TENANT, new_id
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import INPUT_ROLES, Message, as_messages, last_assistant_text, open_tool_calls
+from turnlane.core.signing import Signer
+from turnlane.engines.run import AgentRunner
+from turnlane.sdk.errors import TurnFailed
+from turnlane.sdk.harness_config import Function, choose_agents
+from turnlane.sdk.harness_turn import HarnessTurn, Rates, start_thread
+from turnlane.sdk.stores import open_store
+from turnlane.sdk.stores.base import storable
+from turnlane.sdk.stores.custom import CustomStore, ThreeMethods, as_store
+from turnlane.sdk.stores.record import Record
+
+Input = str | Message | list[Message]
+
+
+class AgentHarness:
+    """Runs an agent with memory. One harness serves any number of threads and sessions.
+
+    `agent` is a function, or the name of a built-in agent or of one in the file `config`. `store` is a URL,
+    or any object with get_or_create, get_history and add_message. The keywords after `signing_keys` are the
+    agent's settings, as the agents file has them.
+    """
+
+    def __init__(
+        self,
+        agent: Function | str | None = None,
+        config: str | os.PathLike[str] | None = None,
+        store: str | ThreeMethods | None = None,
+        *,
+        signing_keys: Sequence[str] | None = None,
+        instructions: str | None = None,
+        context: Json | None = None,
+        timeout_seconds: float | None = None,
+        max_attempts: int | None = None,
+    ) -> None:
+        settings = {
+            "instructions": instructions,
+            "context": context,
+            "timeout_seconds": timeout_seconds,
+            "max_attempts": max_attempts,
+        }
+        settings = {name: value for name, value in settings.items() if value is not None}
+        self._config, functions = choose_agents(agent, config, settings)
+        self._runner = AgentRunner(self._config, functions)
+        self._rates = Rates(self._config)
+        self._latest: dict[str, threading.Event] = {}
+        self._latest_lock = threading.Lock()
+
+        if isinstance(signing_keys, str) or not all(signing_keys or ()):
+            raise ConfigError('signing_keys must be a list of keys, such as ["new key", "old key"].')
+        store = "memory://" if store is None else store
+        self.store: Any = open_store(store) if isinstance(store, str) else store
+        self._owns_store = isinstance(store, str)
+        self._store = as_store(self.store)
+        if signing_keys is not None:
+            self._store.signer = Signer(signing_keys)
+        if isinstance(self._store, CustomStore) and self._store.signer.enabled:
+            raise ConfigError(
+                "A store of your own cannot hold signatures. Use a built-in store, or pass signing_keys=[]."
+            )
+
+    def chat(self, session_id: str, user_input: Input, *, metadata: Json | None = None) -> str:
+        """Run one turn and return the reply's text. Raises TurnFailed if there is no reply."""
+        return self._chat(self._new_turn(), session_id, user_input, metadata)
+
+    async def achat(self, session_id: str, user_input: Input, *, metadata: Json | None = None) -> str:
+        """`chat` for async code. A session's turns run in the order of the calls. Cancelling ends one."""
+        turn, reply, ended = self._new_turn(), Future[str](), threading.Event()
+        reply.set_running_or_notify_cancel()
+        with self._latest_lock:
+            previous, self._latest[session_id] = self._latest.get(session_id), ended
+
+        def work() -> None:
+            try:
+                if previous:
+                    previous.wait()
+                reply.set_result(self._chat(turn, session_id, user_input, metadata))
+            except BaseException as error:
+                reply.set_exception(error)
+            finally:
+                with self._latest_lock:
+                    if self._latest.get(session_id) is ended:
+                        del self._latest[session_id]
+                ended.set()
+
+        start_thread(work)
+        try:
+            return await asyncio.wrap_future(reply)
+        except asyncio.CancelledError:
+            turn.cancel()
+            raise
+
+    def close(self) -> None:
+        """Close the store, if the harness opened it."""
+        if self._owns_store:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _new_turn(self) -> HarnessTurn:
+        return HarnessTurn(self._config, self._runner, self._rates)
+
+    def _chat(self, turn: HarnessTurn, session_id: str, user_input: Input, metadata: Json | None) -> str:
+        new = as_messages(storable(user_input, "input"), roles=INPUT_ROLES)
+        metadata = storable(metadata or {}, "metadata")
+        try:
+            with self._store.turn(session_id) as record:
+                attempt = _first_attempt(record, new, metadata or {})
+                try:
+                    result = turn.run(attempt)
+                except BaseException:
+                    # After Ctrl-C the attempt is still running.
+                    turn.cancel()
+                    if turn.progress:
+                        # A tool has acted, and the model must know that in later turns.
+                        self._store.commit(record, new + turn.progress)
+                    raise
+                self._store.commit(
+                    replace(record, state=result.state, memory=result.memory), new + result.output
+                )
+        except (EngineError, HistoryTampered) as error:
+            raise TurnFailed(error.message, code=error.code) from error.__cause__
+        return last_assistant_text(result.output) or ""
+
+
+def _first_attempt(record: Record, new: list[Message], metadata: Json) -> AttemptInput:
+    waiting = open_tool_calls(record.messages)
+    for message in new:
+        if message["role"] != "tool":
+            waiting = []
+        elif message["tool_call_id"] in waiting:
+            waiting.remove(message["tool_call_id"])
+        else:
+            raise InvalidRequest(f'There is no open tool call "{message["tool_call_id"]}".', param="input")
+    turn_id = new_id("turn")
+    return AttemptInput(
+        id=turn_id,
+        root_id=turn_id,
+        session_id=record.session_id,
+        tenant=DEFAULT_TENANT,
+        scope="",
+        attempt=1,
+        input=new,
+        history=record.messages,
+        state=record.state,
+        metadata=metadata,
+        memory=record.memory,
+    )

@@ -1,0 +1,120 @@
+"""One turn of the harness: its attempts, their deadlines, the waits between them, and the fallback."""
+
+import contextvars
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from turnlane.core.agents import Config
+from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.core.backoff import retry_delay
+from turnlane.core.errors import EngineError
+from turnlane.core.messages import Message
+from turnlane.engines.failures import cancelled
+from turnlane.engines.run import AgentRunner
+
+
+def start_thread(work: Callable[[], object]) -> None:
+    """A daemon, since a hung agent must not keep the process alive. It sees the caller's context."""
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+
+
+class Rates:
+    """Spaces out the requests of agents that set `requests_per_minute`, within one harness."""
+
+    def __init__(self, config: Config) -> None:
+        self._agents = config.agents
+        self._free_at: defaultdict[str, float] = defaultdict(float)
+        self._lock = threading.Lock()
+
+    def reserve(self, agent_name: str) -> float:
+        """Take the agent's next request, and return the seconds until it may be made."""
+        rate = self._agents[agent_name].requests_per_minute
+        if rate is None:
+            return 0
+        with self._lock:
+            now = time.monotonic()
+            start = max(now, self._free_at[agent_name])
+            self._free_at[agent_name] = start + 60 / rate
+        return start - now
+
+
+class HarnessTurn:
+    def __init__(self, config: Config, runner: AgentRunner, rates: Rates) -> None:
+        self._config = config
+        self._runner = runner
+        self._rates = rates
+        self._stopped = threading.Event()
+        self._hooks = AttemptHooks()
+        self.progress: list[Message] = []
+
+    def cancel(self) -> None:
+        self._stopped.set()
+        self._hooks.cancel()
+
+    def run(self, first: AttemptInput) -> AttemptResult:
+        name, number, failures = self._config.default_agent, 0, 0
+        while True:
+            agent = self._config.agents[name]
+            number += 1
+            self.wait_for_rate(name)
+            try:
+                return self._attempt(name, replace(first, attempt=number, progress=self.progress))
+            except EngineError as error:
+                failures += 1
+                if error.retryable and failures < agent.max_attempts:
+                    self._stopped.wait(retry_delay(failures, error.retry_after))
+                elif error.retryable and agent.fallback:
+                    name, failures = agent.fallback, 0
+                else:
+                    raise
+
+    def wait_for_rate(self, agent_name: str) -> None:
+        if self._stopped.wait(self._rates.reserve(agent_name)):
+            raise cancelled()
+
+    def _attempt(self, name: str, attempt: AttemptInput) -> AttemptResult:
+        self._hooks = hooks = _Hooks(self, name)
+        outcomes: queue.SimpleQueue[AttemptResult | EngineError] = queue.SimpleQueue()
+        hooks.on_cancel(lambda: outcomes.put(cancelled()))
+        if self._stopped.is_set():
+            raise cancelled()
+
+        def work() -> None:
+            try:
+                outcomes.put(self._runner.run(name, attempt, hooks))
+            except EngineError as error:
+                outcomes.put(error)
+
+        start_thread(work)
+        seconds = self._config.agents[name].timeout_seconds
+        try:
+            outcome = outcomes.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            hooks.cancel()
+            message = (
+                f"The agent gave no reply within {seconds:g} s. Raise its timeout_seconds if it needs more."
+            )
+            raise EngineError(message, code="timeout", retryable=True) from None
+        if isinstance(outcome, EngineError):
+            raise outcome
+        return outcome
+
+
+class _Hooks(AttemptHooks):
+    def __init__(self, turn: HarnessTurn, agent_name: str) -> None:
+        super().__init__()
+        self._turn = turn
+        self._agent_name = agent_name
+
+    def save_progress(self, messages: list[Message]) -> None:
+        # An attempt that ran out of time may still be running beside the next one.
+        if self._turn._hooks is not self:
+            raise cancelled()
+        self._turn.progress = messages
+
+    def before_request(self) -> None:
+        self._turn.wait_for_rate(self._agent_name)

@@ -1,0 +1,104 @@
+"""Runs single attempts through `AgentRunner`, as a worker would."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from turnlane.core.agents import AGENT_TYPES, Config
+from turnlane.core.attempt import AttemptHooks, AttemptInput
+from turnlane.core.errors import EngineError
+from turnlane.engines.run import AgentRunner
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text):
+    return {"role": "assistant", "content": text}
+
+
+def system(text):
+    return {"role": "system", "content": text}
+
+
+def calling(*call_ids, name="look", arguments="{}"):
+    function = {"name": name, "arguments": arguments}
+    made = [{"id": call_id, "type": "function", "function": function} for call_id in call_ids]
+    return {"role": "assistant", "content": None, "tool_calls": made}
+
+
+def result(call_id, text="ok"):
+    return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
+def exchanges(count):
+    return [message for n in range(count) for message in (user(f"q{n}"), assistant(f"a{n}"))]
+
+
+class Recorder(AttemptHooks):
+    def __init__(self):
+        super().__init__()
+        self.pieces, self.saved, self.waits = [], [], 0
+
+    def emit_text(self, text):
+        self.pieces.append(text)
+
+    def restart_text(self):
+        self.pieces = []
+
+    def save_progress(self, messages):
+        self.saved.append(messages)
+
+    def before_request(self):
+        self.waits += 1
+
+
+class Subject:
+    """An agent under test. Functions may stand wherever the agents file names one."""
+
+    def __init__(self, engine, others=None, **settings):
+        functions = {}
+
+        def named(value):
+            if callable(value):
+                functions[f"function:{id(value)}"] = value
+                return f"function:{id(value)}"
+            if isinstance(value, dict):
+                return {key: named(item) for key, item in value.items()}
+            return [named(item) for item in value] if isinstance(value, list) else value
+
+        tables = named({"subject": {"engine": engine, **settings}, **(others or {})})
+        agents = {name: AGENT_TYPES[table["engine"]].model_validate(table) for name, table in tables.items()}
+        self.runner = AgentRunner(Config(agents, "subject"), functions)
+
+    def run(self, new="hi", hooks=None, **fields):
+        ids = {"id": "turn_2", "root_id": "turn_1", "session_id": "s", "tenant": "acme", "scope": "bot"}
+        new = [user(new)] if isinstance(new, str) else new
+        attempt = AttemptInput(**{**ids, "attempt": 1, "input": new, "history": [], "state": {}, **fields})
+        return self.runner.run("subject", attempt, hooks or AttemptHooks())
+
+    def error(self, *args, **fields):
+        with pytest.raises(EngineError) as raised:
+            self.run(*args, **fields)
+        return raised.value
+
+    def cancelled_after(self, wait):
+        """Start an attempt, cancel it once `wait()` returns, and check that it ends."""
+        hooks = Recorder()
+        with ThreadPoolExecutor() as pool:
+            ending = pool.submit(self.error, hooks=hooks)
+            try:
+                wait()
+            finally:
+                hooks.cancel()
+            assert ending.result(timeout=30).code == "cancelled"
+        return hooks
+
+
+def python(function, **settings):
+    return Subject("python", target=function, **settings)
+
+
+def model(server, engine="openai", **settings):
+    return Subject(engine, **{"model": "m", "base_url": server.url, **settings})
