@@ -60,13 +60,14 @@ def _events(
         while True:
             try:
                 async with aclosing(await self._http.send(stream.request(), stream=True)) as outcome:
-                    if outcome.is_success:
-                        stream.opened()
+                    if stream.has_events(outcome):
                         async for sent in httpx2.EventSource(outcome, streams.MAX_EVENT_BYTES):
                             if event := stream.read(sent):
                                 yield event
                             if stream.ended:
                                 return
+                    elif stream.ended:
+                        return
                     else:
                         await outcome.aread()
             except httpx2.TransportError as error:

@@ -37,13 +37,14 @@ def _follow(http: httpx2.Client, stream: streams.Stream) -> Generator[Event, Non
     while True:
         try:
             with closing(http.send(stream.request(), stream=True)) as outcome:
-                if outcome.is_success:
-                    stream.opened()
+                if stream.has_events(outcome):
                     for sent in httpx2.EventSource(outcome, streams.MAX_EVENT_BYTES):
                         if event := stream.read(sent):
                             yield event
                         if stream.ended:
                             return
+                elif stream.ended:
+                    return
                 else:
                     outcome.read()
         except httpx2.TransportError as error:

@@ -32,10 +32,11 @@ class TurnOptions(TypedDict, total=False):
 
 class SessionChanges(TypedDict, total=False):
     paused: bool
+    instructions: str | None
     state: Json
     metadata: Json
     expires_at: datetime | None
-    expire_after_seconds: int | None
+    expire_after_seconds: float | None
 
 
 def session_path(session_id: str, rest: str = "") -> str:
@@ -193,8 +194,15 @@ def fork_session(
 
 
 def append_messages(
-    server: Server, session_id: str, messages: Sequence[Message], *, idempotency_key: str | None = None
+    server: Server,
+    session_id: str,
+    messages: Sequence[Message],
+    *,
+    callback_url: str | None = None,
+    metadata: Json | None = None,
+    idempotency_key: str | None = None,
 ) -> Plan[Turn]:
     """Add messages in queue order, with no engine call."""
     path = session_path(session_id, "/messages")
-    return Turn.model_validate((yield from _post_once(server, path, {"messages": messages}, idempotency_key)))
+    body = {"messages": messages, "callback_url": callback_url, "metadata": metadata}
+    return Turn.model_validate((yield from _post_once(server, path, body, idempotency_key)))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -65,7 +66,7 @@ class Server:
         if not path.startswith("/"):
             raise errors.InvalidRequest('A path starts with "/", as in "/v1/sessions".')
         url = httpx2.URL(self.url + path)
-        if query := {name: value for name, value in (params or {}).items() if value is not None}:
+        if query := {name: _as_param(value) for name, value in (params or {}).items() if value is not None}:
             url = url.copy_merge_params(query)
         sent = {"Authorization": f"Bearer {self.api_key}", **(headers or {})}
         if self.scope:
@@ -139,6 +140,12 @@ def as_error(server: Server, outcome: Outcome) -> errors.TurnlaneError:
         error.retry_after = float(outcome.headers["Retry-After"])
     error.status = status
     return error
+
+
+def _as_param(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return json.dumps(value) if isinstance(value, dict) else value
 
 
 def _body(response: httpx2.Response) -> Any:

@@ -1,7 +1,7 @@
 """The clients' methods that page through a list."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
@@ -16,11 +16,15 @@ class Listing(Generic[T]):
     params: Json
     read: Callable[[Any], T]
     has_more: bool = True
+    _held_back: list[T] = field(default_factory=list)
 
     def next_page(self, server: Server) -> Plan[list[T]]:
         page = yield from request(server, "GET", self.path, params={"limit": 200, **self.params})
         self.has_more, self.params["after"] = page["has_more"], page["last_id"]
-        return [self.read(item) for item in page["data"]]
+        items = self._held_back + [self.read(item) for item in page["data"]]
+        # The last item is the next page's cursor. A caller that deletes as it reads must not get it yet.
+        self._held_back = [items.pop()] if self.has_more else []
+        return items
 
 
 def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[Json]:

@@ -67,6 +67,7 @@ class SessionInfo(_Model):
     tenant: str
     scope: str | None = None
     agent: str | None = None
+    instructions: str | None = None
     state: Json
     metadata: Json | None = None
     paused: bool

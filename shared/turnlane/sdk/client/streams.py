@@ -37,8 +37,10 @@ class Stream:
         request.extensions["timeout"]["read"] = max(self._server.timeout, _SILENCE_SECONDS)
         return request
 
-    def opened(self) -> None:
-        self._opened = time.monotonic()
+    def has_events(self, response: httpx2.Response) -> bool:
+        self.ended = response.status_code == 204  # The stream was resumed after its last event.
+        self._opened = time.monotonic() if response.status_code == 200 else None
+        return response.status_code == 200
 
     def read(self, sent: httpx2.ServerSentEvent) -> Event | None:
         """None for an event that this release does not know."""
