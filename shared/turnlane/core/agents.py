@@ -100,8 +100,9 @@ class Config:
         """An agent that is closed to the tenant looks exactly like an unknown one."""
         agent = self.agents.get(name)
         if agent is None or not agent.is_open_to(tenant):
-            hint = suggest(name, self.agents_of(tenant))
-            raise InvalidRequest(
-                f'There is no agent "{name[:100]}". {hint}', code="unknown_agent", param=param
-            )
+            raise self.unknown_agent(tenant, name, param)
         return agent
+
+    def unknown_agent(self, tenant: str, name: str, param: str = "agent") -> InvalidRequest:
+        message = f'There is no agent "{name[:100]}". {suggest(name, self.agents_of(tenant))}'
+        return InvalidRequest(message, code="unknown_agent", param=param)

@@ -47,7 +47,8 @@ class Signer:
         for position, message, signature in rows:
             if signature is None:
                 raise HistoryTampered(
-                    f"Message {position} has no signature: it was inserted, or written while signing was off."
+                    f"Message {position} has no signature: it was inserted, or written while signing was off "
+                    "(`turnlane sign` mends that)."
                 )
             if not self._accepts(_link(session, previous, position, message), signature):
                 raise HistoryTampered(

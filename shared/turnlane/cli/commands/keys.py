@@ -1,0 +1,86 @@
+import json
+import time
+
+import click
+
+from turnlane.cli.connection import server_settings
+from turnlane.cli.database import open_database
+from turnlane.cli.tables import print_table
+from turnlane.core.errors import ConfigError
+from turnlane.core.ids import DEFAULT_TENANT
+from turnlane.core.times import iso
+from turnlane.store import keys as store
+from turnlane.store import tenants
+
+
+@click.group()
+def keys() -> None:
+    """Make, list and revoke API keys, and show webhook secrets."""
+
+
+@keys.command()
+@click.option("--tenant", default=DEFAULT_TENANT, show_default=True, help="Created with its first key.")
+@click.option("--operator", is_flag=True, help="The key may also see the whole installation's status.")
+@click.option("--name", help="A note to tell it from the others.")
+def create(tenant: str, operator: bool, name: str | None) -> None:
+    """Print a new key. It cannot be shown again."""
+    with open_database(server_settings()) as db, db.transaction() as connection:
+        key = store.create_key(connection, tenant, operator=operator, name=name)
+    click.echo(key)
+
+
+@keys.command(name="list")
+@click.option("--tenant")
+@click.option("--json", "as_json", is_flag=True)
+def list_keys(tenant: str | None, as_json: bool) -> None:
+    """List keys, without the keys themselves."""
+    with open_database(server_settings()) as db, db.connect() as connection:
+        found = store.list_keys(connection, tenant)
+    if as_json:
+        click.echo(json.dumps(found, default=iso))
+        return
+    rows = [
+        (
+            key["id"],
+            key["tenant"],
+            f"...{key['last_four']}",
+            key["name"],
+            _kind(key["operator"], key["revoked_at"]),
+        )
+        for key in found
+    ]
+    print_table(("id", "tenant", "key", "name", "kind"), rows)
+
+
+@keys.command()
+@click.argument("id_or_key")
+def revoke(id_or_key: str) -> None:
+    """Revoke a key, named by its id or given whole."""
+    with open_database(server_settings()) as db, db.connect() as connection:
+        store.revoke_key(connection, id_or_key)
+    # So that no web process still trusts it once this command has returned.
+    time.sleep(store.CACHE_SECONDS)
+    click.echo("Revoked.", err=True)
+
+
+@keys.command()
+@click.option("--tenant", default=DEFAULT_TENANT, show_default=True)
+@click.option("--rotate", is_flag=True, help="Make a new one. For a day callbacks are signed with both.")
+def secret(tenant: str, rotate: bool) -> None:
+    """Print the secret that signs a tenant's callbacks."""
+    settings = server_settings()
+    if tenant == DEFAULT_TENANT and settings.webhook_secret:
+        if rotate:
+            raise ConfigError(
+                "This tenant's secret is TURNLANE_WEBHOOK_SECRET. Change it there, or unset it."
+            )
+        click.echo(settings.webhook_secret)
+        return
+    with open_database(settings) as db, db.connect() as connection:
+        if rotate:
+            tenants.rotate_webhook_secret(connection, tenant)
+        click.echo(tenants.webhook_secrets(connection, tenant)[0])
+
+
+def _kind(operator: bool, revoked_at: object) -> str:
+    return "revoked" if revoked_at else "operator" if operator else "tenant"

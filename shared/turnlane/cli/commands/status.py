@@ -1,0 +1,50 @@
+import json
+
+import click
+
+from turnlane.cli.connection import connect, server_settings
+from turnlane.cli.database import open_database
+from turnlane.cli.tables import print_table
+from turnlane.core.jsonio import Json
+from turnlane.store.status import installation_status
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True)
+def status(as_json: bool) -> None:
+    """Show the workers, their shards and slots, and the backlog."""
+    found = _read_status()
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+        return
+    if found.get("workers"):
+        print_table(("worker", "busy slots", "shards", "agents", ""), map(_worker_row, found["workers"]))
+    elif "workers" in found:
+        click.echo("No worker is alive. Start one with `turnlane worker`.")
+    backlog = found["backlog"]
+    oldest = f", the oldest for {backlog['oldest_seconds']:.1f} s" if backlog["queued"] else ""
+    click.echo(f"Turns: {backlog['running']} running, {backlog['queued']} queued{oldest}")
+    if backlog["replay_queued"]:
+        click.echo(f"Replay turns queued: {backlog['replay_queued']}")
+    if found.get("pending_deliveries"):
+        click.echo(f"Callbacks pending: {found['pending_deliveries']}")
+
+
+def _read_status() -> Json:
+    """From the database where there is one, since this command matters most when web is down."""
+    settings = server_settings()
+    if settings.database_url:
+        with open_database(settings) as db, db.connect() as connection:
+            return installation_status(connection)
+
+    from turnlane.sdk import Client
+
+    with connect() as (url, key), Client(url, key) as client:
+        found: Json = client.request("GET", "/v1/status")
+        return found
+
+
+def _worker_row(worker: Json) -> tuple[object, ...]:
+    slots = f"{worker['busy_slots']}/{worker['slots']}"
+    note = "draining" if worker["draining"] else ""
+    return worker["id"], slots, len(worker["shards"]), ", ".join(worker["agents"]), note

@@ -1,0 +1,64 @@
+import logging
+import os
+import socket
+import sys
+import time
+
+import click
+
+from turnlane.cli.connection import server_settings
+from turnlane.cli.database import open_database
+from turnlane.core.config_file import load_config
+from turnlane.core.errors import Unavailable
+from turnlane.core.logs import configure_logging
+from turnlane.core.settings import Settings
+from turnlane.core.signing import Signer
+from turnlane.store.integrity import note_signing
+from turnlane.store.workers import host_has_live_worker
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option(
+    "--concurrency", default=256, show_default=True, type=click.IntRange(1, 10_000), help="Turns at once."
+)
+@click.option("--check-config", is_flag=True, help="Load the agents and their code, then exit.")
+@click.option("--health", is_flag=True, help="Exit 0 if a worker on this host is alive, else 1.")
+def worker(concurrency: int, check_config: bool, health: bool) -> None:
+    """Run turns and send callbacks."""
+    settings = server_settings()
+    if health:
+        with open_database(settings) as db, db.connect() as connection:
+            if not host_has_live_worker(connection, socket.gethostname()):
+                raise Unavailable("No worker on this host is alive.")
+        return
+
+    from turnlane.engines.run import AgentRunner
+
+    configure_logging(settings)
+    config = load_config(settings.config)
+    runner = AgentRunner(config)
+    if check_config:
+        return
+
+    from turnlane.operations.backend import Backend
+    from turnlane.worker.main import run_worker
+
+    backend = Backend(settings, config)
+    _wait_for_database(settings)
+    status = run_worker(backend, runner, concurrency)
+    sys.stdout.flush()
+    # A normal exit would wait for the threads of hung engines.
+    os._exit(status)
+
+
+def _wait_for_database(settings: Settings) -> None:
+    while True:
+        try:
+            with open_database(settings) as db:
+                note_signing(db, Signer(settings.signing_keys))
+            return
+        except Unavailable as error:
+            log.warning("Waiting for PostgreSQL", extra={"reason": error.message})
+            time.sleep(2)

@@ -1,0 +1,16 @@
+"""Tables for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        # As Text, a name with [brackets] is not read as markup.
+        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    # Ids must be whole to be of use, however narrow the terminal.
+    Console(width=500).print(table)

@@ -1,0 +1,19 @@
+"""What a turn can carry besides its input. The Responses API and replays set these."""
+
+from typing import TypedDict
+
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+
+
+class TurnOptions(TypedDict, total=False):
+    # These five reach the engine: see `AttemptInput`.
+    instructions: str
+    params: Json
+    client_tools: list[Json]
+    recorded_tools: list[Json]
+    is_replay: bool
+    # Stored just before the input and shown to the engine as history, even if the turn fails.
+    preamble: list[Message]
+    # Stored after the input in place of the engine's reply, even if the turn fails.
+    recorded_output: list[Message]

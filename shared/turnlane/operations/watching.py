@@ -1,0 +1,121 @@
+"""Waiting clients. However many there are, they share one Redis connection and one PostgreSQL poll."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from turnlane.bus.connection import connect
+from turnlane.bus.signals import Signal, Subscriber
+from turnlane.core.errors import Overloaded, Unavailable
+from turnlane.operations.backend import Backend
+from turnlane.store.tables import UNFINISHED
+from turnlane.store.turns import turn_progress
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+_POLL_SECONDS_WITHOUT_REDIS = 0.2
+# A reader this far behind loses its oldest signals, and catches up from the stores.
+_MAX_UNREAD = 1000
+CHECK = Signal("check", 0, 0, "")
+
+# A turn's id, or a session's hash.
+Topic = str | int
+
+
+class Watch:
+    def __init__(self, only_end: bool) -> None:
+        self.only_end = only_end
+        # The turn's status and attempts when the poll last looked.
+        self.polled: tuple[str, int] | None = None
+        self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
+        self._arrived = threading.Event()
+
+    def put(self, signal: Signal) -> None:
+        self._signals.append(signal)
+        self._arrived.set()
+
+    def next(self, timeout: float) -> Signal | None:
+        if not self._signals:
+            self._arrived.clear()
+            if not self._signals:
+                self._arrived.wait(timeout)
+        return self._signals.popleft() if self._signals else None
+
+
+class Watcher:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.redis = connect(backend.redis_url, connections=3)
+        self.closing = False
+        self._watches: dict[Topic, list[Watch]] = {}
+        self._count = 0
+        self._lock = threading.Lock()
+        self._subscriber = Subscriber(backend.redis_url, self._deliver)
+        threading.Thread(target=self._subscriber.run, args=(lambda: self.closing,), daemon=True).start()
+        threading.Thread(target=self._poll_forever, daemon=True).start()
+
+    @property
+    def hears_redis(self) -> bool:
+        return self._subscriber.connected
+
+    @contextmanager
+    def watch(self, topic: Topic, *, only_end: bool = False) -> Iterator[Watch]:
+        """Start watching before reading the turn, or it could end unnoticed in between."""
+        watch = Watch(only_end)
+        with self._lock:
+            # Past the server's own connection limit even health checks would go unanswered.
+            if self._count >= self.backend.settings.max_waiting_clients:
+                message = "This web process has too many waiting clients. Poll, or try again shortly."
+                raise Overloaded(message, code="too_many_waiting", retry_after=1)
+            self._count += 1
+            self._watches.setdefault(topic, []).append(watch)
+        try:
+            yield watch
+        finally:
+            with self._lock:
+                self._count -= 1
+                self._watches[topic].remove(watch)
+                if not self._watches[topic]:
+                    del self._watches[topic]
+
+    def close(self) -> None:
+        """Let every waiting client go, to ask another process."""
+        self.closing = True
+        for watches in list(self._watches.values()):
+            for watch in list(watches):
+                watch.put(CHECK)
+
+    def _deliver(self, signal: Signal) -> None:
+        for topic in (signal.turn_id, signal.session_hash):
+            for watch in tuple(self._watches.get(topic, ())):
+                if signal.kind == "done" or not watch.only_end:
+                    watch.put(signal)
+
+    def _poll_forever(self) -> None:
+        while not self.closing:
+            # Only turns watched for a whole interval are polled: the rest will mostly end by a signal.
+            earlier = set(self._watches)
+            time.sleep(_POLL_SECONDS if self.hears_redis else _POLL_SECONDS_WITHOUT_REDIS)
+            try:
+                self._poll([topic for topic in earlier if isinstance(topic, str) and topic in self._watches])
+            except Unavailable:
+                pass
+            except Exception:
+                log.exception("The poll for waiting clients failed")
+
+    def _poll(self, turn_ids: list[str]) -> None:
+        if not turn_ids:
+            return
+        with self.backend.db.connect() as db:
+            found = turn_progress(db, turn_ids)
+        for turn_id in turn_ids:
+            progress = found.get(turn_id)
+            ended = progress is None or progress[0] not in UNFINISHED
+            for watch in tuple(self._watches.get(turn_id, ())):
+                if ended or (not watch.only_end and progress != watch.polled):
+                    watch.put(CHECK)
+                watch.polled = progress

@@ -1,0 +1,105 @@
+"""Transitions that end or stop turns from outside: cancel, interrupt and pause.
+
+The caller holds the session's lock. Each moves the fence if it touches the running turn.
+"""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from turnlane.core import jsonio
+from turnlane.core.signing import Signer
+from turnlane.store.database import call
+from turnlane.store.history import TurnMessages, new_messages, signed_name
+from turnlane.store.sessions import SessionRow, key_of
+from turnlane.store.tables import turns
+from turnlane.store.turns import Turn, TurnRow
+
+
+def cancel_turn(db: sa.Connection, signer: Signer, session: SessionRow, turn: TurnRow) -> list[Turn]:
+    """Turns that were merged end together. Returns those that ended."""
+    if turn.finished_at is not None:
+        return []
+    last_id = turn.merged_into or turn.id
+    group = _unfinished(db, session, (turns.c.id == last_id) | (turns.c.merged_into == last_id))
+    ended = _cancel(db, signer, session, group)
+    if session.worker is None or turn.status == "running":
+        _release(db, session)
+    return ended
+
+
+def interrupt_earlier(db: sa.Connection, signer: Signer, session: SessionRow, new: TurnRow) -> list[Turn]:
+    """Cancel the unfinished turns just before `new`, and move their inputs to it."""
+    barrier = call(db, "last_barrier", session_pk=session.pk, head_seq=session.head_seq, seq=new.seq)
+    earlier = _unfinished(db, session, turns.c.seq.between(barrier + 1, new.seq - 1))
+    if not earlier:
+        return []
+    # An input that enters the history with its finished tool calls must not move as well.
+    kept_count = next((index + 1 for index, turn in enumerate(earlier) if turn.progress), 0)
+    kept, moved = earlier[:kept_count], earlier[kept_count:]
+    ended = _cancel(db, signer, session, kept) if kept else []
+    if moved:
+        in_session = turns.c.session_pk == session.pk
+        db.execute(
+            turns.update()
+            .where(in_session, turns.c.seq.in_([turn.seq for turn in moved]))
+            .values(merged_into=new.id)
+        )
+        inputs = [message for turn in (*moved, new) for message in turn.input]
+        db.execute(turns.update().where(turns.c.id == new.id).values(input=inputs))
+        ended += _cancel(db, signer, session, moved)
+    if session.worker is None or earlier[0].status == "running":
+        _release(db, session)
+    return ended
+
+
+def skip_unfinished(db: sa.Connection, session: SessionRow) -> None:
+    """A person has taken over: no unfinished turn may reply, even if the pause ends before it runs."""
+    skipped = db.scalars(
+        turns.update()
+        .where(_is_unfinished(session), turns.c.kind == "reply", turns.c.skipped.is_(None))
+        .values(status="queued", skipped="paused", not_before=None, waiting_for=None)
+        .returning(turns.c.seq)
+    ).all()
+    if session.head_seq in skipped:
+        _release(db, session)
+
+
+def cancel_all(db: sa.Connection, session: SessionRow) -> list[Turn]:
+    """For a session that is about to be erased in the same transaction."""
+    return _end(db, session, session.head_seq, session.last_seq)
+
+
+def _is_unfinished(session: SessionRow) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        turns.c.session_pk == session.pk, turns.c.seq >= session.head_seq, turns.c.finished_at.is_(None)
+    )
+
+
+def _unfinished(db: sa.Connection, session: SessionRow, where: sa.ColumnElement[bool]) -> Sequence[TurnRow]:
+    return db.execute(turns.select().where(_is_unfinished(session), where).order_by(turns.c.seq)).all()
+
+
+def _cancel(db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow]) -> list[Turn]:
+    last = group[-1]
+    if not last.progress:
+        return _end(db, session, group[0].seq, last.seq)
+    # Tools have run. The model must know, or it would refund the same order again.
+    parts = [TurnMessages(turn.id, turn.seq, turn.input + (turn.progress or [])) for turn in group]
+    kept = new_messages(signer, signed_name(session.pk, key_of(session)), session.last_position, parts)
+    assert kept is not None
+    call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
+    return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress))
+
+
+def _end(
+    db: sa.Connection, session: SessionRow, first: int, last: int, output: str | None = None
+) -> list[Turn]:
+    ended = call(
+        db, "end_turns", session_pk=session.pk, first=first, last=last, status="cancelled", output=output
+    )
+    return [Turn(turn_id, "cancelled", text) for turn_id, text in ended]
+
+
+def _release(db: sa.Connection, session: SessionRow) -> None:
+    call(db, "release_session", session_pk=session.pk, head_seq=session.head_seq)

@@ -1,0 +1,50 @@
+"""Builds the Flask application."""
+
+from importlib.metadata import version
+
+from apiflask import APIFlask
+from werkzeug.exceptions import HTTPException
+
+from turnlane.operations.backend import Backend
+from turnlane.web import health
+from turnlane.web.auth import authenticate
+from turnlane.web.inputs import MAX_BODY_BYTES
+from turnlane.web.native import sessions, status, turns
+from turnlane.web.openapi import complete_document
+from turnlane.web.responses import error_response
+from turnlane.web.routing import Segment, match_undecoded
+from turnlane.web.state import WebState
+
+
+def create_app(backend: Backend) -> APIFlask:
+    # APIFlask's documentation page loads scripts from another host.
+    app = APIFlask(
+        __name__,
+        title="Turnlane",
+        version=version("turnlane"),
+        docs_path=None,
+        static_folder=None,  # type: ignore[arg-type]
+    )
+    app.config.update(
+        MAX_CONTENT_LENGTH=MAX_BODY_BYTES,
+        OPENAPI_VERSION="3.1.0",
+        AUTO_OPERATION_ID=True,
+        AUTO_VALIDATION_ERROR_RESPONSE=False,
+        AUTO_404_RESPONSE=False,
+        AUTO_SERVERS=False,
+    )
+    app.extensions["turnlane"] = WebState(backend)
+    app.url_map.converters["default"] = Segment
+    # Merging would redirect /v1/sessions//turns to the session called "turns".
+    app.url_map.merge_slashes = False
+    app.wsgi_app = match_undecoded(app.wsgi_app)  # type: ignore[method-assign, assignment]
+    app.before_request(authenticate)
+    app.register_error_handler(HTTPException, error_response)
+    app.register_error_handler(Exception, error_response)
+    app.spec_processor(complete_document)
+
+    app.register_blueprint(health.routes)
+    app.register_blueprint(turns.routes)
+    app.register_blueprint(sessions.routes)
+    app.register_blueprint(status.routes)
+    return app

@@ -1,0 +1,40 @@
+"""Liveness, readiness and Prometheus metrics."""
+
+from flask import Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from turnlane.core.errors import ConfigError, Unavailable
+from turnlane.store.migrate import check_migrated
+from turnlane.web.auth import require_operator
+from turnlane.web.inputs import Routes
+from turnlane.web.metrics import Metrics
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+routes = Routes("health", __name__)
+
+
+@routes.get("/healthz")
+def health() -> Response:
+    """200 while this process is serving. Asks no other server."""
+    return json_response({"status": "ok"})
+
+
+@routes.get("/readyz")
+def readiness() -> Response:
+    """200 once turns can be accepted, which needs PostgreSQL but not Redis or a worker."""
+    if state().watcher.closing:
+        raise Unavailable("This web process is stopping.", code="stopping")
+    try:
+        check_migrated(state().backend.db)
+    except ConfigError as error:
+        raise Unavailable(error.message, code="not_migrated") from None
+    return json_response({"status": "ok", "redis": state().watcher.hears_redis})
+
+
+@routes.get("/metrics")
+@routes.sends("text/plain")
+def metrics() -> Response:
+    """Metrics of the whole installation, the same from every web process. Needs an operator key."""
+    require_operator()
+    return Response(generate_latest(Metrics(state().backend.db)), content_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,79 @@
+"""Reading requests. `body` and `query` validate, and describe what they take in the OpenAPI document."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from apiflask import APIBlueprint
+from flask import request
+from pydantic import BaseModel, ValidationError
+
+from turnlane.core import jsonio
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import check_name
+from turnlane.core.validation import first_problem
+
+MAX_BODY_BYTES = 20 * 1024 * 1024
+
+Model = TypeVar("Model", bound=BaseModel)
+View = Callable[..., Any]
+
+
+def validate(model: type[Model], data: object) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        param, problem = first_problem(error)
+        raise InvalidRequest(f"{param or 'The request body'} {problem}", param=param or None) from None
+
+
+def read_body() -> Any:
+    """The body as JSON, whatever its Content-Type says. An empty body is an empty object."""
+    raw = request.get_data()
+    return jsonio.parse(raw) if raw else {}
+
+
+def idempotency_key() -> str | None:
+    key = request.environ.get("HTTP_IDEMPOTENCY_KEY")
+    if key is None:
+        return None
+    text = key.encode("latin-1").decode(errors="backslashreplace")
+    return check_name(text, "An Idempotency-Key", "Idempotency-Key")
+
+
+def _read_query() -> dict[str, str]:
+    return {jsonio.clean_text(name): jsonio.clean_text(value) for name, value in request.args.items()}
+
+
+class Routes(APIBlueprint):
+    def body(self, model: type[BaseModel]) -> Callable[[View], View]:
+        return self._takes(model, "json", "body", read_body)
+
+    def query(self, model: type[BaseModel]) -> Callable[[View], View]:
+        return self._takes(model, "query", "query", _read_query)
+
+    def returns(self, model: type[BaseModel], status: int = 200) -> Callable[[View], View]:
+        """Describes the response only: views send JSON that is ready, and a test holds it to the model."""
+        return lambda view: _described(view, self.output(model, status_code=status)(view))
+
+    def sends(self, content_type: str) -> Callable[[View], View]:
+        """Describes a 200 response that is not JSON."""
+        return self.doc(responses={200: {"description": "Success.", "content": {content_type: {}}}})
+
+    def _takes(
+        self, model: type[BaseModel], place: str, name: str, read: Callable[[], Any]
+    ) -> Callable[[View], View]:
+        def decorate(view: View) -> View:
+            # APIFlask's own validation would lose which field is wrong, and let NaN and NUL through.
+            @wraps(view)
+            def checked(**arguments: Any) -> Any:
+                return view(**arguments, **{name: validate(model, read())})
+
+            return _described(checked, self.input(model, location=place)(checked))
+
+        return decorate
+
+
+def _described(view: View, wrapped_by_apiflask: View) -> View:
+    vars(view)["_spec"] = vars(wrapped_by_apiflask)["_spec"]
+    return view

@@ -1,0 +1,77 @@
+"""Prometheus metrics. They are read from PostgreSQL, so no process's restart or absence skews them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from turnlane.core.jsonio import Json
+from turnlane.store import status
+from turnlane.store.database import Database
+
+_COUNTERS = (
+    ("turns", "turns", "Turns that have ended."),
+    ("attempts", "attempts", "Attempts made by turns that have ended."),
+    ("turn_wait_seconds", "wait_seconds", "Time that ended turns waited for their first attempt."),
+    ("input_tokens", "input_tokens", "Tokens sent to models."),
+    ("output_tokens", "output_tokens", "Tokens written by models."),
+)
+
+
+class Metrics(Collector):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def collect(self) -> list[Metric]:
+        with self._db.connect() as db:
+            now, totals = status.installation_status(db), status.totals(db)
+        return [*_gauges(now), *_counters(totals), _durations(totals)]
+
+
+def _gauges(now: Json) -> Iterator[Metric]:
+    backlog, workers = now["backlog"], [worker for worker in now["workers"] if not worker["draining"]]
+    busy = sum(worker["busy_slots"] for worker in now["workers"])
+    for name, value, meaning in (
+        (
+            "slots_wanted",
+            busy + backlog["ready_sessions"],
+            "Busy slots plus sessions waiting for one. Scale on this.",
+        ),
+        ("slots", sum(worker["slots"] for worker in workers), "Slots of live workers."),
+        ("slots_busy", busy, "Slots that hold a session."),
+        ("workers", len(workers), "Live workers that are not draining."),
+        ("turns_queued", backlog["queued"], "Live turns that are queued."),
+        ("turns_running", backlog["running"], "Turns that are running."),
+        ("replay_turns_queued", backlog["replay_queued"], "Replay turns that are queued."),
+        ("oldest_queued_seconds", backlog["oldest_seconds"] or 0, "Age of the oldest queued live turn."),
+        ("deliveries_pending", now["pending_deliveries"], "Callbacks not yet delivered or given up."),
+    ):
+        yield GaugeMetricFamily(f"turnlane_{name}", meaning, value)
+
+
+def _counters(totals: Sequence[Any]) -> Iterator[Metric]:
+    for name, column, meaning in _COUNTERS:
+        sums: Counter[tuple[str, str]] = Counter()
+        for row in totals:
+            sums[row.agent, row.status] += getattr(row, column)
+        family = CounterMetricFamily(f"turnlane_{name}", meaning, labels=["agent", "status"])
+        for labels, value in sorted(sums.items()):
+            family.add_metric(labels, value)
+        yield family
+
+
+def _durations(totals: Sequence[Any]) -> Metric:
+    family = HistogramMetricFamily(
+        "turnlane_turn_seconds", "Time from submit to final status.", labels=["agent"]
+    )
+    for agent in sorted({row.agent for row in totals}):
+        rows = [row for row in totals if row.agent == agent]
+        buckets = [
+            (str(bound).replace("inf", "+Inf"), sum(row.turns for row in rows if row.up_to_seconds <= bound))
+            for bound in (*status.DURATION_BUCKETS, math.inf)
+        ]
+        family.add_metric([agent], buckets, sum(row.seconds for row in rows))
+    return family

@@ -1,0 +1,1 @@
+"""Turnlane's own HTTP API."""

@@ -1,0 +1,117 @@
+"""What the native routes accept."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from turnlane.core import jsonio
+from turnlane.core.agents import OnBusy, Seconds
+from turnlane.core.config_file import is_http_url
+from turnlane.core.jsonio import Json
+from turnlane.core.validation import ClosedModel
+from turnlane.store.paging import Order, PageRequest
+
+MAX_WAIT_SECONDS = 300
+MAX_METADATA_BYTES = 64 * 1024
+
+
+def _small(metadata: Json) -> Json:
+    if len(jsonio.dumps(metadata).encode()) > MAX_METADATA_BYTES:
+        raise ValueError(f"is larger than {MAX_METADATA_BYTES // 1024} KiB")
+    return metadata
+
+
+def _http_url(url: str) -> str:
+    if not is_http_url(url) or not url.isprintable():
+        raise ValueError("should be an http:// or https:// URL")
+    return url
+
+
+def _plausible(time: datetime) -> datetime:
+    if not 1970 <= time.year <= 9000:
+        raise ValueError("should be in the years 1970 to 9000")
+    return time
+
+
+Metadata = Annotated[Json, AfterValidator(_small)]
+CallbackUrl = Annotated[str, Field(max_length=2048), AfterValidator(_http_url)]
+Time = Annotated[AwareDatetime, Field(strict=False), AfterValidator(_plausible)]
+_MESSAGES = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["role"]}}
+
+
+class Query(ClosedModel):
+    model_config = ConfigDict(strict=False, allow_inf_nan=False)
+
+
+class Wait(Query):
+    wait: float = Field(
+        default=0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the turn to end."
+    )
+
+
+class Page(Query):
+    limit: int = Field(default=100, ge=1, le=1000)
+    after: str | None = Field(default=None, description="The last_id of the page before.")
+    order: Order = "asc"
+
+    @property
+    def page(self) -> PageRequest:
+        return PageRequest(self.limit, self.after, self.order)
+
+
+class TurnsByStatus(Page):
+    status: Literal["queued", "running", "failed"]
+    order: Order = "desc"
+
+
+class SessionSearch(Page):
+    order: Order = "desc"
+    sort: Literal["created_at", "updated_at"] = "created_at"
+    agent: str | None = None
+    metadata: Annotated[
+        Json | None,
+        BeforeValidator(lambda text: jsonio.parse(text, "metadata")),
+        WithJsonSchema({"type": "string", "description": "A JSON object that the metadata must contain."}),
+    ] = None
+    id_prefix: str | None = None
+    id_contains: str | None = None
+    created_after: Time | None = None
+    created_before: Time | None = None
+    updated_after: Time | None = None
+    updated_before: Time | None = None
+
+
+class Submit(ClosedModel):
+    input: Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, _MESSAGES]})] = Field(
+        description="Text, user messages, or results for open tool calls."
+    )
+    agent: str | None = None
+    handoff: bool = Field(default=False, description="Move the session to `agent`.")
+    on_busy: OnBusy | None = None
+    callback_url: CallbackUrl | None = None
+    metadata: Metadata | None = None
+
+
+class Append(ClosedModel):
+    messages: Annotated[list[Any], WithJsonSchema(_MESSAGES)]
+    callback_url: CallbackUrl | None = None
+    metadata: Metadata | None = None
+
+
+class SessionPatch(ClosedModel):
+    """Each field that is given replaces the stored one."""
+
+    state: Json = Field(default_factory=dict)
+    metadata: Metadata = Field(default_factory=dict)
+    paused: bool = False
+    instructions: str | None = None
+    expires_at: Time | None = None
+    expire_after_seconds: Seconds | None = None
+
+
+class Fork(ClosedModel):
+    id: str | None = Field(default=None, description="The new session's id. One is made if this is absent.")
+    turn_id: str | None = Field(
+        default=None, description="The last turn to copy. By default, all that have ended."
+    )

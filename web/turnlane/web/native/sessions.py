@@ -1,0 +1,104 @@
+"""Routes for sessions: list, read, change, fork and erase."""
+
+from urllib.parse import quote
+
+from flask import Response
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.operations import sessions as operations
+from turnlane.store import sessions
+from turnlane.store.history import list_messages
+from turnlane.store.sessions import SessionFilter, session_json
+from turnlane.store.turns import list_session_turns
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes, idempotency_key
+from turnlane.web.native import shapes
+from turnlane.web.native.requests import Fork, Page, SessionPatch, SessionSearch
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+routes = Routes("sessions", __name__, url_prefix="/v1")
+
+
+@routes.get("/sessions")
+@routes.query(SessionSearch)
+@routes.returns(shapes.SessionList)
+def list_sessions(query: SessionSearch) -> Response:
+    """List the sessions of this scope, newest first."""
+    wanted = SessionFilter(**{name: getattr(query, name) for name in SessionFilter.__dataclass_fields__})
+    with state().backend.db.connect() as db:
+        return json_response(sessions.list_sessions(db, caller().owner, wanted, query.page))
+
+
+@routes.get("/sessions/<session_id>")
+@routes.returns(shapes.Session)
+def get_session(session_id: str) -> Response:
+    """Read a session."""
+    with state().backend.db.connect() as db:
+        return json_response(session_json(sessions.get_session(db, caller().owner.session(session_id))))
+
+
+@routes.patch("/sessions/<session_id>")
+@routes.body(SessionPatch)
+@routes.returns(shapes.Session)
+def patch_session(session_id: str, body: SessionPatch) -> Response:
+    """Change a session, creating it if need be."""
+    changes = {name: getattr(body, name) for name in body.model_fields_set}
+    if {"expires_at", "expire_after_seconds"} <= changes.keys():
+        raise InvalidRequest("Send expires_at or expire_after_seconds, not both.", param="expires_at")
+    session = operations.patch(state().backend, caller().owner.session(session_id), changes)
+    return json_response(session_json(session))
+
+
+@routes.delete("/sessions/<session_id>")
+@routes.returns(shapes.Deleted)
+def erase_session(session_id: str) -> Response:
+    """End a session's unfinished turns, and erase all that it holds."""
+    operations.erase_session(state().backend, caller().owner.session(session_id))
+    return json_response({"id": session_id, "object": "session", "deleted": True})
+
+
+@routes.delete("/scope")
+@routes.returns(shapes.ErasedScope)
+def erase_scope() -> Response:
+    """Erase every session of the scope that Turnlane-Scope names."""
+    owner = caller().owner
+    if not owner.scope:
+        # A forgotten header must not erase every session that has no scope.
+        raise InvalidRequest("Name the scope to erase in the Turnlane-Scope header.", param="Turnlane-Scope")
+    count = operations.erase_scope(state().backend, owner)
+    return json_response({"scope": owner.scope, "deleted": True, "sessions": count})
+
+
+@routes.get("/sessions/<session_id>/messages")
+@routes.query(Page)
+@routes.returns(shapes.MessageList)
+def list_session_messages(session_id: str, query: Page) -> Response:
+    """List a session's messages, oldest first."""
+    with state().backend.db.connect() as db:
+        session = sessions.get_session(db, caller().owner.session(session_id))
+        return json_response(list_messages(db, session.pk, query.page))
+
+
+@routes.get("/sessions/<session_id>/turns")
+@routes.query(Page)
+@routes.returns(shapes.TurnList)
+def list_turns_of_session(session_id: str, query: Page) -> Response:
+    """List a session's turns, oldest first."""
+    with state().backend.db.connect() as db:
+        session = sessions.get_session(db, caller().owner.session(session_id))
+        return json_response(list_session_turns(db, session.pk, query.page))
+
+
+@routes.post("/sessions/<session_id>/fork")
+@routes.body(Fork)
+@routes.returns(shapes.Session, 201)
+def fork_session(session_id: str, body: Fork) -> Response:
+    """Copy a session, up to a turn, into a new one."""
+    source = caller().owner.session(session_id)
+    fork = operations.fork(
+        state().backend, source, fork_id=body.id, turn_id=body.turn_id, idempotency_key=idempotency_key()
+    )
+    response = json_response(session_json(fork), 201)
+    response.headers["Location"] = f"/v1/sessions/{quote(fork.id, safe='')}"
+    return response

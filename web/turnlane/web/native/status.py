@@ -1,0 +1,57 @@
+"""Routes that say what the installation offers and how it is doing."""
+
+from datetime import timedelta
+
+from flask import Response
+from pydantic import Field
+
+from turnlane.store import status
+from turnlane.store.paging import as_list
+from turnlane.store.sessions import owned_by
+from turnlane.web.auth import caller, require_operator
+from turnlane.web.inputs import Routes
+from turnlane.web.native import shapes
+from turnlane.web.native.requests import Query
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+routes = Routes("status", __name__, url_prefix="/v1")
+
+
+class Period(Query):
+    minutes: int = Field(default=60, ge=1, le=1440)
+
+
+@routes.get("/agents")
+@routes.returns(shapes.AgentList)
+def list_agents() -> Response:
+    """List the agents that this key may use."""
+    config = state().backend.config
+    agents = [
+        {"id": name, "object": "agent", "engine": agent.engine, "default": name == config.default_agent}
+        for name, agent in config.agents_of(caller().owner.tenant).items()
+    ]
+    return json_response(as_list(agents))
+
+
+@routes.get("/status")
+@routes.returns(shapes.Status)
+def get_status() -> Response:
+    """Read the backlog. An operator key also gets the workers and their shards."""
+    owner, operator = caller().owner, caller().operator
+    with state().backend.db.connect() as db:
+        found = (
+            status.installation_status(db) if operator else {"backlog": status.backlog(db, owned_by(owner))}
+        )
+    return json_response({"tenant": owner.tenant, "operator": operator, **found})
+
+
+@routes.get("/status/samples")
+@routes.query(Period)
+@routes.returns(shapes.Samples)
+def list_samples(query: Period) -> Response:
+    """Read recent throughput, backlog and latency. Needs an operator key."""
+    require_operator()
+    with state().backend.db.connect() as db:
+        samples = status.recent_samples(db, timedelta(minutes=query.minutes))
+    return json_response({"seconds_per_sample": 10, "data": samples})

@@ -1,0 +1,123 @@
+"""Routes for turns: submit, poll, stream, cancel and retry."""
+
+from typing import Any
+
+from flask import Response, request
+
+from turnlane.core import jsonio
+from turnlane.core.messages import INPUT_ROLES, as_messages
+from turnlane.core.text_cursor import TextCursor, TurnEvent
+from turnlane.operations import turns
+from turnlane.operations.following import follow_turn
+from turnlane.operations.waiting import submit_and_wait, wait_for_turn
+from turnlane.store.submit import NewTurn
+from turnlane.store.turns import Turn, list_turns_by_status
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes, idempotency_key
+from turnlane.web.native import shapes
+from turnlane.web.native.requests import Append, Submit, TurnsByStatus, Wait
+from turnlane.web.responses import json_response, json_text, sse_frame, sse_response
+from turnlane.web.state import state
+
+routes = Routes("turns", __name__, url_prefix="/v1")
+
+_ENDED_IN_TIME: Any = {200: {"description": "The turn, which ended within `wait`."}}
+
+
+@routes.post("/sessions/<session_id>/turns")
+@routes.query(Wait)
+@routes.body(Submit)
+@routes.returns(shapes.Turn, 202)
+@routes.doc(responses=_ENDED_IN_TIME)
+def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
+    """Submit a turn. The first one creates the session."""
+    new = NewTurn(
+        session=caller().owner.session(session_id),
+        input=as_messages(body.input, roles=INPUT_ROLES),
+        agent=body.agent,
+        handoff=body.handoff,
+        on_busy=body.on_busy,
+        callback_url=body.callback_url,
+        metadata=body.metadata,
+        idempotency_key=idempotency_key(),
+    )
+    web = state()
+    turns.check_tool_results(web.backend, new)
+    return _accepted(submit_and_wait(web.watcher, new, query.wait), query)
+
+
+@routes.post("/sessions/<session_id>/messages")
+@routes.query(Wait)
+@routes.body(Append)
+@routes.returns(shapes.Turn, 202)
+@routes.doc(responses=_ENDED_IN_TIME)
+def append_messages(session_id: str, query: Wait, body: Append) -> Response:
+    """Append messages, in queue order, as a turn that calls no engine."""
+    new = NewTurn(
+        session=caller().owner.session(session_id),
+        kind="append",
+        input=as_messages(body.messages, param="messages"),
+        callback_url=body.callback_url,
+        metadata=body.metadata,
+        idempotency_key=idempotency_key(),
+    )
+    return _accepted(submit_and_wait(state().watcher, new, query.wait), query)
+
+
+@routes.get("/turns")
+@routes.query(TurnsByStatus)
+@routes.returns(shapes.TurnList)
+def list_turns(query: TurnsByStatus) -> Response:
+    """List the queued, running or failed turns of all sessions, newest first."""
+    with state().backend.db.connect() as db:
+        return json_response(list_turns_by_status(db, caller().owner, query.status, query.page))
+
+
+@routes.get("/turns/<turn_id>")
+@routes.query(Wait)
+@routes.returns(shapes.Turn)
+def get_turn(turn_id: str, query: Wait) -> Response:
+    """Read a turn, or wait for it to end."""
+    return json_text(wait_for_turn(state().watcher, caller().owner, turn_id, query.wait).text)
+
+
+@routes.get("/turns/<turn_id>/events")
+@routes.sends("text/event-stream")
+def stream_turn(turn_id: str) -> Response:
+    """Stream a turn as status, delta, reset and done events. Last-Event-ID resumes."""
+    cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
+    if cursor.status == "done":
+        turns.get_turn(state().backend, caller().owner, turn_id)
+        # Any other answer would have EventSource reconnect for ever.
+        return Response(status=204)
+    return sse_response(follow_turn(state().watcher, caller().owner, turn_id, cursor), _frame)
+
+
+@routes.post("/turns/<turn_id>/cancel")
+@routes.returns(shapes.Turn)
+def cancel_turn(turn_id: str) -> Response:
+    """Cancel a turn. One that has ended is returned as it is."""
+    return json_text(turns.cancel(state().backend, caller().owner, turn_id).text)
+
+
+@routes.post("/turns/<turn_id>/retry")
+@routes.query(Wait)
+@routes.returns(shapes.Turn, 202)
+@routes.doc(responses=_ENDED_IN_TIME)
+def retry_turn(turn_id: str, query: Wait) -> Response:
+    """Submit a failed or cancelled turn's input as a new turn."""
+    turn = turns.retry(state().backend, caller().owner, turn_id, idempotency_key())
+    if query.wait:
+        turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
+    return _accepted(turn, query)
+
+
+def _accepted(turn: Turn, query: Wait) -> Response:
+    response = json_text(turn.text, 200 if query.wait and turn.is_final else 202)
+    response.headers["Location"] = f"/v1/turns/{turn.id}"
+    return response
+
+
+def _frame(event: TurnEvent) -> str:
+    data = jsonio.dumps({"text": event.data}) if event.kind == "delta" else event.data or "{}"
+    return sse_frame(event.kind, data, event.id)

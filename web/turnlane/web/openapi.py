@@ -1,0 +1,41 @@
+"""Adds to the OpenAPI document what all routes share: the key, the headers and the error shape."""
+
+from typing import Any
+
+from turnlane.core.jsonio import Json
+from turnlane.web.native.shapes import Error
+
+
+def _header(name: str, description: str) -> Json:
+    return {"name": name, "in": "header", "description": description, "schema": {"type": "string"}}
+
+
+_SCOPE = _header("Turnlane-Scope", "Separates sessions inside a tenant. Percent-encoded.")
+_IDEMPOTENCY = _header("Idempotency-Key", "The same key on the same session gives the first result again.")
+_ERROR = {
+    "description": "An error.",
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
+}
+_IDEMPOTENT = ("/turns", "/messages", "/fork", "/retry", "/responses", "/items")
+
+
+def complete_document(document: Any) -> Any:
+    components = document["components"]
+    error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
+    components["schemas"] |= error.pop("$defs") | {"Error": error}
+    components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            responses = operation["responses"] = {
+                str(code): value for code, value in operation["responses"].items()
+            }
+            if "202" in responses and "200" in responses:
+                responses["200"]["content"] = responses["202"]["content"]
+            responses["default"] = _ERROR
+            if path.startswith(("/v1/", "/metrics")):
+                operation["security"] = [{"apiKey": []}]
+            if path.startswith("/v1/"):
+                operation["parameters"].append(_SCOPE)
+            if method == "post" and path.endswith(_IDEMPOTENT):
+                operation["parameters"].append(_IDEMPOTENCY)
+    return document

@@ -1,0 +1,69 @@
+"""Runs the application under gunicorn with gevent.
+
+Nothing that touches a socket may be imported here: psycopg, imported before gevent has patched the
+process, would block every request for the length of each query.
+"""
+
+import resource
+from types import FrameType
+from typing import Any
+
+import gevent
+from gunicorn.app.base import BaseApplication
+from gunicorn.workers.ggevent import GeventWorker
+
+from turnlane.core.agents import Config
+from turnlane.core.logs import configure_logging
+from turnlane.core.settings import Settings
+
+# Connections beyond the waiting clients, so that health checks and submits still get through.
+_SPARE_CONNECTIONS = 2000
+
+
+class _Worker(GeventWorker):  # type: ignore[misc]
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Open streams would otherwise hold the shutdown for the whole graceful timeout.
+        if app := getattr(self, "wsgi", None):
+            gevent.spawn(app.extensions["turnlane"].watcher.close)
+        super().handle_exit(sig, frame)
+
+
+class WebServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, config: Config, host: str, port: int, processes: int) -> None:
+        self._settings = settings
+        self._config = config
+        connections = settings.max_waiting_clients + _SPARE_CONNECTIONS
+        _raise_file_limit(connections + 1000)
+        self._options = {
+            "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+            "workers": processes,
+            "worker_class": _Worker,
+            "worker_connections": connections,
+            # Longer than a load balancer's usual 60 s, so it is never we who close a connection it is reusing.
+            "keepalive": 75,
+            "graceful_timeout": 10,
+            # A session id of 256 four-byte characters, percent-encoded twice over in a path and a cursor.
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+            "loglevel": "warning",
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        from turnlane.operations.backend import Backend
+        from turnlane.web.app import create_app
+
+        configure_logging(self._settings)
+        return create_app(Backend(self._settings, self._config))
+
+
+def _raise_file_limit(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard)
+        )

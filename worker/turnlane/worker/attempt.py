@@ -1,0 +1,237 @@
+"""One attempt at one turn: load the history, call the engine, write the outcome."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from turnlane.core import jsonio
+from turnlane.core.attempt import AttemptInput, AttemptResult
+from turnlane.core.backoff import retry_delay
+from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
+from turnlane.core.messages import Message
+from turnlane.store import attempts
+from turnlane.store.attempts import Claim, LeaseLost, Next, Outcome
+from turnlane.store.history import new_messages
+from turnlane.worker import isolation
+from turnlane.worker.context import WorkerContext
+from turnlane.worker.history_cache import History
+from turnlane.worker.hooks import WorkerHooks
+
+log = logging.getLogger(__name__)
+
+
+class Attempt:
+    """`run` is called by a slot. `abandon`, `expire` and `hand_back` come from other threads."""
+
+    def __init__(self, worker: WorkerContext, claim: Claim, may_continue: Callable[[], bool]) -> None:
+        self.claim = claim
+        # When the engine's time is up, while it runs.
+        self.deadline: float | None = None
+        # When one thread won the right to write the outcome.
+        self.settling_since: float | None = None
+        self.settled = False
+        self._worker = worker
+        self._may_continue = may_continue
+        self._hooks = WorkerHooks(worker, claim)
+        self._history = History(claim.epoch, claim.last_position)
+        self._settle_lock = threading.Lock()
+
+    def run(self) -> Next:
+        try:
+            write = self._decide()
+        except LeaseLost:
+            write = Next
+        except EngineError as error:
+            write = partial(self._after_error, error)
+        except HistoryTampered as error:
+            write = partial(self._fail, error)
+        except Exception as error:
+            write = partial(self._after_fault, error)
+        self.deadline = None
+        return self._settle(write) if self._begin_settling() else Next()
+
+    def abandon(self) -> None:
+        """The fence has moved, so the reply can never be stored."""
+        self._stop(Next)
+
+    def expire(self) -> None:
+        """The engine's thread cannot be killed, but with the fence moved it no longer matters."""
+        seconds = self._worker.backend.config.agents[self.claim.agent or ""].timeout_seconds
+        error = EngineError(
+            f"The agent did not finish within {seconds:g} seconds.", code="timeout", retryable=True
+        )
+        self._stop(partial(self._after_error, error))
+
+    def hand_back(self) -> None:
+        self._stop(self._requeue)
+
+    def _decide(self) -> Callable[[], Next]:
+        claim, worker = self.claim, self._worker
+        self._history = worker.persist(partial(worker.histories.take, claim))
+        if claim.agent is None:
+            return partial(self._finish, Outcome(status="completed", output=[]), claim.progress)
+        if (wait := self._hooks.book_first_request()) is not None:
+            return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)
+
+        state_before = jsonio.dumps(claim.state)
+        result = self._call_engine(claim.agent)
+        outcome = Outcome(
+            status="completed", output=result.output, incomplete=result.incomplete, usage=result.usage
+        )
+        if jsonio.dumps(result.state) != state_before:
+            outcome.state = result.state
+        if result.memory != claim.memory:
+            outcome.memory = result.memory or {}
+        return partial(self._finish, outcome, result.output)
+
+    def _call_engine(self, agent: str) -> AttemptResult:
+        claim, options = self.claim, self.claim.options
+        preamble = options.get("preamble")
+        attempt = AttemptInput(
+            id=claim.turn_id,
+            root_id=claim.root_id,
+            session_id=claim.session_id,
+            tenant=claim.tenant,
+            scope=claim.scope,
+            attempt=claim.attempt,
+            input=[message for part in claim.inputs for message in part.messages],
+            history=self._history.messages + preamble if preamble else self._history.messages,
+            state=claim.state,
+            metadata=claim.metadata,
+            instructions=options.get("instructions", claim.instructions),
+            memory=claim.memory or None,
+            progress=claim.progress,
+            params=options.get("params", {}),
+            client_tools=options.get("client_tools", []),
+            is_replay=options.get("is_replay", False),
+            recorded_tools=options.get("recorded_tools"),
+        )
+        self._hooks.announce_start()
+        if claim.crashes < isolation.AFTER_CRASHES:
+            self._start_clock()
+            return self._worker.runner.run(agent, attempt, self._hooks)
+        return isolation.run(self._worker.backend.config, agent, attempt, self._hooks, self._start_clock)
+
+    def _start_clock(self) -> None:
+        if self._hooks.cancelled:
+            raise LeaseLost
+        self.deadline = (
+            time.monotonic() + self._worker.backend.config.agents[self.claim.agent or ""].timeout_seconds
+        )
+
+    def _stop(self, write: Callable[[], Next]) -> None:
+        if self._begin_settling():
+            self._may_continue = lambda: False
+            self._hooks.cancel()
+            self._settle(write)
+
+    def _begin_settling(self) -> bool:
+        with self._settle_lock:
+            if self.settling_since is not None:
+                return False
+            self.settling_since = time.monotonic()
+            return True
+
+    def _settle(self, write: Callable[[], Next]) -> Next:
+        self._hooks.close()
+        try:
+            try:
+                following = write()
+            except LeaseLost:
+                raise
+            except Exception as error:
+                following = self._after_fault(error)
+            self._worker.wake_in(following.ready_in, self.claim.hash, self.claim.session_pk)
+            return following
+        except LeaseLost:
+            self._log(logging.INFO, "Attempt was replaced, and its reply dropped")
+            return Next()
+        finally:
+            self.settled = True
+
+    def _after_error(self, error: EngineError) -> Next:
+        agent = self._worker.backend.config.agents[self.claim.agent or ""]
+        failures = self.claim.failures + 1
+        self._log(logging.WARNING, "Attempt failed", error.__cause__, code=error.code)
+        if error.retryable and failures < agent.max_attempts:
+            delay = retry_delay(failures, error.retry_after)
+            return self._requeue(delay=delay, waiting_for="retry", error=_stored(error))
+        if error.retryable and agent.fallback:
+            return self._requeue(error=_stored(error), fallback_agent=agent.fallback)
+        with self._hooks.progress_lock:
+            progress = self._hooks.progress
+            # Tools have run. The model must know, or it would refund the same order again.
+            outcome = Outcome(status="failed", error=_stored(error), output=progress or None)
+            return self._finish(outcome, progress or None)
+
+    def _after_fault(self, error: Exception) -> Next:
+        """Whatever went wrong, this turn must end, or it would block its session for ever."""
+        self._log(logging.ERROR, "Attempt could not be run or stored", error)
+        message = f"The worker could not run or store this turn ({type(error).__name__}). See its log."
+        return self._fail(TurnlaneError(message, code="worker_error"))
+
+    def _fail(self, error: TurnlaneError) -> Next:
+        return self._commit(Outcome(status="failed", error=_stored(error)))
+
+    def _finish(self, outcome: Outcome, reply: list[Message] | None) -> Next:
+        """Store the input and then `reply`. If that is None, neither is stored."""
+        claim, options = self.claim, self.claim.options
+        reply = options.get("recorded_output", reply)
+        *parts, last = claim.inputs
+        own = [] if reply is None else last.messages + reply
+        parts = [*(parts if own else []), last._replace(messages=options.get("preamble", []) + own)]
+        history = self._history
+        outcome.messages = new_messages(
+            self._worker.backend.signer, claim.signed_name, history.position, parts
+        )
+        following = self._commit(outcome)
+        if outcome.messages:
+            stored = [message for part in parts for message in part.messages]
+            history.extend(stored, history.position + len(stored), len(outcome.messages.rows))
+        self._worker.histories.put_back(claim.session_pk, history)
+        return following
+
+    def _commit(self, outcome: Outcome) -> Next:
+        worker, claim = self._worker, self.claim
+
+        def finish() -> tuple[list[Any], Next]:
+            return attempts.finish_turn(
+                worker.db, claim, outcome, worker.claimant if self._may_continue() else None
+            )
+
+        ended, following = worker.persist(finish)
+        if not claim.options.get("is_replay"):
+            worker.backend.announce(claim.hash, claim.session_pk, ended)
+        if claim.has_callback:
+            worker.deliveries_due.set()
+        if outcome.error:
+            self._log(logging.WARNING, "Turn failed", code=outcome.error["code"])
+        else:
+            self._log(logging.DEBUG, "Turn completed")
+        return following
+
+    def _requeue(self, **how: Any) -> Next:
+        worker, claim = self._worker, self.claim
+        following = worker.persist(
+            partial(attempts.requeue_turn, worker.db, claim.session_pk, claim.fence, **how)
+        )
+        self._hooks.announce_requeued()
+        return following
+
+    def _log(self, level: int, event: str, cause: BaseException | None = None, **fields: object) -> None:
+        if log.isEnabledFor(level):
+            claim = self.claim
+            ids = {"turn_id": claim.turn_id, "session_id": claim.session_id, "tenant": claim.tenant}
+            log.log(
+                level,
+                event,
+                exc_info=cause,
+                extra={**ids, "agent": claim.agent, "attempt": claim.attempt, **fields},
+            )
+
+
+def _stored(error: TurnlaneError) -> jsonio.Json:
+    return error.to_dict() | {"message": jsonio.clean_text(error.message[:4000])}

@@ -1,0 +1,64 @@
+"""What every thread of a worker shares."""
+
+import heapq
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from turnlane.core.errors import Unavailable
+from turnlane.engines.run import AgentRunner
+from turnlane.operations.backend import Backend
+from turnlane.store.attempts import Claimant
+from turnlane.store.workers import WorkerInfo
+from turnlane.worker.history_cache import HistoryCache
+
+T = TypeVar("T")
+
+# How long a ready session waits for its shard's owner before any worker may take it.
+OVERDUE_SECONDS = 0.5
+# Anything due later is left to the sweep, whose delay no longer matters by then.
+_MAX_TIMER_SECONDS = 120
+
+
+class WorkerContext:
+    def __init__(self, backend: Backend, runner: AgentRunner, info: WorkerInfo) -> None:
+        self.backend = backend
+        self.db = backend.db
+        self.runner = runner
+        self.info = info
+        self.claimant = Claimant(info.worker, info.agents, info.lease)
+        self.histories = HistoryCache(backend.db, backend.signer)
+        self.draining = False
+        # Set when a finished turn has left a callback to send.
+        self.deliveries_due = threading.Event()
+        self._timers: list[tuple[float, int, int]] = []
+        self._timers_lock = threading.Lock()
+
+    @property
+    def may_take_over(self) -> bool:
+        """After an outage of PostgreSQL, other workers get one lease's time to renew theirs."""
+        return time.monotonic() - self.db.failed_at > self.info.lease
+
+    def persist(self, write: Callable[[], T]) -> T:
+        """Wait out an outage of PostgreSQL, so that a reply already paid for is not made again."""
+        while True:
+            try:
+                return write()
+            except Unavailable:
+                time.sleep(0.25)
+
+    def wake_in(self, seconds: float | None, session_hash: int, session_pk: int) -> None:
+        if seconds is None or seconds > _MAX_TIMER_SECONDS:
+            return
+        if seconds <= 0:
+            self.backend.wake(session_hash, session_pk)
+            return
+        with self._timers_lock:
+            heapq.heappush(self._timers, (time.monotonic() + seconds, session_hash, session_pk))
+
+    def fire_timers(self) -> None:
+        while self._timers and self._timers[0][0] <= time.monotonic():
+            with self._timers_lock:
+                _, session_hash, session_pk = heapq.heappop(self._timers)
+            self.backend.wake(session_hash, session_pk)

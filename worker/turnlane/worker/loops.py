@@ -1,0 +1,28 @@
+"""Background loops, which outlive any one failure."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from turnlane.core.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+
+def start_loop(name: str, step: Callable[[], object], seconds: float) -> None:
+    def loop() -> None:
+        failing = False
+        while True:
+            try:
+                step()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    trace = None if isinstance(error, Unavailable) else error
+                    event = "A background loop failed" if trace else "PostgreSQL is not answering"
+                    log.warning(event, exc_info=trace, extra={"loop": name})
+                failing = True
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, name=name, daemon=True).start()

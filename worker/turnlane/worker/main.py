@@ -1,0 +1,104 @@
+"""Starts a worker, and drains it when it is told to stop."""
+
+import logging
+import os
+import re
+import secrets
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from turnlane.core.errors import Unavailable
+from turnlane.engines.run import AgentRunner
+from turnlane.operations.backend import Backend
+from turnlane.store import workers
+from turnlane.store.workers import WorkerInfo
+from turnlane.worker.consumer import Consumer
+from turnlane.worker.context import WorkerContext
+from turnlane.worker.housekeeping import HOUSEKEEPING_SECONDS, keep_house
+from turnlane.worker.lease_keeper import LeaseKeeper
+from turnlane.worker.loops import start_loop
+from turnlane.worker.slots import Slots
+from turnlane.worker.sweep import SWEEP_SECONDS, Sweep
+from turnlane.worker.watchdog import WATCHDOG_SECONDS, Watchdog
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
+    """Returns the exit status. Threads may be left running, so the caller ends the process itself."""
+    stop_signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _frame: stop_signals.append(received))
+
+    info = _introduce(backend, concurrency)
+    worker = WorkerContext(backend, runner, info)
+    slots = Slots(worker)
+    consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
+    keeper = LeaseKeeper(backend.settings, info)
+    watchdog = Watchdog(worker, slots, keeper)
+    # A draining worker is only marked so in its row, which must exist by then.
+    workers.heartbeat(backend.db, info)
+    consumer.start()
+    start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
+    start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
+    log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
+
+    while not stop_signals and consumer.is_alive and not watchdog.too_many_hung:
+        watchdog.run()
+        time.sleep(WATCHDOG_SECONDS)
+    if not stop_signals:
+        log.error(
+            "Worker must be restarted", extra={"hung_slots": watchdog.hung, "consuming": consumer.is_alive}
+        )
+    status = 0 if stop_signals else 1
+
+    log.info("Worker is draining", extra={"worker": info.worker, "busy_slots": len(slots.busy())})
+    worker.draining = True
+    threading.Thread(target=_announce_draining, args=(worker,), daemon=True).start()
+    deadline = time.monotonic() + backend.settings.drain_seconds
+    while len(slots.busy()) > watchdog.hung and time.monotonic() < deadline and len(stop_signals) < 2:
+        watchdog.run()
+        time.sleep(WATCHDOG_SECONDS / 2)
+    _leave(worker, slots, keeper)
+    return status
+
+
+def _introduce(backend: Backend, concurrency: int) -> WorkerInfo:
+    host, pid = socket.gethostname(), os.getpid()
+    # A restarted container has the same host and pid, and must not pass for its predecessor.
+    name = f"{re.sub(r'[^A-Za-z0-9.-]', '', host)[:40]}-{pid}-{secrets.token_hex(3)}"
+    return WorkerInfo(
+        name, host, pid, sorted(backend.config.agents), concurrency, backend.settings.lease_seconds
+    )
+
+
+def _announce_draining(worker: WorkerContext) -> None:
+    def announce() -> None:
+        with worker.db.connect() as db:
+            workers.start_draining(db, worker.info.worker)
+
+    worker.persist(announce)
+
+
+def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper) -> None:
+    """Hand unfinished turns back at once. If PostgreSQL is away their leases run out instead."""
+
+    def hand_back() -> None:
+        for attempt in slots.attempts():
+            attempt.hand_back()
+        while any(not attempt.settled for attempt in slots.attempts()):
+            time.sleep(0.01)
+        keeper.stop()
+        with suppress(Unavailable):
+            workers.retire_worker(worker.db, worker.info.worker)
+
+    leaving = threading.Thread(target=hand_back, daemon=True)
+    leaving.start()
+    leaving.join(timeout=4)
+    keeper.stop()
+    worker.backend.outbox.close()
+    log.info("Worker stopped", extra={"worker": worker.info.worker})

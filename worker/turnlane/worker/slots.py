@@ -1,0 +1,112 @@
+"""A slot's work: claim a session, run its turns, then look for overdue sessions before going idle."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from turnlane.bus import wake_ups
+from turnlane.core.errors import Unavailable
+from turnlane.store import attempts
+from turnlane.store.attempts import Claim
+from turnlane.worker.attempt import Attempt
+from turnlane.worker.context import OVERDUE_SECONDS, WorkerContext
+
+log = logging.getLogger(__name__)
+
+# On a full worker a session gives way after this long, so one session cannot hold a slot.
+_SHARE_SECONDS = 0.25
+# Even with slots to spare it goes back through its shard now and then, to follow the shard's owner.
+_MAX_TURNS_IN_A_ROW = 100
+
+
+@dataclass(slots=True)
+class Slot:
+    attempt: Attempt | None = None
+    since: float = field(default_factory=time.monotonic)
+
+
+class Slots:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker = worker
+        self._busy: dict[int, Slot] = {}
+        self._last_tenant = ""
+        # What the sweep last saw. Without it every turn would end with one more query.
+        self.overdue = False
+
+    @property
+    def free(self) -> int:
+        return self._worker.info.slots - len(self._busy)
+
+    def busy(self) -> list[Slot]:
+        return list(self._busy.values())
+
+    def attempts(self) -> list[Attempt]:
+        return [attempt for slot in self.busy() if (attempt := slot.attempt)]
+
+    def wake(self, count: int = 1) -> None:
+        """Have idle slots look for overdue sessions."""
+        if (count := min(count, self.free)) > 0:
+            self._worker.backend.outbox.send(wake_ups.wake_slots(self._worker.info.worker, count))
+
+    def on_wake_up(self, session_pk: int | None) -> None:
+        """The body of the Celery task."""
+        slot = self._busy[threading.get_ident()] = Slot()
+        try:
+            if session_pk is not None:
+                self._run_session(slot, self._claim(session_pk))
+            elif claim := self._claim_overdue():
+                # There may be many more. Each slot that finds one wakes two.
+                self.wake(2)
+                self._run_session(slot, claim)
+            else:
+                return
+            while self.overdue and (claim := self._claim_overdue()):
+                self._run_session(slot, claim)
+        except Unavailable:
+            pass  # The session is still ready in PostgreSQL, and the sweep will find it.
+        except Exception:
+            log.exception("A slot failed")
+        finally:
+            del self._busy[threading.get_ident()]
+
+    def _claim(self, session_pk: int) -> Claim | None:
+        worker = self._worker
+        if worker.draining:
+            return None
+        claim, ready_in, session_hash = attempts.claim_session(
+            worker.db, worker.claimant, session_pk, take_over=worker.may_take_over
+        )
+        worker.wake_in(ready_in, session_hash, session_pk)
+        return claim
+
+    def _claim_overdue(self) -> Claim | None:
+        worker = self._worker
+        if worker.draining:
+            return None
+        claim = attempts.claim_overdue(
+            worker.db,
+            worker.claimant,
+            grace=OVERDUE_SECONDS,
+            after_tenant=self._last_tenant,
+            take_over=worker.may_take_over,
+        )
+        if claim:
+            self._last_tenant = claim.tenant
+        return claim
+
+    def _run_session(self, slot: Slot, claim: Claim | None) -> None:
+        started, count = time.monotonic(), 0
+
+        def may_continue() -> bool:
+            if self._worker.draining or count >= _MAX_TURNS_IN_A_ROW:
+                return False
+            contended = self.free == 0 or self.overdue
+            return not contended or time.monotonic() - started < _SHARE_SECONDS
+
+        while claim:
+            count += 1
+            slot.attempt = Attempt(self._worker, claim, may_continue)
+            claim = slot.attempt.run().claim
+        slot.since = time.monotonic()
+        slot.attempt = None
