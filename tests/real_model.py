@@ -48,7 +48,9 @@ def is_serving(url):
         return False
 
 
-def converse(client):
+def converse(stack):
+    client = Client(stack.url, stack.key)
+
     def ask(session, text):
         reply = client.chat(session, text)
         print(f"{session}: {text}\n  -> {reply}")
@@ -57,6 +59,10 @@ def converse(client):
     ask("owner", "My dog is called Biscuit.")
     remembered = "Biscuit" in ask("owner", "What is my dog called?")
     leaked = "Biscuit" in ask("stranger", "What is my dog called?")
+    # More than the model takes, so this turn is answered only if the server's refusal is understood.
+    filler = [{"role": role, "content": "Nice weather today. " * 5} for role in ("user", "assistant")] * 20
+    stack.http.post("/v1/sessions/long/messages", json={"messages": filler}).raise_for_status()
+    ask("long", "Say hello.")
     print(f"remembered in its session: {remembered}; known in another: {leaked}")
     return remembered and not leaked
 
@@ -74,13 +80,13 @@ def main():
         "--port",
         str(port),
     ]
-    command += ["--device", "cpu", "--dtype", "float32"]
+    command += ["--device", "cpu", "--dtype", "float32", "--max-model-len", "256"]
     with tempfile.TemporaryDirectory() as folder:
         server = Child("model server", command, Path(folder) / "model.log", env=dict(os.environ))
         try:
             server.wait_until(lambda: is_serving(url), timeout=1800)
             with Stack(CONFIG.format(model=MODEL, url=url)) as stack:
-                return 0 if converse(Client(stack.url, stack.key)) else 1
+                return 0 if converse(stack) else 1
         finally:
             server.kill()
 

@@ -118,6 +118,14 @@ def test_changed_settings_apply_at_the_next_turn(context, most):
     assert len(seen[0]) == most
 
 
+@pytest.mark.parametrize("change", [{"start": 999}, {"start": "1"}, {"version": 2}, {"summary": None}])
+def test_memory_that_does_not_fit_the_history_is_rebuilt(change):
+    agent, seen = watcher(context={"max_messages": 10})
+    memory = agent.run(history=exchanges(30)).memory
+    assert agent.run(history=exchanges(30), memory=memory | change).memory == memory
+    assert seen[0] == seen[1]
+
+
 def test_a_turn_reads_no_more_of_a_long_history_than_its_window():
     class Counted(list):
         reads = 0
@@ -199,7 +207,7 @@ def test_a_reducer_that_returns_no_messages_fails_the_turn():
     [
         fail(400, {"error": {"message": "Too much.", "code": "context_length_exceeded"}}),
         fail(400, {"object": "error", "message": "This model's maximum context length is 99 tokens."}),
-        fail(400, {"detail": "The prompt does not fit in the context window."}),
+        fail(400, {"detail": "The prompt has 300 tokens, but the model takes at most 256."}),
         fail(500, "the request exceeds the available context size"),
         fail(413, b""),
     ],

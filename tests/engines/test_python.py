@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -184,12 +185,9 @@ def test_a_cancel_stops_the_function(form):
             stopped.set()
 
     async def endless_async(turn):
-        try:
-            while True:
-                yield ""
-                started.set()
-        finally:
-            stopped.set()
+        with closing(endless(turn)) as pieces:
+            for piece in pieces:
+                yield piece
 
     function = {"coroutine": coroutine, "generator": endless, "async generator": endless_async}[form]
     python(function).cancelled_after(lambda: started.wait(30))

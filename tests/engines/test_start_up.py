@@ -5,6 +5,7 @@ import pytest
 from turnlane.core.config_file import load_config
 from turnlane.core.errors import ConfigError
 from turnlane.engines.run import AgentRunner
+from turnlane.sdk import AgentHarness
 
 MODULE = """
 import socket
@@ -54,3 +55,12 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "turnlane.toml").write_text(f'[agents.mine]\nengine = "dedalus"\n{MODEL}')
     with pytest.raises(ConfigError, match=r"turnlane\[dedalus\]"):
         AgentRunner(load_config(tmp_path / "turnlane.toml"))
+
+
+def test_each_agents_file_gets_the_module_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name in ("first", "second"):
+        (folder := tmp_path / name).mkdir()
+        (folder / "same_name.py").write_text(f"def reply(turn): return {name!r}")
+        (folder / "turnlane.toml").write_text('[agents.a]\nengine = "python"\ntarget = "same_name:reply"')
+        assert AgentHarness("a", folder / "turnlane.toml").chat("s", "hi") == name

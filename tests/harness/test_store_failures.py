@@ -20,6 +20,7 @@ from turnlane.sdk.stores import open_store
         ("json", lambda data: data.replace(b'"role"', b'"rule"')),
         ("json", lambda data: data.replace(b'"state": {}', b'"state": 1')),
         ("json", lambda data: data.replace(b'"version": 1', b'"version": 2')),
+        ("json", lambda data: data.replace(b'"state": {}', b'"state": {"n": NaN}')),
         ("json", lambda data: b"[" * 100_000),
         ("sqlite", lambda data: b"not a database" * 100),
         ("sqlite", lambda data: data[:5000]),

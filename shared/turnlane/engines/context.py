@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from turnlane.core.agents import Agent
@@ -34,9 +34,12 @@ class Memory:
     @classmethod
     def read(cls, stored: Json | None, history_length: int) -> "Memory":
         """Memory can be rebuilt from the history, so one that does not match it is dropped."""
+        memory = cls()
         if not stored or stored.get("version") != MEMORY_VERSION:
-            return cls()
-        memory = cls(**stored)
+            return memory
+        if any(type(stored.get(name)) is not type(blank) for name, blank in vars(memory).items()):
+            return memory
+        memory = cls(**{name: stored[name] for name in vars(memory)})
         return memory if max(memory.start, memory.summarized) <= history_length else cls()
 
 
@@ -102,7 +105,7 @@ class ContextWindow:
         run.show([*pinned, *recent])
         if self._reducer:
             run.show(pinned + self._reduce(self._reducer, copy_messages(recent), run))
-        return asdict(memory)
+        return dict(vars(memory))
 
     def _reduce(
         self, reducer: Callable[..., Any], recent: list[Message], run: RunningAttempt

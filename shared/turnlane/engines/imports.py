@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from functools import reduce
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,16 @@ from turnlane.core.errors import ConfigError
 from turnlane.core.validation import suggest
 from turnlane.engines.failures import describe
 
+_folders: set[Path] = set()
+
 
 def import_function(target: str, key: str, folder: Path | None) -> Callable[..., Any]:
     module_name, _, name = target.partition(":")
     if not module_name or not name:
         raise ConfigError(f'{key} "{target}" must have the form "module:function".')
-    if folder is not None and str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
+    if folder is not None:
+        _look_first_in(folder, module_name.partition(".")[0])
     try:
         module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
@@ -34,3 +37,16 @@ def import_function(target: str, key: str, folder: Path | None) -> Callable[...,
     if not callable(function):
         raise ConfigError(f'{key} "{target}" is a {type(function).__name__}. Name a function.')
     return function
+
+
+def _look_first_in(folder: Path, top_name: str) -> None:
+    _folders.add(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    # Two agents files in one process, as in a test suite, may each have a module of this name beside them.
+    loaded = getattr(sys.modules.get(top_name), "__file__", None)
+    beside = PathFinder.find_spec(top_name, [str(folder)])
+    if loaded and beside and beside.origin not in (None, loaded):
+        path = Path(loaded)
+        if (path.parent.parent if path.stem == "__init__" else path.parent) in _folders:
+            for name in [name for name in sys.modules if name.partition(".")[0] == top_name]:
+                del sys.modules[name]

@@ -12,7 +12,8 @@ from turnlane.engines.failures import CONTEXT_OVERFLOW, MAX_REASON_LENGTH, retry
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size|limit)|maximum (context|prompt|model|sequence) length"
     r"|too many (input )?tokens|(prompt|input)( is)? too long|reduce the length"
-    r"|exceeds? the maximum number of tokens|max_position_embeddings|max_model_len|\bn_ctx\b",
+    r"|exceeds? the maximum number of tokens|max_position_embeddings|max.model.len|\bn_ctx\b"
+    r"|prompt has \d+ tokens|tokens must be <=",
     re.IGNORECASE,
 )
 _KEY = re.compile(r"\b(sk|gsk|dsk|xai|hf)[-_][\w*.-]{12,}|(?<=Bearer )[\w*.=+/-]{12,}")

@@ -42,7 +42,10 @@ class AgentRunner:
             run.check_cancelled()
             reply, memory = _reply(run, engine, window)
             run.check_cancelled()
-            return _result(run, reply, memory)
+            result = _result(run, reply, memory)
+            # The turn points back at the attempt, and the cycle would keep both until a garbage collection.
+            del run.turn
+            return result
         except BaseException as error:
             if hooks.cancelled:
                 raise failures.cancelled() from error

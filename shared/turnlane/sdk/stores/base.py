@@ -171,7 +171,7 @@ class Store(ABC):
     def _check_version(self, version: object) -> None:
         if version != FORMAT_VERSION:
             raise StoreError(
-                f"Cannot use {self._name}: its format is version {version}, and this release reads "
+                f"Cannot use {self._name}: its format is version {version!r}, and this release reads "
                 f"version {FORMAT_VERSION}. Upgrade turnlane."
             )
 

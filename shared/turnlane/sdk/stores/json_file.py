@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import ValidationError
 
-from turnlane.core.jsonio import Json
+from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, message_problem
 from turnlane.core.signing import SignedMessage
 from turnlane.core.validation import ClosedModel, first_problem
@@ -95,7 +95,12 @@ class JsonStore(Store):
             head = dict(_Entry.model_validate(stored))
         except ValidationError as error:
             raise self._damaged('in session "{}", {} {}'.format(session_id, *first_problem(error))) from None
-        messages, signatures = head.pop("messages"), head.pop("signatures")
+        try:
+            messages = [clean(message) for message in head.pop("messages")]
+            head = {name: clean(value) for name, value in head.items()}
+        except ValueError as error:
+            raise self._damaged(f'in session "{session_id}", {error}') from None
+        signatures = head.pop("signatures")
         rows = []
         for position, (message, signature) in enumerate(
             zip_longest(messages, signatures[: len(messages)]), 1
