@@ -38,6 +38,8 @@ def roles(conversation):
         f"\ufeff\r\n{LINE}\r\n\r\n",
         json.dumps({"messages": CHAT}, indent=2),
         f"[\n{LINE}\n]",
+        f"```json\n[\n{LINE}\n]\n```\n",
+        f"// Exported in May\n{LINE},\n",
         f'{{"data": [\n{LINE}\n], "has_more": false}}',
         {"conversations": [{"messages": CHAT}]},
         CHAT,

@@ -29,7 +29,7 @@ class FileReader:
     options: ReadOptions
     skip_bad: bool
 
-    def read(self, path: str) -> ConversationFile:
+    def read(self, path: str, *, needs_turns: bool = False) -> ConversationFile:
         """The checked file, open until the command ends. Says on stderr what was left out."""
         try:
             with click.open_file(path, "rb") as stream:
@@ -37,7 +37,7 @@ class FileReader:
         except OSError as error:
             raise InvalidRequest(f"{path} cannot be read: {error.strerror}.") from None
         click.get_current_context().with_resource(file)
-        file.check(skip_bad=self.skip_bad)
+        file.check(skip_bad=self.skip_bad, needs_turns=needs_turns)
         for problem in file.problems:
             click.echo(f"Skipped {problem}.", err=True)
         if more := file.bad_records - len(file.problems):

@@ -45,11 +45,12 @@ def select_session_pks(db: sa.Connection, owner: Owner, wanted: Selection, sampl
     return sorted(db.scalars(query.order_by(sa.func.md5(sessions.c.id)).limit(sample) if sample else query))
 
 
-def session_pks_after(
+def session_ids_after(
     db: sa.Connection, owner: Owner, wanted: Selection, after: str, limit: int
-) -> list[int]:
-    query = sa.select(sessions.c.pk).where(wanted.of(owner), sessions.c.id > after)
-    return list(db.scalars(query.order_by(sessions.c.id).limit(limit)))
+) -> dict[int, str]:
+    """By pk, in the order of their ids."""
+    query = sa.select(sessions.c.pk, sessions.c.id).where(wanted.of(owner), sessions.c.id > after)
+    return {row.pk: row.id for row in db.execute(query.order_by(sessions.c.id).limit(limit))}
 
 
 def hold_sessions(db: sa.Connection, pks: Sequence[int]) -> list[int]:
@@ -88,9 +89,11 @@ def import_session(
     if stored[: len(history)] == history:
         return "unchanged"
     if history[: len(stored)] != stored:
-        raise Conflict("a session with this id exists, and has other messages", code="session_exists")
+        raise Conflict(
+            "A session with this id has other messages. Use another id or scope.", code="session_exists"
+        )
     if session.ready_at is not None:
-        raise Conflict("its session has unfinished turns", code="session_busy")
+        raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
     _append(db, signer, session, history[len(stored) :])
     return "extended"
 

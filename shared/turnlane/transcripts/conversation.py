@@ -23,6 +23,7 @@ class Conversation:
     metadata: Json = field(default_factory=dict)
     state: Json = field(default_factory=dict)
     agent: str | None = None
+    instructions: str | None = None
     scope: str = ""
 
     @property
@@ -30,8 +31,7 @@ class Conversation:
         return sum(message["role"] == "user" for message in self.messages)
 
     def to_dict(self) -> Json:
-        optional = {name: getattr(self, name) for name in ("tools", "metadata", "state", "agent", "scope")}
-        given = {name: value for name, value in optional.items() if value}
+        given = {name: value for name, value in vars(self).items() if value}
         return {"id": self.id, "messages": self.messages, **given, "format": FORMAT}
 
 

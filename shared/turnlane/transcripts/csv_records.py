@@ -32,7 +32,7 @@ def csv_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iter
         if cells is None:
             return
         stripped = [cell.strip().lstrip("\ufeff") for cell in cells]
-        if not any(stripped) or stripped == header:
+        if not any(stripped) or stripped in (header, ["```"]):
             continue
         if any(stripped[len(header) :]):
             cause = f"it has {len(cells)} cells and the header has {len(header)}"

@@ -16,13 +16,20 @@ _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _MARGIN = 64
 _DECODER = json.JSONDecoder()
 _NOT_SPACE = re.compile(r"\S")
+# A comment or a Markdown fence on a line of its own, as text copied from a page has.
+_ASIDES = ("```", "//", "#")
 
 # A line number, and the value there or why there is none.
 Record = tuple[int, Any]
 
 
 def looks_like_json(head: str) -> bool:
+    head = "\n".join(filter(_holds_data, head.split("\n")))
     return re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"])', head) is not None
+
+
+def _holds_data(line: str) -> bool:
+    return bool(line := line.strip()) and not line.startswith(_ASIDES)
 
 
 def json_records(text: TextIO, is_conversation: Callable[[Any], bool]) -> Iterator[Record]:
@@ -36,7 +43,7 @@ def json_records(text: TextIO, is_conversation: Callable[[Any], bool]) -> Iterat
 
 
 def _is_jsonl(text: TextIO) -> bool:
-    lines = (line for line in iter(lambda: text.readline(MAX_RECORD), "") if line.strip())
+    lines = (line for line in iter(lambda: text.readline(MAX_RECORD), "") if _holds_data(line))
     first = next(lines, "")
     if not first.endswith("\n") or not (second := next(lines, "")):
         return False
@@ -55,13 +62,13 @@ def _lines(text: TextIO) -> Iterator[Record]:
                 pass
             yield number, BadRecord(f"it {_TOO_LARGE}")
         # Joining files that each start with a byte order mark leaves marks in the middle.
-        elif line := line.lstrip("\ufeff").strip():
+        elif _holds_data(line := line.lstrip("\ufeff")):
             yield number, _parse_line(line)
 
 
 def _parse_line(line: str) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(line.rstrip().removesuffix(","))
     except RecursionError:
         return BadRecord(f"it {_TOO_DEEP}")
     except json.JSONDecodeError as error:
@@ -86,6 +93,8 @@ class _Document:
                 yield from self._items()
             elif first == "{":
                 yield from self._object()
+            elif self._buffer.startswith(_ASIDES, self._at):
+                self._advance(self._buffer.find("\n", self._at) + 1 or len(self._buffer))
             else:
                 raise self._unreadable("is not valid JSON (expecting a list or an object)")
 

@@ -1,6 +1,7 @@
 """The usual names of columns, keys and roles, and the options that name others."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -37,7 +38,7 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 
 @lru_cache(maxsize=1024)
 def _fold_short(name: str) -> str:
-    return _PUNCTUATION.sub("", name).casefold() or name.strip()
+    return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", name)).casefold() or name.strip()
 
 
 def fold(name: str) -> str:

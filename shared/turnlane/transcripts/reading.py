@@ -5,20 +5,21 @@ import hashlib
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator
-from typing import IO, Any, Self, TextIO
+from collections.abc import Callable, Iterator
+from typing import IO, Self, TextIO, TypeVar
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.ids import MAX_NAME_LENGTH, check_session_id
-from turnlane.core.jsonio import dumps
+from turnlane.core.ids import MAX_NAME_LENGTH
 from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversation
 from turnlane.transcripts.csv_records import csv_records
 from turnlane.transcripts.json_records import json_records, looks_like_json
 from turnlane.transcripts.message_log import MessageLog
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, Problem, UnreadableFile
-from turnlane.transcripts.record_shapes import is_conversation, is_message, to_conversation
+from turnlane.transcripts.record_shapes import is_conversation, is_message, name_of, to_conversation
 from turnlane.transcripts.scratch import scratch_database
+
+T = TypeVar("T")
 
 MAX_PROBLEMS_KEPT = 1000
 _PROBLEMS_IN_ERROR = 20
@@ -27,7 +28,15 @@ _PROBLEMS_IN_ERROR = 20
 class ConversationFile:
     """The conversations of a seekable binary stream, kept on disk and iterable any number of times."""
 
-    def __init__(self, stream: IO[bytes], options: ReadOptions | None = None, name: str = "The file") -> None:
+    def __init__(
+        self,
+        stream: IO[bytes],
+        options: ReadOptions | None = None,
+        name: str = "The file",
+        pause: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`pause` is called every few records, for a server that has other requests to attend to."""
+        self._pause = pause
         self.name = name
         self.conversations = self.turns = self.bad_records = 0
         self.problems: list[Problem] = []
@@ -35,7 +44,7 @@ class ConversationFile:
         self.notes: Counter[str] = Counter()
         self._options = options or ReadOptions()
         self._db = scratch_database()
-        self._db.execute("CREATE TABLE conversations (line INTEGER, body TEXT)")
+        self._db.execute("CREATE TABLE conversations (line INTEGER, id TEXT, turns INTEGER, body TEXT)")
         self._db.execute("CREATE TABLE ids (scope TEXT, id TEXT, uses INTEGER, PRIMARY KEY (scope, id))")
         try:
             self._read(stream)
@@ -55,7 +64,7 @@ class ConversationFile:
             del fields["format"]
             yield Conversation(**fields)
 
-    def check(self, *, skip_bad: bool) -> None:
+    def check(self, *, skip_bad: bool, needs_turns: bool = False) -> None:
         """Refuse a file with nothing to use, or with bad records unless they may be skipped."""
         if self.bad_records and not (skip_bad and self.conversations):
             lines = [f"  {problem}." for problem in self.problems[:_PROBLEMS_IN_ERROR]]
@@ -67,6 +76,21 @@ class ConversationFile:
             raise InvalidRequest(message, code="bad_records", param="file")
         if not self.conversations:
             raise UnreadableFile(f"{self.name} holds no conversations.", param="file")
+        if needs_turns and not self.turns:
+            raise InvalidRequest(
+                f"{self.name} has no user messages, so there is nothing to replay.", param="file"
+            )
+
+    def keep_sample(self, size: int) -> None:
+        """Keep that many of the conversations that have turns, by a hash of their ids: the same each time."""
+        self._db.create_function("hash", 1, lambda text: hashlib.sha256(text.encode()).digest())
+        sample = "SELECT rowid FROM conversations WHERE turns ORDER BY hash(id) LIMIT ?"
+        self._db.execute(
+            f"DELETE FROM conversations WHERE rowid NOT IN ({sample})", (min(size, self.conversations),)
+        )
+        self.conversations, self.turns = self._db.execute(
+            "SELECT count(*), sum(turns) FROM conversations"
+        ).fetchone()
 
     def _read(self, stream: IO[bytes]) -> None:
         encoding = self._options.encoding
@@ -96,7 +120,7 @@ class ConversationFile:
             records = json_records(text, lambda value: is_conversation(value, options))
         else:
             records = csv_records(text, options, self.notes)
-        for number, (line, record) in enumerate(records, 1):
+        for number, (line, record) in enumerate(self._paced(records), 1):
             try:
                 if isinstance(record, BadRecord):
                     raise record
@@ -107,25 +131,27 @@ class ConversationFile:
             except BadRecord as error:
                 # A JSON file may be one long line.
                 self._report(line, str(error), number if is_json and number > line else None)
-        for line, conversation in log.conversations(self._report):
+        for line, conversation in self._paced(log.conversations(self._report)):
             try:
                 self._keep(line, conversation)
             except BadRecord as error:
                 self._report(line, str(error))
         self.problems.sort(key=lambda problem: int(problem.place.split()[1].rstrip(",")))
 
+    def _paced(self, items: Iterator[T]) -> Iterator[T]:
+        for count, item in enumerate(items, 1):
+            if count % 200 == 0:
+                self._pause()
+            yield item
+
     def _keep(self, line: int, conversation: Conversation) -> None:
-        # An id made from the content lets an import be repeated, and never joins two files' conversations.
-        name = conversation.id or f"conv_{_digest(conversation.messages)}"
-        try:
-            check_session_id(name)
-        except InvalidRequest as error:
-            raise BadRecord(f"its id cannot be used. {error.message.rstrip('.')}") from None
-        conversation.id = self._unused_id(conversation.scope, name)
-        body = dumps(conversation.to_dict())
-        if len(body.encode()) > MAX_CONVERSATION_BYTES:
+        conversation.id = self._unused_id(conversation.scope, name_of(conversation))
+        # Measured with escapes, as a client sends it.
+        body = json.dumps(conversation.to_dict())
+        if len(body) > MAX_CONVERSATION_BYTES:
             raise BadRecord(f"it is over the limit of {MAX_CONVERSATION_BYTES // 2**20} MiB")
-        self._db.execute("INSERT INTO conversations VALUES (?, ?)", (line, body))
+        row = (line, conversation.id, conversation.turn_count, body)
+        self._db.execute("INSERT INTO conversations VALUES (?, ?, ?, ?)", row)
         self.conversations += 1
         self.turns += conversation.turn_count
 
@@ -145,7 +171,3 @@ class ConversationFile:
             self.problems.append(
                 Problem(f"line {line}, record {record}" if record else f"line {line}", cause)
             )
-
-
-def _digest(value: Any) -> str:
-    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=8).hexdigest()

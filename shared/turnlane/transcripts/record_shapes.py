@@ -1,12 +1,16 @@
 """One record of a JSON file, as a conversation."""
 
+import hashlib
 import json
 from collections import Counter
 from typing import Any
 
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import check_session_id
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, message_problem
 from turnlane.transcripts.chatgpt import live_messages
+from turnlane.transcripts.comparing import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
 from turnlane.transcripts.message_shapes import MessageList
 from turnlane.transcripts.names import ReadOptions
@@ -47,6 +51,17 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str]) -> C
     if system := rest.pop("system", None):
         items = [{"role": "system", "content": system}, *items]
     return _with_details(_messages(items, options, notes), rest, options, notes)
+
+
+def name_of(conversation: Conversation) -> str:
+    """An id made from the content lets an import be repeated, and never joins two files' conversations."""
+    if not conversation.id:
+        said = [[item["role"], item.get("content"), tool_calls([item])] for item in conversation.messages]
+        return "conv_" + hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=8).hexdigest()
+    try:
+        return check_session_id(conversation.id)
+    except InvalidRequest as error:
+        raise BadRecord(f"its id cannot be used. {error.message.rstrip('.')}") from None
 
 
 def id_text(value: Any) -> str:
@@ -90,7 +105,8 @@ def _with_details(
 def _own_format(record: Json) -> Conversation:
     if record["format"] != FORMAT:
         raise BadRecord(f"it is in the format {quoted(record['format'])}, which needs a newer Turnlane")
-    kinds = {"id": str, "messages": list, "metadata": dict, "state": dict, "agent": str, "scope": str}
+    kinds = {"id": str, "messages": list, "metadata": dict, "state": dict}
+    kinds |= {"agent": str, "instructions": str, "scope": str}
     fields = {name: record[name] for name in kinds if record.get(name) is not None}
     for name, kind in kinds.items():
         if not isinstance(fields.get(name, None if name in ("id", "messages") else kind()), kind):

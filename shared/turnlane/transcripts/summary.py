@@ -19,6 +19,7 @@ def score_bin(score: float) -> int:
 class Summary:
     def __init__(self, prices: Json | None = None) -> None:
         self._prices = prices
+        self._first_error: str | None = None
         self._counts: Counter[str] = Counter()
         self._verdicts: Counter[str] = Counter()
         self._usage: Counter[str] = Counter()
@@ -37,6 +38,8 @@ class Summary:
                 numbers.append(result[name])
         if result["score"] is not None:
             self._histogram[score_bin(result["score"])] += 1
+        if result["error"] and self._first_error is None:
+            self._first_error = result["error"].get("message")
         if verdict := result.get("verdict"):
             self._verdicts[verdict["label"] or "unreadable"] += 1
         for name in ("input_tokens", "output_tokens", "total_tokens") if result["usage"] else ():
@@ -56,6 +59,7 @@ class Summary:
             "verdicts": dict(self._verdicts) or None,
             "latency_ms": percentiles or None,
             "usage": dict(self._usage) or None,
+            "first_error": self._first_error,
             "cost": self._cost(),
         }
 

@@ -21,6 +21,7 @@ from turnlane.worker.context import WorkerContext
 from turnlane.worker.housekeeping import HOUSEKEEPING_SECONDS, keep_house
 from turnlane.worker.lease_keeper import LeaseKeeper
 from turnlane.worker.loops import start_loop
+from turnlane.worker.replays import REPLAYS_SECONDS, Replays
 from turnlane.worker.slots import Slots
 from turnlane.worker.sweep import SWEEP_SECONDS, Sweep
 from turnlane.worker.watchdog import WATCHDOG_SECONDS, Watchdog
@@ -44,6 +45,7 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     workers.heartbeat(backend.db, info)
     consumer.start()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
+    start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
     start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
 

@@ -33,6 +33,8 @@ class Slots:
         self._last_tenant = ""
         # What the sweep last saw. Without it every turn would end with one more query.
         self.overdue = False
+        # Set when a slot has left a replay's session, which may have no turns left.
+        self.replay_left = threading.Event()
 
     @property
     def free(self) -> int:
@@ -108,5 +110,7 @@ class Slots:
             count += 1
             slot.attempt = Attempt(self._worker, claim, may_continue)
             claim = slot.attempt.run().claim
+            if claim is None and slot.attempt.claim.options.get("is_replay"):
+                self.replay_left.set()
         slot.since = time.monotonic()
         slot.attempt = None

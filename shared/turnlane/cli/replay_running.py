@@ -1,0 +1,76 @@
+"""Starting a replay on the server and following it."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import click
+
+from turnlane.cli.replay_client import batches, post, progress_bar, replay_path
+from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.core.jsonio import Json
+from turnlane.sdk import Client
+
+_OUTAGE_SECONDS = 300
+_QUIET_SECONDS = 15
+
+
+def upload(client: Client, settings: Json, conversations: Iterable[Json], count: int | None = None) -> Json:
+    """Nothing runs until every conversation has arrived."""
+    replay = post(client, "/v1/replays", settings | {"start": False})
+    try:
+        with progress_bar() as progress:
+            task, sent = progress.add_task("Sending", total=count), 0
+            for batch in batches(conversations):
+                post(
+                    client,
+                    replay_path(replay["id"], "/conversations"),
+                    {"offset": sent, "conversations": batch},
+                )
+                sent += len(batch)
+                progress.update(task, completed=sent)
+    except BaseException:
+        discard(client, replay)
+        raise
+    return post(client, replay_path(replay["id"], "/start"))
+
+
+def discard(client: Client, replay: Json) -> None:
+    # If this fails too, the server erases it in time.
+    with suppress(TurnlaneError):
+        client.request("DELETE", replay_path(replay["id"]))
+
+
+def follow(client: Client, replay: Json, label: str = "Replaying") -> Json:
+    """The replay, once it has ended."""
+    began = said_at = time.monotonic()
+    with progress_bar() as progress:
+        task = progress.add_task(label, total=replay["turns"])
+        while replay["finished_at"] is None:
+            time.sleep(min(0.05 + (time.monotonic() - began) / 20, 0.5))
+            replay = _read_through_outage(client, replay["id"])
+            done, failed = replay["completed"] + replay["failed"], replay["failed"]
+            progress.update(
+                task, completed=done, description=f"{label} ({failed:,} failed)" if failed else label
+            )
+            if progress.disable and time.monotonic() - said_at > _QUIET_SECONDS:
+                said_at = time.monotonic()
+                click.echo(f"{label}: {done:,} of {replay['turns']:,} turns, {failed:,} failed.", err=True)
+    return replay
+
+
+def results(client: Client, replay_id: str) -> Iterator[Json]:
+    return client.paginate(replay_path(replay_id, "/results"), params={"limit": 1000})
+
+
+def _read_through_outage(client: Client, replay_id: str) -> Json:
+    deadline = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            replay: Json = client.request("GET", replay_path(replay_id))
+            return replay
+        except Unavailable as error:
+            if time.monotonic() > deadline:
+                raise
+            click.echo(f"{error.message} Still trying.", err=True)
+            time.sleep(1)

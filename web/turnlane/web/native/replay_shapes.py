@@ -1,0 +1,215 @@
+"""What the routes for replays, import and export accept and return."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, WithJsonSchema
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json
+from turnlane.core.validation import ClosedModel
+from turnlane.store.paging import Order
+from turnlane.store.transfer import Selection
+from turnlane.transcripts.conversation import Conversation
+from turnlane.transcripts.names import ReadOptions
+from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.record_shapes import name_of, to_conversation
+from turnlane.web.native import shapes
+from turnlane.web.native.requests import CallbackUrl, Metadata, Page, Query, Time
+
+Concurrency = Annotated[int, Field(ge=1, le=10_000, description="Conversations at a time.")]
+Budget = Annotated[int, Field(ge=1, le=2**53, description="No turn starts once this many tokens are used.")]
+Conversations = list[
+    Annotated[Any, WithJsonSchema({"type": "object", "description": "As `turnlane convert` prints."})]
+]
+
+
+def read_conversations(records: list[Any]) -> list[Conversation]:
+    conversations = []
+    for index, record in enumerate(records):
+        try:
+            conversation = to_conversation(record, ReadOptions(), Counter())
+            conversation.id = name_of(conversation)
+        except BadRecord as error:
+            raise InvalidRequest(
+                f"conversations[{index}]: {error}.", param=f"conversations[{index}]"
+            ) from None
+        conversations.append(conversation)
+    return conversations
+
+
+class ReplaySettings(ClosedModel):
+    agent: str | None = None
+    name: str | None = Field(default=None, max_length=256)
+    mode: Literal["live", "recorded"] = "live"
+    tools: Literal["recorded", "live"] = "recorded"
+    concurrency: Concurrency = 32
+    max_tokens: Budget | None = None
+    callback_url: CallbackUrl | None = None
+    start: bool = Field(default=True, description="False leaves a draft, which can take more conversations.")
+
+    def columns(self) -> Json:
+        return self.model_dump(include=ReplaySettings.model_fields.keys() - {"start"})
+
+
+class SessionSelection(ClosedModel):
+    agent: str | None = None
+    since: Time | None = None
+    until: Time | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(agent=self.agent, since=self.since, until=self.until)
+
+
+class SessionSample(SessionSelection):
+    sample: int | None = Field(default=None, ge=1, le=2**31 - 1)
+
+
+class NewReplay(ReplaySettings):
+    conversations: Conversations | None = None
+    sessions: SessionSample | None = Field(default=None, description="Stored sessions to replay instead.")
+    metadata: Metadata = Field(default_factory=dict)
+
+
+class ReplayUpload(ReplaySettings, Query):
+    file: Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})]
+    skip_bad: bool = False
+    encoding: str = "utf-8"
+    id_field: str | None = None
+    messages_field: str | None = None
+    role_field: str | None = None
+    content_field: str | None = None
+    order_field: str | None = None
+    roles: str = Field(default="", description="Such as shopper=user,clerk=assistant.")
+
+
+class MoreConversations(ClosedModel):
+    conversations: Conversations
+    offset: int = Field(ge=0, description="How many conversations were sent before these.")
+
+
+class RetryReplay(ClosedModel):
+    concurrency: Concurrency = 32
+    max_tokens: Budget | None = None
+
+
+class ReplayPage(Page):
+    order: Order = "desc"
+
+
+class ResultPage(Query):
+    limit: int = Field(default=100, ge=1, le=1000)
+    after: str | None = Field(default=None, pattern=r"^[0-9]{1,9}\.[0-9]{1,9}$")
+
+
+class Comparison(Query):
+    baseline: str | None = Field(
+        default=None, description="A replay to compare with instead of the recording."
+    )
+
+
+class ReportQuery(Comparison):
+    format: Literal["html", "csv", "jsonl"] = "html"
+
+
+class Import(ClosedModel):
+    conversations: Conversations = Field(max_length=1000)
+    agent: str | None = None
+
+
+class ExportPage(SessionSelection, Query):
+    limit: int = Field(default=100, ge=1, le=1000)
+    after: str | None = None
+
+
+class Replay(BaseModel):
+    id: str
+    object: Literal["replay"]
+    name: str | None
+    tenant: str
+    scope: str
+    agent: str
+    mode: str
+    tools: str
+    concurrency: int
+    max_tokens: int | None
+    status: str = Field(description="draft, running or cancelling, and finally completed or cancelled.")
+    stop_reason: str | None = Field(description="Why it was cancelled: requested or max_tokens.")
+    conversations: int
+    turns: int
+    completed: int
+    failed: int
+    total_tokens: int
+    prices: Json | None
+    metadata: Json
+    created_at: str
+    started_at: str | None
+    finished_at: str | None
+
+
+class UploadedReplay(Replay):
+    skipped: int = Field(description="How many bad records were left out.")
+    problems: list[Json] = Field(description="The place and cause of the first thousand.")
+    notes: dict[str, int] = Field(description="What else was left out or changed, and how often.")
+
+
+class ReplayList(shapes.List):
+    data: list[Replay]
+
+
+class ReplayResult(BaseModel):
+    id: str
+    conversation: str
+    turn: int
+    input: str
+    recorded: str | None
+    reply: str | None
+    tool_calls: list[Json]
+    recorded_tool_calls: list[Json]
+    tools_match: bool | None
+    similarity: float | None
+    equal: bool | None
+    score: float | None
+    status: str
+    latency_ms: float | None
+    usage: shapes.Usage | None
+    error: shapes.Problem | None
+
+
+class ReplayResultList(shapes.List):
+    data: list[ReplayResult]
+
+
+class ReplaySummary(BaseModel):
+    conversations: int
+    turns: int
+    equal: int
+    changed: int
+    failed: int
+    unrecorded: int
+    unfinished: int
+    tool_turns: int
+    tools_matched: int
+    score: float | None
+    similarity: float | None
+    histogram: list[int] = Field(description="Turns in each tenth of the score, and then those that score 1.")
+    verdicts: dict[str, int] | None
+    latency_ms: dict[str, float] | None
+    usage: shapes.Usage | None
+    first_error: str | None
+    cost: float | None
+
+
+class ImportOutcome(BaseModel):
+    id: str
+    outcome: str = Field(description="created, extended, unchanged or refused.")
+    error: shapes.Problem | None
+
+
+class ImportList(shapes.List):
+    data: list[ImportOutcome]
+
+
+class ExportList(shapes.List):
+    data: list[Json]

@@ -1,0 +1,204 @@
+"""Routes for replays."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from flask import Response, request
+from pydantic import BaseModel
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json, clean_text
+from turnlane.operations import replays as operations
+from turnlane.operations.replay_results import Results, results_page
+from turnlane.store import replays
+from turnlane.store.replays import ReplayRow
+from turnlane.store.submit import fingerprint
+from turnlane.transcripts.names import ReadOptions, parse_roles
+from turnlane.transcripts.reading import ConversationFile
+from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes, View, idempotency_key
+from turnlane.web.native import replay_shapes as shapes
+from turnlane.web.native.shapes import Deleted
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+
+class _FormRoutes(Routes):
+    def form(self, model: type[BaseModel]) -> Callable[[View], View]:
+        return self._takes(model, "files", "form", _read_form)
+
+
+def _read_form() -> Json:
+    if "file" not in request.files:
+        raise InvalidRequest('Send multipart/form-data, with the file in the part "file".', param="file")
+    # A browser sends a field that was left blank as an empty one.
+    given = {clean_text(name): clean_text(value) for name, value in request.form.items() if value}
+    return given | {"file": request.files["file"]}
+
+
+routes = _FormRoutes("replays", __name__, url_prefix="/v1")
+
+_REPORT_TYPES = {"html": "text/html", "csv": "text/csv", "jsonl": "application/jsonl"}
+_REPORT_CONTENT: dict[str, Json] = {content_type: {} for content_type in _REPORT_TYPES.values()}
+
+
+@routes.post("/replays")
+@routes.body(shapes.NewReplay)
+@routes.returns(shapes.Replay, 201)
+def create_replay(body: shapes.NewReplay) -> Response:
+    """Replay the given conversations, or stored sessions, against an agent."""
+    if (body.conversations and body.sessions) or (body.start and not (body.conversations or body.sessions)):
+        raise InvalidRequest("Send either conversations or sessions.", param="conversations")
+    backend, conversations = state().backend, shapes.read_conversations(body.conversations or [])
+
+    def fill(replay: ReplayRow) -> None:
+        if body.sessions:
+            operations.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
+        operations.add_conversations(backend, replay, conversations)
+
+    fields = body.columns() | {"metadata": body.metadata}
+    if body.sessions and body.name is None:
+        fields["name"] = (
+            f"Sessions of {body.sessions.agent[:200]}" if body.sessions.agent else "Stored sessions"
+        )
+    if key := idempotency_key():
+        fields |= {
+            "idempotency_key": key,
+            "fingerprint": fingerprint(body.model_dump_json(exclude={"metadata"})),
+        }
+    return _created(operations.create(backend, caller().owner, fields, fill, start=body.start))
+
+
+@routes.post("/replays/upload")
+@routes.form(shapes.ReplayUpload)
+@routes.returns(shapes.UploadedReplay, 201)
+def upload_replay(form: shapes.ReplayUpload) -> Response:
+    """Replay a conversation file, in any format that `turnlane replay` reads."""
+    upload = form.file
+    names = form.model_dump(include=ReadOptions.__dataclass_fields__.keys() - {"roles"})
+    options = ReadOptions(roles=parse_roles(filter(None, form.roles.split(","))), **names)
+    backend, name = state().backend, clean_text(upload.filename or "The file")[:256]
+    with ConversationFile(upload.stream, options, name, pause=_let_others_run) as file:
+        file.check(skip_bad=form.skip_bad, needs_turns=True)
+        replay = operations.create(
+            backend,
+            caller().owner,
+            form.columns() | {"name": form.name or name},
+            lambda draft: operations.add_conversations(backend, draft, file),
+            start=form.start,
+        )
+    problems = [problem._asdict() for problem in file.problems]
+    return _created(replay | {"skipped": file.bad_records, "problems": problems, "notes": file.notes})
+
+
+@routes.post("/replays/<replay_id>/conversations")
+@routes.body(shapes.MoreConversations)
+@routes.returns(shapes.Replay)
+def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> Response:
+    """Add conversations to a draft. Safe to repeat."""
+    backend, replay = state().backend, _replay(replay_id)
+    operations.add_conversations(backend, replay, shapes.read_conversations(body.conversations), body.offset)
+    return json_response(operations.read(backend, caller().owner, replay_id))
+
+
+@routes.post("/replays/<replay_id>/start")
+@routes.returns(shapes.Replay)
+def start_replay(replay_id: str) -> Response:
+    """Start a draft. Safe to repeat."""
+    return json_response(operations.start_draft(state().backend, caller().owner, replay_id))
+
+
+@routes.post("/replays/<replay_id>/cancel")
+@routes.returns(shapes.Replay)
+def cancel_replay(replay_id: str) -> Response:
+    """Stop a replay. Its finished turns are kept."""
+    return json_response(operations.cancel(state().backend, caller().owner, replay_id))
+
+
+@routes.post("/replays/<replay_id>/retry")
+@routes.body(shapes.RetryReplay)
+@routes.returns(shapes.Replay)
+def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
+    """Run an ended replay's failed and unfinished turns. A limit that is not given stays as it was."""
+    limits = body.model_dump(exclude_unset=True)
+    return json_response(operations.retry(state().backend, caller().owner, replay_id, limits))
+
+
+@routes.get("/replays")
+@routes.query(shapes.ReplayPage)
+@routes.returns(shapes.ReplayList)
+def list_replays(query: shapes.ReplayPage) -> Response:
+    """List the replays of this scope, newest first."""
+    with state().backend.db.connect() as db:
+        return json_response(replays.list_replays(db, caller().owner, query.page))
+
+
+@routes.get("/replays/<replay_id>")
+@routes.returns(shapes.Replay)
+def get_replay(replay_id: str) -> Response:
+    """Read a replay and its progress."""
+    return json_response(operations.read(state().backend, caller().owner, replay_id))
+
+
+@routes.delete("/replays/<replay_id>")
+@routes.returns(Deleted)
+def erase_replay(replay_id: str) -> Response:
+    """Stop a replay, and erase its conversations and results."""
+    operations.erase(state().backend, caller().owner, replay_id)
+    return json_response({"id": replay_id, "object": "replay", "deleted": True})
+
+
+@routes.get("/replays/<replay_id>/results")
+@routes.query(shapes.ResultPage)
+@routes.returns(shapes.ReplayResultList)
+def list_replay_results(replay_id: str, query: shapes.ResultPage) -> Response:
+    """List a replay's turns in file order, each compared with its recording."""
+    return json_response(results_page(state().backend, _replay(replay_id), query.after, query.limit))
+
+
+@routes.get("/replays/<replay_id>/summary")
+@routes.query(shapes.Comparison)
+@routes.returns(shapes.ReplaySummary)
+def get_replay_summary(replay_id: str, query: shapes.Comparison) -> Response:
+    """Total a replay's results."""
+    return json_response(Results(state().backend, caller().owner, replay_id, query.baseline).summary())
+
+
+@routes.get("/replays/<replay_id>/report")
+@routes.query(shapes.ReportQuery)
+@routes.doc(responses={200: {"description": "Success.", "content": _REPORT_CONTENT}})
+def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
+    """Download a replay's results as one HTML page, CSV or JSONL."""
+    results = Results(state().backend, caller().owner, replay_id, query.baseline)
+    headers = {
+        "Content-Security-Policy": CONTENT_SECURITY_POLICY,
+        "Content-Disposition": f'inline; filename="{replay_id}.{query.format}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    content_type = f"{_REPORT_TYPES[query.format]}; charset=utf-8"
+    return Response(_in_chunks(getattr(results, query.format)()), headers=headers, content_type=content_type)
+
+
+def _replay(replay_id: str) -> ReplayRow:
+    with state().backend.db.connect() as db:
+        return replays.get_replay(db, caller().owner, replay_id)
+
+
+def _created(replay: Json) -> Response:
+    response = json_response(replay, 201)
+    response.headers["Location"] = f"/v1/replays/{replay['id']}"
+    return response
+
+
+def _in_chunks(pieces: Iterator[str]) -> Iterator[str]:
+    while chunk := list(islice(pieces, 500)):
+        yield "".join(chunk)
+        _let_others_run()
+
+
+def _let_others_run() -> None:
+    """Under gevent, work that never waits holds up every other request of this process."""
+    time.sleep(0.001)

@@ -1,0 +1,35 @@
+"""Routes that import and export whole sessions."""
+
+from flask import Response
+
+from turnlane.operations import transfer
+from turnlane.store.paging import as_list
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes
+from turnlane.web.native import replay_shapes as shapes
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+routes = Routes("transfer", __name__, url_prefix="/v1")
+
+
+@routes.post("/import")
+@routes.body(shapes.Import)
+@routes.returns(shapes.ImportList)
+def import_conversations(body: shapes.Import) -> Response:
+    """Store conversations as sessions of this scope. Safe to repeat: nothing stored is replaced."""
+    backend, owner = state().backend, caller().owner
+    if body.agent is not None:
+        backend.config.agent_for(owner.tenant, body.agent)
+    conversations = shapes.read_conversations(body.conversations)
+    outcomes = [transfer.import_conversation(backend, owner, item, body.agent) for item in conversations]
+    return json_response(as_list(outcomes))
+
+
+@routes.get("/export")
+@routes.query(shapes.ExportPage)
+@routes.returns(shapes.ExportList)
+def export_sessions(query: shapes.ExportPage) -> Response:
+    """List this scope's sessions by id, each with its messages, state and metadata."""
+    page = transfer.export_page(state().backend, caller().owner, query.selection, query.after, query.limit)
+    return json_response(page)
