@@ -31,6 +31,7 @@ class _Service:
     is_server: bool
     child: Child
     started: float
+    exits: int = 0
     quick_exits: int = 0
     restart_at: float | None = None
 
@@ -83,7 +84,7 @@ class Supervisor:
         while not ready():
             self._step(0.05)
             for service in self._services:
-                if service.quick_exits >= 4:
+                if service.exits >= 3:
                     raise service.child.failure("keeps exiting")
 
     def run_forever(self) -> None:
@@ -104,6 +105,7 @@ class Supervisor:
         if service.restart_at is None:
             if not service.is_server:
                 _refuse_config_mistake(service.child)
+            service.exits += 1
             service.quick_exits = service.quick_exits + 1 if now - service.started < _STEADY_SECONDS else 0
             delay = min(0.1 * 2 ** min(service.quick_exits, 10), _MAX_RESTART_DELAY_SECONDS)
             service.restart_at = now + delay
