@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.core.errors import ConfigError
+from turnlane.core.origins import as_origin
 from turnlane.core.validation import first_problem
 
 CommaList = Annotated[tuple[str, ...], NoDecode]
@@ -32,6 +34,7 @@ class Settings(BaseSettings):
     pgbouncer: bool = False
     lease_seconds: float = Field(default=10, ge=1)
     drain_seconds: float = Field(default=25, ge=0)
+    callback_timeout_seconds: float = Field(default=15, gt=0, le=300)
     max_session_backlog: int = Field(default=10_000, ge=1)
     max_tenant_backlog: int = Field(default=200_000, ge=1)
     max_waiting_clients: int = Field(default=10_000, ge=1)
@@ -45,6 +48,17 @@ class Settings(BaseSettings):
         if isinstance(value, str):
             return tuple(item.strip() for item in value.split(",") if item.strip())
         return value
+
+    @field_validator("callback_allow")
+    @classmethod
+    def _check_callback_allow(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        CallbackAddresses(entries)
+        return entries
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _check_cors_origins(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(as_origin, entries))
 
     @field_validator("database_url")
     @classmethod

@@ -12,10 +12,11 @@ from turnlane.core.ids import Owner, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.times import iso
 from turnlane.store.database import call
+from turnlane.store.delivery_tables import deliveries
 from turnlane.store.paging import PageRequest, read_page
 from turnlane.store.replay_tables import replay_conversations, replay_turns, replays
 from turnlane.store.sessions import create_session
-from turnlane.store.tables import NOW, deliveries, sessions, turns
+from turnlane.store.tables import NOW, sessions, turns
 
 ReplayRow = sa.Row[Any]
 

@@ -10,7 +10,8 @@ from turnlane.core.ids import shard_owner
 from turnlane.core.jsonio import Json
 from turnlane.core.times import iso
 from turnlane.store.database import call
-from turnlane.store.tables import NOW, deliveries, samples, sessions, turn_totals, turns, workers
+from turnlane.store.delivery_tables import deliveries
+from turnlane.store.tables import NOW, samples, sessions, turn_totals, turns, workers
 from turnlane.store.workers import shard_count
 
 DURATION_BUCKETS = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]

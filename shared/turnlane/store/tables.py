@@ -203,29 +203,6 @@ idempotency_keys = sa.Table(
     required("result", Name),
 )
 
-deliveries = sa.Table(
-    "deliveries",
-    metadata,
-    identity(),
-    required("id", Name, unique=True),
-    session_pk(),
-    required("tenant", Name),
-    required("scope", Name),
-    required("turn_id", Name),
-    required("turn_seq", sa.Integer),
-    required("type", sa.Text),
-    required("url", sa.Text),
-    required("body", sa.Text),
-    required("status", sa.Text, "'pending'"),
-    # Set only on the delivery that is next for its session and URL.
-    optional("due_at", Time),
-    created_at(),
-    optional("finished_at", Time),
-    sa.Index("deliveries_by_session", "session_pk", "turn_seq"),
-    partial_index("deliveries_pending", "session_pk", "turn_seq", where="status = 'pending'"),
-    partial_index("deliveries_due", "due_at", where="due_at IS NOT NULL"),
-)
-
 workers = sa.Table(
     "workers",
     metadata,

@@ -9,7 +9,7 @@ from turnlane.operations.backend import Backend
 from turnlane.web import health
 from turnlane.web.auth import authenticate
 from turnlane.web.inputs import MAX_BODY_BYTES
-from turnlane.web.native import replays, sessions, status, transfer, turns
+from turnlane.web.native import deliveries, replays, sessions, status, transfer, turns
 from turnlane.web.openapi import complete_document
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
@@ -47,6 +47,7 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_blueprint(turns.routes)
     app.register_blueprint(sessions.routes)
     app.register_blueprint(status.routes)
+    app.register_blueprint(deliveries.routes)
     app.register_blueprint(replays.routes)
     app.register_blueprint(transfer.routes)
     return app

@@ -16,6 +16,7 @@ from turnlane.engines.run import AgentRunner
 from turnlane.operations.backend import Backend
 from turnlane.store import workers
 from turnlane.store.workers import WorkerInfo
+from turnlane.worker.callbacks.sender import SENDER_SECONDS, Sender
 from turnlane.worker.consumer import Consumer
 from turnlane.worker.context import WorkerContext
 from turnlane.worker.housekeeping import HOUSEKEEPING_SECONDS, keep_house
@@ -41,11 +42,13 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
     keeper = LeaseKeeper(backend.settings, info)
     watchdog = Watchdog(worker, slots, keeper)
+    sender = Sender(worker)
     # A draining worker is only marked so in its row, which must exist by then.
     workers.heartbeat(backend.db, info)
     consumer.start()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
     start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
+    start_loop("callbacks", sender.run, SENDER_SECONDS)
     start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
 
@@ -62,10 +65,12 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     worker.draining = True
     threading.Thread(target=_announce_draining, args=(worker,), daemon=True).start()
     deadline = time.monotonic() + backend.settings.drain_seconds
-    while len(slots.busy()) > watchdog.hung and time.monotonic() < deadline and len(stop_signals) < 2:
+    while len(slots.busy()) > watchdog.hung or sender.busy:
+        if time.monotonic() >= deadline or len(stop_signals) > 1:
+            break
         watchdog.run()
         time.sleep(WATCHDOG_SECONDS / 2)
-    _leave(worker, slots, keeper)
+    _leave(worker, slots, keeper, sender)
     return status
 
 
@@ -86,7 +91,7 @@ def _announce_draining(worker: WorkerContext) -> None:
     worker.persist(announce)
 
 
-def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper) -> None:
+def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, sender: Sender) -> None:
     """Hand unfinished turns back at once. If PostgreSQL is away their leases run out instead."""
 
     def hand_back() -> None:
@@ -94,6 +99,7 @@ def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper) -> None:
             attempt.hand_back()
         while any(not attempt.settled for attempt in slots.attempts()):
             time.sleep(0.01)
+        sender.hand_back()
         keeper.stop()
         with suppress(Unavailable):
             workers.retire_worker(worker.db, worker.info.worker)

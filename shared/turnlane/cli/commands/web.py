@@ -1,6 +1,7 @@
 import click
 
 from turnlane.cli.connection import server_settings
+from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.core.config_file import load_config
 
 
@@ -17,4 +18,6 @@ def web(host: str, port: int, processes: int) -> None:
     settings = server_settings()
     settings.require_database_url()
     settings.require_redis_url()
-    WebServer(settings, load_config(settings.config), host, port, processes).run()
+    config = load_config(settings.config)
+    CallbackAddresses(settings.callback_allow).check_agents(config)
+    WebServer(settings, config, host, port, processes).run()

@@ -8,6 +8,7 @@ import click
 
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
+from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.core.config_file import load_config
 from turnlane.core.errors import Unavailable
 from turnlane.core.logs import configure_logging
@@ -38,6 +39,7 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
 
     configure_logging(settings)
     config = load_config(settings.config)
+    CallbackAddresses(settings.callback_allow).check_agents(config)
     runner = AgentRunner(config)
     if check_config:
         return

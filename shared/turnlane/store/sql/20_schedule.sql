@@ -37,23 +37,38 @@ BEGIN
     RETURN extract(epoch FROM ready - moment);
 END $$;
 
--- Makes due the next delivery of each of the session's URLs. It waits for every earlier turn with that
+-- Makes due the next delivery of one of the session's URLs. It waits for every earlier turn with that
 -- URL, or the cancel of a queued turn would be announced before the reply to the turn ahead of it.
+CREATE OR REPLACE FUNCTION schedule_lane(p_session_pk bigint, p_lane bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND due_at IS NOT NULL) THEN
+        RETURN;
+    END IF;
+    UPDATE deliveries d SET due_at = clock_timestamp()
+    WHERE d.pk = (
+        SELECT pk FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND status = 'pending'
+        ORDER BY turn_seq LIMIT 1
+    ) AND NOT EXISTS (
+        SELECT FROM turns t
+        WHERE t.session_pk = p_session_pk AND t.seq >= (SELECT head_seq FROM sessions WHERE pk = p_session_pk)
+            AND t.seq < d.turn_seq AND t.finished_at IS NULL AND t.callback_url = d.url
+    );
+END $$;
+
+-- Steps from lane to lane, so that a dead receiver's backlog does not slow the session's turns.
 CREATE OR REPLACE FUNCTION schedule_deliveries(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    head integer := (SELECT head_seq FROM sessions WHERE pk = p_session_pk);
-BEGIN
-    UPDATE deliveries d SET due_at = clock_timestamp()
-    FROM (
-        SELECT DISTINCT ON (url) pk, due_at FROM deliveries
-        WHERE session_pk = p_session_pk AND status = 'pending'
-        ORDER BY url, due_at NULLS LAST, turn_seq
-    ) first
-    WHERE d.pk = first.pk AND first.due_at IS NULL AND NOT EXISTS (
-        SELECT FROM turns t
-        WHERE t.session_pk = p_session_pk AND t.seq >= head AND t.seq < d.turn_seq
-            AND t.finished_at IS NULL AND t.callback_url = d.url
+    each_lane bigint := (
+        SELECT lane FROM deliveries WHERE session_pk = p_session_pk AND status = 'pending' ORDER BY lane LIMIT 1
     );
+BEGIN
+    WHILE each_lane IS NOT NULL LOOP
+        PERFORM schedule_lane(p_session_pk, each_lane);
+        each_lane := (
+            SELECT lane FROM deliveries WHERE session_pk = p_session_pk AND status = 'pending' AND lane > each_lane
+            ORDER BY lane LIMIT 1
+        );
+    END LOOP;
 END $$;
 
 -- Gives the unfinished turns from p_first to p_last their final status, and writes their deliveries.

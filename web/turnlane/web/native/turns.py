@@ -37,7 +37,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         agent=body.agent,
         handoff=body.handoff,
         on_busy=body.on_busy,
-        callback_url=body.callback_url,
+        callback_url=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
     )
@@ -57,7 +57,7 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
         session=caller().owner.session(session_id),
         kind="append",
         input=as_messages(body.messages, param="messages"),
-        callback_url=body.callback_url,
+        callback_url=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
     )
@@ -110,6 +110,12 @@ def retry_turn(turn_id: str, query: Wait) -> Response:
     if query.wait:
         turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
     return _accepted(turn, query)
+
+
+def checked_callback_url(url: str | None) -> str | None:
+    if url is not None:
+        state().callback_addresses.check_url(url)
+    return url
 
 
 def _accepted(turn: Turn, query: Wait) -> Response:

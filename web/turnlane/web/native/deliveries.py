@@ -1,0 +1,88 @@
+"""Routes for deliveries: list, read and resend."""
+
+from typing import Literal
+
+from flask import Response
+from pydantic import BaseModel, Field
+
+from turnlane.core.jsonio import Json
+from turnlane.store import deliveries
+from turnlane.store.delivery_leases import DeliveryStatus
+from turnlane.store.paging import Order
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes
+from turnlane.web.native import shapes
+from turnlane.web.native.requests import Page
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+routes = Routes("deliveries", __name__, url_prefix="/v1")
+
+
+class DeliverySearch(Page):
+    order: Order = "desc"
+    status: DeliveryStatus | None = None
+    session_id: str | None = None
+    turn_id: str | None = None
+
+
+class DeliveryProblem(BaseModel):
+    code: str
+    message: str
+
+
+class DeliveryAttempt(BaseModel):
+    at: str
+    duration_ms: int
+    status_code: int | None
+    error: DeliveryProblem | None
+
+
+class Delivery(BaseModel):
+    id: str = Field(description="Also the webhook-id header of each attempt.")
+    object: Literal["delivery"]
+    type: str
+    session_id: str | None
+    turn_id: str | None
+    replay_id: str | None
+    url: str
+    status: str = Field(description="pending, and finally delivered or failed.")
+    attempts: list[DeliveryAttempt] = Field(description="The last 50, oldest first.")
+    next_attempt_at: str | None = Field(description="Null while it is being sent, or waits behind another.")
+    created_at: str
+    finished_at: str | None
+
+
+class DeliveryWithBody(Delivery):
+    body: Json
+
+
+class DeliveryList(shapes.List):
+    data: list[Delivery]
+
+
+@routes.get("/deliveries")
+@routes.query(DeliverySearch)
+@routes.returns(DeliveryList)
+def list_deliveries(query: DeliverySearch) -> Response:
+    """List the callbacks of this scope with their attempts, newest first."""
+    wanted = query.model_dump(include={"status", "session_id", "turn_id"})
+    with state().backend.db.connect() as db:
+        return json_response(deliveries.list_deliveries(db, caller().owner, query.page, **wanted))
+
+
+@routes.get("/deliveries/<delivery_id>")
+@routes.returns(DeliveryWithBody)
+def get_delivery(delivery_id: str) -> Response:
+    """Read a delivery, with the body that it sends."""
+    with state().backend.db.connect() as db:
+        return json_response(deliveries.get_delivery(db, caller().owner, delivery_id))
+
+
+@routes.post("/deliveries/<delivery_id>/resend")
+@routes.returns(DeliveryWithBody, 202)
+def resend_delivery(delivery_id: str) -> Response:
+    """Send a delivery again, or try a pending one now."""
+    with state().backend.db.transaction() as db:
+        deliveries.resend_delivery(db, caller().owner, delivery_id)
+        return json_response(deliveries.get_delivery(db, caller().owner, delivery_id), 202)

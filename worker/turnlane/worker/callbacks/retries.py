@@ -1,0 +1,19 @@
+"""When a delivery that failed is tried again, and when it is given up."""
+
+import random
+
+from turnlane.worker.callbacks.request import Answer
+
+_GIVE_UP_SECONDS = 86_400
+# One that waited a day behind others, or for a worker, has not been tried for a day.
+_MIN_ATTEMPTS = 5
+_MAX_DELAY_SECONDS = 3600
+_GONE = 410
+
+
+def next_attempt_in(answer: Answer, failures: int, age: float) -> float | None:
+    """Seconds to wait after the delivery's `failures`-th failure, or None to give it up."""
+    if answer.status_code == _GONE or (age >= _GIVE_UP_SECONDS and failures >= _MIN_ATTEMPTS):
+        return None
+    backoff = min(2.0 ** min(failures - 1, 16), _MAX_DELAY_SECONDS) * random.uniform(0.7, 1)
+    return max(backoff, min(answer.retry_after or 0, _MAX_DELAY_SECONDS))
