@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engines.attempts import exchanges, result, user
+from tests.engines.attempts import calling, exchanges, result, user
 from tests.support.model_server import ModelServer, calls, fail, hang, say
 from tests.support.waiting import wait_until
 from turnlane.core.sequence import NO_RESULT
@@ -20,6 +20,11 @@ def hold():
     while not os.path.exists("released"):
         time.sleep(0.05)
     return "released"
+
+
+def ask_client(turn):
+    call = {"id": "call_1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    return [{"role": "assistant", "content": None, "tool_calls": [call]}]
 """
 AGENTS = {
     "shop": 'tools = ["tools:refund", "tools:hold"]',
@@ -27,7 +32,6 @@ AGENTS = {
     "windowed": 'context = { max_messages = 8, summarize_with = "brief" }',
     "brief": 'instructions = "You summarise."',
 }
-PICK = {"type": "function", "name": "pick", "parameters": {"type": "object", "properties": {}}}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +46,7 @@ def service(make_module_stack, server):
         f'[agents.{name}]\nengine = "openai"\nmodel = "{name}"\nbase_url = "{server.url}"\n{settings}\n'
         for name, settings in AGENTS.items()
     )
+    config += '[agents.asker]\nengine = "python"\ntarget = "tools:ask_client"\n'
     return make_module_stack(config, {"tools.py": TOOLS}, env={"TURNLANE_LEASE_SECONDS": 3})
 
 
@@ -95,13 +100,10 @@ def test_a_failed_turn_keeps_its_finished_call_for_the_next(service, server):
 
 @pytest.mark.parametrize("answered", [True, False])
 def test_a_call_for_the_client_is_answered_by_a_later_turn_or_never(service, server, answered):
-    text = f"pick {answered}"
-    session = service.http.post("/v1/conversations", json={}).json()["id"]
-    server.on(text, calls(("pick", {})))
-    request = {"model": "shop", "conversation": session, "input": text, "tools": [PICK]}
-    assert service.http.post("/v1/responses", json=request).json()["output"][0]["call_id"] == "call_1"
-
-    turn = chat(service, session, [result("call_1", "red")] if answered else "never mind")
+    session = f"asked-{answered}"
+    assert chat(service, session, "which colour?", agent="asker")["output"] == [calling("call_1")]
+    answer = [result("call_1", "red")] if answered else "never mind"
+    turn = chat(service, session, answer, agent="shop", handoff=True)
     assert turn["status"] == "completed"
     assert server.requests[-1].messages[2] == result("call_1", "red" if answered else NO_RESULT)
     assert NO_RESULT not in str(history(service, session))
