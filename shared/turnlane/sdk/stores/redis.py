@@ -37,7 +37,7 @@ class RedisStore(Store):
         self._redis: Any = redis.Redis.from_pool(pool)
         with self._reporting():
             self._redis.set(f"{PREFIX}format", FORMAT_VERSION, nx=True)
-            self._check_version(json.loads(self._redis.get(f"{PREFIX}format")))
+            self._check_version(json.loads(self._redis.get(f"{PREFIX}format") or "null"))
 
     def close(self) -> None:
         super().close()
