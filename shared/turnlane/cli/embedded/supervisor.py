@@ -137,7 +137,9 @@ class Supervisor:
             if waited > self._drain_seconds + 10:
                 break
             if waited > 3 and not told:
-                log.warning("Waiting for running turns. Ctrl-C again stops now; they run at the next start.")
+                log.warning(
+                    "Waiting for running turns and requests. Ctrl-C again stops now; no turn is lost."
+                )
                 told = True
             self._sleep(0.5)
         for role in roles:
