@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 from flask import Response, request
 from pydantic import BaseModel
@@ -41,7 +42,7 @@ def _read_form() -> Json:
 routes = _FormRoutes("replays", __name__, url_prefix="/v1")
 
 _REPORT_TYPES = {"html": "text/html", "csv": "text/csv", "jsonl": "application/jsonl"}
-_REPORT_CONTENT: dict[str, Json] = {content_type: {} for content_type in _REPORT_TYPES.values()}
+_REPORT_CONTENT: Any = {content_type: {} for content_type in _REPORT_TYPES.values()}
 
 
 @routes.post("/replays")
