@@ -43,7 +43,7 @@ class Attempt:
         try:
             write = self._decide()
         except LeaseLost:
-            write = Next
+            write = _lose_lease
         except EngineError as error:
             write = partial(self._after_error, error)
         except HistoryTampered as error:
@@ -55,7 +55,7 @@ class Attempt:
 
     def abandon(self) -> None:
         """The fence has moved, so the reply can never be stored."""
-        self._stop(Next)
+        self._stop(_lose_lease)
 
     def expire(self) -> None:
         """The engine's thread cannot be killed, but with the fence moved it no longer matters."""
@@ -231,6 +231,10 @@ class Attempt:
                 exc_info=cause,
                 extra={**ids, "agent": claim.agent, "attempt": claim.attempt, **fields},
             )
+
+
+def _lose_lease() -> Next:
+    raise LeaseLost
 
 
 def _stored(error: TurnlaneError) -> jsonio.Json:

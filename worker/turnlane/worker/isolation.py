@@ -28,7 +28,7 @@ def run(
 ) -> AttemptResult:
     with _children:
         ours, theirs = Pipe()
-        command = [sys.executable, "-m", __name__, str(theirs.fileno())]
+        command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
         with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True) as child:
             theirs.close()
             hooks.on_cancel(child.kill)

@@ -33,9 +33,15 @@ class LeaseKeeper:
     """The worker's side."""
 
     def __init__(self, settings: Settings, info: WorkerInfo) -> None:
-        self._command = [sys.executable, "-m", __name__, json.dumps(info)]
+        self._command = [sys.executable, "-P", "-m", __name__, json.dumps(info)]
         self._environment = {**os.environ, "TURNLANE_DATABASE_URL": settings.require_database_url()}
         self._process = self._start()
+
+    def has_started(self) -> bool:
+        """Waits a moment for the first heartbeat, which the keeper announces with one byte."""
+        output = self._process.stdout
+        assert output is not None
+        return bool(select.select([output], [], [], 0.1)[0] and output.read(1))
 
     def show_life(self) -> None:
         if self._process.poll() is not None:
@@ -53,7 +59,9 @@ class LeaseKeeper:
         # Ctrl-C goes to the whole process group, and leases must outlast the drain that it starts.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
-            process = subprocess.Popen(self._command, stdin=subprocess.PIPE, env=self._environment, bufsize=0)
+            process = subprocess.Popen(
+                self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self._environment, bufsize=0
+            )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         assert process.stdin is not None
@@ -64,13 +72,14 @@ class LeaseKeeper:
 def _keep(db: Database, info: WorkerInfo) -> None:
     """Returns when the worker is dead."""
     worker, interval = psutil.Process(info.pid), info.lease / _RENEWALS_PER_LEASE
-    silence = 0.0
+    silence, started = 0.0, False
     while os.getppid() == info.pid:
         pause = interval
         # A frozen worker must lose its leases, or its sessions would wait for as long as it does.
         if worker.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
             try:
                 workers.heartbeat(db, info)
+                started = started or bool(os.write(1, b"."))
             except Unavailable:
                 pause = min(interval, 0.25)
             silence += pause

@@ -43,8 +43,9 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     keeper = LeaseKeeper(backend.settings, info)
     watchdog = Watchdog(worker, slots, keeper)
     sender = Sender(worker)
-    # A draining worker is only marked so in its row, which must exist by then.
-    workers.heartbeat(backend.db, info)
+    # A lease taken before the keeper's first heartbeat might run out before its first renewal.
+    while not stop_signals and not keeper.has_started():
+        watchdog.run()
     consumer.start()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
     start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)

@@ -86,7 +86,8 @@ DECLARE
 BEGIN
     SELECT * INTO s FROM sessions
     WHERE pk = p_session_pk
-        AND (worker IS NULL OR (ready_at < clock_timestamp() AND may_take_over(p_take_over, p_lease)))
+        AND (worker IS NULL
+            OR (worker <> p_worker AND ready_at < clock_timestamp() AND may_take_over(p_take_over, p_lease)))
     FOR NO KEY UPDATE;
     IF s.ready_at IS NULL THEN
         RETURN '{}';
@@ -147,7 +148,8 @@ BEGIN
         SELECT * INTO s FROM sessions
         WHERE priority = busy.priority AND tenant = busy.tenant
             AND ready_at <= overdue_before(busy.priority, p_grace)
-            AND (ready_agent IS NULL OR ready_agent = ANY (p_agents)) AND (worker IS NULL OR take_over)
+            AND (ready_agent IS NULL OR ready_agent = ANY (p_agents))
+            AND (worker IS NULL OR (take_over AND worker <> p_worker))
         ORDER BY ready_at LIMIT 1
         FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN
