@@ -40,7 +40,7 @@ def load_config(path: Path | None) -> Config:
         hint = suggest(file.default_agent, agents)
         raise ConfigError(f'{path.name}: default_agent "{file.default_agent}" is not an agent. {hint}')
     for name in agents:
-        _check_references(name, agents)
+        check_references(name, agents)
     return Config(agents, file.default_agent, path.resolve().parent)
 
 
@@ -73,7 +73,7 @@ def is_http_url(url: str) -> bool:
         return False
 
 
-def _check_references(name: str, agents: dict[str, Agent]) -> None:
+def check_references(name: str, agents: dict[str, Agent]) -> None:
     agent = agents[name]
     context = agent.context
     for key, other in (("fallback", agent.fallback), ("context.summarize_with", context.summarize_with)):

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from turnlane.core.agents import Config, PythonAgent
-from turnlane.core.config_file import _check_references, load_config
+from turnlane.core.config_file import check_references, load_config
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
 from turnlane.core.validation import first_problem, suggest
@@ -36,7 +36,7 @@ def choose_agents(
         agents[name] = type(agents[name]).model_validate(dict(agents[name]) | settings)
     except ValidationError as error:
         raise ConfigError("{} {}".format(*first_problem(error))) from None
-    _check_references(name, agents)
+    check_references(name, agents)
 
     # The file's other agents are left out, so that their keys and modules are not needed.
     needed = [name]

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from psycopg.pq import TransactionStatus
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from turnlane.core import jsonio
 from turnlane.core.errors import Unavailable
 from turnlane.core.settings import Settings
 
@@ -65,7 +64,6 @@ class Database:
             pool_use_lifo=True,
             pool_reset_on_return=None,
             hide_parameters=True,
-            json_serializer=jsonio.dumps,
         )
         self.failed_at = float("-inf")
         sa.event.listen(self.engine, "checkout", self._replace_if_dead)

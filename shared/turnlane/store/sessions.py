@@ -101,7 +101,9 @@ def list_sessions(db: sa.Connection, owner: Owner, wanted: SessionFilter, page: 
         # The first condition lets PostgreSQL use the partial index.
         query = query.where(sa.text("metadata <> '{}'"), sessions.c.metadata.contains(wanted.metadata))
     if wanted.id_prefix:
-        query = query.where(sessions.c.id.between(wanted.id_prefix, wanted.id_prefix + "\U0010ffff"))
+        query = query.where(
+            sessions.c.id >= wanted.id_prefix, sessions.c.id <= wanted.id_prefix + "\U0010ffff"
+        )
     if wanted.id_contains:
         query = query.where(sessions.c.id.icontains(wanted.id_contains, autoescape=True))
     for column, after, before in (

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from apiflask import APIBlueprint
 from flask import request
 from pydantic import BaseModel, ValidationError
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest
@@ -29,7 +30,11 @@ def validate(model: type[Model], data: object) -> Model:
 
 def read_body() -> Any:
     """The body as JSON, whatever its Content-Type says. An empty body is an empty object."""
+    # A chunked body is cut off at the limit without an error, so one byte more is let in to show it.
+    request.max_content_length = MAX_BODY_BYTES + 1
     raw = request.get_data()
+    if len(raw) > MAX_BODY_BYTES:
+        raise RequestEntityTooLarge
     return jsonio.parse(raw) if raw else {}
 
 

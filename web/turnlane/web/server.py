@@ -4,7 +4,10 @@ Nothing that touches a socket may be imported here: psycopg, imported before gev
 process, would block every request for the length of each query.
 """
 
+import errno
 import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -21,11 +24,32 @@ _SPARE_CONNECTIONS = 2000
 
 
 class _Worker(GeventWorker):  # type: ignore[misc]
+    """Stops promptly. Open streams and idle connections would each hold it for the whole graceful timeout."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._idle: set[Any] = set()
+
+    @contextmanager
+    def timeout_ctx(self) -> Iterator[None]:
+        """Surrounds the wait for a connection's next request."""
+        self._idle.add(connection := gevent.getcurrent())
+        try:
+            with gevent.Timeout(self.cfg.keepalive if self.alive else 0.1, False):
+                yield
+        finally:
+            self._idle.discard(connection)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        # Open streams would otherwise hold the shutdown for the whole graceful timeout.
-        if app := getattr(self, "wsgi", None):
-            gevent.spawn(app.extensions["turnlane"].watcher.close)
         super().handle_exit(sig, frame)
+        gevent.spawn(self._let_clients_go)
+
+    def _let_clients_go(self) -> None:
+        if app := getattr(self, "wsgi", None):
+            app.extensions["turnlane"].watcher.close()
+        while self._idle:
+            # To gunicorn this is a client that has hung up.
+            self._idle.pop().kill(ConnectionResetError(errno.ECONNRESET, "The server is stopping"))
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
