@@ -246,6 +246,21 @@ def test_a_stream_cut_after_every_event_ends_with_the_stored_text(connect, clien
     assert list(client.stream(turn, last_event_id=events[-1].id)) == []
 
 
+def test_a_cut_session_stream_gives_each_message_once_and_ends_with_the_session(connect, client, proxy):
+    client.chat("a", "我叫李明")
+    proxy.faults.extend(["cut"] * 4)
+    texts = []
+    for event in connect(proxy.url).sessions.stream("a"):
+        if event.row:
+            texts.append(event.row.message["content"])
+        if event.type == "done" and event.turn.seq == 1:
+            client.sessions.append("a", [{"role": "assistant", "content": "A person here."}])
+        elif event.type == "done":
+            client.sessions.delete("a")
+    assert texts == ["我叫李明", "你好 李明！我已记住你。", "A person here."]
+    assert event.type == "erased"
+
+
 def test_a_reply_of_over_a_megabyte_streams(client):
     assert len(shown(client.stream("a", "big", agent="scripted"))) == 1_500_000
 

@@ -89,10 +89,11 @@ class MessageRow(_Model):
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is set on a `delta`, and `turn` on `status` and `done`. `data` is the event as it was sent."""
+    """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent."""
 
     type: str
     id: str | None = None
     text: str = ""
     turn: Turn | None = None
+    row: MessageRow | None = None
     data: Json = field(default_factory=dict, repr=False)

@@ -9,10 +9,10 @@ import httpx2
 from turnlane.core.errors import InvalidRequest, Unavailable
 from turnlane.sdk.client.calls import Input, TurnOptions, session_path, submit, turn_path
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
-from turnlane.sdk.client.models import Event, Turn
+from turnlane.sdk.client.models import Event, MessageRow, Turn
 
 _TURN_EVENTS = ("status", "delta", "reset", "done")
-_SESSION_EVENTS = (*_TURN_EVENTS, "message")
+_SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
 # The server sends keep-alives, so a connection that is silent for this long is dead.
 _SILENCE_SECONDS = 45
 # `done` holds a whole turn, which may be far over the HTTP library's default limit.
@@ -49,9 +49,11 @@ class Stream:
         if sent.event not in (_TURN_EVENTS if self._of_turn else _SESSION_EVENTS) or not sent.data:
             return None
         data = json.loads(sent.data)
-        self.ended = self._of_turn and sent.event == "done"
+        self.ended = sent.event == ("done" if self._of_turn else "erased")
         turn = Turn.model_validate(data) if sent.event in ("status", "done") else None
-        return Event(sent.event, self._last_id, data["text"] if sent.event == "delta" else "", turn, data)
+        row = MessageRow.model_validate(data) if sent.event == "message" else None
+        text = data["text"] if sent.event == "delta" else ""
+        return Event(sent.event, self._last_id, text, turn, row, data)
 
     def delay_after(self, outcome: Outcome) -> float:
         """How long to sleep before connecting again. Raises if that cannot help."""
@@ -88,6 +90,6 @@ def turn_events(
 
 
 def session_events(server: Server, session_id: str, *, last_event_id: str | None = None) -> Plan[Stream]:
-    """The events of all the session's turns, until you stop reading."""
+    """The session's turns and messages from its beginning, until it is erased or you stop reading."""
     yield from ()
     return Stream(server, session_path(session_id, "/events"), last_event_id, of_turn=False)
