@@ -17,7 +17,9 @@ class KeyChecker:
         self._known: Expiring[str, ApiKey | None] = Expiring(self._find, CACHE_SECONDS)
 
     def check(self, key: str) -> ApiKey:
-        key_hash = hash_key(key)
+        return self.check_hash(hash_key(key))
+
+    def check_hash(self, key_hash: str) -> ApiKey:
         if hmac.compare_digest(key_hash, self._operator_hash):
             return ApiKey("environment", DEFAULT_TENANT, operator=True)
         found = self._known.get(key_hash)

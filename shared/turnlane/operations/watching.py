@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from turnlane.bus.connection import connect
 from turnlane.bus.signals import Signal, Subscriber
 from turnlane.core.errors import Overloaded, Unavailable
+from turnlane.core.ids import SessionKey
 from turnlane.operations.backend import Backend
+from turnlane.store.session_news import session_progress
 from turnlane.store.tables import UNFINISHED
 from turnlane.store.turns import turn_progress
 
@@ -27,10 +29,11 @@ Topic = str | int
 
 
 class Watch:
-    def __init__(self, only_end: bool) -> None:
+    def __init__(self, only_end: bool, session: SessionKey | None) -> None:
         self.only_end = only_end
-        # The turn's status and attempts when the poll last looked.
-        self.polled: tuple[str, int] | None = None
+        self.session = session
+        # The turn's status and attempts when the poll last looked, or the session's progress as last read.
+        self.polled: tuple[object, ...] | None = None
         self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
         self._arrived = threading.Event()
 
@@ -63,9 +66,9 @@ class Watcher:
         return self._subscriber.connected
 
     @contextmanager
-    def watch(self, topic: Topic, *, only_end: bool = False) -> Iterator[Watch]:
+    def watch(self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None) -> Iterator[Watch]:
         """Start watching before reading the turn, or it could end unnoticed in between."""
-        watch = Watch(only_end)
+        watch = Watch(only_end, session)
         with self._lock:
             # Past the server's own connection limit even health checks would go unanswered.
             if self._count >= self.backend.settings.max_waiting_clients:
@@ -102,10 +105,21 @@ class Watcher:
             time.sleep(_POLL_SECONDS if self.hears_redis else _POLL_SECONDS_WITHOUT_REDIS)
             try:
                 self._poll([topic for topic in earlier if isinstance(topic, str) and topic in self._watches])
+                self._poll_sessions([topic for topic in earlier if isinstance(topic, int)])
             except Unavailable:
                 pass
             except Exception:
                 log.exception("The poll for waiting clients failed")
+
+    def _poll_sessions(self, hashes: list[int]) -> None:
+        """This also finds what sends no signal: a submit, and the erasure of an idle session."""
+        watches = [watch for topic in hashes for watch in tuple(self._watches.get(topic, ()))]
+        if keys := list({watch.session for watch in watches if watch.session}):
+            found = session_progress(self.backend.db, keys)
+            for watch in watches:
+                if watch.session and found[watch.session] != watch.polled:
+                    watch.polled = found[watch.session]
+                    watch.put(CHECK)
 
     def _poll(self, turn_ids: list[str]) -> None:
         if not turn_ids:

@@ -7,9 +7,9 @@ from werkzeug.exceptions import HTTPException
 
 from turnlane.operations.backend import Backend
 from turnlane.web import health
-from turnlane.web.auth import authenticate
+from turnlane.web.browser.gate import admit
 from turnlane.web.inputs import MAX_BODY_BYTES
-from turnlane.web.native import deliveries, replays, sessions, status, transfer, turns
+from turnlane.web.native import deliveries, replays, session_events, sessions, status, tokens, transfer, turns
 from turnlane.web.openapi import complete_document
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
@@ -38,7 +38,7 @@ def create_app(backend: Backend) -> APIFlask:
     # Merging would redirect /v1/sessions//turns to the session called "turns".
     app.url_map.merge_slashes = False
     app.wsgi_app = match_undecoded(app.wsgi_app)  # type: ignore[method-assign, assignment]
-    app.before_request(authenticate)
+    app.before_request(admit)
     app.register_error_handler(HTTPException, error_response)
     app.register_error_handler(Exception, error_response)
     app.spec_processor(complete_document)
@@ -48,6 +48,8 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_blueprint(sessions.routes)
     app.register_blueprint(status.routes)
     app.register_blueprint(deliveries.routes)
+    app.register_blueprint(session_events.routes)
+    app.register_blueprint(tokens.routes)
     app.register_blueprint(replays.routes)
     app.register_blueprint(transfer.routes)
     return app

@@ -1,4 +1,4 @@
-"""Who is asking. Every route under /v1 is checked here, before it can forget to."""
+"""Whose API key a request carries. Every route under /v1 is checked by it, before it can forget to."""
 
 from typing import NamedTuple
 
@@ -15,17 +15,23 @@ class Caller(NamedTuple):
     operator: bool
 
 
-def authenticate() -> None:
-    environ = request.environ
-    if not environ["PATH_INFO"].startswith(("/v1/", "/metrics")):
-        return
-    scheme, _, key = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
-    if scheme.lower() != "bearer" or not key.strip():
+def is_protected(path: str) -> bool:
+    return path.startswith(("/v1/", "/metrics"))
+
+
+def bearer() -> str:
+    """The credential in the Authorization header, or "" if there is none."""
+    scheme, _, credential = request.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+    return str(credential.strip()) if scheme.lower() == "bearer" else ""
+
+
+def authenticate(key: str) -> None:
+    if not key:
         raise Unauthorized(
             "Send an API key, as the header `Authorization: Bearer KEY`.", code="missing_api_key"
         )
-    found = state().keys.check(key.strip())
-    scope = environ.get("HTTP_TURNLANE_SCOPE", "")
+    found = state().keys.check(key)
+    scope = request.environ.get("HTTP_TURNLANE_SCOPE", "")
     if scope:
         scope = check_name(percent_decode(scope.encode("latin-1")), "A scope", "Turnlane-Scope")
     g.caller = Caller(Owner(found.tenant, scope), found.operator)

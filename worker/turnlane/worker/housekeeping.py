@@ -6,6 +6,7 @@ from datetime import timedelta
 from turnlane.operations.backend import Backend
 from turnlane.operations.sessions import erase_expired
 from turnlane.store import status, workers
+from turnlane.store.browser_tokens import forget_expired_tokens
 from turnlane.store.deliveries import forget_old_deliveries
 
 HOUSEKEEPING_SECONDS = 5
@@ -13,13 +14,15 @@ _BATCH = 500
 
 
 def keep_house(backend: Backend) -> None:
-    give_way_at = time.monotonic() + 1
     with backend.db.connect() as db:
         status.roll_up(db)
         status.sample_backlog(db)
         workers.forget_dead_workers(db)
+        give_way_at = time.monotonic() + 1
         # One batch in each round would fall behind a busy installation.
-        while forget_old_deliveries(db, timedelta(days=backend.settings.retention_days), _BATCH) == _BATCH:
-            if time.monotonic() > give_way_at:
-                break
+        while time.monotonic() < give_way_at and _BATCH in (
+            forget_old_deliveries(db, timedelta(days=backend.settings.retention_days), _BATCH),
+            forget_expired_tokens(db, _BATCH),
+        ):
+            pass
     erase_expired(backend, _BATCH)

@@ -43,7 +43,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
     )
     web = state()
     turns.check_tool_results(web.backend, new)
-    return _accepted(submit_and_wait(web.watcher, new, query.wait), query)
+    return accepted(submit_and_wait(web.watcher, new, query.wait), query)
 
 
 @routes.post("/sessions/<session_id>/messages")
@@ -61,7 +61,7 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
     )
-    return _accepted(submit_and_wait(state().watcher, new, query.wait), query)
+    return accepted(submit_and_wait(state().watcher, new, query.wait), query)
 
 
 @routes.get("/turns")
@@ -90,7 +90,7 @@ def stream_turn(turn_id: str) -> Response:
         turns.get_turn(state().backend, caller().owner, turn_id)
         # Any other answer would have EventSource reconnect for ever.
         return Response(status=204)
-    return sse_response(follow_turn(state().watcher, caller().owner, turn_id, cursor), _frame)
+    return sse_response(follow_turn(state().watcher, caller().owner, turn_id, cursor), turn_frame)
 
 
 @routes.post("/turns/<turn_id>/cancel")
@@ -109,7 +109,7 @@ def retry_turn(turn_id: str, query: Wait) -> Response:
     turn = turns.retry(state().backend, caller().owner, turn_id, idempotency_key())
     if query.wait:
         turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
-    return _accepted(turn, query)
+    return accepted(turn, query)
 
 
 def checked_callback_url(url: str | None) -> str | None:
@@ -118,12 +118,12 @@ def checked_callback_url(url: str | None) -> str | None:
     return url
 
 
-def _accepted(turn: Turn, query: Wait) -> Response:
+def accepted(turn: Turn, query: Wait) -> Response:
     response = json_text(turn.text, 200 if query.wait and turn.is_final else 202)
     response.headers["Location"] = f"/v1/turns/{turn.id}"
     return response
 
 
-def _frame(event: TurnEvent) -> str:
+def turn_frame(event: TurnEvent) -> str:
     data = jsonio.dumps({"text": event.data}) if event.kind == "delta" else event.data or "{}"
     return sse_frame(event.kind, data, event.id)

@@ -1,0 +1,105 @@
+"""Answers browsers before any route can: preflights, and every request that carries a browser token.
+
+A token never reaches a route's own view, so a route added later is closed to it.
+"""
+
+from flask import Response, after_this_request, current_app, request
+from werkzeug.exceptions import HTTPException
+
+from turnlane.core.errors import Forbidden, Unauthorized
+from turnlane.core.origins import ANY_ORIGIN
+from turnlane.store.browser_tokens import TOKEN_PREFIX, BrowserToken, find_token
+from turnlane.store.keys import hash_key
+from turnlane.store.sessions import no_session
+from turnlane.web.auth import authenticate, bearer, is_protected
+from turnlane.web.browser.views import VIEWS
+from turnlane.web.state import state
+
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, POST",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key, Last-Event-ID",
+    "Access-Control-Max-Age": "7200",
+}
+
+
+def admit() -> Response | None:
+    """None lets the request go on to its route."""
+    environ = request.environ
+    if not is_protected(environ["PATH_INFO"]):
+        return None
+    credential = bearer()
+    if not credential:
+        if request.method == "OPTIONS" and "HTTP_ACCESS_CONTROL_REQUEST_METHOD" in environ:
+            return _preflight()
+        # EventSource cannot send headers. An API key is never taken from a URL, which proxies log.
+        if request.method == "GET" and "token" in request.args:
+            return _serve(request.args["token"])
+    elif credential.startswith(TOKEN_PREFIX):
+        return _serve(credential)
+    authenticate(credential)
+    return None
+
+
+def _preflight() -> Response:
+    _allow_origin()
+    try:
+        adapter = current_app.url_map.bind_to_environ(request.environ)
+        endpoint, _ = adapter.match(method=request.headers["Access-Control-Request-Method"])
+    except HTTPException:
+        endpoint = None
+    if endpoint not in VIEWS:
+        raise _closed()
+    return Response(status=204, headers=_PREFLIGHT)
+
+
+def _serve(credential: str) -> Response:
+    _allow_origin()
+    token = _check(credential)
+    view = VIEWS.get(request.endpoint or "")
+    if view is None:
+        raise _closed()
+    arguments = dict(request.view_args or {})
+    if arguments.pop("session_id", token.session.id) != token.session.id:
+        raise no_session()
+    response = view(token, **arguments)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+def _check(credential: str) -> BrowserToken:
+    web = state()
+    with web.backend.db.connect() as db:
+        token = find_token(db, hash_key(credential))
+    try:
+        if token and web.keys.check_hash(token.key_hash):
+            return token
+    except Unauthorized:
+        pass
+    raise Unauthorized(
+        "This browser token is unknown, expired or revoked. Ask your backend for a new one.",
+        code="invalid_token",
+    )
+
+
+def _allow_origin() -> None:
+    """Errors get the headers too, or a page could not tell an expired token from a lost connection."""
+    origin, allowed = request.origin, state().backend.settings.cors_origins
+    if origin is None or origin.partition("://")[2] == request.host:
+        return
+    if origin not in allowed and ANY_ORIGIN not in allowed:
+        # A simple POST has no preflight, so leaving the headers out would not stop it.
+        raise Forbidden("This page's origin is not in TURNLANE_CORS_ORIGINS.", code="origin_not_allowed")
+
+    @after_this_request
+    def add_headers(response: Response) -> Response:
+        response.headers["Access-Control-Allow-Origin"] = origin
+        response.headers["Access-Control-Expose-Headers"] = "Location, Retry-After"
+        response.vary.add("Origin")
+        return response
+
+
+def _closed() -> Forbidden:
+    return Forbidden(
+        "A browser token can submit text to its session and read its text. This route needs an API key.",
+        code="browser_token_not_allowed",
+    )

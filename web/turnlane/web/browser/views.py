@@ -1,0 +1,166 @@
+"""All that a browser token can do. Each view stands in for the native route that `VIEWS` names."""
+
+import json
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import TypeVar
+
+from flask import Response, request
+
+from turnlane.core import jsonio
+from turnlane.core.browser_views import is_visible, visible_row, visible_turn
+from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Overloaded, Unauthorized, Unavailable
+from turnlane.core.session_cursor import SessionEvent
+from turnlane.core.text_cursor import TextCursor, TurnEvent
+from turnlane.operations.following import follow_turn
+from turnlane.operations.following_sessions import follow_session
+from turnlane.operations.waiting import submit_and_wait, wait_for_turn
+from turnlane.store import browser_tokens
+from turnlane.store.browser_tokens import BrowserToken
+from turnlane.store.submit import NewTurn
+from turnlane.store.turns import Turn, no_turn
+from turnlane.web.inputs import Model, idempotency_key, read_body, validate
+from turnlane.web.native.requests import Page, Wait
+from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
+from turnlane.web.native.turns import accepted, turn_frame
+from turnlane.web.responses import json_response, json_text, sse_response
+from turnlane.web.state import WebState, state
+
+Event = TypeVar("Event", TurnEvent, SessionEvent)
+
+# Anyone who can open the page holds a token, so these are far below an API key's limits.
+MAX_TEXT_CHARACTERS = 32_000
+MAX_UNFINISHED_TURNS = 20
+_MAX_BODY_BYTES = 512 * 1024
+
+
+def _submit(token: BrowserToken) -> Response:
+    query, key = _query(Wait), idempotency_key()
+    new = NewTurn(
+        session=token.session,
+        input=[{"role": "user", "content": _read_text()}],
+        agent=token.agent,
+        on_busy=token.on_busy,
+        # The page must not be able to take a key that its backend will use. No client's key holds a newline.
+        idempotency_key=key and f"\nbrowser {key}",
+    )
+    if token.unfinished_turns >= MAX_UNFINISHED_TURNS:
+        raise Overloaded("Too many messages are waiting for a reply. Try again shortly.", retry_after=1)
+    try:
+        turn = _submit_to_present_agent(new, query.wait)
+    except InvalidRequest as error:
+        if error.code != "unknown_agent":
+            raise
+        # The usual message lists the tenant's other agents.
+        raise InvalidRequest("This session's agent is no longer available.", code=error.code) from None
+    return accepted(_visible(turn), query)
+
+
+def _submit_to_present_agent(new: NewTurn, wait: float) -> Turn:
+    """The backend may have handed the session to another agent, and the page must not hand it back."""
+    try:
+        return submit_and_wait(state().watcher, new, wait)
+    except Conflict as error:
+        # A repeated key conflicts if its first request took the path below.
+        if error.code not in ("agent_mismatch", "idempotency_conflict"):
+            raise
+    new.agent = None
+    return submit_and_wait(state().watcher, new, wait)
+
+
+def _read_text() -> str:
+    too_long = InvalidRequest(f"input is longer than {MAX_TEXT_CHARACTERS:,} characters.", param="input")
+    if (request.content_length or 0) > _MAX_BODY_BYTES:
+        raise too_long
+    request.max_content_length = _MAX_BODY_BYTES
+    body = read_body()
+    if isinstance(body, dict) and (others := body.keys() - {"input"}):
+        raise Forbidden("A browser token can send only input.", param=min(others)[:100])
+    text = body.get("input") if isinstance(body, dict) else None
+    if not isinstance(text, str) or not text:
+        raise InvalidRequest('Send the user\'s text, as {"input": "Hello"}.', param="input")
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise too_long
+    return text
+
+
+def _get_turn(token: BrowserToken, turn_id: str) -> Response:
+    _check_turn(token, turn_id)
+    turn = wait_for_turn(state().watcher, token.session.owner, turn_id, _query(Wait).wait)
+    return json_text(_visible(turn).text)
+
+
+def _list_messages(token: BrowserToken) -> Response:
+    with state().backend.db.connect() as db:
+        return json_response(browser_tokens.list_visible_messages(db, token.session, _query(Page).page))
+
+
+def _stream_turn(token: BrowserToken, turn_id: str) -> Response:
+    _check_turn(token, turn_id)
+    cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
+    if cursor.status == "done":
+        return Response(status=204)
+    events = follow_turn(state().watcher, token.session.owner, turn_id, cursor)
+    return sse_response(_visible_events(state(), token, events), turn_frame)
+
+
+def _stream_session(token: BrowserToken) -> Response:
+    web = state()
+
+    def is_not_erased() -> bool:
+        with web.backend.db.connect() as db:
+            return browser_tokens.find_token(db, token.hash) is not None
+
+    cursor = starting_cursor(token.session, _query(StreamStart))
+    events = follow_session(web.watcher, token.session, cursor, is_not_erased)
+    return sse_response(_visible_events(web, token, events), session_frame)
+
+
+def _visible_events(
+    web: WebState, token: BrowserToken, events: Generator[Event | None, None, None]
+) -> Generator[Event | None, None, None]:
+    """Ends with the token, or an open stream would outlive its expiry and its API key."""
+    with closing(events):
+        yield next(events)
+        for event in events:
+            if not _is_alive(web, token):
+                return
+            if event is None or event.kind in ("delta", "reset", "erased"):
+                yield event
+            elif event.kind in ("status", "done"):
+                yield event._replace(data=jsonio.dumps(visible_turn(json.loads(event.data))))
+            elif event.kind == "message" and is_visible((row := json.loads(event.data))["message"]):
+                yield event._replace(data=jsonio.dumps(visible_row(row)))
+
+
+def _is_alive(web: WebState, token: BrowserToken) -> bool:
+    try:
+        web.keys.check_hash(token.key_hash)
+    except (Unauthorized, Unavailable):
+        return False
+    return time.monotonic() < token.deadline
+
+
+def _check_turn(token: BrowserToken, turn_id: str) -> None:
+    with state().backend.db.connect() as db:
+        if not browser_tokens.session_has_turn(db, token.session, turn_id):
+            raise no_turn()
+
+
+def _visible(turn: Turn) -> Turn:
+    return turn._replace(text=jsonio.dumps(visible_turn(turn.to_json())))
+
+
+def _query(model: type[Model]) -> Model:
+    given = {name: value for name, value in request.args.items() if name != "token"}
+    return validate(model, jsonio.clean(given))
+
+
+VIEWS: dict[str, Callable[..., Response]] = {
+    "turns.submit_turn": _submit,
+    "turns.get_turn": _get_turn,
+    "turns.stream_turn": _stream_turn,
+    "sessions.list_session_messages": _list_messages,
+    "session_events.stream_session": _stream_session,
+}

@@ -1,0 +1,44 @@
+"""The route for a session's stream."""
+
+from flask import Response, request
+from pydantic import Field
+
+from turnlane.core.ids import SessionKey
+from turnlane.core.session_cursor import SessionCursor, SessionEvent
+from turnlane.operations.following_sessions import follow_session
+from turnlane.store.session_news import cursor_after
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes
+from turnlane.web.native.requests import Query
+from turnlane.web.responses import sse_frame, sse_response
+from turnlane.web.state import state
+
+routes = Routes("session_events", __name__, url_prefix="/v1")
+
+
+class StreamStart(Query):
+    last_event_id: str | None = Field(default=None, description="As the Last-Event-ID header, which wins.")
+    after: str | None = Field(default=None, description="Start after this message, not at the beginning.")
+
+
+@routes.get("/sessions/<session_id>/events")
+@routes.query(StreamStart)
+@routes.sends("text/event-stream")
+def stream_session(session_id: str, query: StreamStart) -> Response:
+    """Stream a session, even before it exists, as status, delta, reset, message, done and erased events."""
+    key = caller().owner.session(session_id)
+    return sse_response(follow_session(state().watcher, key, starting_cursor(key, query)), session_frame)
+
+
+def starting_cursor(key: SessionKey, query: StreamStart) -> SessionCursor:
+    # EventSource reconnects to the same URL, and only the header has moved on.
+    if event_id := request.headers.get("Last-Event-ID") or query.last_event_id:
+        return SessionCursor.parse(event_id)
+    if query.after is None:
+        return SessionCursor()
+    with state().backend.db.connect() as db:
+        return cursor_after(db, key, query.after)
+
+
+def session_frame(event: SessionEvent) -> str:
+    return sse_frame(event.kind, event.data, event.id)
