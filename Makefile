@@ -28,8 +28,8 @@ bench: setup
 	$(BIN)/python -m bench $(ARGS)
 
 # Downloads PyTorch and a small chat model, so it is not part of `make test`.
-real-model: setup .venv/model/.installed
-	$(BIN)/pytest -s tests/running/real_model.py
+real-model: setup
+	$(BIN)/python -m tests.real_model
 
 # Pins the newest releases that pyproject.toml allows.
 constraints:
@@ -51,8 +51,3 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/.installed
-
-.venv/model/.installed:
-	$(PYTHON) -m venv .venv/model
-	.venv/model/bin/python $(INSTALL) torch==2.13.0 'transformers[serving]' requests
-	@touch $@

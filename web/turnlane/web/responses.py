@@ -16,6 +16,9 @@ log = logging.getLogger(__name__)
 
 Event = TypeVar("Event")
 
+# In JSON the first two can only be white space. The others end a line for clients that use `splitlines`.
+_LINE_BREAKS = (("\n", " "), ("\r", " "), ("\x85", r"\u0085"), ("\u2028", r"\u2028"), ("\u2029", r"\u2029"))
+
 _HTTP_PROBLEMS = {
     404: (
         "There is no such route. /openapi.json lists them; ids in a path are percent-encoded.",
@@ -57,9 +60,11 @@ def _as_turnlane_error(error: Exception) -> TurnlaneError:
 
 
 def sse_frame(kind: str, data: str, event_id: str | None = None) -> str:
-    """`data` is JSON, in which a line break can only be white space."""
+    """`data` is JSON."""
     head = f"event: {kind}\n" if event_id is None else f"id: {event_id}\nevent: {kind}\n"
-    return head + "data: " + data.replace("\n", " ").replace("\r", " ") + "\n\n"
+    for line_break, spelling in _LINE_BREAKS:
+        data = data.replace(line_break, spelling)
+    return f"{head}data: {data}\n\n"
 
 
 def sse_response(events: Generator[Event | None, None, None], frame: Callable[[Event], str]) -> Response:
