@@ -66,7 +66,9 @@ class AgentRunner:
             return OpenAIEngine(agent, [self._import(target, "tool") for target in agent.tools])
         if isinstance(agent, DedalusAgent):
             if find_spec("dedalus_labs") is None:
-                raise ConfigError('the dedalus engine is not installed. Run: pip install "turnlane[dedalus]"')
+                raise ConfigError(
+                    'the dedalus engine is not installed. Run: pip install "dedalus-labs==0.3.*"'
+                )
             from turnlane.engines.dedalus import DedalusEngine
 
             return DedalusEngine(agent, [self._import(target, "tool") for target in agent.tools])
