@@ -1,0 +1,116 @@
+import pytest
+
+from tests.support.api import FILES, Api, config, error_of, ok, path
+from turnlane.core.agents import Config
+from turnlane.core.ids import Owner
+from turnlane.core.settings import Settings
+from turnlane.operations.backend import Backend
+from turnlane.operations.sessions import remove_message
+
+ITS = "session_pk = (SELECT pk FROM turnlane.sessions WHERE id = %(session)s)"
+TAMPERING = {
+    "edited": (
+        [
+            f"""UPDATE turnlane.messages SET message = message || '{{"content": "x"}}' WHERE {ITS} AND position = 2"""
+        ],
+        "Message 2",
+    ),
+    "removed": ([f"DELETE FROM turnlane.messages WHERE {ITS} AND position = 2"], "Message 3"),
+    "cut short": (
+        [
+            f"DELETE FROM turnlane.messages WHERE {ITS} AND position > 2",
+            "UPDATE turnlane.sessions SET last_position = 2 WHERE id = %(session)s",
+        ],
+        "after message 2",
+    ),
+    "moved": (
+        [
+            f"UPDATE turnlane.messages SET position = {to} WHERE {ITS} AND position = {at}"
+            for at, to in ((1, 9), (3, 1), (9, 3))
+        ],
+        "Message 1",
+    ),
+    "inserted": (
+        [
+            "INSERT INTO turnlane.messages SELECT session_pk, 5, 'm', turn_id, turn_seq, message, signature"
+            f" FROM turnlane.messages WHERE {ITS} AND position = 4",
+            "UPDATE turnlane.sessions SET last_position = 5 WHERE id = %(session)s",
+        ],
+        "Message 5",
+    ),
+    "stripped": (
+        [
+            f"UPDATE turnlane.messages SET signature = NULL WHERE {ITS}",
+            "UPDATE turnlane.sessions SET seal = NULL WHERE id = %(session)s",
+        ],
+        "Message 1",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def signed(make_module_stack):
+    return Api(make_module_stack(config(), FILES, env={"TURNLANE_SIGNING_KEYS": "first-key"}))
+
+
+@pytest.mark.parametrize("how", TAMPERING)
+def test_a_tampered_history_stops_its_session(signed, session, how):
+    statements, named = TAMPERING[how]
+    signed.chat(session, "one")
+    signed.chat(session, "two")
+    for statement in statements:
+        signed.stack.sql(statement, {"session": session})
+
+    for turn in (signed.run(session, "three"), signed.append(session, "by a person", wait=60)):
+        assert (turn["status"], turn["error"]["code"]) == ("failed", "integrity_error")
+        assert named in turn["error"]["message"]
+    assert error_of(signed.http.post(path(session, "/fork")), 409)["code"] == "integrity_error"
+
+
+def test_verify_names_the_damage_and_only_trust_accepts_it(signed, session):
+    signed.chat(session, "one")
+    signed.stack.sql(TAMPERING["edited"][0][0], {"session": session})
+    for command in ("sign", "verify"):
+        done = signed.stack.cli(command, "--session", session)
+        assert done.returncode == 1
+        assert f'session "{session}": Message 2' in done.stdout
+    signed.stack.cli("sign", "--session", session, "--trust", check=True)
+    assert signed.chat(session, "two") == "2: two"
+
+
+def test_forks_removals_and_numbers_that_jsonb_respells_stay_valid(signed, session):
+    stack = signed.stack
+    body = (
+        b'{"input": [{"role": "user", "content": "one", "z": [1e2, 1e22, -0.0, 1.5e-7, 1.50, 1e23], "a": 1}]}'
+    )
+    first = ok(signed.http.post(path(session, "/turns?wait=60"), content=body), 200)
+    signed.chat(session, "two")
+    settings = Settings(
+        database_url=stack.database_url, redis_url=stack.redis_url, signing_keys=("first-key",)
+    )
+    with Backend(settings, Config()) as backend:
+        for row in signed.rows(session)[1::2]:
+            remove_message(backend, Owner("default").session(session), row["id"])
+    fork = ok(signed.http.post(path(session, "/fork"), json={"turn_id": first["id"]}))
+
+    assert signed.chat(session, "three") == "2: three"
+    assert signed.chat(fork["id"], "other") == "1: other"
+
+
+def test_signing_is_turned_on_over_existing_data_and_its_key_rotated(make_stack):
+    stack = make_stack(config(), FILES)
+    api = Api(stack)
+
+    def restart(keys):
+        stack.workers[-1].stop()
+        stack.env["TURNLANE_SIGNING_KEYS"] = keys
+        stack.start_worker()
+
+    api.chat("s", "unsigned")
+    restart("old")
+    assert api.chat("s", "signed") == "2: signed"
+    restart("new,old")
+    assert api.chat("s", "rotating") == "4: rotating"
+    assert stack.cli("verify", env={"TURNLANE_SIGNING_KEYS": "new"}).returncode == 1
+    stack.cli("sign", check=True)
+    assert stack.cli("verify", env={"TURNLANE_SIGNING_KEYS": "new"}).returncode == 0

@@ -1,0 +1,68 @@
+"""The queue's transitions on a real database, with the test playing the worker."""
+
+from turnlane.core.agents import Config
+from turnlane.core.ids import Owner, new_id
+from turnlane.core.settings import Settings
+from turnlane.operations import turns
+from turnlane.operations.backend import Backend
+from turnlane.store import attempts
+from turnlane.store.attempts import Claimant, Outcome
+from turnlane.store.history import new_messages
+from turnlane.store.migrate import migrate
+from turnlane.store.submit import NewTurn
+
+OWNER = Owner("default")
+WORKER = Claimant("worker", ["rules", "rules-en"], 600.0)
+
+
+class Queue(Backend):
+    def __init__(self, database_url, redis_url):
+        super().__init__(
+            Settings(database_url=database_url, redis_url=redis_url, signing_keys=("k",)), Config()
+        )
+        migrate(self.db)
+
+    def sql(self, statement, *parameters):
+        with self.db.connect() as db:
+            result = db.exec_driver_sql(statement, parameters)
+            return result.all() if result.returns_rows else []
+
+    def submit(self, session, text="hi", owner=OWNER, **options):
+        new = NewTurn(session=owner.session(session), input=[{"role": "user", "content": text}], **options)
+        return turns.submit(self, new).id
+
+    def turn(self, turn_id):
+        return turns.get_turn(self, OWNER, turn_id).to_json()
+
+    def pk(self, session):
+        return self.sql("SELECT pk FROM turnlane.sessions WHERE id = %s", session)[0][0]
+
+    def claim(self, session, by=WORKER, **options):
+        return attempts.claim_session(self.db, by, self.pk(session), **options).claim
+
+    def expire_lease(self, session):
+        self.sql(
+            "UPDATE turnlane.sessions SET ready_at = now() WHERE id = %s AND worker IS NOT NULL", session
+        )
+
+    def take_over(self, session):
+        """As a worker with so short a lease that PostgreSQL's own recent start does not hold it back."""
+        self.expire_lease(session)
+        claim = self.claim(session, WORKER._replace(worker=new_id("successor"), lease=0.0))
+        self.sql(
+            "UPDATE turnlane.sessions SET ready_at = now() + '1 hour' WHERE id = %s AND worker IS NOT NULL",
+            session,
+        )
+        return claim
+
+    def complete(self, claim, reply="reply", then=None):
+        output = [{"role": "assistant", "content": reply}] if claim.agent else []
+        *parts, last = claim.inputs
+        parts.append(last._replace(messages=last.messages + claim.progress + output))
+        messages = new_messages(self.signer, claim.signed_name, claim.last_position, parts)
+        outcome = Outcome(status="completed", output=output, messages=messages)
+        return attempts.finish_turn(self.db, claim, outcome, then)[1].claim
+
+    def texts(self, session):
+        query = "SELECT message ->> 'content' FROM turnlane.messages WHERE session_pk = %s ORDER BY position"
+        return [text for (text,) in self.sql(query, self.pk(session))]
