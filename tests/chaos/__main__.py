@@ -1,0 +1,29 @@
+"""A long chaos run: python -m tests.chaos --turns 50000 --faults 100"""
+
+import sys
+from collections import Counter
+
+import click
+
+from tests.chaos.run import run_chaos
+
+
+@click.command()
+@click.option("--turns", default=50_000)
+@click.option("--faults", default=100)
+@click.option("--seed", default=1)
+def main(turns, faults, seed):
+    report = run_chaos(turns, faults, seed, progress=lambda line: click.echo(line, err=True))
+    for title, counts in (("Load", report.counts), ("Faults", report.faults)):
+        click.echo(
+            f"{title}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
+        )
+    kinds = Counter({"lost": 0, "doubled": 0, "reordered": 0})
+    kinds.update(kind for kind, _ in report.problems)
+    click.echo("Problems: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
+    for problem in report.problems[:20]:
+        click.echo(problem)
+    sys.exit(bool(report.problems))
+
+
+main()

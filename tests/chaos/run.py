@@ -1,0 +1,126 @@
+"""Load on real processes while they are killed, frozen and replaced; then the checks."""
+
+import asyncio
+import itertools
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.chaos.checker import check_callbacks, check_session
+from tests.chaos.clients import Client, Record
+from tests.chaos.faults import KINDS, LEASE_SECONDS, Faults, port_of
+from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer, drop
+from tests.support.stack import Stack
+from tests.support.waiting import wait_until
+
+CONFIG = 'default_agent = "chaos"\n[agents.chaos]\nengine = "python"\ntarget = "chaos_agent:reply"\n'
+FILES = {"chaos_agent.py": Path(__file__).with_name("chaos_agent.py").read_text()}
+CLIENTS = 48
+# A conversation that makes no progress for this long has stalled.
+PATIENCE_SECONDS = 180
+
+
+@dataclass
+class Report:
+    counts: Counter = field(default_factory=Counter)
+    faults: Counter = field(default_factory=Counter)
+    problems: list = field(default_factory=list)
+
+
+def run_chaos(turns, faults, seed, sabotage=None, progress=lambda _: None):
+    """Runs until both `turns` and `faults` are reached. `sabotage` is SQL to run before the start."""
+    env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS, "TURNLANE_SIGNING_KEYS": "chaos", **ALLOW_LOOPBACK}
+    with Receiver() as receiver, Stack(CONFIG, FILES, env=env, workers=2, concurrency=32) as stack:
+        receiver.default = _fail_a_third(random.Random(seed))
+        stack.start_web()
+        if sabotage:
+            stack.sql(sabotage)
+        return asyncio.run(_Run(stack, receiver, turns, faults, seed, progress).run())
+
+
+def _fail_a_third(chance):
+    """But no callback more than twice, or a long run would wait out hours of backoff."""
+    failures = Counter()
+
+    def step(callback):
+        fails = failures[callback.id] < 2 and chance.random() < 0.365
+        failures[callback.id] += fails
+        (chance.choice([answer(500), drop()]) if fails else answer())(callback)
+
+    return step
+
+
+class _Run:
+    def __init__(self, stack, receiver, turns, faults, seed, progress):
+        self.stack, self.receiver, self.progress = stack, receiver, progress
+        self.turns, self.faults, self.seed = turns, faults, seed
+        self.records = []
+        self.report = Report()
+        # The same session ids are used by each of these.
+        owners = {
+            "default": {"Authorization": f"Bearer {stack.key}"},
+            "scoped": {"Authorization": f"Bearer {stack.key}", "Turnlane-Scope": "scoped"},
+            "tenant": {"Authorization": f"Bearer {stack.new_key('tenant')}"},
+        }
+        self.sessions = (
+            (f"s{n}", owner, headers) for n in itertools.count() for owner, headers in owners.items()
+        )
+
+    def sent(self):
+        return sum(len(record.sent) for record in self.records)
+
+    async def run(self):
+        ports = [port_of(web) for web in self.stack.webs]
+        breaking = asyncio.create_task(asyncio.to_thread(self.break_things))
+        await asyncio.gather(*(self.talk(ports, number, breaking) for number in range(CLIENTS)))
+        await breaking
+
+        await asyncio.to_thread(wait_until, self.all_delivered, 600, 0.5)
+        checker = Client(ports, random.Random(self.seed))
+        for record in self.records:
+            self.report.problems += [problem async for problem in check_session(checker, record)]
+        checker.close()
+        self.report.problems += check_callbacks(self.receiver, self.records)
+        if (verified := self.stack.cli("verify", timeout=600)).returncode:
+            self.report.problems.append(("signatures", verified.stdout[:500]))
+
+        ended = [turn for record in self.records for turn in record.ended]
+        self.report.counts.update(
+            turns=len(ended),
+            sessions=len(self.records),
+            cancelled=sum(turn["status"] == "cancelled" for turn in ended),
+            run_again=sum(turn["attempts"] > 1 for turn in ended),
+            taken_over=self.stack.sql("SELECT count(*) FROM turnlane.turns WHERE crashes > 0")[0][0],
+            streamed=sum(len(record.streamed) for record in self.records),
+            callbacks=len(self.receiver.accepted()),
+            callback_requests=len(self.receiver.requests),
+        )
+        return self.report
+
+    def all_delivered(self):
+        return not self.stack.sql("SELECT 1 FROM turnlane.deliveries WHERE status = 'pending' LIMIT 1")
+
+    async def talk(self, ports, number, breaking):
+        chance = random.Random(f"{self.seed} client {number}")
+        client = Client(ports, chance)
+        while not breaking.done() or (not breaking.exception() and self.sent() < self.turns):
+            session, owner, headers = next(self.sessions)
+            callback_url = f"{self.receiver.url}/{owner}/{session}" if chance.random() < 0.15 else None
+            self.records.append(record := Record(headers, owner, session, callback_url))
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await client.converse(record, chance.randint(2, 6 if callback_url else 30))
+        client.close()
+
+    def break_things(self):
+        chance = random.Random(f"{self.seed} faults")
+        faults = Faults(self.stack, chance)
+        kinds = itertools.chain.from_iterable(chance.sample(KINDS, len(KINDS)) for _ in itertools.count())
+        for number, kind in enumerate(itertools.islice(kinds, self.faults), 1):
+            # Faults are spread over the turns, and each finds the installation at work again.
+            due = max(self.turns * number // (self.faults + 1), self.sent() + 2 * CLIENTS)
+            wait_until(lambda due=due: self.sent() >= due, PATIENCE_SECONDS)
+            self.progress(f"{time.strftime('%X')} turn {self.sent()}, fault {number}: {kind}")
+            getattr(faults, kind)()
+            self.report.faults[kind] += 1

@@ -1,0 +1,24 @@
+from importlib.resources import files
+
+import pytest
+
+from tests.chaos.faults import KINDS
+from tests.chaos.run import run_chaos
+
+
+@pytest.mark.timeout(600)
+def test_every_promise_holds_through_every_kind_of_fault():
+    report = run_chaos(turns=1500, faults=len(KINDS), seed=1)
+    assert report.problems == []
+    assert set(report.faults) == set(KINDS)
+    assert all(report.counts.values()), report.counts
+
+
+def test_the_checker_fails_when_the_fence_guard_is_removed():
+    source = (files("turnlane.store") / "sql" / "50_finish.sql").read_text()
+    guard = source[: source.index("END $$;")] + "END $$;"
+    unguarded = guard.replace(" AND fence = p_fence", "")
+    assert unguarded != guard
+
+    report = run_chaos(turns=800, faults=0, seed=1, sabotage=f"SET search_path = turnlane; {unguarded}")
+    assert "stored though cancelled" in {kind for kind, _ in report.problems}
