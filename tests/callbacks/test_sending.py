@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.callbacks.calls import delivery_of, listed, seqs, submit
-from tests.support.receiver import Receiver, answer, drop, flaky, hang
+from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer, drop, flaky, hang
 from tests.support.waiting import wait_until
 from turnlane.sdk import verify_callback
 from turnlane.worker.callbacks.sender import MAX_FOR_A_RECEIVER, MAX_IN_FLIGHT
@@ -180,3 +180,11 @@ def test_a_loopback_address_that_is_not_allowed_is_refused_at_submit(stack, host
         )
         assert (refused.status_code, refused.json()["error"]["code"]) == (400, "callback_url_refused")
     assert stack.http.get("/v1/sessions/refused").status_code == 404
+
+
+def test_an_agents_default_url_is_used_unless_the_turn_names_one(make_stack, receiver):
+    config = f'[agents.bot]\nengine = "rules"\ncallback_url = "{receiver.url}"'
+    stack = make_stack(config, env=ALLOW_LOOPBACK)
+    for url in (None, receiver.url + "/own"):
+        delivery_of(stack.http, submit(stack.http, "default", url, agent="bot"), "delivered")
+    assert [callback.path for callback in receiver.requests] == ["/callbacks", "/callbacks/own"]

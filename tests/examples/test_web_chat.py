@@ -1,0 +1,68 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.examples.running import EXAMPLES, flask_app
+from tests.support.browser import browser, page  # noqa: F401
+from tests.support.servers import free_port
+
+# ruff: noqa: F811
+FOLDER = EXAMPLES / "web_chat"
+GREETING = "Nice to meet you, Ada. Reload the page if you like: I will still know who you are."
+
+
+@pytest.fixture(scope="module")
+def stack(make_module_stack):
+    port = free_port()
+    config, agent = (
+        (FOLDER / name).read_text(encoding="utf-8") for name in ("turnlane.toml", "concierge.py")
+    )
+    origin = f"http://127.0.0.1:{port}"
+    made = make_module_stack(config, {"concierge.py": agent}, env={"TURNLANE_CORS_ORIGINS": origin})
+    made.chat_url = origin
+    with flask_app(made, FOLDER / "server.py", port, CHAT_TURNLANE_URL=made.url):
+        yield made
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def shows(page, texts):
+    expect(page.locator("#stored p")).to_have_text(texts)
+    expect(page.locator("#unfinished p, #unsent p")).to_have_count(0)
+
+
+def newest_session(stack):
+    return f"/v1/sessions/{stack.http.get('/v1/sessions').json()['first_id']}"
+
+
+def test_the_page_chats_shows_a_persons_reply_as_text_and_survives_a_reload(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+
+    markup = "<img src=x onerror=alert(1)> A person here."
+    body = {"messages": [{"role": "assistant", "content": markup}]}
+    stack.http.post(newest_session(stack) + "/messages", json=body).raise_for_status()
+    shows(page, ["My name is Ada", GREETING, markup])
+    page.reload()
+    shows(page, ["My name is Ada", GREETING, markup])
+
+    stack.http.delete(newest_session(stack)).raise_for_status()
+    shows(page, [])
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+
+
+def test_a_message_written_during_an_outage_that_outlasts_the_token_arrives_once(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+    stack.web.kill()
+    stack.sql("UPDATE browser_tokens SET expires_at = now()")
+    expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    say(page, "Who am I?")
+    stack.start_web()
+    answer = "You are Ada, and we have exchanged 2 messages so far."
+    shows(page, ["My name is Ada", GREETING, "Who am I?", answer])
