@@ -1,5 +1,7 @@
 """What the agent sees in a replay, and how a replay is stopped and continued."""
 
+import pytest
+
 from tests.replay.installation import (
     AGENTS,
     CONFIG,
@@ -13,6 +15,12 @@ from tests.replay.installation import (
 )
 from tests.support.model_server import calls, say
 from tests.support.waiting import wait_until
+from turnlane.core.agents import Agent, Config, DedalusAgent
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import Owner
+from turnlane.core.settings import Settings
+from turnlane.operations import replays
+from turnlane.operations.backend import Backend
 
 REFUND = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"order": 7}'}}
 
@@ -171,3 +179,13 @@ def test_a_replay_whose_workers_are_killed_gives_the_replies_of_a_calm_one(make_
     assert ended(stack.http, path)["completed"] == 90
     assert replies(results(stack.http, path)) == replies(replayed(stack.http, *chats))
     assert stack.sql("SELECT count(*) FROM turns") == [(0,)]
+
+
+def test_an_agent_whose_tools_run_at_its_provider_needs_live_tools(site):
+    agents = {
+        "first": Agent(engine="rules", fallback="remote"),
+        "remote": DedalusAgent(engine="dedalus", model="m", mcp_servers=["shop"]),
+    }
+    settings = Settings(database_url=site.database_url, redis_url=site.redis_url)
+    with Backend(settings, Config(agents)) as backend, pytest.raises(InvalidRequest, match="--tools live"):
+        replays.create(backend, Owner("default"), {"agent": "first", "tools": "recorded"}, print, start=True)

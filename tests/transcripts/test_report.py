@@ -8,7 +8,15 @@ from turnlane.transcripts.report.page import Heading, HtmlReport
 from turnlane.transcripts.summary import Summary
 
 MARKUP = "</script><!--<script><img src=x onerror=\"document.title='ran'\">"
-REPLAY = {"id": "r", "name": MARKUP, "agent": MARKUP, "mode": "live", "status": "completed", "created_at": ""}
+REPLAY = {
+    "id": "r",
+    "name": MARKUP,
+    "agent": MARKUP,
+    "mode": "live",
+    "conversations": 5002,
+    "status": "completed",
+    "created_at": "",
+}
 
 
 @pytest.fixture

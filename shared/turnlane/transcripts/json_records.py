@@ -46,7 +46,7 @@ def _is_jsonl(text: TextIO) -> bool:
     lines = (line for line in iter(lambda: text.readline(MAX_RECORD), "") if _holds_data(line))
     first = next(lines, "")
     if not first.endswith("\n") or not (second := next(lines, "")):
-        return False
+        return first.rstrip().endswith("},")
     if not isinstance(_parse_line(first), BadRecord):
         return True
     # A damaged first line must not hide the good lines after it.

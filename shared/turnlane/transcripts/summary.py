@@ -28,7 +28,6 @@ class Summary:
 
     def add(self, result: Json) -> None:
         self._counts["turns"] += 1
-        self._counts["conversations"] += result["turn"] == 1
         self._counts[outcome(result)] += 1
         if result["equal"] is not None and (result["tool_calls"] or result["recorded_tool_calls"]):
             self._counts["tool_turns"] += 1
@@ -46,7 +45,7 @@ class Summary:
             self._usage[name] += result["usage"].get(name) or 0
 
     def to_dict(self) -> Json:
-        counts = ("conversations", "turns", *OUTCOMES, "tool_turns", "tools_matched")
+        counts = ("turns", *OUTCOMES, "tool_turns", "tools_matched")
         latencies = sorted(self._numbers["latency_ms"])
         percentiles = {
             f"p{p}": latencies[math.ceil(len(latencies) * p / 100) - 1] for p in (50, 95, 99) if latencies

@@ -185,8 +185,10 @@ def _see_through(
     client: Client, flags: _Flags, begun: Json, scoring: Scoring, summary_to_stderr: bool
 ) -> None:
     which = begun["id"] + (f" --scope {shlex.quote(flags.scope)}" if flags.scope else "")
-    click.echo(f"Replay {begun['id']}: {counted(begun['turns'], 'turn')} against {begun['agent']}.", err=True)
     try:
+        click.echo(
+            f"Replay {begun['id']}: {counted(begun['turns'], 'turn')} against {begun['agent']}.", err=True
+        )
         ended = replay_running.follow(client, begun)
         heading = Heading(replay=ended, baseline=flags.baseline, scorer=flags.scorer, judge=flags.judge)
         summary = write_results(scoring.results(ended), heading, flags.out, flags.report)

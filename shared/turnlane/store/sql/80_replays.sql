@@ -123,11 +123,17 @@ DECLARE
         SELECT coalesce(sum(slots), 0) * 3 / 4 FROM workers
         WHERE alive_until > clock_timestamp() AND NOT draining AND r.agent = ANY (agents)
     );
-    active integer := (SELECT count(*) FROM replays WHERE status IN ('running', 'cancelling'));
+    sharing integer := 1 + (
+        SELECT count(*) FROM replays other, LATERAL (
+            SELECT FROM replay_conversations WHERE replay_pk = other.pk AND status = 'waiting'
+            ORDER BY position LIMIT 1
+        ) has_more
+        WHERE other.status IN ('running', 'cancelling') AND other.pk <> r.pk
+    );
     taken integer := (SELECT count(*) FROM sessions WHERE ready_at IS NOT NULL AND priority = 1);
 BEGIN
     RETURN greatest(
-        least(r.concurrency - p_running, allowed / active - p_running, allowed - taken), (p_running = 0)::integer
+        least(r.concurrency - p_running, allowed / sharing - p_running, allowed - taken), (p_running = 0)::integer
     );
 END $$;
 

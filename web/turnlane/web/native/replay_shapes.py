@@ -48,9 +48,6 @@ class ReplaySettings(ClosedModel):
     callback_url: CallbackUrl | None = None
     start: bool = Field(default=True, description="False leaves a draft, which can take more conversations.")
 
-    def columns(self) -> Json:
-        return self.model_dump(include=ReplaySettings.model_fields.keys() - {"start"})
-
 
 class SessionSelection(ClosedModel):
     agent: str | None = None
@@ -182,7 +179,6 @@ class ReplayResultList(shapes.List):
 
 
 class ReplaySummary(BaseModel):
-    conversations: int
     turns: int
     equal: int
     changed: int

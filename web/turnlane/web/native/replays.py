@@ -22,6 +22,7 @@ from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, View, idempotency_key
 from turnlane.web.native import replay_shapes as shapes
 from turnlane.web.native.shapes import Deleted
+from turnlane.web.native.turns import checked_callback_url
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
@@ -42,7 +43,9 @@ def _read_form() -> Json:
 routes = _FormRoutes("replays", __name__, url_prefix="/v1")
 
 _REPORT_TYPES = {"html": "text/html", "csv": "text/csv", "jsonl": "application/jsonl"}
-_REPORT_CONTENT: Any = {content_type: {} for content_type in _REPORT_TYPES.values()}
+_REPORT_RESPONSES: Any = {
+    200: {"description": "Success.", "content": {kind: {} for kind in _REPORT_TYPES.values()}}
+}
 
 
 @routes.post("/replays")
@@ -59,7 +62,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
             operations.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
         operations.add_conversations(backend, replay, conversations)
 
-    fields = body.columns() | {"metadata": body.metadata}
+    fields = _columns(body) | {"metadata": body.metadata}
     if body.sessions and body.name is None:
         fields["name"] = (
             f"Sessions of {body.sessions.agent[:200]}" if body.sessions.agent else "Stored sessions"
@@ -86,7 +89,7 @@ def upload_replay(form: shapes.ReplayUpload) -> Response:
         replay = operations.create(
             backend,
             caller().owner,
-            form.columns() | {"name": form.name or name},
+            _columns(form) | {"name": form.name or name},
             lambda draft: operations.add_conversations(backend, draft, file),
             start=form.start,
         )
@@ -169,7 +172,7 @@ def get_replay_summary(replay_id: str, query: shapes.Comparison) -> Response:
 
 @routes.get("/replays/<replay_id>/report")
 @routes.query(shapes.ReportQuery)
-@routes.doc(responses={200: {"description": "Success.", "content": _REPORT_CONTENT}})
+@routes.doc(responses=_REPORT_RESPONSES)
 def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
     """Download a replay's results as one HTML page, CSV or JSONL."""
     results = Results(state().backend, caller().owner, replay_id, query.baseline)
@@ -181,6 +184,11 @@ def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
     }
     content_type = f"{_REPORT_TYPES[query.format]}; charset=utf-8"
     return Response(_in_chunks(getattr(results, query.format)()), headers=headers, content_type=content_type)
+
+
+def _columns(settings: shapes.ReplaySettings) -> Json:
+    checked_callback_url(settings.callback_url)
+    return settings.model_dump(include=shapes.ReplaySettings.model_fields.keys() - {"start"})
 
 
 def _replay(replay_id: str) -> ReplayRow:
