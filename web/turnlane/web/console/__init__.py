@@ -1,0 +1,1 @@
+"""The web console: static files that call the public API from the browser."""

@@ -1,0 +1,86 @@
+// What can be done to a session: fork, export, erase, resend a callback, and show a turn as curl.
+
+import { go, link } from "../address.js";
+import { API_URL, randomHex, sessionPath } from "../api.js";
+import { download, h } from "../dom.js";
+import { count } from "../format.js";
+import { action, dialog, field } from "../widgets/controls.js";
+import { toast } from "../widgets/notices.js";
+
+export function forkDialog({ api, id }, turn) {
+  const attempt = randomHex(16);
+  dialog({
+    title: turn ? `Fork after turn ${turn.seq}` : "Fork this session",
+    fields: [
+      h("p", "The new session starts with a copy of the history and the state. This one is not changed."),
+      field("Id of the new session", h("input", { name: "id", maxlength: 256, autocomplete: "off" }), "Leave it empty to have one made."),
+    ],
+    confirm: "Fork",
+    async submit(data) {
+      const fork = await api.post(sessionPath(id, "/fork"), { id: data.get("id") || null, turn_id: turn?.id }, attempt);
+      go(link("sessions", fork.id));
+    },
+  });
+}
+
+export function eraseDialog({ api, id, session }) {
+  dialog({
+    title: "Erase this session?",
+    fields: h("p", h("strong", id), ` and its ${count(session.turn_count, "turn")}, messages, state and callbacks ` +
+      "are erased for good. Unfinished turns end. Forks stay."),
+    confirm: "Erase for good",
+    style: "danger",
+    async submit() {
+      await api.send("DELETE", sessionPath(id));
+      toast("The session is erased.");
+      go(link("sessions"));
+    },
+  });
+}
+
+/** One line of JSONL, which `turnlane import` and `turnlane replay` read. */
+export async function exportSession({ api, id, session }) {
+  const messages = [];
+  let page = null;
+  do {
+    page = await api.get(sessionPath(id, "/messages"), { limit: 1000, after: page?.last_id });
+    messages.push(...page.data.map((row) => row.message));
+  } while (page.has_more);
+  const given = ["metadata", "state", "agent", "instructions", "scope"].filter((name) => session[name]);
+  const line = JSON.stringify({ id, messages, ...Object.fromEntries(given.map((name) => [name, session[name]])) });
+  download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, `${line}\n`);
+}
+
+export function resendButton(api, delivery, then, style = "small") {
+  return action(delivery.status === "pending" ? "Send now" : "Resend", async () => {
+    await api.post(`/deliveries/${delivery.id}/resend`);
+    toast("The callback is being sent.");
+    await then?.();
+  }, style);
+}
+
+const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+/** The key is left as a variable: commands get pasted into chats and tickets. */
+export function curlDialog({ api, id }, body) {
+  const command = [
+    `curl ${quoted(`${API_URL}${sessionPath(id, "/turns")}?wait=30`)}`,
+    `-H "Authorization: Bearer $TURNLANE_API_KEY"`,
+    api.scope && `-H ${quoted(`Turnlane-Scope: ${encodeURIComponent(api.scope)}`)}`,
+    "-H 'Content-Type: application/json'",
+    `-d ${quoted(JSON.stringify(body))}`,
+  ].filter(Boolean).join(" \\\n  ");
+  const text = h("pre", { tabindex: 0 }, command);
+  dialog({
+    title: "This request as curl",
+    fields: [text, h("p.quiet", "Set TURNLANE_API_KEY to your key first.")],
+    dismiss: "Close",
+    confirm: "Copy",
+    async submit() {
+      getSelection().selectAllChildren(text);
+      if (!navigator.clipboard) throw new Error("Over plain HTTP a page cannot copy. The command is selected: press Ctrl+C.");
+      await navigator.clipboard.writeText(command);
+      toast("Copied.");
+    },
+  });
+}

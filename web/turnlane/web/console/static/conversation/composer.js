@@ -1,0 +1,53 @@
+// The box that a message is typed in. Nothing typed is lost, doubled or sent out of order.
+
+import { randomHex } from "../api.js";
+import { h } from "../dom.js";
+import { errorSlot } from "../widgets/notices.js";
+
+/** `send(text, idempotencyKey)` submits one message. `draftName` keeps unsent text across a reload. */
+export function composer({ label, draftName, send }) {
+  const problem = errorSlot();
+  const outbox = [];
+  // A message whose answer was lost may have arrived, so sending it again uses the same key.
+  let unconfirmed = null;
+
+  const input = h("textarea", {
+    rows: 1, placeholder: label, "aria-label": label, dir: "auto", enterkeyhint: "send",
+    oninput: () => setText(input.value),
+    onkeydown(event) {
+      // Safari ends the composition before the Enter that ends it, and marks that key only by code 229.
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+      onsubmit(event);
+    },
+  }, sessionStorage.getItem(draftName));
+
+  function setText(text) {
+    if (input.value !== text) input.value = text;
+    if (text) sessionStorage.setItem(draftName, text);
+    else sessionStorage.removeItem(draftName);
+  }
+
+  async function drain() {
+    try {
+      for (; outbox.length; outbox.shift()) await send(outbox[0].text, outbox[0].key);
+    } catch (error) {
+      unconfirmed = outbox[0];
+      setText([...outbox.splice(0).map(({ text }) => text), input.value].filter(Boolean).join("\n"));
+      problem.show({ message: `Not sent. ${error.message}` });
+    }
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    const text = input.value;
+    if (!text.trim()) return;
+    outbox.push(unconfirmed?.text === text ? unconfirmed : { text, key: randomHex(16) });
+    unconfirmed = null;
+    problem.show(null);
+    setText("");
+    input.focus();
+    if (outbox.length === 1) drain();
+  }
+
+  return { input, element: h("form.composer", { onsubmit }, problem.element, input, h("button.primary", "Send")) };
+}

@@ -1,0 +1,167 @@
+// What the console knows of one session, kept current. It fires "change" at most once a frame.
+
+import { sessionPath } from "../api.js";
+import { pause, poll } from "../polling.js";
+import { follow } from "./stream.js";
+
+const PAGE = 100;
+const MAX_TURN_PAGES = 3;
+
+export const isFinal = (turn) => Boolean(turn.finished_at);
+
+const unlessMissing = (request) => request.catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+export class Conversation extends EventTarget {
+  error = null;
+  #following = new AbortController();
+  #refreshes = 0;
+  #shownRefresh = 0;
+  #refreshIsDue = false;
+  #drawIsDue = false;
+
+  constructor(api, id) {
+    super();
+    Object.assign(this, { api, id });
+    this.#forget();
+    poll(api.signal, 3, () => (this.loaded ? this.refresh() : this.#load()), (error) => {
+      this.error = error;
+      this.#changed();
+    });
+  }
+
+  get hasEarlier() {
+    return Boolean(this.earlierMessages || this.earlierTurns);
+  }
+
+  get orderedTurns() {
+    return [...this.turns.values()].sort((one, other) => one.seq - other.seq);
+  }
+
+  /** The turn that the rest of the session's queue waits for. */
+  get head() {
+    return this.orderedTurns.find((turn) => !isFinal(turn));
+  }
+
+  async loadEarlier() {
+    await this.#loadMessages();
+    await this.#loadTurns();
+    this.#changed();
+  }
+
+  async submit(rest, body, idempotencyKey) {
+    this.#take(await this.api.post(sessionPath(this.id, rest), body, idempotencyKey), { onlyNew: true });
+  }
+
+  async cancel(turn) {
+    this.#take(await this.api.post(`/turns/${turn.id}/cancel`));
+  }
+
+  async retry(turn) {
+    this.#take(await this.api.post(`/turns/${turn.id}/retry`), { onlyNew: true });
+  }
+
+  async patch(body) {
+    await this.api.send("PATCH", sessionPath(this.id), { body });
+    await this.refresh();
+  }
+
+  /** Reads what the stream does not tell: the session's fields, its deliveries, and why a turn waits. */
+  async refresh() {
+    const mine = ++this.#refreshes;
+    const head = this.head;
+    const [session, deliveries, turn] = await Promise.all([
+      unlessMissing(this.api.get(sessionPath(this.id))),
+      this.api.get("/deliveries", { session_id: this.id, limit: PAGE }),
+      head?.status === "queued" && unlessMissing(this.api.get(`/turns/${head.id}`)),
+    ]);
+    // An answer that was overtaken would show an older state.
+    if (mine < this.#shownRefresh) return;
+    this.#shownRefresh = mine;
+    this.session = session;
+    for (const delivery of deliveries.data) this.deliveries.set(delivery.turn_id, delivery);
+    if (turn && this.turns.get(turn.id) === head) this.turns.set(turn.id, turn);
+    this.#changed();
+  }
+
+  async #refreshSoon() {
+    if (this.#refreshIsDue) return;
+    this.#refreshIsDue = true;
+    await pause(100);
+    this.#refreshIsDue = false;
+    // The poll reports a failure that lasts.
+    await this.refresh().catch(() => {});
+  }
+
+  #forget() {
+    this.#following.abort();
+    this.#following = new AbortController();
+    Object.assign(this, {
+      loaded: false, session: null, rows: [], turns: new Map(), liveText: new Map(), deliveries: new Map(),
+      // Cursors: undefined before the first page, null after the last.
+      earlierMessages: undefined, earlierTurns: undefined,
+    });
+  }
+
+  async #load() {
+    this.#forget();
+    // Messages come first: the stream starts after the last of them, and tells all that happens meanwhile.
+    await Promise.all([this.#loadMessages(), this.refresh()]);
+    await this.#loadTurns();
+    this.loaded = true;
+    const api = this.api.until(this.#following.signal);
+    follow(api, sessionPath(this.id, "/events"), this.rows.at(-1)?.id, (kind, data) => this.#onEvent(kind, data))
+      .catch(() => (this.loaded = false));
+  }
+
+  async #readPage(rest, after) {
+    const page = await unlessMissing(this.api.get(sessionPath(this.id, rest), { order: "desc", limit: PAGE, after }));
+    return [page?.data.reverse() ?? [], page?.has_more ? page.last_id : null];
+  }
+
+  async #loadMessages() {
+    if (this.earlierMessages === null) return;
+    const [rows, cursor] = await this.#readPage("/messages", this.earlierMessages);
+    [this.rows, this.earlierMessages] = [[...rows, ...this.rows], cursor];
+  }
+
+  /** Back to the turn of the earliest loaded message. Failed turns store none, so the lists differ in step. */
+  async #loadTurns() {
+    for (let pages = 0; pages < MAX_TURN_PAGES && this.earlierTurns !== null; pages++) {
+      if (this.earlierMessages && this.turns.has(this.rows[0].turn_id)) return;
+      const [turns, cursor] = await this.#readPage("/turns", this.earlierTurns);
+      for (const turn of turns) if (!this.turns.has(turn.id)) this.turns.set(turn.id, turn);
+      this.earlierTurns = cursor;
+    }
+  }
+
+  /** The stream often outruns the answer to a submit, which then must not put the turn back to queued. */
+  #take(turn, { onlyNew } = {}) {
+    const known = this.turns.get(turn.id);
+    if (!known || !(onlyNew || isFinal(known))) this.turns.set(turn.id, turn);
+    this.#changed();
+  }
+
+  #onEvent(kind, data) {
+    if (kind === "delta" || kind === "reset") {
+      this.liveText.set(data.turn_id, kind === "delta" ? (this.liveText.get(data.turn_id) ?? "") + data.text : "");
+    } else if (kind === "message") {
+      this.rows.push(data);
+    } else if (kind === "status" || kind === "done") {
+      this.#take(data);
+      if (kind === "done") this.liveText.delete(data.id);
+      if (kind === "done" || !this.session) this.#refreshSoon();
+    } else if (kind === "erased") {
+      this.#forget();
+    }
+    this.#changed();
+  }
+
+  #changed() {
+    if (this.#drawIsDue) return;
+    this.#drawIsDue = true;
+    requestAnimationFrame(() => {
+      this.#drawIsDue = false;
+      this.dispatchEvent(new Event("change"));
+    });
+  }
+}

@@ -1,0 +1,104 @@
+// One turn in a transcript: its messages, its live text, and a line about it that unfolds.
+
+import { fill, h, remembered } from "../dom.js";
+import { count, duration, number, secondsBetween, when } from "../format.js";
+import { action, facts, jsonBlock } from "../widgets/controls.js";
+import { badge } from "../widgets/notices.js";
+import { forkDialog, resendButton } from "./actions.js";
+import { lastFailure, whyWaiting } from "./diagnosis.js";
+import { bubble, drawMessages } from "./messages.js";
+import { isFinal } from "./model.js";
+
+// A queued append can hold a whole imported history.
+const MAX_UNSTORED = 20;
+
+const span = (start, end) => start && end && duration(secondsBetween(start, end));
+
+function summaryOf(turn, delivery) {
+  const notes = [
+    `Turn ${turn.seq}`,
+    turn.kind === "append" ? "added without the agent" : !turn.skipped && turn.agent,
+    turn.skipped && `no reply: ${turn.skipped}`,
+    turn.merged_into && "joined to a later turn",
+    turn.status === "queued" && whyWaiting(turn)[0].toLowerCase(),
+    turn.status === "completed" && turn.kind === "reply" && span(turn.created_at, turn.finished_at),
+    turn.attempts > 1 && count(turn.attempts, "attempt"),
+    turn.usage && count(turn.usage.total_tokens, "token"),
+    turn.incomplete && `stopped short: ${turn.incomplete}`,
+    delivery && `callback ${delivery.status}`,
+  ];
+  return [turn.status !== "completed" && badge(turn.status), h("span", notes.filter(Boolean).join(" · "), " · ", when(turn.created_at))];
+}
+
+function factsOf(conversation, turn, delivery) {
+  const { usage } = turn;
+  return [
+    facts([
+      ["Id", h("code", turn.id)],
+      ["Status", turn.status],
+      ["Submitted", new Date(turn.created_at).toLocaleString()],
+      ["Waited", span(turn.created_at, turn.started_at)],
+      ["Ran", span(turn.started_at, turn.finished_at)],
+      ["Worker", turn.worker],
+      ["Attempts", turn.attempts],
+      ["Fell back to", turn.fallback_agent],
+      ["Tokens", usage && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
+      ["Error code", turn.error?.code],
+      ["Earlier error", turn.last_error?.message],
+      ["Callback", delivery && [badge(delivery.status), ` ${delivery.url}, ${count(delivery.attempts.length, "attempt")}`]],
+      ["Callback error", delivery && delivery.status !== "delivered" && lastFailure(delivery)],
+      ["Metadata", Object.keys(turn.metadata ?? {}).length > 0 && jsonBlock(turn.metadata)],
+    ]),
+    h("div.buttons",
+      isFinal(turn) && action("Fork from here", () => forkDialog(conversation, turn), "small"),
+      delivery && resendButton(conversation.api, delivery, () => conversation.refresh())),
+  ];
+}
+
+export function turnButton(conversation, turn, style = "small") {
+  if (!isFinal(turn)) return action("Cancel", () => conversation.cancel(turn), style);
+  return turn.status !== "completed" && !turn.merged_into && action("Retry", () => conversation.retry(turn), style);
+}
+
+/** Returns a function that brings the turn's element up to date. A fork's copied messages have no `turn`. */
+export function turnView(conversation, id) {
+  const element = h("article.turn", { "data-turn": id });
+  const liveText = h("span.text");
+  const live = bubble("assistant.live", liveText);
+  const summary = h("summary");
+  const more = h("div.turn-facts");
+  const about = h("details", { ontoggle: () => showFacts() }, summary, more);
+  const footer = h("footer");
+  const drawFacts = remembered((turn, delivery) => factsOf(conversation, turn, delivery));
+  const drawSummary = remembered(summaryOf);
+  const drawButton = remembered((status, merged, retried) => !retried && turnButton(conversation, shown.turn));
+  const drawError = remembered((error) => error && h("p.notice.bad", error.message));
+  let shown = {};
+  let messages;
+
+  function showFacts() {
+    if (about.open) fill(more, drawFacts(shown.turn, shown.delivery));
+  }
+
+  return ({ rows, turn, retried }) => {
+    const now = { turn, retried, stored: rows.length, delivery: conversation.deliveries.get(id), text: conversation.liveText.get(id) };
+    if (Object.keys(now).every((name) => now[name] === shown[name])) return element;
+    // An interrupt moves this turn's input to the later turn, which shows it.
+    const unstored = !rows.length && !(turn.merged_into && turn.status === "cancelled");
+    if (now.stored !== shown.stored || unstored !== shown.unstored) {
+      messages = drawMessages(unstored ? turn.input.slice(-MAX_UNSTORED) : rows.map((row) => row.message));
+    }
+    shown = { ...now, unstored };
+    const isWriting = unstored && turn.kind === "reply" && !turn.merged_into &&
+      (turn.status === "running" || (turn.status === "completed" && now.text));
+    if (liveText.textContent !== (now.text ?? "")) liveText.textContent = now.text ?? "";
+    if (turn) {
+      fill(summary, drawSummary(turn, now.delivery));
+      fill(footer, about, drawButton(turn.status, turn.merged_into, retried));
+      showFacts();
+      element.dataset.status = turn.status;
+    }
+    element.classList.toggle("unstored", unstored && isFinal(turn) && turn.status !== "completed");
+    return fill(element, messages, isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
+  };
+}

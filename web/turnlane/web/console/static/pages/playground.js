@@ -1,0 +1,114 @@
+// Chat with an agent, in up to three sessions side by side.
+
+import { keepInAddress, link } from "../address.js";
+import { randomHex } from "../api.js";
+import { curlDialog } from "../conversation/actions.js";
+import { composer } from "../conversation/composer.js";
+import { textOf } from "../conversation/messages.js";
+import { Conversation } from "../conversation/model.js";
+import { transcript } from "../conversation/transcript.js";
+import { fill, h, remembered } from "../dom.js";
+import { action, agentOptions, defaultAgent, jsonBlock, pageHeading, select } from "../widgets/controls.js";
+import { errorSlot } from "../widgets/notices.js";
+
+const MAX_PANES = 3;
+const OPENERS = {
+  rules: ["我叫李明", "我住在上海", "你还记得我吗？"],
+  "rules-en": ["My name is Sam", "I live in Lisbon", "Do you remember me?"],
+};
+
+const newId = () => `playground-${randomHex(4)}`;
+
+function stateBag(conversation) {
+  const preview = h("code.preview");
+  const content = h("div");
+  const draw = remembered((state) => {
+    preview.textContent = JSON.stringify(state).slice(0, 200);
+    fill(content, jsonBlock(state));
+    if (Object.keys(state).length) preview.animate({ color: ["var(--accent)", "var(--quiet)"] }, 2000);
+  });
+  conversation.addEventListener("change", () => draw(conversation.session?.state ?? {}));
+  return h("details.state", h("summary", "State", preview), content);
+}
+
+function pane({ api, account }, id, agentName, { onClose, onRestart }) {
+  const closing = new AbortController();
+  const conversation = new Conversation(api.until(closing.signal), id);
+  const problem = errorSlot();
+  const openers = h("div.buttons");
+  let agentWasChosen = false;
+  const agent = select({ "aria-label": "Agent", onchange: () => ((agentWasChosen = true), showOpeners()) }, agentOptions(account), agentName);
+  // With `handoff`, choosing another agent in mid-conversation moves the session to it.
+  const request = (input) => ({ input, agent: agent.value, ...(agentWasChosen && { handoff: true }) });
+  const log = transcript(conversation, h("div.empty", h("h2", "Say something"),
+    h("p", "This session remembers what it is told. Another one beside it does not know."), openers));
+  const box = composer({
+    label: "Message the agent",
+    draftName: `turnlane.draft.playground/${api.scope}/${id}`,
+    send: (text, key) => (log.showEnd(), conversation.submit("/turns", request(text), key)),
+  });
+
+  function showOpeners() {
+    const engine = account.agents.find((one) => one.id === agent.value)?.engine;
+    fill(openers, (OPENERS[engine] ?? []).map((text) => action(text, () => {
+      box.input.value = text;
+      box.element.requestSubmit();
+    })));
+  }
+
+  function showCurl() {
+    const last = conversation.orderedTurns.findLast((turn) => turn.kind === "reply");
+    curlDialog(conversation, request(box.input.value || (last ? textOf(last.input.at(-1)) : "Hello")));
+  }
+
+  conversation.addEventListener("change", () => {
+    problem.show(conversation.error);
+    if (!agentWasChosen && conversation.session?.agent) agent.value = conversation.session.agent;
+  });
+  showOpeners();
+  const close = h("button.bare.close", { "aria-label": "Close this session", onclick: onClose }, "✕");
+  const element = h("section.card.chat", { "aria-label": `Session ${id}` },
+    h("header", agent, h("a.name", { href: link("sessions", id), title: "Open this session's page" }, id),
+      h("div.buttons", action("curl", showCurl, "bare"), action("New session", onRestart, "bare"), close)),
+    problem.element, log.element, stateBag(conversation), box.element);
+  return { id, element, agent, input: box.input, stop: () => closing.abort() };
+}
+
+export function playgroundPage(context) {
+  const lastName = `turnlane.playground/${context.account.tenant}/${context.scope}`;
+  const grid = h("div.panes");
+  const panes = [];
+
+  function open(id, agentName) {
+    const replace = (...others) => {
+      made.stop();
+      panes.splice(panes.indexOf(made), 1, ...others);
+      show(others[0] ?? panes[0]);
+    };
+    const made = pane(context, id, agentName, {
+      onClose: () => replace(),
+      onRestart: () => replace(open(newId(), made.agent.value)),
+    });
+    return made;
+  }
+
+  function show(focused) {
+    const ids = panes.map(({ id }) => id);
+    keepInAddress({ session: ids });
+    sessionStorage.setItem(lastName, JSON.stringify(ids));
+    fill(grid, panes.map(({ element }) => element));
+    add.disabled = panes.length >= MAX_PANES;
+    focused.input.focus();
+  }
+
+  const add = action("Add a session beside", () => {
+    panes.push(open(newId(), panes.at(-1).agent.value));
+    show(panes.at(-1));
+  });
+  const named = [...new Set(context.params.getAll("session"))].filter(Boolean).slice(0, MAX_PANES);
+  const ids = named.length ? named : (JSON.parse(sessionStorage.getItem(lastName)) ?? [newId()]);
+  panes.push(...ids.map((id) => open(id, defaultAgent(context.account))));
+  panes[0].input.dataset.firstFocus = "";
+  show(panes[0]);
+  return h("div.page.full-height", pageHeading("Playground", "These are real sessions, on the same queue as your application's.", add), grid);
+}

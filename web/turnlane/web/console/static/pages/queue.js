@@ -1,0 +1,81 @@
+// The turns and callbacks that may need a person, across the sessions of a scope.
+
+import { link } from "../address.js";
+import { resendButton } from "../conversation/actions.js";
+import { lastFailure, whyWaiting } from "../conversation/diagnosis.js";
+import { textOf } from "../conversation/messages.js";
+import { h } from "../dom.js";
+import { shortened, when } from "../format.js";
+import { action, dialog, facts, jsonBlock, pageHeading } from "../widgets/controls.js";
+import { empty, toast } from "../widgets/notices.js";
+import { pagedTable } from "../widgets/table.js";
+
+const sessionLink = (item) => h("a.name", { href: link("sessions", item.session_id) }, item.session_id);
+
+function turnList(api, status, columns, verb, whenEmpty) {
+  const button = (turn) => action(verb, async (element) => {
+    const { seq, status } = await api.post(`/turns/${turn.id}/${verb.toLowerCase()}`);
+    element.disabled = true;
+    toast(verb === "Retry" ? `Retried as turn ${seq}.` : `The turn is ${status}.`);
+  }, "small");
+  return {
+    path: "/turns",
+    query: { status },
+    whenEmpty,
+    columns: {
+      Session: sessionLink,
+      Message: (turn) => shortened(textOf(turn.input.at(-1) ?? {}), 80),
+      Agent: (turn) => turn.agent,
+      ...columns,
+      Submitted: (turn) => when(turn.created_at),
+      "": button,
+    },
+  };
+}
+
+async function showDelivery(api, id) {
+  const { url, attempts, body } = await api.get(`/deliveries/${id}`);
+  const tried = attempts.map(({ at, error, status_code }) =>
+    [new Date(at).toLocaleString(), error?.message ?? `Answered ${status_code}`]);
+  dialog({ title: "Callback", dismiss: "Close", fields: [facts([["Id", id], ["URL", url], ...tried]), jsonBlock(body)] });
+}
+
+function deliveryList(api, status, columns, whenEmpty) {
+  return {
+    path: "/deliveries",
+    query: { status },
+    whenEmpty,
+    columns: {
+      Session: (delivery) =>
+        (delivery.session_id ? sessionLink(delivery) : h("a", { href: link("replays", delivery.replay_id) }, "A replay")),
+      URL: (delivery) => shortened(delivery.url, 60),
+      "Last attempt": (delivery) => lastFailure(delivery) ?? h("span.quiet", "None yet"),
+      Attempts: (delivery) => delivery.attempts.length,
+      ...columns,
+      "": (delivery) =>
+        h("div.buttons", action("Details", () => showDelivery(api, delivery.id), "small"), resendButton(api, delivery)),
+    },
+  };
+}
+
+function listsOf(api) {
+  const error = { Error: (turn) => shortened(turn.error.message, 160) };
+  const next = { "Next attempt": ({ next_attempt_at: time }) => time && when(time) };
+  return {
+    failed: ["Failed turns", turnList(api, "failed", error, "Retry", empty("No failed turns", "A turn fails when its agent has used up its attempts."))],
+    queued: ["Queued", turnList(api, "queued", { Why: (turn) => whyWaiting(turn)[0] }, "Cancel", empty("No turn is waiting"))],
+    running: ["Running", turnList(api, "running", { Worker: (turn) => turn.worker }, "Cancel", empty("No turn is running"))],
+    "pending-callbacks": ["Pending callbacks", deliveryList(api, "pending", next, empty("No callback is waiting"))],
+    "failed-callbacks": ["Failed callbacks", deliveryList(api, "failed", { "Given up": (delivery) => when(delivery.finished_at) }, empty("No callback was given up"))],
+  };
+}
+
+export function queuePage({ api, params }) {
+  const lists = listsOf(api);
+  const chosen = Object.hasOwn(lists, params.get("show")) ? params.get("show") : "failed";
+  return h("div.page",
+    pageHeading("Queue", "Turns and callbacks of this tenant and scope that have not come to a good end."),
+    h("nav.tabs", { "aria-label": "Lists" }, Object.entries(lists).map(([show, [title]]) =>
+      h("a", { href: link("queue", null, { show }), "aria-current": show === chosen && "page" }, title))),
+    pagedTable(api, lists[chosen][1]));
+}

@@ -1,0 +1,71 @@
+// One replay: its progress, and then its report.
+
+import { go, link } from "../address.js";
+import { download, fill, h, remembered } from "../dom.js";
+import { count } from "../format.js";
+import { poll } from "../polling.js";
+import { action, dialog, pageHeading } from "../widgets/controls.js";
+import { badge, empty, errorSlot, loading } from "../widgets/notices.js";
+import { progressOf } from "./replays.js";
+
+/** The frame has an origin and a policy of its own. It is handed the report, and never the key. */
+function reportFrame(report) {
+  const frame = h("iframe.card.report", { src: "console/report-frame", sandbox: "allow-scripts", title: "Replay report" });
+  frame.addEventListener("load", () => frame.contentWindow.postMessage(report, "*"), { once: true });
+  return frame;
+}
+
+export function replayPage({ api, id }) {
+  const path = `/replays/${encodeURIComponent(id)}`;
+  const problem = errorSlot();
+  const top = h("div.stack", loading());
+  const element = h("div.page.full-height", problem.element, top);
+  const readReport = (format) => api.open("GET", `${path}/report`, { query: { format } });
+  const change = (label, verb) => action(label, async () => show(await api.post(`${path}/${verb}`)));
+  let report = null;
+
+  const confirmErase = () => dialog({
+    title: "Erase this replay?",
+    fields: h("p", "Its conversations and results are erased for good. Stored sessions are not touched."),
+    confirm: "Erase for good",
+    style: "danger",
+    submit: async () => (await api.send("DELETE", path), go(link("replays"))),
+  });
+
+  const drawHeading = remembered((name, status, hasEnded, canRetry) =>
+    pageHeading([h("a.quiet", { href: link("replays") }, "Replays"), h("span.slash", " / "), name, " ", badge(status)], null,
+      status === "draft" && change("Start", "start"),
+      status === "running" && change("Cancel", "cancel"),
+      canRetry && change("Run the failed and unfinished turns", "retry"),
+      hasEnded && ["html", "csv", "jsonl"].map((format) =>
+        action(`Save ${format.toUpperCase()}`, async () => download(`${id}.${format}`, await (await readReport(format)).blob()))),
+      action("Erase", confirmErase, "risky")));
+
+  const drawProgress = remembered((replay) => h("div.card.padded.stack",
+    h("p", `${count(replay.conversations, "conversation")} against `, h("strong", replay.agent), `, in ${replay.mode} mode. `,
+      `${count(replay.total_tokens, "token")} so far.`),
+    progressOf(replay),
+    h("p.quiet", "The report appears here when the replay ends. It goes on if you leave this page.")));
+  const outOfTokens = h("p.notice.warn", "This replay stopped at its token budget.");
+
+  async function show(replay) {
+    const hasEnded = Boolean(replay.finished_at);
+    const stoppedByBudget = replay.stop_reason === "max_tokens";
+    fill(top,
+      drawHeading(replay.name ?? id, replay.status, hasEnded, hasEnded && !stoppedByBudget && replay.completed < replay.turns),
+      stoppedByBudget && outOfTokens,
+      !hasEnded && drawProgress(replay));
+    if (!hasEnded) report = null;
+    else if (report?.of !== replay.finished_at) {
+      fill(element, problem.element, top, loading());
+      report = { of: replay.finished_at, frame: reportFrame(await (await readReport("html")).text()) };
+    }
+    fill(element, problem.element, top, report?.frame);
+  }
+
+  poll(api.signal, 1.5, async () => show(await api.get(path)), (error) => {
+    if (error?.status !== 404) return problem.show(error);
+    fill(element, h("div.card", empty("There is no such replay", "It may have been erased, or be in another scope.")));
+  });
+  return element;
+}

@@ -1,0 +1,37 @@
+// The list of replays.
+
+import { link } from "../address.js";
+import { h } from "../dom.js";
+import { number, when } from "../format.js";
+import { action, pageHeading } from "../widgets/controls.js";
+import { badge, empty } from "../widgets/notices.js";
+import { pagedTable } from "../widgets/table.js";
+import { newReplayDialog } from "./new_replay.js";
+
+export function progressOf({ turns, completed, failed }) {
+  return h("div.progress",
+    h("progress", { max: turns || 1, value: completed + failed, "aria-label": "Turns that have ended" }),
+    h("span", `${number(completed + failed)} of ${number(turns)} turns`, failed > 0 && `, ${number(failed)} failed`));
+}
+
+const COLUMNS = {
+  Replay: ({ id, name }) => h("a.name", { href: link("replays", id) }, name ?? id),
+  Agent: (replay) => replay.agent,
+  Mode: (replay) => replay.mode,
+  Status: (replay) => badge(replay.status),
+  Progress: progressOf,
+  Created: (replay) => when(replay.created_at),
+};
+
+export function replaysPage(context) {
+  return h("div.page",
+    pageHeading("Replays", "Run recorded conversations against an agent, and see which replies change.",
+      action("Replay stored sessions", () => newReplayDialog(context, "sessions")),
+      action("Replay a file", () => newReplayDialog(context, "file"), "primary")),
+    pagedTable(context.api, {
+      path: "/replays",
+      columns: COLUMNS,
+      seconds: 2,
+      whenEmpty: empty("No replays yet", "Before you change a prompt or a model, try it on conversations that you already have."),
+    }));
+}

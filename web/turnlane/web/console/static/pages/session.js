@@ -1,0 +1,97 @@
+// One session: why it has had no reply, its transcript, and what a person can do about it.
+
+import { link } from "../address.js";
+import { eraseDialog, exportSession, forkDialog, resendButton } from "../conversation/actions.js";
+import { composer } from "../conversation/composer.js";
+import { diagnose, evidence } from "../conversation/diagnosis.js";
+import { Conversation } from "../conversation/model.js";
+import { transcript } from "../conversation/transcript.js";
+import { turnButton } from "../conversation/turn.js";
+import { fill, h, remembered } from "../dom.js";
+import { number, when } from "../format.js";
+import { action, facts, field, jsonBlock, pageHeading } from "../widgets/controls.js";
+import { empty, errorSlot, loading } from "../widgets/notices.js";
+
+function sessionFacts(session) {
+  const source = session.forked_from?.session_id;
+  return facts([
+    ["Agent", session.agent],
+    ["Scope", session.scope],
+    ["Turns", number(session.turn_count)],
+    ["Created", when(session.created_at)],
+    ["Last active", when(session.updated_at)],
+    ["Expires", session.expires_at ? when(session.expires_at) : "never"],
+    ["Forked from", source && h("a", { href: link("sessions", source) }, source)],
+  ]);
+}
+
+function sidebar() {
+  const element = h("aside.card.padded.stack");
+  const block = (title) => remembered((value) =>
+    h("section", h("h2", title), Object.keys(value).length ? jsonBlock(value) : h("p.quiet", "Empty")));
+  const [about, state, metadata] = [remembered(sessionFacts), block("State"), block("Metadata")];
+  const instructions = remembered((text) => text && h("section", h("h2", "Instructions"), h("pre", text)));
+  return (session) =>
+    fill(element, about(session), state(session.state), metadata(session.metadata), instructions(session.instructions));
+}
+
+/** A person's reply is appended to the history. The customer gets it only if a callback carries it. */
+function personsReply(conversation, log) {
+  const url = h("input", { type: "url", placeholder: "None: the reply is only stored", oninput: () => (wasEdited = true) });
+  let wasEdited = false;
+  conversation.addEventListener("change", () => {
+    if (wasEdited) return;
+    const latest = conversation.orderedTurns.findLast((turn) => conversation.deliveries.has(turn.id));
+    url.value = conversation.deliveries.get(latest?.id)?.url ?? "";
+  });
+  const box = composer({
+    label: "Reply as a person",
+    draftName: `turnlane.draft.reply/${conversation.api.scope}/${conversation.id}`,
+    send(content, key) {
+      log.showEnd();
+      const body = { messages: [{ role: "assistant", content }], callback_url: url.value.trim() || null };
+      return conversation.submit("/messages", body, key);
+    },
+  });
+  return [h("div.callback", field("Callback", url)), box.element];
+}
+
+export function sessionPage({ api, id, scope }) {
+  const conversation = new Conversation(api, id);
+  const problem = errorSlot();
+  const log = transcript(conversation, empty("No messages yet"));
+  const pause = action("Pause", () => conversation.patch({ paused: !conversation.session.paused }));
+  const actions = h("div.buttons", { hidden: true },
+    pause,
+    action("Fork", () => forkDialog(conversation)),
+    action("Export", () => exportSession(conversation)),
+    action("Erase", () => eraseDialog(conversation), "risky"));
+  const chat = h("section.card.chat", log.element, personsReply(conversation, log));
+  const columns = h("div.session-columns");
+  const verdict = h("div", { role: "status" });
+  const drawSidebar = sidebar();
+  const drawVerdict = remembered((found) => {
+    const { tone, title, detail, turn, delivery } = diagnose(found);
+    return h(`div.notice.diagnosis.${tone}`,
+      h("div", h("h2", title), h("p", detail)),
+      turn && turnButton(conversation, turn, "plain"),
+      delivery && resendButton(api, delivery, () => conversation.refresh(), "plain"));
+  });
+  const missing = h("div.card", empty("There is no such session",
+    `Nothing has this id ${scope ? `in the scope ${scope}` : "without a scope"}. It may have been erased, or be in another scope.`));
+  const heading = pageHeading([h("a.quiet", { href: link("sessions") }, "Sessions"), h("span.slash", " / "), id], null, actions);
+  const waiting = loading();
+  const element = h("div.page.full-height", heading, waiting);
+
+  conversation.addEventListener("change", () => {
+    const { loaded, session, error } = conversation;
+    problem.show(error);
+    actions.hidden = !(loaded && session);
+    if (actions.hidden) return fill(element, heading, problem.element, loaded ? missing : !error && waiting);
+    const label = session.paused ? "Resume the agent" : "Pause the agent";
+    if (pause.textContent !== label) pause.textContent = label;
+    fill(verdict, drawVerdict(evidence(conversation)));
+    fill(element, heading, problem.element, verdict, fill(columns, chat, drawSidebar(session)));
+  });
+  return element;
+}

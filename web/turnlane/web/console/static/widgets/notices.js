@@ -1,0 +1,30 @@
+// Empty, loading and error states, toasts and status badges.
+
+import { fill, h } from "../dom.js";
+
+const TONES = {
+  completed: "good", delivered: "good",
+  running: "busy", busy: "busy",
+  queued: "warn", pending: "warn", paused: "warn", draining: "warn", cancelling: "warn",
+  failed: "bad",
+};
+
+export const badge = (status) => h(`span.badge.${TONES[status] ?? "plain"}`, status);
+export const loading = () => h("div.empty", { role: "status" }, h("span.spinner"), "Loading…");
+export const empty = (title, ...help) => h("div.empty", h("h2", title), h("p", help));
+
+/** A place for an error. `show(null)` clears it. */
+export function errorSlot() {
+  const element = h("p.notice.bad", { role: "alert", hidden: true });
+  const show = (error) => {
+    element.hidden = !error;
+    if (element.textContent !== error?.message) fill(element, error?.message);
+  };
+  return { element, show };
+}
+
+export function toast(text, tone = "plain") {
+  const element = h(`div.toast.${tone}`, text);
+  document.getElementById("toasts").append(element);
+  setTimeout(() => element.remove(), tone === "bad" ? 9000 : 3500);
+}

@@ -1,0 +1,58 @@
+// A small plot of values over time, which can be read by pointing at it.
+
+import { fill, h, svg } from "../dom.js";
+
+const WIDTH = 600;
+const HEIGHT = 100;
+
+function roundUp(value) {
+  const magnitude = 10 ** Math.floor(Math.log10(value));
+  return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= value);
+}
+
+const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+
+/** Runs of [x, y]. A null value, such as the latency of no turns, breaks the line. */
+function runsOf(values, top) {
+  const runs = [[]];
+  values.forEach((value, index) => {
+    if (value === null) runs.push([]);
+    else runs.at(-1).push([(index / (values.length - 1)) * WIDTH, HEIGHT - (value / top) * HEIGHT]);
+  });
+  return runs.filter((run) => run.length);
+}
+
+function drawSeries({ values, tone }, top) {
+  const runs = runsOf(values, top);
+  const line = runs.map((run) => `M${run[0]}L${run.join("L")}`).join("");
+  const area = runs.map((run) => `M${run[0][0]},${HEIGHT}L${run.join("L")}V${HEIGHT}`).join("");
+  return svg(`g.${tone}`, svg("path.area", { d: area }), svg("path.line", { d: line }));
+}
+
+/** `series` are {name, tone, values}, with one value for each of `times`. */
+export function plot({ title, times, series, format, leastTop }) {
+  const highest = Math.max(0, ...series.flatMap(({ values }) => values));
+  const top = roundUp(Math.max(highest, leastTop));
+  const legend = h("div.legend");
+  const showLegend = (index) => fill(legend,
+    series.map(({ name, tone, values }) =>
+      h(`span.${tone}`, h("i"), name, values[index] != null && h("b", format(values[index])))),
+    index >= 0 && h("span", clock(times[index])));
+  const onpointermove = ({ clientX, currentTarget }) => {
+    const { left, width } = currentTarget.getBoundingClientRect();
+    showLegend(Math.round(((clientX - left) / width) * (times.length - 1)));
+  };
+  showLegend();
+  const picture = svg("svg",
+    {
+      viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img",
+      "aria-label": `${title}: at most ${format(highest)}`, onpointermove, onpointerleave: () => showLegend(),
+    },
+    svg("path.grid", { d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0,${y}H${WIDTH}`).join("") }),
+    series.map((one, index) => (index === 0 || one.values.some(Boolean)) && drawSeries(one, top)));
+  return h("figure.card.plot",
+    h("figcaption", h("h2", title), legend),
+    h("div.y-axis", h("span", format(top)), h("span", format(top / 2)), h("span", "0")),
+    picture,
+    h("div.x-axis", [0, times.length >> 1, times.length - 1].map((index) => h("span", clock(times[index])))));
+}
