@@ -29,9 +29,9 @@ def webhook_secret():
 
 @pytest.fixture(scope="module")
 def make_sending_stack(make_module_stack, webhook_secret):
-    def make(env=None, **options):
+    def make(env=None, agents=""):
         env = ALLOW_LOOPBACK | {"TURNLANE_WEBHOOK_SECRET": webhook_secret} | (env or {})
-        return make_module_stack(AGENTS, {"gated.py": GATED}, env=env, **options)
+        return make_module_stack(AGENTS + agents, {"gated.py": GATED}, env=env)
 
     return make
 

@@ -1,11 +1,12 @@
 import base64
 import threading
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.callbacks.calls import delivery_of, listed, seqs, submit
-from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer, drop, flaky, hang
+from tests.support.receiver import Receiver, answer, drop, flaky, hang
 from tests.support.waiting import wait_until
 from turnlane.sdk import verify_callback
 from turnlane.worker.callbacks.sender import MAX_FOR_A_RECEIVER, MAX_IN_FLIGHT
@@ -14,8 +15,15 @@ LONG_WAIT = answer(503, {"Retry-After": 3000})
 
 
 @pytest.fixture(scope="module")
-def stack(make_sending_stack):
-    return make_sending_stack({"TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300})
+def agents_receiver():
+    with Receiver() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def stack(make_sending_stack, agents_receiver):
+    bot = f'[agents.bot]\nengine = "rules"\ncallback_url = "{agents_receiver.url}"'
+    return make_sending_stack({"TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300}, bot)
 
 
 def test_a_callback_carries_the_turn_and_standard_libraries_verify_it(stack, receiver, webhook_secret):
@@ -117,7 +125,13 @@ def test_a_hung_receiver_with_many_sessions_holds_up_neither_turns_nor_other_rec
         hung.default = hang(release)
         for number in range(count):
             assert (
-                submit(stack.http, f"hung-{number}", f"{hung.url}/{number}", wait=60)["status"] == "completed"
+                submit(
+                    stack.http,
+                    f"hung-{number}",
+                    f"{hung.url}/{number}".replace("//", f"//user{number}@"),
+                    wait=60,
+                )["status"]
+                == "completed"
             )
         wait_until(lambda: len(hung.requests) >= MAX_FOR_A_RECEIVER)
         delivery_of(stack.http, submit(stack.http, "healthy", receiver.url), "delivered")
@@ -182,9 +196,28 @@ def test_a_loopback_address_that_is_not_allowed_is_refused_at_submit(stack, host
     assert stack.http.get("/v1/sessions/refused").status_code == 404
 
 
-def test_an_agents_default_url_is_used_unless_the_turn_names_one(make_stack, receiver):
-    config = f'[agents.bot]\nengine = "rules"\ncallback_url = "{receiver.url}"'
-    stack = make_stack(config, env=ALLOW_LOOPBACK)
-    for url in (None, receiver.url + "/own"):
+def test_an_agents_default_url_is_used_unless_the_turn_names_one(stack, agents_receiver, receiver):
+    for url in (None, receiver.url):
         delivery_of(stack.http, submit(stack.http, "default", url, agent="bot"), "delivered")
-    assert [callback.path for callback in receiver.requests] == ["/callbacks", "/callbacks/own"]
+    assert (seqs(agents_receiver.requests), seqs(receiver.requests)) == ([1], [2])
+
+
+def test_several_hung_receivers_cannot_take_every_thread(stack, receiver):
+    release = threading.Event()
+    with ExitStack() as started:
+        hung = [started.enter_context(Receiver()) for _ in range(MAX_IN_FLIGHT // MAX_FOR_A_RECEIVER)]
+        for one in hung:
+            one.default = hang(release)
+            for number in range(MAX_FOR_A_RECEIVER):
+                submit(stack.http, f"{one.server_port}-{number}", one.url, wait=60)
+        delivery_of(stack.http, submit(stack.http, "still-healthy", receiver.url), "delivered")
+        release.set()
+        wait_until(lambda: sum(len(one.accepted()) for one in hung) == MAX_IN_FLIGHT)
+
+
+def test_a_fault_in_the_worker_counts_as_an_attempt(stack, receiver):
+    with stack.client(stack.new_key("broken")) as http:
+        stack.sql("UPDATE tenants SET webhook_secret = 'whsec_A' WHERE name = 'broken'")
+        delivery = delivery_of(http, submit(http, "fault", receiver.url), "pending")
+        http.delete("/v1/sessions/fault").raise_for_status()
+    assert delivery["attempts"][0]["error"]["code"] == "worker_error"

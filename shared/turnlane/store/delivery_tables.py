@@ -15,7 +15,7 @@ from turnlane.store.tables import (
     session_pk,
 )
 
-_RECEIVER = "hashtextextended(tenant || ' ' || lower(substring(url FROM '//([^/?#]*)')), 0)"
+_RECEIVER = "hashtextextended(tenant || ' ' || lower(substring(url FROM '//(?:[^/?#]*@)?([^/?#]*)')), 0)"
 
 deliveries = sa.Table(
     "deliveries",

@@ -110,16 +110,15 @@ class Sender:
             log.info("Callback was left to another worker", extra={"delivery_id": flight.claim.id})
         except Exception:
             # Its lease runs out, and it is claimed again.
-            log.exception("Callback could not be sent", extra={"delivery_id": flight.claim.id})
+            log.exception("Callback's attempt could not be recorded", extra={"delivery_id": flight.claim.id})
         finally:
             self._flights.discard(flight)
             self._worker.deliveries_due.set()
 
     def _send(self, flight: _Flight) -> None:
         claim, worker = flight.claim, self._worker
-        secrets = worker.persist(partial(self._secrets.get, claim.tenant))
         at, started = datetime.now(UTC), time.monotonic()
-        answer = self._poster.post(claim, secrets, flight.holds_lease)
+        answer = self._post(flight)
         attempt = {
             "at": iso(at),
             "duration_ms": round((time.monotonic() - started) * 1000),
@@ -130,6 +129,18 @@ class Sender:
         status: DeliveryStatus = "pending" if retry_in else "failed" if answer.error else "delivered"
         if worker.persist(partial(leases.finish_delivery, worker.db, claim, status, attempt, retry_in)):
             _log_failure(claim, answer, status)
+
+    def _post(self, flight: _Flight) -> Answer:
+        try:
+            secrets = self._worker.persist(partial(self._secrets.get, flight.claim.tenant))
+            return self._poster.post(flight.claim, secrets, flight.holds_lease)
+        except LeaseLapsed:
+            raise
+        except Exception as error:
+            # Unless it counts as an attempt, the delivery is never given up, and blocks its lane for ever.
+            log.exception("Callback could not be sent", extra={"delivery_id": flight.claim.id})
+            message = f"The worker could not send this callback ({type(error).__name__}). See its log."
+            return Answer(None, {"code": "worker_error", "message": message})
 
     def _load_secrets(self, tenant: str) -> list[str]:
         if tenant == DEFAULT_TENANT and self._settings.webhook_secret:

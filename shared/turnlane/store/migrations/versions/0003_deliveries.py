@@ -7,7 +7,7 @@ from sqlalchemy.dialects import postgresql
 revision = "0003"
 down_revision = "0002"
 
-_RECEIVER = "hashtextextended(tenant || ' ' || lower(substring(url FROM '//([^/?#]*)')), 0)"
+_RECEIVER = "hashtextextended(tenant || ' ' || lower(substring(url FROM '//(?:[^/?#]*@)?([^/?#]*)')), 0)"
 
 
 def upgrade() -> None:
