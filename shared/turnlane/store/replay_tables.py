@@ -71,12 +71,23 @@ replay_conversations = sa.Table(
     required("share_results", sa.Boolean),
     # waiting, running or done.
     required("status", sa.Text),
+    # Asked for replay_pk and status, the planner may take the primary key and read the whole replay.
+    optional(
+        "waiting_in",
+        sa.BigInteger,
+        sa.Computed("CASE WHEN status = 'waiting' THEN replay_pk END", persisted=True),
+    ),
+    optional(
+        "running_in",
+        sa.BigInteger,
+        sa.Computed("CASE WHEN status = 'running' THEN replay_pk END", persisted=True),
+    ),
     # While running: its session, whose turn `seq` is the conversation's turn `turns_before` + `seq`.
     optional("session_pk", sa.BigInteger),
     optional("turns_before", sa.Integer),
     optional("memory", JsonText),
-    partial_index("replay_conversations_waiting", "replay_pk", "position", where="status = 'waiting'"),
-    partial_index("replay_conversations_running", "replay_pk", "position", where="status = 'running'"),
+    partial_index("replay_conversations_waiting", "waiting_in", "position", where="waiting_in IS NOT NULL"),
+    partial_index("replay_conversations_running", "running_in", "position", where="running_in IS NOT NULL"),
     partial_index("replay_conversations_copied", "source_pk", where="source_pk IS NOT NULL"),
 )
 

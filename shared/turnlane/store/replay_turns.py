@@ -58,9 +58,9 @@ def add_conversations(db: sa.Connection, replay: ReplayRow, planned: Sequence[Pl
 def copied_sessions(db: sa.Connection, replay_pk: int, session_pks: Sequence[int]) -> set[int]:
     """Those of the sessions that the replay has a copy of."""
     own = replay_conversations.c
-    return set(
-        db.scalars(sa.select(own.source_pk).where(own.replay_pk == replay_pk, own.source_pk.in_(session_pks)))
-    )
+    # Not narrowed by replay, or the planner may read all of the replay for each batch.
+    copies = db.execute(sa.select(own.replay_pk, own.source_pk).where(own.source_pk.in_(session_pks)))
+    return {copy.source_pk for copy in copies if copy.replay_pk == replay_pk}
 
 
 def read_results(

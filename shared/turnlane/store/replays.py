@@ -130,7 +130,7 @@ def advance_replay(db: sa.Connection, replay: ReplayRow, retention: timedelta) -
 
 def erase_replay(db: sa.Connection, replay: ReplayRow) -> None:
     running = sa.select(replay_conversations.c.session_pk).where(
-        replay_conversations.c.replay_pk == replay.pk, replay_conversations.c.status == "running"
+        replay_conversations.c.running_in == replay.pk
     )
     db.execute(sessions.delete().where(sessions.c.pk.in_([*db.scalars(running), replay.session_pk])))
 
@@ -139,9 +139,7 @@ def uncollected_turns(db: sa.Connection, replay: ReplayRow) -> dict[str, int]:
     """How many turns of each status the conversations that are still running have."""
     own = replay_conversations.c
     query = sa.select(turns.c.status, sa.func.count()).group_by(turns.c.status)
-    query = query.where(
-        own.replay_pk == replay.pk, own.status == "running", turns.c.session_pk == own.session_pk
-    )
+    query = query.where(own.running_in == replay.pk, turns.c.session_pk == own.session_pk)
     return {status: count for status, count in db.execute(query)}  # noqa: C416
 
 

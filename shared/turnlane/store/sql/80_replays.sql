@@ -125,7 +125,7 @@ DECLARE
     );
     sharing integer := 1 + (
         SELECT count(*) FROM replays other, LATERAL (
-            SELECT FROM replay_conversations WHERE replay_pk = other.pk AND status = 'waiting'
+            SELECT FROM replay_conversations WHERE waiting_in = other.pk
             ORDER BY position LIMIT 1
         ) has_more
         WHERE other.status IN ('running', 'cancelling') AND other.pk <> r.pk
@@ -153,7 +153,7 @@ BEGIN
     SELECT * INTO r FROM replays WHERE pk = p_replay_pk;
     FOR c IN
         SELECT * FROM replay_conversations own
-        WHERE replay_pk = r.pk AND status = 'running' AND (
+        WHERE running_in = r.pk AND (
             r.status = 'cancelling' OR (SELECT ready_at FROM sessions WHERE pk = own.session_pk) IS NULL
         )
     LOOP
@@ -169,12 +169,12 @@ BEGIN
         WHERE pk = r.pk;
     END IF;
 
-    SELECT count(*) INTO running FROM replay_conversations WHERE replay_pk = r.pk AND status = 'running';
+    SELECT count(*) INTO running FROM replay_conversations WHERE running_in = r.pk;
     stop := CASE WHEN r.status = 'cancelling' THEN 'requested' WHEN r.total_tokens >= r.max_tokens THEN 'max_tokens' END;
     IF stop IS NULL THEN
         SELECT id INTO prefix FROM sessions WHERE pk = r.session_pk;
         FOR c IN
-            SELECT * FROM replay_conversations WHERE replay_pk = r.pk AND status = 'waiting'
+            SELECT * FROM replay_conversations WHERE waiting_in = r.pk
             ORDER BY position LIMIT replay_room(r, running)
         LOOP
             CONTINUE WHEN NOT hold_replay_source(c.source_pk);
@@ -184,7 +184,7 @@ BEGIN
     END IF;
     RETURN json_build_object('queued', queued, 'end', CASE
         WHEN running + queued > 0 THEN NULL
-        WHEN NOT EXISTS (SELECT FROM replay_conversations WHERE replay_pk = r.pk AND status = 'waiting')
+        WHEN NOT EXISTS (SELECT FROM replay_conversations WHERE waiting_in = r.pk)
             THEN 'completed'
         ELSE stop END);
 END $$;

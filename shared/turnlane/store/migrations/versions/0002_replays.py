@@ -69,6 +69,16 @@ def upgrade() -> None:
         _required("share_results", sa.Boolean),
         _required("status", sa.Text),
         sa.Column("session_pk", sa.BigInteger),
+        sa.Column(
+            "waiting_in",
+            sa.BigInteger,
+            sa.Computed("CASE WHEN status = 'waiting' THEN replay_pk END", persisted=True),
+        ),
+        sa.Column(
+            "running_in",
+            sa.BigInteger,
+            sa.Computed("CASE WHEN status = 'running' THEN replay_pk END", persisted=True),
+        ),
         sa.Column("turns_before", sa.Integer),
         sa.Column("memory", JSON),
         sa.PrimaryKeyConstraint("replay_pk", "position"),
@@ -78,7 +88,7 @@ def upgrade() -> None:
     )
     for status in ("waiting", "running"):
         name = f"replay_conversations_{status}"
-        _partial_index(name, "replay_conversations", ["replay_pk", "position"], f"status = '{status}'")
+        _partial_index(name, "replay_conversations", [f"{status}_in", "position"], f"{status}_in IS NOT NULL")
     _partial_index(
         "replay_conversations_copied", "replay_conversations", ["source_pk"], "source_pk IS NOT NULL"
     )
