@@ -1,0 +1,19 @@
+"""32 sessions at once on an instant engine. Each client submits, waits for the reply, and submits again."""
+
+from bench.load import talk_for
+from bench.meters import CpuMeter
+from bench.results import Target
+
+CLIENTS = 32
+TARGETS = [
+    Target("turns/s", "at least", ratio, peer)
+    for peer, ratio in {"restate": 1.0, "textbook": 1.6, "dbos": 3, "aegra": 12}.items()
+]
+
+
+async def measure(system, quick):
+    clients, warm_up, seconds = (4, 0.2, 0.5) if quick else (CLIENTS, 1.5, 5)
+    await talk_for(system, clients, warm_up)
+    cpu = CpuMeter(system.processes)
+    turns, seconds = await talk_for(system, clients, seconds)
+    return {"turns/s": turns / seconds, "cpu": cpu.per_turn(turns)}
