@@ -146,3 +146,25 @@ def test_a_statement_that_gets_no_answer_is_given_up(queue):
         with pytest.raises(Unavailable), db.connect() as connection:
             connection.exec_driver_sql("SELECT pg_sleep(30)")
         assert db.call("tenant_backlog", tenant="default") == 0
+
+
+def test_calls_at_the_same_moment_share_a_commit_and_get_their_own_answers(queue):
+    with ThreadPoolExecutor(32) as pool:
+        turn_ids = list(pool.map(lambda n: queue.submit(f"s{n}", f"m{n}"), range(200)))
+    assert [queue.turn(turn_id)["session_id"] for turn_id in turn_ids] == [f"s{n}" for n in range(200)]
+    assert queue.sql("SELECT count(DISTINCT xmin::text) FROM turnlane.turns")[0][0] < 200
+
+
+def test_a_locked_or_refused_call_does_not_hold_up_or_fail_those_beside_it(queue, database_url):
+    queue.submit("held")
+    queue.sql("ALTER TABLE turnlane.sessions ADD CHECK (id <> 'refused')")
+    with ThreadPoolExecutor(32) as pool, psycopg.connect(database_url) as holder:
+        holder.execute("SELECT FROM turnlane.sessions FOR UPDATE")
+        names = [{5: "held", 9: "refused"}.get(n, f"s{n}") for n in range(30)]
+        calls = {name: pool.submit(queue.submit, name) for name in names}
+        held, refused = calls.pop("held"), calls.pop("refused")
+        assert [queue.turn(call.result())["seq"] for call in calls.values()] == [1] * 28
+        assert isinstance(refused.exception(), psycopg.errors.CheckViolation)
+        assert not held.done()
+        holder.commit()
+        assert queue.turn(held.result())["seq"] == 2

@@ -7,6 +7,8 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import redis
 
@@ -19,7 +21,7 @@ _LINGER_SECONDS = 0.025
 
 class Outbox:
     def __init__(self, url: str) -> None:
-        self._redis = connect(url, connections=1)
+        self._connection: Any = connect(url, connections=1).connection_pool.make_connection()
         self._items: deque[list[Command] | Callable[[], list[Command]]] = deque()
         self._waiting = threading.Event()
         self._urgent = threading.Event()
@@ -45,7 +47,7 @@ class Outbox:
         self._closed = True
         self.send([])
         self._thread.join(timeout=3)
-        self._redis.connection_pool.disconnect()
+        self._connection.disconnect()
 
     def _wake(self) -> None:
         if not self._waiting.is_set():
@@ -73,7 +75,17 @@ class Outbox:
                 healthy = False
 
     def _send(self, commands: list[Command]) -> None:
-        pipeline = self._redis.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
-        pipeline.execute(raise_on_error=False)
+        """On the connection itself, since a pipeline costs more than the rest of a turn's use of Redis."""
+        connection = self._connection
+        was_open = connection.is_connected
+        try:
+            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            for _ in commands:
+                with suppress(redis.ResponseError):
+                    connection.read_response()
+        except redis.ConnectionError:
+            connection.disconnect()
+            if not was_open:
+                raise
+            # A restart of Redis has closed it. Everything sent here is harmless twice.
+            self._send(commands)

@@ -6,13 +6,14 @@ them. That lets a burst share one round trip, and keeps Celery's producer, which
 
 import base64
 import json
-import secrets
+import random
 
 from turnlane.bus.connection import Command
 
 TASK = "turnlane.wake_up"
 # A queue that nobody consumes must not grow for ever. The sweep finds whatever is cut off.
 _MAX_QUEUED = 1000
+_TRIM_CHANCE = 0.05
 _WORKER_QUEUE_SECONDS = 60
 
 _ENVELOPE = json.dumps(
@@ -41,7 +42,8 @@ def worker_queue(worker: str) -> str:
 
 def wake_session(shard: int, session_pk: int) -> list[Command]:
     queue = shard_queue(shard)
-    return [("LPUSH", queue, _message(queue, session_pk)), ("LTRIM", queue, 0, _MAX_QUEUED - 1)]
+    push: Command = ("LPUSH", queue, _message(queue, session_pk))
+    return [push, ("LTRIM", queue, 0, _MAX_QUEUED - 1)] if random.random() < _TRIM_CHANCE else [push]
 
 
 def wake_slots(worker: str, count: int) -> list[Command]:
@@ -56,4 +58,4 @@ def wake_slots(worker: str, count: int) -> list[Command]:
 
 def _message(queue: str, session_pk: int | None) -> str:
     body = base64.b64encode(f"[[{session_pk or 'null'}],{{}},{{}}]".encode()).decode()
-    return _ENVELOPE % {"body": body, "id": secrets.token_hex(12), "queue": queue}
+    return _ENVELOPE % {"body": body, "id": f"{random.getrandbits(96):x}", "queue": queue}

@@ -85,7 +85,7 @@ class Found(NamedTuple):
 
 
 def claim_session(db: Database, by: Claimant, session_pk: int, *, take_over: bool = True) -> Found:
-    found = db.call("claim_session", session_pk=session_pk, take_over=take_over, **by._asdict())
+    found = db.batched.call("claim_session", session_pk=session_pk, take_over=take_over, **by._asdict())
     return Found(_claim(found.get("claim")), found.get("ready_in"), found.get("hash", 0))
 
 
@@ -93,7 +93,9 @@ def claim_overdue(
     db: Database, by: Claimant, *, grace: float, after_tenant: str = "", take_over: bool = True
 ) -> Claim | None:
     return _claim(
-        db.call("claim_overdue", take_over=take_over, grace=grace, after_tenant=after_tenant, **by._asdict())
+        db.batched.call(
+            "claim_overdue", take_over=take_over, grace=grace, after_tenant=after_tenant, **by._asdict()
+        )
     )
 
 
@@ -121,7 +123,7 @@ def finish_turn(
     for name in ("output", "usage", "error", "state", "memory"):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
-    finished = db.call(
+    finished = db.batched.call(
         "finish_turn",
         session_pk=claim.session_pk,
         fence=claim.fence,

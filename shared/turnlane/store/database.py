@@ -1,8 +1,8 @@
-"""The connection pool, and the line between "PostgreSQL is away" and "this statement is wrong"."""
+"""The connection pool."""
 
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from psycopg.pq import TransactionStatus
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from turnlane.core.errors import Unavailable
 from turnlane.core.settings import Settings
+from turnlane.store.batching import Batcher
+from turnlane.store.failures import database_unavailable, is_transient, was_rolled_back
 
 _PING_AFTER_IDLE_SECONDS = 1.0
 # A process frozen inside a transaction would otherwise hold its session's lock for ever.
@@ -66,18 +67,23 @@ class Database:
             hide_parameters=True,
         )
         self.failed_at = float("-inf")
+        self.batched = Batcher(self)
         sa.event.listen(self.engine, "checkout", self._replace_if_dead)
 
     def call(self, function: str, **arguments: object) -> Any:
         """Run one function of store/sql as its own transaction, in one round trip."""
+        return self.fetch(_call_statement(function, tuple(arguments)), tuple(arguments.values()))
+
+    def fetch(self, statement: str, parameters: Sequence[object]) -> Any:
+        """The one value that a statement gives, without SQLAlchemy's cost for each statement."""
         with self._translating_errors():
             pooled = self.engine.raw_connection()
             try:
                 connection: Any = pooled.driver_connection
-                statement = _call_statement(function, tuple(arguments))
-                return connection.execute(statement, tuple(arguments.values())).fetchone()[0]
-            except BaseException:
-                pooled.invalidate()
+                return connection.execute(statement, parameters).fetchone()[0]
+            except BaseException as error:
+                if not was_rolled_back(error):
+                    pooled.invalidate()
                 raise
             finally:
                 pooled.close()
@@ -104,12 +110,11 @@ class Database:
         try:
             yield
         except (psycopg.Error, sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            if not _is_transient(getattr(error, "orig", error)):
+            if not is_transient(getattr(error, "orig", error)):
                 raise
-            self.failed_at = time.monotonic()
-            raise Unavailable(
-                "PostgreSQL is not answering. Try again shortly.", code="database_unavailable", retry_after=1
-            ) from error
+            if not was_rolled_back(error):
+                self.failed_at = time.monotonic()
+            raise database_unavailable() from error
 
     def _replace_if_dead(self, connection: Any, entry: ConnectionPoolEntry, _proxy: object) -> None:
         """A restart of PostgreSQL must not cost one failed request for each pooled connection."""
@@ -132,16 +137,3 @@ def call(connection: sa.Connection, function: str, **arguments: object) -> Any:
 @functools.cache
 def _call_statement(function: str, names: tuple[str, ...]) -> str:
     return f"SELECT turnlane.{function}({', '.join(f'p_{name} => %s' for name in names)})"
-
-
-def _is_transient(error: BaseException) -> bool:
-    if isinstance(error, psycopg.errors.ProgramLimitExceeded):
-        return False
-    return isinstance(
-        error,
-        sa.exc.TimeoutError
-        | psycopg.OperationalError
-        | psycopg.InterfaceError
-        | psycopg.errors.ReadOnlySqlTransaction
-        | psycopg.errors.IdleInTransactionSessionTimeout,
-    )

@@ -73,7 +73,7 @@ class Submitter:
         self._defaults_of = functools.lru_cache(maxsize=1024)(self._agent_defaults)
 
     def submit(self, new: NewTurn, *, tenant_full: bool = False) -> Submitted:
-        result = self._db.call("submit_turn", **self._arguments(new, tenant_full))
+        result = self._db.batched.call("submit_turn", **self._arguments(new, tenant_full))
         if result["outcome"] != "must_interrupt":
             return self._submitted(new, result)
         # An interrupt may have to sign messages, which PostgreSQL cannot do.
