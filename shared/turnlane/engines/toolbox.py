@@ -100,7 +100,9 @@ class Toolbox:
 
 
 def _client_names(run: RunningAttempt) -> set[str]:
-    return {tool.get("function", {}).get("name", "") for tool in run.attempt.client_tools}
+    """In a replay, the recording stands in for the client wherever it has that tool's results."""
+    names = {tool.get("function", {}).get("name", "") for tool in run.attempt.client_tools}
+    return names - {item["name"] for item in run.attempt.recorded_tools or ()}
 
 
 def _storable(text: str) -> str:
