@@ -17,3 +17,7 @@ class TurnOptions(TypedDict, total=False):
     preamble: list[Message]
     # Stored after the input in place of the engine's reply, even if the turn fails.
     recorded_output: list[Message]
+    # Makes the turn a response: the request's settings, which the Responses API gives back.
+    response: Json
+    # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.
+    phases: dict[str, str]

@@ -18,8 +18,8 @@ def submit(backend: Backend, new: NewTurn) -> Turn:
     """Commit the turn, then wake its shard. With a known idempotency key, the earlier turn as it is now."""
     if new.agent is not None:
         backend.config.agent_for(new.session.tenant, new.agent)
-    submitted = backend.submitter.submit(new, tenant_full=_is_full(backend, new.session.tenant))
-    return _announce(backend, new, submitted)
+    submitted = backend.submitter.submit(new, tenant_full=is_full(backend, new.session.tenant))
+    return announce_submitted(backend, new, submitted)
 
 
 def check_tool_results(backend: Backend, new: NewTurn) -> None:
@@ -64,7 +64,7 @@ def cancel(backend: Backend, owner: Owner, turn_id: str) -> Turn:
 
 def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | None = None) -> Turn:
     """Submit a failed or cancelled turn's input again. Asking twice gives the same new turn."""
-    tenant_full = _is_full(backend, owner.tenant)
+    tenant_full = is_full(backend, owner.tenant)
     with backend.db.transaction() as db:
         session, turn = turns.lock_session_of_turn(db, owner, turn_id)
         request = fingerprint("retry", turn_id)
@@ -93,14 +93,14 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         submitted = backend.submitter.submit_in(db, new, tenant_full=tenant_full)
         if idempotency_key:
             remember_result(db, session.pk, idempotency_key, request, submitted.turn.id)
-    return _announce(backend, new, submitted)
+    return announce_submitted(backend, new, submitted)
 
 
-def _is_full(backend: Backend, tenant: str) -> bool:
+def is_full(backend: Backend, tenant: str) -> bool:
     return backend.tenant_backlogs.get(tenant) >= backend.settings.max_tenant_backlog
 
 
-def _announce(backend: Backend, new: NewTurn, submitted: Submitted) -> Turn:
+def announce_submitted(backend: Backend, new: NewTurn, submitted: Submitted) -> Turn:
     if submitted.needs_wake_up:
         session_hash = new.session.stable_hash()
         backend.announce(session_hash, submitted.session_pk, submitted.interrupted)

@@ -8,8 +8,10 @@ from werkzeug.exceptions import HTTPException
 from turnlane.operations.backend import Backend
 from turnlane.web import health
 from turnlane.web.browser.gate import admit
+from turnlane.web.console import routes as console
 from turnlane.web.inputs import MAX_BODY_BYTES
 from turnlane.web.native import deliveries, replays, session_events, sessions, status, tokens, transfer, turns
+from turnlane.web.openai import conversations, models, responses
 from turnlane.web.openapi import complete_document
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
@@ -52,4 +54,8 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_blueprint(tokens.routes)
     app.register_blueprint(replays.routes)
     app.register_blueprint(transfer.routes)
+    app.register_blueprint(responses.routes)
+    app.register_blueprint(conversations.routes)
+    app.register_blueprint(models.routes)
+    app.register_blueprint(console.routes)
     return app
