@@ -1,7 +1,6 @@
 """The load generator: conversations in which every reply is checked."""
 
 import asyncio
-import itertools
 import json
 import secrets
 import time
@@ -63,18 +62,19 @@ async def one_session(system, turns, **options):
         return [await conversation.say(connection) for _ in range(turns)]
 
 
-async def keep_talking(system, clients, until, **options):
-    """Each client sends its next message on getting a reply, until `until()`. Returns the turns done."""
+async def keep_talking(system, clients, is_over, **options):
+    """Each client sends its next message on getting a reply, until `is_over()`. Returns the turns done."""
 
     async def client():
+        done = 0
         with closing(system.connect()) as connection:
-            for done in itertools.count():
-                if until():
-                    return done
+            while not is_over():
                 # Otherwise the faster system would be made to carry longer histories.
                 if done % SESSION_TURNS == 0:
                     conversation = Conversation(system, **options)
                 await conversation.say(connection)
+                done += 1
+        return done
 
     return sum(await asyncio.gather(*(client() for _ in range(clients))))
 

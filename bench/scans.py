@@ -5,6 +5,7 @@ from collections import Counter
 from urllib.parse import quote
 
 from bench.load import expect
+from tests.support.waiting import wait_until
 from turnlane.worker.housekeeping import HOUSEKEEPING_SECONDS
 
 # Enough for the driver to prepare a statement, and for PostgreSQL then to try a generic plan.
@@ -31,8 +32,7 @@ OPERATOR_ROUTES = ("/v1/status", "/v1/status/samples", "/metrics", "/readyz")
 def rows_read(stack):
     """Rows by table and way of reading. Ends the stack's connections, which hold their counts back."""
     stack.sql(f"SELECT pg_terminate_backend(pid) {OTHERS}")
-    while stack.sql(f"SELECT 1 {OTHERS}"):
-        time.sleep(0.01)
+    wait_until(lambda: not stack.sql(f"SELECT 1 {OTHERS}"), interval=0.01)
     counts = Counter()
     for table, sequential, indexed in stack.sql(COUNTS):
         counts[table, "in sequence"], counts[table, "by index"] = sequential, int(indexed)
@@ -46,13 +46,13 @@ def find_scans(system, before, sessions):
     """
     stack, found = system.stack, []
 
-    def check(what, calls=1, ways=("in sequence", "by index")):
+    def check(what, ways=("in sequence", "by index")):
         nonlocal before
         now = rows_read(stack)
         scans = [
-            f"{rows // calls:,} rows of {table} {way}"
+            f"{rows:,} rows of {table} {way}"
             for (table, way), rows in (now - before).items()
-            if way in ways and rows / calls >= sessions / 2
+            if way in ways and rows >= sessions / 2
         ]
         if scans:
             found.append(f"{what} read {', '.join(scans)}.")
@@ -73,7 +73,9 @@ def find_scans(system, before, sessions):
     ):
         with stack.client(key) as http:
             for route in routes:
+                # Web may answer 503 once, on finding that its connections were ended.
+                wait_until(lambda: http.get("/readyz").is_success)
                 for _ in range(CALLS):
                     expect((route, http.get(route.format(id=session_id)).status_code), (route, 200))
-                check(f"Each `GET {route}`{who}", CALLS)
+                check(f"{CALLS} calls of `GET {route}`{who}")
     return found

@@ -12,7 +12,7 @@ TARGETS = [
 
 
 async def measure(system, quick):
-    clients, warm_up, seconds = (4, 0.2, 0.5) if quick else (CLIENTS, 1.5, 5)
+    clients, warm_up, seconds = (4, 0.2, 0.5) if quick else (CLIENTS, 1, 4)
     await talk_for(system, clients, warm_up)
     cpu = CpuMeter(system.processes)
     turns, seconds = await talk_for(system, clients, seconds)

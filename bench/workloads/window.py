@@ -3,7 +3,7 @@
 import statistics
 from contextlib import closing
 
-from bench.load import MESSAGE_LENGTH, Conversation
+from bench.load import MESSAGE_LENGTH, Conversation, one_session
 from bench.results import Target
 from bench.systems import turnlane
 
@@ -22,8 +22,6 @@ async def advance(system, connection, conversation, turns):
 
 
 def stored_bytes(stack):
-    # Dead rows would otherwise count or not by when autovacuum last came.
-    stack.sql("VACUUM FULL sessions, turns, messages")
     sizes = (
         "SELECT sum(pg_total_relation_size(name)) FROM unnest('{sessions,turns,messages}'::regclass[]) name"
     )
@@ -31,14 +29,18 @@ def stored_bytes(stack):
 
 
 async def measure(quick):
-    early_turn, late_turn, timed = (30, 110, 20) if quick else (100, 10_000, 100)
+    early_turn, late_turn, timed = (20, 310, 20) if quick else (100, 10_000, 100)
     with turnlane.start() as system, closing(system.connect()) as connection:
         short, long = (Conversation(system, agent="windowed") for _ in range(2))
         await advance(system, connection, short, early_turn - timed // 2)
+        # Something that grew with the whole database would slow both of the sessions compared below.
+        on_empty = await one_session(system, early_turn + timed // 2, agent="windowed")
         half = (late_turn - timed // 2) // 2
         sizes = [stored_bytes(system.stack)]
         for turns in (half, 2 * half):
             await advance(system, connection, long, turns)
+            # Dead rows would otherwise count or not by when autovacuum last came.
+            system.stack.sql("VACUUM (FULL, ANALYZE) sessions, turns, messages")
             sizes.append(stored_bytes(system.stack))
         # In turn, so that both meet the same machine and the same database.
         pairs = [(await short.say(connection), await long.say(connection)) for _ in range(timed)]
@@ -48,6 +50,7 @@ async def measure(quick):
     return {
         "late / early": late / early,
         "early turn, p50 ms": early,
+        "early turn before the long session, p50 ms": statistics.median(on_empty[-timed:]) * 1000,
         "late turn, p50 ms": late,
         "storage, second half / first half": (sizes[2] - sizes[1]) / (sizes[1] - sizes[0]),
         "bytes stored for a byte of text": (sizes[2] - sizes[0]) / text,
