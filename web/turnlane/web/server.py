@@ -16,6 +16,7 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.workers.ggevent import GeventWorker
 
 from turnlane.core.agents import Config
+from turnlane.core.garbage import settle_garbage_collector
 from turnlane.core.logs import configure_logging
 from turnlane.core.settings import Settings
 
@@ -82,7 +83,9 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         from turnlane.web.app import create_app
 
         configure_logging(self._settings)
-        return create_app(Backend(self._settings, self._config))
+        app = create_app(Backend(self._settings, self._config))
+        settle_garbage_collector()
+        return app
 
 
 def _raise_file_limit(wanted: int) -> None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from turnlane.core.errors import Unavailable
+from turnlane.core.garbage import settle_garbage_collector
 from turnlane.engines.run import AgentRunner
 from turnlane.operations.backend import Backend
 from turnlane.store import workers
@@ -43,6 +44,7 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     keeper = LeaseKeeper(backend.settings, info)
     watchdog = Watchdog(worker, slots, keeper)
     sender = Sender(worker)
+    settle_garbage_collector()
     # A lease taken before the keeper's first heartbeat might run out before its first renewal.
     while not stop_signals and not keeper.has_started():
         watchdog.run()
