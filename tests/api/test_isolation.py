@@ -1,0 +1,151 @@
+"""Walks every /v1 route that the application has, as someone who should see nothing."""
+
+import re
+from contextlib import suppress
+
+import httpx2
+import pytest
+
+from tests.support.api import Api, ok, path, unique
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_until
+from turnlane.core.agents import Config
+from turnlane.core.settings import Settings
+from turnlane.operations.backend import Backend
+from turnlane.web.app import create_app
+
+SECRET = "the-owners-secret"
+HELLO = [{"role": "user", "content": "hello"}]
+# What a route needs to get past validation. `{name}` stands for an id, as in the route's path.
+REQUESTS = {
+    "POST /v1/sessions/<session_id>/turns": {"json": {"input": "hello"}, "params": {"wait": 60}},
+    "POST /v1/sessions/<session_id>/messages": {"json": {"messages": HELLO}, "params": {"wait": 60}},
+    "PATCH /v1/sessions/<session_id>": {"json": {"paused": True}},
+    "GET /v1/turns": {"params": {"status": "failed"}},
+    "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
+    "POST /v1/replays": {"json": {"sessions": {}}},
+    "POST /v1/replays/upload": {"files": {"file": ("a.json", b'[{"role": "user", "content": "hello"}]')}},
+    "POST /v1/replays/<replay_id>/conversations": {
+        "json": {"conversations": [{"messages": HELLO}], "offset": 0}
+    },
+    "POST /v1/responses": {
+        "json": {"model": "scripted", "input": "hi", "previous_response_id": "{response_id}"}
+    },
+    "POST /v1/conversations/<conversation_id>": {"json": {"metadata": {"a": "b"}}},
+    "POST /v1/conversations/<conversation_id>/items": {"json": {"items": HELLO}},
+}
+# These answer everyone with 404.
+REFUSED = {("POST", "/v1/responses/compact"), ("POST", "/v1/responses/input_tokens")}
+# Reads come first, while the stranger has no session of the same id. Erasing comes last.
+METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
+
+
+@pytest.fixture(scope="module")
+def routes(api):
+    settings = Settings(database_url=api.stack.database_url, redis_url=api.stack.redis_url)
+    with Backend(settings, Config()) as backend:
+        app = create_app(backend)
+        app.extensions["turnlane"].watcher.close()
+    rules = [rule for rule in app.url_map.iter_rules() if rule.rule.startswith("/v1/")]
+    return [(method, rule.rule) for method in METHODS for rule in rules if method in rule.methods]
+
+
+@pytest.fixture
+def owner(api):
+    with api.stack.client(Turnlane_Scope=unique("owner")) as http, Receiver() as receiver:
+        owner = Api(api.stack, http)
+        session = unique()
+        owner.chat(session, SECRET, callback_url=f"{receiver.url}/{SECRET}")
+        failed = owner.run(session, f"raise {SECRET}")
+        response = ok(
+            http.post("/v1/responses", json={"model": "scripted", "input": SECRET, "conversation": session})
+        )
+        replay = ok(http.post("/v1/replays", json={"sessions": {}, "name": SECRET}))
+        wait_until(lambda: ok(http.get(f"/v1/replays/{replay['id']}"))["status"] == "completed")
+        [delivery] = wait_until(
+            lambda: [d for d in ok(http.get("/v1/deliveries"))["data"] if d["finished_at"]]
+        )
+        owner.ids = {
+            "model": "scripted",
+            "session_id": session,
+            "conversation_id": session,
+            "turn_id": failed["id"],
+            "response_id": response["id"],
+            "item_id": ok(http.get(f"/v1/conversations/{session}/items"))["first_id"],
+            "replay_id": replay["id"],
+            "delivery_id": delivery["id"],
+        }
+        yield owner
+
+
+def fill(value, ids):
+    if isinstance(value, dict):
+        return {key: fill(item, ids) for key, item in value.items()}
+    if isinstance(value, list):
+        return [fill(item, ids) for item in value]
+    return re.sub(r"[<{](\w+)[>}]", lambda name: ids[name[1]], value) if isinstance(value, str) else value
+
+
+def send(http, method, rule, ids):
+    """The status and the body. Of a stream, what comes before it falls silent."""
+    options = fill(REQUESTS.get(f"{method} {rule}", {}), ids)
+    with http.stream(
+        method, fill(rule, ids), **options, timeout=1 if rule.endswith("/events") else 90
+    ) as response:
+        body = ""
+        with suppress(httpx2.ReadTimeout):
+            for text in response.iter_text():
+                body += text
+        return response.status_code, body
+
+
+def snapshot(owner):
+    session = owner.ids["session_id"]
+    urls = [
+        path(session),
+        path(session, "/messages"),
+        path(session, "/turns"),
+        "/v1/replays",
+        "/v1/deliveries",
+    ]
+    return [ok(owner.http.get(url)) for url in urls]
+
+
+@pytest.mark.parametrize("stranger", ["tenant", "scope", "no scope"])
+def test_a_stranger_finds_and_changes_nothing(api, routes, owner, stranger):
+    before = snapshot(owner)
+    scope = {"tenant": owner.http.headers["Turnlane-Scope"], "scope": unique(), "no scope": ""}[stranger]
+    # The owner's ids, each with one character changed.
+    unknown = {
+        name: f"{id_[:-8]}{'0' if id_[-8] != '0' else '1'}{id_[-7:]}" for name, id_ in owner.ids.items()
+    }
+    unknown["model"] = owner.ids["model"]
+    with api.stack.client(
+        api.stack.new_key("stranger") if stranger == "tenant" else None, Turnlane_Scope=scope
+    ) as http:
+        for method, rule in routes:
+            if (stranger, method, rule) == ("no scope", "POST", "/v1/replays"):
+                continue  # It would run every other test's sessions again.
+            status, body = send(http, method, rule, owner.ids)
+            assert SECRET not in body, (method, rule)
+            assert status == send(http, method, rule, unknown)[0] < 500, (method, rule)
+    assert snapshot(owner) == before
+
+
+def test_the_walk_reaches_the_owners_data_with_the_owners_key(routes, owner):
+    """Otherwise a request that is merely malformed would pass for one that was kept out."""
+    answers = {
+        (method, rule): send(owner.http, method, rule, owner.ids)
+        for method, rule in routes
+        if method != "DELETE"
+    }
+    assert {
+        route: answer for route, answer in answers.items() if answer[0] not in (200, 201, 202, 409)
+    }.keys() == REFUSED
+    assert sum(SECRET in body for _, body in answers.values()) > 10
+
+
+def test_every_route_needs_a_key(api, routes):
+    with httpx2.Client(base_url=api.stack.url, trust_env=False) as http:
+        for method, rule in routes:
+            assert http.request(method, re.sub(r"<\w+>", "x", rule)).status_code == 401, (method, rule)
