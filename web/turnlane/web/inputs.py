@@ -63,7 +63,8 @@ class Routes(APIBlueprint):
 
     def sends(self, content_type: str) -> Callable[[View], View]:
         """Describes a 200 response that is not JSON."""
-        return self.doc(responses={200: {"description": "Success.", "content": {content_type: {}}}})
+        success: dict[str, Any] = {"description": "Success.", "content": {content_type: {}}}
+        return self.doc(responses={"200": success})
 
     def _takes(
         self, model: type[BaseModel], place: str, name: str, read: Callable[[], Any]
