@@ -16,6 +16,11 @@ export const sessionPath = (id, rest = "") => `/sessions/${encodeURIComponent(id
 export const randomHex = (bytes) =>
   Array.from(crypto.getRandomValues(new Uint8Array(bytes)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
+/** A 64-bit id in a state bag would be shown and exported with other digits, were it made a JavaScript number. */
+export const parseJson = (text) =>
+  JSON.parse(text, (_, value, context) =>
+    (context && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value));
+
 /** One page's access to the API. `signal` ends its reads when the page is left; writes go on. */
 export class Api {
   constructor({ key, scope = "", signal, onRefusedKey }) {
@@ -35,7 +40,7 @@ export class Api {
   }
 
   async send(method, path, options) {
-    return (await this.open(method, path, options)).json();
+    return parseJson(await (await this.open(method, path, options)).text());
   }
 
   async open(method, path, { query = {}, body, headers } = {}) {

@@ -47,7 +47,8 @@ export async function exportSession({ api, id, session }) {
     messages.push(...page.data.map((row) => row.message));
   } while (page.has_more);
   const given = ["metadata", "state", "agent", "instructions", "scope"].filter((name) => session[name]);
-  const line = JSON.stringify({ id, messages, ...Object.fromEntries(given.map((name) => [name, session[name]])) });
+  const fields = Object.fromEntries(given.map((name) => [name, session[name]]));
+  const line = JSON.stringify({ id, messages, ...fields, format: "turnlane/1" });
   download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, `${line}\n`);
 }
 

@@ -1,4 +1,4 @@
-// The box that a message is typed in. Nothing typed is lost, doubled or sent out of order.
+// The box that a message is typed in. Messages go one at a time, in order, and come back to the box if they fail.
 
 import { randomHex } from "../api.js";
 import { h } from "../dom.js";
@@ -41,12 +41,16 @@ export function composer({ label, draftName, send }) {
     event.preventDefault();
     const text = input.value;
     if (!text.trim()) return;
-    outbox.push(unconfirmed?.text === text ? unconfirmed : { text, key: randomHex(16) });
+    const wasIdle = !outbox.length;
+    const isRepeat = unconfirmed && `${text}\n`.startsWith(`${unconfirmed.text}\n`);
+    const rest = isRepeat ? text.slice(unconfirmed.text.length + 1) : text;
+    if (isRepeat) outbox.push(unconfirmed);
+    if (rest.trim()) outbox.push({ text: rest, key: randomHex(16) });
     unconfirmed = null;
     problem.show(null);
     setText("");
     input.focus();
-    if (outbox.length === 1) drain();
+    if (wasIdle) drain();
   }
 
   return { input, element: h("form.composer", { onsubmit }, problem.element, input, h("button.primary", "Send")) };

@@ -4,7 +4,7 @@ import { count, when } from "../format.js";
 import { callName, callsOf } from "./messages.js";
 
 const sentence = (text) => (/[.!?。]$/.test(text) ? `${text} ` : `${text}. `);
-const goesOn = (turn) => turn.not_before && ["It goes on ", when(turn.not_before), "."];
+const nextAttempt = (turn) => turn.not_before && ["Next attempt: ", when(turn.not_before), "."];
 
 /** [title, detail] for a queued turn. */
 export function whyWaiting(turn) {
@@ -14,12 +14,12 @@ export function whyWaiting(turn) {
       return ["Waiting for an earlier turn", "A session's turns run one at a time, in order."];
     case "retry":
       return ["Waiting to try again", [
-        `Attempt ${turn.attempts} failed`, turn.last_error ? `: ${sentence(turn.last_error.message)}` : ". ", goesOn(turn),
+        `Attempt ${turn.attempts} failed`, turn.last_error ? `: ${sentence(turn.last_error.message)}` : ". ", nextAttempt(turn),
       ]];
     case "merge":
-      return ["Waiting for a pause in the typing", ["Messages close together get one reply. ", goesOn(turn)]];
+      return ["Waiting for a pause in the typing", ["Messages close together get one reply. ", nextAttempt(turn)]];
     case "rate_limit":
-      return ["Waiting for the agent's rate limit", [`${agent} has used its requests_per_minute. `, goesOn(turn)]];
+      return ["Waiting for the agent's rate limit", [`${agent} has used its requests_per_minute. `, nextAttempt(turn)]];
     case "tenant_limit":
       return ["Waiting for the tenant's limit", "This tenant already runs as many turns at once as it may."];
     case "no_worker":
@@ -39,7 +39,7 @@ export function lastFailure(delivery) {
 }
 
 function ofUnfinished(turn, behind) {
-  const came = ["The message came ", when(turn.created_at), ". ", behind > 0 && `${count(behind, "more turn")} behind it. `];
+  const came = ["The message came ", when(turn.created_at), ". ", behind > 0 && `Queued behind it: ${count(behind, "turn")}. `];
   if (turn.status === "queued") {
     const [title, detail] = whyWaiting(turn);
     return { tone: turn.waiting_for === "no_worker" ? "bad" : "warn", title, detail: [came, detail], turn };
@@ -55,7 +55,7 @@ function ofDelivery(delivery) {
     const detail = [cause, `Turnlane gave up calling ${delivery.url}.`];
     return { tone: "bad", title: "The reply was written, but its callback failed", detail, delivery };
   }
-  const next = delivery.next_attempt_at && ["The next attempt is ", when(delivery.next_attempt_at), "."];
+  const next = delivery.next_attempt_at && ["Next attempt: ", when(delivery.next_attempt_at), "."];
   return { tone: "warn", title: "The reply is written, but its callback has not arrived", detail: [cause, next], delivery };
 }
 
@@ -66,7 +66,7 @@ function ofEnded(turn, last, delivery, paused) {
     return { tone: "bad", title: "The last turn failed, so there is no reply", detail, turn };
   }
   if (turn?.status === "cancelled") {
-    return { tone: "warn", title: "The last turn was cancelled before it had a reply", detail: [when(turn.finished_at)], turn };
+    return { tone: "warn", title: "The last turn was cancelled before it had a reply", detail: ["It ended ", when(turn.finished_at), "."], turn };
   }
   if (!last) return problem("plain", "No messages yet", "Nothing has been sent to this session.");
   const { message } = last;

@@ -48,6 +48,13 @@ export class Conversation extends EventTarget {
     this.#changed();
   }
 
+  /** Only the newest deliveries are read unasked. */
+  async loadDelivery(turn) {
+    const [delivery] = (await this.api.get("/deliveries", { turn_id: turn.id })).data;
+    if (delivery) this.deliveries.set(turn.id, delivery);
+    this.#changed();
+  }
+
   async submit(rest, body, idempotencyKey) {
     this.#take(await this.api.post(sessionPath(this.id, rest), body, idempotencyKey), { onlyNew: true });
   }

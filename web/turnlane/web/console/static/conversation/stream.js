@@ -1,5 +1,6 @@
 // Reads a session's server-sent events. EventSource cannot send the key, so this uses fetch.
 
+import { parseJson } from "../api.js";
 import { pause, untilVisible } from "../polling.js";
 
 // A browser has six HTTP/1.1 connections to a host for all its tabs. Were they all streams, every call would hang.
@@ -49,7 +50,7 @@ export async function follow(api, path, after, onEvent) {
       for await (const { id, event, data } of frames(response, onData)) {
         if (!event) continue;
         lastId = id;
-        onEvent(event, JSON.parse(data));
+        onEvent(event, parseJson(data));
       }
     } catch (error) {
       if (error.status === 400) throw error;

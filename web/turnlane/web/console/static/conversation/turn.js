@@ -51,7 +51,7 @@ function factsOf(conversation, turn, delivery) {
     ]),
     h("div.buttons",
       isFinal(turn) && action("Fork from here", () => forkDialog(conversation, turn), "small"),
-      delivery && resendButton(conversation.api, delivery, () => conversation.refresh())),
+      delivery && resendButton(conversation.api, delivery, () => conversation.loadDelivery(turn))),
   ];
 }
 
@@ -67,7 +67,7 @@ export function turnView(conversation, id) {
   const live = bubble("assistant.live", liveText);
   const summary = h("summary");
   const more = h("div.turn-facts");
-  const about = h("details", { ontoggle: () => showFacts() }, summary, more);
+  const about = h("details", { ontoggle }, summary, more);
   const footer = h("footer");
   const drawFacts = remembered((turn, delivery) => factsOf(conversation, turn, delivery));
   const drawSummary = remembered(summaryOf);
@@ -75,6 +75,12 @@ export function turnView(conversation, id) {
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
   let shown = {};
   let messages;
+
+  function ontoggle() {
+    showFacts();
+    // The conversation's own poll reports a server that is away.
+    if (about.open) conversation.loadDelivery(shown.turn).catch(() => {});
+  }
 
   function showFacts() {
     if (about.open) fill(more, drawFacts(shown.turn, shown.delivery));

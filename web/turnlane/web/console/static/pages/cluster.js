@@ -10,11 +10,13 @@ import { table } from "../widgets/table.js";
 import { clusterPlots } from "./cluster_plots.js";
 
 const PERIODS = [["15", "Last 15 minutes"], ["60", "Last hour"], ["360", "Last 6 hours"], ["1440", "Last day"]];
+// No red, which would read as a failure.
+const HUES = [225, 150, 40, 280, 190, 85, 320];
 
 /** Its number tells a worker's shards apart where colour does not. */
 function marker(worker, title) {
   const element = h(`span.shard.${worker ? "owned" : "unowned"}`, { title }, worker?.number ?? "–");
-  if (worker) element.style.setProperty("--hue", 225 + (worker.number - 1) * 137.5);
+  if (worker) element.style.setProperty("--hue", HUES[(worker.number - 1) % HUES.length]);
   return element;
 }
 
@@ -36,16 +38,17 @@ function shardMap(shards, workers) {
 
 function tiles({ backlog, workers, pending_deliveries: pending }) {
   const slots = workers.reduce((total, worker) => total + worker.slots, 0);
-  const inQueue = (show, text) => h("a", { href: link("queue", null, { show }) }, text);
   return [
     tile("Workers", number(workers.length), count(slots, "slot")),
-    tile("Running", number(backlog.running), inQueue("failed", "See failed turns")),
-    tile("Queued", number(backlog.queued), backlog.queued
-      ? inQueue("queued", `The oldest for ${duration(backlog.oldest_seconds)}`) : "Nothing waits"),
-    tile("Replay turns queued", number(backlog.replay_queued), "Live turns go first"),
-    tile("Pending callbacks", number(pending), inQueue("pending-callbacks", "See stuck callbacks")),
+    tile("Running", number(backlog.running), "Turns, at this moment"),
+    tile("Queued", number(backlog.queued),
+      backlog.queued ? `The oldest for ${duration(backlog.oldest_seconds)}` : "Nothing waits"),
+    tile("Replay backlog", number(backlog.replay_queued), "Live turns go first"),
+    tile("Pending callbacks", number(pending), "Not yet delivered"),
   ];
 }
+
+const inQueue = (show, text) => h("a.beside", { href: link("queue", null, { show }) }, text);
 
 export function clusterPage({ api, account, params }) {
   if (!account.operator) {
@@ -79,7 +82,8 @@ export function clusterPage({ api, account, params }) {
   }, statusProblem.show);
 
   return h("div.page",
-    pageHeading("Cluster", "The whole installation, across all tenants.", period),
+    pageHeading("Cluster", "The whole installation, across all tenants.",
+      inQueue("failed", "Failed turns"), inQueue("pending-callbacks", "Stuck callbacks"), period),
     statusProblem.element, figures, plotProblem.element, plots, workersCard,
     h("section.card.padded.stack",
       h("div", h("h2", "Shards"), h("p.quiet", "Each square is a shard, with the number of the worker that owns it.")), map));

@@ -10,7 +10,8 @@ const sum = (samples, of) => samples.reduce((total, sample) => total + of(sample
 /** Equal spans of time, each with its samples. A quiet ten seconds may have no sample at all. */
 function spansOf({ data, seconds_per_sample: step }, minutes) {
   const seconds = Math.ceil((minutes * 60) / MAX_POINTS / step) * step;
-  const length = Math.floor((minutes * 60) / seconds);
+  // The period begins inside a span, which would look emptier than it was.
+  const length = Math.floor((minutes * 60) / seconds) - 1;
   const now = Math.max(Date.now(), new Date(data.at(-1)?.at ?? 0));
   // The last span ends with the last whole sample: one still being filled would look like a drop.
   const start = Math.floor(now / step / 1000) * step * 1000 - length * seconds * 1000;

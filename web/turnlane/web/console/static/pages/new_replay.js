@@ -28,7 +28,7 @@ async function upload(api, data) {
   // A server that refuses a large body hangs up, and the browser would report only a network failure.
   if (data.get("file").size > MAX_FILE_BYTES) throw new Error("This file is over 20 MiB. `turnlane replay` takes any size.");
   const replay = await api.post("/replays/upload", data);
-  if (replay.skipped) toast(`${count(replay.skipped, "record")} could not be read, and left the replay smaller.`, "bad");
+  if (replay.skipped) toast(`Skipped ${count(replay.skipped, "record")} that could not be read.`, "bad");
   return replay;
 }
 

@@ -62,7 +62,7 @@ function listsOf(api) {
   const error = { Error: (turn) => shortened(turn.error.message, 160) };
   const next = { "Next attempt": ({ next_attempt_at: time }) => time && when(time) };
   return {
-    failed: ["Failed turns", turnList(api, "failed", error, "Retry", empty("No failed turns", "A turn fails when its agent has used up its attempts."))],
+    failed: ["Failed turns", turnList(api, "failed", error, "Retry", empty("No failed turns", "A turn fails on an error that cannot be retried, or after its last attempt."))],
     queued: ["Queued", turnList(api, "queued", { Why: (turn) => whyWaiting(turn)[0] }, "Cancel", empty("No turn is waiting"))],
     running: ["Running", turnList(api, "running", { Worker: (turn) => turn.worker }, "Cancel", empty("No turn is running"))],
     "pending-callbacks": ["Pending callbacks", deliveryList(api, "pending", next, empty("No callback is waiting"))],
@@ -74,7 +74,7 @@ export function queuePage({ api, params }) {
   const lists = listsOf(api);
   const chosen = Object.hasOwn(lists, params.get("show")) ? params.get("show") : "failed";
   return h("div.page",
-    pageHeading("Queue", "Turns and callbacks of this tenant and scope that have not come to a good end."),
+    pageHeading("Queue", "What has failed or is still waiting, across the sessions of this scope."),
     h("nav.tabs", { "aria-label": "Lists" }, Object.entries(lists).map(([show, [title]]) =>
       h("a", { href: link("queue", null, { show }), "aria-current": show === chosen && "page" }, title))),
     pagedTable(api, lists[chosen][1]));

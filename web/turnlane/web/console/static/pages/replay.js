@@ -36,7 +36,7 @@ export function replayPage({ api, id }) {
     pageHeading([h("a.quiet", { href: link("replays") }, "Replays"), h("span.slash", " / "), name, " ", badge(status)], null,
       status === "draft" && change("Start", "start"),
       status === "running" && change("Cancel", "cancel"),
-      canRetry && change("Run the failed and unfinished turns", "retry"),
+      canRetry && change("Retry what failed or did not run", "retry"),
       hasEnded && ["html", "csv", "jsonl"].map((format) =>
         action(`Save ${format.toUpperCase()}`, async () => download(`${id}.${format}`, await (await readReport(format)).blob()))),
       action("Erase", confirmErase, "risky")));

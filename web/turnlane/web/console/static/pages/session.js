@@ -37,7 +37,7 @@ function sidebar() {
 
 /** A person's reply is appended to the history. The customer gets it only if a callback carries it. */
 function personsReply(conversation, log) {
-  const url = h("input", { type: "url", placeholder: "None: the reply is only stored", oninput: () => (wasEdited = true) });
+  const url = h("input", { type: "url", placeholder: "The agent's callback_url, if it has one", oninput: () => (wasEdited = true) });
   let wasEdited = false;
   conversation.addEventListener("change", () => {
     if (wasEdited) return;

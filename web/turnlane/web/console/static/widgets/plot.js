@@ -26,7 +26,8 @@ function drawSeries({ values, tone }, top) {
   const runs = runsOf(values, top);
   const line = runs.map((run) => `M${run[0]}L${run.join("L")}`).join("");
   const area = runs.map((run) => `M${run[0][0]},${HEIGHT}L${run.join("L")}V${HEIGHT}`).join("");
-  return svg(`g.${tone}`, svg("path.area", { d: area }), svg("path.line", { d: line }));
+  const dots = runs.filter((run) => run.length === 1).map(([point]) => `M${point}h0`).join("");
+  return svg(`g.${tone}`, svg("path.area", { d: area }), svg("path.line", { d: line }), svg("path.line.dots", { d: dots }));
 }
 
 /** `series` are {name, tone, values}, with one value for each of `times`. */

@@ -1,0 +1,73 @@
+"""The README's and the reference pages' examples run, and what the pages point to exists."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from turnlane.core.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def shell(make_module_stack):
+    stack = make_module_stack(
+        blocks("README.md", "toml")[0], {"my_agent.py": blocks("README.md", "python")[0]}
+    )
+    shutil.copytree(ROOT / "examples" / "conversations", stack.folder / "examples" / "conversations")
+    programs = Path(sys.executable).parent
+    env = stack.env | {"PATH": f"{programs}:{os.environ['PATH']}"}
+
+    def run(script, input=""):
+        command = ["bash", "-ec", script.replace(".venv/bin/", "")]
+        done = subprocess.run(command, cwd=stack.folder, env=env, input=input, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_the_readmes_examples_work(shell):
+    command, said, reply = blocks("README.md", "console")[0].splitlines()
+    assert shell(command.removeprefix("$ "), input=said.removeprefix("> ")).strip() == reply
+    shell("python -", input=blocks("README.md", "python")[1])
+    assert "report.html" in shell(blocks("README.md", "sh")[1] + "ls").split()
+
+
+def test_the_reference_pages_examples_work(shell):
+    assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
+    assert "whsec_" in shell(blocks("docs/configuration.md", "sh")[0])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []
+
+
+def test_every_promise_names_a_test_that_exists():
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "promises.md").read_text(encoding="utf-8"))
+    source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/*/test_*.py"))
+    assert len(named) == 6
+    assert [name for name in named if f"def {name}(" not in source] == []
