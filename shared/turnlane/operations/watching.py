@@ -66,7 +66,9 @@ class Watcher:
         return self._subscriber.connected
 
     @contextmanager
-    def watch(self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None) -> Iterator[Watch]:
+    def watch(
+        self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None
+    ) -> Iterator[Watch]:
         """Start watching before reading the turn, or it could end unnoticed in between."""
         watch = Watch(only_end, session)
         with self._lock:

@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from turnlane.sdk.harness import AgentHarness as AgentHarness
-
     from turnlane.core.errors import ConfigError as ConfigError
     from turnlane.core.errors import Conflict as Conflict
     from turnlane.core.errors import Forbidden as Forbidden
@@ -28,6 +26,7 @@ if TYPE_CHECKING:
     from turnlane.sdk.errors import InvalidCallback as InvalidCallback
     from turnlane.sdk.errors import TurnFailed as TurnFailed
     from turnlane.sdk.errors import WaitTimeout as WaitTimeout
+    from turnlane.sdk.harness import AgentHarness as AgentHarness
     from turnlane.sdk.stores.base import Session as Session
     from turnlane.sdk.stores.base import StoreError as StoreError
     from turnlane.sdk.stores.memory import SessionStore as SessionStore
