@@ -37,6 +37,11 @@ def test_sessions_are_found_by_id_metadata_agent_and_scope(console, page, api):
     console.open("sessions", id="nobody")
     expect(page.get_by_text("No session matches")).to_be_visible()
 
+    api.patch("李明", metadata={"order": 1042})
+    console.open("sessions", metadata="order=1042")
+    page.get_by_label("Metadata, such as").fill(page.locator(".empty code").inner_text())
+    console.lists(["李明"])
+
 
 def test_a_long_list_is_read_a_page_at_a_time(console, api):
     conversations = [{"id": f"s{n}", "messages": [{"role": "user", "content": "hi"}]} for n in range(60)]

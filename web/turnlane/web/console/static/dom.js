@@ -28,11 +28,25 @@ export function svg(selector, ...parts) {
 export function fill(parent, ...children) {
   const wanted = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
   const kept = new Set(wanted);
+  const focused = document.activeElement;
   for (const old of [...parent.childNodes]) if (!kept.has(old)) old.remove();
   let next = parent.firstChild;
   for (const child of wanted) {
     if (child === next) next = next.nextSibling;
     else parent.insertBefore(child, next);
+  }
+  // A child that changed places has lost the focus.
+  if (document.activeElement !== focused && parent.contains(focused)) focused.focus({ preventScroll: true });
+  return parent;
+}
+
+/** `fill` for new drawings of one thing: the focus goes to the control that replaces the one that had it. */
+export function redraw(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement;
+  fill(parent, ...children);
+  if (focused && !focused.isConnected) {
+    const controls = [...parent.querySelectorAll(focused.localName)];
+    controls.find((control) => control.textContent === focused.textContent)?.focus({ preventScroll: true });
   }
   return parent;
 }

@@ -1,5 +1,6 @@
 // Answers "why has this customer had no reply?" in plain words: {tone, title, detail, turn, delivery}.
 
+import { h } from "../dom.js";
 import { count, when } from "../format.js";
 import { callName, callsOf } from "./messages.js";
 
@@ -39,13 +40,14 @@ export function lastFailure(delivery) {
 }
 
 function ofUnfinished(turn, behind) {
-  const came = ["The message came ", when(turn.created_at), ". ", behind > 0 && `Queued behind it: ${count(behind, "turn")}. `];
+  const came = h("span.quiet",
+    "The message came ", when(turn.created_at), ". ", behind > 0 && `Queued behind it: ${count(behind, "turn")}.`);
   if (turn.status === "queued") {
     const [title, detail] = whyWaiting(turn);
-    return { tone: turn.waiting_for === "no_worker" ? "bad" : "warn", title, detail: [came, detail], turn };
+    return { tone: turn.waiting_for === "no_worker" ? "bad" : "warn", title, detail: [detail, came], turn };
   }
   const earlier = turn.last_error && `This is attempt ${turn.attempts}. The last one failed: ${turn.last_error.message}`;
-  return { tone: "busy", title: "The agent is working on a reply", detail: [came, earlier], turn };
+  return { tone: "busy", title: "The agent is working on a reply", detail: [earlier, came], turn };
 }
 
 function ofDelivery(delivery) {

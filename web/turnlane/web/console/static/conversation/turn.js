@@ -1,6 +1,6 @@
 // One turn in a transcript: its messages, its live text, and a line about it that unfolds.
 
-import { fill, h, remembered } from "../dom.js";
+import { fill, h, redraw, remembered } from "../dom.js";
 import { count, duration, number, secondsBetween, when } from "../format.js";
 import { action, facts, jsonBlock } from "../widgets/controls.js";
 import { badge } from "../widgets/notices.js";
@@ -83,7 +83,7 @@ export function turnView(conversation, id) {
   }
 
   function showFacts() {
-    if (about.open) fill(more, drawFacts(shown.turn, shown.delivery));
+    if (about.open) redraw(more, drawFacts(shown.turn, shown.delivery));
   }
 
   return ({ rows, turn, retried }) => {
@@ -100,7 +100,7 @@ export function turnView(conversation, id) {
     if (liveText.textContent !== (now.text ?? "")) liveText.textContent = now.text ?? "";
     if (turn) {
       fill(summary, drawSummary(turn, now.delivery));
-      fill(footer, about, drawButton(turn.status, turn.merged_into, retried));
+      redraw(footer, about, drawButton(turn.status, turn.merged_into, retried));
       showFacts();
       element.dataset.status = turn.status;
     }

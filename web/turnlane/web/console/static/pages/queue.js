@@ -15,7 +15,7 @@ const sessionLink = (item) => h("a.name", { href: link("sessions", item.session_
 function turnList(api, status, columns, verb, whenEmpty) {
   const button = (turn) => action(verb, async (element) => {
     const { seq, status } = await api.post(`/turns/${turn.id}/${verb.toLowerCase()}`);
-    element.disabled = true;
+    element.ariaDisabled = "true";
     toast(verb === "Retry" ? `Retried as turn ${seq}.` : `The turn is ${status}.`);
   }, "small");
   return {
@@ -76,6 +76,10 @@ export function queuePage({ api, params }) {
   return h("div.page",
     pageHeading("Queue", "What has failed or is still waiting, across the sessions of this scope."),
     h("nav.tabs", { "aria-label": "Lists" }, Object.entries(lists).map(([show, [title]]) =>
-      h("a", { href: link("queue", null, { show }), "aria-current": show === chosen && "page" }, title))),
+      h("a", {
+        href: link("queue", null, { show }),
+        "aria-current": show === chosen && "page",
+        "data-first-focus": show === params.get("show"),
+      }, title))),
     pagedTable(api, lists[chosen][1]));
 }

@@ -7,7 +7,7 @@ import { diagnose, evidence } from "../conversation/diagnosis.js";
 import { Conversation } from "../conversation/model.js";
 import { transcript } from "../conversation/transcript.js";
 import { turnButton } from "../conversation/turn.js";
-import { fill, h, remembered } from "../dom.js";
+import { fill, h, redraw, remembered } from "../dom.js";
 import { number, when } from "../format.js";
 import { action, facts, field, jsonBlock, pageHeading } from "../widgets/controls.js";
 import { empty, errorSlot, loading } from "../widgets/notices.js";
@@ -90,7 +90,7 @@ export function sessionPage({ api, id, scope }) {
     if (actions.hidden) return fill(element, heading, problem.element, loaded ? missing : !error && waiting);
     const label = session.paused ? "Resume the agent" : "Pause the agent";
     if (pause.textContent !== label) pause.textContent = label;
-    fill(verdict, drawVerdict(evidence(conversation)));
+    redraw(verdict, drawVerdict(evidence(conversation)));
     fill(element, heading, problem.element, verdict, fill(columns, chat, drawSidebar(session)));
   });
   return element;

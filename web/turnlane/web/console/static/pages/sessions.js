@@ -24,6 +24,12 @@ function metadataFilter(text) {
   return pair ? JSON.stringify({ [pair[1]]: pair[2] }) : text;
 }
 
+/** `order=1042` looks for text, which is easy to miss when the application stores a number. */
+function typeHint(text) {
+  const [, name, value] = text.match(/^([^={]+?)\s*=\s*(-?\d+(?:\.\d+)?|true|false)$/) ?? [];
+  return name && [` If ${value} is not stored as text, search for `, h("code", `{${JSON.stringify(name)}: ${value}}`), "."];
+}
+
 export function sessionsPage({ api, account, params, scope }) {
   const results = h("div");
   let searching = new AbortController();
@@ -49,7 +55,7 @@ export function sessionsPage({ api, account, params, scope }) {
       // A search may read every session, so it is repeated seldom.
       seconds: isFiltered ? 30 : 4,
       whenEmpty: isFiltered
-        ? empty("No session matches", `This searches ${where}. Choose another scope at the top.`)
+        ? empty("No session matches", `This searches ${where}. Choose another scope at the top.`, typeHint(given.metadata))
         : empty("No sessions here yet", "Start one in the ", h("a", { href: link("playground") }, "playground"), ", or choose another scope at the top."),
     }));
   }

@@ -8,7 +8,7 @@ function oneAtATime(work, report) {
   return async (event) => {
     event.preventDefault();
     const element = event.currentTarget;
-    if (element.ariaBusy) return;
+    if (element.ariaBusy || element.ariaDisabled) return;
     element.ariaBusy = "true";
     try {
       await work(element);

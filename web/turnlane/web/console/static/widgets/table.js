@@ -1,6 +1,6 @@
 // Tables, and lists of the API shown as tables that keep themselves current.
 
-import { fill, h, remembered } from "../dom.js";
+import { fill, h, redraw, remembered } from "../dom.js";
 import { poll } from "../polling.js";
 import { action } from "./controls.js";
 import { errorSlot, loading } from "./notices.js";
@@ -9,12 +9,13 @@ import { errorSlot, loading } from "./notices.js";
 export function table(columns) {
   const names = Object.keys(columns);
   const body = h("tbody");
-  const drawRow = (item) => h("tr", names.map((name) => h("td", { "data-label": name }, columns[name](item))));
+  const newRow = (row = h("tr")) =>
+    remembered((item) => redraw(row, names.map((name) => h("td", { "data-label": name }, columns[name](item)))));
   let rows = new Map();
   return {
     element: h("table", h("thead", h("tr", names.map((name) => h("th", { scope: "col" }, name)))), body),
     show(items) {
-      rows = new Map(items.map(({ id }) => [id, rows.get(id) ?? remembered(drawRow)]));
+      rows = new Map(items.map(({ id }) => [id, rows.get(id) ?? newRow()]));
       fill(body, items.map((item) => rows.get(item.id)(item)));
     },
   };
