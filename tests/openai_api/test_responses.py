@@ -1,8 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import openai
 import pytest
+from openai.types import ReasoningEffort
 from pydantic import BaseModel
 
 from tests.openai_api.service import WEATHER
@@ -53,6 +55,22 @@ def test_settings_reach_the_model_in_chat_form_and_are_given_back(client, model,
     stored = client.responses.retrieve(response.id)
     assert (stored.instructions, stored.temperature, stored.user) == ("Be brief.", 0, "someone")
     assert (stored.tools[0].name, stored.tool_choice.name) == ("weather", "weather")
+
+
+@pytest.mark.parametrize("effort", get_args(get_args(ReasoningEffort)[0]))
+def test_every_reasoning_effort_of_the_sdk_reaches_the_model(client, model, text, effort):
+    client.responses.create(model="chat", input=text, reasoning={"effort": effort})
+    assert model.requests_for(text)[0].body["reasoning_effort"] == effort
+
+
+def test_a_tool_may_say_that_it_is_not_deferred(client, model, text):
+    client.responses.create(model="chat", input=text, tools=[WEATHER | {"defer_loading": False}])
+    assert "defer_loading" not in model.requests_for(text)[0].body["tools"][0]["function"]
+
+
+def test_a_call_may_be_required_of_the_agents_own_tools(client, model, text):
+    client.responses.create(model="tooled", input=text, tool_choice="required")
+    assert model.requests_for(text)[0].body["tool_choice"] == "required"
 
 
 def test_structured_output_is_parsed(client, model, text):
@@ -268,6 +286,7 @@ def test_an_unstored_response_is_erased_when_its_client_hangs_up(service, client
         ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
         ({"tools": [WEATHER | {"defer_loading": True}]}, "tools[0].defer_loading"),
         ({"tool_choice": {"type": "function", "name": "absent"}}, "tool_choice"),
+        ({"tool_choice": "required"}, "tool_choice"),
         ({"prompt": {"id": "pmpt_1"}}, "prompt"),
         ({"include": ["message.output_text.logprobs"]}, "include"),
         ({"top_logprobs": 3}, "top_logprobs"),

@@ -63,6 +63,7 @@ class FunctionTool(Fields):
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
+    defer_loading: Literal[False] = Field(default=False, exclude=True)
 
 
 class SchemaFormat(Fields):
@@ -85,7 +86,7 @@ class TextSettings(Fields):
 
 
 class ReasoningSettings(Fields):
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     summary: Literal["auto"] | None = None
 
 

@@ -1,6 +1,6 @@
 """From a request's settings to a turn's options: what the engine gets, and what the response gives back."""
 
-from turnlane.core.agents import Agent, ModelAgent
+from turnlane.core.agents import Agent, DedalusAgent, ModelAgent
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions
@@ -23,6 +23,8 @@ def turn_options(body: NewResponse, agent: Agent, conversation: str | None) -> T
     params = body.model_dump(include=_SAMPLING, exclude_none=True)
     if body.max_output_tokens:
         params[_token_limit_name(agent)] = body.max_output_tokens
+    if body.tool_choice == "required" and not tools and _has_nothing_to_call(agent):
+        raise InvalidRequest('tool_choice is "required", but there are no tools.', param="tool_choice")
     if body.tool_choice is not None:
         params["tool_choice"] = _tool_choice(body.tool_choice, tools)
     if response_format := _response_format(body.text.format):
@@ -57,6 +59,12 @@ def _tool(tool: Json, param: str) -> FunctionTool:
             f"{param}.type", "Send only tools of type function, or give the agent its own tools."
         )
     return read(FunctionTool, tool, param)
+
+
+def _has_nothing_to_call(agent: Agent) -> bool:
+    if isinstance(agent, DedalusAgent) and agent.mcp_servers:
+        return False
+    return isinstance(agent, ModelAgent) and not agent.tools
 
 
 def _tool_choice(choice: object, tools: list[FunctionTool]) -> str | Json:
