@@ -42,6 +42,8 @@ class TextWriter:
         self._part = 0
         self._sent = ""
         self._unsent: list[str] = []
+        # Of parts that have ended. They wait here, or a `_take` queued earlier would overtake them.
+        self._ended_parts: list[Command] = []
         self._failures = outbox.failures
         self._closed = False
 
@@ -56,7 +58,7 @@ class TextWriter:
     def start_part(self) -> None:
         with self._lock:
             if not self._closed:
-                self._outbox.send(self._commands())
+                self._ended_parts = self._commands()
                 self._part, self._sent = self._part + 1, ""
 
     def close(self) -> None:
@@ -71,8 +73,9 @@ class TextWriter:
             return self._commands()
 
     def _commands(self) -> list[Command]:
+        earlier, self._ended_parts = self._ended_parts, []
         if not self._unsent:
-            return []
+            return earlier
         # After a failed send, start again from the top: readers skip what they have, but stop at a gap.
         offset = len(self._sent) if self._failures == self._outbox.failures else 0
         self._failures = self._outbox.failures
@@ -80,6 +83,7 @@ class TextWriter:
         self._unsent.clear()
         payload = json.dumps(Piece(self._attempt, self._part, offset, self._sent[offset:]))
         return [
+            *earlier,
             ("XADD", self._key, "MAXLEN", "~", _MAX_PIECES, "*", "piece", payload),
             ("EXPIRE", self._key, _SECONDS),
             publish(self._channel, self._about._replace(kind="text", payload=payload)),
