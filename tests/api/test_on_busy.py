@@ -35,12 +35,16 @@ def test_a_merge_crosses_neither_an_append_nor_a_handoff(api, session, gate):
     assert api.texts(session)[2:] == ["a", "2: a", "a person", "b", "5: b", "c", "d", "7: c\nd"]
 
 
-def test_merged_turns_fail_together_and_each_can_be_retried(api, session, gate):
+def test_merged_turns_fail_together_and_are_retried_together(api, session, gate):
     api.start(session, f"gate {gate}")
-    burst = [api.submit(session, text, on_busy="merge") for text in ("fine", "raise no")]
+    texts = ["one", "two", "raise no@1"]
+    burst = [api.submit(session, text, on_busy="merge") for text in texts]
     api.open_gate(gate)
-    assert [api.wait(turn)["status"] for turn in burst] == ["failed", "failed"]
-    assert api.http.post(f"/v1/turns/{burst[0]['id']}/retry?wait=60").json()["output_text"] == "2: fine"
+    assert [api.wait(turn)["status"] for turn in burst] == ["failed"] * 3
+    retried = [api.http.post(f"/v1/turns/{turn['id']}/retry").json() for turn in burst]
+    assert len({turn["id"] for turn in retried}) == 1
+    assert [message["content"] for message in retried[0]["input"]] == texts
+    assert retried[0]["root_id"] == burst[-1]["id"]
 
 
 def test_a_merge_waits_for_a_pause_in_the_typing(api, session):

@@ -146,3 +146,25 @@ def test_an_overflow_is_answered_from_a_shorter_window(service, server):
     assert len(shorter.messages) < len(whole.messages) == 41
     assert server.requests_for("and then")[0].messages[0] == shorter.messages[0] != user("q0")
     assert len(history(service, "full")) == 44
+
+
+def retry(service, turn):
+    return service.http.post(f"/v1/turns/{turn['id']}/retry?wait=60").raise_for_status().json()
+
+
+def test_a_retry_goes_on_from_the_kept_calls_and_stores_the_input_once(service, server):
+    server.on("refund once", calls(("refund", {"order": "once"})), fail(400), fail(400), say("Done."))
+    first = chat(service, "once", "refund once")
+    second = retry(service, first)
+    third = retry(service, second)
+    assert (second["status"], third["output_text"], refunds(service, "once")) == ("failed", "Done.", 1)
+    stored = [message["content"] for message in history(service, "once")]
+    assert stored == ["refund once", None, "refunded", "Done."]
+    assert retry(service, first)["id"] == second["id"]
+
+
+def test_a_retry_after_later_turns_sends_the_input_again(service, server):
+    server.on("refund late", calls(("refund", {"order": "late"})), fail(400), fail(400), say("It is done."))
+    second = retry(service, chat(service, "late", "refund late"))
+    chat(service, "late", "something else")
+    assert retry(service, second)["input"] == [user("refund late")]

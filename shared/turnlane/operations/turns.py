@@ -4,7 +4,7 @@ from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.ids import Owner
 from turnlane.core.messages import open_tool_calls
 from turnlane.operations.backend import Backend
-from turnlane.store import endings, turns
+from turnlane.store import endings, retries, turns
 from turnlane.store.history import last_messages
 from turnlane.store.sessions import find_session, has_key, key_of
 from turnlane.store.submit import NewTurn, Submitted, earlier_result, fingerprint, remember_result
@@ -75,20 +75,22 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
                 f"Only a failed or cancelled turn can be retried. This one is {turn.status}.",
                 code="not_retryable",
             )
-        if turn.merged_into and turns.was_interrupted(db, turn):
-            raise Conflict(f"This turn's input has moved to turn {turn.merged_into}.", code="not_retryable")
+        turn = retries.turn_with_reply(db, turn)
+        if earlier := retries.earlier_retry(db, turn):
+            if idempotency_key:
+                remember_result(db, session.pk, idempotency_key, request, earlier)
+            return turns.get_turn(db, owner, earlier)
         new = NewTurn(
             session=key_of(session),
-            input=turn.input,
+            input=retries.input_to_send(db, session, turn),
             kind=turn.kind,
             # After a later handoff the session's present agent answers, and the session stays with it.
             on_busy="enqueue",
             callback_url=turn.callback_url,
             metadata=turn.metadata,
-            options=turn.options,
+            options=retries.options_to_send(db, turn),
             root_id=turn.root_id,
-            # No client's key can hold a newline.
-            idempotency_key=f"\nretry {turn_id}",
+            idempotency_key=retries.key_of_retry(turn),
         )
         submitted = backend.submitter.submit_in(db, new, tenant_full=tenant_full)
         if idempotency_key:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
+from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.store.database import call
 from turnlane.store.history import TurnMessages, new_messages, signed_name
@@ -85,11 +86,15 @@ def _cancel(db: sa.Connection, signer: Signer, session: SessionRow, group: Seque
     if not last.progress:
         return _end(db, session, group[0].seq, last.seq)
     # Tools have run. The model must know, or it would refund the same order again.
-    parts = [TurnMessages(turn.id, turn.seq, turn.input + (turn.progress or [])) for turn in group]
+    parts = [TurnMessages(turn.id, turn.seq, _messages_so_far(turn)) for turn in group]
     kept = new_messages(signer, signed_name(session.pk, key_of(session)), session.last_position, parts)
     assert kept is not None
     call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
     return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress))
+
+
+def _messages_so_far(turn: TurnRow) -> list[Message]:
+    return [*(turn.options or {}).get("preamble", ()), *turn.input, *(turn.progress or ())]
 
 
 def _end(

@@ -88,8 +88,3 @@ def list_turns_by_status(db: sa.Connection, owner: Owner, status: str, page: Pag
 def _parse(row: sa.Row[Any]) -> Json:
     turn: Json = json.loads(row[0])
     return turn
-
-
-def was_interrupted(db: sa.Connection, turn: TurnRow) -> bool:
-    """Whether `merged_into` means that an interrupt took this turn's input, rather than a merge."""
-    return bool(db.scalar(sa.select(turns.c.on_busy == "interrupt").where(turns.c.id == turn.merged_into)))
