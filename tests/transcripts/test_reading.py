@@ -218,3 +218,25 @@ def test_values_that_straddle_reads_come_through_whole():
 
 def test_text_that_cannot_be_stored_is_replaced():
     assert read([{"role": "user", "content": "a\0\ud83d"}])[0].messages[0]["content"] == "a\ufffd\ufffd"
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2/1/2026 0:01", "1/31/2026 23:59"),
+        ("02/01/2026 00:01", "01/01/2026 23:59"),
+        ("01.02.2026 00:01", "31.01.2026 23:59"),
+        ("1/2/26 1:00 PM", "1/2/26 12:59 PM"),
+        ("2026/1/10 9:00:01", "2026/1/9 9:00:02"),
+    ],
+)
+def test_a_newest_first_log_saved_by_a_spreadsheet_is_turned_around(times):
+    late, early = times
+    rows = f"a,{late},bot,2\na,{early},user,1\nb,{early},bot,4\nb,{early},user,3\n"
+    found = read(f"id,time,role,text\n{rows}")
+    assert [message["content"] for each in found for message in each.messages] == list("1234")
+
+
+def test_times_that_cannot_be_read_are_noted():
+    with opened("id,time,role,text\na,today,user,1\na,yesterday,bot,2\n") as file:
+        assert any("could not be read" in note for note in file.notes)
