@@ -102,3 +102,9 @@ def test_unknown_routes_and_methods_get_errors_in_the_usual_shape(api):
     response = api.http.put("/v1/sessions")
     assert error_of(response, 405)["code"] == "method_not_allowed"
     assert "GET" in response.headers["Allow"]
+
+
+def test_a_route_that_takes_no_parameters_refuses_one_and_does_nothing(api, session):
+    api.chat(session, "keep this")
+    assert error_of(api.http.delete(path(session, "?dry_run=1")), 400)["param"] == "dry_run"
+    assert api.texts(session)[0] == "keep this"

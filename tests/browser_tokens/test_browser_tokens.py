@@ -115,12 +115,13 @@ def test_every_other_route_is_closed_to_a_token_and_to_other_origins(stack, page
     http = page("walk")
     ids = {"session_id": "walk", "turn_id": say(http, "walk").json()["id"]}
     routes = {
-        (method, path)
+        (method, path): operation["security"]
         for path, operations in keyless.get("/openapi.json").json()["paths"].items()
         for method, operation in operations.items()
         if "security" in operation
     }
-    assert routes > OPEN_TO_TOKENS
+    assert {route for route in routes if {"browserToken": []} in routes[route]} == OPEN_TO_TOKENS
+    assert routes.keys() > OPEN_TO_TOKENS
     for method, path in routes:
         url = re.sub(r"\{(\w+)\}", lambda name: ids.get(name[1], "x"), path)
         asking = {"Origin": ORIGIN, "Access-Control-Request-Method": method.upper()}

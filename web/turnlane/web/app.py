@@ -9,7 +9,7 @@ from turnlane.operations.backend import Backend
 from turnlane.web import health
 from turnlane.web.browser.gate import admit
 from turnlane.web.console import routes as console
-from turnlane.web.inputs import MAX_BODY_BYTES
+from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
 from turnlane.web.native import deliveries, replays, session_events, sessions, status, tokens, transfer, turns
 from turnlane.web.openai import conversations, models, responses
 from turnlane.web.openapi import complete_document
@@ -45,17 +45,9 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_error_handler(Exception, error_response)
     app.spec_processor(complete_document)
 
-    app.register_blueprint(health.routes)
-    app.register_blueprint(turns.routes)
-    app.register_blueprint(sessions.routes)
-    app.register_blueprint(status.routes)
-    app.register_blueprint(deliveries.routes)
-    app.register_blueprint(session_events.routes)
-    app.register_blueprint(tokens.routes)
-    app.register_blueprint(replays.routes)
-    app.register_blueprint(transfer.routes)
-    app.register_blueprint(responses.routes)
-    app.register_blueprint(conversations.routes)
-    app.register_blueprint(models.routes)
-    app.register_blueprint(console.routes)
+    for module in (turns, sessions, status, deliveries, session_events, tokens, replays, transfer):
+        app.register_blueprint(module.routes)
+        app.before_request_funcs[module.routes.name].append(refuse_stray_query)
+    for module in (health, responses, conversations, models, console):
+        app.register_blueprint(module.routes)
     return app

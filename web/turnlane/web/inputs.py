@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from apiflask import APIBlueprint
-from flask import request
+from flask import current_app, request
 from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -50,6 +50,18 @@ def _read_query() -> dict[str, str]:
     return {jsonio.clean_text(name): jsonio.clean_text(value) for name, value in request.args.items()}
 
 
+class _NoQuery(BaseModel, extra="forbid"):
+    pass
+
+
+def refuse_stray_query() -> None:
+    """For native routes that take no parameters: `DELETE ...?dry_run=1` must not erase anything."""
+    if request.environ.get("QUERY_STRING"):
+        view = current_app.view_functions[request.endpoint or ""]
+        if not vars(view).get("takes_query"):
+            validate(_NoQuery, _read_query())
+
+
 class Routes(APIBlueprint):
     def body(self, model: type[BaseModel]) -> Callable[[View], View]:
         return self._takes(model, "json", "body", read_body)
@@ -63,8 +75,8 @@ class Routes(APIBlueprint):
 
     def sends(self, content_type: str) -> Callable[[View], View]:
         """Describes a 200 response that is not JSON."""
-        success: dict[str, Any] = {"description": "Success.", "content": {content_type: {}}}
-        return self.doc(responses={"200": success})
+        responses: Any = {"200": {"description": "Success.", "content": {content_type: {}}}}
+        return self.doc(responses=responses)
 
     def _takes(
         self, model: type[BaseModel], place: str, name: str, read: Callable[[], Any]
@@ -75,6 +87,7 @@ class Routes(APIBlueprint):
             def checked(**arguments: Any) -> Any:
                 return view(**arguments, **{name: validate(model, read())})
 
+            vars(checked)[f"takes_{name}"] = True
             return _described(checked, self.input(model, location=place)(checked))
 
         return decorate

@@ -3,6 +3,7 @@
 from typing import Any
 
 from turnlane.core.jsonio import Json
+from turnlane.web.browser.views import VIEWS
 from turnlane.web.native.shapes import Error
 
 
@@ -17,13 +18,22 @@ _ERROR = {
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
 }
 _IDEMPOTENT = ("/turns", "/messages", "/fork", "/retry", "/responses", "/items")
+_SCHEMES = {
+    "apiKey": {"type": "http", "scheme": "bearer"},
+    "browserToken": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "Good for one session's text. A GET may send it as `?token=`. Responses have fewer fields.",
+    },
+}
+_OPEN_TO_BROWSERS = {endpoint.replace(".", "_") for endpoint in VIEWS}
 
 
 def complete_document(document: Any) -> Any:
     components = document["components"]
     error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
     components["schemas"] |= error.pop("$defs") | {"Error": error}
-    components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+    components["securitySchemes"] = _SCHEMES
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             responses = operation["responses"] = {
@@ -34,6 +44,8 @@ def complete_document(document: Any) -> Any:
             responses["default"] = _ERROR
             if path.startswith(("/v1/", "/metrics")):
                 operation["security"] = [{"apiKey": []}]
+            if operation["operationId"].removeprefix(f"{method}_") in _OPEN_TO_BROWSERS:
+                operation["security"].append({"browserToken": []})
             if path.startswith("/v1/"):
                 operation["parameters"].append(_SCOPE)
             if method == "post" and path.endswith(_IDEMPOTENT):
