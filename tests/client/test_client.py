@@ -324,3 +324,20 @@ def test_chat_with_a_store_remembers_and_needs_no_server(served, tmp_path):
     assert say("我叫李明\n") == "你好 李明！我已记住你。\n"
     assert say("你还记得我吗？") == "李明，我在听，请继续说。\n"
     assert not (served.folder / "data").exists()
+
+
+def test_chat_hands_a_session_to_another_agent_only_when_told_to(served):
+    chat = ("chat", "--session", "handed over", "--agent")
+    served.cli(*chat, "rules", input="hi", check=True)
+    assert served.cli(*chat, "rules-en", input="hi").returncode == 1
+    assert "Hello Bo" in served.cli(*chat, "rules-en", "--handoff", input="My name is Bo", check=True).stdout
+
+
+def test_ids_that_are_not_text_are_named(client):
+    for mistake in (
+        lambda: client.submit(12345, "hi"),
+        lambda: client.submit("a", "hi", idempotency_key=0),
+        lambda: client.scoped(None),
+    ):
+        with pytest.raises(InvalidRequest, match="must be text"):
+            mistake()

@@ -39,7 +39,7 @@ def model():
 def site(postgres, redis_server, model, receiver):
     config = CONFIG.format(url=model.url, hook=receiver.url)
     env = {"TURNLANE_CALLBACK_ALLOW": "127.0.0.1", "TURNLANE_SIGNING_KEYS": "k" * 32}
-    with Stack(config, {"agents.py": AGENTS}, env=env, postgres=postgres, redis=redis_server) as stack:
+    with Stack(config, {"shop_agents.py": AGENTS}, env=env, postgres=postgres, redis=redis_server) as stack:
         yield stack
         print(stack.logs()[-20_000:])
 

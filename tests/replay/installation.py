@@ -10,7 +10,7 @@ CONFIG = """
 engine = "openai"
 model = "stand-in"
 base_url = "{url}"
-tools = ["agents:refund"]
+tools = ["shop_agents:refund"]
 max_attempts = 1
 prices = {{ input = 2, output = 10 }}
 callback_url = "{hook}/turns"
@@ -23,15 +23,15 @@ instructions = "The agent's own."
 
 [agents.counting]
 engine = "python"
-target = "agents:counting"
+target = "shop_agents:counting"
 
 [agents.moved]
 engine = "python"
-target = "agents:moved"
+target = "shop_agents:moved"
 
 [agents.judge]
 engine = "python"
-target = "agents:judge"
+target = "shop_agents:judge"
 """
 AGENTS = '''
 import time

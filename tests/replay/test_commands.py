@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from tests.replay.installation import asking, conversation, jsonl, lines, unique
 from tests.support.stack import TURNLANE, clean_environment
 from turnlane.cli.main import main
+from turnlane.sdk import AgentHarness
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "conversations"
 
@@ -122,7 +123,7 @@ def test_a_judge_sees_only_changed_turns_and_a_scorer_sees_all(run, http, scope)
     ]
     assert len(http.get("/v1/replays").json()["data"]) == 1
     again = ("replay", "--resume", "last", "--scope", scope)
-    assert [r["score"] for r in lines(run(*again, "--scorer", "agents:short", "--out", "-").stdout)] == [
+    assert [r["score"] for r in lines(run(*again, "--scorer", "shop_agents:short", "--out", "-").stdout)] == [
         0,
         0,
         1,
@@ -135,7 +136,7 @@ def test_a_judge_sees_only_changed_turns_and_a_scorer_sees_all(run, http, scope)
     [
         (["--out", "missing/out.jsonl"], "cannot be written"),
         (["--out", "x", "--report", "x"], "named twice"),
-        (["--scorer", "agents:shrot"], 'Did you mean "short"'),
+        (["--scorer", "shop_agents:shrot"], 'Did you mean "short"'),
         (["--judge", "jugde"], 'Did you mean "judge"'),
         (["--baseline", "missing.jsonl"], "neither a file"),
         (["--from-agent", "rules"], "no meaning with FILE"),
@@ -206,3 +207,28 @@ def test_the_example_replays_with_no_server_running(tmp_path):
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)["summary"]
     assert (summary["turns"], summary["equal"], summary["histogram"][0]) == (18, 11, 3)
+
+
+def test_a_harness_store_moves_to_the_service_and_can_be_brought_up_to_date(run, site, http, scope, tmp_path):
+    def counting(turn):
+        turn.state["n"] = turn.state.get("n", 0) + 1
+        return "noted"
+
+    store = f"sqlite:///{tmp_path}/chat.db"
+    harness = AgentHarness(counting, store=store, signing_keys=site.env["TURNLANE_SIGNING_KEYS"].split(","))
+    for outcome, flags in (("created", []), ("extended", ["--agent", "counting"])):
+        harness.chat("a", "one more")
+        exported = run("export", "--store", store).stdout
+        assert f"1 {outcome}" in run("import", "-", "--scope", scope, *flags, input=exported).stdout
+    session = http.get("/v1/sessions/a").json()
+    assert (session["state"], session["agent"]) == ({"n": 2}, "counting")
+    stored = [row["message"] for row in http.get("/v1/sessions/a/messages").json()["data"]]
+    assert stored == harness.store.get_history("a")
+    assert "--since" in run("export", "--store", store, "--since", "1h", exits=2).stderr
+    assert "no store at" in run("export", "--store", f"{store}.typo", exits=1).stderr
+
+
+def test_a_dry_run_names_an_agent_that_the_server_lacks(run):
+    dry_run = ("replay", EXAMPLES / "names.csv", "--dry-run", "--agent")
+    assert "no such agent" in run(*dry_run, "ruels", exits=2).stderr
+    assert "Would replay" in run(*dry_run, "rules").stdout

@@ -163,7 +163,7 @@ def test_a_replay_calls_back_when_it_ends(http, receiver):
 
 def test_a_replay_whose_workers_are_killed_gives_the_replies_of_a_calm_one(make_stack):
     config = CONFIG[CONFIG.index("[agents.counting]") :]
-    stack = make_stack(config, {"agents.py": AGENTS}, env={"TURNLANE_LEASE_SECONDS": 1})
+    stack = make_stack(config, {"shop_agents.py": AGENTS}, env={"TURNLANE_LEASE_SECONDS": 1})
     chats = [asking(str(n), f"a{n}", "wait gate" if n % 5 == 4 else "b", "c") for n in range(30)]
     path = start(stack.http, *chats, concurrency=4)
     wait_until(

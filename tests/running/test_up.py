@@ -33,8 +33,8 @@ class Project:
             up.wait_until(lambda: "curl" in up.log())
         return up
 
-    def run(self, *args, input=""):
-        options = {"cwd": self.folder, "env": clean_environment(), "capture_output": True, "text": True}
+    def run(self, *args, input="", **env):
+        options = {"cwd": self.folder, "env": clean_environment() | env, "capture_output": True, "text": True}
         return subprocess.run([*TURNLANE, *args], input=input, timeout=120, **options)
 
     def say(self, text, session="alice"):
@@ -122,7 +122,12 @@ def test_data_and_key_outlive_kill_9_and_orphans_are_stopped(project):
 
 def test_up_embeds_only_the_server_that_has_no_url_and_keeps_a_given_key_quiet(project, database_url):
     key = "a-key-that-the-operator-chose"
-    up = project.up("--workers", "2", TURNLANE_DATABASE_URL=database_url, TURNLANE_OPERATOR_KEY=key)
+    secret = "whsec_" + "c2VjcmV0" * 4
+    given = {"TURNLANE_OPERATOR_KEY": key, "TURNLANE_WEBHOOK_SECRET": secret}
+    up = project.up("--workers", "2", TURNLANE_DATABASE_URL=database_url, **given)
+    assert project.run("keys", "secret").stdout.strip() == secret
+    elsewhere = project.run("status", TURNLANE_URL="not a URL")
+    assert elsewhere.returncode == 2 and "TURNLANE_URL" in elsewhere.stderr
     assert project.say("我叫李明") == "你好 李明！我已记住你。"
     assert find_server(project.settings)[1] == key and key not in up.log()
     assert not (project.settings.data_dir / "postgres").exists()

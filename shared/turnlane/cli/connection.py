@@ -27,6 +27,7 @@ def server_settings() -> Settings:
             "redis_url": settings.redis_url or up.redis_url,
             "config": settings.config or up.config,
             "operator_key": settings.operator_key or up.api_key,
+            "webhook_secret": settings.webhook_secret or up.webhook_secret,
         }
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from turnlane.core.errors import ConfigError, InvalidRequest, TurnlaneError
+from turnlane.core.errors import ConfigError, InvalidRequest, NotFound, TurnlaneError
 
 # Each is the click command of the same name in turnlane.cli.commands.NAME (`import` is `import_`).
 _COMMANDS = (
@@ -43,7 +43,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except TurnlaneError as error:
             click.echo(f"Error: {error.message}", err=True)
-            sys.exit(2 if isinstance(error, ConfigError | InvalidRequest) else 1)
+            sys.exit(2 if isinstance(error, ConfigError | InvalidRequest | NotFound) else 1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from turnlane.cli.connection import connect
+from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
 
@@ -30,6 +31,13 @@ def open_client(scope: str, *, start: bool = False) -> Iterator[Client]:
         Client(url, key, scope=scope, timeout=600, retry_seconds=10) as client,
     ):
         yield client
+
+
+def check_agent(name: str | None) -> None:
+    """For a dry run, which starts no server. With none running, nothing is checked."""
+    if name:
+        with suppress(ConfigError), open_client("") as client:
+            client.request("GET", f"/v1/models/{quote(name, safe='')}")
 
 
 def post(client: Client, path: str, body: Json | None = None) -> Json:

@@ -36,6 +36,8 @@ class SessionKey(NamedTuple):
 
 
 def check_name(name: str, what: str, param: str) -> str:
+    if not isinstance(name, str):
+        raise InvalidRequest(f"{what} must be text, not {type(name).__name__}. Use str().", param=param)
     unprintable = not name.isprintable() and any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
     if unprintable or not 1 <= len(name) <= MAX_NAME_LENGTH:
         raise InvalidRequest(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters.", param=param)

@@ -41,6 +41,7 @@ class RunningUp(BaseModel):
     database_url: str = Field(repr=False)
     redis_url: str = Field(repr=False)
     config: Path | None
+    webhook_secret: str | None = Field(None, repr=False)
 
 
 def data_folder(settings: Settings) -> Path:

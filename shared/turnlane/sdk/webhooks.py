@@ -42,6 +42,8 @@ def verify_callback(
 ) -> Callback:
     """`body` is the request's body as it arrived, unparsed. Raises `InvalidCallback`."""
     keys = [_key(one) for one in ([secret] if isinstance(secret, str) else secret)]
+    if not isinstance(body, bytes | bytearray | str):
+        raise TypeError("Pass the request's body as it arrived, in bytes: a parsed one cannot be checked.")
     raw = body.encode() if isinstance(body, str) else body
     found = {name.lower(): value for name, value in headers.items()}
     if missing := [name for name in _HEADERS if not found.get(name)]:

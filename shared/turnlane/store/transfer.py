@@ -80,20 +80,26 @@ def load_sessions(
 def import_session(
     db: sa.Connection, signer: Signer, key: SessionKey, history: list[Message], columns: Json
 ) -> Imported:
-    """Create the session, or add what a longer recording has. Nothing stored is ever replaced."""
+    """Create the session, or add what a longer recording has. No stored message is ever replaced."""
     while not (session := find_session(db, has_key(key), lock=True)):
         if session := create_session(db, key, state_on_turn=False, **columns):
             _append(db, signer, session, history)
             return "created"
     stored = [row.message for row in load_verified(db, signer, session)]
-    if stored[: len(history)] == history:
-        return "unchanged"
-    if history[: len(stored)] != stored:
+    if stored[: len(history)] != history[: len(stored)]:
         raise Conflict(
             "A session with this id has other messages. Use another id or scope.", code="session_exists"
         )
+    this_session = sessions.update().where(sessions.c.pk == session.pk)
+    if session.agent is None and columns["agent"]:
+        db.execute(this_session.values(agent=columns["agent"]))
+    if len(history) <= len(stored):
+        return "unchanged"
     if session.ready_at is not None:
         raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
+    if columns["state"]:
+        # The file is a later moment of this session, and its state goes with its messages.
+        db.execute(this_session.values(state=columns["state"], state_on_turn=False))
     _append(db, signer, session, history[len(stored) :])
     return "extended"
 

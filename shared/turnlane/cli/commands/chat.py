@@ -23,12 +23,15 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 @click.command()
 @click.option("--session", metavar="ID", help="The session to go on with. Default: a new one.")
 @click.option("--agent", metavar="NAME", help="Default: the session's agent, or the default agent.")
+@click.option("--handoff", is_flag=True, help="Move a session that has another agent to --agent.")
 @click.option("--store", metavar="URL", help="Run in this process, with no server, as in sqlite:///chat.db.")
-def chat(session: str | None, agent: str | None, store: str | None) -> None:
+def chat(session: str | None, agent: str | None, handoff: bool, store: str | None) -> None:
     """Talk to an agent, until an empty line.
 
     Uses TURNLANE_URL or the running `turnlane up`. With neither, starts a server while it runs.
     """
+    if handoff and (store or not agent):
+        raise click.UsageError("--handoff needs --agent, and has no meaning with --store.")
     session_id = new_id("chat") if session is None else check_session_id(session)
     if store:
         from turnlane.sdk import AgentHarness
@@ -38,7 +41,7 @@ def chat(session: str | None, agent: str | None, store: str | None) -> None:
         _converse(session_id, lambda text: _show(harness.chat(session_id, text) + "\n"))
     else:
         with connect(start=True) as (url, api_key), Client(url, api_key, retry_seconds=15) as client:
-            _converse(session_id, partial(_ask_server, client, session_id, agent))
+            _converse(session_id, partial(_ask_server, client, session_id, agent, handoff))
 
 
 def _converse(session_id: str, answer: Callable[[str], None]) -> None:
@@ -68,8 +71,8 @@ def _lines() -> Iterator[str]:
         yield line.strip()
 
 
-def _ask_server(client: Client, session_id: str, agent: str | None, text: str) -> None:
-    turn = client.submit(session_id, text, agent=agent)
+def _ask_server(client: Client, session_id: str, agent: str | None, handoff: bool, text: str) -> None:
+    turn = client.submit(session_id, text, agent=agent, handoff=handoff)
     try:
         # A pipe cannot take back the text of a failed attempt, so it gets only the stored reply.
         if sys.stdout.isatty():

@@ -1,8 +1,12 @@
+from collections.abc import Iterator
+
 import click
 
 from turnlane.cli.conversation_files import counted
 from turnlane.cli.replay_client import as_time, open_client
-from turnlane.core.jsonio import dumps
+from turnlane.core.jsonio import Json, dumps
+from turnlane.sdk.stores import open_store
+from turnlane.transcripts.conversation import Conversation
 
 
 @click.command()
@@ -10,12 +14,33 @@ from turnlane.core.jsonio import dumps
 @click.option("--scope", default="", help="The scope to export. Default: sessions that have none.")
 @click.option("--since", callback=as_time, help="Only sessions active since a time or an age, such as 7d.")
 @click.option("--until", callback=as_time, help="Only sessions last active before this.")
-def export(scope: str, **selection: str | None) -> None:
+@click.option("--store", metavar="URL", help="Read a harness's store instead, as in sqlite:///chat.db.")
+def export(store: str | None, scope: str, **selection: str | None) -> None:
     """Print sessions as JSONL, with their messages, state and metadata, for `import` or `replay` to read."""
+    if store and (stray := [name for name, value in {"scope": scope, **selection}.items() if value]):
+        raise click.UsageError(f"--{stray[0]} has no meaning with --store.")
     count = 0
-    with open_client(scope) as client:
-        for conversation in client.paginate("/v1/export", params=selection):
-            # As bytes, so that the output is UTF-8 in any locale.
-            click.echo(dumps(conversation).encode())
-            count += 1
+    for conversation in _from_store(store) if store else _from_server(scope, selection):
+        # As bytes, so that the output is UTF-8 in any locale.
+        click.echo(dumps(conversation).encode())
+        count += 1
     click.echo(f"Exported {counted(count, 'session')}.", err=True)
+
+
+def _from_server(scope: str, selection: Json) -> Iterator[Json]:
+    with open_client(scope) as client:
+        yield from client.paginate("/v1/export", params=selection)
+
+
+def _from_store(url: str) -> Iterator[Json]:
+    with open_store(url, create=False) as store:
+        for session in store.list_sessions():
+            # An import signs what it is given, so an edited message must not get that far.
+            if store.signer.enabled:
+                store.verify(session.session_id)
+            yield Conversation(
+                id=session.session_id,
+                messages=session.messages,
+                state=session.state,
+                metadata=session.metadata,
+            ).to_dict()

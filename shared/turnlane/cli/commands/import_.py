@@ -21,7 +21,7 @@ _OUTCOMES = ("created", "extended", "unchanged", "refused")
 def import_(file: str, agent: str | None, scope: str | None, reader: FileReader) -> None:
     """Store FILE's conversations as sessions that can be continued.
 
-    Safe to repeat: a session gets only the messages it lacks, and nothing stored is replaced.
+    Safe to repeat: a session gets only the messages it lacks, and no message is replaced.
     """
     conversations = reader.read(file)
     outcomes: Counter[str] = Counter()

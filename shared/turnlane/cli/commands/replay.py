@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from turnlane.cli import replay_running
 from turnlane.cli.conversation_files import FILE, FileReader, counted, reads_files
-from turnlane.cli.replay_client import as_time, open_client, post, replay_path
+from turnlane.cli.replay_client import as_time, check_agent, open_client, post, replay_path
 from turnlane.cli.replay_output import check_targets, summary_text, write_results
 from turnlane.cli.replay_scoring import Scoring
 from turnlane.core.errors import InvalidRequest
@@ -108,6 +108,7 @@ def replay(**given: Any) -> None:
     if file and flags.sample:
         file.keep_sample(flags.sample)
     if file and flags.dry_run:
+        check_agent(flags.agent)
         _print_dry_run(flags, {"conversations": file.conversations, "turns": file.turns})
         return
     with open_client(flags.scope, start=True) as client, ExitStack() as cleanup:

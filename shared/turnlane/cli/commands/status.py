@@ -6,6 +6,7 @@ from turnlane.cli.connection import connect, server_settings
 from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.jsonio import Json
+from turnlane.core.settings import load_settings
 from turnlane.store.status import installation_status
 
 
@@ -32,7 +33,9 @@ def status(as_json: bool) -> None:
 
 def _read_status() -> Json:
     """From the database where there is one, since this command matters most when web is down."""
-    settings = server_settings()
+    settings = load_settings()
+    # TURNLANE_URL may name another installation than the `up` on this machine.
+    settings = settings if settings.url else server_settings()
     if settings.database_url:
         with open_database(settings) as db, db.connect() as connection:
             return installation_status(connection)

@@ -45,6 +45,7 @@ def run_installation(
             database_url=postgres.url() if postgres else settings.require_database_url(),
             redis_url=redis.url() if redis else settings.require_redis_url(),
             config=config and config.absolute(),
+            webhook_secret=settings.webhook_secret,
         )
         role = partial(_role, _environment(up, folder))
 

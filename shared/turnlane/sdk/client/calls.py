@@ -58,6 +58,8 @@ def request(
     idempotency_key: str | None = None,
 ) -> Plan[Any]:
     """Call any route and return its JSON. A POST is repeated only with an `idempotency_key`."""
+    if not isinstance(idempotency_key, str | None):
+        raise InvalidRequest("An idempotency key must be text. Use str().", param="idempotency_key")
     if idempotency_key and not (idempotency_key.isascii() and idempotency_key.isprintable()):
         idempotency_key = quote(idempotency_key)
     headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
@@ -67,7 +69,7 @@ def request(
 
 def _post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
     given = {name: value for name, value in body.items() if value is not None}
-    key = key or secrets.token_urlsafe(18)
+    key = secrets.token_urlsafe(18) if key in (None, "") else key
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
 
 

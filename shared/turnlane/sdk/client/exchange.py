@@ -13,6 +13,7 @@ from urllib.parse import quote
 import httpx2
 
 from turnlane.core import errors
+from turnlane.core.ids import check_name
 from turnlane.core.running import find_server
 from turnlane.core.settings import load_settings
 
@@ -44,6 +45,11 @@ class Server:
     scope: str
     timeout: float
     retry_seconds: float
+
+    def __post_init__(self) -> None:
+        # A missing user id must not fall through to the empty scope, which all such callers would share.
+        if self.scope != "":
+            check_name(self.scope, "A scope", "scope")
 
     @classmethod
     def find(
