@@ -1,4 +1,4 @@
-"""A replay of 20,000 turns. `python -m bench.replay` runs it at 100,000."""
+"""A replay of 100,000 turns, and one of 10,000 against the same turns submitted one by one."""
 
 import io
 import re
@@ -23,7 +23,7 @@ TARGETS = [
 
 def measure(quick):
     with redirect_stdout(io.StringIO()) as output:
-        replay.main(["--turns", "100" if quick else "20000"])
+        replay.main(["--turns", "100" if quick else "100000"])
     text = output.getvalue()
     figures = {name: float(re.search(rf"{line}.*?: ([\d.]+)", text)[1]) for name, line in FIGURES.items()}
     return figures | {"notes": [" ".join(line.split()) for line in text.splitlines() if "turns/s" in line]}

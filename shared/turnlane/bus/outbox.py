@@ -5,6 +5,7 @@ No request or turn waits for Redis, and what cannot be sent is dropped: PostgreS
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,18 +14,25 @@ from typing import Any
 import redis
 
 from turnlane.bus.connection import Command, connect
+from turnlane.core.bell import Bell
 
 log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 0.025
+# With many streams at once, a longer wait puts more of each one's text in a message, and so costs less.
+_BUSY_LINGER_SECONDS = 0.05
+_BUSY_STREAMS = 30
 
 
 class Outbox:
     def __init__(self, url: str) -> None:
         self._connection: Any = connect(url, connections=1).connection_pool.make_connection()
-        self._items: deque[list[Command] | Callable[[], list[Command]]] = deque()
-        self._waiting = threading.Event()
-        self._urgent = threading.Event()
+        self._urgent: deque[list[Command]] = deque()
+        self._lingering: deque[Callable[[], list[Command]]] = deque()
+        # When those that linger will be sent.
+        self._due: float | None = None
+        self._linger = _LINGER_SECONDS
+        self._bell = Bell()
         self._closed = False
         # How many batches have been dropped.
         self.failures = 0
@@ -32,40 +40,29 @@ class Outbox:
         self._thread.start()
 
     def send(self, commands: list[Command]) -> None:
-        self._items.append(commands)
-        if not self._urgent.is_set():
-            self._urgent.set()
-        self._wake()
+        self._urgent.append(commands)
+        self._bell.ring()
 
     def send_soon(self, make_commands: Callable[[], list[Command]]) -> None:
-        """For what gains by a short wait: `make_commands` is called at the moment of sending."""
-        self._items.append(make_commands)
-        self._wake()
+        """For what gains by a short wait, and may be overtaken. `make_commands` is called on sending."""
+        self._lingering.append(make_commands)
+        if self._due is None:
+            self._bell.ring()
 
     def close(self) -> None:
         """Send what is left."""
         self._closed = True
-        self.send([])
+        self._bell.ring()
         self._thread.join(timeout=3)
         self._connection.disconnect()
 
-    def _wake(self) -> None:
-        if not self._waiting.is_set():
-            self._waiting.set()
-
     def _run(self) -> None:
-        healthy = True
-        while self._items or not self._closed:
-            self._waiting.wait()
-            self._urgent.wait(_LINGER_SECONDS)
-            self._urgent.clear()
-            self._waiting.clear()
-            commands: list[Command] = []
-            for _ in range(len(self._items)):
-                item = self._items.popleft()
-                commands += item() if callable(item) else item
+        healthy, last_round = True, False
+        while not last_round:
+            self._bell.wait(None if self._due is None else max(self._due - time.monotonic(), 0))
+            last_round = self._closed
             try:
-                if commands:
+                if commands := self._take(everything=last_round):
                     self._send(commands)
                     healthy = True
             except (redis.RedisError, OSError) as error:
@@ -74,12 +71,27 @@ class Outbox:
                     log.warning("Redis is not answering", extra={"error": type(error).__name__})
                 healthy = False
 
+    def _take(self, everything: bool) -> list[Command]:
+        commands: list[Command] = []
+        now = time.monotonic()
+        if everything or (self._due is not None and self._due <= now):
+            self._due, count = None, len(self._lingering)
+            self._linger = _BUSY_LINGER_SECONDS if count > _BUSY_STREAMS else _LINGER_SECONDS
+            for _ in range(count):
+                commands += self._lingering.popleft()()
+        if self._lingering and self._due is None:
+            self._due = now + self._linger
+        for _ in range(len(self._urgent)):
+            commands += self._urgent.popleft()
+        return commands
+
     def _send(self, commands: list[Command]) -> None:
         """On the connection itself, since a pipeline costs more than the rest of a turn's use of Redis."""
         connection = self._connection
         was_open = connection.is_connected
         try:
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            # In one write: each lets go of the interpreter, and among 100 busy threads gets it back slowly.
+            connection.send_packed_command([b"".join(connection.pack_commands(commands))], check_health=False)
             for _ in commands:
                 with suppress(redis.ResponseError):
                     connection.read_response()

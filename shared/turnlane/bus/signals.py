@@ -14,7 +14,6 @@ log = logging.getLogger(__name__)
 
 # Redis drops a subscriber whose buffer fills, so a large turn is read from PostgreSQL instead.
 _MAX_PAYLOAD = 100_000
-_QUIET_SECONDS = 2.0
 
 Kind = Literal["status", "text", "done", "check"]
 
@@ -67,10 +66,12 @@ class Subscriber:
             connection: Any = pool.get_connection()
             connection.send_command("SUBSCRIBE", channel_of(self._url))
             while not stopped():
-                if not connection.can_read(timeout=_QUIET_SECONDS):
-                    # A frozen server says nothing too. The read below then times out.
+                try:
+                    reply = connection.read_response(disconnect_on_error=False)
+                except redis.TimeoutError:
+                    # A frozen server says nothing too. This read then times out as well.
                     connection.send_command("PING")
-                reply = connection.read_response()
+                    reply = connection.read_response()
                 self.connected = True
                 if reply[0] == b"message":
                     kind, session_hash, session_pk, *rest = reply[2].decode().split(" ", 5)

@@ -24,9 +24,11 @@ class TurnFollower:
         self._turn_id = turn_id
         self._cursor = cursor
         self._caught_up_at = 0.0
+        self.progress: tuple[str, int] | None = None
 
     def on_turn(self, turn: Turn) -> Iterator[TurnEvent]:
         fields = turn.to_json()
+        self.progress = (turn.status, fields["attempts"])
         if turn.is_final:
             yield from self._cursor.show_end(fields["attempts"], fields["output_text"] or "", turn.text)
             return
@@ -63,6 +65,8 @@ def follow_turn(
         follower = TurnFollower(watcher, turn_id, cursor)
         yield from follower.on_turn(turn)
         while not turn.is_final and not watcher.closing:
+            # So that the poll reports only what this stream has not seen.
+            watch.polled = follower.progress
             signal = watch.next(KEEP_ALIVE_SECONDS)
             if signal is None:
                 yield None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from turnlane.bus.connection import connect
 from turnlane.bus.signals import Signal, Subscriber
+from turnlane.core.bell import Bell
 from turnlane.core.errors import Overloaded, Unavailable
 from turnlane.core.ids import SessionKey
 from turnlane.operations.backend import Backend
@@ -35,15 +36,15 @@ class Watch:
         # The turn's status and attempts when the poll last looked, or the session's progress as last read.
         self.polled: tuple[object, ...] | None = None
         self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
-        self._arrived = threading.Event()
+        self._arrived = Bell()
 
     def put(self, signal: Signal) -> None:
         self._signals.append(signal)
-        self._arrived.set()
+        self._arrived.ring()
 
     def next(self, timeout: float) -> Signal | None:
         if not self._signals:
-            self._arrived.clear()
+            self._arrived.silence()
             if not self._signals:
                 self._arrived.wait(timeout)
         return self._signals.popleft() if self._signals else None

@@ -1,5 +1,6 @@
 """Brings a database up to date: Alembic's revisions for the tables, then the functions in store/sql."""
 
+import re
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -15,6 +16,8 @@ _FUNCTION_SETTINGS = (
     "SET search_path = turnlane SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off"
     " SET plan_cache_mode = force_generic_plan"
 )
+# Only other functions call one marked /* inner */, so it runs under their settings and is spared the cost.
+_NEEDS_SETTINGS = re.compile(r"LANGUAGE plpgsql(?! /\* inner \*/)")
 
 
 def migrate(db: Database) -> None:
@@ -67,5 +70,5 @@ def _install_functions(connection: sa.Connection) -> None:
     connection.exec_driver_sql("SET LOCAL search_path = turnlane")
     for path in sorted((_HERE / "sql").glob("*.sql")):
         source = path.read_text(encoding="utf-8")
-        source = source.replace("LANGUAGE plpgsql", f"LANGUAGE plpgsql {_FUNCTION_SETTINGS}")
+        source = _NEEDS_SETTINGS.sub(f"LANGUAGE plpgsql {_FUNCTION_SETTINGS}", source)
         connection.exec_driver_sql(source.replace("%", "%%"))

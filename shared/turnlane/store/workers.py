@@ -24,6 +24,9 @@ class Survey(NamedTuple):
     # (session pk, fence) of each lease that the asking worker holds.
     leases: set[tuple[int, int]]
     overdue: bool
+    # Whether any replay is under way, and whether any callback is still to be sent.
+    replays: bool
+    deliveries: bool
 
 
 def heartbeat(db: Database, info: WorkerInfo) -> None:
@@ -32,7 +35,8 @@ def heartbeat(db: Database, info: WorkerInfo) -> None:
 
 def survey(db: Database, info: WorkerInfo, grace: float) -> Survey:
     found = db.call("survey", worker=info.worker, agents=info.agents, grace=grace)
-    return Survey(found["workers"], {(pk, fence) for pk, fence in found["leases"]}, found["overdue"])
+    leases = {(pk, fence) for pk, fence in found["leases"]}
+    return Survey(found["workers"], leases, found["overdue"], found["replays"], found["deliveries"])
 
 
 def start_draining(db: sa.Connection, worker: str) -> None:

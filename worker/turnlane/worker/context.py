@@ -30,8 +30,9 @@ class WorkerContext:
         self.claimant = Claimant(info.worker, info.agents, info.lease)
         self.histories = HistoryCache(backend.db, backend.signer)
         self.draining = False
-        # Set when a finished turn has left a callback to send.
+        # Set by a slot that has left work for these two loops, and by the sweep while they have any.
         self.deliveries_due = threading.Event()
+        self.replays_due = threading.Event()
         self._timers: list[tuple[float, int, int]] = []
         self._timers_lock = threading.Lock()
 

@@ -11,9 +11,7 @@ from turnlane.worker.slots import Slots
 log = logging.getLogger(__name__)
 
 # The pause lets several conversations finish, to be collected in one transaction.
-REPLAYS_SECONDS = 0.005
-# New replays, and those whose worker died, are found this often.
-_POLL_SECONDS = 0.25
+REPLAYS_SECONDS = 0.03
 
 
 class Replays:
@@ -23,8 +21,8 @@ class Replays:
         self._failing: set[int] = set()
 
     def run(self) -> None:
-        self._slots.replay_left.wait(_POLL_SECONDS)
-        self._slots.replay_left.clear()
+        self._worker.replays_due.wait()
+        self._worker.replays_due.clear()
         with self._worker.db.connect() as db:
             active = active_replay_pks(db)
         for replay_pk in active:
@@ -44,6 +42,6 @@ class Replays:
         if queued:
             # Slots that come free then take these without waiting for the sweep to see them.
             self._slots.overdue = True
-            self._slots.wake()
+            self._slots.wake_for_replay(queued)
         if ended:
             self._worker.deliveries_due.set()

@@ -31,10 +31,10 @@ class Slots:
         self._worker = worker
         self._busy: dict[int, Slot] = {}
         self._last_tenant = ""
+        # Until then, a slot has been woken for each session that a replay queued.
+        self._counted_until = 0.0
         # What the sweep last saw. Without it every turn would end with one more query.
         self.overdue = False
-        # Set when a slot has left a replay's session, which may have no turns left.
-        self.replay_left = threading.Event()
 
     @property
     def free(self) -> int:
@@ -51,6 +51,10 @@ class Slots:
         if (count := min(count, self.free)) > 0:
             self._worker.backend.outbox.send(wake_ups.wake_slots(self._worker.info.worker, count))
 
+    def wake_for_replay(self, sessions: int) -> None:
+        self._counted_until = time.monotonic() + _SHARE_SECONDS
+        self.wake(sessions)
+
     def on_wake_up(self, session_pk: int | None) -> None:
         """The body of the Celery task."""
         slot = self._busy[threading.get_ident()] = Slot()
@@ -59,7 +63,8 @@ class Slots:
                 self._run_session(slot, self._claim(session_pk))
             elif claim := self._claim_overdue():
                 # There may be many more. Each slot that finds one wakes two.
-                self.wake(2)
+                if not claim.options.get("is_replay") or time.monotonic() > self._counted_until:
+                    self.wake(2)
                 self._run_session(slot, claim)
             else:
                 return
@@ -111,6 +116,6 @@ class Slots:
             slot.attempt = Attempt(self._worker, claim, may_continue)
             claim = slot.attempt.run().claim
             if claim is None and slot.attempt.claim.options.get("is_replay"):
-                self.replay_left.set()
+                self._worker.replays_due.set()
         slot.since = time.monotonic()
         slot.attempt = None

@@ -1,7 +1,7 @@
 """The sweep: compares this worker with PostgreSQL several times a second.
 
 It follows the live workers to find its shards, stops attempts whose fence has moved, frees leases that no
-slot is working on, and wakes idle slots when sessions are overdue.
+slot is working on, and wakes idle slots, replays and callbacks when they have work.
 """
 
 import logging
@@ -49,6 +49,10 @@ class Sweep:
         self._slots.overdue = survey.overdue
         if survey.overdue and not worker.draining:
             self._slots.wake()
+        if survey.replays:
+            worker.replays_due.set()
+        if survey.deliveries:
+            worker.deliveries_due.set()
 
     def _follow(self, peers: list[str]) -> None:
         if peers != self._peers:

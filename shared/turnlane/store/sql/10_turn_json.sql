@@ -10,7 +10,7 @@ CREATE OR REPLACE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUT
 $$;
 
 CREATE OR REPLACE FUNCTION tenant_is_full(p_tenant text, p_except_pk bigint) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql /* inner */ AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM tenants
@@ -22,7 +22,7 @@ BEGIN
     );
 END $$;
 
-CREATE OR REPLACE FUNCTION why_waiting(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION why_waiting(t turns, s sessions) RETURNS text LANGUAGE plpgsql /* inner */ AS $$
 DECLARE
     needed text := needed_agent(t);
 BEGIN

@@ -1,7 +1,7 @@
 -- The caller of each of these holds the session's row lock.
 
 CREATE OR REPLACE FUNCTION first_unfinished(p_session_pk bigint, p_head_seq integer) RETURNS turns
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql /* inner */ AS $$
 DECLARE
     head turns;
 BEGIN
@@ -15,14 +15,22 @@ END $$;
 -- Returns the seconds until then, or null if it has no unfinished turn.
 CREATE OR REPLACE FUNCTION release_session(p_session_pk bigint, p_head_seq integer) RETURNS double precision
 LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN release_for(p_session_pk, first_unfinished(p_session_pk, p_head_seq), NULL, NULL);
+END $$;
+
+-- With p_position it also marks the history's new end, which saves a finishing turn an UPDATE.
+CREATE OR REPLACE FUNCTION release_for(p_session_pk bigint, head turns, p_position integer, p_seal text)
+RETURNS double precision LANGUAGE plpgsql /* inner */ AS $$
 DECLARE
-    head turns := first_unfinished(p_session_pk, p_head_seq);
     moment timestamptz := clock_timestamp();
     ready timestamptz;
 BEGIN
     UPDATE sessions SET
         fence = fence + 1,
         worker = NULL,
+        last_position = coalesce(p_position, last_position),
+        seal = CASE WHEN p_position IS NULL THEN seal ELSE p_seal END,
         head_seq = coalesce(head.seq, last_seq + 1),
         -- A session that is already waiting keeps its place, or steady submits would starve it.
         ready_at = CASE WHEN head.seq IS NOT NULL
@@ -103,7 +111,8 @@ BEGIN
         )
         SELECT * FROM changed ORDER BY seq
     LOOP
-        turn := turn_json(t, s);
+        -- Nobody watches a replay's turns.
+        turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN turn_json(t, s) ELSE '' END;
         ended := ended || json_build_array(t.id, turn);
         INSERT INTO turn_log VALUES (
             t.finished_at, coalesce(t.agent, ''), t.status, t.attempts,
@@ -126,15 +135,23 @@ BEGIN
     RETURN to_json(ended);
 END $$;
 
--- p_messages is [{position, id, turn_id, turn_seq, message, signature}, ...], in order.
-CREATE OR REPLACE FUNCTION store_messages(p_session_pk bigint, p_messages jsonb, p_seal text) RETURNS void
-LANGUAGE plpgsql AS $$
+-- p_messages is [{position, id, turn_id, turn_seq, message, signature}, ...], in order. Returns the last
+-- position, which the caller must write to the session.
+CREATE OR REPLACE FUNCTION insert_messages(p_session_pk bigint, p_messages jsonb) RETURNS integer
+LANGUAGE plpgsql /* inner */ AS $$
 BEGIN
     INSERT INTO messages (session_pk, position, id, turn_id, turn_seq, message, signature)
     SELECT p_session_pk, m.* FROM jsonb_to_recordset(p_messages)
         AS m ("position" integer, id text, turn_id text, turn_seq integer, message jsonb, signature text);
-    UPDATE sessions SET last_position = (p_messages -> -1 ->> 'position')::integer, seal = p_seal
-    WHERE pk = p_session_pk;
+    RETURN p_messages -> -1 ->> 'position';
+END $$;
+
+CREATE OR REPLACE FUNCTION store_messages(p_session_pk bigint, p_messages jsonb, p_seal text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    new_position integer := insert_messages(p_session_pk, p_messages);
+BEGIN
+    UPDATE sessions SET last_position = new_position, seal = p_seal WHERE pk = p_session_pk;
 END $$;
 
 -- Workers cache histories. Whoever changes or removes a message, by the API or by hand, makes them reload.

@@ -1,7 +1,7 @@
 -- Takes the lease for the session's next turn and returns the claim, or null if this worker cannot run it now.
 -- The caller has locked `s` in an earlier statement: one statement would read rows from before the lock.
 CREATE OR REPLACE FUNCTION start_attempt(s sessions, p_worker text, p_agents text[], p_lease double precision)
-RETURNS json LANGUAGE plpgsql AS $$
+RETURNS json LANGUAGE plpgsql /* inner */ AS $$
 DECLARE
     head turns := first_unfinished(s.pk, s.head_seq);
     last turns := head;

@@ -1,7 +1,7 @@
 -- Every write by an attempt starts here. Returns the locked session, or a null row if the fence has moved:
 -- a frozen worker may wake after its successor has claimed the session.
 CREATE OR REPLACE FUNCTION lock_if_fence(p_session_pk bigint, p_fence bigint) RETURNS sessions
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql /* inner */ AS $$
 DECLARE
     s sessions;
 BEGIN
@@ -28,9 +28,6 @@ BEGIN
     IF s.pk IS NULL THEN
         RETURN NULL;
     END IF;
-    IF p_messages IS NOT NULL THEN
-        PERFORM store_messages(s.pk, p_messages, p_seal);
-    END IF;
     new_state := coalesce(p_state, CASE WHEN NOT s.state_on_turn THEN s.state END);
     IF new_state IS NOT NULL OR p_memory IS NOT NULL THEN
         UPDATE sessions SET
@@ -41,6 +38,14 @@ BEGIN
         s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_usage, new_state
     );
 
+    -- The usual case: no turn is waiting.
+    IF s.last_seq = p_last_seq AND p_messages IS NOT NULL THEN
+        ready_in := release_for(s.pk, NULL, insert_messages(s.pk, p_messages), p_seal);
+        RETURN json_build_object('ended', ended, 'claim', NULL, 'ready_in', ready_in);
+    END IF;
+    IF p_messages IS NOT NULL THEN
+        PERFORM store_messages(s.pk, p_messages, p_seal);
+    END IF;
     IF p_worker IS NOT NULL AND s.last_seq > p_last_seq THEN
         SELECT * INTO s FROM sessions WHERE pk = s.pk;
         claim := start_attempt(s, p_worker, p_agents, p_lease);

@@ -32,7 +32,9 @@ BEGIN
     RETURN json_build_object(
         'workers', ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id),
         'leases', ARRAY(SELECT json_build_array(pk, fence) FROM sessions WHERE worker = p_worker),
-        'overdue', any_overdue(p_agents, p_grace)
+        'overdue', any_overdue(p_agents, p_grace),
+        'replays', EXISTS (SELECT FROM replays WHERE status IN ('running', 'cancelling')),
+        'deliveries', EXISTS (SELECT FROM deliveries WHERE due_at IS NOT NULL)
     );
 END $$;
 

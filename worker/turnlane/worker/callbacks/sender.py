@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 SENDER_SECONDS = 0.002
 MAX_IN_FLIGHT = 128
 MAX_FOR_A_RECEIVER = 32
-# Finds retries, and deliveries that another process wrote or dropped.
-_POLL_SECONDS = 0.5
 _RENEWALS_PER_LEASE = 5
 
 
@@ -62,7 +60,7 @@ class Sender:
     def run(self) -> None:
         """One round, after waiting for a reason to look."""
         due = self._worker.deliveries_due
-        due.wait(min(_POLL_SECONDS, self._worker.info.lease / _RENEWALS_PER_LEASE))
+        due.wait(self._worker.info.lease / _RENEWALS_PER_LEASE if self._flights else None)
         due.clear()
         with self._round:
             self._renew()
