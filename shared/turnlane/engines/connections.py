@@ -4,6 +4,8 @@ A shared pool cannot say which socket a request is on until headers arrive, and 
 for every request. So each request borrows a client of its own that holds one connection.
 """
 
+import os
+import queue
 import socket
 import ssl
 import threading
@@ -21,6 +23,7 @@ from turnlane.core.attempt import AttemptHooks
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30
 MAX_READ_SECONDS = 86_400
+END_OF_BODY_SECONDS = 0.25
 
 
 @cache
@@ -54,6 +57,10 @@ class Exchange:
                     # SSLSocket's own shutdown drops TLS state that the other thread is using.
                     socket.socket.shutdown(self._connection.socket, socket.SHUT_RDWR)
 
+    def abort_soon(self) -> None:
+        """Unless it has been released by then."""
+        _late_exchanges(os.getpid()).put((time.monotonic() + END_OF_BODY_SECONDS, self))
+
     def trace(self, event: str, info: dict[str, Any]) -> None:
         if self._connection and event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._connection.socket = info["return_value"].get_extra_info("socket")
@@ -65,6 +72,21 @@ class Exchange:
         with self._lock:
             self._connection = None
             return not self._aborted
+
+
+@cache
+def _late_exchanges(_pid: int) -> queue.SimpleQueue[tuple[float, Exchange]]:
+    """One thread a process. A timer for each request would hold up other streams while it started."""
+    waiting: queue.SimpleQueue[tuple[float, Exchange]] = queue.SimpleQueue()
+
+    def abort_each() -> None:
+        while True:
+            due, exchange = waiting.get()
+            time.sleep(max(due - time.monotonic(), 0))
+            exchange.abort()
+
+    threading.Thread(target=abort_each, name="late bodies", daemon=True).start()
+    return waiting
 
 
 class Connections:

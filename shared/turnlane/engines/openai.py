@@ -1,7 +1,6 @@
 """The `openai` engine: any server that speaks OpenAI's chat completions."""
 
 import json
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,7 +23,6 @@ from turnlane.engines.running import Reply, RunningAttempt
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 MAX_RESPONSE_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 2**20
-END_OF_BODY_SECONDS = 0.25
 
 
 class OpenAIEngine:
@@ -106,14 +104,10 @@ class OpenAIEngine:
 
 def _read_to_end(chunks: Iterator[bytes], exchange: Exchange) -> None:
     """A connection can be used again only once its body has ended, and some servers never end it."""
-    timer = threading.Timer(END_OF_BODY_SECONDS, exchange.abort)
-    timer.start()
-    try:
-        with suppress(httpx2.HTTPError):
-            for _ in chunks:
-                pass
-    finally:
-        timer.cancel()
+    exchange.abort_soon()
+    with suppress(httpx2.HTTPError):
+        for _ in chunks:
+            pass
 
 
 def _limited(chunks: Iterable[bytes]) -> Iterator[bytes]:
