@@ -58,7 +58,7 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
 
   function showCurl() {
     const last = conversation.orderedTurns.findLast((turn) => turn.kind === "reply");
-    curlDialog(conversation, request(box.input.value || (last ? textOf(last.input.at(-1)) : "Hello")));
+    curlDialog(conversation, request(box.input.value || (last?.input.length ? textOf(last.input.at(-1)) : "Hello")));
   }
 
   conversation.addEventListener("change", () => {
