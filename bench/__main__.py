@@ -22,7 +22,9 @@ def parse_arguments():
     known = (*COMPARED, *ALONE)
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(known)} (default: all)")
-    parser.add_argument("--repeats", type=int, help=f"default: {COMPARED_REPEATS} against peers, else 1")
+    parser.add_argument(
+        "--repeats", type=int, help=f"default: {COMPARED_REPEATS} against peers, else mostly 1"
+    )
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it all runs")
     parser.add_argument("--systems", help=f"of {','.join(SYSTEMS)} (default: those installed)")
     arguments = parser.parse_args()
@@ -66,8 +68,10 @@ def main():
     results = Results()
     try:
         run_compared(results, compared, arguments.systems, repeats, arguments.quick)
-        for name in alone * (arguments.repeats or 1):
-            results.take(name, "turnlane", workloads[name].measure, arguments.quick)
+        for name in alone:
+            usual = 1 if arguments.quick else getattr(workloads[name], "REPEATS", 1)
+            for _ in range(arguments.repeats or usual):
+                results.take(name, "turnlane", workloads[name].measure, arguments.quick)
     except KeyboardInterrupt:
         results.failures.append("The run was interrupted.")
     print(report(workloads, results, arguments.quick))

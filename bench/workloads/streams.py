@@ -13,6 +13,8 @@ from bench.systems import turnlane
 from bench.systems.peer import APPS, Peer
 
 TARGETS = [Target("p99 added delay, ms", "under", 150)]
+# A 99th percentile varies widely from run to run.
+REPEATS = 5
 
 
 async def follow(system, pieces, start_after):
