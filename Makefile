@@ -9,7 +9,7 @@ run: .venv/.installed
 	exec $(BIN)/turnlane up $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
