@@ -1,8 +1,6 @@
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
+from tests.support.browser import browser, page  # noqa: F401
 from tests.transcripts.results import result
 from turnlane.transcripts.report.page import Heading, HtmlReport
 from turnlane.transcripts.summary import Summary
@@ -19,15 +17,7 @@ REPLAY = {
 }
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
-
-
-def test_a_report_of_ten_thousand_turns_lists_the_worst_first_filters_and_runs_no_markup(page, tmp_path):
+def test_a_report_of_ten_thousand_turns_lists_the_worst_first_filters_and_runs_no_markup(page, tmp_path):  # noqa: F811
     results = [result("Fine", "Fine", conversation=f"c{n // 2}", turn=n % 2 + 1) for n in range(9997)]
     results.append(result("It is approved", "It is not approved", conversation="near"))
     results.append(result(MARKUP, MARKUP + " and many other words" * 9, conversation=MARKUP))
