@@ -274,7 +274,14 @@ def test_an_unstored_response_leaves_nothing(service, client, text, stream):
 
 def test_an_unstored_response_is_erased_when_its_client_hangs_up(service, client, model, text):
     model.on(text, say(release := threading.Event(), "Late."))
-    client.responses.create(model="chat", input=text, store=False, stream=True).close()
+    with client.responses.create(model="chat", input=text, store=False, stream=True):
+        model.wait_for_requests(text=text)
+        # Otherwise the expiry that covers for a dead web process would erase it, and pass this test.
+        assert service.stack.sql(
+            "UPDATE sessions SET expire_after_seconds = NULL, expires_at = NULL"
+            " WHERE pk = (SELECT session_pk FROM turns WHERE turns::text LIKE %s) RETURNING pk",
+            [f"%{text}%"],
+        )
     release.set()
     wait_until(lambda: not service.tables_with(text))
 
