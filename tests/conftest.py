@@ -40,6 +40,13 @@ def database_url(postgres):
 
 
 @pytest.fixture
+def migrated_database_url(postgres):
+    url = postgres.new_migrated_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture
 def redis_url(redis_server):
     return redis_server.new_database()
 

@@ -4,6 +4,6 @@ from tests.queue.driver import Queue
 
 
 @pytest.fixture
-def queue(database_url, redis_url):
-    with Queue(database_url, redis_url) as made:
+def queue(migrated_database_url, redis_url):
+    with Queue(migrated_database_url, redis_url) as made:
         yield made

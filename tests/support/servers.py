@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import redis
 
+from tests.support.commands import clean_environment, run_turnlane
 from tests.support.waiting import wait_until
 from turnlane.cli.embedded.postgres import Postgres
 from turnlane.cli.embedded.redis import Redis
@@ -84,15 +85,28 @@ class PostgresServer(_Server):
         """`options` are PostgreSQL's own settings, as text."""
         super().__init__()
         self.server = Postgres(self.folder, options)
+        self._has_template = False
 
     def new_database(self):
         """The URL of a fresh, empty database."""
         return self.server.create_database(f"test_{next(self._numbers)}")
 
+    def new_migrated_database(self):
+        """The URL of a fresh copy of a database on which `turnlane migrate` has run."""
+        if not self._has_template:
+            url = self.server.create_database("migrated")
+            run_turnlane("migrate", env=clean_environment() | {"TURNLANE_DATABASE_URL": url}, cwd=self.folder)
+            self._has_template = True
+        name = f"test_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE migrated")
+        return self.server.url(name)
+
     def drop_database(self, url):
-        name = psycopg.conninfo.conninfo_to_dict(url)["dbname"]
+        self._execute(f"DROP DATABASE {psycopg.conninfo.conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
+    def _execute(self, statement):
         with psycopg.connect(self.server.url("postgres"), autocommit=True) as db:
-            db.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            db.execute(statement)
 
 
 class RedisServer(_Server):

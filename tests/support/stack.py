@@ -1,11 +1,10 @@
 """A whole installation as real processes, for tests, the chaos suite and benchmarks."""
 
+import base64
+import hashlib
 import itertools
-import os
 import secrets
 import shutil
-import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,15 +12,9 @@ from pathlib import Path
 import httpx2
 import psycopg
 
+from tests.support.commands import TURNLANE, clean_environment, run_turnlane
 from tests.support.servers import PostgresServer, RedisServer, free_port
 from turnlane.cli.embedded.child import Child
-
-TURNLANE = [sys.executable, "-m", "turnlane.cli"]
-
-
-def clean_environment():
-    """Ours, without settings that would point a test at someone's real installation."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("TURNLANE_")}
 
 
 def answers_ready(url):
@@ -41,11 +34,23 @@ class Stack:
 
     `web`, `webs` and `workers` are `Child` objects: `pid`, `alive`, `kill()`, `terminate()`, `stop()`,
     `wait()`, `freeze()`, `thaw()`, `log()`. Nothing is restarted unless you start it.
+
+    `program` is the `turnlane` command that it runs. Set it later, and new processes are another release's.
     """
 
     def __init__(
-        self, config="", files=None, *, env=None, workers=1, concurrency=16, postgres=None, redis=None
+        self,
+        config="",
+        files=None,
+        *,
+        env=None,
+        workers=1,
+        concurrency=16,
+        postgres=None,
+        redis=None,
+        program=TURNLANE,
     ):
+        self.program = program
         self._files = {"turnlane.toml": config, **(files or {})}
         self._extra_env = env or {}
         self._worker_count = workers
@@ -65,9 +70,15 @@ class Stack:
             for name, text in self._files.items():
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.folder / name).write_text(text, encoding="utf-8")
+            # A template pays only on a shared server, and holds only this release's tables.
+            copied = (
+                self.postgres and self.program == TURNLANE and "TURNLANE_DATABASE_URL" not in self._extra_env
+            )
             self.postgres = self.postgres or cleanup.enter_context(PostgresServer())
             self.redis = self.redis or cleanup.enter_context(RedisServer(databases=16))
-            self.database_url = self.postgres.new_database()
+            self.database_url = (
+                self.postgres.new_migrated_database() if copied else self.postgres.new_database()
+            )
             self.redis_url = self.redis.new_database()
             self.port = free_port()
             self.url = f"http://127.0.0.1:{self.port}"
@@ -84,7 +95,8 @@ class Stack:
             self.http = cleanup.enter_context(self.client())
             cleanup.callback(self._kill_roles)
 
-            self.cli("migrate", check=True)
+            if not copied:
+                self.cli("migrate", check=True)
             self.start_web(wait=False)
             for _ in range(self._worker_count):
                 self.start_worker(wait=False)
@@ -103,22 +115,23 @@ class Stack:
         headers["Authorization"] = f"Bearer {key or self.key}"
         return httpx2.Client(base_url=url or self.url, headers=headers, timeout=90, trust_env=False)
 
-    def cli(self, *args, input=None, env=None, check=False, timeout=120):
-        """Run `turnlane ARGS` in the stack's folder. Returns a `CompletedProcess` with text output."""
-        done = subprocess.run(
-            [*TURNLANE, *map(str, args)],
-            env=self.env | _as_text(env),
-            cwd=self.folder,
-            input=input or "",
-            capture_output=True,
-            encoding="utf-8",
-            timeout=timeout,
-        )
-        assert not check or done.returncode == 0, f"turnlane {args} exited {done.returncode}:\n{done.stderr}"
-        return done
+    def cli(self, *args, env=None, check=False, **options):
+        """Run `turnlane ARGS` in the stack's folder. Takes the options of `run_turnlane`."""
+        options.setdefault("program", self.program)
+        return run_turnlane(*args, env=self.env | _as_text(env), cwd=self.folder, check=check, **options)
 
     def new_key(self, tenant):
-        return self.cli("keys", "create", "--tenant", tenant, check=True).stdout.strip()
+        """What `turnlane keys create` does, without the second that it takes to start a process."""
+        key = f"tl_{secrets.token_hex(32)}"
+        self.sql(
+            "INSERT INTO tenants (name, webhook_secret) VALUES (%s, %s) ON CONFLICT DO NOTHING",
+            [tenant, f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"],
+        )
+        self.sql(
+            "INSERT INTO api_keys (id, tenant, hash, last_four) VALUES (%s, %s, %s, %s)",
+            [f"key_{secrets.token_hex(16)}", tenant, hashlib.sha256(key.encode()).hexdigest(), key[-4:]],
+        )
+        return key
 
     def start_web(self, *args, env=None, port=None, wait=True):
         """On the stack's own port if its web process is gone, else on a new one. The result has `url`."""
@@ -151,7 +164,7 @@ class Stack:
 
     def _start(self, role, args, env):
         log = self.folder / f"{role}-{next(self._numbers)}.log"
-        command = [*TURNLANE, role, *map(str, args)]
+        command = [*self.program, role, *map(str, args)]
         return Child(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
 
     def _wait_for_heartbeat(self, worker):
