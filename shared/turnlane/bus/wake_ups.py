@@ -1,35 +1,20 @@
-"""Wake-ups: Celery tasks that say "look at this session". They carry an id, and may be lost or doubled.
+"""Wake-ups: Celery tasks that say "look at this session". They carry an id, and may be lost or doubled."""
+# mypy: disable-error-code="attr-defined, no-untyped-call"
 
-They are written in Celery's message protocol (version 2) and pushed as its Redis transport would push
-them. That lets a burst share one round trip, and keeps Celery's producer, which can block, off the request.
-"""
-
-import base64
-import json
 import random
+from typing import Any
 
-from turnlane.bus.connection import Command
+from kombu import Connection, Producer, uuid
+from kombu.transport import virtual
+
+from turnlane.bus.outbox import Outbox
+from turnlane.core.jsonio import dumps
 
 TASK = "turnlane.wake_up"
 # A queue that nobody consumes must not grow for ever. The sweep finds whatever is cut off.
 _MAX_QUEUED = 1000
 _TRIM_CHANCE = 0.05
 _WORKER_QUEUE_SECONDS = 60
-
-_ENVELOPE = json.dumps(
-    {
-        "body": "%(body)s",
-        "content-encoding": "utf-8",
-        "content-type": "application/json",
-        "headers": {"lang": "py", "task": TASK, "id": "%(id)s", "argsrepr": "", "kwargsrepr": ""},
-        "properties": {
-            "body_encoding": "base64",
-            "delivery_info": {"exchange": "", "routing_key": "%(queue)s"},
-            "delivery_tag": "%(id)s",
-        },
-    },
-    separators=(",", ":"),
-)
 
 
 def shard_queue(shard: int) -> str:
@@ -40,22 +25,32 @@ def worker_queue(worker: str) -> str:
     return f"turnlane.worker.{worker}"
 
 
-def wake_session(shard: int, session_pk: int) -> list[Command]:
-    queue = shard_queue(shard)
-    push: Command = ("LPUSH", queue, _message(queue, session_pk))
-    return [push, ("LTRIM", queue, 0, _MAX_QUEUED - 1)] if random.random() < _TRIM_CHANCE else [push]
+class _OutboxTransport(virtual.Transport):
+    """Sends through the outbox. kombu's own Redis transport would make the caller wait for Redis."""
+
+    class Channel(virtual.Channel):
+        def _put(self, queue: str, message: Any, **_: Any) -> None:
+            self.connection.client.transport_options["outbox"].send([("LPUSH", queue, dumps(message))])
 
 
-def wake_slots(worker: str, count: int) -> list[Command]:
-    """Has idle slots of one worker look for overdue sessions."""
-    queue = worker_queue(worker)
-    return [
-        ("LPUSH", queue, *(_message(queue, None) for _ in range(count))),
-        ("LTRIM", queue, 0, _MAX_QUEUED - 1),
-        ("EXPIRE", queue, _WORKER_QUEUE_SECONDS),
-    ]
+class WakeUps:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        connection = Connection(transport=_OutboxTransport, transport_options={"outbox": outbox})
+        self._producer = Producer(connection.channel())
 
+    def wake_session(self, shard: int, session_pk: int) -> None:
+        self._publish(queue := shard_queue(shard), session_pk)
+        if random.random() < _TRIM_CHANCE:
+            self._outbox.send([("LTRIM", queue, 0, _MAX_QUEUED - 1)])
 
-def _message(queue: str, session_pk: int | None) -> str:
-    body = base64.b64encode(f"[[{session_pk or 'null'}],{{}},{{}}]".encode()).decode()
-    return _ENVELOPE % {"body": body, "id": f"{random.getrandbits(96):x}", "queue": queue}
+    def wake_slots(self, worker: str, count: int) -> None:
+        """Has idle slots of one worker look for overdue sessions."""
+        queue = worker_queue(worker)
+        for _ in range(count):
+            self._publish(queue, None)
+        self._outbox.send([("LTRIM", queue, 0, _MAX_QUEUED - 1), ("EXPIRE", queue, _WORKER_QUEUE_SECONDS)])
+
+    def _publish(self, queue: str, session_pk: int | None) -> None:
+        # Celery's task protocol: the body is the arguments, the keyword arguments and the workflow.
+        self._producer.publish(([session_pk], {}, {}), queue, headers={"task": TASK, "id": uuid()})

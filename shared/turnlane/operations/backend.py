@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Self
 
-from turnlane.bus import signals, wake_ups
+from turnlane.bus import signals
 from turnlane.bus.outbox import Outbox
+from turnlane.bus.wake_ups import WakeUps
 from turnlane.core.agents import Config
 from turnlane.core.errors import Unavailable
 from turnlane.core.expiring import Expiring
@@ -25,6 +26,7 @@ class Backend:
         self.channel = signals.channel_of(self.redis_url)
         self.db = Database(settings)
         self.outbox = Outbox(self.redis_url)
+        self.wake_ups = WakeUps(self.outbox)
         self.signer = Signer(settings.signing_keys)
         self.submitter = Submitter(self.db, config, self.signer, settings.max_session_backlog)
         self.tenant_backlogs: Expiring[str, int] = Expiring(
@@ -42,7 +44,7 @@ class Backend:
             shard = session_hash % self.shards
         except Unavailable:
             return
-        self.outbox.send(wake_ups.wake_session(shard, session_pk))
+        self.wake_ups.wake_session(shard, session_pk)
 
     def announce(self, session_hash: int, session_pk: int, ended: Iterable[Turn]) -> None:
         """Tell waiting clients that these turns have ended."""

@@ -5,7 +5,6 @@ import threading
 import time
 from dataclasses import dataclass, field
 
-from turnlane.bus import wake_ups
 from turnlane.core.errors import Unavailable
 from turnlane.store import attempts
 from turnlane.store.attempts import Claim
@@ -49,7 +48,7 @@ class Slots:
     def wake(self, count: int = 1) -> None:
         """Have idle slots look for overdue sessions."""
         if (count := min(count, self.free)) > 0:
-            self._worker.backend.outbox.send(wake_ups.wake_slots(self._worker.info.worker, count))
+            self._worker.backend.wake_ups.wake_slots(self._worker.info.worker, count)
 
     def wake_for_replay(self, sessions: int) -> None:
         self._counted_until = time.monotonic() + _SHARE_SECONDS
