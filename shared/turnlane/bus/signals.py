@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import redis
-from redis.connection import parse_url
 
-from turnlane.bus.connection import Command, connect
+from turnlane.bus.connection import Command, connect, parse
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ class Signal(NamedTuple):
 
 def channel_of(url: str) -> str:
     """Channels are shared by all the databases of a Redis server, and so by installations on them."""
-    return f"turnlane.signals.{parse_url(url).get('db', 0)}"  # type: ignore[no-untyped-call]
+    return f"turnlane.signals.{parse(url)['db']}"
 
 
 def publish(channel: str, signal: Signal) -> Command:

@@ -5,30 +5,41 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from celery import Celery
-from celery.app.trace import setup_worker_optimizations
+from celery import current_app
+from celery.concurrency.thread import TaskPool
 from celery.worker import WorkController
+from celery.worker.control import Panel, control_command
 
 from turnlane.bus import wake_ups
+from turnlane.bus.broker import Broker
 from turnlane.store.workers import WorkerInfo
 
 log = logging.getLogger(__name__)
 
 
+class _Pool(TaskPool):  # type: ignore[misc]
+    # Celery would otherwise refuse an agent that waits for the result of a task of its own.
+    task_join_will_block = False
+
+    def on_apply(self, target: Any, args: Any, _kwargs: Any, **options: Any) -> Any:
+        # Celery would otherwise look for the task in the current app, which is the agents'.
+        return super().on_apply(target, args, {"app": self.app}, **options)
+
+
 class Consumer:
     def __init__(self, redis_url: str, info: WorkerInfo, on_wake_up: Callable[[int | None], None]) -> None:
         app = _celery_app(redis_url, wake_ups.worker_queue(info.worker))
-
-        def wake_up(session_pk: int | None) -> None:
-            on_wake_up(session_pk)
-
-        app.task(wake_up, name=wake_ups.TASK, shared=False)
-        setup_worker_optimizations(app, info.worker)
+        app.task(on_wake_up, name=wake_ups.TASK, shared=False, trail=False)
+        # An app that the agents made on import is current in this thread only, and slots would miss it.
+        current_app.set_default()
+        # `shutdown` would skip the drain, and `cancel_consumer` would leave a shard with no consumer.
+        for name in [name for name, about in Panel.meta.items() if about.type == "control"]:
+            control_command(name=name)(lambda *_, **__: {"error": "Refused. Stop a worker with SIGTERM."})
         self._ready = threading.Event()
         self._controller = WorkController(
             app=app,
             hostname=info.worker,
-            pool_cls="threads",
+            pool_cls=_Pool,
             concurrency=info.slots,
             without_gossip=True,
             without_mingle=True,
@@ -57,13 +68,11 @@ class Consumer:
         log.info("Shards changed", extra={"shards": len(shards)})
 
 
-def _celery_app(redis_url: str, own_queue: str) -> Celery:
-    app = Celery("turnlane", fixups=[])
+def _celery_app(redis_url: str, own_queue: str) -> Broker:
+    app = Broker(redis_url)
     app.conf.update(
-        broker_url=redis_url.replace("unix://", "redis+socket://").replace("?db=", "?virtual_host="),
         task_default_queue=own_queue,
         task_ignore_result=True,
-        worker_enable_remote_control=False,
         worker_disable_rate_limits=True,
         # Without this pair a worker hoards wake-ups that it has no slot for.
         task_acks_late=True,
@@ -75,15 +84,7 @@ def _celery_app(redis_url: str, own_queue: str) -> Celery:
         # After a reconnect the slots would come back one at a time.
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        broker_transport_options={
-            # With it, a restart of Redis kills a busy worker. The sweep recovers lost wake-ups anyway.
-            "ack_emulation": False,
-            # Each priority step is one more list to poll for every shard.
-            "priority_steps": [0],
-            # The defaults never time out on a frozen Redis.
-            "socket_timeout": 5,
-            "socket_connect_timeout": 2,
-            **({} if redis_url.startswith("unix") else {"socket_keepalive": True}),
-        },
     )
+    # Replying through a pool would resize those of the agents' apps: kombu has one limit for all.
+    app.control.mailbox.producer_pool = None
     return app
