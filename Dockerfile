@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY shared shared
 COPY web web
 COPY worker worker
-RUN python -m venv /opt/turnlane && /opt/turnlane/bin/pip install --no-cache-dir -c constraints.txt .
+RUN python -m venv /opt/turnlane && /opt/turnlane/bin/pip install --no-cache-dir --only-binary :all: -c constraints.txt .
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home turnlane

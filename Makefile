@@ -1,15 +1,32 @@
 # Needs only Python 3.11+ and make. The first target you run sets up .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check
+# Options for both uv and pip. CI gives `--only-binary :all:`.
+INSTALL_ARGS ?=
+WANTED = --quiet --constraint constraints.txt $(INSTALL_ARGS)
+PIP_INSTALL = $(BIN)/python -m pip install --disable-pip-version-check $(WANTED)
+UV_INSTALL = $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(WANTED)
+PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+# pytest exits with 5 when it selects no test, which is no failure when ARGS name only the other tier's.
+OR_NONE = $(if $(ARGS),|| [ $$? = 5 ])
 
-.PHONY: run test lint format chaos bench real-model constraints setup
+# uv is much faster, but does not read pip's settings, such as a mirror or a certificate.
+define install
+@echo "Installing Turnlane into .venv" >&2
+@$(UV_INSTALL) --editable $(1) || { echo "Trying again with pip" >&2; $(PIP_INSTALL) --editable $(1); }
+@$(BIN)/python -m compileall -q shared web worker
+endef
+
+.PHONY: run test test-all lint format chaos bench real-model constraints setup
 
 run: .venv/.installed
 	exec $(BIN)/turnlane up $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS) $(if $(filter test-all,$(MAKECMDGOALS)),$(OR_NONE))
+
+test-all: test
+	$(PYTEST) -m slow $(ARGS) $(OR_NONE)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -32,22 +49,21 @@ real-model: setup
 	$(BIN)/python -m tests.real_model
 
 # Pins the newest releases that pyproject.toml allows.
-constraints:
-	$(PYTHON) -m venv --clear .venv/newest
-	.venv/newest/bin/python $(INSTALL) '.[dev]'
-	.venv/newest/bin/python -m pip freeze --exclude turnlane > constraints.txt
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --upgrade --universal --python-version 3.11 \
+		--only-binary :all: --quiet --no-header --no-annotate --output-file constraints.txt
 
 setup: .venv/.installed-dev
 
-$(BIN)/pip:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Turnlane needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(PIP_INSTALL) uv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing Turnlane into .venv" >&2
-	$(BIN)/python $(INSTALL) -c constraints.txt -e .
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,.)
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[dev]'
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(call install,'.[dev]')
 	@touch $@ .venv/.installed
