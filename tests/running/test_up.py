@@ -7,63 +7,16 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.stack import TURNLANE, clean_environment
+from tests.running.project import child_of
 from tests.support.waiting import wait_until
-from turnlane.cli.embedded.child import Child, family, send_signal
+from turnlane.cli.embedded.child import family, send_signal
 from turnlane.core.errors import ConfigError
 from turnlane.core.running import ProcessId, find_running_up, find_server
-from turnlane.core.settings import Settings
 from turnlane.sdk import Client
-
-
-class Project:
-    """A user's folder, and the commands they run in it."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.settings = Settings(data_dir=folder / ".turnlane")
-        self.started = []
-
-    def up(self, *args, wait=True, **env):
-        command = [*TURNLANE, "up", "--port", "0", "--concurrency", "4", *args]
-        log = self.folder / f"up-{len(self.started)}.log"
-        up = Child("up", command, log, signal.SIGINT, cwd=self.folder, env=clean_environment() | env)
-        self.started.append(up)
-        if wait:
-            up.wait_until(lambda: "curl" in up.log())
-        return up
-
-    def run(self, *args, input="", **env):
-        options = {"cwd": self.folder, "env": clean_environment() | env, "capture_output": True, "text": True}
-        return subprocess.run([*TURNLANE, *args], input=input, timeout=120, **options)
-
-    def say(self, text, session="alice"):
-        with Client(*find_server(self.settings)) as client:
-            return client.chat(session, text, timeout=90)
-
-    def processes(self):
-        """Those still alive that work in this folder, whoever their parent is now."""
-        found = psutil.process_iter(["cwd", "status"])
-        inside = [p for p in found if (p.info["cwd"] or "").startswith(str(self.folder))]
-        return [p for p in inside if p.info["status"] != psutil.STATUS_ZOMBIE]
-
-
-@pytest.fixture
-def project(tmp_path):
-    project = Project(tmp_path)
-    yield project
-    for up in project.started:
-        up.stop()
-        print(up.log())
 
 
 def descendants(up):
     return [ProcessId.of(process.pid) for process in family(up.pid)]
-
-
-def child_of(up, word):
-    children = psutil.Process(up.pid).children()
-    return next(child for child in children if word == child.name() or word in child.cmdline())
 
 
 def test_up_serves_restarts_what_dies_and_leaves_nothing_after_ctrl_c(project, monkeypatch):

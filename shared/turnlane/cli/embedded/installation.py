@@ -5,11 +5,12 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+import click
 from filelock import FileLock, Timeout
 
 from turnlane.cli.embedded.child import Child, turnlane_command
@@ -17,6 +18,7 @@ from turnlane.cli.embedded.folders import make_data_folder
 from turnlane.cli.embedded.orphans import OrphanGuard, stop_orphans
 from turnlane.cli.embedded.postgres import Postgres
 from turnlane.cli.embedded.redis import Redis
+from turnlane.cli.embedded.reload import reload_forever, watch_agents
 from turnlane.cli.embedded.supervisor import StopRequested, Supervisor
 from turnlane.core.config_file import DEFAULT_PATH, load_config
 from turnlane.core.errors import ConfigError
@@ -27,7 +29,7 @@ HOST = "127.0.0.1"
 
 
 def run_installation(
-    settings: Settings, port: int, workers: int, concurrency: int, on_ready: Callable[[RunningUp], None]
+    settings: Settings, port: int, workers: int, concurrency: int, reload: bool, quiet: bool
 ) -> None:
     """Returns after a signal, with every process stopped."""
     load_config(settings.config)
@@ -48,6 +50,7 @@ def run_installation(
             webhook_secret=settings.webhook_secret,
         )
         role = partial(_role, _environment(up, folder))
+        changes = watch_agents((config or DEFAULT_PATH).resolve()) if reload else None
 
         with OrphanGuard(folder) as guard, Supervisor(guard, settings.drain_seconds) as supervisor:
             check = supervisor.run_once(role("worker", "--check-config"))
@@ -67,7 +70,10 @@ def run_installation(
 
             write_private(record_path(folder), up.model_dump(mode="json"))
             try:
-                on_ready(up)
+                if not quiet:
+                    _announce(up, folder, key_was_given=bool(settings.operator_key))
+                if changes:
+                    reload_forever(supervisor, changes, role("worker", "--check-config"))
                 supervisor.run_forever()
             finally:
                 record_path(folder).unlink(missing_ok=True)
@@ -123,11 +129,28 @@ def _role(environment: dict[str, str], name: str, *arguments: object) -> Callabl
 
 
 def _accepts_turns(port: int) -> bool:
-    connection = HTTPConnection(HOST, port, timeout=5)
-    try:
+    with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port, timeout=5)) as connection:
         connection.request("GET", "/readyz")
         return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
+    return False
+
+
+def _announce(up: RunningUp, folder: Path, key_was_given: bool) -> None:
+    # Whoever sets the key has it already, and may be sending this output to a log.
+    key = "$TURNLANE_OPERATOR_KEY" if key_was_given else up.api_key
+    console = f"{up.url}/console" + ("" if key_was_given else f"#key={key}")
+    click.echo(
+        f"""
+Turnlane is up. Ctrl-C stops it.
+
+  URL      {up.url}
+  Key      {key}
+  Console  {console}
+  Data     {folder}
+
+Send a message with `turnlane chat`, or:
+
+  curl '{up.url}/v1/sessions/demo/turns?wait=30' -H "Authorization: Bearer {key}" \
+-H 'Content-Type: application/json' -d '{{"input": "我叫李明"}}'
+"""
+    )

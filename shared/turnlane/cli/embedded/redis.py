@@ -24,19 +24,11 @@ class Redis:
         return f"unix://{self._socket}" + (f"?db={database}" if database else "")
 
     def spawn(self) -> Child:
-        options = {
-            "port": "0",
-            "unixsocket": str(self._socket),
-            "unixsocketperm": "600",
-            "save": "",
-            "appendonly": "no",
-            "databases": str(self._databases),
-            "loglevel": "warning",
-        }
-        arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
+        listening = ["--port", "0", "--unixsocket", str(self._socket), "--unixsocketperm", "600"]
+        storing = ["--save", "", "--appendonly", "no", "--databases", str(self._databases)]
         return Child(
             self.name,
-            [self._program, *arguments],
+            [self._program, *listening, *storing, "--loglevel", "warning"],
             self._folder / "redis.log",
             cwd=socket_folder(self._folder),
             env={"LC_ALL": "C"},  # Redis refuses to start under a locale that is not installed.

@@ -45,6 +45,7 @@ class Supervisor:
         self._services: list[_Service] = []
         self._jobs: list[Child] = []
         self._stop_requests = 0
+        self.outlasts_config_mistakes = False
 
     def __enter__(self) -> Self:
         self._cleanup = ExitStack()
@@ -82,16 +83,23 @@ class Supervisor:
     def wait_until(self, ready: Callable[[], bool]) -> None:
         """For start-up, when a process that keeps exiting is an error to show and not one to outlast."""
         while not ready():
-            self._step(0.05)
+            self.step(0.05)
             for service in self._services:
                 if service.exits >= 3:
                     raise service.child.failure("keeps exiting")
 
+    def restart_roles(self) -> None:
+        """Each starts again when it has stopped, which a worker does after its running turns."""
+        for service in self._services:
+            if not service.is_server:
+                service.child.terminate()
+                service.restart_at, service.quick_exits = time.monotonic(), 0
+
     def run_forever(self) -> None:
         while True:
-            self._step(3600)
+            self.step(3600)
 
-    def _step(self, longest_sleep: float) -> None:
+    def step(self, longest_sleep: float) -> None:
         if self._stop_requests:
             raise StopRequested
         for service in self._services:
@@ -103,7 +111,7 @@ class Supervisor:
     def _revive(self, service: _Service) -> None:
         now = time.monotonic()
         if service.restart_at is None:
-            if not service.is_server:
+            if not service.is_server and not self.outlasts_config_mistakes:
                 _refuse_config_mistake(service.child)
             service.exits += 1
             service.quick_exits = service.quick_exits + 1 if now - service.started < _STEADY_SECONDS else 0
