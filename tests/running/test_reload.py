@@ -51,7 +51,7 @@ def test_a_save_restarts_web_and_workers_only_and_loses_no_turn(project):
         reload(up, project.folder / "words.py", "WORD = 'second'")
         up.wait_until(project.is_ready)
         (project.folder / "go").touch()
-        assert [client.wait(turn, timeout=90).output_text for turn in (running, queued)] == ["second", "second"]
+        assert {client.wait(turn, timeout=90).output_text for turn in (running, queued)} == {"second"}
 
         reload(up, project.folder / "turnlane.toml", CONFIG + '[agents.added]\nengine = "rules-en"')
         up.wait_until(project.is_ready)

@@ -9,7 +9,7 @@ import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 import gevent
 from gunicorn.app.base import BaseApplication
@@ -27,9 +27,7 @@ _SPARE_CONNECTIONS = 2000
 class _Worker(GeventWorker):  # type: ignore[misc]
     """Stops promptly. Open streams and idle connections would each hold it for the whole graceful timeout."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._idle: set[Any] = set()
+    _idle: ClassVar[set[Any]] = set()  # Each worker has a process of its own.
 
     @contextmanager
     def timeout_ctx(self) -> Iterator[None]:

@@ -49,7 +49,7 @@ def run_installation(
             config=config and config.absolute(),
             webhook_secret=settings.webhook_secret,
         )
-        role = partial(_role, _environment(up, folder))
+        role = partial(_role, up, folder)
         changes = watch_agents((config or DEFAULT_PATH).resolve()) if reload else None
 
         with OrphanGuard(folder) as guard, Supervisor(guard, settings.drain_seconds) as supervisor:
@@ -113,18 +113,14 @@ def _kept_key(folder: Path) -> str:
         raise ConfigError(f"{path} is damaged. Delete it to get a new operator key.") from None
 
 
-def _environment(up: RunningUp, folder: Path) -> dict[str, str]:
-    return {
-        **os.environ,
+def _role(up: RunningUp, folder: Path, name: str, *arguments: object) -> Callable[[], Child]:
+    environment = os.environ | {
         "TURNLANE_DATABASE_URL": up.database_url,
         "TURNLANE_REDIS_URL": up.redis_url,
         "TURNLANE_OPERATOR_KEY": up.api_key,
         "TURNLANE_DATA_DIR": str(folder),
         "TURNLANE_LOG_FORMAT": os.environ.get("TURNLANE_LOG_FORMAT") or "text",
     }
-
-
-def _role(environment: dict[str, str], name: str, *arguments: object) -> Callable[[], Child]:
     return lambda: Child(f"turnlane {name}", turnlane_command(name, *arguments), env=environment)
 
 

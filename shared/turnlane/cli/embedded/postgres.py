@@ -60,11 +60,9 @@ class Postgres:
             return self._run("postgres", arguments, fds + more)
 
     def is_ready(self) -> bool:
-        try:
-            psycopg.connect(self.url("postgres"), connect_timeout=2).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url("postgres"), connect_timeout=2):
+            return True
+        return False
 
     def create_database(self, name: str = "turnlane") -> str:
         """Returns its URL. One that exists is left as it is."""
