@@ -158,10 +158,16 @@ def test_inspect_shows_the_slots_and_queues_of_a_full_worker_and_not_its_url(api
     assert [api.wait(turn)["status"] for turn in turns] == ["completed"] * 2
 
 
-def test_inspect_still_answers_after_redis_is_flushed_or_killed(make_stack):
+def test_inspect_still_answers_after_redis_is_flushed_frozen_or_killed(make_stack):
     api = Api(stack := make_stack(config(), FILES, private=True))
     api.chat(unique(), "before")
     stack.redis.flush()
+    assert ask(stack, "inspect", "ping") == {"ok": "pong"}
+    stack.redis.freeze()
+    turn = api.submit(unique(), "during")
+    wait_until(lambda: "Redis is not answering" in stack.workers[0].log())
+    stack.redis.thaw()
+    api.wait(turn)
     assert ask(stack, "inspect", "ping") == {"ok": "pong"}
     stack.redis.restart()
     api.chat(unique(), "after")
