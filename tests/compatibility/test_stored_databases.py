@@ -5,16 +5,8 @@ import psycopg
 import pytest
 
 from tests.compatibility.database_sample import ENV, SAMPLES, SCOPE
+from tests.support.additions import without_additions
 from tests.support.api import FILES, Api, config, ok
-
-
-def without_additions(now, then):
-    """`now`, less the fields that later releases have added."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {name: without_additions(now[name], then[name]) for name in now.keys() & then.keys()}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(without_additions, now, then))
-    return now
 
 
 @pytest.mark.parametrize("release", sorted(file.name for file in SAMPLES.iterdir()))
