@@ -1,11 +1,6 @@
 import pytest
 
 from tests.support.api import FILES, Api, config, error_of, ok, path
-from turnlane.core.agents import Config
-from turnlane.core.ids import Owner
-from turnlane.core.settings import Settings
-from turnlane.operations.backend import Backend
-from turnlane.operations.sessions import remove_message
 
 ITS = "session_pk = (SELECT pk FROM turnlane.sessions WHERE id = %(session)s)"
 TAMPERING = {
@@ -79,18 +74,13 @@ def test_verify_names_the_damage_and_only_trust_accepts_it(signed, session):
 
 
 def test_forks_removals_and_numbers_that_jsonb_respells_stay_valid(signed, session):
-    stack = signed.stack
     body = (
         b'{"input": [{"role": "user", "content": "one", "z": [1e2, 1e22, -0.0, 1.5e-7, 1.50, 1e23], "a": 1}]}'
     )
     first = ok(signed.http.post(path(session, "/turns?wait=60"), content=body), 200)
     signed.chat(session, "two")
-    settings = Settings(
-        database_url=stack.database_url, redis_url=stack.redis_url, signing_keys=("first-key",)
-    )
-    with Backend(settings, Config()) as backend:
-        for row in signed.rows(session)[1::2]:
-            remove_message(backend, Owner("default").session(session), row["id"])
+    for row in signed.rows(session)[1::2]:
+        ok(signed.http.delete(f"/v1/conversations/{session}/items/{row['id']}"), 200)
     fork = ok(signed.http.post(path(session, "/fork"), json={"turn_id": first["id"]}))
 
     assert signed.chat(session, "three") == "2: three"

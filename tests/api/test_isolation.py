@@ -11,7 +11,7 @@ from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 from turnlane.core.agents import Config
 from turnlane.core.settings import Settings
-from turnlane.operations.backend import Backend
+from turnlane.queue.backend import Backend
 from turnlane.web.app import create_app
 
 SECRET = "the-owners-secret"

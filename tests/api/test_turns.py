@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.api import Api, error_of, ok, path, unique
 from tests.support.waiting import wait_until
+from turnlane.core.turn import Turn
 from turnlane.web.native import shapes
 
 
@@ -54,7 +55,7 @@ def test_a_submit_answers_202_with_the_turn_and_where_to_poll(api, session):
     ended = api.wait(turn)
     assert list(ended["metadata"].items()) == [("b", 1), ("a", 10**30)]
     assert ended["output"] == [{"role": "assistant", "content": "0: hi"}]
-    assert ended.keys() == shapes.Turn.model_fields.keys()
+    assert ended.keys() == Turn.model_fields.keys()
     assert api.session(session).keys() == shapes.Session.model_fields.keys()
 
 

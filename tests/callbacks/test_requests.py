@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.receiver import Receiver, drip, hang
 from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.store.delivery_leases import DeliveryClaim
+from turnlane.features.callbacks.leases import DeliveryClaim
 from turnlane.worker.callbacks.network import LeaseLapsed
 from turnlane.worker.callbacks.request import Answer, Poster
 from turnlane.worker.callbacks.retries import next_attempt_in

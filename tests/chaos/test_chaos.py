@@ -4,6 +4,7 @@ import pytest
 
 from tests.chaos.faults import KINDS
 from tests.chaos.run import run_chaos
+from turnlane.db.functions import SCHEMA
 
 
 @pytest.mark.timeout(600)
@@ -15,10 +16,13 @@ def test_every_promise_holds_through_every_kind_of_fault():
 
 
 def test_the_checker_fails_when_the_fence_guard_is_removed():
-    source = (files("turnlane.store") / "sql" / "50_finish.sql").read_text()
+    source = (files("turnlane.queue") / "finish.sql").read_text()
     guard = source[: source.index("END $$;")] + "END $$;"
     unguarded = guard.replace(" AND fence = p_fence", "")
     assert unguarded != guard
+    unguarded = unguarded.replace("CREATE", "CREATE OR REPLACE")
 
-    report = run_chaos(turns=800, faults=0, seed=1, sabotage=f"SET search_path = turnlane; {unguarded}")
+    report = run_chaos(
+        turns=800, faults=0, seed=1, sabotage=f"SET search_path = {SCHEMA}, turnlane; {unguarded}"
+    )
     assert "stored though cancelled" in {kind for kind, _ in report.problems}

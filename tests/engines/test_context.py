@@ -18,7 +18,7 @@ from tests.engines.attempts import (
     user,
 )
 from tests.support.model_server import fail, hang, say
-from turnlane.core.window import estimate_tokens
+from turnlane.engines.prompt.window import estimate_tokens
 
 ids = st.sampled_from("abc")
 texts = st.text("x 字", max_size=40)

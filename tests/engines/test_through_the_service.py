@@ -5,7 +5,7 @@ import pytest
 from tests.engines.attempts import calling, exchanges, result, user
 from tests.support.model_server import ModelServer, calls, fail, hang, say
 from tests.support.waiting import wait_until
-from turnlane.core.sequence import NO_RESULT
+from turnlane.engines.prompt.sequence import NO_RESULT
 
 TOOLS = """
 def refund(order: str):

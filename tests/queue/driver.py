@@ -3,13 +3,13 @@
 from turnlane.core.agents import Config
 from turnlane.core.ids import Owner, new_id
 from turnlane.core.settings import Settings
-from turnlane.operations import turns
-from turnlane.operations.backend import Backend
-from turnlane.store import attempts
-from turnlane.store.attempts import Claimant, Outcome
-from turnlane.store.history import new_messages
-from turnlane.store.migrate import migrate
-from turnlane.store.submit import NewTurn
+from turnlane.db.migrate import migrate
+from turnlane.queue.backend import Backend
+from turnlane.queue.claim import Claimant, claim_session
+from turnlane.queue.finish import Outcome, finish_turn
+from turnlane.queue.history import new_messages
+from turnlane.queue.submit import NewTurn, submit
+from turnlane.queue.turns import get_turn
 
 OWNER = Owner("default")
 WORKER = Claimant("worker", ["rules", "rules-en"], 600.0)
@@ -29,16 +29,16 @@ class Queue(Backend):
 
     def submit(self, session, text="hi", owner=OWNER, **options):
         new = NewTurn(session=owner.session(session), input=[{"role": "user", "content": text}], **options)
-        return turns.submit(self, new).id
+        return submit(self, new).id
 
     def turn(self, turn_id):
-        return turns.get_turn(self, OWNER, turn_id).to_json()
+        return get_turn(self, OWNER, turn_id).to_json()
 
     def pk(self, session):
         return self.sql("SELECT pk FROM turnlane.sessions WHERE id = %s", session)[0][0]
 
     def claim(self, session, by=WORKER, **options):
-        return attempts.claim_session(self.db, by, self.pk(session), **options).claim
+        return claim_session(self.db, by, self.pk(session), **options).claim
 
     def expire_lease(self, session):
         self.sql(
@@ -61,7 +61,7 @@ class Queue(Backend):
         parts.append(last._replace(messages=last.messages + claim.progress + output))
         messages = new_messages(self.signer, claim.signed_name, claim.last_position, parts)
         outcome = Outcome(status="completed", output=output, messages=messages)
-        return attempts.finish_turn(self.db, claim, outcome, then)[1].claim
+        return finish_turn(self.db, claim, outcome, then)[1].claim
 
     def texts(self, session):
         query = "SELECT message ->> 'content' FROM turnlane.messages WHERE session_pk = %s ORDER BY position"

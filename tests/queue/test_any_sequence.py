@@ -16,11 +16,11 @@ from hypothesis.stateful import (
 from tests.queue.driver import OWNER, WORKER
 from tests.queue.test_transitions import TOOL_CALL
 from turnlane.core.errors import Conflict
-from turnlane.operations import sessions, turns
-from turnlane.store import attempts
-from turnlane.store.attempts import LeaseLost
-from turnlane.store.integrity import verify_sessions
-from turnlane.store.tables import sessions as session_table
+from turnlane.features import sessions
+from turnlane.features.sessions.integrity import verify_sessions
+from turnlane.queue.cancel import cancel
+from turnlane.queue.claim import LeaseLost
+from turnlane.queue.finish import requeue_turn, save_progress
 
 _names = itertools.count()
 picks = st.integers(0, 50)
@@ -56,7 +56,7 @@ class OneSession(RuleBasedStateMachine):
     @rule(pick=picks)
     def cancel(self, pick):
         before = self.unfinished()
-        turns.cancel(self.queue, OWNER, list(self.texts)[-1 - pick % len(self.texts)])
+        cancel(self.queue, OWNER, list(self.texts)[-1 - pick % len(self.texts)])
         for turn_id in before - self.unfinished():
             self.dropped |= {message["content"] for message in self.queue.turn(turn_id)["input"]}
 
@@ -74,11 +74,11 @@ class OneSession(RuleBasedStateMachine):
         claim, db = self.claims[-1 - pick % min(len(self.claims), 2)], self.queue.db
         with suppress(LeaseLost):
             if write == "requeue":
-                attempts.requeue_turn(db, claim.session_pk, claim.fence)
+                requeue_turn(db, claim.session_pk, claim.fence)
             elif write != "save":
                 self.keep(self.queue.complete(claim, then=WORKER if write != "finish" else None))
             elif claim.agent:
-                attempts.save_progress(db, claim, TOOL_CALL)
+                save_progress(db, claim, TOOL_CALL)
                 claim.progress = TOOL_CALL
 
     def keep(self, claim):
@@ -103,7 +103,7 @@ class OneSession(RuleBasedStateMachine):
         assert not self.unfinished()
         self.inputs_are_stored_once_and_in_order()
         assert set(self.texts.values()) - self.dropped <= set(self.stored_inputs())
-        [checked] = verify_sessions(self.queue.db, self.queue.signer, session_table.c.id == self.name)
+        [checked] = verify_sessions(self.queue.db, self.queue.signer, {"id": self.name})
         assert checked.problem is None
 
 

@@ -8,10 +8,13 @@ from tests.queue.driver import OWNER, WORKER
 from tests.support.waiting import wait_until
 from turnlane.core.errors import Unavailable
 from turnlane.core.ids import Owner
-from turnlane.operations import sessions, turns
-from turnlane.store import attempts, workers
-from turnlane.store.attempts import LeaseLost
-from turnlane.store.database import Database
+from turnlane.db.functions import SCHEMA
+from turnlane.db.pool import Database
+from turnlane.features import sessions
+from turnlane.queue.cancel import cancel
+from turnlane.queue.claim import LeaseLost, claim_overdue
+from turnlane.queue.finish import requeue_turn, save_progress
+from turnlane.queue.tables import workers
 
 TOOL_CALL = [
     {
@@ -36,8 +39,8 @@ def test_a_replaced_attempt_can_write_nothing(queue):
     current = queue.take_over("s")
     for write in (
         lambda: queue.complete(stale, "late"),
-        lambda: attempts.save_progress(queue.db, stale, TOOL_CALL),
-        lambda: attempts.requeue_turn(queue.db, stale.session_pk, stale.fence),
+        lambda: save_progress(queue.db, stale, TOOL_CALL),
+        lambda: requeue_turn(queue.db, stale.session_pk, stale.fence),
     ):
         with pytest.raises(LeaseLost):
             write()
@@ -90,9 +93,9 @@ def test_an_attempt_on_an_erased_session_cannot_touch_its_namesake(queue):
 @pytest.mark.parametrize("how", ["cancel", "interrupt", "pause"])
 def test_finished_tool_calls_are_kept_however_the_turn_is_stopped(queue, how):
     turn = queue.submit("s", "refund me")
-    attempts.save_progress(queue.db, queue.claim("s"), TOOL_CALL)
+    save_progress(queue.db, queue.claim("s"), TOOL_CALL)
     if how == "cancel":
-        turns.cancel(queue, OWNER, turn)
+        cancel(queue, OWNER, turn)
     elif how == "pause":
         sessions.patch(queue, OWNER.session("s"), {"paused": True})
     queue.submit("s", "next", on_busy="interrupt" if how == "interrupt" else None)
@@ -109,32 +112,32 @@ def test_tenants_take_turns_and_live_sessions_go_before_replays(queue):
     queue.submit("small", owner=Owner("small"))
 
     order, tenant = [], ""
-    while claim := attempts.claim_overdue(queue.db, WORKER, grace=0.0, after_tenant=tenant):
+    while claim := claim_overdue(queue.db, WORKER, grace=0.0, after_tenant=tenant):
         order.append(claim.session_id)
         tenant = claim.tenant
     assert order == ["big-0", "small", "big-1", "big-2", "big-3", "replay"]
 
 
-def test_a_held_row_does_not_block_the_renewal_of_other_leases(queue, database_url):
+def test_a_held_row_does_not_block_the_renewal_of_other_leases(queue):
     for session in ("held", "free"):
         queue.submit(session)
         queue.claim(session)
         queue.expire_lease(session)
-    with psycopg.connect(database_url) as holder:
+    with psycopg.connect(queue.settings.database_url) as holder:
         holder.execute("SELECT FROM turnlane.sessions WHERE id = 'held' FOR UPDATE")
         workers.heartbeat(queue.db, workers.WorkerInfo("worker", "host", 1, [], 1, 600.0))
     assert queue.sql("SELECT id FROM turnlane.sessions WHERE ready_at > now()") == [("free",)]
 
 
-def test_a_claim_that_waited_for_the_lock_sees_what_was_committed_meanwhile(queue, database_url):
+def test_a_claim_that_waited_for_the_lock_sees_what_was_committed_meanwhile(queue):
     first, second = queue.submit("s"), queue.submit("s")
     pk = queue.pk("s")
-    with ThreadPoolExecutor(1) as pool, psycopg.connect(database_url) as holder:
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(queue.settings.database_url) as holder:
         holder.execute("SELECT FROM turnlane.sessions FOR UPDATE")
         claiming = pool.submit(queue.claim, "s")
         wait_until(lambda: queue.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
         holder.execute(
-            "SELECT turnlane.end_turns(%s, 1, 1, 'cancelled'), turnlane.release_session(%s, 1)", [pk, pk]
+            f"SELECT {SCHEMA}.end_turns(%s, 1, 1, 'cancelled'), {SCHEMA}.release_session(%s, 1)", [pk, pk]
         )
         holder.commit()
         assert claiming.result().turn_id == second
@@ -155,10 +158,10 @@ def test_calls_at_the_same_moment_share_a_commit_and_get_their_own_answers(queue
     assert queue.sql("SELECT count(DISTINCT xmin::text) FROM turnlane.turns")[0][0] < 200
 
 
-def test_a_locked_or_refused_call_does_not_hold_up_or_fail_those_beside_it(queue, database_url):
+def test_a_locked_or_refused_call_does_not_hold_up_or_fail_those_beside_it(queue):
     queue.submit("held")
     queue.sql("ALTER TABLE turnlane.sessions ADD CHECK (id <> 'refused')")
-    with ThreadPoolExecutor(32) as pool, psycopg.connect(database_url) as holder:
+    with ThreadPoolExecutor(32) as pool, psycopg.connect(queue.settings.database_url) as holder:
         holder.execute("SELECT FROM turnlane.sessions FOR UPDATE")
         names = [{5: "held", 9: "refused"}.get(n, f"s{n}") for n in range(30)]
         calls = {name: pool.submit(queue.submit, name) for name in names}

@@ -19,8 +19,8 @@ from turnlane.core.agents import Agent, Config, DedalusAgent
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import Owner
 from turnlane.core.settings import Settings
-from turnlane.operations import replays
-from turnlane.operations.backend import Backend
+from turnlane.features import replays
+from turnlane.queue.backend import Backend
 
 REFUND = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"order": 7}'}}
 
@@ -188,4 +188,6 @@ def test_an_agent_whose_tools_run_at_its_provider_needs_live_tools(site):
     }
     settings = Settings(database_url=site.database_url, redis_url=site.redis_url)
     with Backend(settings, Config(agents)) as backend, pytest.raises(InvalidRequest, match="--tools live"):
-        replays.create(backend, Owner("default"), {"agent": "first", "tools": "recorded"}, print, start=True)
+        replays.create_replay(
+            backend, Owner("default"), {"agent": "first", "tools": "recorded"}, print, start=True
+        )

@@ -3,8 +3,8 @@ import pytest
 
 from tests.running.project import child_of
 from turnlane.cli.embedded.reload import _affects
-from turnlane.core.running import find_server
 from turnlane.sdk import Client
+from turnlane.sdk.running import find_server
 
 CONFIG = 'default_agent = "mine"\n[agents.mine]\nengine = "python"\ntarget = "agent:reply"\n'
 AGENT = """

@@ -11,8 +11,8 @@ from tests.running.project import child_of
 from tests.support.waiting import wait_until
 from turnlane.cli.embedded.child import family, send_signal
 from turnlane.core.errors import ConfigError
-from turnlane.core.running import ProcessId, find_running_up, find_server
 from turnlane.sdk import Client
+from turnlane.sdk.running import ProcessId, find_running_up, find_server
 
 
 def descendants(up):

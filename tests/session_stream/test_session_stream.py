@@ -3,7 +3,7 @@ import pytest
 from tests.support.session_stream import contents, open_stream, text_of_turn
 from tests.support.waiting import wait_until
 from turnlane.core.ids import SessionKey
-from turnlane.store.session_news import MAX_MESSAGES, MAX_TURNS
+from turnlane.features.streams.session_changes import MAX_MESSAGES, MAX_TURNS
 
 CONFIG = """
 default_agent = "typist"

@@ -5,7 +5,8 @@ import pytest
 from tests.support.api import FILES, Api, config, error_of, scripted, unique
 from tests.support.waiting import wait_until
 from turnlane.core.agents import Agent
-from turnlane.core.backoff import retry_delay
+from turnlane.core.errors import EngineError
+from turnlane.core.retrying import after_failure
 
 CONFIG = config(
     scripted("twice", max_attempts=2),
@@ -46,7 +47,8 @@ def test_a_turn_fails_after_its_last_attempt_unless_there_is_a_fallback(api):
 
 def test_the_default_attempts_outlast_a_two_minute_outage(monkeypatch):
     monkeypatch.setattr("random.uniform", min)
-    assert sum(retry_delay(failures) for failures in range(1, Agent(engine="rules").max_attempts)) > 120
+    agent, error = Agent(engine="rules"), EngineError("Down.", retryable=True)
+    assert sum(after_failure(agent, error, failures).delay for failures in range(1, agent.max_attempts)) > 120
 
 
 def test_an_agents_rate_holds_across_workers_and_costs_no_attempt(api):

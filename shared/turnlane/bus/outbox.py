@@ -14,7 +14,7 @@ from typing import Any
 import redis
 
 from turnlane.bus.connection import Command, connect
-from turnlane.core.bell import Bell
+from turnlane.core.fast_event import FastEvent
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Outbox:
         # When those that linger will be sent.
         self._due: float | None = None
         self._linger = _LINGER_SECONDS
-        self._bell = Bell()
+        self._work = FastEvent()
         self._closed = False
         # How many batches have been dropped.
         self.failures = 0
@@ -41,25 +41,25 @@ class Outbox:
 
     def send(self, commands: list[Command]) -> None:
         self._urgent.append(commands)
-        self._bell.ring()
+        self._work.set()
 
     def send_soon(self, make_commands: Callable[[], list[Command]]) -> None:
         """For what gains by a short wait, and may be overtaken. `make_commands` is called on sending."""
         self._lingering.append(make_commands)
         if self._due is None:
-            self._bell.ring()
+            self._work.set()
 
     def close(self) -> None:
         """Send what is left."""
         self._closed = True
-        self._bell.ring()
+        self._work.set()
         self._thread.join(timeout=3)
         self._connection.disconnect()
 
     def _run(self) -> None:
         healthy, last_round = True, False
         while not last_round:
-            self._bell.wait(None if self._due is None else max(self._due - time.monotonic(), 0))
+            self._work.wait(None if self._due is None else max(self._due - time.monotonic(), 0))
             last_round = self._closed
             try:
                 if commands := self._take(everything=last_round):

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 from turnlane.core.errors import Unavailable
 from turnlane.core.settings import Settings
-from turnlane.store.database import Database
-from turnlane.store.migrate import check_migrated
+from turnlane.db.migrate import check_migrated
+from turnlane.db.pool import Database
 
 
 @contextmanager

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
-import sqlalchemy as sa
 
 from turnlane.core.errors import ConfigError
 from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
-from turnlane.store.integrity import Checked
-from turnlane.store.tables import sessions
+from turnlane.features.sessions import Checked
 
 
 def session_options(command: Callable[..., None]) -> Callable[..., Any]:
@@ -21,11 +19,9 @@ def session_options(command: Callable[..., None]) -> Callable[..., Any]:
     return command
 
 
-def chosen(tenant: str | None, scope: str | None, session: str | None) -> sa.ColumnElement[bool]:
+def chosen(tenant: str | None, scope: str | None, session: str | None) -> dict[str, str]:
     wanted = {"tenant": tenant, "scope": scope, "id": session}
-    return sa.and_(
-        sa.true(), *(sessions.c[name] == value for name, value in wanted.items() if value is not None)
-    )
+    return {name: value for name, value in wanted.items() if value is not None}
 
 
 def require_signer(settings: Settings) -> Signer:

@@ -28,7 +28,7 @@ class AttemptInput:
     # The turn's or the session's own instructions, which replace the agent's.
     instructions: str | None = None
     # Where the context window starts, and the summary of what is before it. Only the runner reads it.
-    memory: Json | None = None
+    window_state: Json | None = None
     # The tool calls and results that earlier attempts saved.
     progress: list[Message] = field(default_factory=list)
     # Chat-completions request fields, laid over the agent's `params`.
@@ -45,7 +45,7 @@ class AttemptResult:
     # Every new message, those of `AttemptInput.progress` included. Checked and storable.
     output: list[Message]
     state: Json
-    memory: Json | None = None
+    window_state: Json | None = None
     # input_tokens, output_tokens and total_tokens.
     usage: Json | None = None
     # Why the reply stopped short, if it did: "length" or "content_filter".

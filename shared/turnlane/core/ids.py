@@ -30,6 +30,10 @@ class SessionKey(NamedTuple):
     def owner(self) -> Owner:
         return Owner(self.tenant, self.scope)
 
+    def signed_name(self, session_pk: int) -> str:
+        """What signatures call a session. The pk tells it from an erased session with the same key."""
+        return "\0".join((str(session_pk), *self))
+
     def stable_hash(self) -> int:
         """The same in every process and release. Modulo the shard count, it is the session's shard."""
         return _hash("\0".join(self))
@@ -62,3 +66,8 @@ def shard_owner(shard: int, workers: Iterable[str]) -> str | None:
 
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=4).digest()) >> 1
+
+
+def message_id(turn_id: str, index: int) -> str:
+    """The id of the message at `index` among those a turn stores: its input, then its output."""
+    return f"msg_{turn_id.removeprefix('turn_')}_{index}"

@@ -55,3 +55,12 @@ def parse(raw: bytes | str, what: str = "The request body") -> Any:
 def dumps(value: Any) -> str:
     """Compact JSON that keeps key order and integers of any size."""
     return _ENCODER.encode(value)
+
+
+def copy_json(value: Any) -> Any:
+    """A deep copy of JSON data, many times cheaper than `copy.deepcopy`."""
+    if type(value) is dict:
+        return {key: item if type(item) is str else copy_json(item) for key, item in value.items()}
+    if type(value) is list:
+        return [copy_json(item) for item in value]
+    return value

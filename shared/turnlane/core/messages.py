@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import copy_json
 
 Message = dict[str, Any]
 
@@ -39,6 +40,20 @@ def open_tool_calls(messages: Sequence[Message]) -> list[str]:
             return [call["id"] for call in message.get("tool_calls") or () if call["id"] not in answered]
         answered.add(message.get("tool_call_id"))
     return []
+
+
+def check_tool_results(history: Sequence[Message], new: Iterable[Message]) -> None:
+    """Refuse a result in `new` unless its call is open at the end of `history`, or is made earlier in `new`."""
+    waiting = open_tool_calls(history)
+    for message in new:
+        waiting += [call["id"] for call in message.get("tool_calls") or ()]
+        if message["role"] == "tool":
+            if (call_id := message["tool_call_id"]) not in waiting:
+                problem = (
+                    f'input has a result for "{call_id[:100]}", but there is no open tool call with that id.'
+                )
+                raise InvalidRequest(problem, code="tool_call_not_open", param="input")
+            waiting.remove(call_id)
 
 
 def as_messages(value: object, *, roles: Sequence[str] = ROLES, param: str = "input") -> list[Message]:
@@ -80,3 +95,10 @@ def _is_tool_call(call: object) -> bool:
         return False
     fields = (call.get("id"), function.get("name"), function.get("arguments"))
     return all(isinstance(field, str) for field in fields)
+
+
+def copy_messages(messages: Iterable[Message]) -> list[Message]:
+    return [
+        message.copy() if len(message) == 2 and type(message.get("content")) is str else copy_json(message)
+        for message in messages
+    ]

@@ -10,11 +10,12 @@ from dedalus_labs import APIConnectionError, APIStatusError, AsyncDedalus, Dedal
 from turnlane.core.agents import DedalusAgent
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.engines import event_loop, provider_errors
-from turnlane.engines.completion import Completion
-from turnlane.engines.connections import CONNECT_SECONDS, shared_ssl_context
+from turnlane.engines import event_loop
+from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat.completion import Completion
+from turnlane.engines.chat.connections import CONNECT_SECONDS, shared_ssl_context
+from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
-from turnlane.engines.model import Model
 from turnlane.engines.running import Reply, RunningAttempt
 
 

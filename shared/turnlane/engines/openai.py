@@ -12,12 +12,12 @@ from turnlane.core.agents import OpenAIAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
-from turnlane.engines import provider_errors
-from turnlane.engines.completion import Completion
-from turnlane.engines.connections import Connections, Exchange
-from turnlane.engines.event_stream import read_events
+from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat.completion import Completion
+from turnlane.engines.chat.connections import Connections, Exchange
+from turnlane.engines.chat.event_stream import read_events
+from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
-from turnlane.engines.model import Model
 from turnlane.engines.running import Reply, RunningAttempt
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"

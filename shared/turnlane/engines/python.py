@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import Message, message_problem, text_of
-from turnlane.core.sequence import count_instructions
 from turnlane.engines import event_loop
 from turnlane.engines.failures import invalid_reply
+from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Reply, RunningAttempt
 
 

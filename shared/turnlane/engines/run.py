@@ -9,13 +9,13 @@ from turnlane.core.agents import Agent, Config, DedalusAgent, OpenAIAgent, Pytho
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
-from turnlane.core.sequence import repair
 from turnlane.engines import failures, rules
-from turnlane.engines.context import ContextWindow
 from turnlane.engines.imports import import_function
+from turnlane.engines.prompt.context import ContextWindow
+from turnlane.engines.prompt.sequence import repair
+from turnlane.engines.prompt.summary import Summarizer
 from turnlane.engines.python import PythonEngine
 from turnlane.engines.running import Engine, Reply, RunningAttempt
-from turnlane.engines.summary import Summarizer
 
 
 class AgentRunner:
@@ -40,9 +40,9 @@ class AgentRunner:
         try:
             run = RunningAttempt(attempt, hooks, agent.instructions)
             run.check_cancelled()
-            reply, memory = _reply(run, engine, window)
+            reply, window_state = _reply(run, engine, window)
             run.check_cancelled()
-            result = _result(run, reply, memory)
+            result = _result(run, reply, window_state)
             # The turn points back at the attempt, and the cycle would keep both until a garbage collection.
             del run.turn
             return result
@@ -85,16 +85,19 @@ class AgentRunner:
 
 
 def _reply(run: RunningAttempt, engine: Engine, window: ContextWindow) -> tuple[Reply, Json | None]:
-    memory = window.open(run)
+    window_state = window.open(run)
     while True:
         try:
-            return engine(run), memory
+            return engine(run), window_state
         except EngineError as error:
-            if error.code != failures.CONTEXT_OVERFLOW or (memory := window.shrink(run, memory)) is None:
+            if (
+                error.code != failures.CONTEXT_OVERFLOW
+                or (window_state := window.shrink(run, window_state)) is None
+            ):
                 raise
 
 
-def _result(run: RunningAttempt, reply: Reply, memory: Json | None) -> AttemptResult:
+def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> AttemptResult:
     # Calls that stay open are the client's to answer, unless a reply came after them.
     progress = repair(run.progress)[0] if run.progress and reply.messages else run.progress
     try:
@@ -108,5 +111,5 @@ def _result(run: RunningAttempt, reply: Reply, memory: Json | None) -> AttemptRe
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
     return AttemptResult(
-        output=output, state=state, memory=memory, usage=run.usage, incomplete=reply.incomplete
+        output=output, state=state, window_state=window_state, usage=run.usage, incomplete=reply.incomplete
     )

@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 
 from turnlane.core.attempt import AttemptHooks, AttemptInput
 from turnlane.core.errors import EngineError
-from turnlane.core.jsonio import Json, clean_text
-from turnlane.core.messages import Message
-from turnlane.core.sequence import copy_json, copy_messages, repair
+from turnlane.core.jsonio import Json, clean_text, copy_json
+from turnlane.core.messages import Message, copy_messages
 from turnlane.core.turn_context import TurnContext
 from turnlane.engines import failures
+from turnlane.engines.prompt.sequence import repair
 
 MAX_REPLY_CHARACTERS = 20 * 2**20
 

@@ -16,15 +16,15 @@ if TYPE_CHECKING:
     from turnlane.core.errors import Unauthorized as Unauthorized
     from turnlane.core.errors import Unavailable as Unavailable
     from turnlane.core.messages import Message as Message
+    from turnlane.core.turn import MessageRow as MessageRow
+    from turnlane.core.turn import Turn as Turn
+    from turnlane.core.turn import TurnFailed as TurnFailed
     from turnlane.core.turn_context import TurnContext as TurnContext
     from turnlane.sdk.client import AsyncClient as AsyncClient
     from turnlane.sdk.client import Client as Client
     from turnlane.sdk.client import Event as Event
-    from turnlane.sdk.client import MessageRow as MessageRow
     from turnlane.sdk.client import SessionInfo as SessionInfo
-    from turnlane.sdk.client import Turn as Turn
     from turnlane.sdk.errors import InvalidCallback as InvalidCallback
-    from turnlane.sdk.errors import TurnFailed as TurnFailed
     from turnlane.sdk.errors import WaitTimeout as WaitTimeout
     from turnlane.sdk.harness import AgentHarness as AgentHarness
     from turnlane.sdk.stores.base import Session as Session
@@ -46,7 +46,7 @@ _MODULES = {
     "InvalidCallback": "turnlane.sdk.errors",
     "InvalidRequest": "turnlane.core.errors",
     "Message": "turnlane.core.messages",
-    "MessageRow": "turnlane.sdk.client",
+    "MessageRow": "turnlane.core.turn",
     "NotFound": "turnlane.core.errors",
     "Overloaded": "turnlane.core.errors",
     "RetryLater": "turnlane.core.errors",
@@ -54,9 +54,9 @@ _MODULES = {
     "SessionInfo": "turnlane.sdk.client",
     "SessionStore": "turnlane.sdk.stores.memory",
     "StoreError": "turnlane.sdk.stores.base",
-    "Turn": "turnlane.sdk.client",
+    "Turn": "turnlane.core.turn",
     "TurnContext": "turnlane.core.turn_context",
-    "TurnFailed": "turnlane.sdk.errors",
+    "TurnFailed": "turnlane.core.turn",
     "TurnlaneError": "turnlane.core.errors",
     "Unauthorized": "turnlane.core.errors",
     "Unavailable": "turnlane.core.errors",

@@ -9,13 +9,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 from turnlane.core.attempt import AttemptInput
-from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
+from turnlane.core.errors import ConfigError, EngineError, HistoryTampered
 from turnlane.core.ids import DEFAULT_TENANT, new_id
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import INPUT_ROLES, Message, as_messages, last_assistant_text, open_tool_calls
+from turnlane.core.messages import (
+    INPUT_ROLES,
+    Message,
+    as_messages,
+    check_tool_results,
+    last_assistant_text,
+)
 from turnlane.core.signing import Signer
+from turnlane.core.turn import TurnFailed
 from turnlane.engines.run import AgentRunner
-from turnlane.sdk.errors import TurnFailed
 from turnlane.sdk.harness_config import Function, choose_agents
 from turnlane.sdk.harness_turn import HarnessTurn, Rates, start_thread
 from turnlane.sdk.stores import open_store
@@ -61,7 +67,7 @@ class AgentHarness:
 
         if isinstance(signing_keys, str) or not all(signing_keys or ()):
             raise ConfigError('signing_keys must be a list of keys, such as ["new key", "old key"].')
-        store = "memory://" if store is None else store
+        store = "window_state://" if store is None else store
         self.store: Any = open_store(store) if isinstance(store, str) else store
         self._owns_store = isinstance(store, str)
         self._store = as_store(self.store)
@@ -133,7 +139,7 @@ class AgentHarness:
                         self._store.commit(record, new + turn.progress)
                     raise
                 self._store.commit(
-                    replace(record, state=result.state, memory=result.memory), new + result.output
+                    replace(record, state=result.state, window_state=result.window_state), new + result.output
                 )
         except (EngineError, HistoryTampered) as error:
             raise TurnFailed(error.message, code=error.code) from error.__cause__
@@ -141,14 +147,7 @@ class AgentHarness:
 
 
 def _first_attempt(record: Record, new: list[Message], metadata: Json) -> AttemptInput:
-    waiting = open_tool_calls(record.messages)
-    for message in new:
-        if message["role"] != "tool":
-            waiting = []
-        elif message["tool_call_id"] in waiting:
-            waiting.remove(message["tool_call_id"])
-        else:
-            raise InvalidRequest(f'There is no open tool call "{message["tool_call_id"]}".', param="input")
+    check_tool_results(record.messages, new)
     turn_id = new_id("turn")
     return AttemptInput(
         id=turn_id,
@@ -161,5 +160,5 @@ def _first_attempt(record: Record, new: list[Message], metadata: Json) -> Attemp
         history=record.messages,
         state=record.state,
         metadata=metadata,
-        memory=record.memory,
+        window_state=record.window_state,
     )

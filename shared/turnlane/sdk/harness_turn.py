@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
-from turnlane.core.backoff import retry_delay
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message
+from turnlane.core.retrying import after_failure
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
 
@@ -65,12 +65,11 @@ class HarnessTurn:
                 return self._attempt(name, replace(first, attempt=number, progress=self.progress))
             except EngineError as error:
                 failures += 1
-                if error.retryable and failures < agent.max_attempts:
-                    self._stopped.wait(retry_delay(failures, error.retry_after))
-                elif error.retryable and agent.fallback:
-                    name, failures = agent.fallback, 0
-                else:
+                if (retry := after_failure(agent, error, failures)) is None:
                     raise
+                self._stopped.wait(retry.delay)
+                if retry.fallback:
+                    name, failures = retry.fallback, 0
 
     def wait_for_rate(self, agent_name: str) -> None:
         if self._stopped.wait(self._rates.reserve(agent_name)):

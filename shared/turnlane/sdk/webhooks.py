@@ -10,7 +10,7 @@ from typing import Protocol
 from pydantic import BaseModel, ValidationError
 
 from turnlane.core.errors import ConfigError
-from turnlane.sdk.client.models import Turn
+from turnlane.core.turn import Turn
 from turnlane.sdk.errors import InvalidCallback
 
 _HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")

@@ -5,14 +5,14 @@ from importlib.metadata import version
 from apiflask import APIFlask
 from werkzeug.exceptions import HTTPException
 
-from turnlane.operations.backend import Backend
+from turnlane.queue.backend import Backend
 from turnlane.web import health
 from turnlane.web.browser.gate import admit
 from turnlane.web.console import routes as console
 from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
 from turnlane.web.native import deliveries, replays, session_events, sessions, status, tokens, transfer, turns
-from turnlane.web.openai import conversations, models, responses
 from turnlane.web.openapi import complete_document
+from turnlane.web.protocols.openai import conversations, models, responses
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
 from turnlane.web.state import WebState

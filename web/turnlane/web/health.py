@@ -4,7 +4,7 @@ from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from turnlane.core.errors import ConfigError, Unavailable
-from turnlane.store.migrate import check_migrated
+from turnlane.db.migrate import check_migrated
 from turnlane.web.auth import require_operator
 from turnlane.web.inputs import Routes
 from turnlane.web.metrics import Metrics
@@ -37,4 +37,4 @@ def readiness() -> Response:
 def metrics() -> Response:
     """Metrics of the whole installation, the same from every web process. Needs an operator key."""
     require_operator()
-    return Response(generate_latest(Metrics(state().backend.db)), content_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(Metrics(state().backend)), content_type=CONTENT_TYPE_LATEST)

@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from turnlane.core.jsonio import Json
-from turnlane.store import status
-from turnlane.store.database import Database
+from turnlane.features import status
+from turnlane.queue.backend import Backend
 
 _COUNTERS = (
     ("turns", "turns", "Turns that have ended."),
@@ -22,8 +22,8 @@ _COUNTERS = (
 
 
 class Metrics(Collector):
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, backend: Backend) -> None:
+        self._db = backend.db
 
     def collect(self) -> list[Metric]:
         with self._db.connect() as db:

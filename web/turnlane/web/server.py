@@ -77,7 +77,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        from turnlane.operations.backend import Backend
+        from turnlane.queue.backend import Backend
         from turnlane.web.app import create_app
 
         configure_logging(self._settings)

@@ -3,9 +3,9 @@
 from flask import current_app
 
 from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.operations.backend import Backend
-from turnlane.operations.keys import KeyChecker
-from turnlane.operations.watching import Watcher
+from turnlane.features.access import KeyChecker
+from turnlane.features.streams import Watcher
+from turnlane.queue.backend import Backend
 
 
 class WebState:
@@ -14,6 +14,7 @@ class WebState:
         self.keys = KeyChecker(backend)
         self.callback_addresses = CallbackAddresses(backend.settings.callback_allow)
         self.watcher = Watcher(backend)
+        backend.db.keep_functions()
 
 
 def state() -> WebState:

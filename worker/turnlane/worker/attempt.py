@@ -9,12 +9,13 @@ from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.attempt import AttemptInput, AttemptResult
-from turnlane.core.backoff import retry_delay
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.messages import Message
-from turnlane.store import attempts
-from turnlane.store.attempts import Claim, LeaseLost, Next, Outcome
-from turnlane.store.history import new_messages
+from turnlane.core.retrying import after_failure
+from turnlane.core.turn import TurnStatus
+from turnlane.queue.claim import Claim, LeaseLost
+from turnlane.queue.finish import Next, Outcome, finish_turn, requeue_turn
+from turnlane.queue.history import new_messages
 from turnlane.worker import isolation
 from turnlane.worker.context import WorkerContext
 from turnlane.worker.history_cache import History
@@ -72,19 +73,22 @@ class Attempt:
         claim, worker = self.claim, self._worker
         self._history = worker.persist(partial(worker.histories.take, claim))
         if claim.agent is None:
-            return partial(self._finish, Outcome(status="completed", output=[]), claim.progress)
+            return partial(self._finish, Outcome(status=TurnStatus.COMPLETED, output=[]), claim.progress)
         if (wait := self._hooks.book_first_request()) is not None:
             return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)
 
         state_before = jsonio.dumps(claim.state)
         result = self._call_engine(claim.agent)
         outcome = Outcome(
-            status="completed", output=result.output, incomplete=result.incomplete, usage=result.usage
+            status=TurnStatus.COMPLETED,
+            output=result.output,
+            incomplete=result.incomplete,
+            usage=result.usage,
         )
         if jsonio.dumps(result.state) != state_before:
             outcome.state = result.state
-        if result.memory != claim.memory:
-            outcome.memory = result.memory or {}
+        if result.window_state != claim.window_state:
+            outcome.window_state = result.window_state or {}
         return partial(self._finish, outcome, result.output)
 
     def _call_engine(self, agent: str) -> AttemptResult:
@@ -102,7 +106,7 @@ class Attempt:
             state=claim.state,
             metadata=claim.metadata,
             instructions=options.get("instructions", claim.instructions),
-            memory=claim.memory or None,
+            window_state=claim.window_state or None,
             progress=claim.progress,
             params=options.get("params", {}),
             client_tools=options.get("client_tools", []),
@@ -154,17 +158,15 @@ class Attempt:
 
     def _after_error(self, error: EngineError) -> Next:
         agent = self._worker.backend.config.agents[self.claim.agent or ""]
-        failures = self.claim.failures + 1
         self._log(logging.WARNING, "Attempt failed", error.__cause__, code=error.code)
-        if error.retryable and failures < agent.max_attempts:
-            delay = retry_delay(failures, error.retry_after)
-            return self._requeue(delay=delay, waiting_for="retry", error=_stored(error))
-        if error.retryable and agent.fallback:
-            return self._requeue(error=_stored(error), fallback_agent=agent.fallback)
+        if retry := after_failure(agent, error, self.claim.failures + 1):
+            return self._requeue(
+                delay=retry.delay, waiting_for="retry", error=_stored(error), fallback_agent=retry.fallback
+            )
         with self._hooks.progress_lock:
             progress = self._hooks.progress
             # Tools have run. The model must know, or it would refund the same order again.
-            outcome = Outcome(status="failed", error=_stored(error), output=progress or None)
+            outcome = Outcome(status=TurnStatus.FAILED, error=_stored(error), output=progress or None)
             return self._finish(outcome, progress or None)
 
     def _after_fault(self, error: Exception) -> Next:
@@ -174,7 +176,7 @@ class Attempt:
         return self._fail(TurnlaneError(message, code="worker_error"))
 
     def _fail(self, error: TurnlaneError) -> Next:
-        return self._commit(Outcome(status="failed", error=_stored(error)))
+        return self._commit(Outcome(status=TurnStatus.FAILED, error=_stored(error)))
 
     def _finish(self, outcome: Outcome, reply: list[Message] | None) -> Next:
         """Store the input and then `reply`. If that is None, neither is stored."""
@@ -198,12 +200,10 @@ class Attempt:
         worker, claim = self._worker, self.claim
 
         def finish() -> tuple[list[Any], Next]:
-            return attempts.finish_turn(
-                worker.db, claim, outcome, worker.claimant if self._may_continue() else None
-            )
+            return finish_turn(worker.db, claim, outcome, worker.claimant if self._may_continue() else None)
 
         ended, following = worker.persist(finish)
-        if not claim.options.get("is_replay"):
+        if not claim.priority:
             worker.backend.announce(claim.hash, claim.session_pk, ended)
         if claim.has_callback:
             worker.deliveries_due.set()
@@ -215,9 +215,7 @@ class Attempt:
 
     def _requeue(self, **how: Any) -> Next:
         worker, claim = self._worker, self.claim
-        following = worker.persist(
-            partial(attempts.requeue_turn, worker.db, claim.session_pk, claim.fence, **how)
-        )
+        following = worker.persist(partial(requeue_turn, worker.db, claim.session_pk, claim.fence, **how))
         self._hooks.announce_requeued()
         return following
 

@@ -12,7 +12,7 @@ from celery.worker.control import Panel, control_command
 
 from turnlane.bus import wake_ups
 from turnlane.bus.broker import Broker
-from turnlane.store.workers import WorkerInfo
+from turnlane.queue.workers import WorkerInfo
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from turnlane.core.errors import Unavailable
 from turnlane.engines.run import AgentRunner
-from turnlane.operations.backend import Backend
-from turnlane.store.attempts import Claimant
-from turnlane.store.workers import WorkerInfo
+from turnlane.queue.backend import Backend
+from turnlane.queue.claim import Claimant
+from turnlane.queue.workers import WorkerInfo
 from turnlane.worker.history_cache import HistoryCache
 
 T = TypeVar("T")

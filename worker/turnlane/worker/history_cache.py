@@ -1,15 +1,16 @@
 """Histories that this worker has loaded, so a turn reads only the messages that are new to it."""
 
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass, field
+
+from cachetools import LRUCache
 
 from turnlane.core import jsonio
 from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
-from turnlane.store.attempts import Claim, LeaseLost
-from turnlane.store.database import Database
-from turnlane.store.history import load_history
+from turnlane.db.pool import Database
+from turnlane.queue.claim import Claim, LeaseLost
+from turnlane.queue.history import load_history
 
 _MAX_CHARACTERS = 48_000_000
 # What a message costs in memory beyond its text.
@@ -35,13 +36,15 @@ class HistoryCache:
     def __init__(self, db: Database, signer: Signer) -> None:
         self._db = db
         self._signer = signer
-        self._histories: OrderedDict[int, History] = OrderedDict()
-        self._size = 0
+        # One history that is larger than the whole cache is still kept, alone.
+        self._histories = LRUCache[int, History](
+            _MAX_CHARACTERS, lambda each: min(each.size, _MAX_CHARACTERS)
+        )
         self._lock = threading.Lock()
 
     def take(self, claim: Claim) -> History:
         with self._lock:
-            history = self._pop(claim.session_pk)
+            history = self._histories.pop(claim.session_pk, None)
         if history is None or history.epoch != claim.epoch or history.position > claim.last_position:
             history = History(claim.epoch)
         # An empty history is loaded only to check that it was not emptied by hand.
@@ -58,13 +61,4 @@ class HistoryCache:
 
     def put_back(self, session_pk: int, history: History) -> None:
         with self._lock:
-            self._pop(session_pk)
             self._histories[session_pk] = history
-            self._size += history.size
-            while self._size > _MAX_CHARACTERS and len(self._histories) > 1:
-                self._pop(next(iter(self._histories)))
-
-    def _pop(self, session_pk: int) -> History | None:
-        history = self._histories.pop(session_pk, None)
-        self._size -= history.size if history else 0
-        return history

@@ -10,8 +10,9 @@ from turnlane.bus.signals import Signal, publish
 from turnlane.core.attempt import AttemptHooks
 from turnlane.core.jsonio import clean_text
 from turnlane.core.messages import Message
-from turnlane.store import attempts, workers
-from turnlane.store.attempts import Claim, LeaseLost
+from turnlane.queue import workers
+from turnlane.queue.claim import Claim, LeaseLost
+from turnlane.queue.finish import save_progress
 from turnlane.worker.context import WorkerContext
 
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.
@@ -25,7 +26,7 @@ class WorkerHooks(AttemptHooks):
         self._claim = claim
         self._text: TextWriter | None = None
         self._closed = False
-        self._live = not claim.options.get("is_replay")
+        self._live = not claim.priority
         # Held while progress is being saved, so that a deadline sees all of it or prevents the save.
         self.progress_lock = threading.Lock()
         self.progress = claim.progress
@@ -44,7 +45,7 @@ class WorkerHooks(AttemptHooks):
 
     def save_progress(self, messages: list[Message]) -> None:
         with self.progress_lock:
-            self._worker.persist(partial(attempts.save_progress, self._worker.db, self._claim, messages))
+            self._worker.persist(partial(save_progress, self._worker.db, self._claim, messages))
             self.progress = list(messages)
 
     def before_request(self) -> None:

@@ -13,20 +13,20 @@ from functools import partial
 
 from turnlane.core.errors import Unavailable
 from turnlane.core.garbage import settle_garbage_collector
+from turnlane.core.loops import start_loop
 from turnlane.engines.run import AgentRunner
-from turnlane.operations.backend import Backend
-from turnlane.store import workers
-from turnlane.store.workers import WorkerInfo
+from turnlane.queue import workers
+from turnlane.queue.backend import Backend
+from turnlane.queue.workers import WorkerInfo
 from turnlane.worker.callbacks.sender import SENDER_SECONDS, Sender
 from turnlane.worker.consumer import Consumer
 from turnlane.worker.context import WorkerContext
-from turnlane.worker.housekeeping import HOUSEKEEPING_SECONDS, keep_house
-from turnlane.worker.lease_keeper import LeaseKeeper
-from turnlane.worker.loops import start_loop
-from turnlane.worker.replays import REPLAYS_SECONDS, Replays
+from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS, keep_house
+from turnlane.worker.loops.lease_keeper import LeaseKeeper
+from turnlane.worker.loops.replays import REPLAYS_SECONDS, Replays
+from turnlane.worker.loops.sweep import SWEEP_SECONDS, Sweep
+from turnlane.worker.loops.watchdog import WATCHDOG_SECONDS, Watchdog
 from turnlane.worker.slots import Slots
-from turnlane.worker.sweep import SWEEP_SECONDS, Sweep
-from turnlane.worker.watchdog import WATCHDOG_SECONDS, Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     while not stop_signals and not keeper.has_started():
         watchdog.run()
     consumer.start()
+    backend.db.keep_functions()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
     start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
     start_loop("callbacks", sender.run, SENDER_SECONDS)

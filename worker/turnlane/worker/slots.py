@@ -6,8 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from turnlane.core.errors import Unavailable
-from turnlane.store import attempts
-from turnlane.store.attempts import Claim
+from turnlane.queue.claim import Claim, claim_overdue, claim_session
 from turnlane.worker.attempt import Attempt
 from turnlane.worker.context import OVERDUE_SECONDS, WorkerContext
 
@@ -62,7 +61,7 @@ class Slots:
                 self._run_session(slot, self._claim(session_pk))
             elif claim := self._claim_overdue():
                 # There may be many more. Each slot that finds one wakes two.
-                if not claim.options.get("is_replay") or time.monotonic() > self._counted_until:
+                if not claim.priority or time.monotonic() > self._counted_until:
                     self.wake(2)
                 self._run_session(slot, claim)
             else:
@@ -80,7 +79,7 @@ class Slots:
         worker = self._worker
         if worker.draining:
             return None
-        claim, ready_in, session_hash = attempts.claim_session(
+        claim, ready_in, session_hash = claim_session(
             worker.db, worker.claimant, session_pk, take_over=worker.may_take_over
         )
         worker.wake_in(ready_in, session_hash, session_pk)
@@ -90,7 +89,7 @@ class Slots:
         worker = self._worker
         if worker.draining:
             return None
-        claim = attempts.claim_overdue(
+        claim = claim_overdue(
             worker.db,
             worker.claimant,
             grace=OVERDUE_SECONDS,
@@ -114,7 +113,7 @@ class Slots:
             count += 1
             slot.attempt = Attempt(self._worker, claim, may_continue)
             claim = slot.attempt.run().claim
-            if claim is None and slot.attempt.claim.options.get("is_replay"):
+            if claim is None and slot.attempt.claim.priority:
                 self._worker.replays_due.set()
         slot.since = time.monotonic()
         slot.attempt = None

@@ -13,8 +13,8 @@ from turnlane.cli.connection import connect
 from turnlane.core.config_file import DEFAULT_PATH
 from turnlane.core.ids import check_session_id, new_id
 from turnlane.core.settings import load_settings
+from turnlane.core.turn import TurnFailed
 from turnlane.sdk.client import Client, Turn
-from turnlane.sdk.errors import TurnFailed
 
 # A reply could otherwise move the cursor, retitle the window or write to the clipboard.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

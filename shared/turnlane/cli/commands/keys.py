@@ -9,8 +9,7 @@ from turnlane.cli.tables import print_table
 from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.times import iso
-from turnlane.store import keys as store
-from turnlane.store import tenants
+from turnlane.features import access
 
 
 @click.group()
@@ -25,7 +24,7 @@ def keys() -> None:
 def create(tenant: str, operator: bool, name: str | None) -> None:
     """Print a new key. It cannot be shown again."""
     with open_database(server_settings()) as db, db.transaction() as connection:
-        key = store.create_key(connection, tenant, operator=operator, name=name)
+        key = access.create_key(connection, tenant, operator=operator, name=name)
     click.echo(key)
 
 
@@ -35,7 +34,7 @@ def create(tenant: str, operator: bool, name: str | None) -> None:
 def list_keys(tenant: str | None, as_json: bool) -> None:
     """List keys, without the keys themselves."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        found = store.list_keys(connection, tenant)
+        found = access.list_keys(connection, tenant)
     if as_json:
         click.echo(json.dumps(found, default=iso))
         return
@@ -57,9 +56,9 @@ def list_keys(tenant: str | None, as_json: bool) -> None:
 def revoke(id_or_key: str) -> None:
     """Revoke a key, named by its id or given whole."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        store.revoke_key(connection, id_or_key)
+        access.revoke_key(connection, id_or_key)
     # So that no web process still trusts it once this command has returned.
-    time.sleep(store.CACHE_SECONDS)
+    time.sleep(access.CACHE_SECONDS)
     click.echo("Revoked.", err=True)
 
 
@@ -78,8 +77,8 @@ def secret(tenant: str, rotate: bool) -> None:
         return
     with open_database(settings) as db, db.connect() as connection:
         if rotate:
-            tenants.rotate_webhook_secret(connection, tenant)
-        click.echo(tenants.webhook_secrets(connection, tenant)[0])
+            access.rotate_webhook_secret(connection, tenant)
+        click.echo(access.webhook_secrets(connection, tenant)[0])
 
 
 def _kind(operator: bool, revoked_at: object) -> str:

@@ -7,7 +7,7 @@ from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.jsonio import Json
 from turnlane.core.settings import load_settings
-from turnlane.store.status import installation_status
+from turnlane.features.status import installation_status
 
 
 @click.command()

@@ -3,7 +3,7 @@ import click
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
-from turnlane.store import tenants as store
+from turnlane.features import access
 
 
 @click.group()
@@ -15,7 +15,7 @@ def tenants() -> None:
 def list_tenants() -> None:
     """List tenants and their caps."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        found = store.list_tenants(connection)
+        found = access.list_tenants(connection)
     print_table(("tenant", "max running"), [(row["name"], row["max_running"] or "no cap") for row in found])
 
 
@@ -25,4 +25,4 @@ def list_tenants() -> None:
 def set_tenant(tenant: str, max_running: int) -> None:
     """Cap how many of a tenant's turns run at once, over all workers."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        store.set_max_running(connection, tenant, max_running or None)
+        access.set_max_running(connection, tenant, max_running or None)

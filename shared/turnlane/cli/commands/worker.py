@@ -14,8 +14,8 @@ from turnlane.core.errors import Unavailable
 from turnlane.core.logs import configure_logging
 from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
-from turnlane.store.integrity import note_signing
-from turnlane.store.workers import host_has_live_worker
+from turnlane.features.sessions import note_signing
+from turnlane.queue.workers import host_has_live_worker
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
     if check_config:
         return
 
-    from turnlane.operations.backend import Backend
+    from turnlane.queue.backend import Backend
     from turnlane.worker.main import run_worker
 
     backend = Backend(settings, config)

@@ -22,8 +22,8 @@ from turnlane.cli.embedded.reload import reload_forever, watch_agents
 from turnlane.cli.embedded.supervisor import StopRequested, Supervisor
 from turnlane.core.config_file import DEFAULT_PATH, load_config
 from turnlane.core.errors import ConfigError
-from turnlane.core.running import ProcessId, RunningUp, find_running_up, record_path, write_private
 from turnlane.core.settings import Settings
+from turnlane.sdk.running import ProcessId, RunningUp, find_running_up, record_path, write_private
 
 HOST = "127.0.0.1"
 

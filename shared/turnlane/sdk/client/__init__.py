@@ -4,8 +4,10 @@
 `blocking` and `asynchronous` only carry that out.
 """
 
+from turnlane.core.turn import MessageRow, Turn, Usage
+from turnlane.core.turn import Problem as TurnError
 from turnlane.sdk.client.asynchronous import AsyncClient
 from turnlane.sdk.client.blocking import Client
-from turnlane.sdk.client.models import Event, MessageRow, SessionInfo, Turn, TurnError, Usage
+from turnlane.sdk.client.models import Event, SessionInfo
 
 __all__ = ["AsyncClient", "Client", "Event", "MessageRow", "SessionInfo", "Turn", "TurnError", "Usage"]

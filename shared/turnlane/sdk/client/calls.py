@@ -11,8 +11,9 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_name, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.turn import Turn
 from turnlane.sdk.client.exchange import Plan, Server, exchange
-from turnlane.sdk.client.models import SessionInfo, Turn
+from turnlane.sdk.client.models import SessionInfo
 from turnlane.sdk.errors import WaitTimeout
 
 # Under the minute after which proxies commonly drop a silent connection.
@@ -21,7 +22,7 @@ _LONG_POLL_SECONDS = 30
 Input = str | Sequence[Message]
 
 
-class TurnOptions(TypedDict, total=False):
+class SubmitOptions(TypedDict, total=False):
     agent: str | None
     handoff: bool
     on_busy: Literal["enqueue", "reject", "merge", "interrupt"]
@@ -73,13 +74,13 @@ def _post_once(server: Server, path: str, body: Json, key: str | None, wait: flo
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
 
 
-def _submit(server: Server, session_id: str, input: Input, options: TurnOptions, wait: float) -> Plan[Turn]:
+def _submit(server: Server, session_id: str, input: Input, options: SubmitOptions, wait: float) -> Plan[Turn]:
     key = options.pop("idempotency_key", None)
     path = session_path(session_id, "/turns")
     return Turn.model_validate((yield from _post_once(server, path, {"input": input, **options}, key, wait)))
 
 
-def submit(server: Server, session_id: str, input: Input, **options: Unpack[TurnOptions]) -> Plan[Turn]:
+def submit(server: Server, session_id: str, input: Input, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Queue a turn, and return it as soon as it is stored."""
     return _submit(server, session_id, input, options, 0)
 
@@ -90,7 +91,7 @@ def chat(
     input: Input,
     *,
     timeout: float | None = None,
-    **options: Unpack[TurnOptions],
+    **options: Unpack[SubmitOptions],
 ) -> Plan[str]:
     """Submit a turn and return its reply. Raises `TurnFailed`, or `WaitTimeout` after `timeout` seconds."""
     deadline = _deadline(timeout)

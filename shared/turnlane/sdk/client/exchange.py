@@ -14,8 +14,8 @@ import httpx2
 
 from turnlane.core import errors
 from turnlane.core.ids import check_name
-from turnlane.core.running import find_server
 from turnlane.core.settings import load_settings
+from turnlane.sdk.running import find_server
 
 T = TypeVar("T")
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
+from turnlane.core.turn import MessageRow, Turn
 from turnlane.sdk.client.calls import request, session_path
 from turnlane.sdk.client.exchange import Plan, Server, T
-from turnlane.sdk.client.models import MessageRow, SessionInfo, Turn
+from turnlane.sdk.client.models import SessionInfo
 
 
 @dataclass

@@ -7,9 +7,10 @@ from typing import Unpack
 import httpx2
 
 from turnlane.core.errors import InvalidRequest, Unavailable
-from turnlane.sdk.client.calls import Input, TurnOptions, session_path, submit, turn_path
+from turnlane.core.turn import MessageRow, Turn
+from turnlane.sdk.client.calls import Input, SubmitOptions, session_path, submit, turn_path
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
-from turnlane.sdk.client.models import Event, MessageRow, Turn
+from turnlane.sdk.client.models import Event
 
 _TURN_EVENTS = ("status", "delta", "reset", "done")
 _SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
@@ -75,7 +76,7 @@ def turn_events(
     input: Input | None = None,
     *,
     last_event_id: str | None = None,
-    **options: Unpack[TurnOptions],
+    **options: Unpack[SubmitOptions],
 ) -> Plan[Stream]:
     """A turn's events, ending with `done`: `stream(turn)`, or `stream(session_id, input)` to submit one.
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
+
 from turnlane.core.errors import ConfigError, InvalidRequest, TurnlaneError
 from turnlane.core.ids import check_session_id
-from turnlane.core.jsonio import Json, clean
-from turnlane.core.messages import Message, as_messages
-from turnlane.core.sequence import copy_json, copy_messages
+from turnlane.core.jsonio import Json, clean, copy_json
+from turnlane.core.messages import Message, as_messages, copy_messages
 from turnlane.core.settings import load_settings
 from turnlane.core.signing import Signer
 from turnlane.sdk.stores.record import FORMAT_VERSION, Record
@@ -55,7 +56,7 @@ class Store(ABC):
         self.signer = Signer(load_settings().signing_keys)
         self._name = name
         self._place = place
-        self._cache: dict[str, Record] = {}
+        self._cache = LRUCache[str, Record](CACHED_SESSIONS)
         self._cache_lock = threading.Lock()
 
     def get_or_create(self, session_id: str) -> Session:
@@ -140,7 +141,8 @@ class Store(ABC):
 
     def _load(self, session_id: str) -> Record:
         # With signing on every load is a full one, so that an edit shows at the next turn.
-        cached = None if self.signer.enabled else self._cache.get(session_id)
+        with self._cache_lock:
+            cached = None if self.signer.enabled else self._cache.get(session_id)
         with self._reporting():
             return self._read(check_session_id(session_id), cached) or Record(session_id)
 
@@ -154,10 +156,7 @@ class Store(ABC):
                 code="write_conflict",
             )
         with self._cache_lock:
-            self._cache.pop(record.session_id, None)
             self._cache[record.session_id] = record
-            if len(self._cache) > CACHED_SESSIONS:
-                del self._cache[next(iter(self._cache))]
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

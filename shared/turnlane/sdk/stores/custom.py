@@ -49,13 +49,13 @@ class CustomStore(SessionStore):
                 raise StoreError(f"The store's get_history gave a message that {problem}.")
         record = super()._read(session_id, cached) or Record(session_id)
         # The window's start is an index, which means nothing once the store has dropped messages.
-        memory = record.memory if messages[: len(record.messages)] == record.messages else None
+        window_state = record.window_state if messages[: len(record.messages)] == record.messages else None
         rows = [SignedMessage(position, message, None) for position, message in enumerate(messages, 1)]
-        return replace(record, rows=rows, messages=messages, memory=memory)
+        return replace(record, rows=rows, messages=messages, window_state=window_state)
 
     def _write(self, record: Record, expected: str | None, kept: int) -> bool:
         for message in record.messages[kept:]:
             if message["role"] != "tool" and (message.get("content") or not message.get("tool_calls")):
                 self._given.add_message(record.session_id, message["role"], message.get("content") or "")
-        earlier = record.messages[:kept] if record.memory else []
+        earlier = record.messages[:kept] if record.window_state else []
         return super()._write(replace(record, rows=[], messages=earlier), expected, kept)

@@ -10,6 +10,8 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import SignedMessage, Signer
 
 FORMAT_VERSION = 1
+# Stored names, and the fields that hold them.
+_HEAD = {name: name for name in ("state", "metadata", "seal", "revision")} | {"memory": "window_state"}
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,19 @@ class Record:
     messages: list[Message] = field(default_factory=list)
     state: Json = field(default_factory=dict)
     metadata: Json = field(default_factory=dict)
-    memory: Json | None = None
+    window_state: Json | None = None
     seal: str | None = None
     # New at every write, and None until the first. It stops a writer whose lock has been lost.
     revision: str | None = None
 
     @classmethod
     def from_stored(cls, session_id: str, head: Json, rows: list[SignedMessage]) -> "Record":
-        return cls(session_id, rows, [row.message for row in rows], **head)
+        fields = {field: head[name] for name, field in _HEAD.items()}
+        return cls(session_id, rows, [row.message for row in rows], **fields)
 
     def head(self) -> Json:
         """All that is stored apart from the messages."""
-        return {name: getattr(self, name) for name in ("state", "metadata", "memory", "seal", "revision")}
+        return {name: getattr(self, field) for name, field in _HEAD.items()}
 
     def extended(self, messages: Sequence[Message], signer: Signer) -> "Record":
         last = self.rows[-1].position if self.rows else 0

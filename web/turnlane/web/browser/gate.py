@@ -8,9 +8,8 @@ from werkzeug.exceptions import HTTPException
 
 from turnlane.core.errors import Forbidden, Unauthorized
 from turnlane.core.origins import ANY_ORIGIN
-from turnlane.store.browser_tokens import TOKEN_PREFIX, BrowserToken, find_token
-from turnlane.store.keys import hash_key
-from turnlane.store.sessions import no_session
+from turnlane.features.access import TOKEN_PREFIX, BrowserToken, find_token, hash_key
+from turnlane.queue.sessions import no_session
 from turnlane.web.auth import authenticate, bearer, is_protected
 from turnlane.web.browser.views import VIEWS
 from turnlane.web.state import state
@@ -68,8 +67,7 @@ def _serve(credential: str) -> Response:
 
 def _check(credential: str) -> BrowserToken:
     web = state()
-    with web.backend.db.connect() as db:
-        token = find_token(db, hash_key(credential))
+    token = find_token(web.backend, hash_key(credential))
     try:
         if token and web.keys.check_hash(token.key_hash):
             return token

@@ -9,17 +9,20 @@ from typing import TypeVar
 from flask import Response, request
 
 from turnlane.core import jsonio
-from turnlane.core.browser_views import is_visible, visible_row, visible_turn
 from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Overloaded, Unauthorized, Unavailable
-from turnlane.core.session_cursor import SessionEvent
-from turnlane.core.text_cursor import TextCursor, TurnEvent
-from turnlane.operations.following import follow_turn
-from turnlane.operations.following_sessions import follow_session
-from turnlane.operations.waiting import submit_and_wait, wait_for_turn
-from turnlane.store import browser_tokens
-from turnlane.store.browser_tokens import BrowserToken
-from turnlane.store.submit import NewTurn
-from turnlane.store.turns import Turn, no_turn
+from turnlane.core.turn import EncodedTurn
+from turnlane.features import access
+from turnlane.features.access import BrowserToken, is_visible, visible_row, visible_turn
+from turnlane.features.streams import (
+    SessionEvent,
+    TextCursor,
+    TurnEvent,
+    follow_session,
+    follow_turn,
+    submit_and_wait,
+    wait_for_turn,
+)
+from turnlane.queue.submit import NewTurn
 from turnlane.web.inputs import Model, idempotency_key, read_body, validate
 from turnlane.web.native.requests import Page, Wait
 from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
@@ -57,7 +60,7 @@ def _submit(token: BrowserToken) -> Response:
     return accepted(_visible(turn), query)
 
 
-def _submit_to_present_agent(new: NewTurn, wait: float) -> Turn:
+def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
     """The backend may have handed the session to another agent, and the page must not hand it back."""
     try:
         return submit_and_wait(state().watcher, new, wait)
@@ -86,18 +89,17 @@ def _read_text() -> str:
 
 
 def _get_turn(token: BrowserToken, turn_id: str) -> Response:
-    _check_turn(token, turn_id)
+    access.check_turn_of(state().backend, token.session, turn_id)
     turn = wait_for_turn(state().watcher, token.session.owner, turn_id, _query(Wait).wait)
     return json_text(_visible(turn).text)
 
 
 def _list_messages(token: BrowserToken) -> Response:
-    with state().backend.db.connect() as db:
-        return json_response(browser_tokens.list_visible_messages(db, token.session, _query(Page).page))
+    return json_response(access.list_visible_messages(state().backend, token.session, _query(Page).page))
 
 
 def _stream_turn(token: BrowserToken, turn_id: str) -> Response:
-    _check_turn(token, turn_id)
+    access.check_turn_of(state().backend, token.session, turn_id)
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
     if cursor.status == "done":
         return Response(status=204)
@@ -109,8 +111,7 @@ def _stream_session(token: BrowserToken) -> Response:
     web = state()
 
     def is_not_erased() -> bool:
-        with web.backend.db.connect() as db:
-            return browser_tokens.find_token(db, token.hash) is not None
+        return access.find_token(web.backend, token.hash) is not None
 
     cursor = starting_cursor(token.session, _query(StreamStart))
     events = follow_session(web.watcher, token.session, cursor, is_not_erased)
@@ -142,13 +143,7 @@ def _is_alive(web: WebState, token: BrowserToken) -> bool:
     return time.monotonic() < token.deadline
 
 
-def _check_turn(token: BrowserToken, turn_id: str) -> None:
-    with state().backend.db.connect() as db:
-        if not browser_tokens.session_has_turn(db, token.session, turn_id):
-            raise no_turn()
-
-
-def _visible(turn: Turn) -> Turn:
+def _visible(turn: EncodedTurn) -> EncodedTurn:
     return turn._replace(text=jsonio.dumps(visible_turn(turn.to_json())))
 
 

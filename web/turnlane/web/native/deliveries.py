@@ -6,9 +6,9 @@ from flask import Response
 from pydantic import BaseModel, Field
 
 from turnlane.core.jsonio import Json
-from turnlane.store import deliveries
-from turnlane.store.delivery_leases import DeliveryStatus
-from turnlane.store.paging import Order
+from turnlane.core.pages import Order
+from turnlane.features import callbacks
+from turnlane.features.callbacks import DeliveryStatus
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
 from turnlane.web.native import shapes
@@ -67,22 +67,18 @@ class DeliveryList(shapes.List):
 def list_deliveries(query: DeliverySearch) -> Response:
     """List the callbacks of this scope with their attempts, newest first."""
     wanted = query.model_dump(include={"status", "session_id", "turn_id"})
-    with state().backend.db.connect() as db:
-        return json_response(deliveries.list_deliveries(db, caller().owner, query.page, **wanted))
+    return json_response(callbacks.list_deliveries(state().backend, caller().owner, query.page, **wanted))
 
 
 @routes.get("/deliveries/<delivery_id>")
 @routes.returns(DeliveryWithBody)
 def get_delivery(delivery_id: str) -> Response:
     """Read a delivery, with the body that it sends."""
-    with state().backend.db.connect() as db:
-        return json_response(deliveries.get_delivery(db, caller().owner, delivery_id))
+    return json_response(callbacks.get_delivery(state().backend, caller().owner, delivery_id))
 
 
 @routes.post("/deliveries/<delivery_id>/resend")
 @routes.returns(DeliveryWithBody, 202)
 def resend_delivery(delivery_id: str) -> Response:
     """Send a delivery again, or try a pending one now."""
-    with state().backend.db.transaction() as db:
-        deliveries.resend_delivery(db, caller().owner, delivery_id)
-        return json_response(deliveries.get_delivery(db, caller().owner, delivery_id), 202)
+    return json_response(callbacks.resend_delivery(state().backend, caller().owner, delivery_id), 202)

@@ -7,9 +7,10 @@ from pydantic import BaseModel, Field, WithJsonSchema
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
+from turnlane.core.pages import Order
+from turnlane.core.turn import Problem, Usage
 from turnlane.core.validation import ClosedModel
-from turnlane.store.paging import Order
-from turnlane.store.transfer import Selection
+from turnlane.features.sessions import Selection
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord
@@ -170,8 +171,8 @@ class ReplayResult(BaseModel):
     score: float | None
     status: str
     latency_ms: float | None
-    usage: shapes.Usage | None
-    error: shapes.Problem | None
+    usage: Usage | None
+    error: Problem | None
 
 
 class ReplayResultList(shapes.List):
@@ -192,7 +193,7 @@ class ReplaySummary(BaseModel):
     histogram: list[int] = Field(description="Turns in each tenth of the score, and then those that score 1.")
     verdicts: dict[str, int] | None
     latency_ms: dict[str, float] | None
-    usage: shapes.Usage | None
+    usage: Usage | None
     first_error: str | None
     cost: float | None
 
@@ -200,7 +201,7 @@ class ReplaySummary(BaseModel):
 class ImportOutcome(BaseModel):
     id: str
     outcome: str = Field(description="created, extended, unchanged or refused.")
-    error: shapes.Problem | None
+    error: Problem | None
 
 
 class ImportList(shapes.List):

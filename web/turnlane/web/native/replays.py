@@ -10,11 +10,9 @@ from pydantic import BaseModel
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean_text
-from turnlane.operations import replays as operations
-from turnlane.operations.replay_results import Results, results_page
-from turnlane.store import replays
-from turnlane.store.replays import ReplayRow
-from turnlane.store.submit import fingerprint
+from turnlane.features import replays
+from turnlane.features.replays import ReplayRow, Results, results_page
+from turnlane.queue.idempotency import fingerprint
 from turnlane.transcripts.names import ReadOptions, parse_roles
 from turnlane.transcripts.reading import ConversationFile
 from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY
@@ -59,8 +57,8 @@ def create_replay(body: shapes.NewReplay) -> Response:
 
     def fill(replay: ReplayRow) -> None:
         if body.sessions:
-            operations.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
-        operations.add_conversations(backend, replay, conversations)
+            replays.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
+        replays.add_conversations(backend, replay, conversations)
 
     fields = _columns(body) | {"metadata": body.metadata}
     if body.sessions and body.name is None:
@@ -72,7 +70,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
             "idempotency_key": key,
             "fingerprint": fingerprint(body.model_dump_json(exclude={"metadata"})),
         }
-    return _created(operations.create(backend, caller().owner, fields, fill, start=body.start))
+    return _created(replays.create_replay(backend, caller().owner, fields, fill, start=body.start))
 
 
 @routes.post("/replays/upload")
@@ -86,11 +84,11 @@ def upload_replay(form: shapes.ReplayUpload) -> Response:
     backend, name = state().backend, clean_text(upload.filename or "The file")[:256]
     with ConversationFile(upload.stream, options, name, pause=_let_others_run) as file:
         file.check(skip_bad=form.skip_bad, needs_turns=True)
-        replay = operations.create(
+        replay = replays.create_replay(
             backend,
             caller().owner,
             _columns(form) | {"name": form.name or name},
-            lambda draft: operations.add_conversations(backend, draft, file),
+            lambda draft: replays.add_conversations(backend, draft, file),
             start=form.start,
         )
     problems = [problem._asdict() for problem in file.problems]
@@ -103,22 +101,22 @@ def upload_replay(form: shapes.ReplayUpload) -> Response:
 def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> Response:
     """Add conversations to a draft. Safe to repeat."""
     backend, replay = state().backend, _replay(replay_id)
-    operations.add_conversations(backend, replay, shapes.read_conversations(body.conversations), body.offset)
-    return json_response(operations.read(backend, caller().owner, replay_id))
+    replays.add_conversations(backend, replay, shapes.read_conversations(body.conversations), body.offset)
+    return json_response(replays.read_replay(backend, caller().owner, replay_id))
 
 
 @routes.post("/replays/<replay_id>/start")
 @routes.returns(shapes.Replay)
 def start_replay(replay_id: str) -> Response:
     """Start a draft. Safe to repeat."""
-    return json_response(operations.start_draft(state().backend, caller().owner, replay_id))
+    return json_response(replays.start_replay(state().backend, caller().owner, replay_id))
 
 
 @routes.post("/replays/<replay_id>/cancel")
 @routes.returns(shapes.Replay)
 def cancel_replay(replay_id: str) -> Response:
     """Stop a replay. Its finished turns are kept."""
-    return json_response(operations.cancel(state().backend, caller().owner, replay_id))
+    return json_response(replays.cancel_replay(state().backend, caller().owner, replay_id))
 
 
 @routes.post("/replays/<replay_id>/retry")
@@ -127,7 +125,7 @@ def cancel_replay(replay_id: str) -> Response:
 def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
     """Run an ended replay's failed and unfinished turns. A limit that is not given stays as it was."""
     limits = body.model_dump(exclude_unset=True)
-    return json_response(operations.retry(state().backend, caller().owner, replay_id, limits))
+    return json_response(replays.retry_replay(state().backend, caller().owner, replay_id, limits))
 
 
 @routes.get("/replays")
@@ -135,22 +133,21 @@ def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
 @routes.returns(shapes.ReplayList)
 def list_replays(query: shapes.ReplayPage) -> Response:
     """List the replays of this scope, newest first."""
-    with state().backend.db.connect() as db:
-        return json_response(replays.list_replays(db, caller().owner, query.page))
+    return json_response(replays.list_replays(state().backend, caller().owner, query.page))
 
 
 @routes.get("/replays/<replay_id>")
 @routes.returns(shapes.Replay)
 def get_replay(replay_id: str) -> Response:
     """Read a replay and its progress."""
-    return json_response(operations.read(state().backend, caller().owner, replay_id))
+    return json_response(replays.read_replay(state().backend, caller().owner, replay_id))
 
 
 @routes.delete("/replays/<replay_id>")
 @routes.returns(Deleted)
 def erase_replay(replay_id: str) -> Response:
     """Stop a replay, and erase its conversations and results."""
-    operations.erase(state().backend, caller().owner, replay_id)
+    replays.erase_replay(state().backend, caller().owner, replay_id)
     return json_response({"id": replay_id, "object": "replay", "deleted": True})
 
 
@@ -192,8 +189,7 @@ def _columns(settings: shapes.ReplaySettings) -> Json:
 
 
 def _replay(replay_id: str) -> ReplayRow:
-    with state().backend.db.connect() as db:
-        return replays.get_replay(db, caller().owner, replay_id)
+    return replays.get_replay(state().backend, caller().owner, replay_id)
 
 
 def _created(replay: Json) -> Response:

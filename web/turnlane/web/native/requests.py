@@ -9,8 +9,8 @@ from turnlane.core import jsonio
 from turnlane.core.agents import OnBusy, Seconds
 from turnlane.core.config_file import is_http_url
 from turnlane.core.jsonio import Json
+from turnlane.core.pages import Order, PageRequest
 from turnlane.core.validation import ClosedModel
-from turnlane.store.paging import Order, PageRequest
 
 MAX_WAIT_SECONDS = 300
 MAX_METADATA_BYTES = 64 * 1024

@@ -4,9 +4,7 @@ from flask import Response, request
 from pydantic import Field
 
 from turnlane.core.ids import SessionKey
-from turnlane.core.session_cursor import SessionCursor, SessionEvent
-from turnlane.operations.following_sessions import follow_session
-from turnlane.store.session_news import cursor_after
+from turnlane.features.streams import SessionCursor, SessionEvent, cursor_after, follow_session
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
 from turnlane.web.native.requests import Query
@@ -36,8 +34,7 @@ def starting_cursor(key: SessionKey, query: StreamStart) -> SessionCursor:
         return SessionCursor.parse(event_id)
     if query.after is None:
         return SessionCursor()
-    with state().backend.db.connect() as db:
-        return cursor_after(db, key, query.after)
+    return cursor_after(state().backend, key, query.after)
 
 
 def session_frame(event: SessionEvent) -> str:

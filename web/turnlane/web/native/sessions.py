@@ -5,11 +5,8 @@ from urllib.parse import quote
 from flask import Response
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.operations import sessions as operations
-from turnlane.store import sessions
-from turnlane.store.history import list_messages
-from turnlane.store.sessions import SessionFilter, session_json
-from turnlane.store.turns import list_session_turns
+from turnlane.features import sessions
+from turnlane.features.sessions import SessionFilter, session_json
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
@@ -26,16 +23,16 @@ routes = Routes("sessions", __name__, url_prefix="/v1")
 def list_sessions(query: SessionSearch) -> Response:
     """List the sessions of this scope, newest first."""
     wanted = SessionFilter(**{name: getattr(query, name) for name in SessionFilter.__dataclass_fields__})
-    with state().backend.db.connect() as db:
-        return json_response(sessions.list_sessions(db, caller().owner, wanted, query.page))
+    return json_response(sessions.list_sessions(state().backend, caller().owner, wanted, query.page))
 
 
 @routes.get("/sessions/<session_id>")
 @routes.returns(shapes.Session)
 def get_session(session_id: str) -> Response:
     """Read a session."""
-    with state().backend.db.connect() as db:
-        return json_response(session_json(sessions.get_session(db, caller().owner.session(session_id))))
+    return json_response(
+        session_json(sessions.read_session(state().backend, caller().owner.session(session_id)))
+    )
 
 
 @routes.patch("/sessions/<session_id>")
@@ -46,7 +43,7 @@ def patch_session(session_id: str, body: SessionPatch) -> Response:
     changes = {name: getattr(body, name) for name in body.model_fields_set}
     if {"expires_at", "expire_after_seconds"} <= changes.keys():
         raise InvalidRequest("Send expires_at or expire_after_seconds, not both.", param="expires_at")
-    session = operations.patch(state().backend, caller().owner.session(session_id), changes)
+    session = sessions.patch(state().backend, caller().owner.session(session_id), changes)
     return json_response(session_json(session))
 
 
@@ -54,7 +51,7 @@ def patch_session(session_id: str, body: SessionPatch) -> Response:
 @routes.returns(shapes.Deleted)
 def erase_session(session_id: str) -> Response:
     """End a session's unfinished turns, and erase all that it holds."""
-    operations.erase_session(state().backend, caller().owner.session(session_id))
+    sessions.erase_session(state().backend, caller().owner.session(session_id))
     return json_response({"id": session_id, "object": "session", "deleted": True})
 
 
@@ -66,7 +63,7 @@ def erase_scope() -> Response:
     if not owner.scope:
         # A forgotten header must not erase every session that has no scope.
         raise InvalidRequest("Name the scope to erase in the Turnlane-Scope header.", param="Turnlane-Scope")
-    count = operations.erase_scope(state().backend, owner)
+    count = sessions.erase_scope(state().backend, owner)
     return json_response({"scope": owner.scope, "deleted": True, "sessions": count})
 
 
@@ -75,9 +72,9 @@ def erase_scope() -> Response:
 @routes.returns(shapes.MessageList)
 def list_session_messages(session_id: str, query: Page) -> Response:
     """List a session's messages, oldest first."""
-    with state().backend.db.connect() as db:
-        session = sessions.get_session(db, caller().owner.session(session_id))
-        return json_response(list_messages(db, session.pk, query.page))
+    return json_response(
+        sessions.list_messages(state().backend, caller().owner.session(session_id), query.page)
+    )
 
 
 @routes.get("/sessions/<session_id>/turns")
@@ -85,9 +82,7 @@ def list_session_messages(session_id: str, query: Page) -> Response:
 @routes.returns(shapes.TurnList)
 def list_turns_of_session(session_id: str, query: Page) -> Response:
     """List a session's turns, oldest first."""
-    with state().backend.db.connect() as db:
-        session = sessions.get_session(db, caller().owner.session(session_id))
-        return json_response(list_session_turns(db, session.pk, query.page))
+    return json_response(sessions.list_turns(state().backend, caller().owner.session(session_id), query.page))
 
 
 @routes.post("/sessions/<session_id>/fork")
@@ -96,9 +91,7 @@ def list_turns_of_session(session_id: str, query: Page) -> Response:
 def fork_session(session_id: str, body: Fork) -> Response:
     """Copy a session, up to a turn, into a new one."""
     source = caller().owner.session(session_id)
-    fork = operations.fork(
-        state().backend, source, fork_id=body.id, turn_id=body.turn_id, idempotency_key=idempotency_key()
-    )
+    fork = sessions.fork(state().backend, source, body.id, body.turn_id, idempotency_key())
     response = json_response(session_json(fork), 201)
     response.headers["Location"] = f"/v1/sessions/{quote(fork.id, safe='')}"
     return response

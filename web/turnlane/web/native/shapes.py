@@ -2,59 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from turnlane.core.jsonio import Json
-
-
-class Problem(BaseModel):
-    message: str
-    type: str
-    param: str | None
-    code: str
+from turnlane.core.turn import MessageRow, Problem, Turn
 
 
 class Error(BaseModel):
     error: Problem
-
-
-class Usage(BaseModel):
-    input_tokens: int
-    output_tokens: int
-    total_tokens: int
-
-
-class Turn(BaseModel):
-    id: str
-    object: Literal["turn"]
-    tenant: str
-    scope: str
-    session_id: str
-    seq: int
-    kind: str = Field(description="reply, or append for messages stored with no engine call.")
-    agent: str | None
-    status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
-    input: list[Json]
-    output: list[Json] | None
-    output_text: str | None
-    incomplete: str | None = Field(description="Why the reply stopped short: length or content_filter.")
-    merged_into: str | None
-    skipped: str | None
-    error: Problem | None
-    last_error: Problem | None = Field(description="Why the last attempt that was retried failed.")
-    attempts: int
-    worker: str | None
-    fallback_agent: str | None
-    usage: Usage | None
-    metadata: Json
-    root_id: str
-    waiting_for: str | None = Field(
-        description="While queued: earlier_turn, retry, merge, rate_limit, tenant_limit, no_worker or free_slot."
-    )
-    not_before: str | None
-    created_at: str
-    started_at: str | None
-    finished_at: str | None
 
 
 class Session(BaseModel):
@@ -74,13 +29,6 @@ class Session(BaseModel):
     forked_from: Json | None
     created_at: str
     updated_at: str
-
-
-class MessageRow(BaseModel):
-    id: str
-    turn_id: str
-    created_at: str
-    message: Json
 
 
 class Agent(BaseModel):

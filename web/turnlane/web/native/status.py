@@ -5,9 +5,8 @@ from datetime import timedelta
 from flask import Response
 from pydantic import Field
 
-from turnlane.store import status
-from turnlane.store.paging import as_list
-from turnlane.store.sessions import owned_by
+from turnlane.core.pages import as_list
+from turnlane.features import status
 from turnlane.web.auth import caller, require_operator
 from turnlane.web.inputs import Routes
 from turnlane.web.native import shapes
@@ -40,9 +39,7 @@ def get_status() -> Response:
     """Read the backlog. An operator key also gets the workers and their shards."""
     owner, operator = caller().owner, caller().operator
     with state().backend.db.connect() as db:
-        found = (
-            status.installation_status(db) if operator else {"backlog": status.backlog(db, owned_by(owner))}
-        )
+        found = status.installation_status(db) if operator else {"backlog": status.backlog(db, owner)}
     return json_response({"tenant": owner.tenant, "operator": operator, **found})
 
 

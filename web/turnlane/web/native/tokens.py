@@ -6,11 +6,8 @@ from flask import Response
 from pydantic import BaseModel, Field
 
 from turnlane.core.agents import OnBusy
-from turnlane.core.times import iso
 from turnlane.core.validation import ClosedModel
-from turnlane.store.browser_tokens import create_token
-from turnlane.store.keys import hash_key
-from turnlane.store.sessions import find_session, has_key
+from turnlane.features import access
 from turnlane.web.auth import bearer, caller
 from turnlane.web.inputs import Routes
 from turnlane.web.responses import json_response
@@ -40,15 +37,7 @@ class Token(BaseModel):
 def mint_token(session_id: str, body: Mint) -> Response:
     """Mint a short-lived token with which a browser can submit and read this session's text."""
     backend, key = state().backend, caller().owner.session(session_id)
-    with backend.db.connect() as db:
-        session = find_session(db, has_key(key))
-        present = session.agent if session else None
-        agent = body.agent if body.agent is not None else present or backend.config.default_agent
-        backend.config.agent_for(key.tenant, agent)
-        token, expires_at = create_token(
-            db, key, hash_key(bearer()), agent=agent, on_busy=body.on_busy, seconds=body.expires_in
-        )
-    minted = {"object": "browser_token", "token": token, "session_id": key.id, "agent": present or agent}
-    response = json_response(minted | {"expires_in": body.expires_in, "expires_at": iso(expires_at)}, 201)
+    minted = access.mint_token(backend, key, bearer(), body.agent, body.on_busy, body.expires_in)
+    response = json_response(minted, 201)
     response.headers["Cache-Control"] = "no-store"
     return response

@@ -2,8 +2,8 @@
 
 from flask import Response
 
-from turnlane.operations import transfer
-from turnlane.store.paging import as_list
+from turnlane.core.pages import as_list
+from turnlane.features import sessions
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
 from turnlane.web.native import replay_shapes as shapes
@@ -22,7 +22,7 @@ def import_conversations(body: shapes.Import) -> Response:
     if body.agent is not None:
         backend.config.agent_for(owner.tenant, body.agent)
     conversations = shapes.read_conversations(body.conversations)
-    outcomes = [transfer.import_conversation(backend, owner, item, body.agent) for item in conversations]
+    outcomes = [sessions.import_conversation(backend, owner, item, body.agent) for item in conversations]
     return json_response(as_list(outcomes))
 
 
@@ -31,5 +31,5 @@ def import_conversations(body: shapes.Import) -> Response:
 @routes.returns(shapes.ExportList)
 def export_sessions(query: shapes.ExportPage) -> Response:
     """List this scope's sessions by id, each with its messages, state and metadata."""
-    page = transfer.export_page(state().backend, caller().owner, query.selection, query.after, query.limit)
+    page = sessions.export_page(state().backend, caller().owner, query.selection, query.after, query.limit)
     return json_response(page)

@@ -6,12 +6,12 @@ from flask import Response, request
 
 from turnlane.core import jsonio
 from turnlane.core.messages import INPUT_ROLES, as_messages
-from turnlane.core.text_cursor import TextCursor, TurnEvent
-from turnlane.operations import turns
-from turnlane.operations.following import follow_turn
-from turnlane.operations.waiting import submit_and_wait, wait_for_turn
-from turnlane.store.submit import NewTurn
-from turnlane.store.turns import Turn, list_turns_by_status
+from turnlane.core.turn import EncodedTurn, Turn
+from turnlane.features.sessions import list_turns_by_status
+from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
+from turnlane.queue.cancel import cancel
+from turnlane.queue.retry import retry
+from turnlane.queue.submit import NewTurn, check_new_results
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
@@ -27,7 +27,7 @@ _ENDED_IN_TIME: Any = {200: {"description": "The turn, which ended within `wait`
 @routes.post("/sessions/<session_id>/turns")
 @routes.query(Wait)
 @routes.body(Submit)
-@routes.returns(shapes.Turn, 202)
+@routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
 def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
     """Submit a turn. The first one creates the session."""
@@ -42,14 +42,14 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         idempotency_key=idempotency_key(),
     )
     web = state()
-    turns.check_tool_results(web.backend, new)
+    check_new_results(web.backend, new)
     return accepted(submit_and_wait(web.watcher, new, query.wait), query)
 
 
 @routes.post("/sessions/<session_id>/messages")
 @routes.query(Wait)
 @routes.body(Append)
-@routes.returns(shapes.Turn, 202)
+@routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
 def append_messages(session_id: str, query: Wait, body: Append) -> Response:
     """Append messages, in queue order, as a turn that calls no engine."""
@@ -69,13 +69,12 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
 @routes.returns(shapes.TurnList)
 def list_turns(query: TurnsByStatus) -> Response:
     """List the queued, running or failed turns of all sessions, newest first."""
-    with state().backend.db.connect() as db:
-        return json_response(list_turns_by_status(db, caller().owner, query.status, query.page))
+    return json_response(list_turns_by_status(state().backend, caller().owner, query.status, query.page))
 
 
 @routes.get("/turns/<turn_id>")
 @routes.query(Wait)
-@routes.returns(shapes.Turn)
+@routes.returns(Turn)
 def get_turn(turn_id: str, query: Wait) -> Response:
     """Read a turn, or wait for it to end."""
     return json_text(wait_for_turn(state().watcher, caller().owner, turn_id, query.wait).text)
@@ -87,26 +86,26 @@ def stream_turn(turn_id: str) -> Response:
     """Stream a turn as status, delta, reset and done events. Last-Event-ID resumes."""
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
     if cursor.status == "done":
-        turns.get_turn(state().backend, caller().owner, turn_id)
+        wait_for_turn(state().watcher, caller().owner, turn_id, 0)
         # Any other answer would have EventSource reconnect for ever.
         return Response(status=204)
     return sse_response(follow_turn(state().watcher, caller().owner, turn_id, cursor), turn_frame)
 
 
 @routes.post("/turns/<turn_id>/cancel")
-@routes.returns(shapes.Turn)
+@routes.returns(Turn)
 def cancel_turn(turn_id: str) -> Response:
     """Cancel a turn. One that has ended is returned as it is."""
-    return json_text(turns.cancel(state().backend, caller().owner, turn_id).text)
+    return json_text(cancel(state().backend, caller().owner, turn_id).text)
 
 
 @routes.post("/turns/<turn_id>/retry")
 @routes.query(Wait)
-@routes.returns(shapes.Turn, 202)
+@routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
 def retry_turn(turn_id: str, query: Wait) -> Response:
     """Submit a failed or cancelled turn's input as a new turn."""
-    turn = turns.retry(state().backend, caller().owner, turn_id, idempotency_key())
+    turn = retry(state().backend, caller().owner, turn_id, idempotency_key())
     if query.wait:
         turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
     return accepted(turn, query)
@@ -118,7 +117,7 @@ def checked_callback_url(url: str | None) -> str | None:
     return url
 
 
-def accepted(turn: Turn, query: Wait) -> Response:
+def accepted(turn: EncodedTurn, query: Wait) -> Response:
     response = json_text(turn.text, 200 if query.wait and turn.is_final else 202)
     response.headers["Location"] = f"/v1/turns/{turn.id}"
     return response

@@ -14,7 +14,7 @@ import httpcore2
 import httpx2
 
 from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.store.delivery_leases import DeliveryClaim
+from turnlane.features.callbacks import DeliveryClaim
 from turnlane.worker.callbacks.network import AddressRefused, GuardedNetwork, Limits, limits
 
 _USER_AGENT = f"Turnlane/{version('turnlane')}"

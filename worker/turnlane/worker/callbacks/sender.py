@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
+from cachetools.func import ttl_cache
+
 from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.core.errors import Unavailable
-from turnlane.core.expiring import Expiring
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.times import iso
-from turnlane.store import delivery_leases as leases
-from turnlane.store.delivery_leases import DeliveryClaim, DeliveryStatus
-from turnlane.store.tenants import webhook_secrets
+from turnlane.features import callbacks
+from turnlane.features.access import webhook_secrets
+from turnlane.features.callbacks import DeliveryClaim, DeliveryStatus
 from turnlane.worker.callbacks.network import LeaseLapsed
 from turnlane.worker.callbacks.request import Answer, Poster
 from turnlane.worker.callbacks.retries import next_attempt_in
@@ -33,7 +34,7 @@ _RENEWALS_PER_LEASE = 5
 
 
 @dataclass(eq=False)
-class _Flight:
+class _Sending:
     claim: DeliveryClaim
     # By this machine's clock, and never later than PostgreSQL has it.
     lease_until: float
@@ -47,20 +48,20 @@ class Sender:
         self._worker = worker
         self._settings = settings = worker.backend.settings
         self._poster = Poster(CallbackAddresses(settings.callback_allow), settings.callback_timeout_seconds)
-        self._secrets: Expiring[str, list[str]] = Expiring(self._load_secrets, seconds=1)
+        self._secrets = ttl_cache(10_000, ttl=1)(self._load_secrets)
         self._threads = ThreadPoolExecutor(MAX_IN_FLIGHT, thread_name_prefix="callback")
-        self._flights: set[_Flight] = set()
+        self._sending: set[_Sending] = set()
         self._renewed_at = 0.0
         self._round = threading.Lock()
 
     @property
     def busy(self) -> bool:
-        return bool(self._flights)
+        return bool(self._sending)
 
     def run(self) -> None:
         """One round, after waiting for a reason to look."""
         due = self._worker.deliveries_due
-        due.wait(self._worker.info.lease / _RENEWALS_PER_LEASE if self._flights else None)
+        due.wait(self._worker.info.lease / _RENEWALS_PER_LEASE if self._sending else None)
         due.clear()
         with self._round:
             self._renew()
@@ -70,53 +71,53 @@ class Sender:
     def hand_back(self) -> None:
         """Let other workers have what is still in flight, without waiting for its lease."""
         with self._round, suppress(Unavailable):
-            flights, self._flights = self._flights.copy(), set()
-            for flight in flights:
-                flight.lease_until = 0
-            if flights:
-                leases.renew_deliveries(self._worker.db, (flight.claim for flight in flights), 0)
+            held, self._sending = self._sending.copy(), set()
+            for sending in held:
+                sending.lease_until = 0
+            if held:
+                callbacks.renew_deliveries(self._worker.db, (sending.claim for sending in held), 0)
 
     def _renew(self) -> None:
-        now, lease, flights = time.monotonic(), self._worker.info.lease, self._flights.copy()
-        if flights and now - self._renewed_at >= lease / _RENEWALS_PER_LEASE:
-            held = leases.renew_deliveries(self._worker.db, (flight.claim for flight in flights), lease)
+        now, lease, held = time.monotonic(), self._worker.info.lease, self._sending.copy()
+        if held and now - self._renewed_at >= lease / _RENEWALS_PER_LEASE:
+            renewed = callbacks.renew_deliveries(self._worker.db, (sending.claim for sending in held), lease)
             self._renewed_at = now
-            for flight in flights:
-                if flight.claim.pk in held:
-                    flight.lease_until = now + lease
+            for sending in held:
+                if sending.claim.pk in renewed:
+                    sending.lease_until = now + lease
 
     def _claim(self) -> bool:
         """Returns whether more may be due."""
-        busy = Counter(flight.claim.receiver for flight in self._flights.copy())
+        busy = Counter(sending.claim.receiver for sending in self._sending.copy())
         free = MAX_IN_FLIGHT - busy.total()
         if not free:
             return False
         # A receiver never holds more threads than are free, so even many slow ones leave some for the rest.
         limit, each = max(free // 4, 1), min(MAX_FOR_A_RECEIVER, free)
         now, lease = time.monotonic(), self._worker.info.lease
-        claims = leases.claim_deliveries(self._worker.db, limit=limit, each=each, busy=busy, lease=lease)
+        claims = callbacks.claim_deliveries(self._worker.db, limit=limit, each=each, busy=busy, lease=lease)
         for claim in claims:
-            flight = _Flight(claim, now + lease)
-            self._flights.add(flight)
-            self._threads.submit(self._fly, flight)
+            sending = _Sending(claim, now + lease)
+            self._sending.add(sending)
+            self._threads.submit(self._send_and_release, sending)
         return len(claims) == limit
 
-    def _fly(self, flight: _Flight) -> None:
+    def _send_and_release(self, sending: _Sending) -> None:
         try:
-            self._send(flight)
+            self._send(sending)
         except LeaseLapsed:
-            log.info("Callback was left to another worker", extra={"delivery_id": flight.claim.id})
+            log.info("Callback was left to another worker", extra={"delivery_id": sending.claim.id})
         except Exception:
             # Its lease runs out, and it is claimed again.
-            log.exception("Callback's attempt could not be recorded", extra={"delivery_id": flight.claim.id})
+            log.exception("Callback's attempt could not be recorded", extra={"delivery_id": sending.claim.id})
         finally:
-            self._flights.discard(flight)
+            self._sending.discard(sending)
             self._worker.deliveries_due.set()
 
-    def _send(self, flight: _Flight) -> None:
-        claim, worker = flight.claim, self._worker
+    def _send(self, sending: _Sending) -> None:
+        claim, worker = sending.claim, self._worker
         at, started = datetime.now(UTC), time.monotonic()
-        answer = self._post(flight)
+        answer = self._post(sending)
         attempt = {
             "at": iso(at),
             "duration_ms": round((time.monotonic() - started) * 1000),
@@ -124,19 +125,20 @@ class Sender:
             "error": answer.error,
         }
         retry_in = next_attempt_in(answer, claim.failures + 1, claim.age) if answer.error else None
-        status: DeliveryStatus = "pending" if retry_in else "failed" if answer.error else "delivered"
-        if worker.persist(partial(leases.finish_delivery, worker.db, claim, status, attempt, retry_in)):
+        ended = DeliveryStatus.FAILED if answer.error else DeliveryStatus.DELIVERED
+        status = DeliveryStatus.PENDING if retry_in else ended
+        if worker.persist(partial(callbacks.finish_delivery, worker.db, claim, status, attempt, retry_in)):
             _log_failure(claim, answer, status)
 
-    def _post(self, flight: _Flight) -> Answer:
+    def _post(self, sending: _Sending) -> Answer:
         try:
-            secrets = self._worker.persist(partial(self._secrets.get, flight.claim.tenant))
-            return self._poster.post(flight.claim, secrets, flight.holds_lease)
+            secrets = self._worker.persist(partial(self._secrets, sending.claim.tenant))
+            return self._poster.post(sending.claim, secrets, sending.holds_lease)
         except LeaseLapsed:
             raise
         except Exception as error:
             # Unless it counts as an attempt, the delivery is never given up, and blocks its lane for ever.
-            log.exception("Callback could not be sent", extra={"delivery_id": flight.claim.id})
+            log.exception("Callback could not be sent", extra={"delivery_id": sending.claim.id})
             message = f"The worker could not send this callback ({type(error).__name__}). See its log."
             return Answer(None, {"code": "worker_error", "message": message})
 
@@ -149,7 +151,11 @@ class Sender:
 
 def _log_failure(claim: DeliveryClaim, answer: Answer, status: DeliveryStatus) -> None:
     """The URL stays out: it may hold a secret."""
-    if answer.error and (status == "failed" or not claim.failures):
+    if answer.error and (status == DeliveryStatus.FAILED or not claim.failures):
         fields = {"delivery_id": claim.id, "tenant": claim.tenant, "status_code": answer.status_code}
-        event = "Callback was given up" if status == "failed" else "Callback failed, and will be retried"
+        event = (
+            "Callback was given up"
+            if status == DeliveryStatus.FAILED
+            else "Callback failed, and will be retried"
+        )
         log.warning(event, extra=fields | {"code": answer.error["code"]})

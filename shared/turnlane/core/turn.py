@@ -1,0 +1,126 @@
+"""A turn as clients see it. `turn_json` in queue/turns.sql writes it, and the client and /openapi.json read this."""
+
+import json
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from turnlane.core.errors import TurnlaneError
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+
+
+class TurnStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINAL = (TurnStatus.COMPLETED, TurnStatus.FAILED, TurnStatus.CANCELLED)
+
+
+class EncodedTurn(NamedTuple):
+    """A turn in its public form. PostgreSQL writes `text`, and most readers pass it on unparsed."""
+
+    id: str
+    status: TurnStatus
+    text: str
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in FINAL
+
+    def to_json(self) -> Json:
+        turn: Json = json.loads(self.text)
+        return turn
+
+
+class Sent(BaseModel):
+    """A server sends every field. A client keeps those that it does not know, and has defaults for older servers."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        frozen=True,
+        json_schema_extra=lambda schema: schema.update(required=list(schema["properties"])),
+    )
+
+
+class Problem(Sent):
+    message: str
+    type: str = ""
+    param: str | None = None
+    code: str = ""
+
+
+class Usage(Sent):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+
+
+class Turn(Sent):
+    id: str
+    object: Literal["turn"] = "turn"
+    tenant: str
+    scope: str = ""
+    session_id: str
+    seq: int
+    kind: str = Field("reply", description="reply, or append for messages stored with no engine call.")
+    agent: str | None = None
+    status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
+    input: list[Message] = []
+    output: list[Message] | None = None
+    output_text: str | None = None
+    incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
+    merged_into: str | None = None
+    skipped: str | None = None
+    error: Problem | None = None
+    last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")
+    attempts: int = 0
+    worker: str | None = None
+    fallback_agent: str | None = None
+    usage: Usage | None = None
+    metadata: Json = {}
+    root_id: str = ""
+    waiting_for: str | None = Field(
+        None,
+        description="While queued: earlier_turn, retry, merge, rate_limit, tenant_limit, no_worker or free_slot.",
+    )
+    not_before: str | None = None
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in FINAL
+
+    def reply(self) -> str:
+        """The text of a completed turn, "" if it has none. Raises `TurnFailed` for any other turn."""
+        if self.status == TurnStatus.COMPLETED:
+            return self.output_text or ""
+        if self.error:
+            raise TurnFailed(self.error.message, code=self.error.code, turn=self)
+        raise TurnFailed(f"Turn {self.id} is {self.status}.", code=self.status, turn=self)
+
+
+class TurnFailed(TurnlaneError):
+    """A turn ended without a reply. `turn` is the final turn, when a server ran it."""
+
+    type = "engine_error"
+    code = "turn_failed"
+
+    def __init__(self, message: str, code: str | None = None, turn: Turn | None = None) -> None:
+        super().__init__(message, code=code)
+        self.turn = turn
+
+
+class MessageRow(Sent):
+    id: str
+    turn_id: str = ""
+    created_at: datetime
+    message: Message

@@ -1,0 +1,1 @@
+"""PostgreSQL: the pool, batching, paging, migrations and the installer of SQL functions. Knows no feature."""

@@ -1,0 +1,33 @@
+"""One page of a list, by cursor."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest, as_list
+from turnlane.db.pool import Database
+
+
+def read_page(
+    db: Database,
+    query: sa.Select[Any],
+    page: PageRequest,
+    sort_by: Sequence[sa.ColumnElement[Any]],
+    cursor: sa.ColumnElement[bool],
+    to_json: Callable[[Any], Json],
+) -> Json:
+    """`cursor` picks the row that `page.after` names, and must keep to what the caller may see."""
+    descending = page.order == "desc"
+    with db.connect() as connection:
+        if page.after is not None:
+            start = connection.execute(sa.select(*sort_by).where(cursor)).first()
+            if start is None:
+                raise InvalidRequest("after is not the id of an item of this list.", param="after")
+            position, start_position = sa.tuple_(*sort_by), sa.tuple_(*start)
+            query = query.where(position < start_position if descending else position > start_position)
+        query = query.order_by(*(column.desc() if descending else column for column in sort_by))
+        rows = connection.execute(query.limit(page.limit + 1)).all()
+    return as_list([to_json(row) for row in rows[: page.limit]], has_more=len(rows) > page.limit)

@@ -1,0 +1,1 @@
+"""The chat-completions protocol, which the `openai` and `dedalus` engines speak."""

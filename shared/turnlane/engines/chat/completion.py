@@ -1,0 +1,122 @@
+"""Builds one assistant message from a chat completion, whether it comes whole or in chunks."""
+
+import secrets
+from typing import Any
+
+from turnlane.core.errors import EngineError
+from turnlane.core.jsonio import Json, clean, dumps
+from turnlane.core.messages import Message, text_of
+from turnlane.engines.chat import provider_errors
+from turnlane.engines.running import RunningAttempt
+
+_TEXT_FIELDS = ("reasoning_content", "reasoning")
+_NOT_STORED = ("role", "index", "token_id", "channel")
+_STOPPED_SHORT = {"length": "length", "max_tokens": "length", "content_filter": "content_filter"}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
+
+class Completion:
+    def __init__(self, run: RunningAttempt, key: str | None) -> None:
+        self._run = run
+        self._key = key
+        self._text: list[str] = []
+        self._calls: list[Json] = []
+        self._calls_by_index: dict[int, Json] = {}
+        # DeepSeek and Gemini refuse a later request that lacks fields of their own, so all are kept.
+        self._other: Json = {}
+        self._finish_reason: str | None = None
+        self._usage: Json | None = None
+
+    def add(self, chunk: Any) -> None:
+        try:
+            self._add(chunk[0] if isinstance(chunk, list) else chunk)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise provider_errors.malformed("something that is not a chat completion") from error
+
+    def _add(self, chunk: Json) -> None:
+        if chunk.get("error") or chunk.get("object") == "error":
+            raise provider_errors.from_event(chunk.get("error") or chunk, self._key)
+        # Some servers send running totals, so the last is kept and never a sum.
+        self._usage = chunk.get("usage") or self._usage
+        for choice in chunk.get("choices") or ():
+            if choice.get("index"):
+                continue
+            if choice.get("error"):
+                raise provider_errors.from_event(choice["error"], self._key)
+            whole = "delta" not in choice and "message" in choice
+            for name, value in (choice["message"] if whole else choice.get("delta") or {}).items():
+                if value:
+                    self._add_field(name, value, whole)
+            if reason := choice.get("finish_reason") or (whole and "stop"):
+                self._finish_reason = reason.lower()
+
+    def _add_field(self, name: str, value: Any, whole: bool) -> None:
+        if name in ("content", "refusal"):
+            if text := value if isinstance(value, str) else text_of({"content": value}):
+                self._text.append(self._run.stream(text))
+            if name == "refusal":
+                self._other[name] = self._other.get(name, "") + text
+        elif name == "tool_calls":
+            for piece in value:
+                self._add_call(piece, None if whole else piece.get("index"), whole)
+        elif name in self._other and (name in _TEXT_FIELDS or isinstance(value, list)):
+            self._other[name] += value
+        elif name not in _NOT_STORED:
+            self._other[name] = value
+
+    def _add_call(self, piece: Json, index: int | None, whole: bool) -> None:
+        function = piece.get("function") or {}
+        # Gemini sends no index, or 0 for every call. Then only a new id or name shows that a call begins.
+        call = self._calls_by_index.get(index) if index is not None else next(reversed(self._calls), None)
+        if call is not None and function.get("name") and call["function"]["name"]:
+            new_id = piece.get("id") and piece["id"] != call["id"]
+            call = None if new_id or (index is None and not piece.get("id")) else call
+        if call is None or whole:
+            call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+            self._calls.append(call)
+            if index is not None:
+                self._calls_by_index[index] = call
+        call["id"] = call["id"] or str(piece.get("id") or "")
+        call["function"]["name"] = call["function"]["name"] or str(function.get("name") or "")
+        arguments = function.get("arguments") or ""
+        call["function"]["arguments"] += arguments if isinstance(arguments, str) else dumps(arguments)
+        call.update({k: v for k, v in piece.items() if v and k not in ("id", "type", "function", "index")})
+
+    def finish(self) -> tuple[Message, str | None]:
+        """The message, and why it stopped short if it did."""
+        self._run.add_usage(_usage(self._usage))
+        if self._finish_reason is None or self._finish_reason in _BROKEN_OFF:
+            how = f'finish_reason "{self._finish_reason}"' if self._finish_reason else "no finish_reason"
+            raise provider_errors.unavailable(f"The model's reply was cut off ({how}).", "incomplete_stream")
+        incomplete = _STOPPED_SHORT.get(self._finish_reason)
+        message: Message = {"role": "assistant", "content": "".join(self._text) or None, **self._other}
+        # A call that was cut short may lack arguments that matter, so it is never run.
+        if self._calls and not incomplete:
+            message["tool_calls"] = self._finished_calls()
+        elif not self._text:
+            hint = " Raise max_tokens." if incomplete == "length" else ""
+            reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").{hint}'
+            raise EngineError(reason, code="empty_reply")
+        try:
+            return clean(message), incomplete
+        except ValueError as error:
+            raise provider_errors.malformed(f"a message that cannot be stored: {error}") from None
+
+    def _finished_calls(self) -> list[Json]:
+        seen = {""}
+        for call in self._calls:
+            if not call["function"]["name"]:
+                raise provider_errors.malformed("a tool call with no name")
+            if call["id"] in seen:
+                call["id"] = f"call_{secrets.token_hex(12)}"
+            seen.add(call["id"])
+            call["function"]["arguments"] = call["function"]["arguments"] or "{}"
+        return self._calls
+
+
+def _usage(usage: object) -> Json | None:
+    if not isinstance(usage, dict):
+        return None
+    counts = (usage.get(name) for name in ("prompt_tokens", "completion_tokens", "total_tokens"))
+    read, written, total = (n if isinstance(n, int) and 0 <= n < 2**31 else 0 for n in counts)
+    return {"input_tokens": read, "output_tokens": written, "total_tokens": total or read + written}

@@ -1,0 +1,1 @@
+"""From a stored history to what a model is sent."""

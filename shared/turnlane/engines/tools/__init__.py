@@ -1,0 +1,1 @@
+"""Running the tools that a model or an agent calls."""

@@ -1,0 +1,114 @@
+"""Browser tokens, and the reads that keep to what one may see. Only a token's hash is stored."""
+
+import secrets
+import time
+from datetime import timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.agents import OnBusy
+from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest
+from turnlane.core.times import iso
+from turnlane.db.columns import NOW
+from turnlane.db.paging import read_page
+from turnlane.db.rows import delete_older
+from turnlane.features.access.browser_views import VISIBLE_ROLES, visible_row
+from turnlane.features.access.keys import hash_key
+from turnlane.features.access.tables import browser_tokens as tokens
+from turnlane.queue.backend import Backend
+from turnlane.queue.history import message_json
+from turnlane.queue.sessions import find_session, has_key
+from turnlane.queue.tables import messages, sessions, turns
+from turnlane.queue.turns import no_turn
+
+TOKEN_PREFIX = "tlb_"
+
+_HAS_TEXT = """strict $ ? (@.content > "" || exists(@.content[*] ? (@.text > "")))"""
+
+
+class BrowserToken(NamedTuple):
+    hash: str
+    key_hash: str
+    session: SessionKey
+    agent: str | None
+    on_busy: OnBusy | None
+    # By time.monotonic(), so that a wrong clock on this machine does not matter.
+    deadline: float
+    unfinished_turns: int
+
+
+def mint_token(
+    backend: Backend, key: SessionKey, api_key: str, agent: str | None, on_busy: OnBusy | None, seconds: int
+) -> Json:
+    token = TOKEN_PREFIX + secrets.token_hex(32)
+    with backend.db.connect() as db:
+        session = find_session(db, has_key(key))
+        present = session.agent if session else None
+        agent = agent if agent is not None else present or backend.config.default_agent
+        backend.config.agent_for(key.tenant, agent)
+        row = tokens.insert().values(
+            hash=hash_key(token),
+            key_hash=hash_key(api_key),
+            tenant=key.tenant,
+            scope=key.scope,
+            session_id=key.id,
+            agent=agent,
+            on_busy=on_busy,
+            expires_at=NOW + timedelta(seconds=seconds),
+        )
+        expiry = {"expires_in": seconds, "expires_at": iso(db.scalar(row.returning(tokens.c.expires_at)))}
+    return {
+        "object": "browser_token",
+        "token": token,
+        "session_id": key.id,
+        "agent": present or agent,
+    } | expiry
+
+
+def find_token(backend: Backend, token_hash: str) -> BrowserToken | None:
+    its_session = sa.tuple_(sessions.c.tenant, sessions.c.scope, sessions.c.id) == sa.tuple_(
+        tokens.c.tenant, tokens.c.scope, tokens.c.session_id
+    )
+    query = sa.select(
+        tokens,
+        (tokens.c.expires_at - NOW).label("left"),
+        (sessions.c.last_seq - sessions.c.head_seq + 1).label("unfinished"),
+    ).outerjoin(sessions, its_session)
+    with backend.db.connect() as db:
+        row = db.execute(query.where(tokens.c.hash == token_hash, tokens.c.expires_at > NOW)).first()
+    if row is None:
+        return None
+    session = SessionKey(row.tenant, row.scope, row.session_id)
+    deadline = time.monotonic() + row.left.total_seconds()
+    return BrowserToken(
+        row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.unfinished or 0
+    )
+
+
+def forget_expired_tokens(db: sa.Connection, limit: int) -> int:
+    return delete_older(db, tokens.c.expires_at, timedelta(), limit)
+
+
+def check_turn_of(backend: Backend, session: SessionKey, turn_id: str) -> None:
+    with backend.db.connect() as db:
+        if not db.scalar(
+            sa.select(turns.c.seq).join(sessions).where(turns.c.id == turn_id, has_key(session))
+        ):
+            raise no_turn()
+
+
+def list_visible_messages(backend: Backend, session: SessionKey, page: PageRequest) -> Json:
+    """Filtered by the query, so that pages are full. A session that does not exist yet has none."""
+    in_session = messages.c.session_pk == sa.select(sessions.c.pk).where(has_key(session)).scalar_subquery()
+    query = messages.select().where(
+        in_session,
+        messages.c.message["role"].astext.in_(VISIBLE_ROLES),
+        sa.func.jsonb_path_exists(messages.c.message, sa.literal_column(f"'{_HAS_TEXT}'")),
+    )
+    cursor = in_session & (messages.c.id == page.after)
+    return read_page(
+        backend.db, query, page, [messages.c.position], cursor, lambda row: visible_row(message_json(row))
+    )

@@ -1,0 +1,35 @@
+"""The tables of API keys and browser tokens."""
+
+import sqlalchemy as sa
+
+from turnlane.db.columns import Name, Time, created_at, metadata, optional, required
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    required("id", Name, primary_key=True),
+    sa.Column("tenant", Name, sa.ForeignKey("tenants.name"), nullable=False),
+    required("hash", Name, unique=True),
+    required("last_four", sa.Text),
+    optional("name", sa.Text),
+    required("operator", sa.Boolean, "false"),
+    created_at(),
+    optional("revoked_at", Time),
+)
+
+
+browser_tokens = sa.Table(
+    "browser_tokens",
+    metadata,
+    required("hash", Name, primary_key=True),
+    # Of the API key that minted it, which may be TURNLANE_OPERATOR_KEY and so have no row.
+    required("key_hash", Name),
+    required("tenant", Name),
+    required("scope", Name),
+    required("session_id", Name),
+    optional("agent", Name),
+    optional("on_busy", sa.Text),
+    required("expires_at", Time),
+    sa.Index("browser_tokens_by_session", "tenant", "scope", "session_id"),
+    sa.Index("browser_tokens_expiring", "expires_at"),
+)

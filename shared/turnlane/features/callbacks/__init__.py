@@ -1,0 +1,16 @@
+"""Deliveries: the callbacks that are owed, in order. The worker sends them."""
+
+from turnlane.features.callbacks.deliveries import (
+    count_pending,
+    forget_old_deliveries,
+    get_delivery,
+    list_deliveries,
+    resend_delivery,
+)
+from turnlane.features.callbacks.leases import (
+    DeliveryClaim,
+    DeliveryStatus,
+    claim_deliveries,
+    finish_delivery,
+    renew_deliveries,
+)

@@ -1,0 +1,115 @@
+"""Reading, listing, resending and forgetting deliveries."""
+
+import json
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import NotFound
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest
+from turnlane.core.times import iso
+from turnlane.db.columns import NOW
+from turnlane.db.paging import read_page
+from turnlane.db.pool import call
+from turnlane.db.rows import delete_older
+from turnlane.features.callbacks.leases import DeliveryStatus
+from turnlane.features.callbacks.tables import deliveries
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import find_session, has_key, owned_by
+from turnlane.queue.tables import sessions
+
+_WITHOUT_BODY = sa.select(
+    *(column for column in deliveries.c if column.name != "body"),
+    sessions.c.id.label("session_id"),
+).join_from(deliveries, sessions)
+
+
+def list_deliveries(
+    backend: Backend,
+    owner: Owner,
+    page: PageRequest,
+    *,
+    status: DeliveryStatus | None = None,
+    session_id: str | None = None,
+    turn_id: str | None = None,
+) -> Json:
+    query = _WITHOUT_BODY.where(owned_by(owner, deliveries))
+    if status is not None:
+        # The planner can match a partial index only against a status written into the statement.
+        query = query.where(deliveries.c.status == sa.literal(status.value, literal_execute=True))
+    if session_id is not None:
+        query = query.where(has_key(owner.session(session_id)))
+    if turn_id is not None:
+        query = query.where(deliveries.c.turn_id == turn_id)
+    cursor = owned_by(owner, deliveries) & (deliveries.c.id == page.after)
+    return read_page(backend.db, query, page, [deliveries.c.pk], cursor, _delivery_json)
+
+
+def get_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
+    with backend.db.connect() as db:
+        return _read(db, owner, delivery_id)
+
+
+def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
+    """Put it back in its lane, and end the lane's wait for a retry."""
+    with backend.db.transaction() as db:
+        named = deliveries.c.id == delivery_id
+        session_pk = sa.select(deliveries.c.session_pk).where(named).scalar_subquery()
+        session = find_session(db, (sessions.c.pk == session_pk) & owned_by(owner), lock=True)
+        if session is None:
+            raise _no_delivery()
+        again = deliveries.update().values(status="pending", failures=0, resent_at=NOW, finished_at=None)
+        lane = db.scalar(again.where(named).returning(deliveries.c.lane))
+        if lane is None:
+            raise _no_delivery()
+        in_lane = (deliveries.c.session_pk == session.pk) & (deliveries.c.lane == lane)
+        # Cutting a lease short would put two requests of one lane in flight.
+        waiting = (deliveries.c.due_at > NOW) & ~deliveries.c.sending
+        db.execute(deliveries.update().where(in_lane, waiting).values(due_at=NOW))
+        call(db, "schedule_lane", session_pk=session.pk, lane=lane)
+        return _read(db, owner, delivery_id)
+
+
+def _read(db: sa.Connection, owner: Owner, delivery_id: str) -> Json:
+    query = _WITHOUT_BODY.add_columns(deliveries.c.body)
+    row = db.execute(query.where(owned_by(owner, deliveries), deliveries.c.id == delivery_id)).first()
+    if row is None:
+        raise _no_delivery()
+    return _delivery_json(row) | {"body": json.loads(row.body)}
+
+
+def count_pending(db: sa.Connection) -> int:
+    return (
+        db.scalar(sa.select(sa.func.count()).where(sa.text("status = 'pending'")).select_from(deliveries))
+        or 0
+    )
+
+
+def forget_old_deliveries(db: sa.Connection, retention: timedelta, limit: int) -> int:
+    """Pending ones stay, however old."""
+    return delete_older(db, deliveries.c.finished_at, retention, limit)
+
+
+def _no_delivery() -> NotFound:
+    return NotFound("There is no such delivery in this scope.", code="delivery_not_found")
+
+
+def _delivery_json(row: sa.Row[Any]) -> Json:
+    of_turn = row.type.startswith("turn.")
+    return {
+        "id": row.id,
+        "object": "delivery",
+        "type": row.type,
+        "session_id": row.session_id if of_turn else None,
+        "turn_id": row.turn_id if of_turn else None,
+        "replay_id": None if of_turn else row.turn_id,
+        "url": row.url,
+        "status": row.status,
+        "attempts": row.attempts,
+        "next_attempt_at": None if row.sending else iso(row.due_at),
+        "created_at": iso(row.created_at),
+        "finished_at": iso(row.finished_at),
+    }

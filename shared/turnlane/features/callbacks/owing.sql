@@ -1,0 +1,42 @@
+CREATE FUNCTION callback_body(p_type text, p_at timestamptz, p_data text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT format('{"type":"%s","timestamp":"%s","data":%s}', p_type, iso(p_at), p_data)
+$$;
+
+-- Owes p_url a callback about p_subject, which is the id of a turn or a replay. A session's callbacks to one
+-- URL are sent in the order of p_seq, which by default puts this one last. The caller holds the session's lock.
+CREATE FUNCTION owe_callback(
+    p_session_pk bigint, p_id text, p_subject text, p_url text, p_type text, p_at timestamptz, p_data text,
+    p_seq integer DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    its_lane bigint;
+BEGIN
+    IF p_seq IS NULL THEN
+        SELECT coalesce(max(turn_seq) + 1, 0) INTO p_seq FROM deliveries WHERE session_pk = p_session_pk;
+    END IF;
+    INSERT INTO deliveries (id, session_pk, tenant, scope, turn_id, turn_seq, type, url, body)
+    SELECT p_id, pk, tenant, scope, p_subject, p_seq, p_type, p_url, callback_body(p_type, p_at, p_data)
+    FROM sessions WHERE pk = p_session_pk
+    RETURNING lane INTO its_lane;
+    PERFORM schedule_lane(p_session_pk, its_lane);
+END $$;
+
+-- Makes due the next delivery of one of the session's URLs. It waits for every earlier turn with that
+-- URL, or the cancel of a queued turn would be announced before the reply to the turn ahead of it.
+CREATE FUNCTION schedule_lane(p_session_pk bigint, p_lane bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND due_at IS NOT NULL) THEN
+        RETURN;
+    END IF;
+    UPDATE deliveries d SET due_at = clock_timestamp()
+    WHERE d.pk = (
+        SELECT pk FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND status = 'pending'
+        ORDER BY turn_seq LIMIT 1
+    ) AND NOT EXISTS (
+        SELECT FROM turns t
+        WHERE t.session_pk = p_session_pk AND t.seq >= (SELECT head_seq FROM sessions WHERE pk = p_session_pk)
+            AND t.seq < d.turn_seq AND t.finished_at IS NULL AND t.callback_url = d.url
+    );
+END $$;
+
+CALL called_from_python('owe_callback', 'schedule_lane');

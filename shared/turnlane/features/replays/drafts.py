@@ -1,0 +1,140 @@
+"""Creating a replay as a draft, and filling it with conversations."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from turnlane.core.agents import Config, DedalusAgent
+from turnlane.core.errors import Conflict, InvalidRequest, TurnlaneError
+from turnlane.core.ids import Owner, new_id
+from turnlane.core.jsonio import Json
+from turnlane.db.columns import NOW
+from turnlane.db.rows import read_all, read_first
+from turnlane.features.replays.plans import copied_sessions, plan, store_plans
+from turnlane.features.replays.running import erase_replay, start_replay
+from turnlane.features.replays.stored import ReplayRow, lock_replay, read_replay
+from turnlane.features.replays.tables import ReplayStatus, replays
+from turnlane.features.sessions import Selection, hold_sessions, load_sessions, select_session_pks
+from turnlane.queue.backend import Backend
+from turnlane.queue.idempotency import check_same_request
+from turnlane.queue.sessions import create_session
+from turnlane.queue.tables import sessions
+from turnlane.transcripts.conversation import Conversation
+
+_DRAFT_LIFETIME = timedelta(days=1)
+
+
+# Conversations to a transaction, which holds a connection that live turns also need.
+_BATCH = 200
+
+
+def create_replay(
+    backend: Backend, owner: Owner, fields: Json, fill: Callable[[ReplayRow], None], *, start: bool
+) -> Json:
+    """`fill` adds the conversations. A repeated idempotency key goes on from where the first request got."""
+    name = fields["agent"] or backend.config.default_agent
+    prices = backend.config.agent_for(owner.tenant, name).prices
+    if fields["tools"] != "live":
+        _refuse_remote_tools(backend.config, name)
+    with backend.db.transaction() as db:
+        fields = fields | {"agent": name, "prices": prices and prices.model_dump()}
+        replay, created = _create(db, owner, fields)
+    if replay.status == ReplayStatus.DRAFT:
+        try:
+            fill(replay)
+        except TurnlaneError:
+            if created:
+                with suppress(TurnlaneError):
+                    erase_replay(backend, owner, replay.id)
+            raise
+    return (start_replay if start else read_replay)(backend, owner, replay.id)
+
+
+def add_conversations(
+    backend: Backend, replay: ReplayRow, conversations: Iterable[Conversation], offset: int = 0
+) -> None:
+    """`offset` conversations come before these. Any that the draft has already are not added again."""
+    agent = backend.config.agent_for(replay.tenant, replay.agent)
+    for batch in _batches(conversations):
+        planned = [plan(conversation, agent, replay.mode) for conversation in batch]
+        with backend.db.transaction() as db:
+            draft = _lock_draft(db, replay)
+            if offset > draft.conversations:
+                message = (
+                    f"This replay has {draft.conversations} conversations. Send the next with that offset."
+                )
+                raise Conflict(message, code="offset_mismatch", param="offset")
+            store_plans(db, draft, planned[draft.conversations - offset :])
+        offset += len(batch)
+
+
+def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample: int | None) -> None:
+    agent = backend.config.agent_for(replay.tenant, replay.agent)
+    with backend.db.connect() as db:
+        pks = select_session_pks(db, Owner(replay.tenant, replay.scope), wanted, sample)
+    if not pks:
+        message = "No stored session in this scope matches. Check the agent, the times and the scope."
+        raise InvalidRequest(message, code="no_sessions", param="sessions")
+    for batch in _batches(pks):
+        with backend.db.connect() as db:
+            loaded = load_sessions(db, backend.signer, batch)
+        planned = [
+            plan(Conversation(id=row.id, messages=history), agent, replay.mode, row.pk)
+            for row, history in loaded
+        ]
+        with backend.db.transaction() as db:
+            draft = _lock_draft(db, replay)
+            fresh = set(hold_sessions(db, batch)) - copied_sessions(db, draft.pk, batch)
+            store_plans(db, draft, [item for item in planned if item.source_pk in fresh])
+
+
+def _create(db: sa.Connection, owner: Owner, fields: Json) -> tuple[ReplayRow, bool]:
+    """A draft and True, or the replay that its idempotency key made earlier and False."""
+    session = create_session(
+        db, owner.session(new_id("replayed")), hidden=True, expires_at=NOW + _DRAFT_LIFETIME
+    )
+    assert session is not None
+    values = {"id": new_id("replay"), "session_pk": session.pk, **owner._asdict(), **fields}
+    if replay := read_first(
+        db, ReplayRow, insert(replays).values(values).on_conflict_do_nothing().returning(replays)
+    ):
+        return replay, True
+    db.execute(sessions.delete().where(sessions.c.pk == session.pk))
+    same_key = replays.select().filter_by(idempotency_key=fields["idempotency_key"], **owner._asdict())
+    (replay,) = read_all(db, ReplayRow, same_key)
+    check_same_request(replay.fingerprint, fields["fingerprint"])
+    return replay, False
+
+
+def _refuse_remote_tools(config: Config, name: str | None) -> None:
+    """MCP servers are called by the provider, where no recording can stand in for them."""
+    seen = set()
+    while name and name not in seen:
+        seen.add(name)
+        agent = config.agents[name]
+        if isinstance(agent, DedalusAgent) and agent.mcp_servers:
+            raise InvalidRequest(
+                f'Agent "{name}" has mcp_servers, whose tools would really run. Allow that with --tools live.',
+                param="tools",
+            )
+        name = agent.fallback
+
+
+def _lock_draft(db: sa.Connection, replay: ReplayRow) -> ReplayRow:
+    draft = lock_replay(db, Owner(replay.tenant, replay.scope), replay.id)
+    if draft.status != ReplayStatus.DRAFT:
+        raise Conflict(
+            "This replay has been started, and takes no more conversations.", code="replay_started"
+        )
+    return draft
+
+
+def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(items)
+    while batch := list(islice(rest, _BATCH)):
+        yield batch

@@ -1,0 +1,92 @@
+"""A replay's results, compared as they are read: by the page, as totals, or as a report."""
+
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import as_list
+from turnlane.db.functions import SCHEMA
+from turnlane.features.replays.stored import ReplayRow, get_replay
+from turnlane.queue.backend import Backend
+from turnlane.transcripts.baseline import Baseline
+from turnlane.transcripts.comparing import turn_result
+from turnlane.transcripts.report.page import Heading, HtmlReport
+from turnlane.transcripts.result_files import csv_header, csv_line, jsonl_line
+from turnlane.transcripts.summary import Summary
+
+# Comparing holds up a web process's other requests until the next page is fetched.
+_PAGE = 200
+_RESULTS = sa.text(f"SELECT * FROM {SCHEMA}.replay_results(:replay_pk, :position, :turn, :limit)")
+
+
+def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: int) -> Json:
+    """A result's id is its conversation's place in the replay, a dot, and its turn."""
+    position, turn = map(int, (after or "0.0").split("."))
+    with backend.db.connect() as db:
+        rows = db.execute(
+            _RESULTS, {"replay_pk": replay.pk, "position": position, "turn": turn, "limit": limit + 1}
+        ).all()
+    results = [
+        {"id": f"{row.place}.{row.number}"}
+        | turn_result(
+            conversation=row.conversation,
+            turn=row.number,
+            input=row.input[0],
+            recorded=row.recorded,
+            output=row.output or (),
+            status=row.status or ("cancelled" if replay.finished_at else "queued"),
+            latency_ms=row.latency_ms,
+            usage=row.usage,
+            error=row.error,
+        )
+        for row in rows[:limit]
+    ]
+    return as_list(results, has_more=len(rows) > limit)
+
+
+class Results:
+    """All of a replay's results. Both ids are looked up at once, so a wrong one fails before any output."""
+
+    def __init__(self, backend: Backend, owner: Owner, replay_id: str, baseline_id: str | None) -> None:
+        self._backend = backend
+        self._replay = get_replay(backend, owner, replay_id)
+        self._baseline = get_replay(backend, owner, baseline_id) if baseline_id else None
+
+    def __iter__(self) -> Iterator[Json]:
+        if self._baseline is None:
+            yield from self._of(self._replay)
+            return
+        with Baseline(self._of(self._baseline)) as baseline:
+            yield from map(baseline.applied_to, self._of(self._replay))
+
+    def summary(self) -> Json:
+        summary = Summary(self._replay.prices)
+        for result in self:
+            summary.add(result)
+        return summary.to_dict()
+
+    def jsonl(self) -> Iterator[str]:
+        return map(jsonl_line, self)
+
+    def csv(self) -> Iterator[str]:
+        yield csv_header()
+        yield from map(csv_line, self)
+
+    def html(self) -> Iterator[str]:
+        summary = Summary(self._replay.prices)
+        heading = Heading(
+            replay=self._replay.to_json(), baseline=self._baseline.id if self._baseline else None
+        )
+        with HtmlReport() as report:
+            for result in self:
+                summary.add(result)
+                report.add(result)
+            yield from report.render(heading, summary.to_dict())
+
+    def _of(self, replay: ReplayRow) -> Iterator[Json]:
+        page: Json = {"last_id": None, "has_more": True}
+        while page["has_more"]:
+            page = results_page(self._backend, replay, page["last_id"], _PAGE)
+            yield from page["data"]

@@ -1,0 +1,136 @@
+"""A replay under way: start, advance, cancel, retry and erase."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core import jsonio
+from turnlane.core.errors import Conflict
+from turnlane.core.ids import Owner, new_id
+from turnlane.core.jsonio import Json
+from turnlane.db.columns import NOW
+from turnlane.db.pool import call
+from turnlane.db.rows import read_all
+from turnlane.features.replays.stored import ReplayRow, lock_first, lock_replay, read_replay
+from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replay_turns, replays
+from turnlane.queue.backend import Backend
+from turnlane.queue.tables import sessions
+
+_IS_ACTIVE = sa.text("status IN ('running', 'cancelling')")
+
+
+class Advanced(NamedTuple):
+    queued: int = 0
+    ended: bool = False
+
+
+def active_replay_pks(db: sa.Connection) -> list[int]:
+    return list(db.scalars(sa.select(replays.c.pk).where(_IS_ACTIVE)))
+
+
+def start_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
+    """Workers look for running replays by themselves, so nothing is sent to them."""
+    with backend.db.transaction() as db:
+        if (replay := lock_replay(db, owner, replay_id)).status == ReplayStatus.DRAFT:
+            _run(db, replay, started_at=NOW)
+    return read_replay(backend, owner, replay_id)
+
+
+def advance_replay(backend: Backend, replay_pk: int) -> Advanced:
+    """Does nothing if it has ended, or someone else is at work on it."""
+    with backend.db.transaction() as db:
+        replay = lock_first(
+            db, replays.select().where(replays.c.pk == replay_pk, _IS_ACTIVE), skip_locked=True
+        )
+        if replay is None:
+            return Advanced()
+        step = call(db, "advance_replay", replay_pk=replay.pk)
+        if step["end"]:
+            _end(db, replay, step["end"], timedelta(days=backend.settings.retention_days))
+    return Advanced(step["queued"], bool(step["end"]))
+
+
+def cancel_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
+    with backend.db.transaction() as db:
+        if (replay := lock_replay(db, owner, replay_id)).finished_at is None:
+            _update(db, replay, status=ReplayStatus.CANCELLING)
+    # Not left to the workers: there may be none.
+    advance_replay(backend, replay.pk)
+    return read_replay(backend, owner, replay_id)
+
+
+def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -> Json:
+    """Run again the turns that failed or never finished. Completed turns keep their results."""
+    with backend.db.transaction() as db:
+        replay = lock_replay(db, owner, replay_id)
+        if replay.finished_at is None:
+            raise Conflict("This replay has not ended. Wait for it, or cancel it.", code="replay_running")
+        failed = (replay_turns.c.replay_pk == replay.pk) & (replay_turns.c.status == "failed")
+        conversations = replay_conversations.update().where(
+            replay_conversations.c.replay_pk == replay.pk,
+            replay_conversations.c.position.in_(sa.select(replay_turns.c.position).where(failed)),
+        )
+        # The summary may cover turns that come after the failed one.
+        db.execute(conversations.values(status="waiting", window_state=None))
+        cleared = dict.fromkeys(("status", "output", "state", "error", "usage", "latency_ms"))
+        db.execute(replay_turns.update().where(failed).values(cleared))
+        afresh = {
+            "failed": 0,
+            "stop_reason": None,
+            "finished_at": None,
+            "started_at": replay.started_at or NOW,
+        }
+        _run(db, replay, **afresh, **limits)
+    return read_replay(backend, owner, replay_id)
+
+
+def erase_replay(backend: Backend, owner: Owner, replay_id: str) -> None:
+    with backend.db.transaction() as db:
+        replay = lock_replay(db, owner, replay_id)
+        running = sa.select(replay_conversations.c.session_pk).filter_by(running_in=replay.pk)
+        db.execute(sessions.delete().where(sessions.c.pk.in_([*db.scalars(running), replay.session_pk])))
+
+
+def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:
+    _update(db, replay, status=ReplayStatus.RUNNING, **values)
+    db.execute(sessions.update().where(sessions.c.pk == replay.session_pk).values(expires_at=None))
+
+
+def _end(db: sa.Connection, replay: ReplayRow, why: str, retention: timedelta) -> None:
+    # Counted afresh, because an erased session takes its copy out of the replay.
+    count, own = sa.func.count(), replay_turns.c
+    by_status = [count.filter(own.status == name).label(name) for name in ("completed", "failed")]
+    counts = db.execute(sa.select(count.label("turns"), *by_status).where(own.replay_pk == replay.pk)).one()
+    ended = _update(
+        db,
+        replay,
+        status=ReplayStatus.COMPLETED if why == "completed" else ReplayStatus.CANCELLED,
+        stop_reason=None if why == "completed" else why,
+        conversations=sa.select(count).where(replay_conversations.c.replay_pk == replay.pk).scalar_subquery(),
+        finished_at=NOW,
+        **counts._asdict(),
+    )
+    session = sessions.update().where(sessions.c.pk == replay.session_pk)
+    db.execute(session.values(expires_at=NOW + retention))
+    if ended.callback_url:
+        event = {
+            "type": f"replay.{ended.status}",
+            "at": ended.finished_at,
+            "data": jsonio.dumps(ended.to_json()),
+        }
+        call(
+            db,
+            "owe_callback",
+            session_pk=ended.session_pk,
+            subject=ended.id,
+            url=ended.callback_url,
+            id=new_id("dlv"),
+            **event,
+        )
+
+
+def _update(db: sa.Connection, replay: ReplayRow, **values: object) -> ReplayRow:
+    return read_all(
+        db, ReplayRow, replays.update().where(replays.c.pk == replay.pk).values(values).returning(replays)
+    )[0]

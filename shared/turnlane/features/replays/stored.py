@@ -1,0 +1,100 @@
+"""A replay's row: finding, locking and showing it."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import NotFound
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest
+from turnlane.core.times import iso
+from turnlane.db.paging import read_page
+from turnlane.db.rows import read_first, typed
+from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replays
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import owned_by
+from turnlane.queue.tables import sessions, turns
+
+
+class ReplayRow(NamedTuple):
+    pk: int
+    session_pk: int
+    fingerprint: str | None
+    callback_url: str | None
+    # The rest is public.
+    id: str
+    name: str | None
+    tenant: str
+    scope: str
+    agent: str
+    mode: str
+    tools: str
+    concurrency: int
+    max_tokens: int | None
+    status: ReplayStatus
+    stop_reason: str | None
+    conversations: int
+    turns: int
+    completed: int
+    failed: int
+    total_tokens: int
+    prices: Json | None
+    metadata: Json
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    def to_json(self) -> Json:
+        public = list(self._asdict().items())[self._fields.index("id") :]
+        return {"object": "replay"} | {
+            name: iso(value) if name.endswith("_at") else value for name, value in public
+        }
+
+
+def get_replay(backend: Backend, owner: Owner, replay_id: str) -> ReplayRow:
+    with backend.db.connect() as db:
+        return _found(
+            read_first(
+                db, ReplayRow, replays.select().where(owned_by(owner, replays)).filter_by(id=replay_id)
+            )
+        )
+
+
+def lock_replay(db: sa.Connection, owner: Owner, replay_id: str) -> ReplayRow:
+    return _found(lock_first(db, replays.select().where(owned_by(owner, replays)).filter_by(id=replay_id)))
+
+
+def lock_first(db: sa.Connection, query: sa.Select[Any], *, skip_locked: bool = False) -> ReplayRow | None:
+    """An erasure locks a replay's session and then the replay, so everyone else must too."""
+    its_session = sessions.c.pk == query.with_only_columns(replays.c.session_pk).scalar_subquery()
+    held = (
+        sa.select(sessions.c.pk).where(its_session).with_for_update(key_share=True, skip_locked=skip_locked)
+    )
+    return read_first(db, ReplayRow, query.with_for_update(key_share=True)) if db.scalar(held) else None
+
+
+def read_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
+    """Its counts include the turns of conversations that are still running."""
+    replay, own = get_replay(backend, owner, replay_id), replay_conversations.c
+    count = sa.func.count()
+    query = sa.select(count.filter(turns.c.status == "completed"), count.filter(turns.c.status == "failed"))
+    query = query.where(own.running_in == replay.pk, turns.c.session_pk == own.session_pk)
+    with backend.db.connect() as db:
+        completed, failed = db.execute(query).one()
+    return replay._replace(completed=replay.completed + completed, failed=replay.failed + failed).to_json()
+
+
+def list_replays(backend: Backend, owner: Owner, page: PageRequest) -> Json:
+    query, cursor = replays.select().where(owned_by(owner, replays)), replays.c.id == page.after
+    cursor &= owned_by(owner, replays)
+    return read_page(
+        backend.db, query, page, [replays.c.pk], cursor, lambda row: typed(ReplayRow, row).to_json()
+    )
+
+
+def _found(replay: ReplayRow | None) -> ReplayRow:
+    if replay is None:
+        raise NotFound("There is no such replay in this scope.", code="replay_not_found")
+    return replay

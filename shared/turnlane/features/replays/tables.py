@@ -1,0 +1,125 @@
+"""The tables of replays. A conversation has a hidden session only while some of its turns are queued."""
+
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.db.columns import (
+    EnumText,
+    JsonText,
+    Name,
+    Time,
+    created_at,
+    identity,
+    metadata,
+    optional,
+    partial_index,
+    required,
+    session_pk,
+)
+
+
+class ReplayStatus(StrEnum):
+    DRAFT = "draft"
+    RUNNING = "running"
+    CANCELLING = "cancelling"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+def _reference(name: str, target: str, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, sa.BigInteger, sa.ForeignKey(target, ondelete="CASCADE"), **options)
+
+
+replays = sa.Table(
+    "replays",
+    metadata,
+    identity(),
+    required("id", Name, unique=True),
+    # A hidden session with no turns. It holds the replay's deliveries and expiry, and erasing it erases all.
+    session_pk(unique=True),
+    required("tenant", Name),
+    required("scope", Name),
+    optional("idempotency_key", Name),
+    optional("fingerprint", sa.Text),
+    optional("name", sa.Text),
+    required("agent", Name),
+    required("mode", sa.Text),
+    required("tools", sa.Text),
+    required("concurrency", sa.Integer),
+    optional("max_tokens", sa.BigInteger),
+    optional("prices", JsonText),
+    optional("callback_url", sa.Text),
+    required("metadata", JsonText, "'{}'"),
+    required("status", EnumText(ReplayStatus), "'draft'"),
+    optional("stop_reason", sa.Text),
+    required("conversations", sa.Integer, "0"),
+    required("turns", sa.Integer, "0"),
+    required("completed", sa.Integer, "0"),
+    required("failed", sa.Integer, "0"),
+    required("total_tokens", sa.BigInteger, "0"),
+    created_at(),
+    optional("started_at", Time),
+    optional("finished_at", Time),
+    sa.UniqueConstraint("tenant", "scope", "idempotency_key", name="one_replay_per_key"),
+    sa.Index("replays_by_owner", "tenant", "scope", "pk"),
+    partial_index("replays_active", "pk", where="status IN ('running', 'cancelling')"),
+)
+
+replay_conversations = sa.Table(
+    "replay_conversations",
+    metadata,
+    _reference("replay_pk", "replays.pk", primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("id", Name),
+    # The stored session that this is a copy of, and is erased with.
+    _reference("source_pk", "sessions.pk"),
+    required("client_tools", JsonText),
+    # Whether a call may be answered from another turn's recording.
+    required("share_results", sa.Boolean),
+    # waiting, running or done.
+    required("status", sa.Text),
+    # Asked for replay_pk and status, the planner may take the primary key and read the whole replay.
+    optional(
+        "waiting_in",
+        sa.BigInteger,
+        sa.Computed("CASE WHEN status = 'waiting' THEN replay_pk END", persisted=True),
+    ),
+    optional(
+        "running_in",
+        sa.BigInteger,
+        sa.Computed("CASE WHEN status = 'running' THEN replay_pk END", persisted=True),
+    ),
+    # While running: its session, whose turn `seq` is the conversation's turn `turns_before` + `seq`.
+    optional("session_pk", sa.BigInteger),
+    optional("turns_before", sa.Integer),
+    optional("memory", JsonText, key="window_state"),
+    partial_index("replay_conversations_waiting", "waiting_in", "position", where="waiting_in IS NOT NULL"),
+    partial_index("replay_conversations_running", "running_in", "position", where="running_in IS NOT NULL"),
+    partial_index("replay_conversations_copied", "source_pk", where="source_pk IS NOT NULL"),
+)
+
+replay_turns = sa.Table(
+    "replay_turns",
+    metadata,
+    required("replay_pk", sa.BigInteger, primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("turn", sa.Integer, primary_key=True),
+    required("preamble", JsonText),
+    required("input", JsonText),
+    required("recorded", JsonText),
+    required("recorded_tools", JsonText),
+    # Null until the turn has completed or failed.
+    optional("status", sa.Text),
+    optional("output", JsonText),
+    optional("state", JsonText),
+    optional("error", JsonText),
+    optional("usage", JsonText),
+    optional("latency_ms", sa.Double),
+    sa.ForeignKeyConstraint(
+        ["replay_pk", "position"],
+        ["replay_conversations.replay_pk", "replay_conversations.position"],
+        ondelete="CASCADE",
+    ),
+)

@@ -1,0 +1,109 @@
+"""Creating and changing conversations, which are sessions, and deleting their items."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import NotFound
+from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.pages import Order
+from turnlane.features.sessions import redact_message, update_session
+from turnlane.queue.backend import Backend
+from turnlane.queue.idempotency import Once
+from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
+from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
+from turnlane.queue.tables import messages, sessions, turns
+
+
+class StoredMessage(NamedTuple):
+    id: str
+    message: Message
+    # Those of its turn: see `TurnOptions`.
+    phases: dict[str, str] | None
+
+
+def no_conversation() -> NotFound:
+    return NotFound("There is no such conversation in this scope.", code="conversation_not_found")
+
+
+def no_item() -> NotFound:
+    return NotFound("There is no such item in this conversation.", code="item_not_found")
+
+
+def create_conversation(
+    backend: Backend, first: NewTurn, metadata: Json, idempotency_key: str | None
+) -> SessionRow:
+    """Create `first.session`, and in the same commit append `first.input` if there is any."""
+    owner = first.session.owner
+    tenant_full = backend.is_full(owner.tenant)
+    with backend.db.transaction() as db:
+        once = Once(db, owner, idempotency_key, first.fingerprint())
+        if once.earlier:
+            return _get_conversation(db, owner.session(once.earlier))
+        session = create_session(db, first.session, metadata=metadata)
+        assert session is not None
+        once.remember(session.pk, session.id)
+        if not first.input:
+            return session
+        submitted = submit_in(backend, db, first, tenant_full)
+    announce_submitted(backend, submitted)
+    return session
+
+
+def set_metadata(backend: Backend, key: SessionKey, metadata: Json) -> SessionRow:
+    with backend.db.transaction() as db:
+        return update_session(db, _get_conversation(db, key, lock=True), {"metadata": metadata})
+
+
+def delete_item(
+    backend: Backend, key: SessionKey, message_id: str, cut: Callable[[StoredMessage], Message | None]
+) -> SessionRow:
+    """One message can hold several items. `cut` gives what is left of it without the item, if anything."""
+    with backend.db.transaction() as db:
+        session = _get_conversation(db, key, lock=True)
+        found = _read_messages(db, session.pk, message_id, 1)
+        if not found:
+            raise no_item()
+        redact_message(db, backend.signer, session, message_id, cut(found[0]))
+        return session
+
+
+def read_conversation(backend: Backend, key: SessionKey) -> SessionRow:
+    with backend.db.connect() as db:
+        return _get_conversation(db, key)
+
+
+def list_stored(
+    backend: Backend, key: SessionKey, first_id: str | None, count: int, order: Order
+) -> list[StoredMessage]:
+    with backend.db.connect() as db:
+        return _read_messages(db, _get_conversation(db, key).pk, first_id, count, order)
+
+
+def _get_conversation(db: sa.Connection, key: SessionKey, *, lock: bool = False) -> SessionRow:
+    session = find_session(db, has_key(key) & ~sessions.c.hidden, lock=lock)
+    if session is None:
+        raise no_conversation()
+    return session
+
+
+def _read_messages(
+    db: sa.Connection, session_pk: int, first_id: str | None, count: int, order: Order = "asc"
+) -> list[StoredMessage]:
+    """From the message `first_id` on, that one included. Empty if the session has no such message."""
+    position = messages.c.position
+    query = (
+        sa.select(messages.c.id, messages.c.message, turns.c.options["phases"])
+        .select_from(messages.outerjoin(turns, turns.c.id == messages.c.turn_id))
+        .where(messages.c.session_pk == session_pk)
+        .order_by(position.desc() if order == "desc" else position)
+    )
+    if first_id is not None:
+        first = messages.alias("first")
+        named = (first.c.session_pk == session_pk) & (first.c.id == first_id)
+        start = sa.select(first.c.position).where(named).scalar_subquery()
+        query = query.where(position <= start if order == "desc" else position >= start)
+    return [StoredMessage(*row) for row in db.execute(query.limit(count))]

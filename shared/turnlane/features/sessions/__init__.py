@@ -1,0 +1,24 @@
+"""Sessions as a whole: read, change, fork, erase, verify, import and export."""
+
+from turnlane.features.sessions.changing import patch, update_session
+from turnlane.features.sessions.erasing import erase_expired, erase_scope, erase_session
+from turnlane.features.sessions.exporting import (
+    Selection,
+    export_page,
+    hold_sessions,
+    load_sessions,
+    select_session_pks,
+)
+from turnlane.features.sessions.forking import fork, fork_session
+from turnlane.features.sessions.importing import import_conversation
+from turnlane.features.sessions.integrity import Checked, note_signing, sign_sessions, verify_sessions
+from turnlane.features.sessions.reading import (
+    SessionFilter,
+    list_messages,
+    list_sessions,
+    list_turns,
+    list_turns_by_status,
+    read_session,
+    session_json,
+)
+from turnlane.features.sessions.redaction import redact_message, redact_turn

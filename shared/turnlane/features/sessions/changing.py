@@ -1,0 +1,50 @@
+"""Changing a session's fields, and pausing it."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict
+from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.db.columns import NOW
+from turnlane.db.rows import read_all
+from turnlane.queue.backend import Backend
+from turnlane.queue.cancel import skip_unfinished
+from turnlane.queue.sessions import SessionRow, lock_or_create_session
+from turnlane.queue.tables import sessions
+
+
+def patch(backend: Backend, key: SessionKey, changes: Json) -> SessionRow:
+    """Like any first write, this creates the session."""
+    with backend.db.transaction() as db:
+        session = update_session(db, lock_or_create_session(db, key), changes)
+        pausing = changes.get("paused") and session.ready_at
+        if pausing:
+            skip_unfinished(db, session)
+    if pausing:
+        backend.wake(session.hash, session.pk)
+    return session
+
+
+def update_session(db: sa.Connection, session: SessionRow, changes: Json) -> SessionRow:
+    """Replace the given fields of a locked session."""
+    values = {**changes, "updated_at": NOW}
+    if "state" in changes:
+        if session.worker is not None:
+            raise Conflict(
+                "A turn is running, and its state would overwrite this one. Wait for it, or cancel it.",
+                code="session_busy",
+                param="state",
+            )
+        values["state_on_turn"] = False
+    if "expire_after_seconds" in changes:
+        seconds = changes["expire_after_seconds"]
+        values |= {"own_expiry": True, "expires_at": NOW + timedelta(seconds=seconds) if seconds else None}
+    elif "expires_at" in changes:
+        values |= {"own_expiry": True, "expire_after_seconds": None}
+    return read_all(
+        db,
+        SessionRow,
+        sessions.update().where(sessions.c.pk == session.pk).values(values).returning(sessions),
+    )[0]

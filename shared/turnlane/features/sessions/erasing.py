@@ -1,0 +1,51 @@
+"""Erasing sessions. Foreign keys take everything that belongs to one along with it."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.bus import live_text
+from turnlane.core.ids import Owner, SessionKey
+from turnlane.db.rows import read_first
+from turnlane.queue.backend import Backend
+from turnlane.queue.cancel import cancel_all
+from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
+from turnlane.queue.tables import sessions, turns
+
+
+def erase_session(backend: Backend, key: SessionKey) -> None:
+    if not _erase_first(backend, sessions.select().where(has_key(key))):
+        raise no_session()
+
+
+def erase_scope(backend: Backend, owner: Owner) -> int:
+    """One short transaction for each session, so live traffic never waits for long. Returns how many."""
+    count, after, query = 0, "", sessions.select().where(owned_by(owner)).order_by(sessions.c.id)
+    while session := _erase_first(backend, query.where(sessions.c.id > after)):
+        count, after = count + (not session.hidden), session.id
+    return count
+
+
+def erase_expired(backend: Backend, limit: int) -> int:
+    """A busy session never expires."""
+    query = sessions.select().where(sessions.c.expires_at < sa.func.now(), sessions.c.ready_at.is_(None))
+    count = 0
+    while count < limit and _erase_first(backend, query.order_by(sessions.c.expires_at), skip_locked=True):
+        count += 1
+    return count
+
+
+def _erase_first(backend: Backend, query: sa.Select[Any], skip_locked: bool = False) -> SessionRow | None:
+    with backend.db.transaction() as db:
+        session = read_first(db, SessionRow, query.limit(1).with_for_update(skip_locked=skip_locked))
+        if session is None:
+            return None
+        cancelled = cancel_all(db, session) if session.ready_at else []
+        # These turns' live text may still be in Redis.
+        streamed = (turns.c.attempts > 0) & (turns.c.finished_at > sa.func.now() - live_text.LIFETIME)
+        recent = sa.select(turns.c.id, turns.c.attempts).where(turns.c.session_pk == session.pk, streamed)
+        attempts = {row.id: row.attempts for row in db.execute(recent)}
+        db.execute(sessions.delete().where(sessions.c.pk == session.pk))
+    backend.outbox.send(live_text.forget(attempts, running=[turn.id for turn in cancelled]))
+    backend.announce(session.hash, session.pk, cancelled)
+    return session

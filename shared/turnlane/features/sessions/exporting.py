@@ -1,0 +1,83 @@
+"""Reading whole sessions, for an export or a replay."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.pages import as_list
+from turnlane.core.signing import SignedMessage, Signer
+from turnlane.db.rows import typed
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import SessionRow, owned_by
+from turnlane.queue.tables import messages, sessions
+from turnlane.transcripts.conversation import Conversation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Sessions by their agent, and by when they were last active."""
+
+    agent: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def of(self, owner: Owner) -> sa.ColumnElement[bool]:
+        where = owned_by(owner) & ~sessions.c.hidden
+        if self.agent is not None:
+            where &= sessions.c.agent == self.agent
+        if self.since is not None:
+            where &= sessions.c.updated_at >= self.since
+        if self.until is not None:
+            where &= sessions.c.updated_at < self.until
+        return where
+
+
+def select_session_pks(db: sa.Connection, owner: Owner, wanted: Selection, sample: int | None) -> list[int]:
+    """Oldest first. A sample goes by a hash of the id, so two replays to be compared get the same one."""
+    query = sa.select(sessions.c.pk).where(wanted.of(owner), sessions.c.last_position > 0)
+    return sorted(db.scalars(query.order_by(sa.func.md5(sessions.c.id)).limit(sample) if sample else query))
+
+
+def hold_sessions(db: sa.Connection, pks: Sequence[int]) -> list[int]:
+    """Keep sessions from being erased until the transaction ends. One being erased now is left out."""
+    query = sa.select(sessions.c.pk).where(sessions.c.pk.in_(pks))
+    return list(db.scalars(query.with_for_update(read=True, key_share=True, skip_locked=True)))
+
+
+def load_sessions(
+    db: sa.Connection, signer: Signer, pks: Sequence[int]
+) -> list[tuple[SessionRow, list[Message]]]:
+    """Those that still exist, in the order given, each with its verified history of the same moment."""
+    row = sa.func.json_build_array(messages.c.position, messages.c.message, messages.c.signature)
+    history = sa.select(sa.func.json_agg(row)).where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
+    found = {
+        row.pk: row
+        for row in db.execute(sa.select(sessions, history.label("history")).where(sessions.c.pk.in_(pks)))
+    }
+    loaded = []
+    for whole in (found[pk] for pk in pks if pk in found):
+        session = typed(SessionRow, whole)
+        rows = sorted((SignedMessage(*row) for row in whole.history or ()), key=lambda row: row.position)
+        signer.verify(session.signed_name, rows, session.seal)
+        loaded.append((session, [row.message for row in rows]))
+    return loaded
+
+
+def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | None, limit: int) -> Json:
+    with backend.db.connect() as db:
+        query = sa.select(sessions.c.pk, sessions.c.id).where(wanted.of(owner), sessions.c.id > (after or ""))
+        ids = {row.pk: row.id for row in db.execute(query.order_by(sessions.c.id).limit(limit + 1))}
+        page = list(ids)[:limit]
+        loaded = load_sessions(db, backend.signer, page)
+    names = ("id", "metadata", "state", "agent", "instructions", "scope")
+    conversations = [
+        Conversation(messages=history, **{name: getattr(session, name) for name in names}).to_dict()
+        for session, history in loaded
+    ]
+    # The cursor has to move on even if the page's sessions were erased meanwhile.
+    return as_list(conversations, has_more=len(ids) > limit) | {"last_id": ids[page[-1]] if page else None}

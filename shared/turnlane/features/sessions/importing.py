@@ -1,0 +1,86 @@
+"""Storing recorded conversations as sessions."""
+
+from typing import Literal
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict, HistoryTampered, InvalidRequest
+from turnlane.core.ids import Owner, SessionKey, new_id
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.signing import Signer
+from turnlane.db.columns import NOW
+from turnlane.db.pool import call
+from turnlane.queue.backend import Backend
+from turnlane.queue.history import TurnMessages, load_verified, new_messages
+from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
+from turnlane.queue.tables import sessions, turns
+from turnlane.transcripts.conversation import Conversation
+
+Imported = Literal["created", "extended", "unchanged"]
+
+
+def import_conversation(
+    backend: Backend, owner: Owner, conversation: Conversation, agent: str | None
+) -> Json:
+    """A conversation that cannot be stored is an outcome and no error, so that the others go on."""
+    name = agent or conversation.agent
+    columns = {field: getattr(conversation, field) for field in ("state", "metadata", "instructions")}
+    try:
+        expiry = backend.config.agent_for(owner.tenant, name).expire_after_seconds if name else None
+        columns |= {"agent": name, "expire_after_seconds": expiry}
+        with backend.db.transaction() as db:
+            key = owner.session(conversation.id)
+            outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
+    except (Conflict, HistoryTampered, InvalidRequest) as error:
+        return {"id": conversation.id, "outcome": "refused", "error": error.to_dict()}
+    return {"id": conversation.id, "outcome": outcome, "error": None}
+
+
+def _import_session(
+    db: sa.Connection, signer: Signer, key: SessionKey, history: list[Message], columns: Json
+) -> Imported:
+    """Create the session, or add what a longer recording has. No stored message is ever replaced."""
+    while not (session := find_session(db, has_key(key), lock=True)):
+        if session := create_session(db, key, state_on_turn=False, **columns):
+            _append(db, signer, session, history)
+            return "created"
+    stored = [row.message for row in load_verified(db, signer, session)]
+    if stored[: len(history)] != history[: len(stored)]:
+        raise Conflict(
+            "A session with this id has other messages. Use another id or scope.", code="session_exists"
+        )
+    this_session = sessions.update().where(sessions.c.pk == session.pk)
+    if session.agent is None and columns["agent"]:
+        db.execute(this_session.values(agent=columns["agent"]))
+    if len(history) <= len(stored):
+        return "unchanged"
+    if session.ready_at is not None:
+        raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
+    if columns["state"]:
+        # The file is a later moment of this session, and its state goes with its messages.
+        db.execute(this_session.values(state=columns["state"], state_on_turn=False))
+    _append(db, signer, session, history[len(stored) :])
+    return "extended"
+
+
+def _append(db: sa.Connection, signer: Signer, session: SessionRow, added: list[Message]) -> None:
+    """A turn with no engine call, run on the spot: the session is locked and idle, so it is next."""
+    turn_id, seq = new_id("turn"), session.last_seq + 1
+    name = session.signed_name
+    if not (rows := new_messages(signer, name, session.last_position, [TurnMessages(turn_id, seq, added)])):
+        return
+    turn = {"session_pk": session.pk, "seq": seq, "id": turn_id, "root_id": turn_id, "kind": "append"}
+    db.execute(turns.insert(), turn | {"input": added})
+    db.execute(sessions.update().where(sessions.c.pk == session.pk).values(last_seq=seq, ready_at=NOW))
+    call(
+        db,
+        "finish_turn",
+        session_pk=session.pk,
+        fence=session.fence,
+        last_seq=seq,
+        status="completed",
+        messages=rows.rows,
+        seal=rows.seal,
+        output="[]",
+    )

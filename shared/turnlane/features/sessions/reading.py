@@ -1,0 +1,122 @@
+"""Reading and listing sessions, their messages and their turns."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from turnlane.core.ids import Owner, SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest
+from turnlane.core.times import iso
+from turnlane.core.turn import FINAL
+from turnlane.db.paging import read_page
+from turnlane.db.rows import typed
+from turnlane.queue.backend import Backend
+from turnlane.queue.history import message_json
+from turnlane.queue.sessions import SessionRow, get_session, owned_by
+from turnlane.queue.tables import messages, sessions, turns
+from turnlane.queue.turns import TURN_JSON
+
+_TURNS = sa.select(TURN_JSON).select_from(turns.join(sessions))
+
+
+@dataclass(frozen=True)
+class SessionFilter:
+    agent: str | None = None
+    metadata: Json | None = None
+    id_prefix: str | None = None
+    id_contains: str | None = None
+    created_after: datetime | None = None
+    created_before: datetime | None = None
+    updated_after: datetime | None = None
+    updated_before: datetime | None = None
+    sort: Literal["created_at", "updated_at"] = "created_at"
+
+
+def list_sessions(backend: Backend, owner: Owner, wanted: SessionFilter, page: PageRequest) -> Json:
+    query = sessions.select().where(owned_by(owner), ~sessions.c.hidden)
+    if wanted.agent is not None:
+        query = query.where(sessions.c.agent == wanted.agent)
+    if wanted.metadata:
+        # The first condition lets PostgreSQL use the partial index.
+        query = query.where(sa.text("metadata <> '{}'"), sessions.c.metadata.contains(wanted.metadata))
+    if wanted.id_prefix:
+        query = query.where(
+            sessions.c.id >= wanted.id_prefix, sessions.c.id <= wanted.id_prefix + "\U0010ffff"
+        )
+    if wanted.id_contains:
+        query = query.where(sessions.c.id.icontains(wanted.id_contains, autoescape=True))
+    for column, after, before in (
+        (sessions.c.created_at, wanted.created_after, wanted.created_before),
+        (sessions.c.updated_at, wanted.updated_after, wanted.updated_before),
+    ):
+        if after is not None:
+            query = query.where(column >= after)
+        if before is not None:
+            query = query.where(column < before)
+    cursor = owned_by(owner) & (sessions.c.id == page.after)
+    sort_by = [sessions.c[wanted.sort], sessions.c.pk]
+    return read_page(
+        backend.db, query, page, sort_by, cursor, lambda row: session_json(typed(SessionRow, row))
+    )
+
+
+def session_json(session: SessionRow) -> Json:
+    return {
+        "id": session.id,
+        "object": "session",
+        "tenant": session.tenant,
+        "scope": session.scope,
+        "agent": session.agent,
+        "instructions": session.instructions,
+        "state": session.state,
+        "metadata": session.metadata,
+        "paused": session.paused,
+        "busy": session.ready_at is not None,
+        "turn_count": session.last_seq,
+        "expire_after_seconds": session.expire_after_seconds,
+        "expires_at": iso(session.expires_at),
+        "forked_from": session.forked_from,
+        "created_at": iso(session.created_at),
+        "updated_at": iso(session.updated_at),
+    }
+
+
+def read_session(backend: Backend, key: SessionKey) -> SessionRow:
+    with backend.db.connect() as db:
+        return get_session(db, key)
+
+
+def list_messages(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
+    in_session = messages.c.session_pk == read_session(backend, key).pk
+    cursor = in_session & (messages.c.id == page.after)
+    return read_page(
+        backend.db, messages.select().where(in_session), page, [messages.c.position], cursor, message_json
+    )
+
+
+def list_turns(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
+    in_session = turns.c.session_pk == read_session(backend, key).pk
+    cursor = in_session & (turns.c.id == page.after)
+    return read_page(backend.db, _TURNS.where(in_session), page, [turns.c.seq], cursor, _parse)
+
+
+def list_turns_by_status(backend: Backend, owner: Owner, status: str, page: PageRequest) -> Json:
+    """Failed turns have an index of their own. Unfinished ones are found through their busy sessions."""
+    # The planner can match a partial index only against a status written into the statement.
+    query = _TURNS.where(
+        owned_by(owner), ~sessions.c.hidden, turns.c.status == sa.literal(status, literal_execute=True)
+    )
+    if status not in FINAL:
+        query = query.where(
+            sessions.c.ready_at.is_not(None), sessions.c.priority == 0, turns.c.seq >= sessions.c.head_seq
+        )
+    cursor = (turns.c.id == page.after) & (turns.c.session_pk == sessions.c.pk) & owned_by(owner)
+    return read_page(backend.db, query, page, [turns.c.id], cursor, _parse)
+
+
+def _parse(row: sa.Row[Any]) -> Any:
+    return json.loads(row[0])

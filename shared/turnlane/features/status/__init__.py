@@ -1,0 +1,11 @@
+"""How the installation is doing: workers, backlog and totals."""
+
+from turnlane.features.status.reading import (
+    DURATION_BUCKETS,
+    backlog,
+    installation_status,
+    recent_samples,
+    roll_up,
+    sample_backlog,
+    totals,
+)

@@ -1,0 +1,104 @@
+"""What the installation is doing: workers, backlog, totals and recent samples."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.core.ids import Owner, shard_owner
+from turnlane.core.jsonio import Json
+from turnlane.core.times import iso
+from turnlane.core.turn import TurnStatus
+from turnlane.db.columns import NOW
+from turnlane.db.pool import call
+from turnlane.features.callbacks import count_pending
+from turnlane.features.status.tables import samples, turn_totals
+from turnlane.queue.sessions import owned_by
+from turnlane.queue.tables import sessions, turns, workers
+from turnlane.queue.workers import shard_count
+
+DURATION_BUCKETS = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]
+
+
+def backlog(db: sa.Connection, owner: Owner | None = None) -> Json:
+    """Unfinished turns. `ready_sessions` are those that wait only for a slot."""
+    live = sessions.c.priority == 0
+    unfinished = (
+        sa.select(turns.c.status, turns.c.seq, turns.c.created_at)
+        .where(turns.c.session_pk == sessions.c.pk, turns.c.seq >= sessions.c.head_seq)
+        # The offset keeps this a probe for each busy session, never a scan of all turns.
+        .offset(0)
+        .lateral()
+    )
+    queued = unfinished.c.status == TurnStatus.QUEUED
+    ready = live & (unfinished.c.seq == sessions.c.head_seq) & (sessions.c.ready_at <= NOW)
+    oldest = sa.func.min(unfinished.c.created_at).filter(live & queued)
+    query = sa.select(
+        sa.func.count().filter(live & queued).label("queued"),
+        sa.func.count().filter(unfinished.c.status == TurnStatus.RUNNING).label("running"),
+        sa.func.count().filter(ready).label("ready_sessions"),
+        sa.func.count().filter(~live & queued).label("replay_queued"),
+        sa.cast(sa.extract("epoch", NOW - oldest), sa.Double).label("oldest_seconds"),
+    ).select_from(sessions.join(unfinished, sa.true()))
+    query = query.where(sessions.c.ready_at.is_not(None), owned_by(owner) if owner else sa.true())
+    return dict(db.execute(query).mappings().one())
+
+
+def installation_status(db: sa.Connection) -> Json:
+    shards = shard_count(db)
+    leased = sa.select(sessions.c.worker, sa.func.count()).where(sessions.c.worker.is_not(None))
+    busy = {row[0]: row[1] for row in db.execute(leased.group_by(sessions.c.worker))}
+    live = db.execute(
+        workers.select().where(workers.c.alive_until > NOW).order_by(workers.c.started_at)
+    ).all()
+    owners = [shard_owner(shard, (row.id for row in live if not row.draining)) for shard in range(shards)]
+    return {
+        "shards": shards,
+        "workers": [
+            {
+                "id": row.id,
+                "host": row.host,
+                "pid": row.pid,
+                "agents": row.agents,
+                "slots": row.slots,
+                "busy_slots": busy.get(row.id, 0),
+                "draining": row.draining,
+                "shards": [shard for shard, owner in enumerate(owners) if owner == row.id],
+                "started_at": iso(row.started_at),
+            }
+            for row in live
+        ],
+        "backlog": backlog(db),
+        "pending_deliveries": count_pending(db),
+    }
+
+
+def roll_up(db: sa.Connection) -> None:
+    call(db, "roll_up", buckets=DURATION_BUCKETS)
+
+
+def sample_backlog(db: sa.Connection) -> None:
+    call(db, "sample_backlog")
+
+
+def totals(db: sa.Connection) -> Sequence[sa.Row[Any]]:
+    roll_up(db)
+    return db.execute(turn_totals.select()).all()
+
+
+def recent_samples(db: sa.Connection, period: timedelta) -> list[Json]:
+    roll_up(db)
+    rows = db.execute(samples.select().where(samples.c.at > sa.func.now() - period).order_by(samples.c.at))
+    return [
+        {
+            "at": iso(row.at),
+            "turns": row.turns,
+            "failed": row.failed,
+            "backlog": row.backlog,
+            "mean_wait_seconds": row.wait_seconds / row.turns if row.turns else None,
+            "mean_seconds": row.seconds / row.turns if row.turns else None,
+            "max_seconds": row.max_seconds if row.turns else None,
+        }
+        for row in rows
+    ]

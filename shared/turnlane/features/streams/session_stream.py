@@ -1,0 +1,150 @@
+"""A session's stream: its turns in order, each with its live text, its stored messages and its end."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+
+from turnlane.bus.signals import Signal
+from turnlane.core import jsonio
+from turnlane.core.errors import Unavailable
+from turnlane.core.ids import SessionKey
+from turnlane.core.turn import EncodedTurn, TurnStatus
+from turnlane.features.streams.session_changes import MAX_MESSAGES, Changes, NewMessage, read_changes
+from turnlane.features.streams.session_cursor import SessionCursor, SessionEvent
+from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
+from turnlane.features.streams.turn_stream import KEEP_ALIVE_SECONDS, TurnFollower
+from turnlane.features.streams.watching import Watch, Watcher
+
+# Equal to no session's progress.
+_BEHIND = ()
+
+
+def follow_session(
+    watcher: Watcher, key: SessionKey, cursor: SessionCursor, may_read: Callable[[], bool] = lambda: True
+) -> Generator[SessionEvent | None, None, None]:
+    """Yields None at once, and again whenever a keep-alive is due. Ends after `erased`, or if this
+    process is stopping. `may_read` is asked once the session has been found, before any of it is sent."""
+    with watcher.watch(key.stable_hash(), session=key) as watch:
+        yield None
+        follower = _SessionFollower(watcher, watch, key, cursor, may_read)
+        yield from follower.catch_up()
+        keep_alive_at = time.monotonic() + KEEP_ALIVE_SECONDS
+        while not follower.ended and not watcher.closing:
+            if signal := watch.next(max(keep_alive_at - time.monotonic(), 0)):
+                yield from follower.on_signal(signal)
+            if time.monotonic() >= keep_alive_at:
+                keep_alive_at = time.monotonic() + KEEP_ALIVE_SECONDS
+                yield None
+
+
+class _SessionFollower:
+    def __init__(
+        self,
+        watcher: Watcher,
+        watch: Watch,
+        key: SessionKey,
+        cursor: SessionCursor,
+        may_read: Callable[[], bool],
+    ) -> None:
+        self.ended = False
+        self._erased = False
+        self._watcher = watcher
+        self._watch = watch
+        self._key = key
+        self._cursor = cursor
+        self._may_read = may_read
+        self._session_pk: int | None = None
+        self._live: tuple[str, TurnFollower] | None = None
+
+    def on_signal(self, signal: Signal) -> Iterator[SessionEvent]:
+        # Another tenant's session may have the same hash.
+        is_ours = signal.session_pk == self._session_pk
+        if signal.kind == "text":
+            if is_ours and self._live and self._live[0] == signal.turn_id:
+                yield from self._tagged(signal.turn_id, self._live[1].on_text(signal.payload))
+        elif is_ours or signal.kind == "check" or self._session_pk is None:
+            yield from self.catch_up()
+
+    def catch_up(self) -> Iterator[SessionEvent]:
+        # If PostgreSQL is away, the poll finds this watch behind once it is back.
+        self._watch.polled = _BEHIND
+        with suppress(Unavailable):
+            while changes := self._read():
+                before = str(self._cursor)
+                if (yield from self._show(changes)) or str(self._cursor) == before:
+                    break
+            self._watch.polled = changes and changes.progress
+        if self._erased:
+            yield SessionEvent("erased", str(SessionCursor()), "{}")
+
+    def _read(self) -> Changes | None:
+        cursor = self._cursor
+        changes = read_changes(self._watcher.backend.db, self._key, cursor)
+        if cursor.created and (changes is None or changes.created != cursor.created):
+            self.ended = self._erased = True
+            return None
+        if changes and self._session_pk is None:
+            if not self._may_read():
+                self.ended = True
+                return None
+            self._session_pk, cursor.created = changes.progress.pk, changes.created
+        return changes
+
+    def _show(self, changes: Changes) -> Generator[SessionEvent, None, bool]:
+        """Returns whether that was all."""
+        cursor, messages = self._cursor, deque(changes.messages)
+        # Past this seq, messages may be missing from the batch.
+        whole_before = messages[-1].seq if len(messages) == MAX_MESSAGES else changes.progress.head_seq
+        # A fork's copies belong to none of its turns.
+        yield from self._messages(messages, cursor.done_seq)
+        for seq, turn in changes.ended.items():
+            if seq > whole_before:
+                return False
+            if seq == cursor.text_seq or turn.to_json()["output_text"]:
+                rest = (event for event in self._follow(seq, turn).on_turn(turn) if event.kind != "done")
+                yield from self._tagged(turn.id, rest)
+            yield from self._messages(messages, seq)
+            if seq == whole_before:
+                return False
+            cursor.done_seq, cursor.seen_seq = seq, max(seq, cursor.seen_seq)
+            if seq == cursor.text_seq:
+                cursor.text_seq, cursor.text, self._live = 0, TextCursor(), None
+            yield SessionEvent("done", str(cursor), turn.text)
+        if cursor.done_seq < changes.progress.head_seq - 1 or len(changes.messages) == MAX_MESSAGES:
+            return False
+        for seq, turn in changes.open.items():
+            yield from self._show_open(seq, turn)
+        return cursor.seen_seq >= changes.progress.last_seq
+
+    def _show_open(self, seq: int, turn: EncodedTurn) -> Iterator[SessionEvent]:
+        cursor = self._cursor
+        is_new, cursor.seen_seq = seq > cursor.seen_seq, max(seq, cursor.seen_seq)
+        if turn.is_final:
+            # It was cancelled while queued. Its `done` waits for those of the turns before it.
+            return
+        if seq == cursor.text_seq or (
+            turn.status == TurnStatus.RUNNING and not turn.to_json()["merged_into"]
+        ):
+            yield from self._tagged(turn.id, self._follow(seq, turn).on_turn(turn))
+        elif is_new:
+            yield SessionEvent("status", str(cursor), turn.text)
+
+    def _messages(self, messages: deque[NewMessage], up_to_seq: int) -> Iterator[SessionEvent]:
+        while messages and messages[0].seq <= up_to_seq:
+            self._cursor.position, self._cursor.message_seq, text = messages.popleft()
+            yield SessionEvent("message", str(self._cursor), text)
+
+    def _follow(self, seq: int, turn: EncodedTurn) -> TurnFollower:
+        """A session has one turn with text under way: the next one starts only when that has ended."""
+        if seq != self._cursor.text_seq:
+            self._cursor.text_seq, self._cursor.text, self._live = seq, TextCursor(), None
+        if self._live is None:
+            self._live = turn.id, TurnFollower(self._watcher, turn.id, self._cursor.text)
+        return self._live[1]
+
+    def _tagged(self, turn_id: str, events: Iterable[TurnEvent]) -> Iterator[SessionEvent]:
+        for kind, _, data in events:
+            if kind != "status":
+                data = jsonio.dumps({"turn_id": turn_id} | ({"text": data} if kind == "delta" else {}))
+            yield SessionEvent(kind, str(self._cursor), data)

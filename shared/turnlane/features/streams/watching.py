@@ -1,0 +1,147 @@
+"""Waiting clients. However many there are, they share one Redis connection and one PostgreSQL poll."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from turnlane.bus.connection import connect
+from turnlane.bus.signals import Signal, Subscriber
+from turnlane.core.errors import Overloaded, Unavailable
+from turnlane.core.fast_event import FastEvent
+from turnlane.core.ids import SessionKey
+from turnlane.core.turn import FINAL
+from turnlane.features.streams.session_changes import session_progress
+from turnlane.queue.backend import Backend
+from turnlane.queue.tables import turns
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+_POLL_SECONDS_WITHOUT_REDIS = 0.2
+# A reader this far behind loses its oldest signals, and catches up from the stores.
+_MAX_UNREAD = 1000
+CHECK = Signal("check", 0, 0, "")
+
+# A turn's id, or a session's hash.
+Topic = str | int
+
+
+class Watch:
+    def __init__(self, only_end: bool, session: SessionKey | None) -> None:
+        self.only_end = only_end
+        self.session = session
+        # The turn's status and attempts when the poll last looked, or the session's progress as last read.
+        self.polled: tuple[object, ...] | None = None
+        self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
+        self._arrived = FastEvent()
+
+    def put(self, signal: Signal) -> None:
+        self._signals.append(signal)
+        self._arrived.set()
+
+    def next(self, timeout: float) -> Signal | None:
+        if not self._signals:
+            self._arrived.clear()
+            if not self._signals:
+                self._arrived.wait(timeout)
+        return self._signals.popleft() if self._signals else None
+
+
+class Watcher:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.redis = connect(backend.redis_url, connections=3)
+        self.closing = False
+        self._watches: dict[Topic, list[Watch]] = {}
+        self._count = 0
+        self._lock = threading.Lock()
+        self._subscriber = Subscriber(backend.redis_url, self._deliver)
+        threading.Thread(target=self._subscriber.run, args=(lambda: self.closing,), daemon=True).start()
+        threading.Thread(target=self._poll_forever, daemon=True).start()
+
+    @property
+    def hears_redis(self) -> bool:
+        return self._subscriber.connected
+
+    @contextmanager
+    def watch(
+        self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None
+    ) -> Iterator[Watch]:
+        """Start watching before reading the turn, or it could end unnoticed in between."""
+        watch = Watch(only_end, session)
+        with self._lock:
+            # Past the server's own connection limit even health checks would go unanswered.
+            if self._count >= self.backend.settings.max_waiting_clients:
+                message = "This web process has too many waiting clients. Poll, or try again shortly."
+                raise Overloaded(message, code="too_many_waiting", retry_after=1)
+            self._count += 1
+            self._watches.setdefault(topic, []).append(watch)
+        try:
+            yield watch
+        finally:
+            with self._lock:
+                self._count -= 1
+                self._watches[topic].remove(watch)
+                if not self._watches[topic]:
+                    del self._watches[topic]
+
+    def close(self) -> None:
+        """Let every waiting client go, to ask another process."""
+        self.closing = True
+        for watches in list(self._watches.values()):
+            for watch in list(watches):
+                watch.put(CHECK)
+
+    def _deliver(self, signal: Signal) -> None:
+        for topic in (signal.turn_id, signal.session_hash):
+            for watch in tuple(self._watches.get(topic, ())):
+                if signal.kind == "done" or not watch.only_end:
+                    watch.put(signal)
+
+    def _poll_forever(self) -> None:
+        while not self.closing:
+            # Only turns watched for a whole interval are polled: the rest will mostly end by a signal.
+            earlier = set(self._watches)
+            time.sleep(_POLL_SECONDS if self.hears_redis else _POLL_SECONDS_WITHOUT_REDIS)
+            try:
+                self._poll([topic for topic in earlier if isinstance(topic, str) and topic in self._watches])
+                self._poll_sessions([topic for topic in earlier if isinstance(topic, int)])
+            except Unavailable:
+                pass
+            except Exception:
+                log.exception("The poll for waiting clients failed")
+
+    def _poll_sessions(self, hashes: list[int]) -> None:
+        """This also finds what sends no signal: a submit, and the erasure of an idle session."""
+        watches = [watch for topic in hashes for watch in tuple(self._watches.get(topic, ()))]
+        if keys := list({watch.session for watch in watches if watch.session}):
+            found = session_progress(self.backend.db, keys)
+            for watch in watches:
+                if watch.session and found[watch.session] != watch.polled:
+                    watch.polled = found[watch.session]
+                    watch.put(CHECK)
+
+    def _poll(self, turn_ids: list[str]) -> None:
+        if not turn_ids:
+            return
+        with self.backend.db.connect() as db:
+            found = _turn_progress(db, turn_ids)
+        for turn_id in turn_ids:
+            progress = found.get(turn_id)
+            ended = progress is None or progress[0] in FINAL
+            for watch in tuple(self._watches.get(turn_id, ())):
+                if ended or (not watch.only_end and progress != watch.polled):
+                    watch.put(CHECK)
+                watch.polled = progress
+
+
+def _turn_progress(db: sa.Connection, turn_ids: Collection[str]) -> dict[str, tuple[str, int]]:
+    """The status and attempts of each turn that still exists."""
+    wanted = turns.c.id == sa.any_(sa.literal(list(turn_ids), sa.ARRAY(sa.Text)))
+    rows = db.execute(sa.select(turns.c.id, turns.c.status, turns.c.attempts).where(wanted))
+    return {turn_id: (status, attempts) for turn_id, status, attempts in rows}

@@ -1,0 +1,83 @@
+"""The servers and settings of one process, which every operation takes first."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Self
+
+from cachetools.func import ttl_cache
+
+from turnlane.bus import signals
+from turnlane.bus.outbox import Outbox
+from turnlane.bus.wake_ups import WakeUps
+from turnlane.core import jsonio
+from turnlane.core.agents import Config
+from turnlane.core.errors import Unavailable
+from turnlane.core.settings import Settings
+from turnlane.core.signing import Signer
+from turnlane.core.turn import EncodedTurn
+from turnlane.db.pool import Database
+from turnlane.queue.workers import shard_count
+
+# Unless an agent says otherwise, a burst is answered after this many times its merge_wait_seconds.
+_MERGE_CAP = 5
+
+
+class Backend:
+    def __init__(self, settings: Settings, config: Config) -> None:
+        self.settings = settings
+        self.config = config
+        self.redis_url = settings.require_redis_url()
+        self.channel = signals.channel_of(self.redis_url)
+        self.db = Database(settings)
+        self.outbox = Outbox(self.redis_url)
+        self.wake_ups = WakeUps(self.outbox)
+        self.signer = Signer(settings.signing_keys)
+        self.agent_defaults = lru_cache(1024)(self._agent_defaults)
+        self._backlog = ttl_cache(10_000, ttl=1)(lambda tenant: self.db.call("tenant_backlog", tenant=tenant))
+
+    @cached_property
+    def shards(self) -> int:
+        with self.db.connect() as connection:
+            return shard_count(connection)
+
+    def is_full(self, tenant: str) -> bool:
+        """Ask before opening a transaction, since this may need a connection of its own."""
+        return bool(self._backlog(tenant) >= self.settings.max_tenant_backlog)
+
+    def wake(self, session_hash: int, session_pk: int) -> None:
+        """Call after the commit. If it fails the session is only late: the sweep will find it."""
+        try:
+            shard = session_hash % self.shards
+        except Unavailable:
+            return
+        self.wake_ups.wake_session(shard, session_pk)
+
+    def announce(self, session_hash: int, session_pk: int, ended: Iterable[EncodedTurn]) -> None:
+        """Tell waiting clients that these turns have ended."""
+        done = (signals.Signal("done", session_hash, session_pk, *turn) for turn in ended)
+        if commands := [signals.publish(self.channel, signal) for signal in done]:
+            self.outbox.send(commands)
+
+    def _agent_defaults(self, tenant: str) -> str:
+        """What `submit_turn` needs to know of each agent, as JSON."""
+        defaults = {}
+        for name, agent in self.config.agents_of(tenant).items():
+            wait, cap = agent.merge_wait_seconds, agent.merge_max_wait_seconds
+            defaults[name] = {
+                "on_busy": agent.on_busy,
+                "callback_url": agent.callback_url,
+                "expire_after": agent.expire_after_seconds,
+                "merge_wait": wait,
+                "merge_max_wait": wait * _MERGE_CAP if cap is None else max(cap, wait),
+            }
+        return jsonio.dumps(defaults)
+
+    def close(self) -> None:
+        self.outbox.close()
+        self.db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

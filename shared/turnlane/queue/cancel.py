@@ -1,0 +1,120 @@
+"""Ending or stopping turns from outside: cancel, interrupt and pause.
+
+Each works under the session's lock, and moves the fence if it touches the running turn.
+"""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from turnlane.core import jsonio
+from turnlane.core.ids import Owner
+from turnlane.core.messages import Message
+from turnlane.core.signing import Signer
+from turnlane.core.turn import FINAL, EncodedTurn, TurnStatus
+from turnlane.db.pool import call
+from turnlane.queue.backend import Backend
+from turnlane.queue.history import TurnMessages, new_messages
+from turnlane.queue.sessions import SessionRow
+from turnlane.queue.tables import turns
+from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
+
+
+def cancel(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
+    """Turns that were merged end together. One that has ended already is returned as it is."""
+    with backend.db.transaction() as db:
+        session, turn = lock_session_of_turn(db, owner, turn_id)
+        if turn.status in FINAL:
+            return read_turn(db, owner, turn_id)
+        last_id = turn.merged_into or turn.id
+        group = find_turns(
+            db, _is_unfinished(session), (turns.c.id == last_id) | (turns.c.merged_into == last_id)
+        )
+        ended = _cancel(db, backend.signer, session, group)
+        if session.worker is None or turn.status == TurnStatus.RUNNING:
+            _release(db, session)
+        result = read_turn(db, owner, turn_id)
+    backend.announce(session.hash, session.pk, ended)
+    backend.wake(session.hash, session.pk)
+    return result
+
+
+def interrupt_earlier(
+    db: sa.Connection, signer: Signer, session: SessionRow, new: TurnRow
+) -> list[EncodedTurn]:
+    """Cancel the unfinished turns just before `new`, and move their inputs to it."""
+    barrier = call(db, "last_barrier", session_pk=session.pk, head_seq=session.head_seq, seq=new.seq)
+    earlier = find_turns(db, _is_unfinished(session), turns.c.seq.between(barrier + 1, new.seq - 1))
+    if not earlier:
+        return []
+    # An input that enters the history with its finished tool calls must not move as well.
+    kept_count = next((index + 1 for index, turn in enumerate(earlier) if turn.progress), 0)
+    kept, moved = earlier[:kept_count], earlier[kept_count:]
+    ended = _cancel(db, signer, session, kept) if kept else []
+    if moved:
+        in_session = turns.c.session_pk == session.pk
+        db.execute(
+            turns.update()
+            .where(in_session, turns.c.seq.in_([turn.seq for turn in moved]))
+            .values(merged_into=new.id)
+        )
+        inputs = [message for turn in (*moved, new) for message in turn.input]
+        db.execute(turns.update().where(turns.c.id == new.id).values(input=inputs))
+        ended += _cancel(db, signer, session, moved)
+    if session.worker is None or earlier[0].status == TurnStatus.RUNNING:
+        _release(db, session)
+    return ended
+
+
+def skip_unfinished(db: sa.Connection, session: SessionRow) -> None:
+    """A person has taken over: no unfinished turn may reply, even if the pause ends before it runs."""
+    skipped = db.scalars(
+        turns.update()
+        .where(_is_unfinished(session), turns.c.kind == "reply", turns.c.skipped.is_(None))
+        .values(status=TurnStatus.QUEUED, skipped="paused", not_before=None, waiting_for=None)
+        .returning(turns.c.seq)
+    ).all()
+    if session.head_seq in skipped:
+        _release(db, session)
+
+
+def cancel_all(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
+    """For a session that is about to be erased in the same transaction."""
+    return _end(db, session, session.head_seq, session.last_seq)
+
+
+def _is_unfinished(session: SessionRow) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        turns.c.session_pk == session.pk, turns.c.seq >= session.head_seq, turns.c.finished_at.is_(None)
+    )
+
+
+def _cancel(
+    db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow]
+) -> list[EncodedTurn]:
+    last = group[-1]
+    if not last.progress:
+        return _end(db, session, group[0].seq, last.seq)
+    # Tools have run. The model must know, or it would refund the same order again.
+    parts = [TurnMessages(turn.id, turn.seq, _messages_so_far(turn)) for turn in group]
+    kept = new_messages(signer, session.signed_name, session.last_position, parts)
+    assert kept is not None
+    call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
+    return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress))
+
+
+def _messages_so_far(turn: TurnRow) -> list[Message]:
+    return [*(turn.options or {}).get("preamble", ()), *turn.input, *(turn.progress or ())]
+
+
+def _end(
+    db: sa.Connection, session: SessionRow, first: int, last: int, output: str | None = None
+) -> list[EncodedTurn]:
+    ended = call(
+        db, "end_turns", session_pk=session.pk, first=first, last=last, status="cancelled", output=output
+    )
+    return [EncodedTurn(turn_id, TurnStatus.CANCELLED, text) for turn_id, text in ended]
+
+
+def _release(db: sa.Connection, session: SessionRow) -> None:
+    call(db, "release_session", session_pk=session.pk, head_seq=session.head_seq)

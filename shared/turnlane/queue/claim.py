@@ -1,0 +1,88 @@
+"""Taking a session's lease, and with it the next turn."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.turn_options import TurnOptions
+from turnlane.db.pool import Database
+from turnlane.queue.history import TurnMessages
+
+
+class LeaseLost(Exception):
+    """The fence has moved: the turn was cancelled, taken over, erased or finished already."""
+
+
+class Claimant(NamedTuple):
+    worker: str
+    agents: list[str]
+    lease: float
+
+
+@dataclass(slots=True, kw_only=True)
+class Claim:
+    session_pk: int
+    fence: int
+    tenant: str
+    scope: str
+    session_id: str
+    hash: int
+    # 0 for live turns. Others give way to those, and are not announced.
+    priority: int
+    state: Json
+    window_state: Json | None
+    instructions: str | None
+    epoch: int
+    last_position: int
+    turn_id: str
+    root_id: str
+    # None when no engine is to be called: an append, or a turn skipped by a pause.
+    agent: str | None
+    # One entry, or one for each merged turn. The last is this turn's.
+    inputs: list[TurnMessages]
+    metadata: Json
+    options: TurnOptions
+    progress: list[Message]
+    attempt: int
+    failures: int
+    crashes: int
+    waited_for: str | None
+    has_callback: bool
+
+    @property
+    def signed_name(self) -> str:
+        return SessionKey(self.tenant, self.scope, self.session_id).signed_name(self.session_pk)
+
+
+class Found(NamedTuple):
+    """What a wake-up led to: a claim, a session with this hash that is due in `ready_in` seconds, or nothing."""
+
+    claim: Claim | None
+    ready_in: float | None
+    hash: int
+
+
+def claim_session(db: Database, by: Claimant, session_pk: int, *, take_over: bool = True) -> Found:
+    found = db.batched.call("claim_session", session_pk=session_pk, take_over=take_over, **by._asdict())
+    return Found(as_claim(found.get("claim")), found.get("ready_in"), found.get("hash", 0))
+
+
+def claim_overdue(
+    db: Database, by: Claimant, *, grace: float, after_tenant: str = "", take_over: bool = True
+) -> Claim | None:
+    return as_claim(
+        db.batched.call(
+            "claim_overdue", take_over=take_over, grace=grace, after_tenant=after_tenant, **by._asdict()
+        )
+    )
+
+
+def as_claim(fields: Json | None) -> Claim | None:
+    if fields is None:
+        return None
+    fields["inputs"] = [TurnMessages(*entry) for entry in fields["inputs"]]
+    fields["options"] = fields["options"] or {}
+    fields["progress"] = fields["progress"] or []
+    return Claim(**fields)

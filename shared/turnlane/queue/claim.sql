@@ -1,0 +1,196 @@
+-- A turn's `level` is raised when it comes to depend on something that an earlier release would get wrong.
+-- A release that adds such a thing raises this, and earlier workers then leave those turns alone.
+CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 0';
+
+-- The agent that a worker must have to run this turn. Null if any worker will do.
+CREATE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN t.kind = 'reply' AND t.skipped IS NULL THEN coalesce(t.fallback_agent, t.agent) END
+$$;
+
+-- The agent and the level in one text, which a session keeps as `ready_agent` for its first unfinished turn.
+CREATE FUNCTION needs(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN t.level > 0 THEN coalesce(needed_agent(t), '') || chr(1) || t.level::text ELSE needed_agent(t) END
+$$;
+
+CREATE FUNCTION can_run(p_needs text, p_agents text[]) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_needs IS NULL OR p_needs = ANY (p_agents) OR (
+        split_part(p_needs, chr(1), 1) = ANY (p_agents || ''::text)
+        AND nullif(split_part(p_needs, chr(1), 2), '')::integer <= worker_level()
+    )
+$$;
+
+CREATE FUNCTION tenant_is_full(p_tenant text, p_except_pk bigint) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM tenants
+        WHERE name = p_tenant AND max_running IS NOT NULL AND max_running <= (
+            SELECT count(*) FROM sessions
+            WHERE worker IS NOT NULL AND tenant = p_tenant AND pk <> p_except_pk
+                AND ready_at > clock_timestamp()
+        )
+    );
+END $$;
+
+-- Takes the lease for the session's next turn and returns the claim, or null if this worker cannot run it now.
+-- The caller has locked `s` in an earlier statement: one statement would read rows from before the lock.
+CREATE FUNCTION start_attempt(s sessions, p_worker text, p_agents text[], p_lease double precision)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    head turns := first_unfinished(s.pk, s.head_seq);
+    last turns := head;
+    neighbour turns;
+    moment timestamptz := clock_timestamp();
+    inputs json;
+BEGIN
+    IF head.seq IS NULL OR head.not_before > moment OR can_run(needs(head), p_agents) IS NOT TRUE THEN
+        RETURN NULL;
+    END IF;
+    IF EXISTS (SELECT FROM tenants WHERE name = s.tenant AND max_running IS NOT NULL) THEN
+        -- Without the lock a burst of claims would all count the same free place.
+        PERFORM pg_advisory_xact_lock(hashtext('turnlane.tenant'), hashtext(s.tenant));
+        IF tenant_is_full(s.tenant, s.pk) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    -- Merged turns are fixed at their first attempt: saved tool calls answer those inputs and no others.
+    IF head.merged_into IS NOT NULL THEN
+        SELECT * INTO last FROM turns WHERE id = head.merged_into;
+    ELSIF head.on_busy = 'merge' AND head.attempts = 0 AND head.skipped IS NULL THEN
+        FOR neighbour IN
+            SELECT * FROM turns WHERE session_pk = s.pk AND seq > head.seq ORDER BY seq LIMIT 99
+        LOOP
+            EXIT WHEN neighbour.handoff OR neighbour.level > head.level;
+            CONTINUE WHEN neighbour.finished_at IS NOT NULL;
+            EXIT WHEN neighbour.on_busy <> 'merge' OR neighbour.skipped IS NOT NULL;
+            last := neighbour;
+        END LOOP;
+    END IF;
+
+    WITH started AS (
+        UPDATE turns SET
+            status = 'running',
+            attempts = attempts + 1,
+            -- A turn still marked running was left by a worker that died or froze.
+            crashes = crashes + (status = 'running')::integer,
+            merged_into = nullif(last.id, id),
+            worker = p_worker,
+            started_at = coalesce(started_at, moment),
+            not_before = NULL,
+            waiting_for = NULL
+        WHERE session_pk = s.pk AND seq BETWEEN head.seq AND last.seq AND finished_at IS NULL
+        RETURNING id, seq, input
+    )
+    SELECT json_agg(json_build_array(id, seq, input) ORDER BY seq) INTO inputs FROM started;
+
+    UPDATE sessions SET
+        fence = fence + 1,
+        worker = p_worker,
+        head_seq = head.seq,
+        ready_at = clock_timestamp() + make_interval(secs => p_lease),
+        ready_agent = needs(head)
+    WHERE pk = s.pk
+    RETURNING fence INTO s.fence;
+
+    RETURN json_build_object(
+        'session_pk', s.pk, 'fence', s.fence, 'tenant', s.tenant, 'scope', s.scope, 'session_id', s.id,
+        'hash', s.hash, 'priority', s.priority, 'state', s.state, 'window_state', s.memory, 'instructions', s.instructions,
+        'epoch', s.epoch, 'last_position', s.last_position,
+        'turn_id', last.id, 'root_id', last.root_id, 'agent', needed_agent(head), 'inputs', inputs,
+        'metadata', last.metadata, 'options', last.options, 'progress', last.progress,
+        'attempt', last.attempts + 1, 'failures', last.failures,
+        'crashes', last.crashes + (last.status = 'running')::integer,
+        'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL
+    );
+END $$;
+
+-- After a restart of PostgreSQL every lease looks expired, though its worker may be alive and about to renew.
+CREATE FUNCTION may_take_over(p_allowed boolean, p_lease double precision) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT p_allowed AND clock_timestamp() > pg_postmaster_start_time() + make_interval(secs => p_lease)
+$$;
+
+-- Answers a wake-up. Returns {"claim": ...}, or {"ready_in": seconds} if the next turn is not due yet.
+CREATE FUNCTION claim_session(
+    p_session_pk bigint, p_worker text, p_agents text[], p_lease double precision, p_take_over boolean
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions;
+BEGIN
+    SELECT * INTO s FROM sessions
+    WHERE pk = p_session_pk
+        AND (worker IS NULL
+            OR (worker <> p_worker AND ready_at < clock_timestamp() AND may_take_over(p_take_over, p_lease)))
+    FOR NO KEY UPDATE;
+    IF s.ready_at IS NULL THEN
+        RETURN '{}';
+    ELSIF s.ready_at > clock_timestamp() THEN
+        RETURN json_build_object('hash', s.hash, 'ready_in', extract(epoch FROM s.ready_at - clock_timestamp()));
+    END IF;
+    RETURN json_build_object('claim', start_attempt(s, p_worker, p_agents, p_lease));
+END $$;
+
+-- Each (priority, tenant) with unfinished turns, by one index probe each, however long its backlog.
+CREATE FUNCTION busy_tenants() RETURNS TABLE (priority smallint, tenant text) LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE busy AS (
+        (SELECT priority, tenant FROM sessions WHERE ready_at IS NOT NULL ORDER BY priority, tenant LIMIT 1)
+        UNION ALL
+        SELECT following.* FROM busy, LATERAL (
+            SELECT s.priority, s.tenant FROM sessions s
+            WHERE s.ready_at IS NOT NULL AND (s.priority, s.tenant) > (busy.priority, busy.tenant)
+            ORDER BY s.priority, s.tenant LIMIT 1
+        ) following
+    )
+    SELECT * FROM busy
+$$;
+
+-- A session gets p_grace seconds to reach its shard's owner. Those of a lower priority are sent to no shard.
+CREATE FUNCTION overdue_before(p_priority smallint, p_grace double precision) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT statement_timestamp() - make_interval(secs => CASE WHEN p_priority = 0 THEN p_grace ELSE 0 END)
+$$;
+
+CREATE FUNCTION any_overdue(p_agents text[], p_grace double precision) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM busy_tenants() busy, LATERAL (
+            SELECT FROM sessions s
+            WHERE s.priority = busy.priority AND s.tenant = busy.tenant
+                AND s.ready_at <= overdue_before(busy.priority, p_grace)
+                AND can_run(s.ready_agent, p_agents)
+            ORDER BY s.ready_at LIMIT 1
+        ) overdue
+    );
+END $$;
+
+-- Claims the longest-waiting overdue session of the first tenant after p_after_tenant that has one.
+CREATE FUNCTION claim_overdue(
+    p_worker text, p_agents text[], p_lease double precision, p_take_over boolean,
+    p_grace double precision, p_after_tenant text
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    busy record;
+    s sessions;
+    take_over boolean := may_take_over(p_take_over, p_lease);
+BEGIN
+    FOR busy IN
+        SELECT * FROM busy_tenants() b ORDER BY b.priority, b.tenant <= p_after_tenant, b.tenant
+    LOOP
+        CONTINUE WHEN tenant_is_full(busy.tenant, 0);
+        SELECT * INTO s FROM sessions
+        WHERE priority = busy.priority AND tenant = busy.tenant
+            AND ready_at <= overdue_before(busy.priority, p_grace)
+            AND can_run(ready_agent, p_agents)
+            AND (worker IS NULL OR (take_over AND worker <> p_worker))
+        ORDER BY ready_at LIMIT 1
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF FOUND THEN
+            RETURN start_attempt(s, p_worker, p_agents, p_lease);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CALL called_from_python('claim_session', 'claim_overdue');

@@ -1,0 +1,132 @@
+-- Every write by an attempt starts here. Returns the locked session, or a null row if the fence has moved:
+-- a frozen worker may wake after its successor has claimed the session.
+CREATE FUNCTION lock_if_fence(p_session_pk bigint, p_fence bigint) RETURNS sessions
+LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions;
+BEGIN
+    SELECT * INTO s FROM sessions WHERE pk = p_session_pk AND fence = p_fence FOR NO KEY UPDATE;
+    RETURN s;
+END $$;
+
+-- Gives the unfinished turns from p_first to p_last their final status, and tells the features.
+-- A turn that was merged into another gets no output. Returns [[id, turn as text], ...].
+CREATE FUNCTION end_turns(
+    p_session_pk bigint, p_first integer, p_last integer, p_status text, p_error json DEFAULT NULL,
+    p_output json DEFAULT NULL, p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL,
+    p_usage json DEFAULT NULL, p_state json DEFAULT NULL
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions;
+    t turns;
+    turn text;
+    ended json[] := '{}';
+BEGIN
+    SELECT * INTO s FROM sessions WHERE pk = p_session_pk;
+    FOR t IN
+        WITH changed AS (
+            UPDATE turns SET
+                status = p_status,
+                error = p_error,
+                output = CASE WHEN merged_into IS NULL THEN p_output WHEN p_status = 'completed' THEN '[]' END,
+                output_text = CASE WHEN merged_into IS NULL THEN p_output_text END,
+                incomplete = CASE WHEN merged_into IS NULL THEN p_incomplete END,
+                usage = CASE WHEN merged_into IS NULL THEN p_usage END,
+                state = CASE WHEN merged_into IS NULL THEN p_state END,
+                progress = NULL,
+                finished_at = clock_timestamp()
+            WHERE session_pk = s.pk AND seq BETWEEN p_first AND p_last AND finished_at IS NULL
+            RETURNING *
+        )
+        SELECT * FROM changed ORDER BY seq
+    LOOP
+        -- Turns of a lower priority are not announced.
+        turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN turn_json(t, s) ELSE '' END;
+        ended := ended || json_build_array(t.id, turn);
+        PERFORM on_turn_ended(t, s, turn);
+    END LOOP;
+    RETURN to_json(ended);
+END $$;
+
+-- Commits the running turn's messages, state, status and delivery. Then claims the session's next turn,
+-- if p_worker is given, or releases the session. Returns null if the fence has moved.
+CREATE FUNCTION finish_turn(
+    p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
+    p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
+    p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL, p_usage json DEFAULT NULL,
+    p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_window_state json DEFAULT NULL,
+    p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions := lock_if_fence(p_session_pk, p_fence);
+    new_state json;
+    ended json;
+    claim json;
+    ready_in double precision;
+BEGIN
+    IF s.pk IS NULL THEN
+        RETURN NULL;
+    END IF;
+    new_state := coalesce(p_state, CASE WHEN NOT s.state_on_turn THEN s.state END);
+    IF new_state IS NOT NULL OR p_window_state IS NOT NULL THEN
+        UPDATE sessions SET
+            state = coalesce(p_state, state), state_on_turn = true, memory = coalesce(p_window_state, memory)
+        WHERE pk = s.pk;
+    END IF;
+    ended := end_turns(
+        s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_usage, new_state
+    );
+
+    -- The usual case: no turn is waiting.
+    IF s.last_seq = p_last_seq AND p_messages IS NOT NULL THEN
+        ready_in := release_for(s.pk, NULL, insert_messages(s.pk, p_messages), p_seal);
+        RETURN json_build_object('ended', ended, 'claim', NULL, 'ready_in', ready_in);
+    END IF;
+    IF p_messages IS NOT NULL THEN
+        PERFORM store_messages(s.pk, p_messages, p_seal);
+    END IF;
+    IF p_worker IS NOT NULL AND s.last_seq > p_last_seq THEN
+        SELECT * INTO s FROM sessions WHERE pk = s.pk;
+        claim := start_attempt(s, p_worker, p_agents, p_lease);
+    END IF;
+    IF claim IS NULL THEN
+        ready_in := release_session(s.pk, s.head_seq);
+    END IF;
+    RETURN json_build_object('ended', ended, 'claim', claim, 'ready_in', ready_in);
+END $$;
+
+-- Puts the running turn back at the head of its session. Returns the seconds until it is due, or null
+-- if the fence has moved. p_error counts as a failure; p_fallback_agent starts that count again.
+CREATE FUNCTION requeue_turn(
+    p_session_pk bigint, p_fence bigint, p_delay double precision DEFAULT 0, p_waiting_for text DEFAULT NULL,
+    p_error json DEFAULT NULL, p_fallback_agent text DEFAULT NULL, p_engine_ran boolean DEFAULT true
+) RETURNS double precision LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions := lock_if_fence(p_session_pk, p_fence);
+BEGIN
+    IF s.pk IS NULL THEN
+        RETURN NULL;
+    END IF;
+    UPDATE turns SET
+        status = 'queued',
+        not_before = CASE WHEN p_delay > 0 THEN clock_timestamp() + make_interval(secs => p_delay) END,
+        waiting_for = p_waiting_for,
+        last_error = coalesce(p_error, last_error),
+        failures = CASE WHEN p_fallback_agent IS NULL THEN failures + (p_error IS NOT NULL)::integer ELSE 0 END,
+        fallback_agent = coalesce(p_fallback_agent, fallback_agent),
+        attempts = attempts - (NOT p_engine_ran)::integer,
+        started_at = CASE WHEN p_engine_ran OR attempts > 1 THEN started_at END
+    WHERE session_pk = s.pk AND seq BETWEEN s.head_seq AND s.head_seq + 99 AND status = 'running';
+    RETURN release_session(s.pk, s.head_seq);
+END $$;
+
+CREATE FUNCTION save_progress(p_session_pk bigint, p_fence bigint, p_seq integer, p_progress json)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions := lock_if_fence(p_session_pk, p_fence);
+BEGIN
+    UPDATE turns SET progress = p_progress WHERE session_pk = s.pk AND seq = p_seq;
+    RETURN FOUND;
+END $$;
+
+CALL called_from_python('end_turns', 'finish_turn', 'requeue_turn', 'save_progress');

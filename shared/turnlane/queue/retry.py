@@ -1,0 +1,99 @@
+"""Retrying a failed or cancelled turn, so that no message is lost or stored twice."""
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict
+from turnlane.core.ids import Owner
+from turnlane.core.messages import Message
+from turnlane.core.turn import EncodedTurn, TurnStatus
+from turnlane.core.turn_options import TurnOptions
+from turnlane.queue.backend import Backend
+from turnlane.queue.idempotency import Once, fingerprint
+from turnlane.queue.sessions import SessionRow
+from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
+from turnlane.queue.tables import idempotency_keys, messages, turns
+from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
+
+
+def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | None = None) -> EncodedTurn:
+    """Submit the turn's input again. Asking twice gives the same new turn."""
+    tenant_full = backend.is_full(owner.tenant)
+    with backend.db.transaction() as db:
+        session, turn = lock_session_of_turn(db, owner, turn_id)
+        once = Once(db, session.pk, idempotency_key, fingerprint("retry", turn_id))
+        if once.earlier:
+            return read_turn(db, owner, once.earlier)
+        if turn.status not in (TurnStatus.FAILED, TurnStatus.CANCELLED):
+            message = f"Only a failed or cancelled turn can be retried. This one is {turn.status}."
+            raise Conflict(message, code="not_retryable")
+        turn = _turn_with_reply(db, turn)
+        # No client's idempotency key can hold a newline.
+        key = f"\nretry {turn.id}"
+        if earlier := db.scalar(
+            sa.select(idempotency_keys.c.result).filter_by(session_pk=session.pk, key=key)
+        ):
+            once.remember(session.pk, earlier)
+            return read_turn(db, owner, earlier)
+        new = NewTurn(
+            session=session.key,
+            input=_input_to_send(db, session, turn),
+            kind=turn.kind,
+            # After a later handoff the session's present agent answers, and the session stays with it.
+            on_busy="enqueue",
+            callback_url=turn.callback_url,
+            metadata=turn.metadata,
+            options=_options_to_send(db, turn),
+            root_id=turn.root_id,
+            idempotency_key=key,
+        )
+        submitted = submit_in(backend, db, new, tenant_full)
+        once.remember(session.pk, new.id)
+    return announce_submitted(backend, submitted)
+
+
+def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:
+    """Merged turns are retried together, as the last of them."""
+    if turn.merged_into is None:
+        return turn
+    last = find_turns(db, turns.c.id == turn.merged_into)[0]
+    if last.on_busy == "interrupt":
+        raise Conflict(f"This turn's input has moved to turn {turn.merged_into}.", code="not_retryable")
+    return last
+
+
+def _input_to_send(db: sa.Connection, session: SessionRow, turn: TurnRow) -> list[Message]:
+    """Nothing, if the history ends with this input and its finished tool calls: the agent goes on from there."""
+    unchanged = session.ready_at is None and session.agent == turn.agent
+    if unchanged and _ends_with_kept_calls(db, session, turn.root_id):
+        return []
+    if not turn.input:
+        turn = find_turns(db, turns.c.id == turn.root_id)[0]
+    merged = sa.select(turns.c.input).where(
+        turns.c.session_pk == session.pk, turns.c.seq < turn.seq, turns.c.merged_into == turn.id
+    )
+    # An interrupt's input already has those of the turns that it ended.
+    earlier = db.scalars(merged.order_by(turns.c.seq)) if turn.on_busy == "merge" else ()
+    return [message for part in (*earlier, turn.input) for message in part]
+
+
+def _options_to_send(db: sa.Connection, turn: TurnRow) -> TurnOptions | None:
+    """Without the preamble, once that is in the history."""
+    options = turn.options
+    if options and "preamble" in options:
+        stored = sa.exists().where(messages.c.session_pk == turn.session_pk, messages.c.turn_id == turn.id)
+        if db.scalar(sa.select(stored)):
+            options = options.copy()
+            del options["preamble"]
+    return options
+
+
+def _ends_with_kept_calls(db: sa.Connection, session: SessionRow, root_id: str) -> bool:
+    kept = sa.exists().where(
+        messages.c.session_pk == session.pk,
+        messages.c.position == session.last_position,
+        turns.c.id == messages.c.turn_id,
+        turns.c.root_id == root_id,
+        turns.c.status != TurnStatus.COMPLETED,
+        turns.c.output.is_not(None),
+    )
+    return bool(db.scalar(sa.select(kept)))

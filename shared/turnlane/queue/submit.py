@@ -1,0 +1,163 @@
+"""Adding a turn to a session's queue."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core import jsonio
+from turnlane.core.agents import OnBusy
+from turnlane.core.errors import Conflict, Overloaded
+from turnlane.core.ids import SessionKey, new_id
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, check_tool_results
+from turnlane.core.turn import EncodedTurn, TurnStatus
+from turnlane.core.turn_options import TurnOptions
+from turnlane.db.pool import call
+from turnlane.queue.backend import Backend
+from turnlane.queue.cancel import interrupt_earlier
+from turnlane.queue.history import last_messages
+from turnlane.queue.idempotency import Once, check_same_request, fingerprint
+from turnlane.queue.sessions import find_session, has_key, no_session
+from turnlane.queue.turns import lock_session_of_turn, read_turn
+
+
+@dataclass(slots=True, kw_only=True)
+class NewTurn:
+    session: SessionKey
+    input: list[Message]
+    id: str = field(default_factory=lambda: new_id("turn"))
+    kind: Literal["reply", "append"] = "reply"
+    agent: str | None = None
+    handoff: bool = False
+    on_busy: OnBusy | None = None
+    callback_url: str | None = None
+    metadata: Json | None = None
+    options: TurnOptions | None = None
+    root_id: str | None = None
+    idempotency_key: str | None = None
+    # A session that this turn creates is left out of lists.
+    hidden: bool = False
+    # Refuse, rather than create, a session that is not there.
+    must_exist: bool = False
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
+
+
+class Submitted(NamedTuple):
+    session: SessionKey
+    turn: EncodedTurn
+    session_pk: int
+    # False when an idempotency key gave an earlier turn again.
+    created: bool
+    needs_wake_up: bool
+    interrupted: list[EncodedTurn]
+
+
+def submit(backend: Backend, new: NewTurn) -> EncodedTurn:
+    """Commit the turn, then wake its shard. With a known idempotency key, the earlier turn as it is now."""
+    if new.agent is not None:
+        backend.config.agent_for(new.session.tenant, new.agent)
+    tenant_full = backend.is_full(new.session.tenant)
+    result = backend.db.batched.call("submit_turn", **_arguments(backend, new, tenant_full))
+    if result["outcome"] != "must_interrupt":
+        return announce_submitted(backend, _submitted(backend, new, result))
+    # An interrupt may have to sign messages, which PostgreSQL cannot do.
+    with backend.db.transaction() as db:
+        submitted = submit_in(backend, db, new, tenant_full)
+    return announce_submitted(backend, submitted)
+
+
+def submit_in(backend: Backend, db: sa.Connection, new: NewTurn, tenant_full: bool) -> Submitted:
+    """Submit as part of the caller's transaction. After the commit, call `announce_submitted`."""
+    result = call(db, "submit_turn", may_interrupt=True, **_arguments(backend, new, tenant_full))
+    submitted = _submitted(backend, new, result)
+    if not submitted.created or result["was_idle"]:
+        return submitted
+    session, turn = lock_session_of_turn(db, new.session.owner, new.id)
+    if turn.on_busy != "interrupt":
+        return submitted
+    interrupted = interrupt_earlier(db, backend.signer, session, turn)
+    turn_now = read_turn(db, new.session.owner, new.id)
+    return submitted._replace(turn=turn_now, needs_wake_up=True, interrupted=interrupted)
+
+
+def announce_submitted(backend: Backend, submitted: Submitted) -> EncodedTurn:
+    if submitted.needs_wake_up:
+        session_hash = submitted.session.stable_hash()
+        backend.announce(session_hash, submitted.session_pk, submitted.interrupted)
+        backend.wake(session_hash, submitted.session_pk)
+    return submitted.turn
+
+
+def check_new_results(backend: Backend, new: NewTurn) -> None:
+    """Refuse results for calls that are not open. Behind unfinished turns that cannot be known yet."""
+    if any(message["role"] == "tool" for message in new.input):
+        with backend.db.connect() as db:
+            session = find_session(db, has_key(new.session))
+            if session is None:
+                check_tool_results([], new.input)
+            elif not (
+                session.ready_at or Once(db, session.pk, new.idempotency_key, new.fingerprint()).earlier
+            ):
+                check_tool_results(last_messages(db, session.pk), new.input)
+
+
+def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
+    optional = {
+        "kind": new.kind if new.kind != "reply" else None,
+        "agent": new.agent,
+        "handoff": new.handoff or None,
+        "on_busy": new.on_busy,
+        "callback_url": new.callback_url,
+        "metadata": jsonio.dumps(new.metadata) if new.metadata else None,
+        "options": jsonio.dumps(new.options) if new.options else None,
+        "root_id": new.root_id,
+        "idempotency_key": new.idempotency_key,
+        "fingerprint": new.idempotency_key and new.fingerprint(),
+        "tenant_full": tenant_full or None,
+        "hidden": new.hidden or None,
+        "must_exist": new.must_exist or None,
+    }
+    return {
+        "tenant": new.session.tenant,
+        "scope": new.session.scope,
+        "session_id": new.session.id,
+        "hash": new.session.stable_hash(),
+        "id": new.id,
+        "input": jsonio.dumps(new.input),
+        "agents": backend.agent_defaults(new.session.tenant),
+        "default_agent": backend.config.default_agent,
+        "max_backlog": backend.settings.max_session_backlog,
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+
+
+def _submitted(backend: Backend, new: NewTurn, result: Json) -> Submitted:
+    match outcome := result["outcome"]:
+        case "created" | "repeated":
+            if outcome == "repeated":
+                check_same_request(result["fingerprint"], new.fingerprint())
+            turn = EncodedTurn(result["id"], TurnStatus(result["status"]), result["turn"])
+            return Submitted(
+                new.session,
+                turn,
+                result["session_pk"],
+                outcome == "created",
+                result.get("was_idle", False),
+                [],
+            )
+        case "no_session":
+            raise no_session()
+        case "unknown_agent":
+            raise backend.config.unknown_agent(new.session.tenant, result["agent"])
+        case "agent_mismatch":
+            message = (
+                f'This session belongs to agent "{result["agent"]}". Send "handoff": true to change that.'
+            )
+            raise Conflict(message, code=outcome, param="agent")
+        case "session_busy":
+            raise Conflict("This session has unfinished turns. Try again when they end.", code=outcome)
+    whose = "session" if outcome == "session_full" else "tenant"
+    raise Overloaded(f"This {whose} has too many unfinished turns. Try again later.", retry_after=5)

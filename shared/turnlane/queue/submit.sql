@@ -1,0 +1,131 @@
+-- The last turn that a merge or an interrupt ending at p_seq may not reach back to.
+CREATE FUNCTION last_barrier(p_session_pk bigint, p_head_seq integer, p_seq integer) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(max(CASE WHEN kind = 'append' OR skipped IS NOT NULL THEN seq ELSE seq - 1 END), 0)
+        FROM turns
+        WHERE session_pk = p_session_pk AND seq BETWEEN p_head_seq AND p_seq
+            AND (handoff OR (finished_at IS NULL AND (kind = 'append' OR skipped IS NOT NULL)))
+    );
+END $$;
+
+-- p_agents maps each agent open to the tenant to the defaults it gives a turn, since only the locked
+-- session row can say which agent applies. Returns {"outcome": ...}; only "created" has written anything.
+CREATE FUNCTION submit_turn(
+    p_tenant text, p_scope text, p_session_id text, p_hash integer, p_id text, p_input json,
+    p_agents jsonb, p_default_agent text, p_max_backlog integer,
+    p_kind text DEFAULT 'reply', p_agent text DEFAULT NULL, p_handoff boolean DEFAULT false,
+    p_on_busy text DEFAULT NULL, p_callback_url text DEFAULT NULL, p_metadata json DEFAULT '{}',
+    p_options json DEFAULT NULL, p_root_id text DEFAULT NULL,
+    p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
+    p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
+    p_may_interrupt boolean DEFAULT false
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    s sessions;
+    t turns;
+    seen idempotency_keys;
+    turn_agent text;
+    defaults jsonb;
+    policy text;
+    was_idle boolean;
+    typing_until timestamptz;
+BEGIN
+    LOOP
+        SELECT * INTO s FROM sessions
+        WHERE tenant = p_tenant AND scope = p_scope AND id = p_session_id FOR NO KEY UPDATE;
+
+        IF s.pk IS NOT NULL AND p_idempotency_key IS NOT NULL THEN
+            SELECT * INTO seen FROM idempotency_keys WHERE session_pk = s.pk AND key = p_idempotency_key;
+            IF FOUND THEN
+                SELECT * INTO t FROM turns WHERE id = seen.result;
+                RETURN json_build_object(
+                    'outcome', 'repeated', 'id', t.id, 'status', t.status, 'session_pk', s.pk,
+                    'turn', turn_json(t, s), 'fingerprint', seen.fingerprint
+                );
+            END IF;
+        END IF;
+
+        turn_agent := CASE WHEN p_kind = 'reply' THEN coalesce(p_agent, s.agent, p_default_agent) END;
+        defaults := p_agents -> turn_agent;
+        policy := coalesce(p_on_busy, defaults ->> 'on_busy', 'enqueue');
+        was_idle := s.ready_at IS NULL;
+        IF s.pk IS NULL AND p_must_exist THEN
+            RETURN json_build_object('outcome', 'no_session');
+        ELSIF p_kind = 'reply' AND defaults IS NULL THEN
+            RETURN json_build_object('outcome', 'unknown_agent', 'agent', turn_agent);
+        ELSIF turn_agent <> s.agent AND NOT p_handoff THEN
+            RETURN json_build_object('outcome', 'agent_mismatch', 'agent', s.agent);
+        ELSIF policy = 'reject' AND NOT was_idle THEN
+            RETURN json_build_object('outcome', 'session_busy');
+        ELSIF policy = 'interrupt' AND NOT was_idle AND NOT p_may_interrupt THEN
+            RETURN json_build_object('outcome', 'must_interrupt');
+        ELSIF s.last_seq - s.head_seq + 1 >= p_max_backlog THEN
+            RETURN json_build_object('outcome', 'session_full');
+        ELSIF p_tenant_full THEN
+            RETURN json_build_object('outcome', 'tenant_full');
+        END IF;
+
+        EXIT WHEN s.pk IS NOT NULL;
+        INSERT INTO sessions (tenant, scope, id, hash, agent, hidden)
+        VALUES (p_tenant, p_scope, p_session_id, p_hash, turn_agent, p_hidden)
+        ON CONFLICT DO NOTHING RETURNING * INTO s;
+        -- Otherwise another request has just created it: lock that row and check again.
+        EXIT WHEN FOUND;
+    END LOOP;
+
+    IF policy = 'merge' AND NOT s.paused AND (defaults ->> 'merge_wait')::double precision > 0 THEN
+        typing_until := clock_timestamp() + make_interval(secs => (defaults ->> 'merge_wait')::double precision);
+    END IF;
+    INSERT INTO turns (
+        session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
+        skipped, not_before, waiting_for
+    ) VALUES (
+        s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
+        coalesce(turn_agent <> s.agent, false), policy, p_input, p_metadata, p_options,
+        coalesce(p_callback_url, defaults ->> 'callback_url'),
+        CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END
+    ) RETURNING * INTO t;
+    IF p_idempotency_key IS NOT NULL THEN
+        INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);
+    END IF;
+    IF typing_until IS NOT NULL AND NOT was_idle THEN
+        -- Each earlier turn of the burst waits on, up to its own cap, so steady typing still gets an answer.
+        UPDATE turns SET not_before = least(
+            typing_until, created_at + make_interval(secs => (defaults ->> 'merge_max_wait')::double precision)
+        )
+        WHERE session_pk = s.pk AND seq >= s.head_seq AND seq > (SELECT last_barrier(s.pk, s.head_seq, t.seq))
+            AND waiting_for = 'merge' AND finished_at IS NULL AND not_before > clock_timestamp();
+    END IF;
+
+    UPDATE sessions SET
+        last_seq = t.seq,
+        agent = coalesce(turn_agent, agent),
+        expire_after_seconds = CASE WHEN own_expiry OR p_kind = 'append' THEN expire_after_seconds
+            ELSE (defaults ->> 'expire_after')::double precision END,
+        ready_at = coalesce(ready_at, t.not_before, t.created_at),
+        ready_agent = CASE WHEN was_idle THEN needs(t) ELSE ready_agent END,
+        updated_at = CASE WHEN was_idle THEN t.created_at ELSE updated_at END
+    WHERE pk = s.pk;
+    IF typing_until IS NOT NULL AND NOT was_idle AND s.worker IS NULL THEN
+        PERFORM release_session(s.pk, s.head_seq);
+    END IF;
+
+    RETURN json_build_object(
+        'outcome', 'created', 'id', t.id, 'status', t.status, 'session_pk', s.pk, 'turn', turn_json(t, s),
+        'was_idle', was_idle
+    );
+END $$;
+
+-- Unfinished live turns. Those cancelled in the middle of a queue count until the turns ahead have ended.
+CREATE FUNCTION tenant_backlog(p_tenant text) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT coalesce(sum(last_seq - head_seq + 1), 0) FROM sessions
+        WHERE ready_at IS NOT NULL AND priority = 0 AND tenant = p_tenant
+    );
+END $$;
+
+CALL called_from_python('submit_turn', 'last_barrier', 'tenant_backlog');

@@ -1,0 +1,208 @@
+"""The tables of the queue."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+from turnlane.core.turn import TurnStatus
+from turnlane.db.columns import (
+    EnumText,
+    JsonText,
+    Name,
+    Time,
+    created_at,
+    identity,
+    metadata,
+    optional,
+    partial_index,
+    required,
+    session_pk,
+)
+
+installation = sa.Table(
+    "installation",
+    metadata,
+    required("only_row", sa.Boolean, "true", primary_key=True),
+    required("shards", sa.Integer, "64"),
+    # Whether the messages stored before signing was turned on have been signed.
+    required("signing", sa.Boolean, "false"),
+    sa.CheckConstraint("only_row", name="one_installation"),
+)
+
+tenants = sa.Table(
+    "tenants",
+    metadata,
+    required("name", Name, primary_key=True),
+    optional("max_running", sa.Integer),
+    required("webhook_secret", sa.Text),
+    optional("old_webhook_secret", sa.Text),
+    optional("old_webhook_secret_until", Time),
+    created_at(),
+)
+
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    identity(),
+    required("tenant", Name),
+    required("scope", Name),
+    required("id", Name),
+    required("hash", sa.Integer),
+    optional("agent", Name),
+    optional("instructions", sa.Text),
+    required("state", JsonText, "'{}'"),
+    # False until some turn holds a copy of `state`, which a fork at that turn starts from.
+    required("state_on_turn", sa.Boolean, "true"),
+    required("metadata", JSONB, "'{}'"),
+    optional("memory", JsonText, key="window_state"),
+    required("paused", sa.Boolean, "false"),
+    required("hidden", sa.Boolean, "false"),
+    optional("forked_from", JsonText),
+    # A copy that must be erased with its source.
+    optional("source_pk", sa.BigInteger, sa.ForeignKey("sessions.pk", ondelete="CASCADE")),
+    optional("expire_after_seconds", sa.Double),
+    required("own_expiry", sa.Boolean, "false"),
+    optional("expires_at", Time),
+    # History.
+    required("last_position", sa.Integer, "0"),
+    required("epoch", sa.Integer, "0"),
+    optional("seal", sa.Text),
+    # Queue. `head_seq` is the first unfinished turn, or `last_seq` + 1.
+    required("last_seq", sa.Integer, "0"),
+    required("head_seq", sa.Integer, "1"),
+    required("priority", sa.SmallInteger, "0"),
+    optional("ready_at", Time),
+    optional("ready_agent", Name),
+    # Lease. While `worker` is set, `ready_at` is when the lease expires.
+    required("fence", sa.BigInteger, "0"),
+    optional("worker", Name),
+    created_at(),
+    required("updated_at", Time, "clock_timestamp()"),
+    sa.UniqueConstraint("tenant", "scope", "id", name="one_session_per_key"),
+    sa.CheckConstraint(
+        "(ready_at IS NOT NULL) = (head_seq <= last_seq)", name="unfinished_turns_are_scheduled"
+    ),
+    sa.CheckConstraint("worker IS NULL OR ready_at IS NOT NULL", name="leases_expire"),
+    partial_index("sessions_ready", "priority", "tenant", "ready_at", where="ready_at IS NOT NULL"),
+    partial_index("sessions_leased", "worker", "tenant", where="worker IS NOT NULL"),
+    partial_index("sessions_expiring", "expires_at", where="expires_at IS NOT NULL"),
+    partial_index("sessions_copied", "source_pk", where="source_pk IS NOT NULL"),
+    partial_index("sessions_by_creation", "tenant", "scope", "created_at", "pk", where="NOT hidden"),
+    partial_index("sessions_by_update", "tenant", "scope", "updated_at", "pk", where="NOT hidden"),
+    partial_index("sessions_by_agent", "tenant", "scope", "agent", "created_at", where="NOT hidden"),
+    partial_index("sessions_by_metadata", "metadata", where="metadata <> '{}'", postgresql_using="gin"),
+)
+
+turns = sa.Table(
+    "turns",
+    metadata,
+    session_pk(primary_key=True),
+    required("seq", sa.Integer, primary_key=True),
+    required("id", Name, unique=True),
+    required("root_id", Name),
+    # "reply" calls the agent. "append" only stores its input.
+    required("kind", sa.Text, "'reply'"),
+    optional("agent", Name),
+    optional("fallback_agent", Name),
+    required("handoff", sa.Boolean, "false"),
+    required("on_busy", sa.Text, "'enqueue'"),
+    required("status", EnumText(TurnStatus), "'queued'"),
+    required("input", JsonText),
+    optional("output", JsonText),
+    optional("output_text", sa.Text),
+    optional("incomplete", sa.Text),
+    optional("state", JsonText),
+    optional("merged_into", Name),
+    optional("skipped", sa.Text),
+    optional("error", JsonText),
+    optional("last_error", JsonText),
+    optional("usage", JsonText),
+    required("metadata", JsonText, "'{}'"),
+    # See core.turn_options.
+    optional("options", JsonText),
+    optional("progress", JsonText),
+    optional("callback_url", sa.Text),
+    required("attempts", sa.Integer, "0"),
+    required("failures", sa.Integer, "0"),
+    required("crashes", sa.Integer, "0"),
+    optional("not_before", Time),
+    optional("waiting_for", sa.Text),
+    optional("worker", Name),
+    # The lowest `worker_level` that may run it. See claim.sql.
+    required("level", sa.SmallInteger, "0"),
+    created_at(),
+    optional("started_at", Time),
+    optional("finished_at", Time),
+    sa.CheckConstraint(
+        "(finished_at IS NULL) = (status IN ('queued', 'running'))", name="final_turns_have_finished"
+    ),
+    partial_index(
+        "one_running_turn_per_session",
+        "session_pk",
+        where="status = 'running' AND merged_into IS NULL",
+        unique=True,
+    ),
+    partial_index("turns_failed", "id", where="status = 'failed'"),
+)
+
+messages = sa.Table(
+    "messages",
+    metadata,
+    session_pk(primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("id", Name),
+    required("turn_id", Name),
+    # 0 in a fork's copies, whose turns stay with the source.
+    required("turn_seq", sa.Integer),
+    required("message", JSONB),
+    optional("signature", sa.Text),
+    created_at(),
+    sa.Index("messages_by_id", "session_pk", "id"),
+)
+
+idempotency_keys = sa.Table(
+    "idempotency_keys",
+    metadata,
+    session_pk(primary_key=True),
+    required("key", Name, primary_key=True),
+    required("fingerprint", sa.Text),
+    # The id of the turn or the fork that the first request made.
+    required("result", Name),
+)
+
+# Idempotency keys of requests that name no session. Each lasts as long as the session it led to.
+scope_keys = sa.Table(
+    "scope_keys",
+    metadata,
+    # Of the tenant, the scope and the key, which together can be too long for an index.
+    required("hash", Name, primary_key=True),
+    session_pk(),
+    required("fingerprint", sa.Text),
+    # The id of the turn or the session that the first request made.
+    required("result", Name),
+    sa.Index("scope_keys_by_session", "session_pk"),
+)
+
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    required("id", Name, primary_key=True),
+    required("host", sa.Text),
+    required("pid", sa.Integer),
+    required("agents", ARRAY(sa.Text)),
+    required("slots", sa.Integer),
+    required("level", sa.SmallInteger, "0"),
+    required("draining", sa.Boolean, "false"),
+    required("alive_until", Time),
+    required("started_at", Time, "clock_timestamp()"),
+)
+
+rate_limits = sa.Table(
+    "rate_limits",
+    metadata,
+    required("agent", Name, primary_key=True),
+    required("next_request_at", Time),
+    # When the last of the turns that were sent back to wait is due.
+    required("waiting_until", Time),
+)

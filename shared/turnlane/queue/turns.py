@@ -1,0 +1,71 @@
+"""Reading turns, as rows and in their public form."""
+
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.agents import OnBusy
+from turnlane.core.errors import NotFound
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.turn import EncodedTurn, TurnStatus
+from turnlane.core.turn_options import TurnOptions
+from turnlane.db.functions import sql_function
+from turnlane.db.rows import read_all
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import SessionRow, find_session, owned_by
+from turnlane.queue.tables import sessions, turns
+
+
+class TurnRow(NamedTuple):
+    session_pk: int
+    seq: int
+    id: str
+    root_id: str
+    kind: Literal["reply", "append"]
+    agent: str | None
+    on_busy: OnBusy
+    status: TurnStatus
+    input: list[Message]
+    output: list[Message] | None
+    merged_into: str | None
+    error: Json | None
+    metadata: Json
+    options: TurnOptions | None
+    progress: list[Message] | None
+    callback_url: str | None
+    attempts: int
+
+
+TURN_JSON = sql_function.turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
+
+
+def no_turn() -> NotFound:
+    return NotFound("There is no such turn in this scope.", code="turn_not_found")
+
+
+def get_turn(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
+    with backend.db.connect() as db:
+        return read_turn(db, owner, turn_id)
+
+
+def read_turn(db: sa.Connection, owner: Owner, turn_id: str) -> EncodedTurn:
+    query = sa.select(turns.c.id, turns.c.status, TURN_JSON).select_from(turns.join(sessions))
+    row = db.execute(query.where(turns.c.id == turn_id, owned_by(owner))).first()
+    if row is None:
+        raise no_turn()
+    return EncodedTurn(*row)
+
+
+def find_turns(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[TurnRow]:
+    return read_all(db, TurnRow, turns.select().where(*where).order_by(turns.c.seq))
+
+
+def lock_session_of_turn(db: sa.Connection, owner: Owner, turn_id: str) -> tuple[SessionRow, TurnRow]:
+    """The turn is read after the lock is held, so it is current."""
+    session_pk = sa.select(turns.c.session_pk).where(turns.c.id == turn_id).scalar_subquery()
+    session = find_session(db, (sessions.c.pk == session_pk) & owned_by(owner), lock=True)
+    if session is None:
+        raise no_turn()
+    return session, find_turns(db, turns.c.id == turn_id)[0]

@@ -1,0 +1,41 @@
+-- The one public form of a turn: responses, live events and callbacks all carry this text.
+
+CREATE FUNCTION iso(t timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT to_char(t AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
+$$;
+
+CREATE FUNCTION why_waiting(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    needed text := needed_agent(t);
+BEGIN
+    IF t.not_before > clock_timestamp() THEN
+        RETURN t.waiting_for;
+    ELSIF t.seq > s.head_seq THEN
+        RETURN 'earlier_turn';
+    ELSIF NOT EXISTS (
+        SELECT FROM workers
+        WHERE alive_until > clock_timestamp() AND NOT draining AND level >= t.level
+            AND (needed IS NULL OR needed = ANY (agents))
+    ) THEN
+        RETURN 'no_worker';
+    ELSIF tenant_is_full(s.tenant, s.pk) THEN
+        RETURN 'tenant_limit';
+    END IF;
+    RETURN 'free_slot';
+END $$;
+
+CREATE FUNCTION turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT row_to_json(turn) FROM (
+        SELECT
+            t.id, 'turn' AS object, s.tenant, s.scope, s.id AS session_id, t.seq, t.kind, t.agent, t.status,
+            t.input, t.output, t.output_text, t.incomplete, t.merged_into,
+            CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
+            t.error, t.last_error, t.attempts, t.worker, t.fallback_agent, t.usage, t.metadata, t.root_id,
+            CASE WHEN t.status = 'queued' THEN why_waiting(t, s) END AS waiting_for,
+            CASE WHEN t.status = 'queued' THEN iso(t.not_before) END AS not_before,
+            iso(t.created_at) AS created_at, iso(t.started_at) AS started_at, iso(t.finished_at) AS finished_at
+    ) turn);
+END $$;
+
+CALL called_from_python('turn_json');

@@ -1,0 +1,67 @@
+"""Which workers are alive, and the leases they hold."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.db.columns import NOW
+from turnlane.db.pool import Database
+from turnlane.queue.tables import installation, workers
+
+
+class WorkerInfo(NamedTuple):
+    worker: str
+    host: str
+    pid: int
+    agents: list[str]
+    slots: int
+    lease: float
+
+
+class Overview(NamedTuple):
+    # Those that share the shards: alive and not draining.
+    workers: list[str]
+    # (session pk, fence) of each lease that the asking worker holds.
+    leases: set[tuple[int, int]]
+    overdue: bool
+    # For each of the features' loops, whether it has work.
+    due: dict[str, bool]
+
+
+def heartbeat(db: Database, info: WorkerInfo) -> None:
+    db.call("heartbeat", **info._asdict())
+
+
+def read_overview(db: Database, info: WorkerInfo, grace: float) -> Overview:
+    found = db.call("worker_overview", worker=info.worker, agents=info.agents, grace=grace)
+    leases = {(pk, fence) for pk, fence in found["leases"]}
+    return Overview(found["workers"], leases, found["overdue"], found["due"])
+
+
+def start_draining(db: sa.Connection, worker: str) -> None:
+    db.execute(workers.update().where(workers.c.id == worker).values(draining=True))
+
+
+def retire_worker(db: Database, worker: str) -> None:
+    db.call("retire_worker", worker=worker)
+
+
+def forget_dead_workers(db: sa.Connection) -> None:
+    db.execute(workers.delete().where(workers.c.alive_until < NOW - timedelta(minutes=10)))
+
+
+def host_has_live_worker(db: sa.Connection, host: str) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(workers.c.host == host, workers.c.alive_until > NOW))))
+
+
+def shard_count(db: sa.Connection) -> int:
+    return int(db.execute(sa.select(installation.c.shards)).scalar_one())
+
+
+def book_request(
+    db: Database, agent: str, per_minute: float, patience: float, newcomer: bool
+) -> tuple[bool, float]:
+    """Whether a model request was booked, and the seconds until it may be sent or asked for again."""
+    booking = db.call("book_request", agent=agent, gap=60 / per_minute, patience=patience, newcomer=newcomer)
+    return booking["booked"], booking["wait"]

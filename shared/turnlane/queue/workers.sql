@@ -1,0 +1,65 @@
+-- Marks the worker alive and renews all its leases.
+CREATE FUNCTION heartbeat(
+    p_worker text, p_host text, p_pid integer, p_agents text[], p_slots integer, p_lease double precision
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    until timestamptz := clock_timestamp() + make_interval(secs => p_lease);
+BEGIN
+    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level)
+    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level())
+    ON CONFLICT (id) DO UPDATE SET alive_until = until;
+    PERFORM move_leases(p_worker, until);
+END $$;
+
+CREATE FUNCTION move_leases(p_worker text, p_until timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- A plain UPDATE would wait behind any one held row, and deadlock with another worker's.
+    UPDATE sessions SET ready_at = p_until
+    WHERE pk = ANY (ARRAY(SELECT pk FROM sessions WHERE worker = p_worker FOR NO KEY UPDATE SKIP LOCKED));
+END $$;
+
+-- The worker is gone for certain, so nobody need wait for its leases to run out.
+CREATE FUNCTION retire_worker(p_worker text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM workers WHERE id = p_worker;
+    PERFORM move_leases(p_worker, clock_timestamp());
+END $$;
+
+-- All that a worker's sweep needs, in one round trip.
+CREATE FUNCTION worker_overview(p_worker text, p_agents text[], p_grace double precision) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_build_object(
+        'workers', ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id),
+        'leases', ARRAY(SELECT json_build_array(pk, fence) FROM sessions WHERE worker = p_worker),
+        'overdue', any_overdue(p_agents, p_grace),
+        'due', loops_with_work()
+    );
+END $$;
+
+-- Books the agent's next model request, p_gap seconds after the one before it. If that is more than
+-- p_patience away nothing is booked, and the wait returned spreads the turned-away turns over time.
+-- A newcomer waits behind those, or a steady load would starve them.
+CREATE FUNCTION book_request(
+    p_agent text, p_gap double precision, p_patience double precision, p_newcomer boolean
+) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    rate rate_limits;
+    moment timestamptz;
+    due timestamptz;
+    gap interval := make_interval(secs => p_gap);
+BEGIN
+    INSERT INTO rate_limits VALUES (p_agent, '-infinity', '-infinity') ON CONFLICT DO NOTHING;
+    SELECT * INTO rate FROM rate_limits WHERE agent = p_agent FOR UPDATE;
+    moment := clock_timestamp();
+    due := greatest(rate.next_request_at, moment);
+    IF extract(epoch FROM due - moment) <= p_patience AND NOT (p_newcomer AND rate.waiting_until > moment) THEN
+        UPDATE rate_limits SET next_request_at = due + gap WHERE agent = p_agent;
+        RETURN json_build_object('booked', true, 'wait', extract(epoch FROM due - moment));
+    END IF;
+    due := greatest(due, rate.waiting_until + gap);
+    UPDATE rate_limits SET waiting_until = due WHERE agent = p_agent;
+    RETURN json_build_object('booked', false, 'wait', extract(epoch FROM due - moment));
+END $$;
+
+CALL called_from_python('heartbeat', 'retire_worker', 'worker_overview', 'book_request');

@@ -1,1 +1,0 @@
-"""PostgreSQL: tables, one named function per transition, and migrations."""

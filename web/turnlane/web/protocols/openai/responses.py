@@ -1,0 +1,183 @@
+"""Routes for responses: create, retrieve, resume, cancel and delete."""
+
+from contextlib import nullcontext
+
+from flask import Response
+
+from turnlane.core.errors import InvalidRequest, NotFound, TurnlaneError
+from turnlane.core.ids import new_id
+from turnlane.core.jsonio import Json
+from turnlane.features import responses
+from turnlane.features.responses import StoredResponse, no_response
+from turnlane.queue.cancel import cancel
+from turnlane.queue.submit import NewTurn
+from turnlane.web.auth import caller
+from turnlane.web.inputs import Routes, idempotency_key
+from turnlane.web.protocols.openai import retries, shapes
+from turnlane.web.protocols.openai.input_items import read_items
+from turnlane.web.protocols.openai.items import input_items, page_of
+from turnlane.web.protocols.openai.requests import ItemPage, NewResponse, Retrieval
+from turnlane.web.protocols.openai.response_object import response_id_of, response_json, turn_id_of
+from turnlane.web.protocols.openai.settings import turn_options
+from turnlane.web.protocols.openai.streaming import stream_response
+from turnlane.web.responses import error_response, json_response
+from turnlane.web.state import state
+
+routes = Routes("responses", __name__, url_prefix="/v1")
+routes.after_request(retries.advise_on_retry)
+
+# Failures that the request itself caused.
+_CALLERS_FAULT = ("context_overflow", "provider_rejected", "tool_name_conflict")
+
+
+@routes.post("/responses")
+@routes.body(NewResponse)
+@routes.returns(shapes.OpenAIResponse)
+def create_response(body: NewResponse) -> Response:
+    """Create a response. With `stream`, the answer is server-sent events."""
+    web, owner = state(), caller().owner
+    stored = _submit(body)
+    if body.background and not body.stream:
+        return _answer(stored)
+
+    def discard() -> None:
+        if not body.store:
+            responses.discard(web.backend, owner, stored.turn)
+
+    if body.stream:
+        return stream_response(web.watcher, owner, stored, on_end=discard)
+    try:
+        turn = retries.wait_while_client_does(web.watcher, owner, stored.turn)
+    finally:
+        discard()
+    # A 200 with no output would look like an empty reply to clients that never read the status.
+    if not turn.is_final:
+        answer = error_response((retries.web_stopping if web.watcher.closing else retries.not_ready)(stored))
+    elif turn.status == "failed":
+        retries.mark_final()
+        answer = error_response(_failure(turn.to_json()["error"]))
+    else:
+        return _answer(stored._replace(turn=turn))
+    if body.store:
+        answer.headers["Location"] = f"/v1/responses/{response_id_of(turn.id)}"
+    return answer
+
+
+@routes.get("/responses/<response_id>")
+@routes.query(Retrieval)
+@routes.returns(shapes.OpenAIResponse)
+def retrieve_response(response_id: str, query: Retrieval) -> Response:
+    """Read a response, or with `stream` get its events from any point."""
+    stored, after = _find(response_id), query.starting_after
+    if query.stream:
+        return stream_response(state().watcher, caller().owner, stored, after=after, by_word=after is None)
+    if after is not None:
+        raise InvalidRequest("starting_after resumes a stream. Add stream=true.", param="starting_after")
+    return _answer(stored)
+
+
+@routes.post("/responses/<response_id>/cancel")
+@routes.returns(shapes.OpenAIResponse)
+def cancel_response(response_id: str) -> Response:
+    """Cancel a response. One that has ended is returned as it is."""
+    stored = _find(response_id)
+    return _answer(stored._replace(turn=cancel(state().backend, caller().owner, stored.turn.id)))
+
+
+@routes.delete("/responses/<response_id>")
+@routes.returns(shapes.OpenAIDeleted)
+def delete_response(response_id: str) -> Response:
+    """Delete a response, and take its input and output out of every history that has them."""
+    responses.delete_response(state().backend, caller().owner, turn_id_of(response_id))
+    return json_response({"id": response_id, "object": "response", "deleted": True})
+
+
+@routes.get("/responses/<response_id>/input_items")
+@routes.query(ItemPage)
+@routes.returns(shapes.OpenAIItemList)
+def list_input_items(response_id: str, query: ItemPage) -> Response:
+    """List the items that were sent with a response."""
+    stored = _find(response_id)
+    items = input_items(stored.turn.to_json(), stored.options)
+    return json_response(page_of(items[::-1] if query.order == "desc" else items, query))
+
+
+@routes.post("/responses/compact")
+@routes.post("/responses/input_tokens")
+@routes.doc(hide=True)
+def refuse_route() -> Response:
+    """Without this they would be taken for a response's id, and get 405."""
+    message = "Turnlane neither compacts nor counts tokens on request. Set `context` on the agent instead."
+    raise NotFound(message, code="route_not_found")
+
+
+def _submit(body: NewResponse) -> StoredResponse:
+    web, owner = state(), caller().owner
+    conversation = _conversation_id(body)
+    agent = web.backend.config.agent_for(owner.tenant, body.model, "model")
+    messages, options = read_items(body.input, "input")
+    options = turn_options(body, agent, conversation) | options
+    if not messages and conversation is None and body.previous_response_id is None and not body.instructions:
+        raise InvalidRequest("input is missing. Send text or a list of items.", param="input")
+    if body.background and not body.store:
+        raise InvalidRequest("A background response must be stored, to be retrieved.", param="store")
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    if conversation is None and replies and (start := replies[-1] + 1) < len(messages):
+        # The client keeps the history itself. Agents see it as history, and the context window trims it.
+        options["preamble"], messages = messages[:start], messages[start:]
+    new = NewTurn(
+        session=owner.session(new_id("chain") if conversation is None else conversation),
+        input=messages,
+        agent=body.model,
+        handoff=True,
+        on_busy="enqueue",
+        metadata=body.metadata,
+        options=options,
+        idempotency_key=idempotency_key(),
+    )
+    previous = None if body.previous_response_id is None else turn_id_of(body.previous_response_id)
+    # A process with no room for another waiting client must say so before it accepts the turn.
+    with web.watcher.watch(new.id) if body.stream or not body.background else nullcontext():
+        if conversation is None:
+            turn = responses.submit_to_chain(web.backend, new, previous, store=body.store)
+        else:
+            turn = responses.submit_to_conversation(web.backend, new)
+    retries.mark_accepted()
+    # An idempotency key may lead to a response that has been deleted since.
+    return (
+        StoredResponse(turn, options)
+        if turn.id == new.id
+        else responses.get_response(web.backend, owner, turn.id)
+    )
+
+
+def _conversation_id(body: NewResponse) -> str | None:
+    if body.conversation is None:
+        return None
+    named = body.conversation.get("id") if isinstance(body.conversation, dict) else body.conversation
+    if not isinstance(named, str):
+        raise InvalidRequest('conversation must be an id, or {"id": ...}.', param="conversation")
+    if body.previous_response_id is not None:
+        raise InvalidRequest("Send conversation or previous_response_id, not both.", param="conversation")
+    if not body.store:
+        raise InvalidRequest("A conversation stores its responses. Leave out one of the two.", param="store")
+    return named
+
+
+def _find(response_id: str) -> StoredResponse:
+    stored = responses.get_response(state().backend, caller().owner, turn_id_of(response_id))
+    if not stored.options["response"]["store"]:
+        raise no_response()
+    return stored
+
+
+def _answer(stored: StoredResponse) -> Response:
+    return json_response(response_json(stored.turn.to_json(), stored.options))
+
+
+def _failure(error: Json) -> TurnlaneError:
+    if error["code"] in _CALLERS_FAULT:
+        return InvalidRequest(error["message"], code=error["code"])
+    failure = TurnlaneError(error["message"], code=error["code"])
+    failure.status = 502
+    return failure

@@ -1,0 +1,74 @@
+"""Keeping the SDKs' automatic retries, which carry no idempotency key, from doubling a message."""
+
+import time
+from contextlib import suppress
+
+from flask import Response, g, request
+
+from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.core.ids import Owner
+from turnlane.core.turn import EncodedTurn
+from turnlane.features.responses import StoredResponse
+from turnlane.features.streams import Watcher, wait_for_turn
+from turnlane.queue.turns import get_turn
+from turnlane.web.protocols.openai.response_object import response_id_of
+
+# The SDKs' default timeout.
+_CLIENT_TIMEOUT_SECONDS = 600.0
+# Within the web server's graceful timeout.
+_LAST_WAIT_SECONDS = 5
+
+
+def mark_accepted() -> None:
+    g.turn_accepted = True
+
+
+def mark_final() -> None:
+    """Even with an idempotency key, a retry would only get this answer again."""
+    g.answer_is_final = True
+
+
+def advise_on_retry(response: Response) -> Response:
+    if response.status_code < 400 or request.method != "POST":
+        return response
+    # When PostgreSQL fails during a commit, nobody knows whether the turn is there.
+    may_double = g.get("turn_accepted") or response.status_code >= 500
+    key_reused = response.status_code == 409 and "Retry-After" not in response.headers
+    if g.get("answer_is_final") or key_reused or (may_double and "Idempotency-Key" not in request.headers):
+        response.headers["x-should-retry"] = "false"
+    return response
+
+
+def wait_while_client_does(watcher: Watcher, owner: Owner, turn: EncodedTurn) -> EncodedTurn:
+    """Stops a little before the client's own timeout, at which it would send the request again."""
+    timeout = request.headers.get("X-Stainless-Read-Timeout", _CLIENT_TIMEOUT_SECONDS, float)
+    seconds = 0.9 * (timeout if 0 < timeout < 86_400 else _CLIENT_TIMEOUT_SECONDS)
+    deadline = time.monotonic() + seconds
+    while not turn.is_final and (left := deadline - time.monotonic()) > 0:
+        # An outage of PostgreSQL must not fail a request that it has accepted.
+        with suppress(Unavailable):
+            if watcher.closing:
+                deadline = min(deadline, time.monotonic() + _LAST_WAIT_SECONDS)
+                turn = get_turn(watcher.backend, owner, turn.id)
+            else:
+                turn = wait_for_turn(watcher, owner, turn.id, left)
+        if not turn.is_final:
+            time.sleep(0.1)
+    return turn
+
+
+def web_stopping(stored: StoredResponse) -> TurnlaneError:
+    return Unavailable(f"This web process is stopping. {_what_next(stored)}", code="web_stopping")
+
+
+def not_ready(stored: StoredResponse) -> TurnlaneError:
+    message = f"The response was not ready within the client's timeout. {_what_next(stored)}"
+    error = TurnlaneError(message, code="response_not_ready")
+    error.status = 504
+    return error
+
+
+def _what_next(stored: StoredResponse) -> str:
+    if not stored.options["response"]["store"]:
+        return "The response was dropped, so send the request again."
+    return f"{response_id_of(stored.turn.id)} goes on: retrieve it, and do not send the request again."

@@ -1,0 +1,68 @@
+"""Following a turn, and sending it as a response's server-sent events."""
+
+import json
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+
+from flask import Response
+
+from turnlane.core import jsonio
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.features.responses import StoredResponse, no_response
+from turnlane.features.streams import TextCursor, TurnEvent, Watcher, follow_turn
+from turnlane.web.protocols.openai.events import ResponseEvents
+from turnlane.web.protocols.openai.retries import web_stopping
+from turnlane.web.responses import sse_frame, sse_response
+
+
+class _LiveCursor(TextCursor):
+    """Passes on only live text. `ResponseEvents` takes the rest from the finished turn."""
+
+    def show_end(self, attempt: int, text: str, turn: str) -> Iterator[TurnEvent]:
+        yield TurnEvent("done", "", turn)
+
+
+def stream_response(
+    watcher: Watcher,
+    owner: Owner,
+    stored: StoredResponse,
+    *,
+    after: int | None = None,
+    by_word: bool = False,
+    on_end: Callable[[], None] = lambda: None,
+) -> Response:
+    """`on_end` is called before the last events, or when the stream breaks off."""
+    events = ResponseEvents(stored.turn.to_json(), stored.options, after, by_word=by_word)
+
+    def frames() -> Generator[str | None, None, None]:
+        cursor, finished = _LiveCursor(), None
+        try:
+            with closing(follow_turn(watcher, owner, stored.turn.id, cursor)) as followed:
+                next(followed)
+                yield None
+                yield from map(_frame, events.begin())
+                for event in followed:
+                    if event is None:
+                        yield None
+                    elif event.kind == "delta":
+                        yield from map(_frame, events.text(cursor.attempt, cursor.part, event.data))
+                    elif event.kind == "done":
+                        finished = json.loads(event.data)
+                    elif cursor.status == "running":
+                        yield from map(_frame, events.running())
+        finally:
+            on_end()
+        if finished:
+            yield from map(_frame, events.end(finished))
+        else:
+            # A stream that just ended would look complete. The SDKs raise only for a nested `error`.
+            error = (web_stopping(stored) if watcher.closing else no_response()).to_dict()
+            yield _frame({**error, "type": "error", "sequence_number": max(events.last, 0), "error": error})
+        yield "data: [DONE]\n\n"
+
+    return sse_response(frames(), str)
+
+
+def _frame(event: Json) -> str:
+    return sse_frame(event["type"], jsonio.dumps(event))
