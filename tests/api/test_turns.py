@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.api import Api, error_of, ok, path, unique
 from tests.support.waiting import wait_until
+from turnlane.core.session import Session
 from turnlane.core.turn import Turn
-from turnlane.web.native import shapes
 
 
 def test_the_rules_dialogue_survives_a_restart_and_stays_in_its_session(make_stack):
@@ -56,7 +56,7 @@ def test_a_submit_answers_202_with_the_turn_and_where_to_poll(api, session):
     assert list(ended["metadata"].items()) == [("b", 1), ("a", 10**30)]
     assert ended["output"] == [{"role": "assistant", "content": "0: hi"}]
     assert ended.keys() == Turn.model_fields.keys()
-    assert api.session(session).keys() == shapes.Session.model_fields.keys()
+    assert api.session(session).keys() == Session.model_fields.keys()
 
 
 def test_a_wait_that_runs_out_gives_the_turn_as_it_is(api, session, gate):

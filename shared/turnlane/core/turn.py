@@ -5,11 +5,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.sent import Sent
 
 
 class TurnStatus(StrEnum):
@@ -39,16 +40,6 @@ class EncodedTurn(NamedTuple):
         return turn
 
 
-class Sent(BaseModel):
-    """A server sends every field. A client keeps those that it does not know, and has defaults for older servers."""
-
-    model_config = ConfigDict(
-        extra="allow",
-        frozen=True,
-        json_schema_extra=lambda schema: schema.update(required=list(schema["properties"])),
-    )
-
-
 class Problem(Sent):
     message: str
     type: str = ""
@@ -72,7 +63,7 @@ class Turn(Sent):
     kind: str = Field("reply", description="reply, or append for messages stored with no engine call.")
     agent: str | None = None
     status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
-    input: list[Message] = []
+    input: list[Message] = Field(default_factory=list)
     output: list[Message] | None = None
     output_text: str | None = None
     incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
@@ -84,7 +75,7 @@ class Turn(Sent):
     worker: str | None = None
     fallback_agent: str | None = None
     usage: Usage | None = None
-    metadata: Json = {}
+    metadata: Json = Field(default_factory=dict)
     root_id: str = ""
     waiting_for: str | None = Field(
         None,
@@ -117,10 +108,3 @@ class TurnFailed(TurnlaneError):
     def __init__(self, message: str, code: str | None = None, turn: Turn | None = None) -> None:
         super().__init__(message, code=code)
         self.turn = turn
-
-
-class MessageRow(Sent):
-    id: str
-    turn_id: str = ""
-    created_at: datetime
-    message: Message

@@ -1,16 +1,17 @@
 """Where rows become typed objects, and the one way in which old rows are deleted."""
 
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-Row = TypeVar("Row", bound=NamedTuple)
+Row = TypeVar("Row")
 
 
 def typed(kind: type[Row], row: sa.Row[Any]) -> Row:
-    """The columns that `kind` names."""
-    return kind._make(getattr(row, name) for name in kind._fields)
+    """The columns that `kind`, a named tuple or a model, has fields for."""
+    names = vars(kind).get("_fields") or vars(kind)["__pydantic_fields__"]
+    return kind(**{name: getattr(row, name) for name in names if hasattr(row, name)})
 
 
 def read_all(db: sa.Connection, kind: type[Row], statement: sa.Executable) -> list[Row]:

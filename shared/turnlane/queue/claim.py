@@ -56,17 +56,18 @@ class Claim:
         return SessionKey(self.tenant, self.scope, self.session_id).signed_name(self.session_pk)
 
 
-class Found(NamedTuple):
-    """What a wake-up led to: a claim, a session with this hash that is due in `ready_in` seconds, or nothing."""
+class Next(NamedTuple):
+    """What the session needs now: this claim run, a worker in `ready_in` seconds, or nothing."""
 
-    claim: Claim | None
-    ready_in: float | None
-    hash: int
+    claim: Claim | None = None
+    ready_in: float | None = None
+    # Set where the caller cannot know the session's hash.
+    hash: int = 0
 
 
-def claim_session(db: Database, by: Claimant, session_pk: int, *, take_over: bool = True) -> Found:
+def claim_session(db: Database, by: Claimant, session_pk: int, *, take_over: bool = True) -> Next:
     found = db.batched.call("claim_session", session_pk=session_pk, take_over=take_over, **by._asdict())
-    return Found(as_claim(found.get("claim")), found.get("ready_in"), found.get("hash", 0))
+    return Next(as_claim(found.get("claim")), found.get("ready_in"), found.get("hash", 0))
 
 
 def claim_overdue(

@@ -1,14 +1,13 @@
 """What an attempt may write, while the fence is still its own: progress, a requeue or the outcome."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.db.pool import Database
-from turnlane.queue.claim import Claim, Claimant, LeaseLost, as_claim
+from turnlane.queue.claim import Claim, Claimant, LeaseLost, Next, as_claim
 from turnlane.queue.history import NewMessages
 
 
@@ -23,13 +22,6 @@ class Outcome:
     # None leaves these two as they are.
     state: Json | None = None
     window_state: Json | None = None
-
-
-class Next(NamedTuple):
-    """What the session needs now: this claim run, a worker in `ready_in` seconds, or nothing."""
-
-    claim: Claim | None = None
-    ready_in: float | None = None
 
 
 def save_progress(db: Database, claim: Claim, progress: list[Message]) -> None:

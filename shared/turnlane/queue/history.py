@@ -9,8 +9,8 @@ from turnlane.core import jsonio
 from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.sent import iso
 from turnlane.core.signing import SignedMessage, Signer
-from turnlane.core.times import iso
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import messages, sessions
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from turnlane.core.errors import Unauthorized as Unauthorized
     from turnlane.core.errors import Unavailable as Unavailable
     from turnlane.core.messages import Message as Message
-    from turnlane.core.turn import MessageRow as MessageRow
+    from turnlane.core.session import MessageRow as MessageRow
     from turnlane.core.turn import Turn as Turn
     from turnlane.core.turn import TurnFailed as TurnFailed
     from turnlane.core.turn_context import TurnContext as TurnContext
@@ -33,36 +33,21 @@ if TYPE_CHECKING:
     from turnlane.sdk.webhooks import Callback as Callback
     from turnlane.sdk.webhooks import verify_callback as verify_callback
 
-_MODULES = {
-    "AgentHarness": "turnlane.sdk.harness",
-    "AsyncClient": "turnlane.sdk.client",
-    "Callback": "turnlane.sdk.webhooks",
-    "Client": "turnlane.sdk.client",
-    "ConfigError": "turnlane.core.errors",
-    "Conflict": "turnlane.core.errors",
-    "Event": "turnlane.sdk.client",
-    "Forbidden": "turnlane.core.errors",
-    "HistoryTampered": "turnlane.core.errors",
-    "InvalidCallback": "turnlane.sdk.errors",
-    "InvalidRequest": "turnlane.core.errors",
-    "Message": "turnlane.core.messages",
-    "MessageRow": "turnlane.core.turn",
-    "NotFound": "turnlane.core.errors",
-    "Overloaded": "turnlane.core.errors",
-    "RetryLater": "turnlane.core.errors",
-    "Session": "turnlane.sdk.stores.base",
-    "SessionInfo": "turnlane.sdk.client",
-    "SessionStore": "turnlane.sdk.stores.memory",
-    "StoreError": "turnlane.sdk.stores.base",
-    "Turn": "turnlane.core.turn",
-    "TurnContext": "turnlane.core.turn_context",
-    "TurnFailed": "turnlane.core.turn",
-    "TurnlaneError": "turnlane.core.errors",
-    "Unauthorized": "turnlane.core.errors",
-    "Unavailable": "turnlane.core.errors",
-    "WaitTimeout": "turnlane.sdk.errors",
-    "verify_callback": "turnlane.sdk.webhooks",
+_NAMES = {
+    "core.errors": "ConfigError Conflict Forbidden HistoryTampered InvalidRequest NotFound Overloaded "
+    "RetryLater TurnlaneError Unauthorized Unavailable",
+    "core.messages": "Message",
+    "core.session": "MessageRow",
+    "core.turn": "Turn TurnFailed",
+    "core.turn_context": "TurnContext",
+    "sdk.client": "AsyncClient Client Event SessionInfo",
+    "sdk.errors": "InvalidCallback WaitTimeout",
+    "sdk.harness": "AgentHarness",
+    "sdk.stores.base": "Session StoreError",
+    "sdk.stores.memory": "SessionStore",
+    "sdk.webhooks": "Callback verify_callback",
 }
+_MODULES = {name: f"turnlane.{module}" for module, names in _NAMES.items() for name in names.split()}
 
 __all__ = list(_MODULES)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from werkzeug.routing import BaseConverter
 
@@ -24,9 +24,6 @@ class Segment(BaseConverter):
 
     def to_python(self, value: str) -> str:
         return percent_decode(value)
-
-    def to_url(self, value: str) -> str:
-        return quote(value, safe="")
 
 
 def match_undecoded(app: "WSGIApplication") -> "WSGIApplication":

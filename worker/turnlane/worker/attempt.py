@@ -13,8 +13,8 @@ from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.messages import Message
 from turnlane.core.retrying import after_failure
 from turnlane.core.turn import TurnStatus
-from turnlane.queue.claim import Claim, LeaseLost
-from turnlane.queue.finish import Next, Outcome, finish_turn, requeue_turn
+from turnlane.queue.claim import Claim, LeaseLost, Next
+from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
 from turnlane.queue.history import new_messages
 from turnlane.worker import isolation
 from turnlane.worker.context import WorkerContext

@@ -8,7 +8,7 @@ from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.core.times import iso
+from turnlane.core.sent import iso
 from turnlane.features import access
 
 

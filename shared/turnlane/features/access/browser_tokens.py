@@ -11,7 +11,7 @@ from turnlane.core.agents import OnBusy
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.times import iso
+from turnlane.core.sent import iso
 from turnlane.db.columns import NOW
 from turnlane.db.paging import read_page
 from turnlane.db.rows import delete_older

@@ -10,7 +10,7 @@ from turnlane.core.errors import NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.times import iso
+from turnlane.core.sent import iso
 from turnlane.db.columns import NOW
 from turnlane.db.paging import read_page
 from turnlane.db.pool import call

@@ -10,4 +10,4 @@ from turnlane.features.replays.running import (
     retry_replay,
     start_replay,
 )
-from turnlane.features.replays.stored import ReplayRow, get_replay, list_replays, read_replay
+from turnlane.features.replays.stored import Replay, ReplayRow, get_replay, list_replays, read_replay

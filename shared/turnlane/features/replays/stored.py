@@ -1,30 +1,26 @@
 """A replay's row: finding, locking and showing it."""
 
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import sqlalchemy as sa
+from pydantic import Field
 
 from turnlane.core.errors import NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.times import iso
+from turnlane.core.sent import IsoTime, Sent
 from turnlane.db.paging import read_page
 from turnlane.db.rows import read_first, typed
-from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replays
+from turnlane.features.replays.tables import replay_conversations, replays
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions, turns
 
 
-class ReplayRow(NamedTuple):
-    pk: int
-    session_pk: int
-    fingerprint: str | None
-    callback_url: str | None
-    # The rest is public.
+class Replay(Sent):
     id: str
+    object: Literal["replay"] = "replay"
     name: str | None
     tenant: str
     scope: str
@@ -33,8 +29,8 @@ class ReplayRow(NamedTuple):
     tools: str
     concurrency: int
     max_tokens: int | None
-    status: ReplayStatus
-    stop_reason: str | None
+    status: str = Field(description="draft, running or cancelling, and finally completed or cancelled.")
+    stop_reason: str | None = Field(description="Why it was cancelled: requested or max_tokens.")
     conversations: int
     turns: int
     completed: int
@@ -42,15 +38,19 @@ class ReplayRow(NamedTuple):
     total_tokens: int
     prices: Json | None
     metadata: Json
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
+    created_at: IsoTime
+    started_at: IsoTime | None
+    finished_at: IsoTime | None
+
+
+class ReplayRow(Replay):
+    pk: int
+    session_pk: int
+    fingerprint: str | None
+    callback_url: str | None
 
     def to_json(self) -> Json:
-        public = list(self._asdict().items())[self._fields.index("id") :]
-        return {"object": "replay"} | {
-            name: iso(value) if name.endswith("_at") else value for name, value in public
-        }
+        return self.model_dump(mode="json", include=set(Replay.model_fields))
 
 
 def get_replay(backend: Backend, owner: Owner, replay_id: str) -> ReplayRow:
@@ -83,7 +83,7 @@ def read_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
     query = query.where(own.running_in == replay.pk, turns.c.session_pk == own.session_pk)
     with backend.db.connect() as db:
         completed, failed = db.execute(query).one()
-    return replay._replace(completed=replay.completed + completed, failed=replay.failed + failed).to_json()
+    return replay.to_json() | {"completed": replay.completed + completed, "failed": replay.failed + failed}
 
 
 def list_replays(backend: Backend, owner: Owner, page: PageRequest) -> Json:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.times import iso
+from turnlane.core.session import Session
 from turnlane.core.turn import FINAL
 from turnlane.db.paging import read_page
 from turnlane.db.rows import typed
@@ -64,25 +64,9 @@ def list_sessions(backend: Backend, owner: Owner, wanted: SessionFilter, page: P
     )
 
 
-def session_json(session: SessionRow) -> Json:
-    return {
-        "id": session.id,
-        "object": "session",
-        "tenant": session.tenant,
-        "scope": session.scope,
-        "agent": session.agent,
-        "instructions": session.instructions,
-        "state": session.state,
-        "metadata": session.metadata,
-        "paused": session.paused,
-        "busy": session.ready_at is not None,
-        "turn_count": session.last_seq,
-        "expire_after_seconds": session.expire_after_seconds,
-        "expires_at": iso(session.expires_at),
-        "forked_from": session.forked_from,
-        "created_at": iso(session.created_at),
-        "updated_at": iso(session.updated_at),
-    }
+def session_json(row: SessionRow) -> Json:
+    fields = {name: value for name, value in row._asdict().items() if name in Session.model_fields}
+    return Session(busy=row.ready_at is not None, turn_count=row.last_seq, **fields).model_dump(mode="json")
 
 
 def read_session(backend: Backend, key: SessionKey) -> SessionRow:

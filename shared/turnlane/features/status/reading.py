@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from turnlane.core.ids import Owner, shard_owner
 from turnlane.core.jsonio import Json
-from turnlane.core.times import iso
+from turnlane.core.sent import iso
 from turnlane.core.turn import TurnStatus
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call

@@ -10,7 +10,7 @@ import httpx2
 from turnlane.sdk.client import calls, listings, streams
 from turnlane.sdk.client.base import BaseClient, Resource, documented_as
 from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
-from turnlane.sdk.client.models import Event
+from turnlane.sdk.client.streams import Event
 
 P = ParamSpec("P")
 _Self = Resource[httpx2.Client]

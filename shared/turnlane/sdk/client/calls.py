@@ -11,9 +11,9 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_name, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.session import Session
 from turnlane.core.turn import Turn
 from turnlane.sdk.client.exchange import Plan, Server, exchange
-from turnlane.sdk.client.models import SessionInfo
 from turnlane.sdk.errors import WaitTimeout
 
 # Under the minute after which proxies commonly drop a silent connection.
@@ -150,29 +150,27 @@ def retry_turn(server: Server, turn: Turn | str, *, idempotency_key: str | None 
     )
 
 
-def get_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+def get_session(server: Server, session_id: str) -> Plan[Session]:
     """The session's agent, state and metadata."""
-    return SessionInfo.model_validate((yield from request(server, "GET", session_path(session_id))))
+    return Session.model_validate((yield from request(server, "GET", session_path(session_id))))
 
 
-def patch_session(server: Server, session_id: str, **changes: Unpack[SessionChanges]) -> Plan[SessionInfo]:
+def patch_session(server: Server, session_id: str, **changes: Unpack[SessionChanges]) -> Plan[Session]:
     """Change the given fields, and no others."""
     body: Json = dict(changes)
     if isinstance(expiry := changes.get("expires_at"), datetime):
         if expiry.tzinfo is None:
             raise InvalidRequest("expires_at needs a time zone, such as datetime.UTC.", param="expires_at")
         body["expires_at"] = expiry.isoformat()
-    return SessionInfo.model_validate(
-        (yield from request(server, "PATCH", session_path(session_id), json=body))
-    )
+    return Session.model_validate((yield from request(server, "PATCH", session_path(session_id), json=body)))
 
 
-def pause_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+def pause_session(server: Server, session_id: str) -> Plan[Session]:
     """Let a person take over: turns store their input, and the agent does not answer."""
     return patch_session(server, session_id, paused=True)
 
 
-def resume_session(server: Server, session_id: str) -> Plan[SessionInfo]:
+def resume_session(server: Server, session_id: str) -> Plan[Session]:
     """Hand a paused session back to its agent."""
     return patch_session(server, session_id, paused=False)
 
@@ -189,11 +187,11 @@ def fork_session(
     *,
     turn_id: str | None = None,
     idempotency_key: str | None = None,
-) -> Plan[SessionInfo]:
+) -> Plan[Session]:
     """Copy the session, up to `turn_id` if given, and return the copy."""
     body = {"id": new_id, "turn_id": turn_id}
     answer = yield from _post_once(server, session_path(session_id, "/fork"), body, idempotency_key)
-    return SessionInfo.model_validate(answer)
+    return Session.model_validate(answer)
 
 
 def append_messages(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
-from turnlane.core.turn import MessageRow, Turn
+from turnlane.core.session import MessageRow, Session
+from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import request, session_path
 from turnlane.sdk.client.exchange import Plan, Server, T
-from turnlane.sdk.client.models import SessionInfo
 
 
 @dataclass
@@ -33,9 +33,9 @@ def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[J
     return Listing(path, dict(params or {}), dict)
 
 
-def sessions(**filters: object) -> Listing[SessionInfo]:
+def sessions(**filters: object) -> Listing[Session]:
     """Every session in this scope. `filters` are query parameters of `GET /v1/sessions`."""
-    return Listing("/v1/sessions", filters, SessionInfo.model_validate)
+    return Listing("/v1/sessions", filters, Session.model_validate)
 
 
 def messages(session_id: str, *, after: str | None = None) -> Listing[MessageRow]:

@@ -2,15 +2,17 @@
 
 import json
 import time
+from dataclasses import dataclass, field
 from typing import Unpack
 
 import httpx2
 
 from turnlane.core.errors import InvalidRequest, Unavailable
-from turnlane.core.turn import MessageRow, Turn
+from turnlane.core.jsonio import Json
+from turnlane.core.session import MessageRow
+from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import Input, SubmitOptions, session_path, submit, turn_path
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
-from turnlane.sdk.client.models import Event
 
 _TURN_EVENTS = ("status", "delta", "reset", "done")
 _SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
@@ -18,6 +20,18 @@ _SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
 _SILENCE_SECONDS = 45
 # `done` holds a whole turn, which may be far over the HTTP library's default limit.
 MAX_EVENT_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Event:
+    """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent."""
+
+    type: str
+    id: str | None = None
+    text: str = ""
+    turn: Turn | None = None
+    row: MessageRow | None = None
+    data: Json = field(default_factory=dict, repr=False)
 
 
 class Stream:

@@ -11,8 +11,8 @@ from turnlane.features import callbacks
 from turnlane.features.callbacks import DeliveryStatus
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
-from turnlane.web.native import shapes
 from turnlane.web.native.requests import Page
+from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
@@ -57,13 +57,9 @@ class DeliveryWithBody(Delivery):
     body: Json
 
 
-class DeliveryList(shapes.List):
-    data: list[Delivery]
-
-
 @routes.get("/deliveries")
 @routes.query(DeliverySearch)
-@routes.returns(DeliveryList)
+@routes.returns(list_of(Delivery))
 def list_deliveries(query: DeliverySearch) -> Response:
     """List the callbacks of this scope with their attempts, newest first."""
     wanted = query.model_dump(include={"status", "session_id", "turn_id"})

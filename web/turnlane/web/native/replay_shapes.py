@@ -10,12 +10,12 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.turn import Problem, Usage
 from turnlane.core.validation import ClosedModel
+from turnlane.features.replays import Replay
 from turnlane.features.sessions import Selection
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord
 from turnlane.transcripts.record_shapes import name_of, to_conversation
-from turnlane.web.native import shapes
 from turnlane.web.native.requests import CallbackUrl, Metadata, Page, Query, Time
 
 Concurrency = Annotated[int, Field(ge=1, le=10_000, description="Conversations at a time.")]
@@ -121,39 +121,10 @@ class ExportPage(SessionSelection, Query):
     after: str | None = None
 
 
-class Replay(BaseModel):
-    id: str
-    object: Literal["replay"]
-    name: str | None
-    tenant: str
-    scope: str
-    agent: str
-    mode: str
-    tools: str
-    concurrency: int
-    max_tokens: int | None
-    status: str = Field(description="draft, running or cancelling, and finally completed or cancelled.")
-    stop_reason: str | None = Field(description="Why it was cancelled: requested or max_tokens.")
-    conversations: int
-    turns: int
-    completed: int
-    failed: int
-    total_tokens: int
-    prices: Json | None
-    metadata: Json
-    created_at: str
-    started_at: str | None
-    finished_at: str | None
-
-
 class UploadedReplay(Replay):
     skipped: int = Field(description="How many bad records were left out.")
     problems: list[Json] = Field(description="The place and cause of the first thousand.")
     notes: dict[str, int] = Field(description="What else was left out or changed, and how often.")
-
-
-class ReplayList(shapes.List):
-    data: list[Replay]
 
 
 class ReplayResult(BaseModel):
@@ -173,10 +144,6 @@ class ReplayResult(BaseModel):
     latency_ms: float | None
     usage: Usage | None
     error: Problem | None
-
-
-class ReplayResultList(shapes.List):
-    data: list[ReplayResult]
 
 
 class ReplaySummary(BaseModel):
@@ -202,11 +169,3 @@ class ImportOutcome(BaseModel):
     id: str
     outcome: str = Field(description="created, extended, unchanged or refused.")
     error: Problem | None
-
-
-class ImportList(shapes.List):
-    data: list[ImportOutcome]
-
-
-class ExportList(shapes.List):
-    data: list[Json]

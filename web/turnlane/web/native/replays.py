@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.features import replays
-from turnlane.features.replays import ReplayRow, Results, results_page
+from turnlane.features.replays import Replay, ReplayRow, Results, results_page
 from turnlane.queue.idempotency import fingerprint
 from turnlane.transcripts.names import ReadOptions, parse_roles
 from turnlane.transcripts.reading import ConversationFile
@@ -19,7 +19,7 @@ from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, View, idempotency_key
 from turnlane.web.native import replay_shapes as shapes
-from turnlane.web.native.shapes import Deleted
+from turnlane.web.native.shapes import Deleted, list_of
 from turnlane.web.native.turns import checked_callback_url
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -48,7 +48,7 @@ _REPORT_RESPONSES: Any = {
 
 @routes.post("/replays")
 @routes.body(shapes.NewReplay)
-@routes.returns(shapes.Replay, 201)
+@routes.returns(Replay, 201)
 def create_replay(body: shapes.NewReplay) -> Response:
     """Replay the given conversations, or stored sessions, against an agent."""
     if (body.conversations and body.sessions) or (body.start and not (body.conversations or body.sessions)):
@@ -97,7 +97,7 @@ def upload_replay(form: shapes.ReplayUpload) -> Response:
 
 @routes.post("/replays/<replay_id>/conversations")
 @routes.body(shapes.MoreConversations)
-@routes.returns(shapes.Replay)
+@routes.returns(Replay)
 def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> Response:
     """Add conversations to a draft. Safe to repeat."""
     backend, replay = state().backend, _replay(replay_id)
@@ -106,14 +106,14 @@ def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> 
 
 
 @routes.post("/replays/<replay_id>/start")
-@routes.returns(shapes.Replay)
+@routes.returns(Replay)
 def start_replay(replay_id: str) -> Response:
     """Start a draft. Safe to repeat."""
     return json_response(replays.start_replay(state().backend, caller().owner, replay_id))
 
 
 @routes.post("/replays/<replay_id>/cancel")
-@routes.returns(shapes.Replay)
+@routes.returns(Replay)
 def cancel_replay(replay_id: str) -> Response:
     """Stop a replay. Its finished turns are kept."""
     return json_response(replays.cancel_replay(state().backend, caller().owner, replay_id))
@@ -121,7 +121,7 @@ def cancel_replay(replay_id: str) -> Response:
 
 @routes.post("/replays/<replay_id>/retry")
 @routes.body(shapes.RetryReplay)
-@routes.returns(shapes.Replay)
+@routes.returns(Replay)
 def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
     """Run an ended replay's failed and unfinished turns. A limit that is not given stays as it was."""
     limits = body.model_dump(exclude_unset=True)
@@ -130,14 +130,14 @@ def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
 
 @routes.get("/replays")
 @routes.query(shapes.ReplayPage)
-@routes.returns(shapes.ReplayList)
+@routes.returns(list_of(Replay))
 def list_replays(query: shapes.ReplayPage) -> Response:
     """List the replays of this scope, newest first."""
     return json_response(replays.list_replays(state().backend, caller().owner, query.page))
 
 
 @routes.get("/replays/<replay_id>")
-@routes.returns(shapes.Replay)
+@routes.returns(Replay)
 def get_replay(replay_id: str) -> Response:
     """Read a replay and its progress."""
     return json_response(replays.read_replay(state().backend, caller().owner, replay_id))
@@ -153,7 +153,7 @@ def erase_replay(replay_id: str) -> Response:
 
 @routes.get("/replays/<replay_id>/results")
 @routes.query(shapes.ResultPage)
-@routes.returns(shapes.ReplayResultList)
+@routes.returns(list_of(shapes.ReplayResult))
 def list_replay_results(replay_id: str, query: shapes.ResultPage) -> Response:
     """List a replay's turns in file order, each compared with its recording."""
     return json_response(results_page(state().backend, _replay(replay_id), query.after, query.limit))

@@ -5,12 +5,15 @@ from urllib.parse import quote
 from flask import Response
 
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.session import MessageRow, Session
+from turnlane.core.turn import Turn
 from turnlane.features import sessions
 from turnlane.features.sessions import SessionFilter, session_json
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
 from turnlane.web.native.requests import Fork, Page, SessionPatch, SessionSearch
+from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
@@ -19,7 +22,7 @@ routes = Routes("sessions", __name__, url_prefix="/v1")
 
 @routes.get("/sessions")
 @routes.query(SessionSearch)
-@routes.returns(shapes.SessionList)
+@routes.returns(list_of(Session))
 def list_sessions(query: SessionSearch) -> Response:
     """List the sessions of this scope, newest first."""
     wanted = SessionFilter(**{name: getattr(query, name) for name in SessionFilter.__dataclass_fields__})
@@ -27,7 +30,7 @@ def list_sessions(query: SessionSearch) -> Response:
 
 
 @routes.get("/sessions/<session_id>")
-@routes.returns(shapes.Session)
+@routes.returns(Session)
 def get_session(session_id: str) -> Response:
     """Read a session."""
     return json_response(
@@ -37,7 +40,7 @@ def get_session(session_id: str) -> Response:
 
 @routes.patch("/sessions/<session_id>")
 @routes.body(SessionPatch)
-@routes.returns(shapes.Session)
+@routes.returns(Session)
 def patch_session(session_id: str, body: SessionPatch) -> Response:
     """Change a session, creating it if need be."""
     changes = {name: getattr(body, name) for name in body.model_fields_set}
@@ -69,7 +72,7 @@ def erase_scope() -> Response:
 
 @routes.get("/sessions/<session_id>/messages")
 @routes.query(Page)
-@routes.returns(shapes.MessageList)
+@routes.returns(list_of(MessageRow, "Message"))
 def list_session_messages(session_id: str, query: Page) -> Response:
     """List a session's messages, oldest first."""
     return json_response(
@@ -79,7 +82,7 @@ def list_session_messages(session_id: str, query: Page) -> Response:
 
 @routes.get("/sessions/<session_id>/turns")
 @routes.query(Page)
-@routes.returns(shapes.TurnList)
+@routes.returns(list_of(Turn))
 def list_turns_of_session(session_id: str, query: Page) -> Response:
     """List a session's turns, oldest first."""
     return json_response(sessions.list_turns(state().backend, caller().owner.session(session_id), query.page))
@@ -87,7 +90,7 @@ def list_turns_of_session(session_id: str, query: Page) -> Response:
 
 @routes.post("/sessions/<session_id>/fork")
 @routes.body(Fork)
-@routes.returns(shapes.Session, 201)
+@routes.returns(Session, 201)
 def fork_session(session_id: str, body: Fork) -> Response:
     """Copy a session, up to a turn, into a new one."""
     source = caller().owner.session(session_id)

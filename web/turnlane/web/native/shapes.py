@@ -1,34 +1,16 @@
 """What the native routes return, for the OpenAPI document."""
 
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from turnlane.core.jsonio import Json
-from turnlane.core.turn import MessageRow, Problem, Turn
+from turnlane.core.turn import Problem
 
 
 class Error(BaseModel):
     error: Problem
-
-
-class Session(BaseModel):
-    id: str
-    object: Literal["session"]
-    tenant: str
-    scope: str
-    agent: str | None
-    instructions: str | None
-    state: Json
-    metadata: Json
-    paused: bool
-    busy: bool
-    turn_count: int
-    expire_after_seconds: float | None
-    expires_at: str | None
-    forked_from: Json | None
-    created_at: str
-    updated_at: str
 
 
 class Agent(BaseModel):
@@ -38,27 +20,15 @@ class Agent(BaseModel):
     default: bool
 
 
-class List(BaseModel):
-    object: Literal["list"]
-    first_id: str | None
-    last_id: str | None
-    has_more: bool
-
-
-class TurnList(List):
-    data: list[Turn]
-
-
-class SessionList(List):
-    data: list[Session]
-
-
-class MessageList(List):
-    data: list[MessageRow]
-
-
-class AgentList(List):
-    data: list[Agent]
+@cache
+def list_of(item: Any, name: str = "") -> type[BaseModel]:
+    fields: Json = {
+        "object": Literal["list"],
+        "first_id": str | None,
+        "last_id": str | None,
+        "has_more": bool,
+    }
+    return create_model(f"{name or item.__name__}List", data=list[item], **fields)
 
 
 class Deleted(BaseModel):

@@ -11,6 +11,7 @@ from turnlane.web.auth import caller, require_operator
 from turnlane.web.inputs import Routes
 from turnlane.web.native import shapes
 from turnlane.web.native.requests import Query
+from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
@@ -22,7 +23,7 @@ class Period(Query):
 
 
 @routes.get("/agents")
-@routes.returns(shapes.AgentList)
+@routes.returns(list_of(shapes.Agent))
 def list_agents() -> Response:
     """List the agents that this key may use."""
     config = state().backend.config

@@ -2,11 +2,13 @@
 
 from flask import Response
 
+from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.features import sessions
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
 from turnlane.web.native import replay_shapes as shapes
+from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
@@ -15,7 +17,7 @@ routes = Routes("transfer", __name__, url_prefix="/v1")
 
 @routes.post("/import")
 @routes.body(shapes.Import)
-@routes.returns(shapes.ImportList)
+@routes.returns(list_of(shapes.ImportOutcome, "Import"))
 def import_conversations(body: shapes.Import) -> Response:
     """Store conversations as sessions of this scope. Safe to repeat: nothing stored is replaced."""
     backend, owner = state().backend, caller().owner
@@ -28,7 +30,7 @@ def import_conversations(body: shapes.Import) -> Response:
 
 @routes.get("/export")
 @routes.query(shapes.ExportPage)
-@routes.returns(shapes.ExportList)
+@routes.returns(list_of(Json, "Export"))
 def export_sessions(query: shapes.ExportPage) -> Response:
     """List this scope's sessions by id, each with its messages, state and metadata."""
     page = sessions.export_page(state().backend, caller().owner, query.selection, query.after, query.limit)

@@ -14,8 +14,8 @@ from turnlane.queue.retry import retry
 from turnlane.queue.submit import NewTurn, check_new_results
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
-from turnlane.web.native import shapes
 from turnlane.web.native.requests import Append, Submit, TurnsByStatus, Wait
+from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response, json_text, sse_frame, sse_response
 from turnlane.web.state import state
 
@@ -66,7 +66,7 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
 
 @routes.get("/turns")
 @routes.query(TurnsByStatus)
-@routes.returns(shapes.TurnList)
+@routes.returns(list_of(Turn))
 def list_turns(query: TurnsByStatus) -> Response:
     """List the queued, running or failed turns of all sessions, newest first."""
     return json_response(list_turns_by_status(state().backend, caller().owner, query.status, query.page))

@@ -15,7 +15,7 @@ from cachetools.func import ttl_cache
 from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.core.errors import Unavailable
 from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.core.times import iso
+from turnlane.core.sent import iso
 from turnlane.features import callbacks
 from turnlane.features.access import webhook_secrets
 from turnlane.features.callbacks import DeliveryClaim, DeliveryStatus

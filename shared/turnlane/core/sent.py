@@ -1,0 +1,23 @@
+"""The base of what the API sends. The client reads these models, and /openapi.json describes them."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+
+def iso(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z") if time else None
+
+
+IsoTime = Annotated[datetime, PlainSerializer(iso, str, when_used="json")]
+
+
+class Sent(BaseModel):
+    """A server sends every field. A client keeps those that it does not know, and has defaults for older servers."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        frozen=True,
+        json_schema_extra=lambda schema: schema.update(required=list(schema["properties"])),
+    )
