@@ -11,10 +11,10 @@ from turnlane.core.ids import Owner
 from turnlane.db.functions import SCHEMA
 from turnlane.db.pool import Database
 from turnlane.features import sessions
+from turnlane.queue import workers
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost, claim_overdue
 from turnlane.queue.finish import requeue_turn, save_progress
-from turnlane.queue.tables import workers
 
 TOOL_CALL = [
     {

@@ -49,9 +49,7 @@ def check_tool_results(history: Sequence[Message], new: Iterable[Message]) -> No
         waiting += [call["id"] for call in message.get("tool_calls") or ()]
         if message["role"] == "tool":
             if (call_id := message["tool_call_id"]) not in waiting:
-                problem = (
-                    f'input has a result for "{call_id[:100]}", but there is no open tool call with that id.'
-                )
+                problem = f'There is no open tool call "{call_id[:100]}": it is not waiting for a result.'
                 raise InvalidRequest(problem, code="tool_call_not_open", param="input")
             waiting.remove(call_id)
 
