@@ -1,10 +1,13 @@
 """Real servers for every test. Each pytest process starts its own, so parallel runs share nothing."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
 
+from tests.support.api import FILES, config
+from tests.support.receiver import ALLOW_LOOPBACK
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
 
@@ -17,6 +20,13 @@ def _no_outside_installation(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("TURNLANE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_reaches_commands():
+    """A shell's background job ignores SIGINT, and so would every command that a test interrupts."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +63,8 @@ def redis_url(redis_server):
 
 @pytest.fixture(scope="session")
 def stack(postgres, redis_server):
-    """One worker and the built-in agents, shared by many tests: use session ids of your own."""
-    with Stack(postgres=postgres, redis=redis_server) as shared:
+    """One worker, the scripted agent and callbacks to loopback. It is shared: use a scope of your own."""
+    with Stack(config(), FILES, env=ALLOW_LOOPBACK, postgres=postgres, redis=redis_server) as shared:
         yield shared
 
 

@@ -10,6 +10,9 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from tests.support.api import Api, unique
 
+pytestmark = pytest.mark.slow
+
+
 SEEDED = settings(
     max_examples=20,
     derandomize=True,

@@ -87,6 +87,7 @@ def test_forks_removals_and_numbers_that_jsonb_respells_stay_valid(signed, sessi
     assert signed.chat(fork["id"], "other") == "1: other"
 
 
+@pytest.mark.slow
 def test_signing_is_turned_on_over_existing_data_and_its_key_rotated(make_stack):
     stack = make_stack(config(), FILES)
     api = Api(stack)

@@ -94,6 +94,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_stream_ends_with_the_stored_text_across_a_fault(fragile, session, gate, fault):
     turn = fragile.submit(session, f"say first @1;say again @2;gate {gate};say last")

@@ -188,6 +188,7 @@ def test_a_token_cannot_pile_up_turns(page):
     assert statuses == [202] * MAX_UNFINISHED_TURNS + [429]
 
 
+@pytest.mark.slow
 def test_an_expired_token_is_refused_its_stream_ends_and_its_row_goes(stack, page):
     http = page("expiring", expires_in=3)
     with open_stream(http, "/v1/sessions/expiring/events") as stream:

@@ -151,6 +151,7 @@ def test_credentials_in_the_url_are_sent_and_never_logged(stack, receiver):
     assert "hunter" not in stack.logs() and "sesame" not in stack.logs()
 
 
+@pytest.mark.slow
 def test_a_tenant_has_its_own_secret_and_both_sign_during_a_rotation(stack, receiver):
     with stack.client(stack.new_key("acme")) as acme:
         old = stack.cli("keys", "secret", "--tenant", "acme").stdout.strip()
@@ -174,6 +175,7 @@ def test_deliveries_are_paged_within_their_scope_and_erased_with_their_session(s
         assert listed(http) == []
 
 
+@pytest.mark.slow
 def test_old_deliveries_are_forgotten_unless_they_are_pending(stack, receiver):
     receiver.script(answer(), LONG_WAIT)
     submit(stack.http, "old", receiver.url)
@@ -202,6 +204,7 @@ def test_an_agents_default_url_is_used_unless_the_turn_names_one(stack, agents_r
     assert (seqs(agents_receiver.requests), seqs(receiver.requests)) == ([1], [2])
 
 
+@pytest.mark.slow
 def test_several_hung_receivers_cannot_take_every_thread(stack, receiver):
     release = threading.Event()
     with ExitStack() as started:
@@ -215,6 +218,7 @@ def test_several_hung_receivers_cannot_take_every_thread(stack, receiver):
         wait_until(lambda: sum(len(one.accepted()) for one in hung) == MAX_IN_FLIGHT)
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_worker_counts_as_an_attempt(stack, receiver):
     with stack.client(stack.new_key("broken")) as http:
         stack.sql("UPDATE tenants SET webhook_secret = 'whsec_A' WHERE name = 'broken'")

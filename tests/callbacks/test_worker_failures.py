@@ -28,6 +28,7 @@ def test_a_killed_workers_delivery_is_sent_by_another(stack, receiver):
     assert seqs(receiver.requests) == [1, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_lease_is_renewed_and_a_frozen_senders_late_failure_changes_nothing(stack, receiver):
     release = threading.Event()
     receiver.script(hang(release, then=answer(500)))
@@ -49,6 +50,7 @@ def test_a_lease_is_renewed_and_a_frozen_senders_late_failure_changes_nothing(st
     assert seqs(receiver.requests) == [1, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_stopping_worker_finishes_the_request_in_flight_and_takes_no_more(stack, receiver):
     release = threading.Event()
     receiver.script(hang(release))
@@ -63,6 +65,7 @@ def test_a_stopping_worker_finishes_the_request_in_flight_and_takes_no_more(stac
     delivery_of(stack.http, turns[1], "delivered")
 
 
+@pytest.mark.slow
 def test_a_request_that_outlasts_the_drain_is_handed_back_at_once(stack, receiver):
     stack.workers[-1].kill()
     stack.start_worker(env={"TURNLANE_DRAIN_SECONDS": 0, "TURNLANE_LEASE_SECONDS": 600})

@@ -6,6 +6,8 @@ from tests.chaos.faults import KINDS
 from tests.chaos.run import run_chaos
 from turnlane.db.functions import SCHEMA
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 def test_every_promise_holds_through_every_kind_of_fault():

@@ -279,6 +279,7 @@ def test_a_client_with_no_server_or_no_key_says_what_to_set():
         Client("127.0.0.1:8750", "key")
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_manual_run(served):
     manual = (Path(__file__).parents[2] / "docs/client.md").read_text()
     program = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
@@ -293,6 +294,7 @@ def test_chat_prints_only_replies_and_goes_on_after_a_failure(served):
     assert "No reply" in done.stderr
 
 
+@pytest.mark.slow
 def test_chat_types_a_reply_out_on_a_terminal(served, tmp_path):
     ours, theirs = pty.openpty()
     command = [*TURNLANE, "chat", "--agent", "scripted"]
@@ -316,6 +318,7 @@ def test_chat_types_a_reply_out_on_a_terminal(served, tmp_path):
             os.close(ours)
 
 
+@pytest.mark.slow
 def test_chat_with_a_store_remembers_and_needs_no_server(served, tmp_path):
     def say(text):
         options = ["--store", f"sqlite:///{tmp_path}/chat.db", "--session", "me"]
@@ -326,6 +329,7 @@ def test_chat_with_a_store_remembers_and_needs_no_server(served, tmp_path):
     assert not (served.folder / "data").exists()
 
 
+@pytest.mark.slow
 def test_chat_hands_a_session_to_another_agent_only_when_told_to(served):
     chat = ("chat", "--session", "handed over", "--agent")
     served.cli(*chat, "rules", input="hi", check=True)

@@ -6,8 +6,8 @@ from tests.upgrade.releases import Release
 
 
 @pytest.fixture(scope="module")
-def surface(make_module_stack):
-    return take_surface(make_module_stack(**STACK_OPTIONS))
+def surface(stack):
+    return take_surface(stack)
 
 
 @pytest.mark.parametrize("release", releases())

@@ -5,16 +5,8 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import FILES, Api, config, unique
+from tests.support.api import Api, unique
 from tests.support.browser import browser, page  # noqa: F401
-from tests.support.receiver import ALLOW_LOOPBACK
-from tests.support.stack import Stack
-
-
-@pytest.fixture(scope="session")
-def stack(postgres, redis_server):
-    with Stack(config(), FILES, env=ALLOW_LOOPBACK, postgres=postgres, redis=redis_server) as shared:
-        yield shared
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,11 @@
 """Pages update themselves, which must not take a keyboard user's place away."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.receiver import Receiver, answer
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_row_keeps_the_focus_when_it_changes_and_moves(console, page, api):

@@ -1,9 +1,12 @@
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import ok, unique
 from tests.support.receiver import Receiver, answer
+
+pytestmark = pytest.mark.slow
 
 
 def upload(console, text):

@@ -1,6 +1,9 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import Api, unique
+
+pytestmark = pytest.mark.slow
 
 
 def sign_in(page, key):

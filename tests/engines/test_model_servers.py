@@ -183,6 +183,7 @@ def test_a_late_cancel_does_not_cut_the_next_turn_on_that_connection(server):
     assert first.client_port == second.client_port
 
 
+@pytest.mark.slow
 def test_no_pool_limits_how_many_requests_are_open(server, engine):
     together = threading.Barrier(150, timeout=60)
     server.default = lambda request: (together.wait(), say(request.text)(request))

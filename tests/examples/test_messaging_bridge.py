@@ -10,6 +10,9 @@ from tests.support.receiver import ALLOW_LOOPBACK
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
+
 FOLDER = EXAMPLES / "messaging_bridge"
 SECRET = "whsec_" + "A" * 32
 

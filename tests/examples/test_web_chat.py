@@ -5,6 +5,9 @@ from tests.examples.running import EXAMPLES, flask_app
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.servers import free_port
 
+pytestmark = pytest.mark.slow
+
+
 # ruff: noqa: F811
 FOLDER = EXAMPLES / "web_chat"
 GREETING = "Nice to meet you, Ada. Reload the page if you like: I will still know who you are."

@@ -47,6 +47,7 @@ def test_the_refund_is_paid_once_though_the_model_fails_and_asks_twice(example):
         assert ledger.execute("SELECT order_id, cents FROM refunds").fetchall() == [("A-1001", 4200)]
 
 
+@pytest.mark.slow
 def test_an_openai_agents_agent_remembers_and_is_retried(example):
     with ModelServer() as server:
         server.script(
@@ -65,6 +66,7 @@ def test_the_unit_testing_example_passes(example):
     assert "3 passed" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["agents", "context", "harness"])
 def test_the_examples_in_the_docs_run(page, tmp_path):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")

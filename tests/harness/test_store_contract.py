@@ -92,6 +92,7 @@ def test_sessions_do_not_wait_for_each_other(harness):
         assert len(set(pool.map(lambda n: shared.chat(f"s{n}", "hi"), range(30)))) == 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("store", "sessions"),
     [("redis", "ss"), ("postgresql", "ss"), ("json", "ab"), ("sqlite", "ab")],

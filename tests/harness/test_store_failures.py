@@ -61,6 +61,7 @@ def test_a_write_that_fails_half_way_stores_none_of_the_turn(tmp_path):
         assert list(harness.store.list_sessions()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [PostgresServer, RedisServer])
 def test_a_server_that_is_away_gives_an_error_and_is_found_again(kind):
     with kind() as server, AgentHarness(store=server.new_database()) as harness:
@@ -72,6 +73,7 @@ def test_a_server_that_is_away_gives_an_error_and_is_found_again(kind):
         assert harness.chat("s", "我叫李明").startswith("你好")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["redis", "postgresql"], indirect=True)
 def test_a_process_that_dies_in_a_turn_does_not_block_the_session(harness, store):
     script = (

@@ -37,6 +37,7 @@ def shell(make_module_stack):
     return run
 
 
+@pytest.mark.slow
 def test_the_readmes_examples_work(shell):
     command, said, reply = blocks("README.md", "console")[0].splitlines()
     assert shell(command.removeprefix("$ "), input=said.removeprefix("> ")).strip() == reply
@@ -44,6 +45,7 @@ def test_the_readmes_examples_work(shell):
     assert "report.html" in shell(blocks("README.md", "sh")[1] + "ls").split()
 
 
+@pytest.mark.slow
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
     assert "whsec_" in shell(blocks("docs/configuration.md", "sh")[0])

@@ -13,6 +13,7 @@ from tests.support.model_server import calls, echo, say
 MANUAL = Path(__file__).parents[2] / "docs" / "openai-api.md"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("memory", ["conversation_id", "session"])
 def test_the_agents_sdk_completes_two_turns_with_a_tool(

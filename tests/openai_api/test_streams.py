@@ -87,6 +87,7 @@ def test_a_failed_stream_ends_with_the_reason(client, model, text):
     assert last.type == "response.failed" and "Too rude." in last.response.error.message
 
 
+@pytest.mark.slow
 def test_a_stream_survives_a_killed_worker(fragile, text):
     stack, client, other = fragile.stack, fragile.client, fragile.unique()
     fragile.model.on(text, say("Lost words ", NEVER), say("A whole ", "new reply."))
@@ -108,6 +109,7 @@ def test_a_stream_survives_a_killed_worker(fragile, text):
     assert deltas(client.responses.retrieve(response.id, stream=True)) == response.output_text
 
 
+@pytest.mark.slow
 def test_a_stopping_web_process_doubles_nothing_and_another_resumes(fragile, text):
     web, blocked = fragile.stack.start_web(), fragile.unique()
     fragile.model.on(text, say("One ", release := threading.Event(), "two"))
@@ -130,6 +132,7 @@ def test_a_stopping_web_process_doubles_nothing_and_another_resumes(fragile, tex
     assert raised.value.response.request.headers["x-stainless-retry-count"] == "0"
 
 
+@pytest.mark.slow
 def test_an_unstored_response_expires_if_web_dies(fragile, text):
     stack = fragile.stack
     fragile.model.on(text, say("One ", release := threading.Event(), "two"))

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import suppress
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -21,6 +22,9 @@ from turnlane.features.sessions.integrity import verify_sessions
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
 from turnlane.queue.finish import requeue_turn, save_progress
+
+pytestmark = pytest.mark.slow
+
 
 _names = itertools.count()
 picks = st.integers(0, 50)

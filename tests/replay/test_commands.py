@@ -45,6 +45,7 @@ def test_recorded_sessions_equal_their_own_agent_and_flag_exactly_a_changed_ones
     assert (run("export", "--scope", scope).stdout, http.get("/v1/sessions").json()) == before
 
 
+@pytest.mark.slow
 def test_a_large_file_goes_in_batches_and_comes_out_in_file_order(run, tmp_path):
     chats = [asking(f"c{n}", f"{n} " + "长" * 2000, "b") for n in range(60, 0, -1)]
     outs = tmp_path / "out.jsonl", tmp_path / "out.csv", tmp_path / "report.html"
@@ -83,6 +84,7 @@ def test_a_failed_turn_exits_one_until_it_is_retried(run, site, scope):
     run(*re.search(r"turnlane (replay --retry .*)", failed.stderr)[1].split())
 
 
+@pytest.mark.slow
 def test_a_replay_outlives_ctrl_c_and_can_be_resumed(run, site, scope, tmp_path):
     gate, file = unique("gate"), tmp_path / "in.jsonl"
     file.write_text(jsonl(asking("a", f"wait {gate}")))
@@ -98,6 +100,7 @@ def test_a_replay_outlives_ctrl_c_and_can_be_resumed(run, site, scope, tmp_path)
     assert result["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_baseline_is_a_replay_or_its_file(run, tmp_path):
     chat, earlier = jsonl(asking("a", "我叫李明", "我住在上海")), tmp_path / "earlier.jsonl"
     replay_id = json.loads(run("replay", "-", "--out", earlier, "--json", input=chat).stdout)["id"]
@@ -191,6 +194,7 @@ def test_convert_and_a_dry_run_need_no_server():
     assert counted.stdout == "Would replay 4 turns in 2 conversations.\n"
 
 
+@pytest.mark.slow
 def test_the_example_replays_with_no_server_running(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     arguments = [

@@ -161,6 +161,7 @@ def test_a_replay_calls_back_when_it_ends(http, receiver):
     assert http.get("/v1/deliveries").json()["data"][0]["type"] == "replay.completed"
 
 
+@pytest.mark.slow
 def test_a_replay_whose_workers_are_killed_gives_the_replies_of_a_calm_one(make_stack):
     config = CONFIG[CONFIG.index("[agents.counting]") :]
     stack = make_stack(config, {"shop_agents.py": AGENTS}, env={"TURNLANE_LEASE_SECONDS": 1})

@@ -59,6 +59,7 @@ def test_nothing_runs_as_root(services):
     assert users == {"postgres": "postgres", "redis": "redis"}
 
 
+@pytest.mark.slow
 def test_the_services_own_commands_and_health_checks_serve_a_conversation(services, tmp_path):
     ports = {name: str(free_port()) for name in ("5432", "6379", "8750")}
     moved = {"@postgres:": "@127.0.0.1:", "//redis:": "//127.0.0.1:", "0.0.0.0": "127.0.0.1"}

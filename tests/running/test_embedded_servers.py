@@ -23,6 +23,7 @@ def running(server):
         child.stop()
 
 
+@pytest.mark.slow
 def test_committed_rows_outlive_a_kill():
     with PostgresServer() as server:
         url = server.new_database()
@@ -54,6 +55,7 @@ def test_redis_saves_nothing_and_opens_no_port(redis_url):
         }
 
 
+@pytest.mark.slow
 def test_with_nothing_installed_a_fetched_server_runs_in_a_long_odd_private_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(programs, "POSTGRES_FOLDERS", ())

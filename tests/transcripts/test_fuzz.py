@@ -12,6 +12,9 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import message_problem
 from turnlane.transcripts.reading import ConversationFile
 
+pytestmark = pytest.mark.slow
+
+
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 BLOCKS = [
     {"type": "tool_use", "id": "t", "name": "f", "input": {}},

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
@@ -17,6 +18,7 @@ REPLAY = {
 }
 
 
+@pytest.mark.slow
 def test_a_report_of_ten_thousand_turns_lists_the_worst_first_filters_and_runs_no_markup(page, tmp_path):  # noqa: F811
     results = [result("Fine", "Fine", conversation=f"c{n // 2}", turn=n % 2 + 1) for n in range(9997)]
     results.append(result("It is approved", "It is not approved", conversation="near"))

@@ -34,6 +34,7 @@ def test_a_killed_workers_turn_is_run_again_by_another(api):
     assert api.runs(turn) == [first.pid, second.pid]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_keeper", [True, False])
 def test_a_frozen_workers_reply_is_never_stored(api, with_keeper):
     session, gate = unique(), unique()
@@ -64,6 +65,7 @@ def test_sigterm_lets_running_turns_finish_and_starts_no_more(api):
     assert (api.runs(turn), api.runs(following)) == ([old.pid], [new.pid])
 
 
+@pytest.mark.slow
 def test_turns_that_outlast_the_grace_period_are_handed_back_at_once(api):
     old = api.stack.start_worker(env={"TURNLANE_DRAIN_SECONDS": 0.2, "TURNLANE_LEASE_SECONDS": 600})
     turn = api.start(unique(), "hang@1")
@@ -96,6 +98,7 @@ def test_a_turn_that_kills_its_worker_fails_alone(api):
     assert worker.alive
 
 
+@pytest.mark.slow
 def test_a_hung_turn_fails_alone_and_a_worker_full_of_them_exits(api):
     session = unique()
     worker = api.stack.start_worker(concurrency=3)
@@ -105,6 +108,7 @@ def test_a_hung_turn_fails_alone_and_a_worker_full_of_them_exits(api):
     assert worker.wait(60) == 1
 
 
+@pytest.mark.slow
 def test_engines_that_all_compute_at_once_lose_no_lease(api):
     gate, stop = unique(), unique()
     busy = api.stack.start_worker(concurrency=64)

@@ -12,6 +12,9 @@ from tests.support.servers import free_port
 from turnlane.cli.embedded.child import Child
 from turnlane.cli.embedded.programs import postgres_account
 
+pytestmark = pytest.mark.slow
+
+
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
 
 

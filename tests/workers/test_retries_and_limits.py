@@ -61,6 +61,7 @@ def test_an_agents_rate_holds_across_workers_and_costs_no_attempt(api):
     assert {(turn["status"], turn["attempts"]) for turn in turns} == {("completed", 1)}
 
 
+@pytest.mark.slow
 def test_a_tenants_cap_holds_its_turns_back_and_nobody_elses(api):
     gate = unique()
     with api.stack.client(api.stack.new_key("capped")) as http:

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -19,6 +20,7 @@ def test_a_worker_that_leaves_moves_only_its_own_shards():
     assert all(old in (new, "d") for old, new in zip(before, after, strict=True))
 
 
+@pytest.mark.slow
 def test_shards_follow_the_live_workers_and_sessions_their_shards(make_stack):
     api = Api(stack := make_stack(config(), FILES, workers=2))
     sessions = [unique() for _ in range(16)]
@@ -50,6 +52,7 @@ def test_shards_follow_the_live_workers_and_sessions_their_shards(make_stack):
     assert sum(sample["turns"] for sample in ok(stack.http.get("/v1/status/samples"))["data"]) == turns
 
 
+@pytest.mark.slow
 def test_workers_without_a_shard_or_a_wake_up_still_work(make_stack):
     stack = make_stack(config(), FILES, workers=0)
     stack.sql("UPDATE turnlane.installation SET shards = 1")
@@ -66,6 +69,7 @@ def test_workers_without_a_shard_or_a_wake_up_still_work(make_stack):
     assert {api.runs(turn)[0] for turn in turns} == {worker.pid for worker in workers}
 
 
+@pytest.mark.slow
 def test_a_new_agents_turn_waits_for_a_worker_that_has_it(make_stack):
     api = Api(stack := make_stack(config(), FILES))
     (stack.folder / "turnlane.toml").write_text(config(scripted("new")))
