@@ -39,12 +39,12 @@ def watcher(**agent_settings):
     return python(lambda turn: seen.append(turn.messages) or "ok", **agent_settings), seen
 
 
-def converse(agent, count, history=(), memory=None):
+def converse(agent, count, history=(), window_state=None):
     history = list(history)
     for _ in range(count):
         new = user(f"q{len(history) // 2}")
-        done = agent.run([new], history=history, memory=memory)
-        history, memory = [*history, new, *done.output], done.memory
+        done = agent.run([new], history=history, window_state=memory)
+        history, memory = [*history, new, *done.output], done.window_state
     return history, memory
 
 
@@ -71,7 +71,7 @@ def test_any_history_in_any_window_is_a_valid_sequence_and_stays_as_stored(histo
     for new, window in turns:
         agent, seen = watcher(context=window, instructions="rules")
         before = copy.deepcopy((history, new))
-        memory = agent.run(new, history=history, memory=memory).memory
+        memory = agent.run(new, history=history, window_state=memory).window_state
         assert_valid(seen[0])
         assert (history, new) == before
         assert seen[0][0] == system("rules")
@@ -114,15 +114,15 @@ def test_max_tokens_counts_the_instructions_too():
 def test_changed_settings_apply_at_the_next_turn(context, most):
     history, memory = converse(watcher(context={"max_messages": 10})[0], 30)
     agent, seen = watcher(context=context)
-    agent.run(history=history, memory=memory)
+    agent.run(history=history, window_state=memory)
     assert len(seen[0]) == most
 
 
 @pytest.mark.parametrize("change", [{"start": 999}, {"start": "1"}, {"version": 2}, {"summary": None}])
 def test_memory_that_does_not_fit_the_history_is_rebuilt(change):
     agent, seen = watcher(context={"max_messages": 10})
-    memory = agent.run(history=exchanges(30)).memory
-    assert agent.run(history=exchanges(30), memory=memory | change).memory == memory
+    memory = agent.run(history=exchanges(30)).window_state
+    assert agent.run(history=exchanges(30), window_state=memory | change).window_state == memory
     assert seen[0] == seen[1]
 
 
@@ -168,7 +168,7 @@ def test_a_retry_does_not_pay_for_the_summary_again_nor_is_it_streamed(server):
     hooks = Recorder()
     first, second = (agent.run(history=exchanges(10), hooks=hooks, attempt=n) for n in (1, 2))
     assert (len(server.requests), hooks.pieces, first.usage["total_tokens"]) == (1, [], 15)
-    assert first.memory == second.memory
+    assert first.window_state == second.window_state
 
 
 @pytest.mark.parametrize("trouble", [fail(503), fail(401), say(), hang()])

@@ -67,7 +67,7 @@ class AgentHarness:
 
         if isinstance(signing_keys, str) or not all(signing_keys or ()):
             raise ConfigError('signing_keys must be a list of keys, such as ["new key", "old key"].')
-        store = "window_state://" if store is None else store
+        store = "memory://" if store is None else store
         self.store: Any = open_store(store) if isinstance(store, str) else store
         self._owns_store = isinstance(store, str)
         self._store = as_store(self.store)
