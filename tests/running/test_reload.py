@@ -1,8 +1,11 @@
+import sys
+
 import psutil
 import pytest
 
 from tests.running.project import child_of
-from turnlane.cli.embedded.reload import _affects
+from tests.support.waiting import wait_until
+from turnlane.cli.embedded.reload import _affects, watch_agents
 from turnlane.sdk import Client
 from turnlane.sdk.running import find_server
 
@@ -113,3 +116,11 @@ def test_only_the_agents_file_and_the_code_that_it_imports_count(tmp_path, chang
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert _affects(tmp_path / "turnlane.toml", {tmp_path / changed}) is counts
+
+
+def test_the_watch_outlasts_an_odd_file_name_and_sees_a_new_agents_file(tmp_path):
+    changes = watch_agents(tmp_path / "turnlane.toml")
+    next(changes)
+    (tmp_path / ("\udcff" if sys.platform == "linux" else "macOS allows only UTF-8")).touch()
+    assert not next(changes)
+    wait_until(lambda: (tmp_path / "turnlane.toml").write_text(CONFIG) and next(changes))

@@ -50,7 +50,9 @@ def run_installation(
             webhook_secret=settings.webhook_secret,
         )
         role = partial(_role, up, folder)
-        changes = watch_agents((config or DEFAULT_PATH).resolve()) if reload else None
+        changes = watch_agents((config or DEFAULT_PATH).resolve())
+        if reload:
+            next(changes)  # Starts the watch now, so that a save during start-up is not missed.
 
         with OrphanGuard(folder) as guard, Supervisor(guard, settings.drain_seconds) as supervisor:
             check = supervisor.run_once(role("worker", "--check-config"))
@@ -72,7 +74,7 @@ def run_installation(
             try:
                 if not quiet:
                     _announce(up, folder, key_was_given=bool(settings.operator_key))
-                if changes:
+                if reload:
                     reload_forever(supervisor, changes, role("worker", "--check-config"))
                 supervisor.run_forever()
             finally:

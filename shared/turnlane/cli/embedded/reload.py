@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from watchfiles import watch
@@ -20,18 +21,15 @@ _NOT_OWN_CODE = re.compile(r"\..*|site-packages|node_modules")
 
 
 def watch_agents(config: Path) -> Iterator[bool]:
-    """Yields a few times a second, from now on, whether `config` or its code has changed."""
+    """Yields a few times a second whether `config` or its code has changed."""
     logging.getLogger("watchfiles").setLevel(logging.ERROR)  # It would log each of PostgreSQL's writes.
-    batches = watch(
-        config.parent,
-        watch_filter=None,  # A batch that is filtered away is not yielded, which would stall the supervisor.
-        debounce=400,
-        rust_timeout=200,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    )
-    next(batches)  # Starts the watch, so that a save during start-up is not missed.
-    return (_affects(config, {Path(path) for _, path in batch}) for batch in batches)
+    # No filter: a batch that is filtered away is not yielded, which would stall the supervisor.
+    paced = partial(watch, watch_filter=None, debounce=400, rust_timeout=200, yield_on_timeout=True)
+    while True:
+        with suppress(RuntimeError):  # A new file whose name is not UTF-8 ends a watch.
+            for batch in paced(config.parent, ignore_permission_denied=True):
+                yield _affects(config, {Path(path) for _, path in batch})
+        yield False
 
 
 def reload_forever(supervisor: Supervisor, changes: Iterator[bool], check: Callable[[], Child]) -> None:
