@@ -1,36 +1,38 @@
 """A session and its messages, as clients see them."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import WithJsonSchema
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.sent import IsoTime, NeverSentNull, OptionalIsoTime, Sent
+
+_OBJECT_OR_NULL: Json = {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "null"}]}
 
 
 class Session(Sent):
     id: str
     object: Literal["session"] = "session"
     tenant: str
-    scope: str = ""
+    scope: NeverSentNull[str] = None
     agent: str | None = None
     instructions: str | None = None
     state: Json
-    metadata: Json = Field(default_factory=dict)
+    metadata: NeverSentNull[Json] = None
     paused: bool
     busy: bool
     turn_count: int
     expire_after_seconds: float | None = None
-    expires_at: IsoTime | None = None
-    forked_from: Json | None = None
+    expires_at: OptionalIsoTime = None
+    forked_from: Annotated[Json | str | None, WithJsonSchema(_OBJECT_OR_NULL)] = None
     created_at: IsoTime
     updated_at: IsoTime
 
 
 class MessageRow(Sent):
     id: str
-    turn_id: str = ""
+    turn_id: NeverSentNull[str] = None
     created_at: datetime
     message: Message

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from turnlane.core.errors import Conflict
+from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.signing import Signer
@@ -19,7 +19,9 @@ def redact_message(
 ) -> None:
     """Replace a message of the locked `origin` with what is left of it, or remove it."""
     named = messages.c.id == message_id
-    row = db.execute(messages.select().where(messages.c.session_pk == origin.pk, named)).one()
+    row = db.execute(messages.select().where(messages.c.session_pk == origin.pk, named)).first()
+    if row is None:
+        raise NotFound("There is no such message in this session.", code="message_not_found")
     _rewrite_histories(db, signer, origin, named, rest)
     # A turn that an interrupt cancelled keeps a copy of the input that moved.
     holds_copy = (turns.c.id == row.turn_id) | (
