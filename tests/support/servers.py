@@ -10,6 +10,7 @@ import psycopg
 import redis
 
 from tests.support.commands import clean_environment, run_turnlane
+from tests.support.freezing import freeze, thaw
 from tests.support.waiting import wait_until
 from turnlane.cli.embedded.postgres import Postgres
 from turnlane.cli.embedded.redis import Redis
@@ -71,10 +72,10 @@ class _Server:
         self.start()
 
     def freeze(self):
-        self.process.freeze()
+        freeze(self.process)
 
     def thaw(self):
-        self.process.thaw()
+        thaw(self.process)
 
     def log(self):
         return self.process.log()

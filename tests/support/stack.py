@@ -13,8 +13,8 @@ import httpx2
 import psycopg
 
 from tests.support.commands import TURNLANE, clean_environment, run_turnlane
+from tests.support.freezing import FreezableChild
 from tests.support.servers import PostgresServer, RedisServer, free_port
-from turnlane.cli.embedded.child import Child
 
 
 def answers_ready(url):
@@ -165,7 +165,7 @@ class Stack:
     def _start(self, role, args, env):
         log = self.folder / f"{role}-{next(self._numbers)}.log"
         command = [*self.program, role, *map(str, args)]
-        return Child(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
+        return FreezableChild(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
 
     def _wait_for_heartbeat(self, worker):
         worker.wait_until(lambda: self.sql("SELECT id FROM workers WHERE pid = %s", [worker.pid]))

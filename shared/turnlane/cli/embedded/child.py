@@ -88,7 +88,7 @@ class Child:
     def terminate(self) -> None:
         """Ask it to stop, without waiting."""
         self.process.send_signal(self.stop_signal)
-        self.thaw()
+        self._signal_all(signal.SIGCONT)  # A suspended process would not act on it.
 
     def stop(self, timeout: float = 30) -> None:
         self.terminate()
@@ -98,13 +98,6 @@ class Child:
     def kill(self) -> None:
         self._signal_all(signal.SIGKILL)
         self.wait()
-
-    def freeze(self) -> None:
-        self.process.send_signal(signal.SIGSTOP)  # First, so that it starts no child that we would miss.
-        self._signal_all(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._signal_all(signal.SIGCONT)
 
     def _signal_all(self, number: int) -> None:
         if self.alive:
