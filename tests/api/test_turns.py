@@ -2,10 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.engines.attempts import calling, result, user
 from tests.support.api import Api, error_of, ok, path, unique
 from tests.support.waiting import wait_until
+from turnlane.core.errors import InvalidRequest
 from turnlane.core.session import Session
 from turnlane.core.turn import Turn
+from turnlane.sdk import AgentHarness
 
 
 def test_the_rules_dialogue_survives_a_restart_and_stays_in_its_session(make_stack):
@@ -132,6 +135,26 @@ def test_a_session_keeps_its_agent_until_a_handoff(api, session):
     assert error_of(api.post(session, "three", agent="rules"), 409)["code"] == "agent_mismatch"
     assert api.run(session, "three", agent="scripted", handoff=True)["output_text"] == "4: three"
     assert api.session(session)["agent"] == "scripted"
+
+
+def test_a_result_after_a_users_message_fares_alike_on_the_server_and_in_the_harness(api, session):
+    def reply(turn):
+        return f"{len(turn.history)}: {turn.text}" if turn.history else [calling("a")]
+
+    harness = AgentHarness(reply)
+    harness.chat(session, "hi")
+    called = {"messages": [user("hi"), calling("a")]}
+    ok(api.http.post(path(session, "/messages"), json=called, params={"wait": 80}), 200)
+
+    given = [user("and then"), result("a")]
+    # Models refuse a result that does not follow its call, so the agent gets this one as a note.
+    expected = "3: and then\n[Result of tool call a]\nok"
+    assert (api.chat(session, given), harness.chat(session, given)) == (expected, expected)
+
+    # The call is no longer open.
+    with pytest.raises(InvalidRequest) as refused:
+        harness.chat(session, given)
+    assert error_of(api.post(session, given), 400) == refused.value.to_dict()
 
 
 def test_an_unknown_agent_is_refused_and_creates_no_session(api, session):
