@@ -11,6 +11,13 @@ from tests.support.receiver import ALLOW_LOOPBACK
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
 
+NO_UPLOADS = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_installation(tmp_path_factory):
@@ -18,6 +25,8 @@ def _no_outside_installation(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("TURNLANE_")]:
             patch.delenv(name)
+        for name, value in NO_UPLOADS.items():
+            patch.setenv(name, value)
         patch.setenv("TURNLANE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         yield
 

@@ -7,6 +7,7 @@ import pytest
 from turnlane.core.agents import AGENT_TYPES, Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput
 from turnlane.core.errors import EngineError
+from turnlane.core.events import Text
 from turnlane.engines.run import AgentRunner
 
 
@@ -39,29 +40,43 @@ def exchanges(count):
 class Recorder(AttemptHooks):
     def __init__(self):
         super().__init__()
-        self.pieces, self.saved, self.waits = [], [], 0
+        # `saved` has the transcript as it was at the end of each step.
+        self.pieces, self.saved, self.waits, self.steps, self.progress = [], [], 0, {}, []
 
-    def emit_text(self, text):
-        self.pieces.append(text)
+    @property
+    def models(self):
+        return [step for step in self.steps.values() if step.kind == "model"]
 
-    def restart_text(self):
-        self.pieces = []
+    def tokens(self, name="total_tokens"):
+        return sum(step.usage[name] for step in self.models if step.usage)
 
-    def save_progress(self, messages):
-        self.saved.append(messages)
+    def left(self):
+        """The fields that a later attempt would be given."""
+        return {"progress": self.progress, "steps": [step for step in self.steps.values() if step.key]}
+
+    def emit(self, event):
+        self.pieces = [*self.pieces, event.text] if isinstance(event, Text) else []
+
+    def note(self, step):
+        self.steps[step.id] = step
+
+    def save(self, step, progress):
+        self.steps[step.id], self.progress = step, progress
+        if step.status in ("completed", "failed"):
+            self.saved.append(progress)
 
     def before_request(self):
         self.waits += 1
 
 
 class Subject:
-    """An agent under test. Functions may stand wherever the agents file names one."""
+    """An agent under test. Functions and objects may stand wherever the agents file names one."""
 
     def __init__(self, engine, others=None, **settings):
         functions = {}
 
         def named(value):
-            if callable(value):
+            if not isinstance(value, str | int | float | dict | list | None):
                 functions[f"function:{id(value)}"] = value
                 return f"function:{id(value)}"
             if isinstance(value, dict):

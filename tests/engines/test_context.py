@@ -43,9 +43,9 @@ def converse(agent, count, history=(), window_state=None):
     history = list(history)
     for _ in range(count):
         new = user(f"q{len(history) // 2}")
-        done = agent.run([new], history=history, window_state=memory)
-        history, memory = [*history, new, *done.output], done.window_state
-    return history, memory
+        done = agent.run([new], history=history, window_state=window_state)
+        history, window_state = [*history, new, *done.output], done.window_state
+    return history, window_state
 
 
 def assert_valid(messages):
@@ -167,7 +167,7 @@ def test_a_retry_does_not_pay_for_the_summary_again_nor_is_it_streamed(server):
     agent, _ = summarized({"engine": "openai", "model": "m", "base_url": server.url})
     hooks = Recorder()
     first, second = (agent.run(history=exchanges(10), hooks=hooks, attempt=n) for n in (1, 2))
-    assert (len(server.requests), hooks.pieces, first.usage["total_tokens"]) == (1, [], 15)
+    assert (len(server.requests), hooks.pieces, hooks.tokens()) == (1, [], 15)
     assert first.window_state == second.window_state
 
 

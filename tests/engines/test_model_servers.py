@@ -28,7 +28,7 @@ def test_the_model_gets_the_session_and_its_reply_is_returned(server, monkeypatc
     }
     assert done.output == [assistant("你好\u2028there")]
     assert hooks.pieces == (["你好", "\u2028there"] if stream else ["你好\u2028there"])
-    assert done.usage == {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+    assert [hooks.tokens(f"{side}_tokens") for side in ("input", "output", "total")] == [10, 5, 15]
 
 
 def test_openais_key_is_not_sent_to_another_server(server, monkeypatch):
@@ -42,12 +42,13 @@ def test_the_dedalus_sdk_sends_mcp_servers_and_only_the_new_part_is_stored(serve
     agent = model(
         server, "dedalus", instructions="Be brief.", mcp_servers=["acme/search"], params={"seed": 3}
     )
-    done = agent.run(history=[system("stored"), *exchanges(1)])
+    hooks = Recorder()
+    done = agent.run(history=[system("stored"), *exchanges(1)], hooks=hooks)
     [request] = server.requests
     assert (request.path, request.headers["Authorization"]) == ("/v1/chat/completions", "Bearer secret")
     assert request.messages == [system("Be brief."), system("stored"), *exchanges(1), user("hi")]
     assert [request.body[name] for name in ("model", "mcp_servers", "seed")] == [["m"], ["acme/search"], 3]
-    assert (done.output, done.usage["total_tokens"]) == ([assistant("echo: hi")], 15)
+    assert (done.output, hooks.tokens()) == ([assistant("echo: hi")], 15)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,8 @@ def test_a_server_that_stays_open_after_done_does_not_hold_the_turn(server):
 def test_the_last_usage_is_kept_and_not_a_sum(server):
     usages = [{"choices": [], "usage": {"prompt_tokens": 4, "completion_tokens": n}} for n in (1, 2)]
     server.script(events(delta("stop", content="hi"), *usages, DONE))
-    assert model(server).run().usage == {"input_tokens": 4, "output_tokens": 2, "total_tokens": 6}
+    model(server).run(hooks=(hooks := Recorder()))
+    assert [hooks.tokens(f"{side}_tokens") for side in ("input", "output", "total")] == [4, 2, 6]
 
 
 def test_a_server_that_refuses_stream_options_is_asked_without(server):

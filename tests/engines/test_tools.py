@@ -61,7 +61,7 @@ def test_a_signature_gives_the_schema_and_typed_arguments(server, engine):
     assert [user("hi"), *done.output] == [*second.messages, assistant("Sent.")]
     assert ("tool_choice" in first.body, "tool_choice" in second.body) == (True, False)
     assert (hooks.saved, hooks.pieces, hooks.waits) == ([done.output[:2]], ["Sent."], 1)
-    assert (done.state, done.usage["total_tokens"]) == ({"shipped": True}, 30)
+    assert (done.state, hooks.tokens()) == ({"shipped": True}, 30)
 
 
 def test_whatever_goes_wrong_in_a_call_becomes_its_result(server, engine, refund, ran):
@@ -117,7 +117,7 @@ def test_a_model_that_never_stops_calling_meets_the_step_limit(server, engine, r
 
 def test_a_failed_save_ends_the_attempt(server, engine, refund):
     class Replaced(Recorder):
-        def save_progress(self, messages):
+        def save(self, step, progress):
             raise LookupError("the lease was lost")
 
     server.script(calls(("refund", {})))

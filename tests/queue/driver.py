@@ -5,9 +5,10 @@ from turnlane.core.ids import Owner, new_id
 from turnlane.core.settings import Settings
 from turnlane.db.migrate import migrate
 from turnlane.queue.backend import Backend
-from turnlane.queue.claim import Claimant, claim_session
+from turnlane.queue.claim import Claimant, LeaseLost, claim_session
 from turnlane.queue.finish import Outcome, finish_turn
 from turnlane.queue.history import new_messages
+from turnlane.queue.steps import save_steps
 from turnlane.queue.submit import NewTurn, submit
 from turnlane.queue.turns import get_turn
 
@@ -55,12 +56,18 @@ class Queue(Backend):
         )
         return claim
 
+    def save_progress(self, claim, progress):
+        if not save_steps(self.db, claim, WORKER.worker, [], progress):
+            raise LeaseLost
+
     def complete(self, claim, reply="reply", then=None):
         output = [{"role": "assistant", "content": reply}] if claim.agent else []
         *parts, last = claim.inputs
         parts.append(last._replace(messages=last.messages + claim.progress + output))
         messages = new_messages(self.signer, claim.signed_name, claim.last_position, parts)
-        outcome = Outcome(status="completed", output=output, messages=messages)
+        outcome = Outcome(
+            status="completed", output=output, output_text=reply if output else None, messages=messages
+        )
         return finish_turn(self.db, claim, outcome, then)[1].claim
 
     def texts(self, session):

@@ -21,7 +21,7 @@ from turnlane.features import sessions
 from turnlane.features.sessions.integrity import verify_sessions
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
-from turnlane.queue.finish import requeue_turn, save_progress
+from turnlane.queue.finish import requeue_turn
 
 pytestmark = pytest.mark.slow
 
@@ -82,7 +82,7 @@ class OneSession(RuleBasedStateMachine):
             elif write != "save":
                 self.keep(self.queue.complete(claim, then=WORKER if write != "finish" else None))
             elif claim.agent:
-                save_progress(db, claim, TOOL_CALL)
+                self.queue.save_progress(claim, TOOL_CALL)
                 claim.progress = TOOL_CALL
 
     def keep(self, claim):

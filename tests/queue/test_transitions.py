@@ -14,7 +14,7 @@ from turnlane.features import sessions
 from turnlane.queue import workers
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost, claim_overdue
-from turnlane.queue.finish import requeue_turn, save_progress
+from turnlane.queue.finish import requeue_turn
 
 TOOL_CALL = [
     {
@@ -39,7 +39,7 @@ def test_a_replaced_attempt_can_write_nothing(queue):
     current = queue.take_over("s")
     for write in (
         lambda: queue.complete(stale, "late"),
-        lambda: save_progress(queue.db, stale, TOOL_CALL),
+        lambda: queue.save_progress(stale, TOOL_CALL),
         lambda: requeue_turn(queue.db, stale.session_pk, stale.fence),
     ):
         with pytest.raises(LeaseLost):
@@ -93,7 +93,7 @@ def test_an_attempt_on_an_erased_session_cannot_touch_its_namesake(queue):
 @pytest.mark.parametrize("how", ["cancel", "interrupt", "pause"])
 def test_finished_tool_calls_are_kept_however_the_turn_is_stopped(queue, how):
     turn = queue.submit("s", "refund me")
-    save_progress(queue.db, queue.claim("s"), TOOL_CALL)
+    queue.save_progress(queue.claim("s"), TOOL_CALL)
     if how == "cancel":
         cancel(queue, OWNER, turn)
     elif how == "pause":

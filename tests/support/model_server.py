@@ -18,7 +18,14 @@ from collections import defaultdict, deque
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+USAGE = {
+    "prompt_tokens": 10,
+    "completion_tokens": 5,
+    "total_tokens": 15,
+    "prompt_tokens_details": {"cached_tokens": 4},
+    "completion_tokens_details": {"reasoning_tokens": 2},
+}
+_CHUNK = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "stand-in"}
 
 
 class Request:
@@ -29,6 +36,8 @@ class Request:
         self.client_port = handler.client_address[1]
         self.messages = body.get("messages", [])
         self.text = next((m["content"] for m in reversed(self.messages) if m["role"] == "user"), "")
+        if isinstance(self.text, list) and [part["type"] for part in self.text] == ["text"]:
+            self.text = self.text[0]["text"]
         # Set once the client is seen to have closed the connection before the answer ended.
         self.closed = threading.Event()
         self._handler = handler
@@ -70,7 +79,7 @@ class Request:
 
 def delta(finish_reason=None, **fields):
     choice = {"index": 0, "delta": fields, "finish_reason": finish_reason}
-    return {"id": "chatcmpl-1", "object": "chat.completion.chunk", "choices": [choice]}
+    return _CHUNK | {"choices": [choice]}
 
 
 def _answer(request, message, deltas, finish_reason):
@@ -82,7 +91,7 @@ def _answer(request, message, deltas, finish_reason):
         body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 0, "model": "stand-in"}
         request.respond(200, body | {"choices": [choice], "usage": USAGE})
         return
-    usage = [{"choices": [], "usage": USAGE}] if request.body.get("stream_options") else []
+    usage = [_CHUNK | {"choices": [], "usage": USAGE}] if request.body.get("stream_options") else []
     events(delta(role="assistant"), *deltas, delta(finish_reason), *usage, b"data: [DONE]\n\n")(request)
 
 

@@ -112,9 +112,9 @@ def _place(result_id: str) -> list[int]:
 
 def _import_scorer(target: str) -> Callable[[Json], Any]:
     # Imported late: it loads what agents need, which most replays do without.
-    from turnlane.engines.imports import import_function
+    from turnlane.engines.imports import Importer
 
-    return import_function(target, "--scorer", Path.cwd())
+    return Importer(Path.cwd(), {}).function(target, "--scorer")
 
 
 def _baseline_results(client: Client, baseline: str) -> Iterator[Any]:

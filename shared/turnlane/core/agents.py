@@ -1,10 +1,11 @@
 """Agents: named engines with their settings. Nothing here imports or runs an agent's code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.validation import ClosedModel, suggest
@@ -23,10 +24,37 @@ class ContextSettings(ClosedModel):
 
 
 class Prices(ClosedModel):
-    """What a million tokens cost, in any one currency."""
+    """What a million tokens cost, in US dollars."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
+    input: float = Field(ge=0, le=1e12)
+    output: float = Field(ge=0, le=1e12)
+    cached_input: float | None = Field(default=None, ge=0, le=1e12)
+
+    def cost_of(self, usage: Mapping[str, int]) -> float:
+        cached = min(usage["cached_tokens"], usage["input_tokens"]) if self.cached_input is not None else 0
+        read = (usage["input_tokens"] - cached) * self.input + cached * (self.cached_input or 0)
+        return (read + usage["output_tokens"] * self.output) / 1e6
+
+
+class ToolRule(ClosedModel):
+    at_most_once: bool = False
+
+
+class McpServer(ClosedModel):
+    url: str | None = None
+    token_env: str | None = None
+    command: list[str] | None = Field(default=None, min_length=1)
+    # The variables that a command gets, besides PATH, HOME and a few more.
+    pass_env: list[str] = Field(default_factory=list)
+    only: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.command is None):
+            raise ValueError("needs either url or command")
+        if (self.command and self.token_env) or (self.url and self.pass_env):
+            raise ValueError("can have token_env only with url, and pass_env only with command")
+        return self
 
 
 class Agent(ClosedModel):
@@ -51,16 +79,31 @@ class Agent(ClosedModel):
         return self.tenants is None or tenant in self.tenants
 
 
-class PythonAgent(Agent):
+class CapableAgent(Agent):
+    """The settings of every engine but the fixed rules."""
+
+    tool_rules: dict[str, ToolRule] = Field(default_factory=dict)
+    output_schema: str | None = None
+
+
+class FrameworkAgent(CapableAgent):
     target: str
 
 
-class ModelAgent(Agent):
+class AgentWithTools(CapableAgent):
+    tools: list[str] = Field(default_factory=list)
+    mcp: list[McpServer] = Field(default_factory=list)
+
+
+class PythonAgent(AgentWithTools):
+    target: str
+
+
+class ModelAgent(AgentWithTools):
     model: str
     base_url: str | None = None
     api_key_env: str | None = None
     params: dict[str, Any] = Field(default_factory=dict)
-    tools: list[str] = Field(default_factory=list)
     max_steps: Count = 10
 
 
@@ -78,6 +121,10 @@ AGENT_TYPES: dict[str, type[Agent]] = {
     "python": PythonAgent,
     "openai": OpenAIAgent,
     "dedalus": DedalusAgent,
+    "langgraph": FrameworkAgent,
+    "pydantic-ai": FrameworkAgent,
+    "openai-agents": FrameworkAgent,
+    "agent-framework": FrameworkAgent,
 }
 
 

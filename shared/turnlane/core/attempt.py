@@ -7,9 +7,12 @@ Inputs and results can be pickled, so an attempt can run in a child process.
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep
 
 
 @dataclass(kw_only=True)
@@ -31,6 +34,10 @@ class AttemptInput:
     window_state: Json | None = None
     # The tool calls and results that earlier attempts saved.
     progress: list[Message] = field(default_factory=list)
+    # Those that come before `progress`, from the turns that this one retries. They are stored already.
+    resumed: list[Message] = field(default_factory=list)
+    # The tool calls and `turn.step`s of earlier attempts, and of the turns that this one retries.
+    steps: list[SavedStep] = field(default_factory=list)
     # Chat-completions request fields, laid over the agent's `params`.
     params: Json = field(default_factory=dict)
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
@@ -46,28 +53,34 @@ class AttemptResult:
     output: list[Message]
     state: Json
     window_state: Json | None = None
-    # input_tokens, output_tokens and total_tokens.
-    usage: Json | None = None
+    output_json: Any = None
     # Why the reply stopped short, if it did: "length" or "content_filter".
     incomplete: str | None = None
 
 
 class AttemptHooks:
-    """How an engine reaches whoever runs the attempt. Subclasses override the first four methods."""
+    """How an engine reaches whoever runs the attempt. Subclasses override the first five methods."""
 
     def __init__(self) -> None:
         self.cancelled = False
         self._on_cancel: list[Callable[[], object]] = []
         self._cancel_lock = threading.Lock()
 
-    def emit_text(self, text: str) -> None:
-        """The next piece of the assistant message being written."""
+    def emit(self, event: Text | Restart) -> None:
+        """Show the reply as it is written."""
 
-    def restart_text(self) -> None:
-        """The text so far was not the last assistant message: another begins."""
+    def note(self, step: SavedStep) -> None:
+        """A model call has ended. It is stored with whatever is written next, so this must not block."""
 
-    def save_progress(self, messages: list[Message]) -> None:
-        """Durably keep all of this turn's tool calls and results so far. Blocks until they are stored."""
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
+        """Durably keep a step's start or end, and the turn's tool calls and results so far.
+
+        Raises if the attempt has been replaced. The end of a step is kept even then.
+        """
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        """Block while an earlier attempt is still running `step`, and return it as it ended."""
+        return step
 
     def before_request(self) -> None:
         """Called before each model request after the first. Blocks while the agent's rate is used up."""

@@ -62,6 +62,10 @@ def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
     for key in ("base_url", "callback_url"):
         if key in table and not is_http_url(table[key]):
             raise ConfigError(f'agent "{name}": {key} must be an http:// or https:// URL. Change it {place}.')
+    if not all(is_http_url(server["url"]) for server in table.get("mcp", ()) if "url" in server):
+        raise ConfigError(
+            f'agent "{name}": an mcp url must be an http:// or https:// URL. Change it {place}.'
+        )
     return agent
 
 

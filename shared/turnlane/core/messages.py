@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.jsonio import copy_json
+from turnlane.core.jsonio import Json, copy_json
 
 Message = dict[str, Any]
 
@@ -40,6 +40,17 @@ def open_tool_calls(messages: Sequence[Message]) -> list[str]:
             return [call["id"] for call in message.get("tool_calls") or () if call["id"] not in answered]
         answered.add(message.get("tool_call_id"))
     return []
+
+
+def calls_with_results(messages: Iterable[Message]) -> list[list[tuple[Json, Message | None]]]:
+    """For each message that calls tools: its calls, each with the result that follows it, if any."""
+    groups: list[tuple[list[Json], dict[str, Message]]] = []
+    for message in messages:
+        if message.get("tool_calls"):
+            groups.append((message["tool_calls"], {}))
+        elif message.get("role") == "tool" and groups:
+            groups[-1][1].setdefault(message["tool_call_id"], message)
+    return [[(call, results.get(call["id"])) for call in calls] for calls, results in groups]
 
 
 def check_tool_results(history: Sequence[Message], new: Iterable[Message]) -> None:

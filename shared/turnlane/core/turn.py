@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -51,6 +51,8 @@ class Usage(Sent):
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
+    cached_tokens: int = Field(0, description="Those of input_tokens that came from the provider's cache.")
+    reasoning_tokens: int = Field(0, description="Those of output_tokens that the model spent on reasoning.")
 
 
 class Turn(Sent):
@@ -66,6 +68,7 @@ class Turn(Sent):
     input: list[Message] = Field(default_factory=list)
     output: list[Message] | None = None
     output_text: str | None = None
+    output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
     incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
     merged_into: str | None = None
     skipped: str | None = None
@@ -74,7 +77,8 @@ class Turn(Sent):
     attempts: int = 0
     worker: str | None = None
     fallback_agent: str | None = None
-    usage: Usage | None = None
+    usage: Usage | None = Field(None, description="Of all attempts.")
+    cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
     metadata: Json = Field(default_factory=dict)
     root_id: str = ""
     waiting_for: str | None = Field(

@@ -1,9 +1,11 @@
 """What an agent's code is given for one turn."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, user_text
@@ -12,7 +14,7 @@ from turnlane.core.messages import Message, user_text
 class TurnContext:
     """One turn, as an agent, a tool or a reducer sees it. Only changes to `state` are kept.
 
-    A test can build one: `TurnContext(text="hi", history=[...])`.
+    A test can build one: `TurnContext(text="hi", history=[...])`. It saves and records nothing.
     """
 
     def __init__(
@@ -84,6 +86,33 @@ class TurnContext:
     def cancelled(self) -> bool:
         """True once the reply is no longer wanted. Long work should check it and stop."""
         return self._cancelled
+
+    def step(self, name: str, function: Callable[[], Any]) -> Any:
+        """Call `function()` once for this turn. Later attempts and retries get its saved JSON result."""
+        return function()
+
+    async def astep(self, name: str, function: Callable[[], Awaitable[Any] | Any]) -> Any:
+        """`step` for async code. `function` is sync or async."""
+        result = function()
+        return await result if inspect.isawaitable(result) else result
+
+    def call_tool(self, name: str, /, **arguments: Any) -> str:
+        """Call one of the agent's tools as a model would, and return the text that a model would get."""
+        raise ConfigError(f'A bare TurnContext has no tool "{name}". Use AgentHarness(reply, tools=[...]).')
+
+    async def acall_tool(self, name: str, /, **arguments: Any) -> str:
+        """`call_tool` for async code."""
+        return self.call_tool(name, **arguments)
+
+    def add_usage(
+        self,
+        model: str,
+        input_tokens: int,
+        output_tokens: int,
+        cached_tokens: int = 0,
+        reasoning_tokens: int = 0,
+    ) -> None:
+        """Record a model call of your own, as a step of this turn."""
 
     def _load_history(self) -> list[Message]:
         return []

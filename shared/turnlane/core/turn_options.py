@@ -17,6 +17,9 @@ class TurnOptions(TypedDict, total=False):
     preamble: list[Message]
     # Stored after the input in place of the engine's reply, even if the turn fails.
     recorded_output: list[Message]
+    # A retry that goes on from the end of the history: how many messages there are its input, and how many
+    # after those are the calls and results that were kept.
+    resumes: tuple[int, int]
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.

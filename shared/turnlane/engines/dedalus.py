@@ -1,6 +1,5 @@
 """The `dedalus` engine: `DedalusRunner` from the `dedalus-labs` SDK, with its silent failures made errors."""
 
-from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -16,13 +15,15 @@ from turnlane.engines.chat.completion import Completion
 from turnlane.engines.chat.connections import CONNECT_SECONDS, shared_ssl_context
 from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
-from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.imports import Importer
+from turnlane.engines.running import Engine, Reply, RunningAttempt
+from turnlane.engines.tools.toolbox import answer_open_calls
 
 
-class DedalusEngine:
-    def __init__(self, agent: DedalusAgent, tools: Sequence[Callable[..., Any]]) -> None:
+class DedalusEngine(Engine):
+    def __init__(self, agent: DedalusAgent, _: Importer) -> None:
         self._agent = agent
-        self._model = Model(agent, tools, "DEDALUS_API_KEY")
+        self._model = Model(agent, "DEDALUS_API_KEY")
         # Only an async request can be cut by a cancel.
         self._client = AsyncDedalus(
             api_key=self._model.key,
@@ -35,7 +36,7 @@ class DedalusEngine:
         )
 
     def __call__(self, run: RunningAttempt) -> Reply:
-        if not self._model.toolbox.answer_open_calls(run, parallel=False):
+        if not answer_open_calls(run, parallel=False):
             return Reply([])
         runner = _Runner(self._client, self._model, run)
         try:
@@ -48,7 +49,7 @@ class DedalusEngine:
             )
         except _ClientMustAnswer:
             return Reply([])
-        # The calls and results before it are in the attempt's progress already.
+        # The calls and results before it are in the attempt's transcript already.
         return Reply([runner.message | result.to_input_list()[-1]], runner.incomplete)
 
 
@@ -72,11 +73,16 @@ class _Runner(DedalusRunner):
         self.incomplete: str | None = None
 
     def _request(self, **request: Any) -> object:
-        run = self._run
-        run.begin_request()
         request = {name: value for name, value in request.items() if value is not None}
+        fields = self._model.fields(self._run)
+        with Completion(self._run, self._model.name, self._model.key) as completion:
+            completion.add(provider_errors.read_detail(self._receive(request, fields)))
+            self.message, self.incomplete = completion.finish()
+        return SimpleNamespace(choices=[SimpleNamespace(message=self.message)])
+
+    def _receive(self, request: Json, fields: Json) -> bytes:
         try:
-            body = event_loop.wait_for(self._send(request, self._model.fields(run)), run.hooks)
+            return event_loop.wait_for(self._send(request, fields), self._run.hooks)
         except APIStatusError as error:
             response = error.response
             raise provider_errors.from_response(
@@ -85,18 +91,14 @@ class _Runner(DedalusRunner):
         except APIConnectionError as error:
             reason = f"The connection to Dedalus failed ({describe(error.__cause__ or error)})."
             raise provider_errors.unavailable(reason) from error
-        completion = Completion(run, self._model.key)
-        completion.add(provider_errors.read_detail(body))
-        self.message, self.incomplete = completion.finish()
-        return SimpleNamespace(choices=[SimpleNamespace(message=self.message)])
 
     async def _send(self, request: Json, fields: Json) -> bytes:
         response = await self._dedalus.chat.completions.with_raw_response.create(**request, extra_body=fields)
         return bytes(await response.read())
 
     def _execute_tool_calls_sync(self, tool_calls: Any, tool_handler: Any, messages: Any, *_: Any) -> None:
-        done = len(self._run.progress)
+        done = len(self._run.transcript.all())
         # One call at a time and in order, as the SDK runs them: a later call may depend on an earlier one.
         if not self._model.take_step(self._run, self.message, parallel=False):
             raise _ClientMustAnswer
-        messages += self._run.progress[done:]
+        messages += self._run.transcript.all()[done:]

@@ -1,14 +1,17 @@
 """The one event loop of this process, on which agents' async code runs while its caller's thread waits."""
 
 import asyncio
+import contextvars
 import os
 import queue
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from turnlane.core.attempt import AttemptHooks
+from turnlane.core.errors import EngineError
 from turnlane.engines.failures import cancelled
 
 T = TypeVar("T")
@@ -24,6 +27,70 @@ def wait_for(awaitable: Awaitable[T], hooks: AttemptHooks) -> T:
 
     with closing(_consume(produce, hooks)) as results:
         return next(results)
+
+
+def run_to_end(
+    awaitable: Awaitable[T], hooks: AttemptHooks | None = None, loop: asyncio.AbstractEventLoop | None = None
+) -> T:
+    """Unlike `wait_for`, this returns only when the work has really ended, so it can be saved or safely redone.
+
+    With `hooks`, the attempt's cancel is passed on to it.
+    """
+    loop, ended = loop or _loop(), Future[T]()
+
+    async def run() -> None:
+        if hooks and (task := asyncio.current_task()):
+            hooks.on_cancel(lambda: task.done() or loop.call_soon_threadsafe(task.cancel))
+        try:
+            ended.set_result(await awaitable)
+        except BaseException as error:
+            ended.set_exception(cancelled() if isinstance(error, asyncio.CancelledError) else error)
+
+    if _running_loop() is loop:
+        getattr(awaitable, "close", lambda: None)()
+        message = "Async code cannot wait for async work this way. Use `await turn.astep` or `acall_tool`."
+        raise EngineError(message, code="blocking_call")
+    asyncio.run_coroutine_threadsafe(run(), loop)
+    return ended.result()
+
+
+def start_thread(work: Callable[[], T]) -> Future[T]:
+    """A daemon, since a hung tool must not keep the process alive. It sees the caller's context."""
+    ended = Future[T]()
+    ended.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            ended.set_result(work())
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return ended
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Cancelling the caller does not stop `work`."""
+    return await asyncio.wrap_future(start_thread(work))
+
+
+def current() -> asyncio.AbstractEventLoop:
+    """The caller's own loop if it has one, or else the shared one."""
+    return _running_loop() or _loop()
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+class _Threads(ThreadPoolExecutor):
+    """Frameworks run sync tools on the loop's executor. The usual one has a few threads, shared by all turns."""
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        return start_thread(lambda: function(*arguments, **keywords))
 
 
 def iterate(items: AsyncIterator[T], hooks: AttemptHooks) -> Generator[T, None, None]:
@@ -80,6 +147,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if pid not in _loops:
             _loops[pid] = loop = asyncio.new_event_loop()
+            loop.set_default_executor(_Threads())
             threading.Thread(target=_run_for_ever, args=(loop,), name="agent-loop", daemon=True).start()
         return _loops[pid]
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from turnlane.core.errors import EngineError, RetryLater
-from turnlane.core.jsonio import clean_text
+from turnlane.core.errors import EngineError, RetryLater, TurnlaneError
+from turnlane.core.jsonio import Json, clean_text
 
 MAX_REASON_LENGTH = 1000
 CONTEXT_OVERFLOW = "context_overflow"
@@ -28,6 +28,12 @@ def describe(error: BaseException) -> str:
         reason = ""
     name = type(error).__name__
     return clean_text(f"{name}: {reason[:MAX_REASON_LENGTH]}") if reason else name
+
+
+def stored(error: BaseException) -> Json:
+    """As a step or a turn keeps it."""
+    known = error if isinstance(error, TurnlaneError) else from_exception(error)
+    return known.to_dict() | {"message": clean_text(known.message[:4000])}
 
 
 def from_exception(error: BaseException) -> EngineError:

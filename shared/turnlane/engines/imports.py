@@ -1,10 +1,12 @@
-"""Imports the functions that the agents file names."""
+"""Imports the code that the agents file names."""
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import reduce
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,30 @@ from turnlane.engines.failures import describe
 _folders: set[Path] = set()
 
 
-def import_function(target: str, key: str, folder: Path | None) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class Importer:
+    folder: Path | None
+    # Targets that need no import.
+    given: Mapping[str, Any]
+
+    def value(self, target: str, key: str) -> Any:
+        return self.given[target] if target in self.given else _import(target, key, self.folder)
+
+    def function(self, target: str, key: str) -> Callable[..., Any]:
+        function: object = self.value(target, key)
+        if not callable(function):
+            raise ConfigError(f'{key} "{target}" is a {type(function).__name__}. Name a function.')
+        return function
+
+
+def require_extra(extra: str, package: str, what: str) -> None:
+    if find_spec(package) is None:
+        raise ConfigError(
+            f'{what} is not installed. In your clone of Turnlane, run: pip install ".[{extra}]"'
+        )
+
+
+def _import(target: str, key: str, folder: Path | None) -> Any:
     module_name, _, name = target.partition(":")
     if not module_name or not name:
         raise ConfigError(f'{key} "{target}" must have the form "module:function".')
@@ -30,13 +55,10 @@ def import_function(target: str, key: str, folder: Path | None) -> Callable[...,
             fix = f"Install {error.name}, or put it in {folder or 'a folder on the Python path'}."
         raise ConfigError(f'{key} "{target}" cannot be imported ({describe(error)}). {fix}') from error
     try:
-        function: object = reduce(getattr, name.split("."), module)
+        return reduce(getattr, name.split("."), module)
     except AttributeError:
-        known = (known for known, value in vars(module).items() if callable(value))
+        known = (known for known in vars(module) if not known.startswith("_"))
         raise ConfigError(f'{key} "{target}": {module!r} has no "{name}". {suggest(name, known)}') from None
-    if not callable(function):
-        raise ConfigError(f'{key} "{target}" is a {type(function).__name__}. Name a function.')
-    return function
 
 
 def _look_first_in(folder: Path, top_name: str) -> None:

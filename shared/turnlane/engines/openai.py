@@ -1,7 +1,7 @@
 """The `openai` engine: any server that speaks OpenAI's chat completions."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,18 +18,20 @@ from turnlane.engines.chat.connections import Connections, Exchange
 from turnlane.engines.chat.event_stream import read_events
 from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
-from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.imports import Importer
+from turnlane.engines.running import Engine, Reply, RunningAttempt
+from turnlane.engines.tools.toolbox import answer_open_calls
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 MAX_RESPONSE_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 2**20
 
 
-class OpenAIEngine:
-    def __init__(self, agent: OpenAIAgent, tools: Sequence[Callable[..., Any]]) -> None:
+class OpenAIEngine(Engine):
+    def __init__(self, agent: OpenAIAgent, _: Importer) -> None:
         self._agent = agent
         # OpenAI's key goes to no other server unless the agent says so.
-        self._model = Model(agent, tools, None if agent.base_url else "OPENAI_API_KEY")
+        self._model = Model(agent, None if agent.base_url else "OPENAI_API_KEY")
         try:
             base = httpx2.URL(agent.base_url or DEFAULT_BASE_URL)
         except httpx2.InvalidURL as error:
@@ -45,7 +47,7 @@ class OpenAIEngine:
         self._asks_for_usage = agent.stream
 
     def __call__(self, run: RunningAttempt) -> Reply:
-        going_on = self._model.toolbox.answer_open_calls(run)
+        going_on = answer_open_calls(run)
         while going_on:
             message, incomplete = self._ask(run)
             if "tool_calls" not in message:
@@ -67,8 +69,11 @@ class OpenAIEngine:
         return self._request(run, body)
 
     def _request(self, run: RunningAttempt, body: Json) -> tuple[Message, str | None]:
-        run.begin_request()
-        completion = Completion(run, self._model.key)
+        with Completion(run, self._model.name, self._model.key) as completion:
+            self._receive(run, body, completion)
+            return completion.finish()
+
+    def _receive(self, run: RunningAttempt, body: Json, completion: Completion) -> None:
         try:
             with self._connections.post(dumps(body).encode(), run.hooks) as (response, exchange):
                 if not response.is_success:
@@ -82,7 +87,6 @@ class OpenAIEngine:
         except httpx2.HTTPError as error:
             reason = f"The connection to the model server at {self._server} failed ({describe(error)})."
             raise provider_errors.unavailable(reason) from error
-        return completion.finish()
 
     def _refusal(self, response: httpx2.Response) -> EngineError:
         body = b""

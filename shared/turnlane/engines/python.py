@@ -1,21 +1,25 @@
 """The `python` engine: a function of the user's, sync or async, that returns or yields its reply."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
 
 from pydantic import BaseModel
 
+from turnlane.core.agents import PythonAgent
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import Message, message_problem, text_of
 from turnlane.engines import event_loop
 from turnlane.engines.failures import invalid_reply
+from turnlane.engines.imports import Importer
 from turnlane.engines.prompt.sequence import count_instructions
-from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.running import Engine, Reply, RunningAttempt
 
 
-class PythonEngine:
-    def __init__(self, function: Callable[..., Any]) -> None:
+class PythonEngine(Engine):
+    starts_over = True
+
+    def __init__(self, agent: PythonAgent, importer: Importer) -> None:
+        function = importer.function(agent.target, "target")
         try:
             inspect.signature(function).bind(None)
         except TypeError:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from turnlane.core.agents import Agent
 from turnlane.core.messages import text_of, user_text
-from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.imports import Importer
+from turnlane.engines.running import Engine, Reply, RunningAttempt
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,7 @@ class Rules:
     # What is stripped from a name or a place. None is white space.
     padding: str | None = None
 
-    def __call__(self, run: RunningAttempt) -> Reply:
-        return Reply([{"role": "assistant", "content": self._answer(run)}])
-
-    def _answer(self, run: RunningAttempt) -> str:
+    def answer(self, run: RunningAttempt) -> str:
         text, earlier = run.turn.text, run.window
         if len(new := run.attempt.input) > 1:
             # A client that keeps its own history sends it as input. The question follows the last reply.
@@ -69,3 +68,11 @@ ENGLISH = Rules(
     stranger="Tell me your name or where you live, so that I can remember.",
     padding=" .!",
 )
+
+
+class RulesEngine(Engine):
+    def __init__(self, agent: Agent, _: Importer) -> None:
+        self._rules = ENGLISH if agent.engine == "rules-en" else CHINESE
+
+    def __call__(self, run: RunningAttempt) -> Reply:
+        return Reply([{"role": "assistant", "content": self._rules.answer(run)}])

@@ -1,50 +1,43 @@
 """Runs one attempt at a turn through an agent's engine. The worker and `AgentHarness` both come here."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from importlib.util import find_spec
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from turnlane.core.agents import Agent, Config, DedalusAgent, OpenAIAgent, PythonAgent
+from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
-from turnlane.core.errors import ConfigError, EngineError
+from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean
-from turnlane.engines import failures, rules
-from turnlane.engines.imports import import_function
-from turnlane.engines.prompt.context import ContextWindow
-from turnlane.engines.prompt.sequence import repair
-from turnlane.engines.prompt.summary import Summarizer
-from turnlane.engines.python import PythonEngine
-from turnlane.engines.running import Engine, Reply, RunningAttempt
+from turnlane.core.messages import Message, open_tool_calls, text_of
+from turnlane.engines import failures
+from turnlane.engines.imports import Importer
+from turnlane.engines.loading import LoadedAgent, load_agent
+from turnlane.engines.output_schema import Misfit, OutputSchema
+from turnlane.engines.prompt.sequence import NO_RESULT
+from turnlane.engines.running import Reply, RunningAttempt
 
 
 class AgentRunner:
     """Thread-safe. Retries, fallback and the deadline are the caller's."""
 
-    def __init__(self, config: Config, functions: Mapping[str, Callable[..., Any]] | None = None) -> None:
-        """Load every agent's code, or raise ConfigError. Targets in `functions` are not imported."""
-        self._config = config
-        self._functions = functions or {}
-        self._agents: dict[str, tuple[Agent, Engine, ContextWindow]] = {}
-        for name, agent in config.agents.items():
-            try:
-                self._agents[name] = (agent, self._engine(agent), self._window(agent))
-            except ConfigError as error:
-                raise ConfigError(f'agent "{name}": {error.message}') from error.__cause__
+    def __init__(self, config: Config, given: Mapping[str, Any] | None = None) -> None:
+        """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
+        importer = Importer(config.folder, given or {})
+        self._agents = {name: load_agent(name, config, importer, self.run) for name in config.agents}
 
     def run(self, agent_name: str, attempt: AttemptInput, hooks: AttemptHooks) -> AttemptResult:
         """Make the reply in this thread. Raises EngineError and nothing else."""
         if agent_name not in self._agents:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
-        agent, engine, window = self._agents[agent_name]
+        agent = self._agents[agent_name]
         try:
-            run = RunningAttempt(attempt, hooks, agent.instructions)
-            run.check_cancelled()
-            reply, window_state = _reply(run, engine, window)
-            run.check_cancelled()
-            result = _result(run, reply, window_state)
-            # The turn points back at the attempt, and the cycle would keep both until a garbage collection.
-            del run.turn
+            run = _begin(agent, attempt, hooks)
+            result = _complete(agent, run)
+            if agent.output_schema:
+                result = _fitted(agent, agent.output_schema, run, result)
+            if not run.ledger.steps:
+                # Both point back at the attempt, and the cycles would keep it until a garbage collection.
+                del run.turn, run.ledger
             return result
         except BaseException as error:
             if hooks.cancelled:
@@ -53,63 +46,99 @@ class AgentRunner:
                 raise
             raise failures.from_exception(error) from error
 
-    def _import(self, target: str, key: str) -> Callable[..., Any]:
-        return self._functions.get(target) or import_function(target, key, self._config.folder)
 
-    def _engine(self, agent: Agent) -> Engine:
-        if isinstance(agent, PythonAgent):
-            return PythonEngine(self._import(agent.target, "target"))
-        # Imported here, so that only those who use these engines load their libraries.
-        if isinstance(agent, OpenAIAgent):
-            from turnlane.engines.openai import OpenAIEngine
-
-            return OpenAIEngine(agent, [self._import(target, "tool") for target in agent.tools])
-        if isinstance(agent, DedalusAgent):
-            if find_spec("dedalus_labs") is None:
-                raise ConfigError(
-                    'the dedalus engine is not installed. Run: pip install "dedalus-labs==0.3.*"'
-                )
-            from turnlane.engines.dedalus import DedalusEngine
-
-            return DedalusEngine(agent, [self._import(target, "tool") for target in agent.tools])
-        return {"rules": rules.CHINESE, "rules-en": rules.ENGLISH}[agent.engine]
-
-    def _window(self, agent: Agent) -> ContextWindow:
-        summarizer = reducer = None
-        if name := agent.context.summarize_with:
-            seconds = min(agent.timeout_seconds / 2, self._config.agents[name].timeout_seconds)
-            summarizer = Summarizer(partial(self.run, name), seconds)
-        if agent.context.reducer:
-            reducer = self._import(agent.context.reducer, "context.reducer")
-        return ContextWindow(agent, summarizer, reducer)
+def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> RunningAttempt:
+    run = RunningAttempt(agent.name, agent.settings, agent.toolbox, attempt, hooks)
+    if schema := agent.output_schema:
+        run.output_schema = schema.schema
+        run.instructions = run.turn.instructions = "\n\n".join(
+            filter(None, (run.instructions, schema.instruction))
+        )
+    run.check_cancelled()
+    run.ledger.restore_state(but_own=agent.engine.starts_over)
+    return run
 
 
-def _reply(run: RunningAttempt, engine: Engine, window: ContextWindow) -> tuple[Reply, Json | None]:
-    window_state = window.open(run)
+def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
+    window_state = agent.window.open(run)
     while True:
         try:
-            return engine(run), window_state
+            reply = _ask(agent, run)
+            break
         except EngineError as error:
             if (
                 error.code != failures.CONTEXT_OVERFLOW
-                or (window_state := window.shrink(run, window_state)) is None
+                or (window_state := agent.window.shrink(run, window_state)) is None
             ):
                 raise
+    return _result(run, reply, window_state)
+
+
+def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
+    try:
+        reply = agent.engine(run)
+    except BaseException as error:
+        run.ledger.end_open_requests(error)
+        run.check_cancelled()
+        raise
+    run.ledger.end_open_requests(None)
+    run.check_cancelled()
+    return reply
+
+
+def _fitted(
+    agent: LoadedAgent, schema: OutputSchema, run: RunningAttempt, result: AttemptResult
+) -> AttemptResult:
+    """Asks once for a repair. Saved steps are not run again for it."""
+    if open_tool_calls(result.output):
+        return result
+    try:
+        return _with_json(schema, result)
+    except Misfit as problem:
+        afterword = schema.request_repair(_last_text(result.output), problem)
+    steps = list(run.ledger.steps.values())
+    attempt = replace(
+        run.attempt, progress=run.transcript.new(), steps=steps, window_state=result.window_state
+    )
+    again = _begin(agent, attempt, run.hooks)
+    again.afterword = afterword
+    again.go_on_from(run)
+    result = _complete(agent, again)
+    try:
+        return result if open_tool_calls(result.output) else _with_json(schema, result)
+    except Misfit as problem:
+        cut = " It was cut short: raise max_tokens." if result.incomplete == "length" else ""
+        message = (
+            f"The reply does not fit the agent's output_schema, even after a request to repair it. {problem}"
+        )
+        raise EngineError(message + cut, code="invalid_output") from None
+
+
+def _with_json(schema: OutputSchema, result: AttemptResult) -> AttemptResult:
+    text, value = schema.read(_last_text(result.output))
+    return replace(
+        result, output=[*result.output[:-1], result.output[-1] | {"content": text}], output_json=value
+    )
+
+
+def _last_text(output: list[Message]) -> str:
+    return text_of(output[-1]) if output and output[-1]["role"] == "assistant" else ""
 
 
 def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> AttemptResult:
     # Calls that stay open are the client's to answer, unless a reply came after them.
-    progress = repair(run.progress)[0] if run.progress and reply.messages else run.progress
+    if reply.messages:
+        run.transcript.close_calls(NO_RESULT)
     try:
-        output = clean(progress + reply.messages)
+        output = run.transcript.new() + clean(reply.messages)
     except ValueError as error:
         raise failures.invalid_reply(str(error)) from None
     try:
         if not isinstance(run.turn.state, dict):
             raise ValueError("it must be a dict")
+        # An agent that starts over may not have come to all of its saved steps again.
+        run.ledger.restore_state(keep_newer=True)
         state = clean(run.turn.state)
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
-    return AttemptResult(
-        output=output, state=state, window_state=window_state, usage=run.usage, incomplete=reply.incomplete
-    )
+    return AttemptResult(output=output, state=state, window_state=window_state, incomplete=reply.incomplete)

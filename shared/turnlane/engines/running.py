@@ -1,43 +1,90 @@
-"""One attempt while it runs: what its engine reads, and what it has done so far."""
+"""The contract of an engine, and one attempt while it runs: what its engine reads, and what it has done."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
+from turnlane.core.agents import Agent
 from turnlane.core.attempt import AttemptHooks, AttemptInput
 from turnlane.core.errors import EngineError
-from turnlane.core.jsonio import Json, clean_text, copy_json
-from turnlane.core.messages import Message, copy_messages
-from turnlane.core.turn_context import TurnContext
+from turnlane.core.events import Restart, Text
+from turnlane.core.jsonio import Json, clean_text
+from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep
 from turnlane.engines import failures
 from turnlane.engines.prompt.sequence import repair
+from turnlane.engines.steps.ledger import Ledger
+from turnlane.engines.steps.transcript import Transcript
+from turnlane.engines.tools.toolbox import Tool, Toolbox
+from turnlane.engines.turn import RunningTurn
 
 MAX_REPLY_CHARACTERS = 20 * 2**20
 
 
 class Reply(NamedTuple):
-    """The messages that follow the attempt's progress."""
+    """The messages that follow the attempt's transcript."""
 
     messages: list[Message]
     incomplete: str | None = None
 
 
-class Engine(Protocol):
-    def __call__(self, run: "RunningAttempt", /) -> Reply: ...
+class Engine:
+    """Makes replies, on many threads at once.
+
+    It streams with `run.stream`, begins each model call with `run.begin_request`, adds each message that calls
+    tools to `run.transcript`, and passes each call through `engines.tools.gate`. It returns the rest of the
+    reply, or raises.
+    """
+
+    # Whether a later attempt runs the agent's code from its start, rather than going on from the transcript.
+    starts_over = False
+
+    def __call__(self, run: "RunningAttempt", /) -> Reply:
+        raise NotImplementedError
+
+    def own_tool_names(self) -> Collection[str] | None:
+        """Of the tools that the agents file does not list. None if they cannot be known before a turn."""
+        return ()
 
 
 class RunningAttempt:
-    def __init__(self, attempt: AttemptInput, hooks: AttemptHooks, instructions: str | None) -> None:
+    def __init__(
+        self, name: str, agent: Agent, toolbox: Toolbox, attempt: AttemptInput, hooks: AttemptHooks
+    ) -> None:
+        self.name = name
+        self.agent = agent
         self.attempt = attempt
         self.hooks = hooks
-        self.instructions = instructions if attempt.instructions is None else attempt.instructions
-        self.progress = list(attempt.progress)
-        self.usage: Json | None = None
+        self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
         self.window = attempt.history
+        self.transcript = Transcript(attempt.resumed, attempt.progress)
+        # The JSON Schema that the reply must fit.
+        self.output_schema: Json | None = None
+        # Shown to the agent last, and never stored: a reply that did not fit, and the request to repair it.
+        self.afterword: list[Message] = []
+        self._toolbox = toolbox
+        self._tools: dict[str, Tool] | None = None
+        self._tools_lock = threading.Lock()
         self._repaired: tuple[list[Message], list[Message]] | None = None
         self._requested = False
         self._streamed = 0
         self._message_ended = False
-        self.turn: TurnContext = _Turn(self)
+        self._stopped_by: EngineError | None = None
+        self.ledger = Ledger(self)
+        self.turn = RunningTurn(self)
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        with self._tools_lock:
+            if self._tools is None:
+                self._tools = self._toolbox.open(self)
+            return self._tools
+
+    def go_on_from(self, earlier: "RunningAttempt") -> None:
+        """This is a second try within the same attempt."""
+        self._requested, self._streamed, self._tools = earlier._requested, earlier._streamed, earlier._tools
+        self.end_message()
 
     def show(self, window: Sequence[Message]) -> None:
         """Let the engine see `window` in place of the whole history."""
@@ -50,88 +97,60 @@ class RunningAttempt:
             self._repaired = repair(self.window, self.attempt.input)
         return self._repaired
 
-    def prompt(self) -> list[Message]:
-        """All that a model should see now. The messages must not be changed."""
+    def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
+        """What follows the input in a prompt."""
+        return repair(self.transcript.all() if transcript is None else transcript)[0] + self.afterword
+
+    def prompt(self, transcript: Sequence[Message] | None = None) -> list[Message]:
+        """All that a model should see now, or after a part of the transcript. The messages must not be changed."""
         first = [{"role": "system", "content": self.instructions}] if self.instructions else []
         history, new = self.history_and_input()
-        return [*first, *history, *new, *repair(self.progress)[0]]
+        return [*first, *history, *new, *self.so_far(transcript)]
+
+    def stop(self, error: EngineError) -> EngineError:
+        """End the attempt with `error`, even if the agent's code or its framework catches it."""
+        self._stopped_by = self._stopped_by or error
+        return error
 
     def check_cancelled(self) -> None:
         if self.hooks.cancelled:
             raise failures.cancelled()
+        if self._stopped_by:
+            raise self._stopped_by
 
-    def begin_request(self) -> None:
+    def begin_request(self, model: str) -> SavedStep:
+        """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`."""
         if self._requested:
-            _call_hook(self.hooks.before_request)
+            with self.calling_hook():
+                self.hooks.before_request()
         self._requested = True
         self.check_cancelled()
         self.end_message()
-
-    def save_progress(self) -> None:
-        _call_hook(lambda: self.hooks.save_progress(list(self.progress)))
+        return self.ledger.begin_request(model)
 
     def stream(self, text: str) -> str:
         """Send the next piece of text to the client, and return it as it must be stored."""
         if self._message_ended:
             self._message_ended = False
-            self.hooks.restart_text()
+            self.hooks.emit(Restart())
         self._streamed += len(text)
         if self._streamed > MAX_REPLY_CHARACTERS:
-            raise failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters")
+            raise self.stop(failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters"))
         text = clean_text(text)
-        self.hooks.emit_text(text)
+        self.hooks.emit(Text(text))
         return text
 
     def end_message(self) -> None:
         """Any more text belongs to another assistant message."""
         self._message_ended = self._streamed > 0
 
-    def add_usage(self, usage: Json | None) -> None:
-        if usage:
-            self.usage = {key: count + (self.usage or {}).get(key, 0) for key, count in usage.items()}
-
-
-def _call_hook(hook: Callable[[], None]) -> None:
-    try:
-        hook()
-    except EngineError:
-        raise
-    except Exception as error:
-        # Not the agent's fault, so it is no reason to fail the turn.
-        message = f"The attempt could not go on ({type(error).__name__})."
-        raise EngineError(message, code="attempt_interrupted", retryable=True) from error
-
-
-class _Turn(TurnContext):
-    """Copies the history only if the agent reads it."""
-
-    def __init__(self, run: RunningAttempt) -> None:
-        attempt = run.attempt
-        from_user = all(message["role"] == "user" for message in attempt.input)
-        super().__init__(
-            input=copy_messages(attempt.input if from_user else run.history_and_input()[1]),
-            instructions=run.instructions,
-            state=copy_json(attempt.state),
-            metadata=copy_json(attempt.metadata),
-            params=copy_json(attempt.params),
-            tools=copy_json(attempt.client_tools),
-            id=attempt.id,
-            root_id=attempt.root_id,
-            session_id=attempt.session_id,
-            tenant=attempt.tenant,
-            scope=attempt.scope,
-            attempt=attempt.attempt,
-            is_replay=attempt.is_replay,
-        )
-        self._history = None
-        self._run = run
-
-    @property
-    def cancelled(self) -> bool:
-        return self._run.hooks.cancelled
-
-    def _load_history(self) -> list[Message]:
-        return copy_messages(self._run.history_and_input()[0])
-
-    def _load_messages(self) -> list[Message]:
-        return super()._load_messages() + copy_messages(repair(self._run.progress)[0])
+    @contextmanager
+    def calling_hook(self) -> Iterator[None]:
+        try:
+            yield
+        except EngineError as error:
+            raise self.stop(error) from error.__cause__
+        except Exception as error:
+            # Not the agent's fault, so it is no reason to fail the turn.
+            message = f"The attempt could not go on ({type(error).__name__})."
+            raise self.stop(EngineError(message, code="attempt_interrupted", retryable=True)) from error

@@ -6,14 +6,27 @@ BEGIN
     INSERT INTO turn_log VALUES (
         t.finished_at, coalesce(t.agent, ''), t.status, t.attempts,
         extract(epoch FROM coalesce(t.started_at, t.finished_at) - t.created_at),
-        extract(epoch FROM t.finished_at - t.created_at),
-        coalesce((t.usage ->> 'input_tokens')::bigint, 0), coalesce((t.usage ->> 'output_tokens')::bigint, 0)
+        extract(epoch FROM t.finished_at - t.created_at), 0, 0
     );
+    IF t.usage IS NOT NULL THEN
+        PERFORM on_tokens_spent(t, NULL);
+    END IF;
     IF t.callback_url IS NOT NULL THEN
         PERFORM owe_callback(
             s.pk, 'dlv_' || substr(t.id, 6), t.id, t.callback_url, 'turn.' || t.status, t.finished_at, turn, t.seq
         );
     END IF;
+END $$;
+
+-- Once for each model call: for all of a turn's when it ends, and by their ids for any that are saved later.
+CREATE FUNCTION on_tokens_spent(t turns, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO token_log
+    SELECT agent, t.status, sum((usage ->> 'input_tokens')::bigint), sum((usage ->> 'output_tokens')::bigint)
+    FROM steps
+    WHERE session_pk = t.session_pk AND root_id = t.root_id AND turn_id = t.id AND usage IS NOT NULL
+        AND (p_step_ids IS NULL OR id = ANY (p_step_ids))
+    GROUP BY agent;
 END $$;
 
 -- Text has been taken out of a finished turn. A feature that keeps a copy of a turn's text erases it here.

@@ -16,7 +16,8 @@ from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, new_messages
 from turnlane.queue.sessions import SessionRow
-from turnlane.queue.tables import turns
+from turnlane.queue.steps import state_after_steps
+from turnlane.queue.tables import sessions, turns
 from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
 
 
@@ -93,14 +94,28 @@ def _cancel(
     db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow]
 ) -> list[EncodedTurn]:
     last = group[-1]
+    state = _keep_state(db, session, group)
     if not last.progress:
-        return _end(db, session, group[0].seq, last.seq)
+        return _end(db, session, group[0].seq, last.seq, state=state)
     # Tools have run. The model must know, or it would refund the same order again.
     parts = [TurnMessages(turn.id, turn.seq, _messages_so_far(turn)) for turn in group]
     kept = new_messages(signer, session.signed_name, session.last_position, parts)
     assert kept is not None
     call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
-    return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress))
+    return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress), state=state)
+
+
+def _keep_state(db: sa.Connection, session: SessionRow, group: Sequence[TurnRow]) -> str | None:
+    """What finished steps did to the state stays done. Only the running turn of a group can have any."""
+    for turn in group:
+        if turn.progress is not None and (
+            (state := state_after_steps(db, session.pk, turn.root_id, turn.id, session.state)) is not None
+        ):
+            db.execute(
+                sessions.update().where(sessions.c.pk == session.pk).values(state=state, state_on_turn=False)
+            )
+            return jsonio.dumps(state)
+    return None
 
 
 def _messages_so_far(turn: TurnRow) -> list[Message]:
@@ -108,11 +123,9 @@ def _messages_so_far(turn: TurnRow) -> list[Message]:
 
 
 def _end(
-    db: sa.Connection, session: SessionRow, first: int, last: int, output: str | None = None
+    db: sa.Connection, session: SessionRow, first: int, last: int, **kept: str | None
 ) -> list[EncodedTurn]:
-    ended = call(
-        db, "end_turns", session_pk=session.pk, first=first, last=last, status="cancelled", output=output
-    )
+    ended = call(db, "end_turns", session_pk=session.pk, first=first, last=last, status="cancelled", **kept)
     return [EncodedTurn(turn_id, TurnStatus.CANCELLED, text) for turn_id, text in ended]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import Database
 from turnlane.queue.history import TurnMessages
@@ -45,6 +46,7 @@ class Claim:
     metadata: Json
     options: TurnOptions
     progress: list[Message]
+    steps: list[SavedStep]
     attempt: int
     failures: int
     crashes: int
@@ -86,4 +88,5 @@ def as_claim(fields: Json | None) -> Claim | None:
     fields["inputs"] = [TurnMessages(*entry) for entry in fields["inputs"]]
     fields["options"] = fields["options"] or {}
     fields["progress"] = fields["progress"] or []
+    fields["steps"] = [SavedStep.read(step) for step in fields["steps"] or ()]
     return Claim(**fields)

@@ -1,6 +1,7 @@
 -- A turn's `level` is raised when it comes to depend on something that an earlier release would get wrong.
 -- A release that adds such a thing raises this, and earlier workers then leave those turns alone.
-CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 0';
+-- 1: it has saved steps, or goes on from the end of the history.
+CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 1';
 
 -- The agent that a worker must have to run this turn. Null if any worker will do.
 CREATE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
@@ -99,6 +100,7 @@ BEGIN
         'epoch', s.epoch, 'last_position', s.last_position,
         'turn_id', last.id, 'root_id', last.root_id, 'agent', needed_agent(head), 'inputs', inputs,
         'metadata', last.metadata, 'options', last.options, 'progress', last.progress,
+        'steps', CASE WHEN last.level > 0 THEN saved_steps(s.pk, last.root_id) END,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
         'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL

@@ -1,14 +1,18 @@
-"""What an attempt may write, while the fence is still its own: progress, a requeue or the outcome."""
+"""What an attempt may write, while the fence is still its own: a requeue or the outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, last_assistant_text
+from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, Claimant, LeaseLost, Next, as_claim
 from turnlane.queue.history import NewMessages
+from turnlane.queue.steps import encode_steps
 
 
 @dataclass(slots=True, kw_only=True)
@@ -16,24 +20,15 @@ class Outcome:
     status: TurnStatus
     messages: NewMessages | None = None
     output: list[Message] | None = None
+    output_text: str | None = None
+    output_json: Any = None
     incomplete: str | None = None
-    usage: Json | None = None
+    # Model calls that have not been saved yet.
+    steps: Sequence[SavedStep] = ()
     error: Json | None = None
     # None leaves these two as they are.
     state: Json | None = None
     window_state: Json | None = None
-
-
-def save_progress(db: Database, claim: Claim, progress: list[Message]) -> None:
-    saved = db.call(
-        "save_progress",
-        session_pk=claim.session_pk,
-        fence=claim.fence,
-        seq=claim.inputs[-1].seq,
-        progress=jsonio.dumps(progress),
-    )
-    if not saved:
-        raise LeaseLost
 
 
 def finish_turn(
@@ -43,9 +38,11 @@ def finish_turn(
     arguments: dict[str, object] = then._asdict() if then else {}
     if outcome.messages:
         arguments |= {"messages": outcome.messages.rows, "seal": outcome.messages.seal}
-    if outcome.output and outcome.status == TurnStatus.COMPLETED:
-        arguments |= {"output_text": last_assistant_text(outcome.output), "incomplete": outcome.incomplete}
-    for name in ("output", "usage", "error", "state", "window_state"):
+    if outcome.steps:
+        arguments["steps"] = encode_steps(outcome.steps)
+    if outcome.output_text or outcome.incomplete:
+        arguments |= {"output_text": outcome.output_text, "incomplete": outcome.incomplete}
+    for name in ("output", "output_json", "error", "state", "window_state"):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
     finished = db.batched.call(

@@ -14,7 +14,8 @@ END $$;
 CREATE FUNCTION end_turns(
     p_session_pk bigint, p_first integer, p_last integer, p_status text, p_error json DEFAULT NULL,
     p_output json DEFAULT NULL, p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL,
-    p_usage json DEFAULT NULL, p_state json DEFAULT NULL
+    p_output_json json DEFAULT NULL, p_usage json DEFAULT NULL, p_cost double precision DEFAULT NULL,
+    p_state json DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -31,7 +32,9 @@ BEGIN
                 output = CASE WHEN merged_into IS NULL THEN p_output WHEN p_status = 'completed' THEN '[]' END,
                 output_text = CASE WHEN merged_into IS NULL THEN p_output_text END,
                 incomplete = CASE WHEN merged_into IS NULL THEN p_incomplete END,
-                usage = CASE WHEN merged_into IS NULL THEN p_usage END,
+                output_json = CASE WHEN merged_into IS NULL THEN p_output_json END,
+                usage = coalesce(CASE WHEN merged_into IS NULL THEN p_usage END, usage),
+                cost = coalesce(CASE WHEN merged_into IS NULL THEN p_cost END, cost),
                 state = CASE WHEN merged_into IS NULL THEN p_state END,
                 progress = NULL,
                 finished_at = clock_timestamp()
@@ -48,17 +51,18 @@ BEGIN
     RETURN to_json(ended);
 END $$;
 
--- Commits the running turn's messages, state, status and delivery. Then claims the session's next turn,
+-- Commits the running turn's messages, state, last model calls, status and delivery. Then claims the session's next turn,
 -- if p_worker is given, or releases the session. Returns null if the fence has moved.
 CREATE FUNCTION finish_turn(
     p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
-    p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL, p_usage json DEFAULT NULL,
-    p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_window_state json DEFAULT NULL,
+    p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
+    p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_window_state json DEFAULT NULL,
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_if_fence(p_session_pk, p_fence);
+    t turns;
     new_state json;
     ended json;
     claim json;
@@ -73,8 +77,13 @@ BEGIN
             state = coalesce(p_state, state), state_on_turn = true, memory = coalesce(p_window_state, memory)
         WHERE pk = s.pk;
     END IF;
+    IF p_steps IS NOT NULL THEN
+        SELECT * INTO t FROM turns WHERE session_pk = s.pk AND seq = p_last_seq;
+        t := store_steps(t, s.worker, p_steps, false);
+    END IF;
     ended := end_turns(
-        s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_usage, new_state
+        s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_output_json,
+        t.usage, t.cost, new_state
     );
 
     -- The usual case: no turn is waiting.
@@ -120,13 +129,4 @@ BEGIN
     RETURN release_session(s.pk, s.head_seq);
 END $$;
 
-CREATE FUNCTION save_progress(p_session_pk bigint, p_fence bigint, p_seq integer, p_progress json)
-RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    s sessions := lock_if_fence(p_session_pk, p_fence);
-BEGIN
-    UPDATE turns SET progress = p_progress WHERE session_pk = s.pk AND seq = p_seq;
-    RETURN FOUND;
-END $$;
-
-CALL called_from_python('end_turns', 'finish_turn', 'requeue_turn', 'save_progress');
+CALL called_from_python('end_turns', 'finish_turn', 'requeue_turn');

@@ -34,15 +34,17 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         ):
             once.remember(session.pk, earlier)
             return read_turn(db, owner, earlier)
+        resumes = _kept_at_end(db, session, turn)
         new = NewTurn(
             session=session.key,
-            input=_input_to_send(db, session, turn),
+            input=[] if resumes else _whole_input(db, turn),
             kind=turn.kind,
             # After a later handoff the session's present agent answers, and the session stays with it.
             on_busy="enqueue",
             callback_url=turn.callback_url,
             metadata=turn.metadata,
-            options=_options_to_send(db, turn),
+            options=_options_to_send(db, turn, resumes),
+            level=max(turn.level, int(bool(resumes))),
             root_id=turn.root_id,
             idempotency_key=key,
         )
@@ -61,39 +63,38 @@ def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:
     return last
 
 
-def _input_to_send(db: sa.Connection, session: SessionRow, turn: TurnRow) -> list[Message]:
-    """Nothing, if the history ends with this input and its finished tool calls: the agent goes on from there."""
-    unchanged = session.ready_at is None and session.agent == turn.agent
-    if unchanged and _ends_with_kept_calls(db, session, turn.root_id):
-        return []
+def _whole_input(db: sa.Connection, turn: TurnRow) -> list[Message]:
     if not turn.input:
         turn = find_turns(db, turns.c.id == turn.root_id)[0]
     merged = sa.select(turns.c.input).where(
-        turns.c.session_pk == session.pk, turns.c.seq < turn.seq, turns.c.merged_into == turn.id
+        turns.c.session_pk == turn.session_pk, turns.c.seq < turn.seq, turns.c.merged_into == turn.id
     )
     # An interrupt's input already has those of the turns that it ended.
     earlier = db.scalars(merged.order_by(turns.c.seq)) if turn.on_busy == "merge" else ()
     return [message for part in (*earlier, turn.input) for message in part]
 
 
-def _options_to_send(db: sa.Connection, turn: TurnRow) -> TurnOptions | None:
+def _options_to_send(db: sa.Connection, turn: TurnRow, resumes: tuple[int, int] | None) -> TurnOptions:
     """Without the preamble, once that is in the history."""
-    options = turn.options
-    if options and "preamble" in options:
-        stored = sa.exists().where(messages.c.session_pk == turn.session_pk, messages.c.turn_id == turn.id)
-        if db.scalar(sa.select(stored)):
-            options = options.copy()
-            del options["preamble"]
+    options = turn.options.copy() if turn.options else TurnOptions()
+    options.pop("resumes", None)
+    if resumes:
+        options["resumes"] = resumes
+    stored = sa.exists().where(messages.c.session_pk == turn.session_pk, messages.c.turn_id == turn.id)
+    if "preamble" in options and db.scalar(sa.select(stored)):
+        del options["preamble"]
     return options
 
 
-def _ends_with_kept_calls(db: sa.Connection, session: SessionRow, root_id: str) -> bool:
-    kept = sa.exists().where(
-        messages.c.session_pk == session.pk,
-        messages.c.position == session.last_position,
-        turns.c.id == messages.c.turn_id,
-        turns.c.root_id == root_id,
-        turns.c.status != TurnStatus.COMPLETED,
-        turns.c.output.is_not(None),
-    )
-    return bool(db.scalar(sa.select(kept)))
+def _kept_at_end(db: sa.Connection, session: SessionRow, turn: TurnRow) -> tuple[int, int] | None:
+    """If the history ends with this input and its tool calls, the agent goes on from there. See `resumes`."""
+    if session.ready_at or session.agent != turn.agent:
+        return None
+    at_end = (messages.c.session_pk == session.pk) & (messages.c.position == session.last_position)
+    wrote_last = turns.c.id == sa.select(messages.c.turn_id).where(at_end).scalar_subquery()
+    for last in find_turns(db, wrote_last, turns.c.root_id == turn.root_id):
+        if last.status != TurnStatus.COMPLETED and last.output:
+            own_input = len(_whole_input(db, last)) if last.input else 0
+            inputs, calls = (last.options or {}).get("resumes", (own_input, 0))
+            return inputs, calls + len(last.output)
+    return None

@@ -40,6 +40,8 @@ class NewTurn:
     hidden: bool = False
     # Refuse, rather than create, a session that is not there.
     must_exist: bool = False
+    # The lowest `worker_level` that may run it. See claim.sql.
+    level: int = 0
 
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
@@ -119,6 +121,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "tenant_full": tenant_full or None,
         "hidden": new.hidden or None,
         "must_exist": new.must_exist or None,
+        "level": new.level or None,
     }
     return {
         "tenant": new.session.tenant,

@@ -20,7 +20,7 @@ CREATE FUNCTION submit_turn(
     p_options json DEFAULT NULL, p_root_id text DEFAULT NULL,
     p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
-    p_may_interrupt boolean DEFAULT false
+    p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -80,13 +80,13 @@ BEGIN
     END IF;
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
-        skipped, not_before, waiting_for
+        skipped, not_before, waiting_for, level
     ) VALUES (
         s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
         coalesce(turn_agent <> s.agent, false), policy, p_input, p_metadata, p_options,
         coalesce(p_callback_url, defaults ->> 'callback_url'),
         CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, p_level
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN
         INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);

@@ -117,6 +117,8 @@ turns = sa.Table(
     optional("error", JsonText),
     optional("last_error", JsonText),
     optional("usage", JsonText),
+    optional("cost", sa.Double),
+    optional("output_json", JsonText),
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.
     optional("options", JsonText),
@@ -143,6 +145,31 @@ turns = sa.Table(
         unique=True,
     ),
     partial_index("turns_failed", "id", where="status = 'failed'"),
+)
+
+# One row for each run of a step. A turn and its retries share a root, and so their steps.
+steps = sa.Table(
+    "steps",
+    metadata,
+    session_pk(primary_key=True),
+    required("root_id", Name, primary_key=True),
+    required("id", Name, primary_key=True),
+    optional("key", Name),
+    required("turn_id", Name),
+    required("attempt", sa.Integer),
+    required("agent", Name),
+    required("worker", Name),
+    required("kind", sa.Text),
+    required("name", sa.Text),
+    # It stays `running` if its worker dies. See `step_status`.
+    required("status", sa.Text),
+    required("started_at", Time),
+    optional("finished_at", Time),
+    optional("usage", JsonText),
+    optional("cost", sa.Double),
+    optional("error", JsonText),
+    optional("result", JsonText),
+    optional("changes", JsonText),
 )
 
 messages = sa.Table(

@@ -36,6 +36,7 @@ class TurnRow(NamedTuple):
     progress: list[Message] | None
     callback_url: str | None
     attempts: int
+    level: int
 
 
 TURN_JSON = sql_function.turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
@@ -56,6 +57,12 @@ def read_turn(db: sa.Connection, owner: Owner, turn_id: str) -> EncodedTurn:
     if row is None:
         raise no_turn()
     return EncodedTurn(*row)
+
+
+def read_progress(backend: Backend, turn_id: str) -> list[Message]:
+    """The tool calls and results that an unfinished turn has saved."""
+    with backend.db.connect() as db:
+        return db.scalar(sa.select(turns.c.progress).where(turns.c.id == turn_id)) or []
 
 
 def find_turns(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[TurnRow]:

@@ -29,9 +29,13 @@ BEGIN
     RETURN (SELECT row_to_json(turn) FROM (
         SELECT
             t.id, 'turn' AS object, s.tenant, s.scope, s.id AS session_id, t.seq, t.kind, t.agent, t.status,
-            t.input, t.output, t.output_text, t.incomplete, t.merged_into,
+            t.input, t.output, t.output_text, t.output_json, t.incomplete, t.merged_into,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
-            t.error, t.last_error, t.attempts, t.worker, t.fallback_agent, t.usage, t.metadata, t.root_id,
+            t.error, t.last_error, t.attempts, t.worker, t.fallback_agent,
+            -- Release 0.1.0 stored only the first three counts.
+            CASE WHEN t.usage -> 'cached_tokens' IS NOT NULL THEN t.usage
+                ELSE (t.usage::jsonb || '{"cached_tokens": 0, "reasoning_tokens": 0}')::json END AS usage,
+            t.cost, t.metadata, t.root_id,
             CASE WHEN t.status = 'queued' THEN why_waiting(t, s) END AS waiting_for,
             CASE WHEN t.status = 'queued' THEN iso(t.not_before) END AS not_before,
             iso(t.created_at) AS created_at, iso(t.started_at) AS started_at, iso(t.finished_at) AS finished_at

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from turnlane.core.errors import Unavailable as Unavailable
     from turnlane.core.messages import Message as Message
     from turnlane.core.session import MessageRow as MessageRow
+    from turnlane.core.step import Step as Step
     from turnlane.core.turn import Turn as Turn
     from turnlane.core.turn import TurnFailed as TurnFailed
     from turnlane.core.turn_context import TurnContext as TurnContext
@@ -38,6 +39,7 @@ _NAMES = {
     "RetryLater TurnlaneError Unauthorized Unavailable",
     "core.messages": "Message",
     "core.session": "MessageRow",
+    "core.step": "Step",
     "core.turn": "Turn TurnFailed",
     "core.turn_context": "TurnContext",
     "sdk.client": "AsyncClient Client Event SessionInfo",

@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, Self
 
+from pydantic import BaseModel
+
 from turnlane.core.attempt import AttemptInput
 from turnlane.core.errors import ConfigError, EngineError, HistoryTampered
 from turnlane.core.ids import DEFAULT_TENANT, new_id
@@ -20,10 +22,12 @@ from turnlane.core.messages import (
     last_assistant_text,
 )
 from turnlane.core.signing import Signer
+from turnlane.core.state_changes import state_after
 from turnlane.core.turn import TurnFailed
+from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
 from turnlane.sdk.harness_config import Function, choose_agents
-from turnlane.sdk.harness_turn import HarnessTurn, Rates, start_thread
+from turnlane.sdk.harness_turn import HarnessTurn, Rates
 from turnlane.sdk.stores import open_store
 from turnlane.sdk.stores.base import storable
 from turnlane.sdk.stores.custom import CustomStore, ThreeMethods, as_store
@@ -35,14 +39,14 @@ Input = str | Message | list[Message]
 class AgentHarness:
     """Runs an agent with memory. One harness serves any number of threads and sessions.
 
-    `agent` is a function, or the name of a built-in agent or of one in the file `config`. `store` is a URL,
-    or any object with get_or_create, get_history and add_message. The keywords after `signing_keys` are the
-    agent's settings, as the agents file has them.
+    `agent` is a function, a framework's object with its `engine`, or the name of a built-in agent or of one in
+    the file `config`. `store` is a URL, or any object with get_or_create, get_history and add_message. The
+    keywords after `signing_keys` are the agent's settings, as the agents file has them.
     """
 
     def __init__(
         self,
-        agent: Function | str | None = None,
+        agent: Any = None,
         config: str | os.PathLike[str] | None = None,
         store: str | ThreeMethods | None = None,
         *,
@@ -51,16 +55,26 @@ class AgentHarness:
         context: Json | None = None,
         timeout_seconds: float | None = None,
         max_attempts: int | None = None,
+        engine: str | None = None,
+        tools: Sequence[Function | str] | None = None,
+        mcp: Sequence[Json] | None = None,
+        tool_rules: Json | None = None,
+        output_schema: type[BaseModel] | str | None = None,
     ) -> None:
         settings = {
             "instructions": instructions,
             "context": context,
             "timeout_seconds": timeout_seconds,
             "max_attempts": max_attempts,
+            "engine": engine,
+            "tools": tools and list(tools),
+            "mcp": mcp and list(mcp),
+            "tool_rules": tool_rules,
+            "output_schema": output_schema,
         }
         settings = {name: value for name, value in settings.items() if value is not None}
-        self._config, functions = choose_agents(agent, config, settings)
-        self._runner = AgentRunner(self._config, functions)
+        self._config, given = choose_agents(agent, config, settings)
+        self._runner = AgentRunner(self._config, given)
         self._rates = Rates(self._config)
         self._latest: dict[str, threading.Event] = {}
         self._latest_lock = threading.Lock()
@@ -134,9 +148,11 @@ class AgentHarness:
                 except BaseException:
                     # After Ctrl-C the attempt is still running.
                     turn.cancel()
-                    if turn.progress:
+                    state = state_after(record.state, list(turn.steps.values()))
+                    if turn.progress or state is not None:
                         # A tool has acted, and the model must know that in later turns.
-                        self._store.commit(record, new + turn.progress)
+                        kept = record if state is None else replace(record, state=state)
+                        self._store.commit(kept, turn.progress and new + turn.progress)
                     raise
                 self._store.commit(
                     replace(record, state=result.state, window_state=result.window_state), new + result.output

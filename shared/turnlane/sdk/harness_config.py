@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from turnlane.core.agents import Config, PythonAgent
+from turnlane.core.agents import AGENT_TYPES, Config
 from turnlane.core.config_file import check_references, load_config
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
@@ -17,23 +17,41 @@ Function = Callable[..., Any]
 
 
 def choose_agents(
-    agent: Function | str | None, path: str | os.PathLike[str] | None, settings: Json
-) -> tuple[Config, dict[str, Function]]:
-    """A config whose default agent is the chosen one, and the functions that need no import."""
+    agent: object, path: str | os.PathLike[str] | None, settings: Json
+) -> tuple[Config, dict[str, Any]]:
+    """A config whose default agent is the chosen one, and the targets that need no import."""
     config = Config() if path is None else load_config(Path(path))
-    agents, functions = dict(config.agents), {}
-    if callable(agent):
-        name = f"{getattr(agent, '__name__', type(agent).__name__)}()"
-        agents[name], functions[name] = PythonAgent(engine="python", target=name), agent
-    elif agent is None or isinstance(agent, str):
+    agents, given = dict(config.agents), dict[str, Any]()
+
+    def target_of(value: object) -> str:
+        if isinstance(value, str):
+            return value
+        target = f"{getattr(value, '__name__', type(value).__name__)}({len(given) or ''})"
+        given[target] = value
+        return target
+
+    if agent is None or isinstance(agent, str):
         name = config.default_agent if agent is None else agent
+        if name not in agents:
+            hint = "" if path else ' Agents of your own need config="turnlane.toml".'
+            raise ConfigError(f'There is no agent "{name}". {suggest(name, agents)}{hint}')
+        table = dict(agents[name]) | settings
+    elif callable(agent) or "engine" in settings:
+        name = target_of(agent)
+        table = {"engine": "python", "target": name} | settings
     else:
-        raise ConfigError(f"agent must be a function or a name, not a value of type {type(agent).__name__}.")
-    if name not in agents:
-        hint = "" if path else ' Agents of your own need config="turnlane.toml".'
-        raise ConfigError(f'There is no agent "{name}". {suggest(name, agents)}{hint}')
+        raise ConfigError(
+            f"agent must be a function or a name, not a value of type {type(agent).__name__}. For a "
+            'framework\'s object, name its engine too, as in engine="langgraph".'
+        )
+    if "tools" in settings:
+        table["tools"] = list(map(target_of, settings["tools"]))
+    if "output_schema" in settings:
+        table["output_schema"] = target_of(settings["output_schema"])
+    if table["engine"] not in AGENT_TYPES:
+        raise ConfigError(f'There is no engine "{table["engine"]}". {suggest(table["engine"], AGENT_TYPES)}')
     try:
-        agents[name] = type(agents[name]).model_validate(dict(agents[name]) | settings)
+        agents[name] = AGENT_TYPES[table["engine"]].model_validate(table)
     except ValidationError as error:
         raise ConfigError("{} {}".format(*first_problem(error))) from None
     check_references(name, agents)
@@ -43,4 +61,4 @@ def choose_agents(
     for each in needed:
         others = {agents[each].fallback, agents[each].context.summarize_with}
         needed += [other for other in others if other and other not in needed]
-    return Config({each: agents[each] for each in needed}, name, config.folder), functions
+    return Config({each: agents[each] for each in needed}, name, config.folder), given

@@ -1,11 +1,9 @@
 """One turn of the harness: its attempts, their deadlines, the waits between them, and the fallback."""
 
-import contextvars
 import queue
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 
 from turnlane.core.agents import Config
@@ -13,13 +11,10 @@ from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message
 from turnlane.core.retrying import after_failure
+from turnlane.core.step import SavedStep, StepStatus
+from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
-
-
-def start_thread(work: Callable[[], object]) -> None:
-    """A daemon, since a hung agent must not keep the process alive. It sees the caller's context."""
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
 
 
 class Rates:
@@ -50,6 +45,8 @@ class HarnessTurn:
         self._stopped = threading.Event()
         self._hooks = AttemptHooks()
         self.progress: list[Message] = []
+        self.steps: dict[str, SavedStep] = {}
+        self._step_saved = threading.Condition()
 
     def cancel(self) -> None:
         self._stopped.set()
@@ -62,7 +59,11 @@ class HarnessTurn:
             number += 1
             self.wait_for_rate(name)
             try:
-                return self._attempt(name, replace(first, attempt=number, progress=self.progress))
+                with self._step_saved:
+                    attempt = replace(
+                        first, attempt=number, progress=self.progress, steps=[*self.steps.values()]
+                    )
+                return self._attempt(name, attempt)
             except EngineError as error:
                 failures += 1
                 if (retry := after_failure(agent, error, failures)) is None:
@@ -109,11 +110,24 @@ class _Hooks(AttemptHooks):
         self._turn = turn
         self._agent_name = agent_name
 
-    def save_progress(self, messages: list[Message]) -> None:
-        # An attempt that ran out of time may still be running beside the next one.
-        if self._turn._hooks is not self:
-            raise cancelled()
-        self._turn.progress = messages
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
+        turn = self._turn
+        with turn._step_saved:
+            # An attempt that ran out of time may still be running beside the next one.
+            if not self.cancelled or step.id in turn.steps:
+                turn.steps[step.id] = step
+                turn._step_saved.notify_all()
+            if self.cancelled:
+                raise cancelled()
+            turn.progress = progress
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        with self._turn._step_saved:
+            while (step := self._turn.steps[step.id]).status == StepStatus.RUNNING:
+                if self.cancelled:
+                    raise cancelled()
+                self._turn._step_saved.wait(0.1)
+        return step
 
     def before_request(self) -> None:
         self._turn.wait_for_rate(self._agent_name)

@@ -4,7 +4,9 @@ import math
 from array import array
 from collections import Counter
 
+from turnlane.core.agents import Prices
 from turnlane.core.jsonio import Json
+from turnlane.core.turn import Usage
 from turnlane.transcripts.comparing import outcome
 
 OUTCOMES = ("equal", "changed", "failed", "unrecorded", "unfinished")
@@ -41,7 +43,7 @@ class Summary:
             self._first_error = result["error"].get("message")
         if verdict := result.get("verdict"):
             self._verdicts[verdict["label"] or "unreadable"] += 1
-        for name in ("input_tokens", "output_tokens", "total_tokens") if result["usage"] else ():
+        for name in Usage.model_fields if result["usage"] else ():
             self._usage[name] += result["usage"].get(name) or 0
 
     def to_dict(self) -> Json:
@@ -69,8 +71,7 @@ class Summary:
     def _cost(self) -> float | None:
         if not self._prices or not self._usage:
             return None
-        spent = sum(self._usage[f"{side}_tokens"] * self._prices[side] for side in ("input", "output"))
-        return round(float(spent) / 1e6, 6)
+        return round(Prices(**self._prices).cost_of(self._usage), 6)
 
 
 def floored(value: float, digits: int) -> str:

@@ -78,6 +78,11 @@ class Routes(APIBlueprint):
         responses: Any = {"200": {"description": "Success.", "content": {content_type: {}}}}
         return self.doc(responses=responses)
 
+    def streams(self, event: type[BaseModel]) -> Callable[[View], View]:
+        """Describes a 200 response of server-sent events."""
+        output = self.output(event, content_type="text/event-stream")
+        return lambda view: _described(view, output(view))
+
     def _takes(
         self, model: type[BaseModel], place: str, name: str, read: Callable[[], Any]
     ) -> Callable[[View], View]:

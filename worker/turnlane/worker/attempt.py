@@ -4,19 +4,23 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from turnlane.core import jsonio
-from turnlane.core.attempt import AttemptInput, AttemptResult
+from turnlane.core.attempt import AttemptResult
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.retrying import after_failure
 from turnlane.core.turn import TurnStatus
+from turnlane.engines import failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
-from turnlane.queue.history import new_messages
+from turnlane.queue.history import load_history, new_messages
+from turnlane.queue.steps import state_after_steps
 from turnlane.worker import isolation
+from turnlane.worker.attempt_input import attempt_input
 from turnlane.worker.context import WorkerContext
 from turnlane.worker.history_cache import History
 from turnlane.worker.hooks import WorkerHooks
@@ -38,6 +42,7 @@ class Attempt:
         self._may_continue = may_continue
         self._hooks = WorkerHooks(worker, claim)
         self._history = History(claim.epoch, claim.last_position)
+        self._loaded = False
         self._settle_lock = threading.Lock()
 
     def run(self) -> Next:
@@ -52,7 +57,9 @@ class Attempt:
         except Exception as error:
             write = partial(self._after_fault, error)
         self.deadline = None
-        return self._settle(write) if self._begin_settling() else Next()
+        following = self._settle(write) if self._begin_settling() else Next()
+        self._hooks.save_unsaved()
+        return following
 
     def abandon(self) -> None:
         """The fence has moved, so the reply can never be stored."""
@@ -72,8 +79,12 @@ class Attempt:
     def _decide(self) -> Callable[[], Next]:
         claim, worker = self.claim, self._worker
         self._history = worker.persist(partial(worker.histories.take, claim))
+        self._loaded = True
         if claim.agent is None:
-            return partial(self._finish, Outcome(status=TurnStatus.COMPLETED, output=[]), claim.progress)
+            outcome = Outcome(
+                status=TurnStatus.COMPLETED, output=claim.progress, state=self._state_after_steps()
+            )
+            return partial(self._finish, outcome, claim.progress)
         if (wait := self._hooks.book_first_request()) is not None:
             return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)
 
@@ -82,8 +93,9 @@ class Attempt:
         outcome = Outcome(
             status=TurnStatus.COMPLETED,
             output=result.output,
+            output_text=last_assistant_text(result.output),
+            output_json=result.output_json,
             incomplete=result.incomplete,
-            usage=result.usage,
         )
         if jsonio.dumps(result.state) != state_before:
             outcome.state = result.state
@@ -92,27 +104,8 @@ class Attempt:
         return partial(self._finish, outcome, result.output)
 
     def _call_engine(self, agent: str) -> AttemptResult:
-        claim, options = self.claim, self.claim.options
-        preamble = options.get("preamble")
-        attempt = AttemptInput(
-            id=claim.turn_id,
-            root_id=claim.root_id,
-            session_id=claim.session_id,
-            tenant=claim.tenant,
-            scope=claim.scope,
-            attempt=claim.attempt,
-            input=[message for part in claim.inputs for message in part.messages],
-            history=self._history.messages + preamble if preamble else self._history.messages,
-            state=claim.state,
-            metadata=claim.metadata,
-            instructions=options.get("instructions", claim.instructions),
-            window_state=claim.window_state or None,
-            progress=claim.progress,
-            params=options.get("params", {}),
-            client_tools=options.get("client_tools", []),
-            is_replay=options.get("is_replay", False),
-            recorded_tools=options.get("recorded_tools"),
-        )
+        claim = self.claim
+        attempt = attempt_input(claim, self._history.messages)
         self._hooks.announce_start()
         if claim.crashes < isolation.AFTER_CRASHES:
             self._start_clock()
@@ -161,13 +154,12 @@ class Attempt:
         self._log(logging.WARNING, "Attempt failed", error.__cause__, code=error.code)
         if retry := after_failure(agent, error, self.claim.failures + 1):
             return self._requeue(
-                delay=retry.delay, waiting_for="retry", error=_stored(error), fallback_agent=retry.fallback
+                delay=retry.delay,
+                waiting_for="retry",
+                error=failures.stored(error),
+                fallback_agent=retry.fallback,
             )
-        with self._hooks.progress_lock:
-            progress = self._hooks.progress
-            # Tools have run. The model must know, or it would refund the same order again.
-            outcome = Outcome(status=TurnStatus.FAILED, error=_stored(error), output=progress or None)
-            return self._finish(outcome, progress or None)
+        return self._fail(error)
 
     def _after_fault(self, error: Exception) -> Next:
         """Whatever went wrong, this turn must end, or it would block its session for ever."""
@@ -176,7 +168,37 @@ class Attempt:
         return self._fail(TurnlaneError(message, code="worker_error"))
 
     def _fail(self, error: TurnlaneError) -> Next:
-        return self._commit(Outcome(status=TurnStatus.FAILED, error=_stored(error)))
+        outcome = Outcome(status=TurnStatus.FAILED, error=failures.stored(error))
+        with self._hooks.progress_lock:
+            # Tools have run. The model must know, or it would refund the same order again.
+            outcome.output = self._hooks.progress or None
+            try:
+                outcome.state = self._state_after_steps()
+                if self._loaded or self._worker.persist(self._ends_as_sealed):
+                    return self._finish(outcome, outcome.output)
+            except LeaseLost:
+                raise
+            except Exception as fault:
+                self._log(logging.ERROR, "A failed turn's messages could not be stored", fault)
+            return self._commit(Outcome(status=TurnStatus.FAILED, error=outcome.error, output=outcome.output))
+
+    def _ends_as_sealed(self) -> bool:
+        """A history that failed its check can be added to, unless a new seal would hide that its end was cut."""
+        claim = self.claim
+        with self._worker.db.connect() as db, suppress(HistoryTampered):
+            if end := load_history(db, claim.session_pk, after=claim.last_position):
+                self._worker.backend.signer.verify(claim.signed_name, end.rows, end.seal, claim.last_position)
+                return bool(self._hooks.progress) and not end.rows
+        return False
+
+    def _state_after_steps(self) -> jsonio.Json | None:
+        claim = self.claim
+
+        def read() -> jsonio.Json | None:
+            with self._worker.db.connect() as db:
+                return state_after_steps(db, claim.session_pk, claim.root_id, claim.turn_id, claim.state)
+
+        return self._worker.persist(read) if self._hooks.has_steps else None
 
     def _finish(self, outcome: Outcome, reply: list[Message] | None) -> Next:
         """Store the input and then `reply`. If that is None, neither is stored."""
@@ -193,16 +215,19 @@ class Attempt:
         if outcome.messages:
             stored = [message for part in parts for message in part.messages]
             history.extend(stored, history.position + len(stored), len(outcome.messages.rows))
-        self._worker.histories.put_back(claim.session_pk, history)
+        if self._loaded:
+            self._worker.histories.put_back(claim.session_pk, history)
         return following
 
     def _commit(self, outcome: Outcome) -> Next:
         worker, claim = self._worker, self.claim
+        outcome.steps = list(self._hooks.unsaved)
 
         def finish() -> tuple[list[Any], Next]:
             return finish_turn(worker.db, claim, outcome, worker.claimant if self._may_continue() else None)
 
         ended, following = worker.persist(finish)
+        del self._hooks.unsaved[: len(outcome.steps)]
         if not claim.priority:
             worker.backend.announce(claim.hash, claim.session_pk, ended)
         if claim.has_callback:
@@ -215,6 +240,7 @@ class Attempt:
 
     def _requeue(self, **how: Any) -> Next:
         worker, claim = self._worker, self.claim
+        self._hooks.save_unsaved()
         following = worker.persist(partial(requeue_turn, worker.db, claim.session_pk, claim.fence, **how))
         self._hooks.announce_requeued()
         return following
@@ -233,7 +259,3 @@ class Attempt:
 
 def _lose_lease() -> Next:
     raise LeaseLost
-
-
-def _stored(error: TurnlaneError) -> jsonio.Json:
-    return error.to_dict() | {"message": jsonio.clean_text(error.message[:4000])}

@@ -1,4 +1,4 @@
-"""What an engine can do while it runs on a worker: stream text, save tool calls and wait for its rate."""
+"""What an engine can do while it runs on a worker: stream text, save steps and wait for its rate."""
 
 import math
 import threading
@@ -8,15 +8,17 @@ from turnlane.bus.connection import Command
 from turnlane.bus.live_text import TextWriter
 from turnlane.bus.signals import Signal, publish
 from turnlane.core.attempt import AttemptHooks
-from turnlane.core.jsonio import clean_text
+from turnlane.core.events import Restart, Text
 from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep, StepStatus
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
-from turnlane.queue.finish import save_progress
+from turnlane.queue.steps import read_step, save_steps
 from turnlane.worker.context import WorkerContext
 
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.
 _RATE_PATIENCE_SECONDS = 1.0
+_STEP_POLL_SECONDS = 0.25
 
 
 class WorkerHooks(AttemptHooks):
@@ -28,25 +30,52 @@ class WorkerHooks(AttemptHooks):
         self._closed = False
         self._live = not claim.priority
         # Held while progress is being saved, so that a deadline sees all of it or prevents the save.
-        self.progress_lock = threading.Lock()
+        self.progress_lock = threading.RLock()
         self.progress = claim.progress
+        self.has_steps = bool(claim.steps)
+        # Model calls that have ended. They are stored with the next write.
+        self.unsaved: list[SavedStep] = []
 
-    def emit_text(self, text: str) -> None:
+    def emit(self, event: Text | Restart) -> None:
+        if isinstance(event, Restart):
+            if self._text:
+                self._text.start_part()
+            return
         if self._text is None and self._live and not self._closed:
             backend = self._worker.backend
             self._text = TextWriter(backend.outbox, backend.channel, self._signal(), self._claim.attempt)
             self.on_cancel(self._text.close)
         if self._text:
-            self._text.write(clean_text(text))
+            self._text.write(event.text)
 
-    def restart_text(self) -> None:
-        if self._text:
-            self._text.start_part()
+    def note(self, step: SavedStep) -> None:
+        self.unsaved.append(step)
 
-    def save_progress(self, messages: list[Message]) -> None:
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
         with self.progress_lock:
-            self._worker.persist(partial(save_progress, self._worker.db, self._claim, messages))
-            self.progress = list(messages)
+            if not self._store([step], progress):
+                raise LeaseLost
+            changed, self.progress, self.has_steps = len(progress) != len(self.progress), progress, True
+        if changed and self._live:
+            backend = self._worker.backend
+            backend.outbox.send([publish(backend.channel, self._signal())])
+
+    def save_unsaved(self) -> None:
+        """Tokens count even if the fence has moved."""
+        if self.unsaved:
+            with self.progress_lock:
+                self._store([], None)
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        worker, cancelled = self._worker, self._cancel_event()
+        while True:
+            step = worker.persist(partial(read_step, worker.db, self._claim, step.id))
+            # After an outage of PostgreSQL every worker looks dead, until it has had time for a heartbeat.
+            in_doubt = step.finished_at is None and not worker.may_take_over
+            if step.status != StepStatus.RUNNING and not in_doubt:
+                return step
+            if cancelled.wait(_STEP_POLL_SECONDS):
+                raise LeaseLost
 
     def before_request(self) -> None:
         self._book(patience=math.inf, newcomer=False)
@@ -78,11 +107,22 @@ class WorkerHooks(AttemptHooks):
         booked, wait = self._worker.persist(book)
         if not booked:
             return wait
-        cancelled = threading.Event()
-        self.on_cancel(cancelled.set)
-        if cancelled.wait(wait):
+        if self._cancel_event().wait(wait):
             raise LeaseLost
         return None
+
+    def _cancel_event(self) -> threading.Event:
+        cancelled = threading.Event()
+        self.on_cancel(cancelled.set)
+        return cancelled
+
+    def _store(self, steps: list[SavedStep], progress: list[Message] | None) -> bool:
+        worker, models = self._worker, list(self.unsaved)
+        held = worker.persist(
+            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, progress)
+        )
+        del self.unsaved[: len(models)]
+        return held
 
     def _signal(self, turn_id: str | None = None) -> Signal:
         return Signal("status", self._claim.hash, self._claim.session_pk, turn_id or self._claim.turn_id)

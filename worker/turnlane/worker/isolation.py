@@ -9,14 +9,20 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
+from typing import Any
 
 from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
+from turnlane.core.events import Restart, Text
 from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.run import AgentRunner
+from turnlane.queue.claim import LeaseLost
 
 AFTER_CRASHES = 2
 # A whole worker's turns may arrive here together, and as many interpreters would exhaust memory.
@@ -32,17 +38,33 @@ def run(
         with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True) as child:
             theirs.close()
             hooks.on_cancel(child.kill)
+            saved: dict[str, tuple[SavedStep, list[Message]]] = {}
             try:
                 ours.send((config, agent, attempt))
-                return _serve(ours, hooks, on_start)
+                return _serve(ours, hooks, on_start, saved)
             except (EOFError, OSError):
                 message = f"This turn crashed the process that ran it (exit status {child.wait()})."
                 raise EngineError(message, code="worker_crashed") from None
             finally:
                 child.kill()
+                child.wait()
+                _interrupt(hooks, list(saved.values()))
 
 
-def _serve(pipe: Connection, hooks: AttemptHooks, on_start: Callable[[], None]) -> AttemptResult:
+def _interrupt(hooks: AttemptHooks, saved: list[tuple[SavedStep, list[Message]]]) -> None:
+    """This worker lives on, so later attempts would wait for the dead child's steps."""
+    for step, _ in saved:
+        if step.status == StepStatus.RUNNING:
+            with suppress(LeaseLost):
+                hooks.save(replace(step, status=StepStatus.INTERRUPTED), saved[-1][1])
+
+
+def _serve(
+    pipe: Connection,
+    hooks: AttemptHooks,
+    on_start: Callable[[], None],
+    saved: dict[str, tuple[SavedStep, list[Message]]],
+) -> AttemptResult:
     while True:
         match pipe.recv():
             case ("started",):
@@ -52,8 +74,11 @@ def _serve(pipe: Connection, hooks: AttemptHooks, on_start: Callable[[], None]) 
             case ("error", message, details):
                 raise EngineError(message, **details)
             case ("hook", name, arguments):
-                getattr(hooks, name)(*arguments)
-                pipe.send(None)
+                if name == "save":
+                    # Put last, so that the last entry has the newest progress.
+                    saved.pop(arguments[0].id, None)
+                    saved[arguments[0].id] = arguments
+                pipe.send(getattr(hooks, name)(*arguments))
 
 
 class _ParentHooks(AttemptHooks):
@@ -61,25 +86,29 @@ class _ParentHooks(AttemptHooks):
         super().__init__()
         self._pipe = pipe
         self._lock = threading.Lock()
-        self._answers: SimpleQueue[None] = SimpleQueue()
+        self._answers: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def emit_text(self, text: str) -> None:
-        self._call("emit_text", text)
+    def emit(self, event: Text | Restart) -> None:
+        self._call("emit", event)
 
-    def restart_text(self) -> None:
-        self._call("restart_text")
+    def note(self, step: SavedStep) -> None:
+        self._call("note", step)
 
-    def save_progress(self, messages: list[Message]) -> None:
-        self._call("save_progress", messages)
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
+        self._call("save", step, progress)
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        ended: SavedStep = self._call("wait_for_step", step)
+        return ended
 
     def before_request(self) -> None:
         self._call("before_request")
 
-    def _call(self, name: str, *arguments: object) -> None:
+    def _call(self, name: str, *arguments: object) -> Any:
         with self._lock:
             self._pipe.send(("hook", name, arguments))
-            self._answers.get()
+            return self._answers.get()
 
     def _listen(self) -> None:
         try:

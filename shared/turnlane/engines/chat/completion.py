@@ -1,13 +1,14 @@
 """Builds one assistant message from a chat completion, whether it comes whole or in chunks."""
 
 import secrets
-from typing import Any
+from typing import Any, Self
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, text_of
 from turnlane.engines.chat import provider_errors
 from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.usage import token_counts
 
 _TEXT_FIELDS = ("reasoning_content", "reasoning")
 _NOT_STORED = ("role", "index", "token_id", "channel")
@@ -16,8 +17,11 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 class Completion:
-    def __init__(self, run: RunningAttempt, key: str | None) -> None:
+    """One model call. As a context manager it records the call as a step, with its usage even if it fails."""
+
+    def __init__(self, run: RunningAttempt, model: str, key: str | None) -> None:
         self._run = run
+        self._step = run.begin_request(model)
         self._key = key
         self._text: list[str] = []
         self._calls: list[Json] = []
@@ -26,6 +30,12 @@ class Completion:
         self._other: Json = {}
         self._finish_reason: str | None = None
         self._usage: Json | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._run.ledger.end_request(self._step, _usage(self._usage), error)
 
     def add(self, chunk: Any) -> None:
         try:
@@ -84,7 +94,6 @@ class Completion:
 
     def finish(self) -> tuple[Message, str | None]:
         """The message, and why it stopped short if it did."""
-        self._run.add_usage(_usage(self._usage))
         if self._finish_reason is None or self._finish_reason in _BROKEN_OFF:
             how = f'finish_reason "{self._finish_reason}"' if self._finish_reason else "no finish_reason"
             raise provider_errors.unavailable(f"The model's reply was cut off ({how}).", "incomplete_stream")
@@ -117,6 +126,12 @@ class Completion:
 def _usage(usage: object) -> Json | None:
     if not isinstance(usage, dict):
         return None
-    counts = (usage.get(name) for name in ("prompt_tokens", "completion_tokens", "total_tokens"))
-    read, written, total = (n if isinstance(n, int) and 0 <= n < 2**31 else 0 for n in counts)
-    return {"input_tokens": read, "output_tokens": written, "total_tokens": total or read + written}
+    read, written = (usage.get(f"{side}_tokens_details") for side in ("prompt", "completion"))
+    return token_counts(
+        usage.get("prompt_tokens"),
+        usage.get("completion_tokens"),
+        # DeepSeek has a name of its own for these.
+        read.get("cached_tokens") if isinstance(read, dict) else usage.get("prompt_cache_hit_tokens"),
+        written.get("reasoning_tokens") if isinstance(written, dict) else 0,
+        usage.get("total_tokens"),
+    )

@@ -36,7 +36,13 @@ def read_detail(body: bytes) -> object:
 
 
 def from_response(status: int, body: bytes, headers: Mapping[str, str], key: str | None) -> EngineError:
-    error = _classify(f"The model server answered {status}", status, read_detail(body), key)
+    return from_status(status, read_detail(body), headers, key)
+
+
+def from_status(
+    status: int, detail: object, headers: Mapping[str, str], key: str | None = None
+) -> EngineError:
+    error = _classify(f"The model server answered {status}", status, detail, key)
     error.retry_after = retry_after(headers) if error.retryable else None
     return error
 
@@ -79,4 +85,4 @@ def _reason(detail: object) -> str:
         for name in ("message", "error", "detail"):
             if detail.get(name):
                 return _reason(detail[name])
-    return detail if isinstance(detail, str) else json.dumps(detail, ensure_ascii=False)
+    return detail if isinstance(detail, str) else json.dumps(detail, ensure_ascii=False, default=str)

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message, last_assistant_text, text_of
+from turnlane.core.step import SavedStep
 from turnlane.engines.failures import CONTEXT_OVERFLOW
 from turnlane.engines.prompt.window import estimate_tokens
 from turnlane.engines.running import RunningAttempt
@@ -31,6 +32,17 @@ def summary_message(summary: str) -> Message:
     return {"role": "system", "content": f"Summary of the earlier conversation:\n{summary}"}
 
 
+class _SummaryHooks(AttemptHooks):
+    """Keeps the summary out of the client's stream and the turn's transcript. Only its tokens are the turn's."""
+
+    def __init__(self, of_turn: AttemptHooks) -> None:
+        super().__init__()
+        self._of_turn = of_turn
+
+    def note(self, step: SavedStep) -> None:
+        self._of_turn.note(step)
+
+
 class Summarizer:
     def __init__(
         self, run_agent: Callable[[AttemptInput, AttemptHooks], AttemptResult], seconds: float
@@ -43,8 +55,7 @@ class Summarizer:
 
     def extend(self, run: RunningAttempt, summary: str, first: int, end: int) -> tuple[str, int]:
         """Add history[first:end] to `summary`. Returns the new text and the index that it reaches."""
-        # Hooks of its own keep the summary out of the client's stream and the turn's progress.
-        hooks = AttemptHooks()
+        hooks = _SummaryHooks(run.hooks)
         run.hooks.on_cancel(hooks.cancel)
         # A summariser that hangs must leave time for the reply.
         deadline = threading.Timer(self._seconds, hooks.cancel)
@@ -91,11 +102,12 @@ class Summarizer:
             instructions=None,
             window_state=None,
             progress=[],
+            resumed=[],
+            steps=[],
             params={},
             client_tools=[],
         )
         result = self._run_agent(attempt, hooks)
-        run.add_usage(result.usage)
         if not (answer := last_assistant_text(result.output)):
             raise EngineError("The summary is empty.", code="empty_reply")
         with self._recent_lock:

@@ -3,11 +3,10 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
 
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
@@ -15,7 +14,10 @@ from turnlane.core.turn_context import TurnContext
 from turnlane.core.validation import first_problem
 from turnlane.engines import event_loop
 from turnlane.engines.failures import describe
-from turnlane.engines.running import RunningAttempt
+from turnlane.engines.tools.gate import ToolError
+
+if TYPE_CHECKING:
+    from turnlane.engines.running import RunningAttempt
 
 
 class _Untitled(GenerateJsonSchema):
@@ -25,11 +27,7 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-class BadArguments(Exception):
-    """The model's arguments do not fit the function, which has not run."""
-
-
-class Tool:
+class FunctionTool:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name: str = getattr(function, "__name__", "")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
@@ -58,27 +56,18 @@ class Tool:
             },
         }
 
-    def call(self, arguments: str, run: RunningAttempt) -> str:
+    def call(self, arguments: str, run: "RunningAttempt") -> object:
         try:
             given = self._arguments.model_validate_json(arguments.strip() or "{}")
         except ValidationError as error:
-            raise BadArguments(" ".join(first_problem(error)).strip()) from None
+            problem = " ".join(first_problem(error)).strip()
+            raise ToolError(f"Error: the arguments are not valid: {problem}") from None
         values = [(p, run.turn if _is_turn(p) else getattr(given, f"arg_{p.name}")) for p in self._parameters]
         result = self._function(
             *(value for p, value in values if p.kind is p.POSITIONAL_ONLY),
             **{p.name: value for p, value in values if p.kind is not p.POSITIONAL_ONLY},
         )
-        if inspect.isawaitable(result):
-            result = event_loop.wait_for(result, run.hooks)
-        return result if isinstance(result, str) else _as_text(result)
-
-
-def _as_text(result: object) -> str:
-    try:
-        return to_json(result, fallback=str).decode()
-    except ValueError:
-        # The tool did its work, so the model must not be told that it failed.
-        return repr(result)
+        return event_loop.run_to_end(result, run.hooks) if inspect.isawaitable(result) else result
 
 
 def _is_turn(parameter: inspect.Parameter) -> bool:

@@ -1,131 +1,103 @@
-"""Answers a model's tool calls, and saves each finished one so that no later attempt repeats it."""
+"""The tools that an agent's settings name, and the answering of a model's calls to them."""
 
-import json
 import queue
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
 
 from turnlane.core.errors import ConfigError, EngineError
-from turnlane.core.jsonio import Json, clean_text, dumps
-from turnlane.core.messages import Message, open_tool_calls
+from turnlane.core.jsonio import Json
 from turnlane.core.validation import suggest
-from turnlane.engines.failures import describe
-from turnlane.engines.prompt.sequence import tool_result
-from turnlane.engines.running import RunningAttempt
-from turnlane.engines.tools.function import BadArguments, Tool
+from turnlane.engines.event_loop import start_thread
+from turnlane.engines.tools.function import FunctionTool
+from turnlane.engines.tools.gate import ToolError, pass_through
+
+if TYPE_CHECKING:
+    from turnlane.engines.running import RunningAttempt
 
 MAX_PARALLEL_CALLS = 16
-MAX_RESULT_CHARACTERS = 1_000_000
 
 
-class _Outcome(NamedTuple):
-    call_id: str
-    # None if the call was stopped, or never started.
-    text: str | None
-    ran: bool = False
+class Tool(Protocol):
+    name: str
+    # In chat-completions format.
+    definition: Json
+
+    def call(self, arguments: str, run: "RunningAttempt") -> object: ...
+
+
+class ToolServer(Protocol):
+    def list_tools(self, run: "RunningAttempt") -> Sequence[Tool]: ...
 
 
 class Toolbox:
-    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
-        self._tools: dict[str, Tool] = {}
-        for tool in map(Tool, functions):
-            if self._tools.setdefault(tool.name, tool) is not tool:
+    def __init__(
+        self, functions: Sequence[Callable[..., Any]] = (), servers: Sequence[ToolServer] = ()
+    ) -> None:
+        self.servers = servers
+        self.functions: dict[str, Tool] = {}
+        for tool in map(FunctionTool, functions):
+            if self.functions.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f'two of its tools are called "{tool.name}". Rename or remove one.')
 
-    def definitions(self, run: RunningAttempt) -> list[Json]:
-        if shared := _client_names(run) & self._tools.keys():
-            message = f'The agent has its own tool "{min(shared)}". Give the request\'s tool another name.'
-            raise EngineError(message, code="tool_name_conflict")
-        return [tool.definition for tool in self._tools.values()] + run.attempt.client_tools
-
-    def calls_client(self, message: Message, run: RunningAttempt) -> bool:
-        return any(call["function"]["name"] in _client_names(run) for call in message["tool_calls"])
-
-    def answer_open_calls(self, run: RunningAttempt, *, parallel: bool = True) -> bool:
-        """Add results to the attempt's progress. False if calls remain, which are the client's to answer."""
-        waiting = open_tool_calls(run.progress)
-        if not waiting:
-            return True
-        asked = max(index for index, message in enumerate(run.progress) if message["role"] == "assistant")
-        calls = run.progress[asked]["tool_calls"]
-        order = [call["id"] for call in calls]
-        clients = _client_names(run)
-        ours = [call for call in calls if call["id"] in waiting and call["function"]["name"] not in clients]
-        if parallel and len(ours) > 1:
-            outcomes = self._together(ours, run)
-        else:
-            outcomes = (self._answer(call, run) for call in ours)
-        for call_id, text, ran in outcomes:
-            if text is None:
-                continue
-            results = [*run.progress[asked + 1 :], tool_result(call_id, _storable(text))]
-            run.progress[asked + 1 :] = sorted(
-                results, key=lambda result: order.index(result["tool_call_id"])
-            )
-            if ran:
-                run.save_progress()
-        run.check_cancelled()
-        return len(ours) == len(waiting)
-
-    def _together(self, calls: list[Json], run: RunningAttempt) -> Iterator[_Outcome]:
-        """A call past the limit starts only when an earlier one's result has been saved."""
-        finished: queue.SimpleQueue[_Outcome] = queue.SimpleQueue()
-
-        def start(call: Json) -> None:
-            # An executor's threads are joined at exit, so a hung tool would keep the process alive.
-            threading.Thread(target=lambda: finished.put(self._answer(call, run)), daemon=True).start()
-
-        for call in calls[:MAX_PARALLEL_CALLS]:
-            start(call)
-        for following in range(MAX_PARALLEL_CALLS, MAX_PARALLEL_CALLS + len(calls)):
-            yield finished.get()
-            if following < len(calls):
-                start(calls[following])
-
-    def _answer(self, call: Json, run: RunningAttempt) -> _Outcome:
-        call_id, name, arguments = call["id"], call["function"]["name"], call["function"]["arguments"]
-        if run.hooks.cancelled:
-            return _Outcome(call_id, None)
-        try:
-            if run.attempt.recorded_tools is not None:
-                return _Outcome(call_id, _recorded_result(call, run.attempt.recorded_tools, run.progress))
-            if name not in self._tools:
-                return _Outcome(call_id, f'Error: there is no tool "{name}". {suggest(name, self._tools)}')
-            return _Outcome(call_id, self._tools[name].call(arguments, run), ran=True)
-        except BadArguments as error:
-            return _Outcome(call_id, f"Error: the arguments are not valid: {error}")
-        except BaseException as error:
-            return _Outcome(call_id, None if run.hooks.cancelled else f"Error: {describe(error)}", ran=True)
+    def open(self, run: "RunningAttempt") -> dict[str, Tool]:
+        """The tools of one attempt. Servers are asked each time, since their tools can change."""
+        tools = dict(self.functions)
+        for tool in (tool for server in self.servers for tool in server.list_tools(run)):
+            if tools.setdefault(tool.name, tool) is not tool:
+                message = f'Two of the agent\'s tools are called "{tool.name}". Leave one out with `only`.'
+                raise EngineError(message, code="tool_name_conflict")
+        return tools
 
 
-def _client_names(run: RunningAttempt) -> set[str]:
+def definitions(run: "RunningAttempt") -> list[Json]:
+    if shared := client_names(run) & run.tools.keys():
+        message = f'The agent has its own tool "{min(shared)}". Give the request\'s tool another name.'
+        raise EngineError(message, code="tool_name_conflict")
+    return [tool.definition for tool in run.tools.values()] + run.attempt.client_tools
+
+
+def client_names(run: "RunningAttempt") -> set[str]:
     """In a replay, the recording stands in for the client wherever it has that tool's results."""
     names = {tool.get("function", {}).get("name", "") for tool in run.attempt.client_tools}
     return names - {item["name"] for item in run.attempt.recorded_tools or ()}
 
 
-def _storable(text: str) -> str:
-    if len(text) > MAX_RESULT_CHARACTERS:
-        text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut here: the result had {len(text):,} characters]"
-    return clean_text(text)
+def executor(run: "RunningAttempt", call: Json) -> Callable[[], object]:
+    # Listed now: a server that is down must not look like a call that was started.
+    tools, function = run.tools, call["function"]
+
+    def execute() -> object:
+        if (name := function["name"]) not in tools:
+            raise ToolError(f'Error: there is no tool "{name}". {suggest(name, tools)}')
+        return tools[name].call(function["arguments"], run)
+
+    return execute
 
 
-def _recorded_result(call: Json, recorded: list[Json], progress: list[Message]) -> str:
-    """The second of two equal calls gets the second recorded result, as a poll for a status needs."""
-    wanted = _identity(call["function"])
-    results = [item["result"] for item in recorded if _identity(item) == wanted]
-    if not results:
-        return "Error: this is a replay, and the recording has no result for this call."
-    made = [other for message in progress for other in message.get("tool_calls") or ()]
-    position = next(index for index, other in enumerate(made) if other is call)
-    repeats = sum(_identity(other["function"]) == wanted for other in made[:position])
-    result = results[min(repeats, len(results) - 1)]
-    return result if isinstance(result, str) else dumps(result)
+def answer_open_calls(run: "RunningAttempt", *, parallel: bool = True) -> bool:
+    """False if calls remain, which are the client's to answer."""
+    _, calling = run.transcript.unanswered()
+    waiting = [call for call in (calling or {}).get("tool_calls", ()) if run.transcript.result(call) is None]
+    ours = [call for call in waiting if call["function"]["name"] not in client_names(run)]
+    work = [partial(pass_through, run, call, executor(run, call)) for call in ours]
+    if parallel and len(work) > 1:
+        _together(work)
+    else:
+        for answer in work:
+            answer()
+    run.check_cancelled()
+    return len(ours) == len(waiting)
 
 
-def _identity(function: Json) -> tuple[str, object]:
-    try:
-        return function["name"], json.loads(function["arguments"].strip() or "{}")
-    except (ValueError, RecursionError):
-        return function["name"], function["arguments"]
+def _together(work: Sequence[Callable[[], object]]) -> None:
+    """Waits for all, even after one has failed, so that each is saved."""
+    ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+    errors = []
+    for index in range(len(work) + MAX_PARALLEL_CALLS):
+        if index >= MAX_PARALLEL_CALLS:
+            errors.append(ended.get())
+        if index < len(work):
+            start_thread(work[index]).add_done_callback(lambda done: ended.put(done.exception()))
+    if error := next(filter(None, errors), None):
+        raise error

@@ -27,6 +27,7 @@ from turnlane.queue.turns import no_turn
 TOKEN_PREFIX = "tlb_"
 
 _HAS_TEXT = """strict $ ? (@.content > "" || exists(@.content[*] ? (@.text > "")))"""
+_IS_OF_TOOLS = """$ ? (@.role == "tool" || exists(@.tool_calls[*].id))"""
 
 
 class BrowserToken(NamedTuple):
@@ -38,10 +39,17 @@ class BrowserToken(NamedTuple):
     # By time.monotonic(), so that a wrong clock on this machine does not matter.
     deadline: float
     unfinished_turns: int
+    show_tools: bool
 
 
 def mint_token(
-    backend: Backend, key: SessionKey, api_key: str, agent: str | None, on_busy: OnBusy | None, seconds: int
+    backend: Backend,
+    key: SessionKey,
+    api_key: str,
+    agent: str | None,
+    on_busy: OnBusy | None,
+    seconds: int,
+    show_tools: bool,
 ) -> Json:
     token = TOKEN_PREFIX + secrets.token_hex(32)
     with backend.db.connect() as db:
@@ -57,6 +65,7 @@ def mint_token(
             session_id=key.id,
             agent=agent,
             on_busy=on_busy,
+            show_tools=show_tools,
             expires_at=NOW + timedelta(seconds=seconds),
         )
         expiry = {"expires_in": seconds, "expires_at": iso(db.scalar(row.returning(tokens.c.expires_at)))}
@@ -84,7 +93,7 @@ def find_token(backend: Backend, token_hash: str) -> BrowserToken | None:
     session = SessionKey(row.tenant, row.scope, row.session_id)
     deadline = time.monotonic() + row.left.total_seconds()
     return BrowserToken(
-        row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.unfinished or 0
+        row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.unfinished or 0, row.show_tools
     )
 
 
@@ -100,15 +109,25 @@ def check_turn_of(backend: Backend, session: SessionKey, turn_id: str) -> None:
             raise no_turn()
 
 
-def list_visible_messages(backend: Backend, session: SessionKey, page: PageRequest) -> Json:
+def list_visible_messages(backend: Backend, token: BrowserToken, page: PageRequest) -> Json:
     """Filtered by the query, so that pages are full. A session that does not exist yet has none."""
-    in_session = messages.c.session_pk == sa.select(sessions.c.pk).where(has_key(session)).scalar_subquery()
+    in_session = (
+        messages.c.session_pk == sa.select(sessions.c.pk).where(has_key(token.session)).scalar_subquery()
+    )
+    visible = messages.c.message["role"].astext.in_(VISIBLE_ROLES) & _matches(_HAS_TEXT)
     query = messages.select().where(
-        in_session,
-        messages.c.message["role"].astext.in_(VISIBLE_ROLES),
-        sa.func.jsonb_path_exists(messages.c.message, sa.literal_column(f"'{_HAS_TEXT}'")),
+        in_session, visible | _matches(_IS_OF_TOOLS) if token.show_tools else visible
     )
     cursor = in_session & (messages.c.id == page.after)
     return read_page(
-        backend.db, query, page, [messages.c.position], cursor, lambda row: visible_row(message_json(row))
+        backend.db,
+        query,
+        page,
+        [messages.c.position],
+        cursor,
+        lambda row: visible_row(message_json(row), token.show_tools),
     )
+
+
+def _matches(path: str) -> sa.ColumnElement[bool]:
+    return sa.func.jsonb_path_exists(messages.c.message, sa.literal_column(f"'{path}'"), type_=sa.Boolean)

@@ -16,25 +16,40 @@ _TURN_FIELDS = (
 _FAILURE = EngineError("No reply could be made. Try again.", code="turn_failed").to_dict()
 
 
-def is_visible(message: Message) -> bool:
+def is_visible(message: Message, show_tools: bool) -> bool:
+    if show_tools and (message.get("role") == "tool" or message.get("tool_calls")):
+        return True
     return message.get("role") in VISIBLE_ROLES and bool(text_of(message))
 
 
-def visible_row(row: Json) -> Json:
-    return {name: row[name] for name in ("id", "turn_id", "created_at")} | {"message": _text(row["message"])}
+def visible_row(row: Json, show_tools: bool) -> Json:
+    kept = {name: row[name] for name in ("id", "turn_id", "created_at")}
+    return kept | {"message": _message(row["message"], show_tools)}
 
 
-def visible_turn(turn: Json) -> Json:
+def visible_turn(turn: Json, show_tools: bool) -> Json:
     return {name: turn[name] for name in _TURN_FIELDS} | {
-        "input": _texts(turn["input"]),
-        "output": None if turn["output"] is None else _texts(turn["output"]),
+        "input": _messages(turn["input"], show_tools),
+        "output": None if turn["output"] is None else _messages(turn["output"], show_tools),
         "error": turn["error"] and _FAILURE,
     }
 
 
-def _texts(messages: Iterable[Message]) -> list[Message]:
-    return [_text(message) for message in messages if is_visible(message)]
+def _messages(messages: Iterable[Message], show_tools: bool) -> list[Message]:
+    return [_message(message, show_tools) for message in messages if is_visible(message, show_tools)]
 
 
-def _text(message: Message) -> Message:
-    return {"role": message["role"], "content": text_of(message)}
+def _message(message: Message, show_tools: bool) -> Message:
+    shown = {"role": message["role"], "content": text_of(message)}
+    if message["role"] == "tool":
+        shown["tool_call_id"] = message["tool_call_id"]
+    elif show_tools and message.get("tool_calls"):
+        shown["tool_calls"] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {name: call["function"][name] for name in ("name", "arguments")},
+            }
+            for call in message["tool_calls"]
+        ]
+    return shown

@@ -29,6 +29,7 @@ browser_tokens = sa.Table(
     required("session_id", Name),
     optional("agent", Name),
     optional("on_busy", sa.Text),
+    required("show_tools", sa.Boolean, "false"),
     required("expires_at", Time),
     sa.Index("browser_tokens_by_session", "tenant", "scope", "session_id"),
     sa.Index("browser_tokens_expiring", "expires_at"),

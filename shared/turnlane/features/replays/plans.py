@@ -61,7 +61,7 @@ def plan(
         preamble = [message for message in turn.output if mode == "live" and message["role"] in SYSTEM_ROLES]
     result_bytes = sum(len(jsonio.dumps(turn.recorded_tools)) for turn in turns if turn.recorded_tools)
     # An agent that has tools is tried with those, not with the ones its predecessor had.
-    offer_tools = isinstance(agent, ModelAgent) and not agent.tools
+    offer_tools = isinstance(agent, ModelAgent) and not (agent.tools or agent.mcp)
     return PlannedConversation(
         id=conversation.id,
         turns=turns,

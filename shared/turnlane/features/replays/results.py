@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
+from turnlane.core.turn import Usage
 from turnlane.db.functions import SCHEMA
 from turnlane.features.replays.stored import ReplayRow, get_replay
 from turnlane.queue.backend import Backend
@@ -38,7 +39,7 @@ def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: 
             output=row.output or (),
             status=row.status or ("cancelled" if replay.finished_at else "queued"),
             latency_ms=row.latency_ms,
-            usage=row.usage,
+            usage=row.usage and Usage(**row.usage).model_dump(),
             error=row.error,
         )
         for row in rows[:limit]

@@ -6,11 +6,12 @@ from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.signing import Signer
+from turnlane.core.step import StepStatus
 from turnlane.db.pool import call
 from turnlane.db.rows import read_all
 from turnlane.queue.history import load_verified, sign_history
 from turnlane.queue.sessions import SessionRow
-from turnlane.queue.tables import messages, sessions, turns
+from turnlane.queue.tables import messages, sessions, steps, turns
 from turnlane.queue.turns import TurnRow, find_turns
 
 
@@ -74,5 +75,19 @@ def _rewrite_histories(
 
 
 def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
-    db.execute(turns.update().where(turns.c.id == turn.id).values(values))
+    db.execute(turns.update().where(turns.c.id == turn.id).values(values | {"output_json": None}))
+    # Any of them may quote the text. They keep their keys, so that a retry still does not run them again.
+    db.execute(
+        steps.update()
+        .where(steps.c.session_pk == turn.session_pk, steps.c.root_id == turn.root_id)
+        .values(
+            result=None,
+            changes=None,
+            error=None,
+            name=sa.case((steps.c.kind == "step", ""), else_=steps.c.name),
+            status=sa.case(
+                (steps.c.status == StepStatus.RUNNING, StepStatus.INTERRUPTED), else_=steps.c.status
+            ),
+        )
+    )
     call(db, "on_turn_redacted", turn_id=turn.id)

@@ -14,6 +14,17 @@ turn_log = sa.Table(
     required("attempts", sa.Integer),
     required("wait_seconds", sa.Double),
     required("seconds", sa.Double),
+    # Only release 0.1.0 counts tokens here.
+    required("input_tokens", sa.BigInteger),
+    required("output_tokens", sa.BigInteger),
+)
+
+# The same for tokens, by the agent that spent them and the status of their turn.
+token_log = sa.Table(
+    "token_log",
+    metadata,
+    required("agent", Name),
+    required("status", sa.Text),
     required("input_tokens", sa.BigInteger),
     required("output_tokens", sa.BigInteger),
 )

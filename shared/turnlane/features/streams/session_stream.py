@@ -1,5 +1,6 @@
 """A session's stream: its turns in order, each with its live text, its stored messages and its end."""
 
+import json
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -101,7 +102,7 @@ class _SessionFollower:
         for seq, turn in changes.ended.items():
             if seq > whole_before:
                 return False
-            if seq == cursor.text_seq or turn.to_json()["output_text"]:
+            if seq == cursor.text_seq or turn.to_json()["output"]:
                 rest = (event for event in self._follow(seq, turn).on_turn(turn) if event.kind != "done")
                 yield from self._tagged(turn.id, rest)
             yield from self._messages(messages, seq)
@@ -145,6 +146,8 @@ class _SessionFollower:
 
     def _tagged(self, turn_id: str, events: Iterable[TurnEvent]) -> Iterator[SessionEvent]:
         for kind, _, data in events:
-            if kind != "status":
+            if kind in ("tool_call", "tool_result"):
+                data = jsonio.dumps({"turn_id": turn_id} | json.loads(data))
+            elif kind != "status":
                 data = jsonio.dumps({"turn_id": turn_id} | ({"text": data} if kind == "delta" else {}))
             yield SessionEvent(kind, str(self._cursor), data)

@@ -2,19 +2,23 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.events import tool_events
+from turnlane.core.messages import Message
 
-_ID = re.compile(r"([0-9]{1,9})-([0-9]{1,9})-([0-9]{1,12})-([0-9a-f]{1,8})-([a-z]{0,12})")
+_ID = re.compile(
+    r"([0-9]{1,9})-([0-9]{1,9})-([0-9]{1,12})-([0-9a-f]{1,8})-([a-z]{0,12})(?:-([0-9]{1,9})-([0-9a-f]{1,4000}))?"
+)
 
 
 class TurnEvent(NamedTuple):
-    kind: Literal["status", "delta", "reset", "done"]
+    kind: Literal["status", "delta", "reset", "tool_call", "tool_result", "done"]
     id: str
-    # The turn as JSON for status and done, the new text for delta, nothing for reset.
+    # The turn as JSON for status and done, the new text for delta, nothing for reset, and JSON for tools.
     data: str = ""
 
 
@@ -26,6 +30,9 @@ class TextCursor:
     # Of the text so far. It shows whether the stored reply begins with what the client was sent.
     checksum: int = 0
     status: str = ""
+    # How many tool calls have been sent, and a bit for each whose result has not: the lowest is the last call's.
+    calls: int = 0
+    waiting: int = 0
 
     @classmethod
     def parse(cls, event_id: str | None) -> Self:
@@ -35,10 +42,27 @@ class TextCursor:
             raise InvalidRequest(
                 "Last-Event-ID is not the id of an event of this stream.", param="Last-Event-ID"
             )
-        return cls(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16), match[5])
+        tools = int(match[6] or 0), int(match[7] or "0", 16)
+        return cls(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16), match[5], *tools)
 
     def __str__(self) -> str:
-        return f"{self.attempt}-{self.part}-{self.offset}-{self.checksum:x}-{self.status}"
+        tools = f"-{self.calls}-{self.waiting:x}" if self.calls else ""
+        return f"{self.attempt}-{self.part}-{self.offset}-{self.checksum:x}-{self.status}{tools}"
+
+    def show_tools(self, messages: Sequence[Message]) -> Iterator[TurnEvent]:
+        """`messages` are the turn's saved ones. Calls are only ever added at their end, so none is taken back."""
+        first = 0
+        for group in tool_events(messages):
+            for number, (call, _) in enumerate(group, first):
+                if number >= self.calls:
+                    self.calls, self.waiting = number + 1, self.waiting << 1 | 1
+                    yield TurnEvent("tool_call", str(self), call.model_dump_json())
+            for number, (_, result) in enumerate(group, first):
+                # A shift to the right, since a client can send any count of calls.
+                if result and self.waiting >> (place := self.calls - 1 - number) & 1:
+                    self.waiting ^= 1 << place
+                    yield TurnEvent("tool_result", str(self), result.model_dump_json())
+            first += len(group)
 
     def show_status(self, status: str, attempt: int, turn: str) -> Iterator[TurnEvent]:
         yield from self._move_to(attempt, 0)

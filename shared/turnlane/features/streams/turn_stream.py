@@ -1,16 +1,17 @@
-"""Streams: a turn's status and text as they happen, from any web process and from any point."""
+"""Streams: a turn's status, text and tool calls as they happen, from any web process and from any point."""
 
 import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 
 from turnlane.bus.live_text import Piece, read_pieces
-from turnlane.core.errors import NotFound
+from turnlane.core.errors import NotFound, Unavailable
 from turnlane.core.ids import Owner
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
 from turnlane.features.streams.waiting import refreshed
 from turnlane.features.streams.watching import Watcher
-from turnlane.queue.turns import get_turn
+from turnlane.queue.turns import get_turn, read_progress
 
 KEEP_ALIVE_SECONDS = 10.0
 _CATCH_UP_SECONDS = 0.5
@@ -30,9 +31,14 @@ class TurnFollower:
         fields = turn.to_json()
         self.progress = (turn.status, fields["attempts"])
         if turn.is_final:
+            yield from self._cursor.show_tools(fields["output"] or ())
             yield from self._cursor.show_end(fields["attempts"], fields["output_text"] or "", turn.text)
             return
         yield from self._cursor.show_status(turn.status, fields["attempts"], turn.text)
+        if fields["attempts"]:
+            # If PostgreSQL is away, they come with the next status or with the turn's end.
+            with suppress(Unavailable):
+                yield from self._cursor.show_tools(read_progress(self._watcher.backend, self._turn_id))
         if turn.status == TurnStatus.RUNNING:
             yield from self._catch_up(fields["attempts"])
 

@@ -6,8 +6,9 @@ from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
 from turnlane.core.session import MessageRow, Session
+from turnlane.core.step import Step
 from turnlane.core.turn import Turn
-from turnlane.sdk.client.calls import request, session_path
+from turnlane.sdk.client.calls import request, session_path, turn_path
 from turnlane.sdk.client.exchange import Plan, Server, T
 
 
@@ -46,3 +47,8 @@ def messages(session_id: str, *, after: str | None = None) -> Listing[MessageRow
 def turns(session_id: str, *, after: str | None = None) -> Listing[Turn]:
     """The session's turns, oldest first."""
     return Listing(session_path(session_id, "/turns"), {"after": after}, Turn.model_validate)
+
+
+def steps(turn: Turn | str) -> Listing[Step]:
+    """The model calls, tool calls and steps of all the turn's attempts, oldest first."""
+    return Listing(turn_path(turn, "/steps"), {}, Step.model_validate)

@@ -8,13 +8,14 @@ from typing import Unpack
 import httpx2
 
 from turnlane.core.errors import InvalidRequest, Unavailable
+from turnlane.core.events import ToolCall, ToolResult
 from turnlane.core.jsonio import Json
 from turnlane.core.session import MessageRow
 from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import Input, SubmitOptions, session_path, submit, turn_path
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
 
-_TURN_EVENTS = ("status", "delta", "reset", "done")
+_TURN_EVENTS = ("status", "delta", "reset", "tool_call", "tool_result", "done")
 _SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
 # The server sends keep-alives, so a connection that is silent for this long is dead.
 _SILENCE_SECONDS = 45
@@ -24,7 +25,10 @@ MAX_EVENT_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent."""
+    """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent.
+
+    `tool_call` and `tool_result` are set on the events of those names.
+    """
 
     type: str
     id: str | None = None
@@ -32,6 +36,8 @@ class Event:
     turn: Turn | None = None
     row: MessageRow | None = None
     data: Json = field(default_factory=dict, repr=False)
+    tool_call: ToolCall | None = None
+    tool_result: ToolResult | None = None
 
 
 class Stream:
@@ -68,7 +74,9 @@ class Stream:
         turn = Turn.model_validate(data) if sent.event in ("status", "done") else None
         row = MessageRow.model_validate(data) if sent.event == "message" else None
         text = data["text"] if sent.event == "delta" else ""
-        return Event(sent.event, self._last_id, text, turn, row, data)
+        call = ToolCall.model_validate(data) if sent.event == "tool_call" else None
+        result = ToolResult.model_validate(data) if sent.event == "tool_result" else None
+        return Event(sent.event, self._last_id, text, turn, row, data, call, result)
 
     def delay_after(self, outcome: Outcome) -> float:
         """How long to sleep before connecting again. Raises if that cannot help."""

@@ -57,7 +57,7 @@ def _submit(token: BrowserToken) -> Response:
             raise
         # The usual message lists the tenant's other agents.
         raise InvalidRequest("This session's agent is no longer available.", code=error.code) from None
-    return accepted(_visible(turn), query)
+    return accepted(_visible(turn, token), query)
 
 
 def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
@@ -91,11 +91,11 @@ def _read_text() -> str:
 def _get_turn(token: BrowserToken, turn_id: str) -> Response:
     access.check_turn_of(state().backend, token.session, turn_id)
     turn = wait_for_turn(state().watcher, token.session.owner, turn_id, _query(Wait).wait)
-    return json_text(_visible(turn).text)
+    return json_text(_visible(turn, token).text)
 
 
 def _list_messages(token: BrowserToken) -> Response:
-    return json_response(access.list_visible_messages(state().backend, token.session, _query(Page).page))
+    return json_response(access.list_visible_messages(state().backend, token, _query(Page).page))
 
 
 def _stream_turn(token: BrowserToken, turn_id: str) -> Response:
@@ -127,12 +127,20 @@ def _visible_events(
         for event in events:
             if not _is_alive(web, token):
                 return
-            if event is None or event.kind in ("delta", "reset", "erased"):
+            if (
+                event is None
+                or event.kind in ("delta", "reset", "erased")
+                or (event.kind in ("tool_call", "tool_result") and token.show_tools)
+            ):
                 yield event
             elif event.kind in ("status", "done"):
-                yield event._replace(data=jsonio.dumps(visible_turn(json.loads(event.data))))
-            elif event.kind == "message" and is_visible((row := json.loads(event.data))["message"]):
-                yield event._replace(data=jsonio.dumps(visible_row(row)))
+                yield event._replace(
+                    data=jsonio.dumps(visible_turn(json.loads(event.data), token.show_tools))
+                )
+            elif event.kind == "message" and is_visible(
+                (row := json.loads(event.data))["message"], token.show_tools
+            ):
+                yield event._replace(data=jsonio.dumps(visible_row(row, token.show_tools)))
 
 
 def _is_alive(web: WebState, token: BrowserToken) -> bool:
@@ -143,8 +151,8 @@ def _is_alive(web: WebState, token: BrowserToken) -> bool:
     return time.monotonic() < token.deadline
 
 
-def _visible(turn: EncodedTurn) -> EncodedTurn:
-    return turn._replace(text=jsonio.dumps(visible_turn(turn.to_json())))
+def _visible(turn: EncodedTurn, token: BrowserToken) -> EncodedTurn:
+    return turn._replace(text=jsonio.dumps(visible_turn(turn.to_json(), token.show_tools)))
 
 
 def _query(model: type[Model]) -> Model:

@@ -7,6 +7,7 @@ from turnlane.core.ids import SessionKey
 from turnlane.features.streams import SessionCursor, SessionEvent, cursor_after, follow_session
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
+from turnlane.web.native.event_shapes import SessionStreamEvent
 from turnlane.web.native.requests import Query
 from turnlane.web.responses import sse_frame, sse_response
 from turnlane.web.state import state
@@ -21,9 +22,9 @@ class StreamStart(Query):
 
 @routes.get("/sessions/<session_id>/events")
 @routes.query(StreamStart)
-@routes.sends("text/event-stream")
+@routes.streams(SessionStreamEvent)
 def stream_session(session_id: str, query: StreamStart) -> Response:
-    """Stream a session, even before it exists, as status, delta, reset, message, done and erased events."""
+    """Stream a session, even before it exists, as its turns' events, and message and erased events."""
     key = caller().owner.session(session_id)
     return sse_response(follow_session(state().watcher, key, starting_cursor(key, query)), session_frame)
 

@@ -20,6 +20,9 @@ class Mint(ClosedModel):
     agent: str | None = Field(default=None, description="The agent that a new session starts with.")
     on_busy: OnBusy | None = Field(default=None, description="For the turns that the token submits.")
     expires_in: int = Field(default=900, ge=1, le=86_400, description="Seconds.")
+    show_tools: bool = Field(
+        default=False, description="Whether the browser sees tool calls and their results."
+    )
 
 
 class Token(BaseModel):
@@ -37,7 +40,9 @@ class Token(BaseModel):
 def mint_token(session_id: str, body: Mint) -> Response:
     """Mint a short-lived token with which a browser can submit and read this session's text."""
     backend, key = state().backend, caller().owner.session(session_id)
-    minted = access.mint_token(backend, key, bearer(), body.agent, body.on_busy, body.expires_in)
+    minted = access.mint_token(
+        backend, key, bearer(), body.agent, body.on_busy, body.expires_in, body.show_tools
+    )
     response = json_response(minted, 201)
     response.headers["Cache-Control"] = "no-store"
     return response

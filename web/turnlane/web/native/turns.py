@@ -6,15 +6,18 @@ from flask import Response, request
 
 from turnlane.core import jsonio
 from turnlane.core.messages import INPUT_ROLES, as_messages
+from turnlane.core.step import Step
 from turnlane.core.turn import EncodedTurn, Turn
 from turnlane.features.sessions import list_turns_by_status
 from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
 from turnlane.queue.cancel import cancel
 from turnlane.queue.retry import retry
+from turnlane.queue.steps import list_steps
 from turnlane.queue.submit import NewTurn, check_new_results
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
-from turnlane.web.native.requests import Append, Submit, TurnsByStatus, Wait
+from turnlane.web.native.event_shapes import TurnStreamEvent
+from turnlane.web.native.requests import Append, Page, Submit, TurnsByStatus, Wait
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response, json_text, sse_frame, sse_response
 from turnlane.web.state import state
@@ -80,10 +83,18 @@ def get_turn(turn_id: str, query: Wait) -> Response:
     return json_text(wait_for_turn(state().watcher, caller().owner, turn_id, query.wait).text)
 
 
+@routes.get("/turns/<turn_id>/steps")
+@routes.query(Page)
+@routes.returns(list_of(Step))
+def list_turn_steps(turn_id: str, query: Page) -> Response:
+    """List the model calls, tool calls and steps of all the turn's attempts, in the order that they started."""
+    return json_response(list_steps(state().backend, caller().owner, turn_id, query.page))
+
+
 @routes.get("/turns/<turn_id>/events")
-@routes.sends("text/event-stream")
+@routes.streams(TurnStreamEvent)
 def stream_turn(turn_id: str) -> Response:
-    """Stream a turn as status, delta, reset and done events. Last-Event-ID resumes."""
+    """Stream a turn as status, delta, reset, tool_call, tool_result and done events. Last-Event-ID resumes."""
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
     if cursor.status == "done":
         wait_for_turn(state().watcher, caller().owner, turn_id, 0)

@@ -93,8 +93,8 @@ def _output(turn: Json, options: TurnOptions, status: str) -> list[Json]:
 def _usage(usage: Json) -> Json:
     return {
         **{name: usage.get(name, 0) for name in ("input_tokens", "output_tokens", "total_tokens")},
-        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "input_tokens_details": {"cached_tokens": usage.get("cached_tokens", 0), "cache_write_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": usage.get("reasoning_tokens", 0)},
     }
 
 

@@ -1,0 +1,66 @@
+"""A step: a model call, a tool call or a piece of the user's code, within a turn."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from turnlane.core.jsonio import Json
+from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.turn import Problem, Usage
+
+StepKind = Literal["model", "tool", "step"]
+
+
+class StepStatus(StrEnum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    # It was started, and nobody saw it end.
+    INTERRUPTED = "interrupted"
+
+
+class Step(Sent):
+    id: str
+    object: Literal["step"] = "step"
+    turn_id: str
+    kind: str = Field(description="model, tool, or step for a piece of the agent's own code.")
+    name: str = Field(description="Of the model, the tool or the step.")
+    agent: str = Field(description="The agent that ran it: the turn's, its fallback or its summariser.")
+    attempt: int
+    status: str = Field(description="running, and then completed, failed or interrupted.")
+    started_at: IsoTime
+    finished_at: IsoTime | None = None
+    usage: Usage | None = None
+    cost: float | None = Field(None, description="In US dollars, if the model's price is known.")
+    error: Problem | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class SavedStep:
+    """One run of a step, with what a later attempt needs in order not to run it again."""
+
+    id: str
+    # The same whenever the turn or a retry of it asks for the same work. Model calls have none.
+    key: str | None
+    turn_id: str
+    attempt: int
+    agent: str
+    kind: StepKind
+    name: str
+    status: StepStatus = StepStatus.RUNNING
+    # As `iso` writes them.
+    started_at: str
+    finished_at: str | None = None
+    usage: Json | None = None
+    cost: float | None = None
+    error: Json | None = None
+    result: Any = None
+    # See core.state_changes.
+    changes: Json | None = None
+
+    @classmethod
+    def read(cls, row: Json) -> "SavedStep":
+        fields: Json = row | {"status": StepStatus(row["status"])}
+        return cls(**fields)

@@ -1,0 +1,72 @@
+"""From an agent's settings to the objects that run it. Every mistake is a ConfigError, at start-up."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from turnlane.core.agents import Agent, AgentWithTools, CapableAgent, Config
+from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.core.errors import ConfigError
+from turnlane.core.validation import suggest
+from turnlane.engines.imports import Importer, require_extra
+from turnlane.engines.output_schema import OutputSchema
+from turnlane.engines.prompt.context import ContextWindow
+from turnlane.engines.prompt.summary import Summarizer
+from turnlane.engines.registry import build_engine
+from turnlane.engines.running import Engine
+from turnlane.engines.tools.toolbox import Toolbox, ToolServer
+
+RunAgent = Callable[[str, AttemptInput, AttemptHooks], AttemptResult]
+
+
+class LoadedAgent(NamedTuple):
+    name: str
+    settings: Agent
+    engine: Engine
+    toolbox: Toolbox
+    window: ContextWindow
+    output_schema: OutputSchema | None
+
+
+def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgent) -> LoadedAgent:
+    agent = config.agents[name]
+    try:
+        engine, toolbox, schema = build_engine(agent, importer), _toolbox(agent, importer), None
+        if isinstance(agent, CapableAgent):
+            _check_rules(agent, engine, toolbox)
+            schema = OutputSchema(agent.output_schema, importer) if agent.output_schema else None
+        return LoadedAgent(name, agent, engine, toolbox, _window(agent, config, importer, run_agent), schema)
+    except ConfigError as error:
+        raise ConfigError(f'agent "{name}": {error.message}') from error.__cause__
+
+
+def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
+    if not isinstance(agent, AgentWithTools):
+        return Toolbox()
+    servers: list[ToolServer] = []
+    if agent.mcp:
+        require_extra("mcp", "mcp", "support for MCP")
+        from turnlane.engines.tools.mcp import McpTools
+
+        servers += [McpTools(server, importer.folder, agent.timeout_seconds) for server in agent.mcp]
+    return Toolbox([importer.function(target, "tool") for target in agent.tools], servers)
+
+
+def _check_rules(agent: CapableAgent, engine: Engine, toolbox: Toolbox) -> None:
+    """A rule under a misspelt name would leave its tool unguarded."""
+    own, servers = engine.own_tool_names(), agent.mcp if isinstance(agent, AgentWithTools) else []
+    if own is None or any(server.only is None for server in servers):
+        return
+    known = {*own, *toolbox.functions, *(name for server in servers for name in server.only or ())}
+    if unknown := agent.tool_rules.keys() - known:
+        name = min(unknown)
+        raise ConfigError(f'tool_rules names "{name}", which is not one of its tools. {suggest(name, known)}')
+
+
+def _window(agent: Agent, config: Config, importer: Importer, run_agent: RunAgent) -> ContextWindow:
+    summarizer = reducer = None
+    if name := agent.context.summarize_with:
+        seconds = min(agent.timeout_seconds / 2, config.agents[name].timeout_seconds)
+        summarizer = Summarizer(lambda attempt, hooks: run_agent(name, attempt, hooks), seconds)
+    if agent.context.reducer:
+        reducer = importer.function(agent.context.reducer, "context.reducer")
+    return ContextWindow(agent, summarizer, reducer)

@@ -1,0 +1,131 @@
+"""The `TurnContext` of a running attempt."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+
+from turnlane.core.errors import EngineError
+from turnlane.core.jsonio import clean, copy_json, dumps
+from turnlane.core.messages import Message, copy_messages
+from turnlane.core.step import StepStatus
+from turnlane.core.turn_context import TurnContext
+from turnlane.engines import event_loop
+from turnlane.engines.steps.transcript import identity, new_call
+from turnlane.engines.steps.usage import token_counts
+from turnlane.engines.tools import gate, toolbox
+
+if TYPE_CHECKING:
+    from turnlane.engines.running import RunningAttempt
+
+MAX_STEP_RESULT_CHARACTERS = 4_000_000
+
+
+class RunningTurn(TurnContext):
+    """Copies the history only if the agent reads it."""
+
+    def __init__(self, run: "RunningAttempt") -> None:
+        attempt = run.attempt
+        from_user = all(message["role"] == "user" for message in attempt.input)
+        super().__init__(
+            input=copy_messages(attempt.input if from_user else run.history_and_input()[1]),
+            instructions=run.instructions,
+            state=copy_json(attempt.state),
+            metadata=copy_json(attempt.metadata),
+            params=copy_json(attempt.params),
+            tools=copy_json(attempt.client_tools),
+            id=attempt.id,
+            root_id=attempt.root_id,
+            session_id=attempt.session_id,
+            tenant=attempt.tenant,
+            scope=attempt.scope,
+            attempt=attempt.attempt,
+            is_replay=attempt.is_replay,
+        )
+        self._history = None
+        self._run = run
+
+    @property
+    def cancelled(self) -> bool:
+        return self._run.hooks.cancelled
+
+    def step(self, name: str, function: Callable[[], Any]) -> Any:
+        return self._prepare_step(name, function)()
+
+    async def astep(self, name: str, function: Callable[[], Awaitable[Any] | Any]) -> Any:
+        return await event_loop.in_thread(self._prepare_step(name, function, event_loop.current()))
+
+    def call_tool(self, name: str, /, **arguments: Any) -> str:
+        return self._prepare_call(name, arguments)()
+
+    async def acall_tool(self, name: str, /, **arguments: Any) -> str:
+        return await event_loop.in_thread(self._prepare_call(name, arguments))
+
+    def add_usage(
+        self,
+        model: str,
+        input_tokens: int,
+        output_tokens: int,
+        cached_tokens: int = 0,
+        reasoning_tokens: int = 0,
+    ) -> None:
+        counts = (input_tokens, output_tokens, cached_tokens, reasoning_tokens)
+        if not isinstance(model, str) or not all(isinstance(n, int | None) and (n or 0) >= 0 for n in counts):
+            raise TypeError("add_usage takes the model's name, and whole numbers of tokens.")
+        ledger = self._run.ledger
+        ledger.end_request(ledger.begin_request(model), token_counts(*counts))
+
+    def _prepare_step(self, name: str, function: Callable[[], Any], loop: Any = None) -> Callable[[], Any]:
+        """Numbered here, in the caller's thread, so that steps started together keep their order."""
+        if not isinstance(name, str) or not callable(function):
+            raise TypeError('A step takes a name and a function, as in step("pay", lambda: pay(order)).')
+        run, ledger = self._run, self._run.ledger
+        key = ledger.key(name, ledger.count(name))
+
+        def once() -> Any:
+            if (saved := ledger.earlier(key)) and saved.status == StepStatus.COMPLETED:
+                return copy_json(saved.result)
+            with ledger.running("step", name, key) as step:
+                result = function()
+                if inspect.isawaitable(result):
+                    result = event_loop.run_to_end(result, run.hooks, loop)
+                step.result = _as_json(name, result)
+            return copy_json(step.result)
+
+        return once
+
+    def _prepare_call(self, name: str, arguments: dict[str, Any]) -> Callable[[], str]:
+        run = self._run
+        call = new_call(name, dumps(clean(to_jsonable_python(arguments))))
+        number = run.ledger.count(identity(call["function"]))
+        if run.ledger.parent:
+            answer = partial(gate.pass_unlisted, run, call, number)
+        else:
+            answer = partial(gate.pass_through, run, run.transcript.find_nth(call, number))
+
+        def once() -> str:
+            text = answer(toolbox.executor(run, call))
+            self._messages = None
+            return text
+
+        return once
+
+    def _load_history(self) -> list[Message]:
+        return copy_messages(self._run.history_and_input()[0])
+
+    def _load_messages(self) -> list[Message]:
+        return super()._load_messages() + copy_messages(self._run.so_far())
+
+
+def _as_json(name: str, result: object) -> Any:
+    """The first run gets this too, so that the agent's code sees the same value in every attempt."""
+    try:
+        value = clean(to_jsonable_python(result))
+        if len(dumps(value)) > MAX_STEP_RESULT_CHARACTERS:
+            raise ValueError(f"it is longer than {MAX_STEP_RESULT_CHARACTERS:,} characters")
+    except ValueError as error:
+        message = f'The result of step "{name[:100]}" cannot be stored: {error}.'
+        raise EngineError(message, code="invalid_step_result") from None
+    return value
