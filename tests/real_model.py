@@ -1,4 +1,4 @@
-"""Checks that a real model remembers across turns and not across sessions: `make real-model`.
+"""Checks that a real model remembers across turns and not across sessions, through each engine: `make real-model`.
 
 It is not part of the test suite, since the first run downloads torch, transformers and a 135M-parameter
 model. The libraries go in a virtual environment of their own, in ~/.cache/turnlane/real-model.
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx2
 
+from tests.conftest import NO_UPLOADS
 from tests.support.servers import free_port
 from tests.support.stack import Stack
 from turnlane.cli.embedded.child import Child
@@ -31,6 +32,30 @@ timeout_seconds = 600
 max_attempts = 1
 params = {{ temperature = 0, max_tokens = 24 }}
 """
+FRAMEWORKS = ["langgraph", "pydantic-ai", "openai-agents", "agent-framework"]
+AGENTS = """
+import agent_framework, agents, pydantic_ai
+from agent_framework.openai import OpenAIChatCompletionClient
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+from openai import AsyncOpenAI
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+model, server, brief = "{model}", dict(base_url="{url}/v1", api_key="unused"), dict(temperature=0, max_tokens=24)
+
+by_langgraph = create_agent(ChatOpenAI(model=model, **server, **brief))
+by_pydantic_ai = pydantic_ai.Agent(OpenAIChatModel(model, provider=OpenAIProvider(**server)), model_settings=brief)
+by_openai_agents = agents.Agent(
+    "small",
+    model=agents.OpenAIChatCompletionsModel(model, AsyncOpenAI(**server)),
+    model_settings=agents.ModelSettings(**brief),
+)
+by_agent_framework = agent_framework.Agent(OpenAIChatCompletionClient(model=model, **server), default_options=brief)
+"""
+for name in FRAMEWORKS:
+    CONFIG += f'[agents.{name}]\nengine = "{name}"\ntarget = "small:by_{name.replace("-", "_")}"\n'
+    CONFIG += "timeout_seconds = 600\nmax_attempts = 1\n"
 
 
 def install():
@@ -48,12 +73,12 @@ def is_serving(url):
         return False
 
 
-def converse(stack):
+def converse(stack, agent):
     client = Client(stack.url, stack.key)
 
     def ask(session, text):
-        reply = client.chat(session, text)
-        print(f"{session}: {text}\n  -> {reply}")
+        reply = client.chat(f"{agent} {session}", text, agent=agent)
+        print(f"{agent}, {session}: {text}\n  -> {reply}")
         return reply
 
     ask("owner", "My dog is called Biscuit.")
@@ -61,7 +86,7 @@ def converse(stack):
     leaked = "Biscuit" in ask("stranger", "What is my dog called?")
     # More than the model takes, so this turn is answered only if the server's refusal is understood.
     filler = [{"role": role, "content": "Nice weather today. " * 5} for role in ("user", "assistant")] * 20
-    stack.http.post("/v1/sessions/long/messages", json={"messages": filler}).raise_for_status()
+    stack.http.post(f"/v1/sessions/{agent} long/messages", json={"messages": filler}).raise_for_status()
     ask("long", "Say hello.")
     print(f"remembered in its session: {remembered}; known in another: {leaked}")
     return remembered and not leaked
@@ -81,12 +106,14 @@ def main():
         str(port),
     ]
     command += ["--device", "cpu", "--dtype", "float32", "--max-model-len", "256"]
+    files = {"small.py": AGENTS.format(model=MODEL, url=url)}
     with tempfile.TemporaryDirectory() as folder:
         server = Child("model server", command, Path(folder) / "model.log", env=dict(os.environ))
         try:
             server.wait_until(lambda: is_serving(url), timeout=1800)
-            with Stack(CONFIG.format(model=MODEL, url=url)) as stack:
-                return 0 if converse(stack) else 1
+            with Stack(CONFIG.format(model=MODEL, url=url), files, env=NO_UPLOADS) as stack:
+                passed = [converse(stack, agent) for agent in ("small", *FRAMEWORKS)]
+                return 0 if all(passed) else 1
         finally:
             server.kill()
 

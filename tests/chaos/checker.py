@@ -1,5 +1,7 @@
 """Holds what the service stored, streamed and called back against what the clients were told."""
 
+from collections import defaultdict
+
 from tests.chaos.chaos_agent import fingerprint
 
 
@@ -9,14 +11,12 @@ async def check_session(client, record):
     rows = (await client.call(record, "GET", f"{path}/messages?limit=1000"))["data"]
     turns = (await client.call(record, "GET", f"{path}/turns?limit=1000"))["data"]
     state = (await client.call(record, "GET", path))["state"]
-    stored = [row["message"]["content"] for row in rows]
+    stored = [row["message"] for row in rows]
     inputs = [row["message"]["content"] for row in rows if row["message"]["role"] == "user"]
-    completed = [
-        (text, turn)
-        for text, turn in zip(record.sent, record.ended, strict=True)
-        if turn["status"] == "completed"
-    ]
-    expected = [text for text, _ in completed]
+    # A cancelled turn is kept if it had begun to call tools.
+    kept = [(text, turn) for text, turn in zip(record.sent, record.ended, strict=True) if turn["output"]]
+    completed = [turn for turn in record.ended if turn["status"] == "completed"]
+    expected = [text for text, _ in kept]
 
     for text in expected:
         if inputs.count(text) != 1:
@@ -33,19 +33,51 @@ async def check_session(client, record):
         yield "changed after it ended", record.session
 
     history = []
-    for text, turn in completed:
-        if turn["output_text"] != f"attempt {turn['attempts']} saw {fingerprint(history)} and {text}":
+    said = []
+    for text, turn in kept:
+        right = f"attempt {turn['attempts']} saw {fingerprint(said)} and {text}"
+        if turn["status"] == "completed" and turn["output_text"] != right:
             yield "reply of a replaced attempt, or to another history", text
-        history += [text, turn["output_text"]]
+        history += [{"role": "user", "content": text}, *turn["output"]]
+        said += filter(None, [text, turn["output_text"]])
     if stored != history:
         yield "history differs from the replies", record.session
     if state.get("replies", 0) != len(completed):
         yield "state differs from the replies", record.session
+    # A call that ends just as its turn is cancelled may change the state and leave no result.
+    began = sum(bool(turn["output"][0].get("tool_calls")) for _, turn in kept)
+    if not sum(message["content"] == "paid" for message in stored) <= state.get("paid", 0) <= began:
+        yield "state differs from the tool calls", record.session
     for turn in record.ended:
+        if record.tool_events.get(turn["id"], _tool_events(turn)) != _tool_events(turn):
+            yield "streamed other tool calls", turn["id"]
         if turn["status"] == "failed":
             yield "failed", turn["error"]
         if turn["id"] in record.streamed and record.streamed[turn["id"]] != (turn["output_text"] or ""):
             yield "streamed another text", turn["id"]
+
+
+def _tool_events(turn):
+    return [
+        ("tool_result", each["tool_call_id"])
+        if each["role"] == "tool"
+        else ("tool_call", each["tool_calls"][0]["id"])
+        for each in turn["output"] or ()
+        if each["role"] == "tool" or each.get("tool_calls")
+    ]
+
+
+def check_tools(ledger):
+    """`ledger` is what the tools themselves wrote down."""
+    attempts = defaultdict(list)
+    for line in ledger.splitlines():
+        what, text, attempt = line.split()
+        attempts[what, text].append(int(attempt))
+    for (what, text), numbers in attempts.items():
+        if what == "wire" and len(numbers) > 1:
+            yield "an at_most_once tool ran twice", text
+        if what == "saved" and max(attempts["pay", text]) > min(numbers):
+            yield "a saved call ran again", text
 
 
 def check_callbacks(receiver, records):

@@ -19,6 +19,7 @@ class Record:
     accepted: list = field(default_factory=list)
     ended: list = field(default_factory=list)
     streamed: dict = field(default_factory=dict)
+    tool_events: dict = field(default_factory=dict)
 
 
 class Client:
@@ -69,6 +70,7 @@ class Client:
 
     async def _stream(self, record, turn):
         text, resume = "", {}
+        tool_events = record.tool_events[turn["id"]] = []
         while True:
             try:
                 status = await self._connection.start(
@@ -81,6 +83,8 @@ class Client:
                         record.streamed[turn["id"]] = text
                         self.close()
                         return json.loads(data)
+                    if kind.startswith("tool_"):
+                        tool_events.append((kind, json.loads(data)["id"]))
                     text = "" if kind == "reset" else text + json.loads(data).get("text", "")
                     if self._chance.random() < 0.1:
                         break

@@ -8,14 +8,22 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.chaos.checker import check_callbacks, check_session
+from tests.chaos.checker import check_callbacks, check_session, check_tools
 from tests.chaos.clients import Client, Record
 from tests.chaos.faults import KINDS, LEASE_SECONDS, Faults, port_of
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer, drop
 from tests.support.stack import Stack
 from tests.support.waiting import wait_until
 
-CONFIG = 'default_agent = "chaos"\n[agents.chaos]\nengine = "python"\ntarget = "chaos_agent:reply"\n'
+CONFIG = """
+default_agent = "chaos"
+
+[agents.chaos]
+engine = "python"
+target = "chaos_agent:reply"
+tools = ["chaos_agent:pay", "chaos_agent:wire"]
+tool_rules.wire.at_most_once = true
+"""
 FILES = {"chaos_agent.py": Path(__file__).with_name("chaos_agent.py").read_text()}
 CLIENTS = 48
 # A conversation that makes no progress for this long has stalled.
@@ -83,6 +91,8 @@ class _Run:
             self.report.problems += [problem async for problem in check_session(checker, record)]
         checker.close()
         self.report.problems += check_callbacks(self.receiver, self.records)
+        ledger = (self.stack.folder / "ledger.txt").read_text()
+        self.report.problems += check_tools(ledger)
         if (verified := self.stack.cli("verify", timeout=600)).returncode:
             self.report.problems.append(("signatures", verified.stdout[:500]))
 
@@ -93,6 +103,7 @@ class _Run:
             cancelled=sum(turn["status"] == "cancelled" for turn in ended),
             run_again=sum(turn["attempts"] > 1 for turn in ended),
             taken_over=self.stack.sql("SELECT count(*) FROM turnlane.turns WHERE crashes > 0")[0][0],
+            tool_calls=sum(not line.startswith("saved") for line in ledger.splitlines()),
             streamed=sum(len(record.streamed) for record in self.records),
             callbacks=len(self.receiver.accepted()),
             callback_requests=len(self.receiver.requests),

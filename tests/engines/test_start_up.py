@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -53,7 +54,7 @@ def test_a_mistake_is_reported_at_start_up_with_its_fix(tmp_path, monkeypatch, e
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "dedalus_labs", None)
     (tmp_path / "turnlane.toml").write_text(f'[agents.mine]\nengine = "dedalus"\n{MODEL}')
-    with pytest.raises(ConfigError, match='pip install "dedalus'):
+    with pytest.raises(ConfigError, match=re.escape('pip install ".[dedalus]"')):
         AgentRunner(load_config(tmp_path / "turnlane.toml"))
 
 

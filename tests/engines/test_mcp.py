@@ -1,0 +1,92 @@
+"""Tools of a real MCP server, over stdio and HTTP."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.engines.attempts import Recorder, model, python
+from tests.support.model_server import ModelServer, calls, fail
+from tests.support.servers import free_port
+from turnlane.cli.embedded.child import Child
+from turnlane.engines.tools.gate import UNKNOWN_OUTCOME
+
+pytestmark = pytest.mark.slow
+
+
+def results(done):
+    return [message["content"] for message in done.output if message["role"] == "tool"]
+
+
+class Shop:
+    def __init__(self, folder):
+        self.ledger, self.port, self.process = folder / "ledger", free_port(), None
+        self.ledger.touch()
+        self.command = [sys.executable, str(Path(__file__).with_name("mcp_shop.py")), str(self.ledger)]
+        self.url = f"http://127.0.0.1:{self.port}/mcp"
+
+    def start(self):
+        log = self.ledger.with_name("log")
+        self.process = Child("mcp", [*self.command, str(self.port)], log, env=dict(os.environ))
+        self.process.wait_until(self._listens)
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def paid(self):
+        return self.ledger.read_text().split()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    yield (made := Shop(tmp_path))
+    if made.process:
+        made.process.kill()
+
+
+def test_over_http_a_call_is_saved_and_a_server_that_is_down_is_retried(server, shop):
+    agent = model(server, mcp=[{"url": shop.url, "only": ["refund"]}])
+    down = agent.error()
+    assert (down.code, down.retryable, server.requests) == ("mcp_unavailable", True, [])
+
+    shop.start()
+    hooks = Recorder()
+    server.script(calls(("refund", {"order": 7}), ("refund", {"order": -1}), ("variable", {})), fail(503))
+    agent.error(hooks=hooks)
+    assert [tool["function"]["name"] for tool in server.requests[0].body["tools"]] == ["refund"]
+
+    shop.process.kill()
+    shop.start()
+    paid, refused, hidden = results(agent.run(attempt=2, **hooks.left()))
+    assert (paid, refused[:5], "there is no tool" in hidden) == ("refunded 7", "Error", True)
+
+    server.script(calls(("refund", {"order": 7})))
+    recorded = [{"name": "refund", "arguments": '{"order": 7}', "result": "recorded"}]
+    assert (results(agent.run(recorded_tools=recorded)), sorted(shop.paid())) == (["recorded"], ["-1", "7"])
+    assert model(server, mcp=[{"url": shop.url, "only": ["refnud"]}]).error().code == "mcp_tool_missing"
+
+
+def test_over_stdio_a_server_that_dies_in_a_call_is_started_again(shop, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "passed")
+    monkeypatch.setenv("OTHER_KEY", "secret")
+
+    def reply(turn):
+        turn.call_tool("refund", order=13)
+        return " ".join(turn.call_tool("variable", name=name) for name in ("SHOP_KEY", "OTHER_KEY"))
+
+    server = {"command": shop.command, "pass_env": ["SHOP_KEY"]}
+    agent, hooks = python(reply, mcp=[server], tool_rules={"refund": {"at_most_once": True}}), Recorder()
+    assert agent.error(hooks=hooks).code == "mcp_unavailable"
+    done = agent.run(attempt=2, **hooks.left())
+    assert (results(done), shop.paid()) == ([UNKNOWN_OUTCOME, "passed", "unset"], ["13"])
+
+
+def test_the_token_is_sent_and_never_shown(server, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "very-secret")
+    with ModelServer(default=fail(401)) as refusing:
+        error = model(server, mcp=[{"url": refusing.url, "token_env": "SHOP_TOKEN"}]).error()
+    assert refusing.requests[0].headers["Authorization"] == "Bearer very-secret"
+    assert (error.code, "very-secret" in error.message) == ("mcp_unavailable", False)
