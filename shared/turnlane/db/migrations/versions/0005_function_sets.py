@@ -16,10 +16,14 @@ ALTER TABLE turns ADD level smallint NOT NULL DEFAULT 0;
 ALTER TABLE workers ADD level smallint NOT NULL DEFAULT 0;
 
 -- Release 0.1.0 decides what a worker may claim with this. It now gives what `needs` in queue/claim.sql gives.
-CREATE OR REPLACE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+-- That release merges turns without looking at their levels, so a turn that may merge takes on those behind it.
+CREATE OR REPLACE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT nullif(
         coalesce(CASE WHEN t.kind = 'reply' AND t.skipped IS NULL THEN coalesce(t.fallback_agent, t.agent) END, '')
-        || CASE WHEN t.level > 0 THEN chr(1) || t.level::text ELSE '' END, ''
+        || coalesce(chr(1) || nullif(greatest(t.level, CASE WHEN t.on_busy = 'merge' AND t.attempts = 0 THEN (
+            SELECT max(level) FROM turnlane.turns
+            WHERE session_pk = t.session_pk AND seq > t.seq AND on_busy = 'merge' AND finished_at IS NULL
+        ) END), 0)::text, ''), ''
     )
 $$;
 
