@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from turnlane.core.errors import ConfigError, InvalidRequest, NotFound, TurnlaneError
+from turnlane.core.garbage import collect_rarely
 
 # Each is the click command of the same name in turnlane.cli.commands.NAME (`import` is `import_`).
 _COMMANDS = (
@@ -39,6 +40,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        collect_rarely()
         try:
             return super().invoke(ctx)
         except TurnlaneError as error:

@@ -3,8 +3,12 @@
 import gc
 
 
+def collect_rarely() -> None:
+    """Call first. By default the collector runs all through the imports, and then every few turns."""
+    gc.set_threshold(20_000)
+
+
 def settle_garbage_collector() -> None:
-    """Call once start-up is over. By default the collector runs every few turns, and keeps walking the imports."""
+    """Call once start-up is over, or the collector would keep walking the imports."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)
