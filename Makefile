@@ -6,7 +6,7 @@ INSTALL_ARGS ?=
 WANTED = --quiet --constraint constraints.txt $(INSTALL_ARGS)
 PIP_INSTALL = $(BIN)/python -m pip install --disable-pip-version-check $(WANTED)
 UV_INSTALL = $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(WANTED)
-PYTEST = $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+PYTEST = $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 # pytest exits with 5 when it selects no test, which is no failure when ARGS name only the other tier's.
 OR_NONE = $(if $(ARGS),|| [ $$? = 5 ])
 

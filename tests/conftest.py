@@ -18,6 +18,17 @@ NO_UPLOADS = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
 
+# Each has one stack for all its files, which a second pytest process would start again.
+_KEPT_TOGETHER = ("api", "openai_api", "replay")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in _KEPT_TOGETHER else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_outside_installation(tmp_path_factory):

@@ -11,6 +11,7 @@ from turnlane.core.turn import Turn
 from turnlane.sdk import AgentHarness
 
 
+@pytest.mark.slow
 def test_the_rules_dialogue_survives_a_restart_and_stays_in_its_session(make_stack):
     stack = make_stack(private=True)
     api = Api(stack)

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 from tests.support.api import unique
 from tests.support.stack import clean_environment
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_sessions_side_by_side_remember_different_things(console, page):
     console.open("playground")
@@ -39,7 +41,6 @@ def test_a_reload_in_mid_stream_shows_the_reply_once(console, page, api):
     console.shows_messages([script, "One , two."])
 
 
-@pytest.mark.slow
 def test_a_new_attempt_replaces_the_text_and_a_turn_can_be_cancelled(console, page):
     script = "say first@1;retry 0@1;say second;gate never"
     console.open("playground")
@@ -50,7 +51,6 @@ def test_a_new_attempt_replaces_the_text_and_a_turn_can_be_cancelled(console, pa
     console.shows_messages([script])
 
 
-@pytest.mark.slow
 def test_enter_while_composing_does_not_send(console, page, api):
     console.open("playground", session="typing")
     box = page.locator("textarea")
@@ -70,7 +70,6 @@ def test_enter_while_composing_does_not_send(console, page, api):
     assert api.texts("typing") == ["你好\n世界", "0: 你好\n世界"]
 
 
-@pytest.mark.slow
 def test_a_message_whose_answer_was_lost_is_kept_and_not_doubled(console, page, api):
     console.open("playground", session="flaky")
     page.route("**/turns", lambda route: (route.fetch(), route.abort()), times=1)
@@ -83,7 +82,6 @@ def test_a_message_whose_answer_was_lost_is_kept_and_not_doubled(console, page, 
     assert api.texts("flaky") == ["one", "0: one", "two", "2: two"]
 
 
-@pytest.mark.slow
 def test_choosing_another_agent_hands_the_session_over(console, page, api):
     api.chat("moving", "hello")
     console.open("playground", session="moving")
@@ -92,7 +90,6 @@ def test_choosing_another_agent_hands_the_session_over(console, page, api):
     console.shows_messages(["hello", "0: hello", "我叫李明", "你好 李明！我已记住你。"])
 
 
-@pytest.mark.slow
 def test_the_curl_command_sends_the_same_text_and_holds_no_key(console, page, stack, scope):
     text = """it's "$HOME" `date` \\ 李明"""
     console.open("playground", session="o'brien/1")
@@ -106,7 +103,6 @@ def test_the_curl_command_sends_the_same_text_and_holds_no_key(console, page, st
     assert stack.key not in command
 
 
-@pytest.mark.slow
 def test_more_open_sessions_than_the_browser_has_connections_all_stay_live(console, page, api):
     tabs = [page, page.context.new_page(), page.context.new_page()]
     for number, tab in enumerate(tabs):
@@ -118,7 +114,6 @@ def test_more_open_sessions_than_the_browser_has_connections_all_stay_live(conso
         expect(tab.get_by_text("0: hello")).to_have_count(3)
 
 
-@pytest.mark.slow
 def test_a_reply_goes_on_across_a_restart_of_the_web_process(console, page, api, stack):
     gate = unique()
     script = f"say One, ;gate {gate};say two, ;gate never"

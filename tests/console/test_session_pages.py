@@ -7,6 +7,8 @@ from tests.support.api import Api, config, ok, path, scripted, unique
 from tests.support.receiver import Receiver, answer
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 MARKUP = """<img src=x onerror="document.title='ran'"></p><b>#?%2F&'"""
 CALL = {"id": "c1", "type": "function", "function": {"name": "order_status", "arguments": '{"order": 7}'}}
 
@@ -15,7 +17,6 @@ def append(api, session, *messages):
     ok(api.http.post(path(session, "/messages"), json={"messages": messages}, params={"wait": 80}), 200)
 
 
-@pytest.mark.slow
 def test_sessions_are_found_by_id_metadata_agent_and_scope(console, page, api):
     api.patch("whatsapp:+15550100", metadata={"plan": "pro"})
     api.chat("李明", "你好", agent="rules")
@@ -45,7 +46,6 @@ def test_sessions_are_found_by_id_metadata_agent_and_scope(console, page, api):
     console.lists(["李明"])
 
 
-@pytest.mark.slow
 def test_a_long_list_is_read_a_page_at_a_time(console, api):
     conversations = [{"id": f"s{n}", "messages": [{"role": "user", "content": "hi"}]} for n in range(60)]
     ok(api.http.post("/v1/import", json={"conversations": conversations}))
@@ -83,7 +83,6 @@ def test_markup_in_ids_messages_tools_errors_and_metadata_stays_text(console, pa
     expect(page.locator("main img, main b")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_transcript_of_ten_thousand_messages_opens_at_its_end(console, page, api):
     messages = [{"role": ("user", "assistant")[n % 2], "content": f"m{n}"} for n in range(10_000)]
     ok(api.http.post("/v1/import", json={"conversations": [{"id": "long", "messages": messages}]}))
@@ -96,7 +95,6 @@ def test_a_transcript_of_ten_thousand_messages_opens_at_its_end(console, page, a
     expect(page.get_by_text("m9900")).to_be_in_viewport()
 
 
-@pytest.mark.slow
 def test_a_failed_turn_keeps_its_place_and_is_explained_and_retried(console, page, api):
     api.chat("alice", "one")
     console.open("sessions", "alice")
@@ -114,7 +112,6 @@ def test_a_failed_turn_keeps_its_place_and_is_explained_and_retried(console, pag
     expect(console.button("Retry")).to_have_count(1)
 
 
-@pytest.mark.slow
 def test_the_page_says_what_a_turn_is_waiting_for(console, api):
     gate = unique()
     api.submit("alice", f"gate {gate};retry 3600")
@@ -131,7 +128,6 @@ def test_the_page_says_what_a_turn_is_waiting_for(console, api):
     console.says("Waiting for your application to run a tool")
 
 
-@pytest.mark.slow
 def test_the_page_says_when_no_worker_has_the_agent(console, stack, api):
     newer = stack.folder / "newer.toml"
     newer.write_text(config(scripted("undeployed")))
@@ -165,7 +161,6 @@ def test_a_person_takes_over_and_the_reply_reaches_the_callback(console, page, a
     assert api.chat("alice", "thanks") == "4: thanks"
 
 
-@pytest.mark.slow
 def test_a_session_is_exported_forked_and_erased(console, page, api):
     api.patch("alice", metadata={"chat": 2**63 - 1})
     api.chat("alice", "one")
@@ -192,7 +187,6 @@ def test_a_session_is_exported_forked_and_erased(console, page, api):
     console.lists(["alice"])
 
 
-@pytest.mark.slow
 def test_a_session_erased_elsewhere_leaves_the_page(console, page, api):
     api.chat("alice", "secret")
     console.open("sessions", "alice")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from tests.queue.driver import WORKER
 from tests.support.api import Api
@@ -35,6 +36,7 @@ def sets(stack):
     }
 
 
+@pytest.mark.slow
 def test_two_releases_serve_side_by_side_and_only_an_unused_set_is_dropped(make_stack, tmp_path):
     stack, other = make_stack(), other_release(tmp_path)
     api = Api(stack)
@@ -66,6 +68,7 @@ def test_two_releases_serve_side_by_side_and_only_an_unused_set_is_dropped(make_
     assert api.run("s", "hi")["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_serving_process_marks_its_set_as_used(make_stack):
     stack = make_stack(workers=0)
     for start in (stack.start_web, stack.start_worker):

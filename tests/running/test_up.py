@@ -51,6 +51,7 @@ def test_up_serves_restarts_what_dies_and_leaves_nothing_after_ctrl_c(project, m
     assert find_running_up(project.settings) is None
 
 
+@pytest.mark.slow
 def test_data_and_key_outlive_kill_9_and_orphans_are_stopped(project):
     up = project.up()
     first = find_running_up(project.settings)
@@ -73,6 +74,7 @@ def test_data_and_key_outlive_kill_9_and_orphans_are_stopped(project):
     wait_until(lambda: not project.processes(), 5)
 
 
+@pytest.mark.slow
 def test_up_embeds_only_the_server_that_has_no_url_and_keeps_a_given_key_quiet(project, database_url):
     key = "a-key-that-the-operator-chose"
     secret = "whsec_" + "c2VjcmV0" * 4
@@ -99,6 +101,7 @@ def test_a_taken_port_is_named(project):
     ("table", "named"),
     [('engine = "openai"', "model is missing"), ('engine = "python"\ntarget = "gone:f"', "gone")],
 )
+@pytest.mark.slow
 def test_a_mistake_in_the_agents_file_is_shown_and_ends_up(project, table, named):
     (project.folder / "turnlane.toml").write_text(f"[agents.mine]\n{table}")
     done = project.run("chat")
@@ -106,6 +109,7 @@ def test_a_mistake_in_the_agents_file_is_shown_and_ends_up(project, table, named
     wait_until(lambda: not project.processes(), 5)
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_starting_leaves_nothing_and_spoils_nothing(project):
     up = project.up(wait=False)
     up.wait_until((project.settings.data_dir / "postgres.log").exists)

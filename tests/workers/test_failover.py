@@ -51,6 +51,7 @@ def test_a_frozen_workers_reply_is_never_stored(api, with_keeper):
     wait_until(lambda: len(api.status()["workers"]) == 2)
 
 
+@pytest.mark.slow
 def test_sigterm_lets_running_turns_finish_and_starts_no_more(api):
     session, gate = unique(), unique()
     old = api.stack.start_worker()
@@ -76,6 +77,7 @@ def test_turns_that_outlast_the_grace_period_are_handed_back_at_once(api):
     assert api.wait(turn)["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_a_turn_that_kills_its_worker_fails_alone(api):
     gate, bomb = unique(), unique()
     session = unique()

@@ -4,6 +4,8 @@ import redis
 from tests.support.api import FILES, Api, config, error_of, unique
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def api(make_module_stack):
