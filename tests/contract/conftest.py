@@ -13,6 +13,7 @@ ENGINES = [
     "openai",
     "dedalus",
     "python",
+    "pydantic-ai",
 ]
 _TOOLS = ["shop:refund", "shop:hold", "shop:wire", "shop:crash"]
 

@@ -86,7 +86,7 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
-class _Threads(ThreadPoolExecutor):
+class Threads(ThreadPoolExecutor):
     """Frameworks run sync tools on the loop's executor. The usual one has a few threads, shared by all turns."""
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
@@ -147,7 +147,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if pid not in _loops:
             _loops[pid] = loop = asyncio.new_event_loop()
-            loop.set_default_executor(_Threads())
+            loop.set_default_executor(Threads())
             threading.Thread(target=_run_for_ever, args=(loop,), name="agent-loop", daemon=True).start()
         return _loops[pid]
 

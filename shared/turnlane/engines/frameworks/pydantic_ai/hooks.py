@@ -1,0 +1,193 @@
+"""The capability that ties one run of an agent to its attempt: text, the transcript, the gate and pauses."""
+
+from collections.abc import AsyncIterable, Iterable
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from pydantic_ai import CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext, ToolDefinition
+from pydantic_ai import exceptions as errors
+from pydantic_ai import messages as ai
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.models import Model, ModelRequestContext
+
+from turnlane.core.errors import EngineError
+from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
+from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
+from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.transcript import new_call
+from turnlane.engines.tools import gate
+
+STOPPED_SHORT = ("length", "content_filter")
+# These only change what the model is offered, which the framework reads from their results in its own form.
+_LOADERS = ("tool-search", "capability-load")
+
+
+class AttemptCapability(AbstractCapability[Any]):
+    def __init__(self, run: RunningAttempt) -> None:
+        self._run = run
+        # None until the first request, so a response before then came from the transcript.
+        self._output_tools: set[str] | None = None
+        # The text of the latest response.
+        self.streamed: list[str] = []
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """What is saved is what the user's own hooks have made of it."""
+        return CapabilityOrdering(position="outermost")
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return CountedModel(model, self._run)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        offered = request_context.model_request_parameters
+        if self._run.attempt.recorded_tools is not None and (hosted := hosted_tools(offered.native_tools)):
+            message = f"A replay would really run {', '.join(hosted)}. To allow that, use --tools live."
+            raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+        self._output_tools = {tool.name for tool in offered.output_tools}
+        self.streamed = []
+        return request_context
+
+    async def wrap_run_event_stream(
+        self, ctx: RunContext[Any], *, stream: AsyncIterable[ai.AgentStreamEvent]
+    ) -> AsyncIterable[ai.AgentStreamEvent]:
+        async for event in stream:
+            text = ""
+            if isinstance(event, ai.PartStartEvent) and isinstance(event.part, ai.TextPart):
+                text = event.part.content
+            elif isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
+                text = event.delta.content_delta
+            if text:
+                self.streamed.append(self._run.stream(text))
+            yield event
+
+    async def wrap_node_run(self, ctx: RunContext[Any], *, node: Any, handler: Any) -> Any:
+        if not isinstance(node, CallToolsNode):
+            return await handler(node)
+        if self._output_tools is not None:
+            self._add_calls(node.model_response, self._output_tools)
+        before = deepcopy(ctx.usage)
+        try:
+            following = await handler(node)
+        finally:
+            # Spent by agents that tools ran with `usage=ctx.usage`, which does not say on which model.
+            if delegated := counts(ctx.usage - before):
+                self._run.ledger.end_request(self._run.ledger.begin_request("delegated"), delegated)
+        answers = following.request if isinstance(following, ModelRequestNode) else ctx.messages[-1]
+        for part in answers.parts:
+            if isinstance(part, ai.ToolReturnPart) and part.tool_name not in (self._output_tools or ()):
+                await self._settle(node.model_response, part)
+        return following
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ai.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Any,
+    ) -> Any:
+        if tool_def.tool_kind in _LOADERS:
+            return await handler(args)
+        returned: ai.ToolReturn[Any] = ai.ToolReturn(None)
+        refusal: Exception | None = None
+
+        async def execute() -> str:
+            nonlocal returned, refusal
+            try:
+                result = await handler(args)
+            except errors.SkipToolExecution as skipped:
+                result = skipped.result
+            except (errors.ApprovalRequired, errors.CallDeferred) as pause:
+                self._pause([call], for_approval=isinstance(pause, errors.ApprovalRequired))
+            except Exception as error:
+                if (wording := _wording(error, call)) is None:
+                    raise
+                refusal = error
+                raise gate.ToolError(wording) from error
+            text, returned = _split(result)
+            return text
+
+        text = await gate.apass_through(self._run, chat_call(call), execute)
+        if refusal:
+            # The framework counts it against the tool's retries.
+            raise refusal
+        return replace(returned, return_value=text)
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> NoReturn:
+        self._pause(requests.approvals or requests.calls, for_approval=bool(requests.approvals))
+
+    def _pause(self, calls: Iterable[ai.ToolCallPart], *, for_approval: bool) -> NoReturn:
+        names = ", ".join(call.tool_name for call in calls)
+        cause = "approval" if for_approval else "a deferred result"
+        message = f"The call of {names} waits for {cause}, and this engine cannot pause a turn."
+        raise self._run.stop(EngineError(message, code="unsupported_pause"))
+
+    def _add_calls(self, response: ai.ModelResponse, output_tools: set[str]) -> None:
+        if response.finish_reason in STOPPED_SHORT:
+            # A call that was cut short may lack arguments that matter, so it is never run.
+            response.parts = [part for part in response.parts if not isinstance(part, ai.ToolCallPart)]
+        seen = {""}
+        for call in response.tool_calls:
+            if call.tool_call_id in seen:
+                call.tool_call_id = new_call("", "")["id"]
+            seen.add(call.tool_call_id)
+        parts = [
+            part
+            for part in response.parts
+            if not (isinstance(part, ai.ToolCallPart) and part.tool_name in output_tools)
+        ]
+        if (calling := replace(response, parts=parts)).tool_calls:
+            self._run.transcript.add(to_chat(calling))
+
+    async def _settle(self, response: ai.ModelResponse, part: ai.ToolReturnPart) -> None:
+        """Save what the framework answered by itself, as to bad arguments. A saved result overrules it."""
+        call = next(call for call in response.tool_calls if call.tool_call_id == part.tool_call_id)
+        said = part.model_response_str()
+
+        async def execute() -> str:
+            if part.outcome != "success":
+                raise gate.ToolError(said)
+            return said
+
+        text = self._run.transcript.result(self._run.transcript.find(chat_call(call)))
+        if text is None:
+            text = await gate.apass_through(self._run, chat_call(call), execute)
+        if text != said and part.tool_kind not in _LOADERS:
+            part.content, part.outcome, part.retry = text, "success", None
+
+
+def hosted_tools(tools: Iterable[object]) -> list[str]:
+    kinds = (getattr(tool, "kind", "that a function chooses") for tool in tools)
+    return [f"the hosted tool {kind}" for kind in kinds if kind != "tool_search"]
+
+
+def _wording(error: Exception, call: ai.ToolCallPart) -> str | None:
+    """What the framework tells the model, if `error` is one of its ways to refuse a call."""
+    if isinstance(error, errors.ToolRetryError) and isinstance(error.tool_retry, ai.ToolReturnPart):
+        return error.tool_retry.model_response_str()
+    if isinstance(error, errors.ToolRetriesExceeded) and error.tool_name == call.tool_name:
+        reason = str(error.__cause__)
+    elif isinstance(error, errors.ModelRetry | errors.ToolFailed | errors.ToolFailedError):
+        reason = str(error)
+    else:
+        return None
+    return ai.ToolReturnPart(call.tool_name, reason, outcome="failed").model_response_str()
+
+
+def _split(result: object) -> tuple[str, ai.ToolReturn[Any]]:
+    """A result's text, and what cannot be saved: its files, its metadata and the tools that it reveals."""
+    whole: ai.ToolReturn[Any] = result if isinstance(result, ai.ToolReturn) else ai.ToolReturn(result)
+    part = ai.ToolReturnPart("", whole.return_value)
+    try:
+        text = part.model_response_str()
+    except ValueError:
+        text = gate.as_text(whole.return_value)
+    more = [whole.content] if isinstance(whole.content, str) else whole.content or []
+    texts = [text, *(item for item in more if isinstance(item, str))]
+    files = [*part.files, *(item for item in more if not isinstance(item, str))]
+    return "\n".join(filter(None, texts)), replace(whole, content=files or None)
