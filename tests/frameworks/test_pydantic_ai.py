@@ -23,8 +23,9 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.messages import ThinkingPart
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
@@ -211,6 +212,24 @@ def test_what_is_no_reply(server, model, refund, step, code, retryable):
     ).error()
     assert (error.code, error.retryable) == (code, retryable)
     assert bool(refund.runs) == (code == "max_steps_exceeded")
+
+
+def test_a_responses_stream_without_its_end_is_no_reply(server, model):
+    begun = {"id": "r", "created_at": 1, "model": "gpt-4o", "status": "in_progress", "output": []}
+    piece = {"item_id": "m", "output_index": 0, "content_index": 0, "delta": "Half", "logprobs": []}
+    server.default = events(
+        {"type": "response.created", "response": begun}, {"type": "response.output_text.delta", **piece}
+    )
+    responses = OpenAIResponsesModel("gpt-4o", provider=OpenAIProvider(openai_client=model.client))
+    assert subject(Agent(responses)).error().code == "incomplete_stream"
+
+
+def test_a_fallback_is_credited_to_the_model_that_answered(server, model):
+    agent, hooks = subject(Agent(FallbackModel(model, model))), Recorder()
+    server.script(fail(503), say("Done."), fail(503), fail(503))
+    agent.run(hooks=hooks)
+    assert [(step.name, step.usage["total_tokens"]) for step in hooks.models] == [("stand-in", 15)]
+    assert agent.error().retryable
 
 
 def test_a_reply_that_was_cut_short_says_so(server, model):

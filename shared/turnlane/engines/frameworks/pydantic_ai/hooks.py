@@ -14,6 +14,7 @@ from pydantic_ai.models import Model, ModelRequestContext
 from turnlane.core.errors import EngineError
 from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
+from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
@@ -103,11 +104,11 @@ class AttemptCapability(AbstractCapability[Any]):
             except (errors.ApprovalRequired, errors.CallDeferred) as pause:
                 self._pause([call], for_approval=isinstance(pause, errors.ApprovalRequired))
             except Exception as error:
-                if (wording := _wording(error, call)) is None:
+                if (wording := refusal_text(error, call)) is None:
                     raise
                 refusal = error
                 raise gate.ToolError(wording) from error
-            text, returned = _split(result)
+            text, returned = split_result(result)
             return text
 
         text = await gate.apass_through(self._run, chat_call(call), execute)
@@ -164,30 +165,3 @@ class AttemptCapability(AbstractCapability[Any]):
 def hosted_tools(tools: Iterable[object]) -> list[str]:
     kinds = (getattr(tool, "kind", "that a function chooses") for tool in tools)
     return [f"the hosted tool {kind}" for kind in kinds if kind != "tool_search"]
-
-
-def _wording(error: Exception, call: ai.ToolCallPart) -> str | None:
-    """What the framework tells the model, if `error` is one of its ways to refuse a call."""
-    if isinstance(error, errors.ToolRetryError) and isinstance(error.tool_retry, ai.ToolReturnPart):
-        return error.tool_retry.model_response_str()
-    if isinstance(error, errors.ToolRetriesExceeded) and error.tool_name == call.tool_name:
-        reason = str(error.__cause__)
-    elif isinstance(error, errors.ModelRetry | errors.ToolFailed | errors.ToolFailedError):
-        reason = str(error)
-    else:
-        return None
-    return ai.ToolReturnPart(call.tool_name, reason, outcome="failed").model_response_str()
-
-
-def _split(result: object) -> tuple[str, ai.ToolReturn[Any]]:
-    """A result's text, and what cannot be saved: its files, its metadata and the tools that it reveals."""
-    whole: ai.ToolReturn[Any] = result if isinstance(result, ai.ToolReturn) else ai.ToolReturn(result)
-    part = ai.ToolReturnPart("", whole.return_value)
-    try:
-        text = part.model_response_str()
-    except ValueError:
-        text = gate.as_text(whole.return_value)
-    more = [whole.content] if isinstance(whole.content, str) else whole.content or []
-    texts = [text, *(item for item in more if isinstance(item, str))]
-    files = [*part.files, *(item for item in more if not isinstance(item, str))]
-    return "\n".join(filter(None, texts)), replace(whole, content=files or None)

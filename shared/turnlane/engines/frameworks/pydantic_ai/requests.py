@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic_ai import RunContext
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -40,7 +40,7 @@ class CountedModel(WrapperModel):
                 if self.model_name.startswith("fallback:"):
                     step.name = stream.model_name
                 yield stream
-            if _broke_off(stream, stream.get()):
+            if _broke_off(stream):
                 raise provider_errors.unavailable("The model's reply was cut off.", "incomplete_stream")
         except Exception as error:
             run.ledger.end_request(step, counts(stream.get().usage) if stream else None, error)
@@ -54,6 +54,8 @@ def counts(usage: RequestUsage | RunUsage) -> Json | None:
     return found if found["total_tokens"] else None
 
 
-def _broke_off(stream: StreamedResponse, response: ModelResponse) -> bool:
+def _broke_off(stream: StreamedResponse) -> bool:
+    if stream.state == "incomplete" or stream.finish_reason == "error":
+        return True
     # A chat-completions stream that ends early is reported as "stop". Only this private flag tells.
-    return response.finish_reason == "error" or not getattr(stream, "_has_finish_reason", True)
+    return not getattr(stream, "_has_finish_reason", True)
