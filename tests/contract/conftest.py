@@ -14,6 +14,7 @@ ENGINES = [
     "dedalus",
     "python",
     "pydantic-ai",
+    "agent-framework",
 ]
 _TOOLS = ["shop:refund", "shop:hold", "shop:wire", "shop:crash"]
 

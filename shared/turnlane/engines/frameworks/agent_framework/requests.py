@@ -1,0 +1,139 @@
+"""Middleware around the agent's run and its model requests."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import agent_framework as af
+
+from turnlane.core.errors import EngineError
+from turnlane.engines import event_loop
+from turnlane.engines.chat import provider_errors
+from turnlane.engines.frameworks.agent_framework.messages import contents_of, is_call, to_chat
+from turnlane.engines.frameworks.agent_framework.pauses import refuse_pauses
+from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.transcript import new_call
+from turnlane.engines.steps.usage import token_counts
+from turnlane.engines.tools import gate
+
+Next = Callable[[], Awaitable[None]]
+STOPPED_SHORT = ("length", "content_filter")
+
+
+class Watch(af.AgentMiddleware):
+    """Outermost, so it sees only the pauses that the user's middleware has not answered."""
+
+    def __init__(self, run: RunningAttempt) -> None:
+        self._run = run
+
+    async def process(self, context: af.AgentContext, call_next: Next) -> None:
+        context.stream_result_transforms.append(
+            lambda response: refuse_pauses(self._run, contents_of(response.messages))
+        )
+        await _as_stream(context, call_next, af.AgentResponseUpdate)
+
+
+class Meter(af.ChatMiddleware):
+    """Innermost, so it sees only real requests."""
+
+    def __init__(self, run: RunningAttempt) -> None:
+        self._run = run
+
+    async def process(self, context: af.ChatContext, call_next: Next) -> None:
+        run = self._run
+        model = (context.options or {}).get("model") or getattr(context.client, "model", None) or "unknown"
+        step = await event_loop.in_thread(lambda: run.begin_request(str(model)))
+
+        def end(response: af.ChatResponse[Any]) -> None:
+            error = None
+            # A client with no provider behind it has no raw events, and need not say why it finished.
+            if context.stream and not response.finish_reason and any(response.raw_representation or ()):
+                reason = "The model's reply was cut off (no finish_reason)."
+                error = provider_errors.unavailable(reason, "incomplete_stream")
+            run.ledger.end_request(step, _tokens(response.usage_details), error)
+            if error:
+                raise error
+
+        await call_next()
+        if isinstance(context.result, af.ResponseStream):
+            context.result.with_result_hook(end)
+        elif context.result:
+            end(context.result)
+
+
+def _tokens(usage: Any) -> dict[str, Any] | None:
+    if not usage:
+        return None
+    names = ("input", "output", "cache_read_input", "reasoning_output", "total")
+    read, written, cached, reasoning, total = (usage.get(f"{name}_token_count") or 0 for name in names)
+    # Gemini's output leaves out its reasoning.
+    if total >= read + written + reasoning:
+        written += reasoning
+    return token_counts(read, written, cached, reasoning, total)
+
+
+class Recorder(af.ChatMiddleware):
+    """Outermost, so it sees each response as the framework will act on it."""
+
+    def __init__(self, run: RunningAttempt, source: str, saved: af.Message | None) -> None:
+        self._run, self._source, self._saved = run, source, saved
+        self.incomplete: str | None = None
+
+    async def process(self, context: af.ChatContext, call_next: Next) -> None:
+        options = context.options or {}
+        if saved := self._saved:
+            self._saved = None
+            context.result = _stream_of(af.ChatResponse(messages=[saved]), af.ChatResponseUpdate)
+            await self._answer_unknown(saved.contents, options)
+            return
+        context.stream_result_transforms.append(lambda response: self._record(response, options))
+        await _as_stream(context, call_next, af.ChatResponseUpdate)
+
+    async def _record(self, response: af.ChatResponse[Any], options: Any) -> None:
+        self.incomplete = response.finish_reason if response.finish_reason in STOPPED_SHORT else None
+        if self.incomplete:
+            # A call that was cut short may lack arguments that matter, so it is never run.
+            for message in response.messages:
+                message.contents = [content for content in message.contents if not is_call(content)]
+        contents = contents_of(response.messages)
+        calls = list(filter(is_call, contents))
+        if options.get("tool_choice") == "none" and (calls or not response.text):
+            reason = (
+                "The model gave no reply when its tools were withdrawn. Raise the limits in the client's "
+                "function_invocation_configuration if it needs more steps."
+            )
+            raise self._run.stop(EngineError(reason, code="max_steps_exceeded"))
+        for index, call in enumerate(calls):
+            if not call.call_id or any(call.call_id == other.call_id for other in calls[:index]):
+                call.call_id = new_call("", "")["id"]
+        if calls:
+            self._run.transcript.add(to_chat(contents, self._source))
+            await self._answer_unknown(calls, options)
+
+    async def _answer_unknown(self, contents: list[af.Content], options: Any) -> None:
+        """The framework answers these itself, in the same words, and no middleware sees them."""
+        known = {getattr(tool, "name", None) for tool in options.get("tools") or ()}
+        for call in filter(is_call, contents):
+            if call.name not in known:
+
+                async def refuse(name: str | None = call.name) -> None:
+                    raise gate.ToolError(f'Error: Requested function "{name}" not found.')
+
+                await gate.apass_through(self._run, new_call(call.name or "", "", call.call_id), refuse)
+
+
+async def _as_stream(context: Any, call_next: Next, update: Any) -> None:
+    """Middleware that was written for `run()` without streaming answers with a whole response."""
+    try:
+        await call_next()
+    except af.MiddlewareTermination as ending:
+        context.result = ending.result if context.result is None else context.result
+    if context.stream and isinstance(context.result, af.ChatResponse | af.AgentResponse):
+        context.result = _stream_of(context.result, update)
+
+
+def _stream_of(response: Any, update: Any) -> af.ResponseStream[Any, Any]:
+    async def updates() -> AsyncIterator[Any]:
+        for message in response.messages:
+            yield update(role=message.role, contents=message.contents)
+
+    return af.ResponseStream(updates(), finalizer=lambda _: response)
