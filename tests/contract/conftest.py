@@ -15,6 +15,7 @@ ENGINES = [
     "python",
     "pydantic-ai",
     "agent-framework",
+    "langgraph",
 ]
 _TOOLS = ["shop:refund", "shop:hold", "shop:wire", "shop:crash"]
 

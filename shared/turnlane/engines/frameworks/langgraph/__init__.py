@@ -1,0 +1,9 @@
+"""The `langgraph` engine.
+
+Each attempt runs the graph from its start, on the state that the turn began with. Responses that called tools
+come from the transcript, and their results from the gate, so the graph finds its own way back to where it was.
+"""
+
+from turnlane.engines.frameworks.langgraph.engine import LangGraphEngine
+
+__all__ = ["LangGraphEngine"]
