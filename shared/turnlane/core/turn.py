@@ -10,7 +10,7 @@ from pydantic import Field
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import Sent
+from turnlane.core.sent import NeverSentNull, Sent
 
 
 class TurnStatus(StrEnum):
@@ -59,13 +59,13 @@ class Turn(Sent):
     id: str
     object: Literal["turn"] = "turn"
     tenant: str
-    scope: str = ""
+    scope: NeverSentNull[str] = None
     session_id: str
     seq: int
     kind: str = Field("reply", description="reply, or append for messages stored with no engine call.")
     agent: str | None = None
     status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
-    input: list[Message] = Field(default_factory=list)
+    input: NeverSentNull[list[Message]] = None
     output: list[Message] | None = None
     output_text: str | None = None
     output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
@@ -79,7 +79,7 @@ class Turn(Sent):
     fallback_agent: str | None = None
     usage: Usage | None = Field(None, description="Of all attempts.")
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
-    metadata: Json = Field(default_factory=dict)
+    metadata: NeverSentNull[Json] = None
     root_id: str = ""
     waiting_for: str | None = Field(
         None,
