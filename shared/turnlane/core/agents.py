@@ -26,9 +26,9 @@ class ContextSettings(ClosedModel):
 class Prices(ClosedModel):
     """What a million tokens cost, in US dollars."""
 
-    input: float = Field(ge=0, le=1e12)
-    output: float = Field(ge=0, le=1e12)
-    cached_input: float | None = Field(default=None, ge=0, le=1e12)
+    input: float = Field(ge=0, allow_inf_nan=False)
+    output: float = Field(ge=0, allow_inf_nan=False)
+    cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
     def cost_of(self, usage: Mapping[str, int]) -> float:
         cached = min(usage["cached_tokens"], usage["input_tokens"]) if self.cached_input is not None else 0
