@@ -11,6 +11,7 @@ import pytest
 from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
+    BinaryContent,
     CallDeferred,
     FunctionToolset,
     ModelRetry,
@@ -257,7 +258,7 @@ def test_any_history_converts(server, model):
     assert any("Mind." in text_of(message) for message in sent)
 
 
-def test_thinking_goes_back_with_its_signature(refund):
+def test_thinking_goes_back_with_its_signature(server, refund):
     seen = []
 
     async def stream(messages, _):
@@ -271,6 +272,17 @@ def test_thinking_goes_back_with_its_signature(refund):
     assert [part.signature for part in seen[-1]] == ["signed 1", "signed 2"]
     agent.run(history=[*stored[:-1], stored[-1] | {"content": "Changed."}])
     assert [part.signature for part in seen[-1]] == ["signed 1"]
+    Subject("openai", model="m", base_url=server.url).run(history=stored, progress=stored[1:3])
+    assert "signed" not in json.dumps(server.requests[0].body)
+
+
+def test_a_tools_image_reaches_the_model_and_is_not_saved(server, model):
+    def photo():
+        return BinaryContent(b"abc", media_type="image/png")
+
+    server.script(calls(("photo", {})), say("A bike."))
+    assert results(subject(Agent(model, tools=[photo])).run().output) == ["[The result is a file.]"]
+    assert server.requests[1].messages[-1]["content"][0]["image_url"]["url"] == "data:image/png;base64,YWJj"
 
 
 def test_an_agent_within_a_tool_is_counted_and_not_streamed(server, model):

@@ -13,7 +13,7 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
-from turnlane.engines.prompt.sequence import repair
+from turnlane.engines.prompt.sequence import for_engine, repair
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.engines.steps.transcript import Transcript
 from turnlane.engines.tools.toolbox import Tool, Toolbox
@@ -94,12 +94,13 @@ class RunningAttempt:
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
         """The messages are shared with the history cache and must not be changed."""
         if self._repaired is None:
-            self._repaired = repair(self.window, self.attempt.input)
+            self._repaired = repair(for_engine(self.agent.engine, self.window), self.attempt.input)
         return self._repaired
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """What follows the input in a prompt."""
-        return repair(self.transcript.all() if transcript is None else transcript)[0] + self.afterword
+        messages = self.transcript.all() if transcript is None else transcript
+        return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
     def prompt(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """All that a model should see now, or after a part of the transcript. The messages must not be changed."""

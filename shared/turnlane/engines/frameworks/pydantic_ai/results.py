@@ -33,4 +33,5 @@ def split_result(result: object) -> tuple[str, ai.ToolReturn[Any]]:
     more = [whole.content] if isinstance(whole.content, str) else whole.content or []
     texts = [text, *(item for item in more if isinstance(item, str))]
     files = [*part.files, *(item for item in more if not isinstance(item, str))]
-    return "\n".join(filter(None, texts)), replace(whole, content=files or None)
+    text = "\n".join(filter(None, texts)) or ("[The result is a file.]" if files else "")
+    return text, replace(whole, content=files or None)
