@@ -4,9 +4,21 @@ import os
 import sys
 from pathlib import Path
 
+from mcp import MCPError, types
 from mcp.server import MCPServer
 
-server = MCPServer("shop")
+
+class Shop(MCPServer):
+    async def call_tool(self, name, arguments, context=None):
+        result = await super().call_tool(name, arguments, context)
+        if arguments == {"order": 500}:
+            raise MCPError(code=types.INTERNAL_ERROR, message="The receipt was lost.")
+        if arguments == {"order": 501}:
+            result.structured_content = {"result": 501}
+        return result
+
+
+server = Shop("shop")
 
 
 @server.tool()

@@ -90,3 +90,10 @@ def test_the_token_is_sent_and_never_shown(server, monkeypatch):
         error = model(server, mcp=[{"url": refusing.url, "token_env": "SHOP_TOKEN"}]).error()
     assert refusing.requests[0].headers["Authorization"] == "Bearer very-secret"
     assert (error.code, "very-secret" in error.message) == ("mcp_unavailable", False)
+
+
+def test_a_server_that_answers_badly_is_not_taken_for_down(server, shop):
+    server.script(calls(("refund", {"order": 500}), ("refund", {"order": 501})))
+    failed, misfit = results(model(server, mcp=[{"command": shop.command}]).run())
+    assert (failed, sorted(shop.paid())) == ("Error: The receipt was lost.", ["500", "501"])
+    assert misfit.startswith("Error: the tool ran, but its result is unusable.")

@@ -32,8 +32,10 @@ _MAX_PAGES = 100
 _MAX_EVENT_BYTES = 32 * 2**20
 # A call may go on for this many of its agent's deadlines. Until it ends, it is not started again.
 _DEADLINES_PER_CALL = 10
-# The server read the request, and refused it.
-_REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+# The server read the request, and refused it or failed at it.
+_ANSWERS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.INTERNAL_ERROR)
+# What the client makes of a bare HTTP error, such as a gateway's 502.
+_HTTP_ERROR = "Server returned an error response"
 
 
 class McpTools:
@@ -81,8 +83,13 @@ class McpTools:
             try:
                 return await client.call_tool(name, arguments)
             except MCPError as error:
-                if error.code in _REFUSALS:
+                if error.code in _ANSWERS and error.message != _HTTP_ERROR:
                     raise ToolError(f"Error: {error.message}") from None
+                raise
+            except RuntimeError as error:
+                # The client's errors about a result, such as one that breaks its schema, name the tool.
+                if f"tool {name}".lower() in str(error).lower():
+                    raise ToolError(f"Error: the tool ran, but its result is unusable. {error}") from None
                 raise
 
         return await self._use(once, self._call_seconds)
