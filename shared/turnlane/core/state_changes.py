@@ -29,12 +29,17 @@ def changes_since(before: dict[str, str], state: Json) -> Json | None:
 def apply_changes(state: Json, changes: Json | None, *, keep_newer: bool = False) -> None:
     """With `keep_newer`, a key is changed only if it still has the value that the step found."""
     for key, (old, *new) in (changes or {}).items():
-        if keep_newer and old != (_digest(state[key]) if key in state else None):
+        if keep_newer and old != _digest_at(state, key):
             continue
         if new:
             state[key] = copy_json(new[0])
         else:
             state.pop(key, None)
+
+
+def without_undone(changes: Json, state: Json) -> Json:
+    """`state` once had these changes. Where it has the old value again, somebody has put that back."""
+    return {key: change for key, change in changes.items() if change[0] != _digest_at(state, key)}
 
 
 def in_order_of_ending(steps: Iterable[SavedStep]) -> list[SavedStep]:
@@ -47,6 +52,10 @@ def state_after(state: Json, steps: Iterable[SavedStep]) -> Json | None:
     for step in in_order_of_ending(steps):
         apply_changes(changed, step.changes)
     return None if changed == state else changed
+
+
+def _digest_at(state: Json, key: str) -> str | None:
+    return _digest(state[key]) if key in state else None
 
 
 def _digest(value: object) -> str:

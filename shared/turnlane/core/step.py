@@ -59,6 +59,8 @@ class SavedStep:
     result: Any = None
     # See core.state_changes.
     changes: Json | None = None
+    # Whether its turn has ended, and put these changes in the session's state.
+    committed: bool = False
 
     @classmethod
     def read(cls, row: Json) -> "SavedStep":

@@ -17,7 +17,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, new_messages
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.steps import state_after_steps
-from turnlane.queue.tables import sessions, turns
+from turnlane.queue.tables import sessions, steps, turns
 from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
 
 
@@ -49,9 +49,12 @@ def interrupt_earlier(
     if not earlier:
         return []
     # An input that enters the history with its finished tool calls must not move as well.
-    kept_count = next((index + 1 for index, turn in enumerate(earlier) if turn.progress), 0)
+    called = _turns_with_calls(db, session, earlier)
+    kept_count = next(
+        (index + 1 for index, turn in enumerate(earlier) if turn.progress or turn.id in called), 0
+    )
     kept, moved = earlier[:kept_count], earlier[kept_count:]
-    ended = _cancel(db, signer, session, kept) if kept else []
+    ended = _cancel(db, signer, session, kept, keep_input=True) if kept else []
     if moved:
         in_session = turns.c.session_pk == session.pk
         db.execute(
@@ -90,18 +93,24 @@ def _is_unfinished(session: SessionRow) -> sa.ColumnElement[bool]:
     )
 
 
+def _turns_with_calls(db: sa.Connection, session: SessionRow, among: Sequence[TurnRow]) -> set[str]:
+    """A call made within a step is in no turn's `progress`."""
+    roots = [turn.root_id for turn in among if turn.progress is not None]
+    calls = (steps.c.session_pk == session.pk) & steps.c.root_id.in_(roots) & (steps.c.kind == "tool")
+    return set(db.scalars(sa.select(steps.c.turn_id).where(calls))) if roots else set()
+
+
 def _cancel(
-    db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow]
+    db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow], keep_input: bool = False
 ) -> list[EncodedTurn]:
     last = group[-1]
     state = _keep_state(db, session, group)
-    if not last.progress:
+    if not (last.progress or keep_input):
         return _end(db, session, group[0].seq, last.seq, state=state)
     # Tools have run. The model must know, or it would refund the same order again.
     parts = [TurnMessages(turn.id, turn.seq, _messages_so_far(turn)) for turn in group]
-    kept = new_messages(signer, session.signed_name, session.last_position, parts)
-    assert kept is not None
-    call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
+    if kept := new_messages(signer, session.signed_name, session.last_position, parts):
+        call(db, "store_messages", session_pk=session.pk, messages=kept.rows, seal=kept.seal)
     return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress), state=state)
 
 

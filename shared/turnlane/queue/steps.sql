@@ -12,6 +12,8 @@ BEGIN
     RETURN (SELECT json_agg(saved) FROM (
         SELECT id, key, turn_id, attempt, agent, kind, name, usage, cost, error, result, changes,
             iso(started_at) AS started_at, iso(finished_at) AS finished_at,
+            changes IS NOT NULL AND ended_late IS NOT TRUE
+                AND EXISTS (SELECT FROM turns WHERE id = step.turn_id AND state IS NOT NULL) AS committed,
             -- Whoever waits for a step asks for it alone, and knows whether its worker can be taken for dead.
             CASE WHEN p_id IS NULL THEN status ELSE step_status(step) END AS status
         FROM steps step
@@ -38,7 +40,7 @@ BEGIN
             OR EXISTS (SELECT FROM steps WHERE session_pk = t.session_pk AND root_id = t.root_id AND id = new.id)
         ON CONFLICT (session_pk, root_id, id) DO UPDATE SET
             status = excluded.status, finished_at = excluded.finished_at, error = excluded.error,
-            result = excluded.result, changes = excluded.changes
+            result = excluded.result, changes = excluded.changes, ended_late = t.finished_at IS NOT NULL
         WHERE old.status = 'running'
         RETURNING id, usage
     )

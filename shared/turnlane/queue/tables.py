@@ -170,6 +170,8 @@ steps = sa.Table(
     optional("error", JsonText),
     optional("result", JsonText),
     optional("changes", JsonText),
+    # After its turn had, so its changes are not in the session's state.
+    optional("ended_late", sa.Boolean),
 )
 
 messages = sa.Table(

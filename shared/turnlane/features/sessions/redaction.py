@@ -76,10 +76,12 @@ def _rewrite_histories(
 
 def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
     db.execute(turns.update().where(turns.c.id == turn.id).values(values | {"output_json": None}))
+    # The last of merged turns has the steps of them all.
+    roots = sa.select(turns.c.root_id).where(turns.c.id.in_([turn.id, turn.merged_into or turn.id]))
     # Any of them may quote the text. They keep their keys, so that a retry still does not run them again.
     db.execute(
         steps.update()
-        .where(steps.c.session_pk == turn.session_pk, steps.c.root_id == turn.root_id)
+        .where(steps.c.session_pk == turn.session_pk, steps.c.root_id.in_(roots))
         .values(
             result=None,
             changes=None,

@@ -26,6 +26,7 @@ CREATE TABLE steps (
     error json,
     result json,
     changes json,
+    ended_late boolean,
     PRIMARY KEY (session_pk, root_id, id)
 );
 CREATE TABLE token_log (
