@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.engines.attempts import Recorder, model, python
+from tests.engines.attempts import Recorder, assistant, calling, exchanges, model, python, result
 from tests.support.model_server import calls, fail
+from turnlane.core.errors import EngineError
 from turnlane.sdk import AgentHarness, ConfigError, RetryLater, TurnContext, TurnFailed
 
 
@@ -198,3 +199,64 @@ def test_the_harness_waits_for_a_step_that_outlives_the_deadline():
         return turn.step("slow", lambda: ran.append(1) or (second_attempt.wait(60) and "done"))
 
     assert (AgentHarness(reply, timeout_seconds=0.3).chat("s", "go"), ran) == ("done", [1])
+
+
+def test_a_sync_call_from_async_code_is_refused_before_it_stalls_the_shared_loop():
+    async def reply(turn):
+        return turn.call_tool("variable", name="HOME")
+
+    agent, hooks = python(reply, mcp=[{"command": ["never-started"]}]), Recorder()
+    deadline = threading.Timer(10, hooks.cancel)
+    deadline.start()
+    error = agent.error(hooks=hooks)
+    deadline.cancel()
+    assert error.code == "blocking_call"
+
+
+def test_equal_calls_that_run_together_do_not_wait_for_each_other():
+    first_began, both = threading.Event(), threading.Barrier(2, timeout=10)
+
+    def wire():
+        first_began.set()
+        both.wait()
+        return "sent"
+
+    async def reply(turn):
+        first = asyncio.ensure_future(turn.acall_tool("wire"))
+        await asyncio.to_thread(first_began.wait)
+        return await turn.acall_tool("wire") + await first
+
+    hooks, waited = Recorder(), []
+    hooks.wait_for_step = lambda step: waited.append(step) or step
+    done = python(reply, tools=[wire], tool_rules={"wire": {"at_most_once": True}}).run(hooks=hooks)
+    assert (done.output[-1]["content"], waited) == ("sentsent", [])
+
+
+def test_asking_again_with_a_shorter_history_runs_no_step_again():
+    ran, sizes = [], []
+
+    def refund():
+        ran.append("refund")
+
+    def reply(turn):
+        turn.step("note", lambda: ran.append("note"))
+        turn.call_tool("refund")
+        sizes.append(len(turn.history))
+        if len(sizes) == 1:
+            raise EngineError("Too long.", code="context_overflow")
+        return "ok"
+
+    python(reply, tools=[refund]).run(history=exchanges(20))
+    assert (ran, len(sizes)) == (["note", "refund"], 2)
+
+
+def test_a_retry_stores_no_result_apart_from_its_call():
+    def look(at: int):
+        return f"saw {at}"
+
+    def reply(turn):
+        return turn.call_tool("look", at=1) + turn.call_tool("look", at=2)
+
+    resumed = [calling("a", arguments='{"at": 1}'), calling("b", arguments='{"at": 2}')]
+    output = python(reply, tools=[look]).run(resumed=resumed).output
+    assert output == [result("b", "saw 2"), assistant("saw 1saw 2")]

@@ -25,6 +25,9 @@ def wait_for(awaitable: Awaitable[T], hooks: AttemptHooks) -> T:
     async def produce(put: Callable[[T], None]) -> None:
         put(await awaitable)
 
+    if _running_loop() is _loop():
+        getattr(awaitable, "close", lambda: None)()
+        raise _blocking_call()
     with closing(_consume(produce, hooks)) as results:
         return next(results)
 
@@ -48,10 +51,14 @@ def run_to_end(
 
     if _running_loop() is loop:
         getattr(awaitable, "close", lambda: None)()
-        message = "Async code cannot wait for async work this way. Use `await turn.astep` or `acall_tool`."
-        raise EngineError(message, code="blocking_call")
+        raise _blocking_call()
     asyncio.run_coroutine_threadsafe(run(), loop)
     return ended.result()
+
+
+def _blocking_call() -> EngineError:
+    message = "Async code cannot wait for async work this way. Use `await turn.astep` or `acall_tool`."
+    return EngineError(message, code="blocking_call")
 
 
 def start_thread(work: Callable[[], T]) -> Future[T]:

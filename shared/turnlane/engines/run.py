@@ -75,6 +75,7 @@ def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
 
 
 def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
+    run.ledger.start_over()
     try:
         reply = agent.engine(run)
     except BaseException as error:

@@ -14,7 +14,13 @@ from turnlane.core.errors import EngineError
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.sent import iso
-from turnlane.core.state_changes import apply_changes, changes_since, digests, in_order_of_ending
+from turnlane.core.state_changes import (
+    apply_changes,
+    changes_since,
+    digests,
+    in_order_of_ending,
+    without_undone,
+)
 from turnlane.core.step import SavedStep, StepKind, StepStatus
 from turnlane.engines import failures
 from turnlane.engines.steps.usage import cost_of
@@ -51,6 +57,11 @@ class Ledger:
             self._asked[name := self.key(what, 0)] += 1
             return self._asked[name] - 1
 
+    def start_over(self) -> None:
+        """The agent's code is about to ask for the same steps again."""
+        with self._lock:
+            self._asked.clear()
+
     def key(self, what: str, number: int) -> str:
         text = ascii((self._run.attempt.root_id, self.parent, what))
         return f"{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}.{number}"
@@ -73,7 +84,12 @@ class Ledger:
     def has_unknown_outcome(self, key: str) -> bool:
         """Whether this step, or an equal one before it, may have done its work unseen."""
         name, _, number = key.partition(".")
-        runs = (self.earlier(f"{name}.{each}") for each in range(int(number) + 1))
+        with self._lock:
+            # One that this attempt is running is not in doubt, and may not even be stored yet.
+            own = (self.steps[step_id] for step_id in self._restored)
+            under_way = {step.key for step in own if step.status == StepStatus.RUNNING}
+        keys = (f"{name}.{each}" for each in range(int(number) + 1))
+        runs = (self.earlier(each) for each in keys if each not in under_way)
         return any(step and step.status == StepStatus.INTERRUPTED for step in runs)
 
     def restore_state(self, *, but_own: bool = False, keep_newer: bool = False) -> None:
@@ -151,7 +167,10 @@ class Ledger:
                 self._restored.add(step.id)
                 # A turn that failed has committed its steps' changes, and later turns may have built on them.
                 of_retried_turn = step.turn_id != self._run.attempt.id
-                apply_changes(self._run.turn.state, step.changes, keep_newer=keep_newer or of_retried_turn)
+                changes = step.changes
+                if step.committed:
+                    changes = without_undone(changes, self._run.attempt.state)
+                apply_changes(self._run.turn.state, changes, keep_newer=keep_newer or of_retried_turn)
 
 
 def _ended(step: SavedStep, status: StepStatus) -> SavedStep:

@@ -91,6 +91,9 @@ class Transcript:
             order = [known["id"] for known in messages[asked]["tool_calls"]]
             earlier = order[: order.index(call["id"])]
             place = max(asked + 1, self._stored)
+            if any(message["role"] != "tool" for message in messages[asked + 1 : place]):
+                # The history has gone on since this call, so its result has no place there.
+                return
             while place < len(messages) and messages[place].get("tool_call_id") in earlier:
                 place += 1
             messages.insert(place, tool_result(call["id"], text))
