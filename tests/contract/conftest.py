@@ -16,6 +16,7 @@ ENGINES = [
     "pydantic-ai",
     "agent-framework",
     "langgraph",
+    "openai-agents",
 ]
 _TOOLS = ["shop:refund", "shop:hold", "shop:wire", "shop:crash"]
 

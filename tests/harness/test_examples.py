@@ -47,20 +47,6 @@ def test_the_refund_is_paid_once_though_the_model_fails_and_asks_twice(example):
         assert ledger.execute("SELECT order_id, cents FROM refunds").fetchall() == [("A-1001", 4200)]
 
 
-@pytest.mark.slow
-def test_an_openai_agents_agent_remembers_and_is_retried(example):
-    with ModelServer() as server:
-        server.script(
-            fail(429, headers={"Retry-After": 0}), calls(("forecast", {"city": "Oslo"})), say("Sunny.")
-        )
-        env = {"OPENAI_API_KEY": "stand-in", "OPENAI_BASE_URL": server.url}
-        assert (
-            python(example("openai_agents"), "-c", CHAT, "Oslo?", "Sure?", **env) == "Sunny.\necho: Sure?\n"
-        )
-    assert server.requests[2].messages[-1]["content"] == "Sunny in Oslo."
-    assert [message["content"] for message in server.requests[3].messages[1:]] == ["Oslo?", "Sunny.", "Sure?"]
-
-
 def test_the_unit_testing_example_passes(example):
     output = python(example("unit_testing"), "-m", "pytest", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert "3 passed" in output

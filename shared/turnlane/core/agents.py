@@ -90,6 +90,10 @@ class FrameworkAgent(CapableAgent):
     target: str
 
 
+class OpenAIAgentsAgent(FrameworkAgent):
+    max_steps: Count = 10
+
+
 class AgentWithTools(CapableAgent):
     tools: list[str] = Field(default_factory=list)
     mcp: list[McpServer] = Field(default_factory=list)
@@ -123,7 +127,7 @@ AGENT_TYPES: dict[str, type[Agent]] = {
     "dedalus": DedalusAgent,
     "langgraph": FrameworkAgent,
     "pydantic-ai": FrameworkAgent,
-    "openai-agents": FrameworkAgent,
+    "openai-agents": OpenAIAgentsAgent,
     "agent-framework": FrameworkAgent,
 }
 

@@ -73,7 +73,7 @@ class FrameworkEngine(Engine, Generic[T]):
             return event_loop.wait_for(self.reply(target, run), run.hooks)
         except Exception as error:
             run.check_cancelled()
-            if (failure := _as_failure(error)) is error:
+            if (failure := as_failure(error)) is error:
                 raise
             raise failure from error
 
@@ -94,7 +94,7 @@ class FrameworkEngine(Engine, Generic[T]):
             )
 
 
-def _as_failure(error: Exception) -> Exception:
+def as_failure(error: Exception) -> Exception:
     """Frameworks wrap their provider's error, so it is looked for among the causes."""
     for cause in _causes(error):
         if isinstance(cause, EngineError | RetryLater):

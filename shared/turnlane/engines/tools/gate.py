@@ -23,7 +23,7 @@ UNKNOWN_OUTCOME = (
     "Error: this call was interrupted, and its outcome is unknown. It may have taken effect, so it will not "
     "be run again. Tell the user that it must be checked."
 )
-_NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
+NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
 _ERASED = "[This call has been made. Its result was deleted.]"
 
 
@@ -93,7 +93,7 @@ def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> s
         wanted = identity(call["function"])
         results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
         # The second of two equal calls gets the second recorded result, as a poll for a status needs.
-        return _storable(as_text(results[min(number, len(results) - 1)])) if results else _NOT_RECORDED
+        return _storable(as_text(results[min(number, len(results) - 1)])) if results else NOT_RECORDED
     rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
     if rules.get(call["function"]["name"], ToolRule()).at_most_once and run.ledger.has_unknown_outcome(key):
         return UNKNOWN_OUTCOME

@@ -11,7 +11,7 @@ from turnlane.engines.failures import describe
 from turnlane.engines.frameworks.agent_framework.parts import agent_behind
 from turnlane.engines.frameworks.agent_framework.pauses import refuse_pauses
 from turnlane.engines.frameworks.agent_framework.session import keep_state
-from turnlane.engines.frameworks.base import _as_failure
+from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
@@ -74,11 +74,7 @@ class Gate(af.FunctionMiddleware):
         if isinstance(error, af.MiddlewareFailure):
             return EngineError(describe(error))
         # Told that an inner agent failed, the model would call it anew, and its tools would run twice.
-        if (
-            agent_behind(tool)
-            and isinstance(failure := _as_failure(error), EngineError)
-            and failure.retryable
-        ):
+        if agent_behind(tool) and isinstance(failure := as_failure(error), EngineError) and failure.retryable:
             return failure
         return gate.ToolError(self._wording(error))
 

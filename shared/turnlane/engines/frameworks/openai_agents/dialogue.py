@@ -1,0 +1,102 @@
+"""What the models of one attempt are told and what they answer, kept in step with the transcript."""
+
+from collections import deque
+from typing import Any
+
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, text_of
+from turnlane.engines import event_loop
+from turnlane.engines.frameworks.openai_agents import items
+from turnlane.engines.prompt.sequence import count_instructions, repair
+from turnlane.engines.running import RunningAttempt
+from turnlane.engines.tools import gate
+
+
+class Dialogue:
+    """A later attempt starts at the first agent, and is given the saved responses in place of requests.
+
+    So the SDK itself comes to where it was: the agent that was handed to, with the history that it was left.
+    """
+
+    def __init__(self, run: RunningAttempt) -> None:
+        self.run = run
+        self.ids = items.CallIds()
+        self.incomplete: str | None = None
+        # Whether the current agent's text is checked or parsed before anybody sees it.
+        self.is_guarded = self.is_structured = False
+        # Of the latest response.
+        self.streamed = ""
+        self.is_final = False
+        transcript = run.transcript.all()
+        start = len(transcript)
+        while start and (transcript[start - 1]["role"] == "tool" or transcript[start - 1].get("tool_calls")):
+            start -= 1
+        self._saved = deque(message for message in transcript[start:] if message.get("tool_calls"))
+        history, new = run.history_and_input()
+        leading = count_instructions(history)
+        self.instructions = [run.instructions, *map(text_of, history[:leading])]
+        self.input = items.as_input([*history[leading:], *new, *repair(transcript[:start])[0]], self.ids)
+        # By the ids that the SDK knows. A call within a tool is not the transcript's.
+        self._calls: dict[str, Json] = {}
+        # The calls of the latest response, by the step that its model ran within.
+        self._latest: dict[str, list[Json]] = {}
+
+    def saved_response(self) -> list[Any] | None:
+        if not self._saved:
+            return None
+        message: Message = self._saved.popleft()
+        calls = {self.ids.unique(call["id"]): call for call in message["tool_calls"]}
+        self._calls |= calls
+        self._latest[""] = message["tool_calls"]
+        return items.as_output(message, list(calls))
+
+    def was_called(self, name: str) -> bool:
+        """Whether the next saved response calls this tool, and has its result."""
+        calls = self._saved[0]["tool_calls"] if self._saved else ()
+        return any(
+            call["function"]["name"] == name and self.run.transcript.result(call) is not None
+            for call in calls
+        )
+
+    def call(self, call_id: str) -> Json:
+        return self._calls[call_id]
+
+    def latest_call(self, name: str) -> Json:
+        """The SDK does not tell a handoff which call it answers."""
+        return next(call for call in self._latest[self.run.ledger.parent] if call["function"]["name"] == name)
+
+    def result(self, call: Json) -> str | None:
+        return None if self.run.ledger.parent else self.run.transcript.result(call)
+
+    def heard(self, output: list[Any]) -> None:
+        for item in output:
+            if item.type == "function_call":
+                item.call_id = self.ids.unique(item.call_id)
+        message, within = items.as_message(output), self.run.ledger.parent
+        calls = message["tool_calls"]
+        if not within:
+            self.is_final = not calls
+            if calls:
+                # An output guardrail checks only the reply, so text beside calls is not shown.
+                calls = self.run.transcript.add(message | {"content": None} if self.is_guarded else message)
+        self._calls |= {call["id"]: call for call in calls}
+        self._latest[within] = calls
+
+    async def settled(self, given: list[Any]) -> list[Any]:
+        """A request's input, with the results that the transcript has."""
+        settled = []
+        for item in given:
+            if item.get("type") == "function_call_output" and item["call_id"] in self._calls:
+                item = item | {"output": await self._settle(self.call(item["call_id"]), item["output"])}
+            settled.append(item)
+        return settled + items.as_input(self.run.afterword, self.ids)
+
+    async def _settle(self, call: Json, output: object) -> str:
+        """The SDK itself refuses an unknown tool, and a second handoff."""
+
+        def refuse() -> str:
+            raise gate.ToolError(output)
+
+        if (text := self.result(call)) is not None:
+            return text
+        return await event_loop.in_thread(lambda: gate.pass_through(self.run, call, refuse))
