@@ -35,6 +35,9 @@ class Queue(Backend):
     def turn(self, turn_id):
         return get_turn(self, OWNER, turn_id).to_json()
 
+    def state(self, session):
+        return self.sql("SELECT state FROM turnlane.sessions WHERE id = %s", session)[0][0]
+
     def pk(self, session):
         return self.sql("SELECT pk FROM turnlane.sessions WHERE id = %s", session)[0][0]
 

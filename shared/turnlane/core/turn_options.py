@@ -20,6 +20,8 @@ class TurnOptions(TypedDict, total=False):
     # A retry that goes on from the end of the history: how many messages there are its input, and how many
     # after those are the calls and results that were kept.
     resumes: tuple[int, int]
+    # How many messages at the start of its input came from the turns that it interrupted.
+    moved_in: int
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.

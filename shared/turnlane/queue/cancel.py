@@ -17,7 +17,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, new_messages
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.steps import state_after_steps
-from turnlane.queue.tables import sessions, steps, turns
+from turnlane.queue.tables import steps, turns
 from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
 
 
@@ -63,7 +63,12 @@ def interrupt_earlier(
             .values(merged_into=new.id)
         )
         inputs = [message for turn in (*moved, new) for message in turn.input]
-        db.execute(turns.update().where(turns.c.id == new.id).values(input=inputs))
+        options = (new.options or {}) | {"moved_in": len(inputs) - len(new.input)}
+        db.execute(turns.update().where(turns.c.id == new.id).values(input=inputs, options=options))
+        for turn in moved:
+            # Otherwise each turn in a run of interrupts would keep a copy of all the inputs before its own.
+            if moved_in := (turn.options or {}).get("moved_in"):
+                db.execute(turns.update().where(turns.c.id == turn.id).values(input=turn.input[moved_in:]))
         ended += _cancel(db, signer, session, moved)
     if session.worker is None or earlier[0].status == TurnStatus.RUNNING:
         _release(db, session)
@@ -104,7 +109,7 @@ def _cancel(
     db: sa.Connection, signer: Signer, session: SessionRow, group: Sequence[TurnRow], keep_input: bool = False
 ) -> list[EncodedTurn]:
     last = group[-1]
-    state = _keep_state(db, session, group)
+    state = _state_to_keep(db, session, group)
     if not (last.progress or keep_input):
         return _end(db, session, group[0].seq, last.seq, state=state)
     # Tools have run. The model must know, or it would refund the same order again.
@@ -114,15 +119,10 @@ def _cancel(
     return _end(db, session, group[0].seq, last.seq, output=jsonio.dumps(last.progress), state=state)
 
 
-def _keep_state(db: sa.Connection, session: SessionRow, group: Sequence[TurnRow]) -> str | None:
+def _state_to_keep(db: sa.Connection, session: SessionRow, group: Sequence[TurnRow]) -> str | None:
     """What finished steps did to the state stays done. Only the running turn of a group can have any."""
-    for turn in group:
-        if turn.progress is not None and (
-            (state := state_after_steps(db, session.pk, turn.root_id, turn.id, session.state)) is not None
-        ):
-            db.execute(
-                sessions.update().where(sessions.c.pk == session.pk).values(state=state, state_on_turn=False)
-            )
+    for turn in (turn for turn in group if turn.progress is not None):
+        if (state := state_after_steps(db, session.pk, turn.root_id, turn.id, session.state)) is not None:
             return jsonio.dumps(state)
     return None
 

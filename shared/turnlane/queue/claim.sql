@@ -28,7 +28,7 @@ BEGIN
         WHERE name = p_tenant AND max_running IS NOT NULL AND max_running <= (
             SELECT count(*) FROM sessions
             WHERE worker IS NOT NULL AND tenant = p_tenant AND pk <> p_except_pk
-                AND ready_at > clock_timestamp()
+                AND (ready_at > clock_timestamp() OR NOT is_abandoned(sessions))
         )
     );
 END $$;
@@ -113,6 +113,11 @@ LANGUAGE sql AS $$
     SELECT p_allowed AND clock_timestamp() > pg_postmaster_start_time() + make_interval(secs => p_lease)
 $$;
 
+-- A heartbeat skips a session whose row is locked, so its lease can run out while its worker is well.
+CREATE FUNCTION is_abandoned(s sessions) RETURNS boolean LANGUAGE sql AS $$
+    SELECT NOT EXISTS (SELECT FROM workers WHERE id = s.worker AND alive_until > clock_timestamp())
+$$;
+
 -- Answers a wake-up. Returns {"claim": ...}, or {"ready_in": seconds} if the next turn is not due yet.
 CREATE FUNCTION claim_session(
     p_session_pk bigint, p_worker text, p_agents text[], p_lease double precision, p_take_over boolean
@@ -121,9 +126,10 @@ DECLARE
     s sessions;
 BEGIN
     SELECT * INTO s FROM sessions
-    WHERE pk = p_session_pk
-        AND (worker IS NULL
-            OR (worker <> p_worker AND ready_at < clock_timestamp() AND may_take_over(p_take_over, p_lease)))
+    WHERE pk = p_session_pk AND (worker IS NULL OR (
+        worker <> p_worker AND ready_at < clock_timestamp() AND may_take_over(p_take_over, p_lease)
+        AND is_abandoned(sessions)
+    ))
     FOR NO KEY UPDATE;
     IF s.ready_at IS NULL THEN
         RETURN '{}';
@@ -161,9 +167,10 @@ BEGIN
             SELECT FROM sessions s
             WHERE s.priority = busy.priority AND s.tenant = busy.tenant
                 AND s.ready_at <= overdue_before(busy.priority, p_grace)
-                AND can_run(s.ready_agent, p_agents)
+                AND can_run(s.ready_agent, p_agents) AND (s.worker IS NULL OR is_abandoned(s))
             ORDER BY s.ready_at LIMIT 1
         ) overdue
+        WHERE NOT tenant_is_full(busy.tenant, 0)
     );
 END $$;
 
@@ -185,7 +192,7 @@ BEGIN
         WHERE priority = busy.priority AND tenant = busy.tenant
             AND ready_at <= overdue_before(busy.priority, p_grace)
             AND can_run(ready_agent, p_agents)
-            AND (worker IS NULL OR (take_over AND worker <> p_worker))
+            AND (worker IS NULL OR (take_over AND worker <> p_worker AND is_abandoned(sessions)))
         ORDER BY ready_at LIMIT 1
         FOR NO KEY UPDATE SKIP LOCKED;
         IF FOUND THEN

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnlane.core import jsonio
+from turnlane.core.json_delta import short_delta
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
@@ -38,6 +39,8 @@ def finish_turn(
     arguments: dict[str, object] = then._asdict() if then else {}
     if outcome.messages:
         arguments |= {"messages": outcome.messages.rows, "seal": outcome.messages.seal}
+    if outcome.state is not None and (delta := short_delta(claim.state, outcome.state)):
+        arguments["state_delta"] = jsonio.dumps(delta)
     if outcome.steps:
         arguments["steps"] = encode_steps(outcome.steps)
     if outcome.output_text or outcome.incomplete:

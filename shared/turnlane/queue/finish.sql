@@ -15,15 +15,23 @@ CREATE FUNCTION end_turns(
     p_session_pk bigint, p_first integer, p_last integer, p_status text, p_error json DEFAULT NULL,
     p_output json DEFAULT NULL, p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_output_json json DEFAULT NULL, p_usage json DEFAULT NULL, p_cost double precision DEFAULT NULL,
-    p_state json DEFAULT NULL
+    p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
     t turns;
     turn text;
     ended json[] := '{}';
+    found_state json;
 BEGIN
     SELECT * INTO s FROM sessions WHERE pk = p_session_pk;
+    -- A state that was set from outside is on no turn yet. The next to end in its order takes it, however it ends.
+    IF NOT s.state_on_turn AND p_first <= s.head_seq THEN
+        found_state := s.state;
+    END IF;
+    IF p_state IS NOT NULL OR found_state IS NOT NULL THEN
+        UPDATE sessions SET state = coalesce(p_state, state), state_on_turn = true WHERE pk = s.pk;
+    END IF;
     FOR t IN
         WITH changed AS (
             UPDATE turns SET
@@ -35,7 +43,11 @@ BEGIN
                 output_json = CASE WHEN merged_into IS NULL THEN p_output_json END,
                 usage = coalesce(CASE WHEN merged_into IS NULL THEN p_usage END, usage),
                 cost = coalesce(CASE WHEN merged_into IS NULL THEN p_cost END, cost),
-                state = CASE WHEN merged_into IS NULL THEN p_state END,
+                state = coalesce(
+                    CASE WHEN seq = p_last AND p_state_delta IS NULL THEN p_state END,
+                    CASE WHEN seq = p_first THEN found_state END
+                ),
+                state_delta = CASE WHEN seq = p_last THEN p_state_delta END,
                 progress = NULL,
                 finished_at = clock_timestamp()
             WHERE session_pk = s.pk AND seq BETWEEN p_first AND p_last AND finished_at IS NULL
@@ -57,13 +69,13 @@ CREATE FUNCTION finish_turn(
     p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
     p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
-    p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_window_state json DEFAULT NULL,
+    p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL,
+    p_window_state json DEFAULT NULL,
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_if_fence(p_session_pk, p_fence);
     t turns;
-    new_state json;
     ended json;
     claim json;
     ready_in double precision;
@@ -71,11 +83,14 @@ BEGIN
     IF s.pk IS NULL THEN
         RETURN NULL;
     END IF;
-    new_state := coalesce(p_state, CASE WHEN NOT s.state_on_turn THEN s.state END);
-    IF new_state IS NOT NULL OR p_window_state IS NOT NULL THEN
-        UPDATE sessions SET
-            state = coalesce(p_state, state), state_on_turn = true, memory = coalesce(p_window_state, memory)
-        WHERE pk = s.pk;
+    IF p_window_state IS NOT NULL THEN
+        UPDATE sessions SET memory = p_window_state WHERE pk = s.pk;
+    END IF;
+    -- Replays and release 0.1.0 read only whole states.
+    IF p_state_delta IS NOT NULL AND (
+        s.priority > 0 OR EXISTS (SELECT FROM workers WHERE level = 0 AND alive_until > clock_timestamp())
+    ) THEN
+        p_state_delta := NULL;
     END IF;
     IF p_steps IS NOT NULL THEN
         SELECT * INTO t FROM turns WHERE session_pk = s.pk AND seq = p_last_seq;
@@ -83,7 +98,7 @@ BEGIN
     END IF;
     ended := end_turns(
         s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_output_json,
-        t.usage, t.cost, new_state
+        t.usage, t.cost, p_state, p_state_delta
     );
 
     -- The usual case: no turn is waiting.

@@ -78,6 +78,7 @@ def _options_to_send(db: sa.Connection, turn: TurnRow, resumes: tuple[int, int] 
     """Without the preamble, once that is in the history."""
     options = turn.options.copy() if turn.options else TurnOptions()
     options.pop("resumes", None)
+    options.pop("moved_in", None)
     if resumes:
         options["resumes"] = resumes
     stored = sa.exists().where(messages.c.session_pk == turn.session_pk, messages.c.turn_id == turn.id)

@@ -13,7 +13,7 @@ BEGIN
         SELECT id, key, turn_id, attempt, agent, kind, name, usage, cost, error, result, changes,
             iso(started_at) AS started_at, iso(finished_at) AS finished_at,
             changes IS NOT NULL AND ended_late IS NOT TRUE
-                AND EXISTS (SELECT FROM turns WHERE id = step.turn_id AND state IS NOT NULL) AS committed,
+                AND EXISTS (SELECT FROM turns WHERE id = step.turn_id AND coalesce(state, state_delta) IS NOT NULL) AS committed,
             -- Whoever waits for a step asks for it alone, and knows whether its worker can be taken for dead.
             CASE WHEN p_id IS NULL THEN status ELSE step_status(step) END AS status
         FROM steps step

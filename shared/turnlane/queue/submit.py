@@ -22,6 +22,14 @@ from turnlane.queue.sessions import find_session, has_key, no_session
 from turnlane.queue.turns import lock_session_of_turn, read_turn
 
 
+class Limits(NamedTuple):
+    """For a sender who is not trusted. They count all of the session's turns, under its lock."""
+
+    unfinished: int
+    per_minute: int
+    per_day: int
+
+
 @dataclass(slots=True, kw_only=True)
 class NewTurn:
     session: SessionKey
@@ -42,6 +50,7 @@ class NewTurn:
     must_exist: bool = False
     # The lowest `worker_level` that may run it. See claim.sql.
     level: int = 0
+    limits: Limits | None = None
 
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
@@ -107,6 +116,7 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
+    backlog = backend.settings.max_session_backlog
     optional = {
         "kind": new.kind if new.kind != "reply" else None,
         "agent": new.agent,
@@ -122,6 +132,8 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "hidden": new.hidden or None,
         "must_exist": new.must_exist or None,
         "level": new.level or None,
+        "per_minute": new.limits and new.limits.per_minute,
+        "per_day": new.limits and new.limits.per_day,
     }
     return {
         "tenant": new.session.tenant,
@@ -132,7 +144,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "input": jsonio.dumps(new.input),
         "agents": backend.agent_defaults(new.session.tenant),
         "default_agent": backend.config.default_agent,
-        "max_backlog": backend.settings.max_session_backlog,
+        "max_backlog": min(backlog, new.limits.unfinished) if new.limits else backlog,
         **{name: value for name, value in optional.items() if value is not None},
     }
 
@@ -162,5 +174,8 @@ def _submitted(backend: Backend, new: NewTurn, result: Json) -> Submitted:
             raise Conflict(message, code=outcome, param="agent")
         case "session_busy":
             raise Conflict("This session has unfinished turns. Try again when they end.", code=outcome)
+        case "too_fast":
+            message = "This session has had too many messages. Try again later."
+            raise Overloaded(message, code="too_many_messages", retry_after=result["wait"])
     whose = "session" if outcome == "session_full" else "tenant"
     raise Overloaded(f"This {whose} has too many unfinished turns. Try again later.", retry_after=5)

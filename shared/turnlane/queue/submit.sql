@@ -20,7 +20,8 @@ CREATE FUNCTION submit_turn(
     p_options json DEFAULT NULL, p_root_id text DEFAULT NULL,
     p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
-    p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0
+    p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0,
+    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -31,6 +32,7 @@ DECLARE
     policy text;
     was_idle boolean;
     typing_until timestamptz;
+    wait double precision;
 BEGIN
     LOOP
         SELECT * INTO s FROM sessions
@@ -65,6 +67,13 @@ BEGIN
             RETURN json_build_object('outcome', 'session_full');
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
+        ELSIF p_per_minute IS NOT NULL THEN
+            SELECT max(extract(epoch FROM created_at + rate.period - clock_timestamp())) INTO wait
+            FROM (VALUES (p_per_minute, interval '1 minute'), (p_per_day, interval '24 hours')) rate (most, period)
+            JOIN turns ON session_pk = s.pk AND seq = s.last_seq - rate.most + 1;
+            IF wait > 0 THEN
+                RETURN json_build_object('outcome', 'too_fast', 'wait', wait);
+            END IF;
         END IF;
 
         EXIT WHEN s.pk IS NOT NULL;

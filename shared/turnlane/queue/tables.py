@@ -111,7 +111,9 @@ turns = sa.Table(
     optional("output", JsonText),
     optional("output_text", sa.Text),
     optional("incomplete", sa.Text),
+    # See queue.past_states.
     optional("state", JsonText),
+    optional("state_delta", JsonText),
     optional("merged_into", Name),
     optional("skipped", sa.Text),
     optional("error", JsonText),

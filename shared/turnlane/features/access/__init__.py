@@ -1,6 +1,7 @@
 """Who may do what: tenants, API keys and browser tokens."""
 
 from turnlane.features.access.browser_tokens import (
+    BROWSER_LIMITS,
     TOKEN_PREFIX,
     BrowserToken,
     check_turn_of,

@@ -21,10 +21,13 @@ from turnlane.features.access.tables import browser_tokens as tokens
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
 from turnlane.queue.sessions import find_session, has_key
+from turnlane.queue.submit import Limits
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import no_turn
 
 TOKEN_PREFIX = "tlb_"
+# Anyone who can open the page holds a token.
+BROWSER_LIMITS = Limits(unfinished=20, per_minute=60, per_day=2000)
 
 _HAS_TEXT = """strict $ ? (@.content > "" || exists(@.content[*] ? (@.text > "")))"""
 _IS_OF_TOOLS = """$ ? (@.role == "tool" || exists(@.tool_calls[*].id))"""
@@ -38,7 +41,6 @@ class BrowserToken(NamedTuple):
     on_busy: OnBusy | None
     # By time.monotonic(), so that a wrong clock on this machine does not matter.
     deadline: float
-    unfinished_turns: int
     show_tools: bool
 
 
@@ -78,23 +80,14 @@ def mint_token(
 
 
 def find_token(backend: Backend, token_hash: str) -> BrowserToken | None:
-    its_session = sa.tuple_(sessions.c.tenant, sessions.c.scope, sessions.c.id) == sa.tuple_(
-        tokens.c.tenant, tokens.c.scope, tokens.c.session_id
-    )
-    query = sa.select(
-        tokens,
-        (tokens.c.expires_at - NOW).label("left"),
-        (sessions.c.last_seq - sessions.c.head_seq + 1).label("unfinished"),
-    ).outerjoin(sessions, its_session)
+    query = sa.select(tokens, (tokens.c.expires_at - NOW).label("left"))
     with backend.db.connect() as db:
         row = db.execute(query.where(tokens.c.hash == token_hash, tokens.c.expires_at > NOW)).first()
     if row is None:
         return None
     session = SessionKey(row.tenant, row.scope, row.session_id)
     deadline = time.monotonic() + row.left.total_seconds()
-    return BrowserToken(
-        row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.unfinished or 0, row.show_tools
-    )
+    return BrowserToken(row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.show_tools)
 
 
 def forget_expired_tokens(db: sa.Connection, limit: int) -> int:

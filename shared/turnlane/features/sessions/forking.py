@@ -4,12 +4,12 @@ import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.ids import SessionKey, new_id
-from turnlane.core.jsonio import Json
 from turnlane.core.signing import Signer
 from turnlane.features.sessions.changing import update_session
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
+from turnlane.queue.past_states import state_after_turn
 from turnlane.queue.sessions import SessionRow, create_session, get_session
 from turnlane.queue.tables import messages, turns
 
@@ -45,7 +45,7 @@ def fork_session(
         agent=source.agent,
         instructions=source.instructions,
         metadata=source.metadata,
-        state=source.state if whole else _state_after(db, source, seq),
+        state=source.state if whole else state_after_turn(db, source, seq),
         state_on_turn=False,
         window_state=source.window_state if whole else None,
         hidden=hidden,
@@ -81,8 +81,3 @@ def _finished_seq(db: sa.Connection, source: SessionRow, turn_id: str) -> int:
         message = "That turn, or one before it, has not ended. Wait for it, then fork."
         raise Conflict(message, code="session_busy", param="turn_id")
     return seq
-
-
-def _state_after(db: sa.Connection, source: SessionRow, seq: int) -> Json:
-    earlier = (turns.c.session_pk == source.pk) & (turns.c.seq <= seq) & turns.c.state.is_not(None)
-    return db.scalar(sa.select(turns.c.state).where(earlier).order_by(turns.c.seq.desc()).limit(1)) or {}

@@ -9,10 +9,10 @@ from typing import TypeVar
 from flask import Response, request
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Overloaded, Unauthorized, Unavailable
+from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Unauthorized, Unavailable
 from turnlane.core.turn import EncodedTurn
 from turnlane.features import access
-from turnlane.features.access import BrowserToken, is_visible, visible_row, visible_turn
+from turnlane.features.access import BROWSER_LIMITS, BrowserToken, is_visible, visible_row, visible_turn
 from turnlane.features.streams import (
     SessionEvent,
     TextCursor,
@@ -34,7 +34,6 @@ Event = TypeVar("Event", TurnEvent, SessionEvent)
 
 # Anyone who can open the page holds a token, so these are far below an API key's limits.
 MAX_TEXT_CHARACTERS = 32_000
-MAX_UNFINISHED_TURNS = 20
 _MAX_BODY_BYTES = 512 * 1024
 
 
@@ -45,11 +44,10 @@ def _submit(token: BrowserToken) -> Response:
         input=[{"role": "user", "content": _read_text()}],
         agent=token.agent,
         on_busy=token.on_busy,
+        limits=BROWSER_LIMITS,
         # The page must not be able to take a key that its backend will use. No client's key holds a newline.
         idempotency_key=key and f"\nbrowser {key}",
     )
-    if token.unfinished_turns >= MAX_UNFINISHED_TURNS:
-        raise Overloaded("Too many messages are waiting for a reply. Try again shortly.", retry_after=1)
     try:
         turn = _submit_to_present_agent(new, query.wait)
     except InvalidRequest as error:
