@@ -8,7 +8,8 @@ from tests.support.session_stream import contents, open_stream, text_of_turn
 from tests.support.waiting import wait_until
 from turnlane.core.errors import ConfigError
 from turnlane.core.settings import load_settings
-from turnlane.web.browser.views import MAX_TEXT_CHARACTERS, MAX_UNFINISHED_TURNS
+from turnlane.features.access import BROWSER_LIMITS
+from turnlane.web.browser.content import MAX_TEXT_CHARACTERS
 
 ORIGIN = "https://shop.example"
 CONFIG = """
@@ -184,8 +185,8 @@ def test_a_token_follows_a_handoff_and_its_idempotency_keys_are_its_own(stack, p
 
 def test_a_token_cannot_pile_up_turns(page):
     http = page("pile", agent="patient", on_busy="merge")
-    statuses = [say(http, "pile", wait=0).status_code for _ in range(MAX_UNFINISHED_TURNS + 1)]
-    assert statuses == [202] * MAX_UNFINISHED_TURNS + [429]
+    statuses = [say(http, "pile", wait=0).status_code for _ in range(BROWSER_LIMITS.unfinished + 1)]
+    assert statuses == [202] * BROWSER_LIMITS.unfinished + [429]
 
 
 @pytest.mark.slow

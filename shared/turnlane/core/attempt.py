@@ -38,6 +38,8 @@ class AttemptInput:
     resumed: list[Message] = field(default_factory=list)
     # The tool calls and `turn.step`s of earlier attempts, and of the turns that this one retries.
     steps: list[SavedStep] = field(default_factory=list)
+    # The tool calls of turns that were replaced, as queue/replace.sql gives them.
+    replaced_calls: list[Json] = field(default_factory=list)
     # Chat-completions request fields, laid over the agent's `params`.
     params: Json = field(default_factory=dict)
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.

@@ -71,6 +71,8 @@ class Turn(Sent):
     output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
     incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
     merged_into: str | None = None
+    replaces: str | None = Field(None, description="The turn that this one edits or regenerates.")
+    replaced_by: str | None = Field(None, description="Set once this turn has left the history.")
     skipped: str | None = None
     error: Problem | None = None
     last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")

@@ -33,7 +33,7 @@ END $$;
 -- Erasing a whole session needs no hook: every such table has a foreign key that cascades.
 CREATE FUNCTION on_turn_redacted(p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, turn_json(t, s))
+    UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, short_turn_json(t, s))
     FROM turns t JOIN sessions s ON s.pk = t.session_pk WHERE t.id = p_turn_id AND d.turn_id = p_turn_id;
 END $$;
 

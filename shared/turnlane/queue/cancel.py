@@ -92,6 +92,16 @@ def cancel_all(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
     return _end(db, session, session.head_seq, session.last_seq)
 
 
+def cancel_unfinished(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
+    """End every unfinished turn. Each keeps its tool calls as its output, and adds nothing to the history."""
+    ended = []
+    for turn in find_turns(db, _is_unfinished(session)):
+        output = jsonio.dumps(turn.progress) if turn.progress else None
+        ended += _end(db, session, turn.seq, turn.seq, output=output)
+    _release(db, session)
+    return ended
+
+
 def _is_unfinished(session: SessionRow) -> sa.ColumnElement[bool]:
     return sa.and_(
         turns.c.session_pk == session.pk, turns.c.seq >= session.head_seq, turns.c.finished_at.is_(None)

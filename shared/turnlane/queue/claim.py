@@ -47,6 +47,7 @@ class Claim:
     options: TurnOptions
     progress: list[Message]
     steps: list[SavedStep]
+    replaced_calls: list[Json] | None
     attempt: int
     failures: int
     crashes: int

@@ -76,6 +76,7 @@ BEGIN
             -- A turn still marked running was left by a worker that died or froze.
             crashes = crashes + (status = 'running')::integer,
             merged_into = nullif(last.id, id),
+            state_before = CASE WHEN s.state_on_turn THEN state_before ELSE s.state END,
             worker = p_worker,
             started_at = coalesce(started_at, moment),
             not_before = NULL,
@@ -101,6 +102,7 @@ BEGIN
         'turn_id', last.id, 'root_id', last.root_id, 'agent', needed_agent(head), 'inputs', inputs,
         'metadata', last.metadata, 'options', last.options, 'progress', last.progress,
         'steps', CASE WHEN last.level > 0 THEN saved_steps(s.pk, last.root_id) END,
+        'replaced_calls', CASE WHEN s.has_replaced THEN replaced_calls(s.pk) END,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
         'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL

@@ -56,7 +56,7 @@ BEGIN
         SELECT * FROM changed ORDER BY seq
     LOOP
         -- Turns of a lower priority are not announced.
-        turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN turn_json(t, s) ELSE '' END;
+        turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
         ended := ended || json_build_array(t.id, turn);
         PERFORM on_turn_ended(t, s, turn);
     END LOOP;

@@ -12,7 +12,7 @@ from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
-from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
+from turnlane.queue.turns import TurnRow, check_not_replaced, find_turns, lock_session_of_turn, read_turn
 
 
 def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | None = None) -> EncodedTurn:
@@ -23,6 +23,7 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         once = Once(db, session.pk, idempotency_key, fingerprint("retry", turn_id))
         if once.earlier:
             return read_turn(db, owner, once.earlier)
+        check_not_replaced(turn)
         if turn.status not in (TurnStatus.FAILED, TurnStatus.CANCELLED):
             message = f"Only a failed or cancelled turn can be retried. This one is {turn.status}."
             raise Conflict(message, code="not_retryable")

@@ -58,6 +58,7 @@ sessions = sa.Table(
     required("paused", sa.Boolean, "false"),
     required("hidden", sa.Boolean, "false"),
     optional("forked_from", JsonText),
+    required("has_replaced", sa.Boolean, "false"),
     # A copy that must be erased with its source.
     optional("source_pk", sa.BigInteger, sa.ForeignKey("sessions.pk", ondelete="CASCADE")),
     optional("expire_after_seconds", sa.Double),
@@ -115,6 +116,10 @@ turns = sa.Table(
     optional("state", JsonText),
     optional("state_delta", JsonText),
     optional("merged_into", Name),
+    optional("replaces", Name),
+    optional("replaced_by", Name),
+    # The state that it started from, if no earlier turn holds that. Replacing the turn goes back to it.
+    optional("state_before", JsonText),
     optional("skipped", sa.Text),
     optional("error", JsonText),
     optional("last_error", JsonText),

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from turnlane.core.agents import OnBusy
-from turnlane.core.errors import NotFound
+from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -30,6 +30,7 @@ class TurnRow(NamedTuple):
     input: list[Message]
     output: list[Message] | None
     merged_into: str | None
+    replaced_by: str | None
     error: Json | None
     metadata: Json
     options: TurnOptions | None
@@ -40,19 +41,28 @@ class TurnRow(NamedTuple):
 
 
 TURN_JSON = sql_function.turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
+_SHORT_JSON = sql_function.short_turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
 
 
 def no_turn() -> NotFound:
     return NotFound("There is no such turn in this scope.", code="turn_not_found")
 
 
-def get_turn(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
+def check_not_replaced(turn: TurnRow, param: str | None = None) -> None:
+    if turn.replaced_by:
+        message = f"That turn has left the history: it was replaced by turn {turn.replaced_by}."
+        raise Conflict(message, code="turn_replaced", param=param)
+
+
+def get_turn(backend: Backend, owner: Owner, turn_id: str, *, whole: bool = True) -> EncodedTurn:
     with backend.db.connect() as db:
-        return read_turn(db, owner, turn_id)
+        return read_turn(db, owner, turn_id, whole=whole)
 
 
-def read_turn(db: sa.Connection, owner: Owner, turn_id: str) -> EncodedTurn:
-    query = sa.select(turns.c.id, turns.c.status, TURN_JSON).select_from(turns.join(sessions))
+def read_turn(db: sa.Connection, owner: Owner, turn_id: str, *, whole: bool = True) -> EncodedTurn:
+    query = sa.select(turns.c.id, turns.c.status, TURN_JSON if whole else _SHORT_JSON).select_from(
+        turns.join(sessions)
+    )
     row = db.execute(query.where(turns.c.id == turn_id, owned_by(owner))).first()
     if row is None:
         raise no_turn()

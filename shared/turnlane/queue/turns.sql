@@ -30,6 +30,7 @@ BEGIN
         SELECT
             t.id, 'turn' AS object, s.tenant, s.scope, s.id AS session_id, t.seq, t.kind, t.agent, t.status,
             t.input, t.output, t.output_text, t.output_json, t.incomplete, t.merged_into,
+            t.replaces, t.replaced_by,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
             t.error, t.last_error, t.attempts, t.worker, t.fallback_agent,
             -- Release 0.1.0 stored only the first three counts.
@@ -42,4 +43,30 @@ BEGIN
     ) turn);
 END $$;
 
-CALL called_from_python('turn_json');
+-- A content part without the data of a large image, file or recording. `omitted` is that data's length.
+CREATE FUNCTION without_data(part jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce((
+        SELECT jsonb_set(part, path, to_jsonb(coalesce(substring(left(data, 200) FROM '^data:[^,]*,'), '')))
+            || jsonb_build_object('omitted', octet_length(data))
+        FROM (VALUES ('{image_url,url}'::text[]), ('{file,file_data}'), ('{input_audio,data}')) places (path),
+            jsonb_extract_path_text(part, VARIADIC path) data
+        WHERE octet_length(data) > 262144 LIMIT 1
+    ), part)
+$$;
+
+-- For events, signals and callbacks, of which a turn has many.
+CREATE FUNCTION short_turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    IF octet_length(t.input::text) > 262144 THEN
+        t.input := (
+            SELECT jsonb_agg(CASE WHEN message @? 'strict $.content[0]' THEN jsonb_set(message, '{content}', (
+                SELECT jsonb_agg(without_data(part) ORDER BY place)
+                FROM jsonb_array_elements(message -> 'content') WITH ORDINALITY parts (part, place)
+            )) ELSE message END ORDER BY number)
+            FROM jsonb_array_elements(t.input::jsonb) WITH ORDINALITY inputs (message, number)
+        );
+    END IF;
+    RETURN turn_json(t, s);
+END $$;
+
+CALL called_from_python('turn_json', 'short_turn_json');

@@ -35,6 +35,7 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         progress=claim.progress,
         resumed=resumed,
         steps=claim.steps,
+        replaced_calls=claim.replaced_calls or [],
         params=options.get("params", {}),
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),

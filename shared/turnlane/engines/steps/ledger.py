@@ -41,6 +41,8 @@ class Ledger:
         self._requests: dict[str, SavedStep] = {}
         self._asked: Counter[str] = Counter()
         self._restored: set[str] = set()
+        # The parent and the work that each key was made from.
+        self._sources: dict[str, tuple[str, str]] = {}
         self._lock = threading.RLock()
         # Held from reading the transcript to storing it, so that an older one never overwrites a newer.
         self._saving = threading.Lock()
@@ -63,8 +65,21 @@ class Ledger:
             self._asked.clear()
 
     def key(self, what: str, number: int) -> str:
-        text = ascii((self._run.attempt.root_id, self.parent, what))
-        return f"{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}.{number}"
+        key = _key(self._run.attempt.root_id, self.parent, what, number)
+        self._sources[key] = self.parent, what
+        return key
+
+    def key_in(self, root_id: str, key: str) -> str:
+        """The key that the same step has in a turn of another root."""
+        parent, what = self._sources[key]
+        return _key(root_id, parent and self.key_in(root_id, parent), what, int(key.partition(".")[2]))
+
+    def take_over(self, made: Json, name: str, key: str) -> None:
+        """Save a replaced turn's tool call as this turn's. It keeps its id, so it is taken only once."""
+        step = self._new("tool", name, key)
+        step.id, step.result, step.changes = made["id"], made["result"], made["changes"]
+        apply_changes(self._run.turn.state, step.changes, keep_newer=True)
+        self._save(_ended(step, StepStatus.INTERRUPTED if step.result is None else StepStatus.COMPLETED))
 
     def earlier(self, key: str) -> SavedStep | None:
         """The latest run of this step, once it has ended. Its changes to the state are then in place."""
@@ -171,6 +186,11 @@ class Ledger:
                 if step.committed:
                     changes = without_undone(changes, self._run.attempt.state)
                 apply_changes(self._run.turn.state, changes, keep_newer=keep_newer or of_retried_turn)
+
+
+def _key(root_id: str, parent: str, what: str, number: int) -> str:
+    text = ascii((root_id, parent, what))
+    return f"{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}.{number}"
 
 
 def _ended(step: SavedStep, status: StepStatus) -> SavedStep:

@@ -13,6 +13,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import StepStatus
 from turnlane.engines import event_loop, failures
+from turnlane.engines.steps.replaced import replaced_call
 from turnlane.engines.steps.transcript import identity
 
 if TYPE_CHECKING:
@@ -68,6 +69,10 @@ def _answer(
     if (text := _known_result(run, call, number, key)) is not None:
         tell(text)
         return text
+    if made := replaced_call(run, key, at_most_once=_rule(run, name).at_most_once):
+        tell(text := UNKNOWN_OUTCOME if made["result"] is None else made["result"])
+        run.ledger.take_over(made, name, key)
+        return text
     with run.ledger.running("tool", name, key) as step:
         try:
             text = as_text(execute())
@@ -94,10 +99,14 @@ def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> s
         results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
         # The second of two equal calls gets the second recorded result, as a poll for a status needs.
         return _storable(as_text(results[min(number, len(results) - 1)])) if results else NOT_RECORDED
-    rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
-    if rules.get(call["function"]["name"], ToolRule()).at_most_once and run.ledger.has_unknown_outcome(key):
+    if _rule(run, call["function"]["name"]).at_most_once and run.ledger.has_unknown_outcome(key):
         return UNKNOWN_OUTCOME
     return None
+
+
+def _rule(run: "RunningAttempt", name: str) -> ToolRule:
+    rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
+    return rules.get(name, ToolRule())
 
 
 def as_text(result: object) -> str:

@@ -42,6 +42,7 @@ class BrowserToken(NamedTuple):
     # By time.monotonic(), so that a wrong clock on this machine does not matter.
     deadline: float
     show_tools: bool
+    allow_images: bool
 
 
 def mint_token(
@@ -52,6 +53,7 @@ def mint_token(
     on_busy: OnBusy | None,
     seconds: int,
     show_tools: bool,
+    allow_images: bool,
 ) -> Json:
     token = TOKEN_PREFIX + secrets.token_hex(32)
     with backend.db.connect() as db:
@@ -68,6 +70,7 @@ def mint_token(
             agent=agent,
             on_busy=on_busy,
             show_tools=show_tools,
+            allow_images=allow_images,
             expires_at=NOW + timedelta(seconds=seconds),
         )
         expiry = {"expires_in": seconds, "expires_at": iso(db.scalar(row.returning(tokens.c.expires_at)))}
@@ -87,7 +90,9 @@ def find_token(backend: Backend, token_hash: str) -> BrowserToken | None:
         return None
     session = SessionKey(row.tenant, row.scope, row.session_id)
     deadline = time.monotonic() + row.left.total_seconds()
-    return BrowserToken(row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.show_tools)
+    return BrowserToken(
+        row.hash, row.key_hash, session, row.agent, row.on_busy, deadline, row.show_tools, row.allow_images
+    )
 
 
 def forget_expired_tokens(db: sa.Connection, limit: int) -> int:

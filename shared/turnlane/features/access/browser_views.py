@@ -10,6 +10,7 @@ VISIBLE_ROLES = ("user", "assistant")
 
 _TURN_FIELDS = (
     *("id", "object", "session_id", "seq", "status", "output_text", "merged_into", "skipped"),
+    *("replaces", "replaced_by"),
     *("created_at", "started_at", "finished_at"),
 )
 # A provider's or an agent's own words can quote instructions, addresses and keys.

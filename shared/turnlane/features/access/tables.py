@@ -30,6 +30,7 @@ browser_tokens = sa.Table(
     optional("agent", Name),
     optional("on_busy", sa.Text),
     required("show_tools", sa.Boolean, "false"),
+    required("allow_images", sa.Boolean, "false"),
     required("expires_at", Time),
     sa.Index("browser_tokens_by_session", "tenant", "scope", "session_id"),
     sa.Index("browser_tokens_expiring", "expires_at"),

@@ -12,6 +12,7 @@ from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
 from turnlane.queue.sessions import SessionRow, create_session, get_session
 from turnlane.queue.tables import messages, turns
+from turnlane.queue.turns import check_not_replaced, find_turns
 
 
 def fork(
@@ -72,11 +73,10 @@ def fork_session(
 
 
 def _finished_seq(db: sa.Connection, source: SessionRow, turn_id: str) -> int:
-    seq: int | None = db.scalar(
-        sa.select(turns.c.seq).where(turns.c.session_pk == source.pk, turns.c.id == turn_id)
-    )
-    if seq is None:
+    if not (found := find_turns(db, turns.c.session_pk == source.pk, turns.c.id == turn_id)):
         raise InvalidRequest("turn_id is not a turn of this session.", param="turn_id")
+    check_not_replaced(found[0], "turn_id")
+    seq = found[0].seq
     if seq >= source.head_seq:
         message = "That turn, or one before it, has not ended. Wait for it, then fork."
         raise Conflict(message, code="session_busy", param="turn_id")

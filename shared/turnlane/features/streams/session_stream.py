@@ -10,12 +10,14 @@ from turnlane.bus.signals import Signal
 from turnlane.core import jsonio
 from turnlane.core.errors import Unavailable
 from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.features.streams.session_changes import MAX_MESSAGES, Changes, NewMessage, read_changes
 from turnlane.features.streams.session_cursor import SessionCursor, SessionEvent
 from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
 from turnlane.features.streams.turn_stream import KEEP_ALIVE_SECONDS, TurnFollower
 from turnlane.features.streams.watching import Watch, Watcher
+from turnlane.queue.replace import replaced_ids
 
 # Equal to no session's progress.
 _BEHIND = ()
@@ -102,7 +104,10 @@ class _SessionFollower:
         for seq, turn in changes.ended.items():
             if seq > whole_before:
                 return False
-            if seq == cursor.text_seq or turn.to_json()["output"]:
+            fields = turn.to_json()
+            if seq > cursor.seen_seq:
+                yield from self._replaced(fields)
+            if seq == cursor.text_seq or (fields["output"] and not fields["replaced_by"]):
                 rest = (event for event in self._follow(seq, turn).on_turn(turn) if event.kind != "done")
                 yield from self._tagged(turn.id, rest)
             yield from self._messages(messages, seq)
@@ -120,6 +125,8 @@ class _SessionFollower:
 
     def _show_open(self, seq: int, turn: EncodedTurn) -> Iterator[SessionEvent]:
         cursor = self._cursor
+        if seq > cursor.seen_seq:
+            yield from self._replaced(turn.to_json())
         is_new, cursor.seen_seq = seq > cursor.seen_seq, max(seq, cursor.seen_seq)
         if turn.is_final:
             # It was cancelled while queued. Its `done` waits for those of the turns before it.
@@ -130,6 +137,13 @@ class _SessionFollower:
             yield from self._tagged(turn.id, self._follow(seq, turn).on_turn(turn))
         elif is_new:
             yield SessionEvent("status", str(cursor), turn.text)
+
+    def _replaced(self, turn: Json) -> Iterator[SessionEvent]:
+        """The cursor moves only with the event after this one, so a client may be told twice."""
+        if turn["replaces"] and self._session_pk:
+            turn_ids = replaced_ids(self._watcher.backend, self._session_pk, turn["id"])
+            data = jsonio.dumps({"turn_id": turn["id"], "turn_ids": turn_ids})
+            yield SessionEvent("replaced", str(self._cursor), data)
 
     def _messages(self, messages: deque[NewMessage], up_to_seq: int) -> Iterator[SessionEvent]:
         while messages and messages[0].seq <= up_to_seq:

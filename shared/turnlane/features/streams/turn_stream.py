@@ -66,7 +66,7 @@ def follow_turn(
     Ends without `done` only if the turn was erased or this process is stopping.
     """
     with watcher.watch(turn_id) as watch:
-        turn = get_turn(watcher.backend, owner, turn_id)
+        turn = get_turn(watcher.backend, owner, turn_id, whole=False)
         yield None
         follower = TurnFollower(watcher, turn_id, cursor)
         yield from follower.on_turn(turn)

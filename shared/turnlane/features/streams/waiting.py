@@ -10,6 +10,9 @@ from turnlane.features.streams.watching import Watch, Watcher
 from turnlane.queue.submit import NewTurn, submit
 from turnlane.queue.turns import get_turn
 
+# As `short_turn_json` marks a part whose data it has left out.
+_OMITTED = '"omitted": '
+
 
 def submit_and_wait(watcher: Watcher, new: NewTurn, seconds: float) -> EncodedTurn:
     if not seconds:
@@ -29,12 +32,14 @@ def wait_for_turn(watcher: Watcher, owner: Owner, turn_id: str, seconds: float) 
         return _wait(watcher, watch, owner, get_turn(watcher.backend, owner, turn_id), seconds)
 
 
-def refreshed(watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal | None) -> EncodedTurn:
+def refreshed(
+    watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal | None, *, whole: bool = False
+) -> EncodedTurn:
     """The turn after a signal. An outage of PostgreSQL must not fail a request that it has accepted."""
-    if signal and signal.kind == "done" and signal.payload:
+    if signal and signal.kind == "done" and signal.payload and not (whole and _OMITTED in signal.payload):
         return EncodedTurn(turn.id, TurnStatus(signal.status), signal.payload)
     try:
-        return get_turn(watcher.backend, owner, turn.id)
+        return get_turn(watcher.backend, owner, turn.id, whole=whole)
     except Unavailable:
         return turn
 
@@ -42,5 +47,5 @@ def refreshed(watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal 
 def _wait(watcher: Watcher, watch: Watch, owner: Owner, turn: EncodedTurn, seconds: float) -> EncodedTurn:
     deadline = time.monotonic() + seconds
     while not turn.is_final and not watcher.closing and (left := deadline - time.monotonic()) > 0:
-        turn = refreshed(watcher, owner, turn, watch.next(left))
+        turn = refreshed(watcher, owner, turn, watch.next(left), whole=True)
     return turn

@@ -81,6 +81,7 @@ class Turns(_Self):
     get = _call(calls.get_turn)
     cancel = _call(calls.cancel_turn)
     retry = _call(calls.retry_turn)
+    regenerate = _call(calls.regenerate_turn)
     steps = _pages(listings.steps)
 
 

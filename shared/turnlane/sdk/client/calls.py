@@ -25,6 +25,7 @@ Input = str | Sequence[Message]
 class SubmitOptions(TypedDict, total=False):
     agent: str | None
     handoff: bool
+    replaces: str | None
     on_busy: Literal["enqueue", "reject", "merge", "interrupt"]
     callback_url: str | None
     metadata: Json | None
@@ -148,6 +149,12 @@ def retry_turn(server: Server, turn: Turn | str, *, idempotency_key: str | None 
     return Turn.model_validate(
         (yield from _post_once(server, turn_path(turn, "/retry"), {}, idempotency_key))
     )
+
+
+def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None = None) -> Plan[Turn]:
+    """Answer the turn's input again. It and all later turns leave the history."""
+    path = session_path(turn.session_id, "/turns")
+    return Turn.model_validate((yield from _post_once(server, path, {"replaces": turn.id}, idempotency_key)))
 
 
 def get_session(server: Server, session_id: str) -> Plan[Session]:

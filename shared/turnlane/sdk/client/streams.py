@@ -16,7 +16,7 @@ from turnlane.sdk.client.calls import Input, SubmitOptions, session_path, submit
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
 
 _TURN_EVENTS = ("status", "delta", "reset", "tool_call", "tool_result", "done")
-_SESSION_EVENTS = (*_TURN_EVENTS, "message", "erased")
+_SESSION_EVENTS = (*_TURN_EVENTS, "message", "replaced", "erased")
 # The server sends keep-alives, so a connection that is silent for this long is dead.
 _SILENCE_SECONDS = 45
 # `done` holds a whole turn, which may be far over the HTTP library's default limit.

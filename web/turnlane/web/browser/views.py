@@ -10,6 +10,7 @@ from flask import Response, request
 
 from turnlane.core import jsonio
 from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Unauthorized, Unavailable
+from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features import access
 from turnlane.features.access import BROWSER_LIMITS, BrowserToken, is_visible, visible_row, visible_turn
@@ -23,6 +24,7 @@ from turnlane.features.streams import (
     wait_for_turn,
 )
 from turnlane.queue.submit import NewTurn
+from turnlane.web.browser.content import too_long, user_message
 from turnlane.web.inputs import Model, idempotency_key, read_body, validate
 from turnlane.web.native.requests import Page, Wait
 from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
@@ -32,8 +34,6 @@ from turnlane.web.state import WebState, state
 
 Event = TypeVar("Event", TurnEvent, SessionEvent)
 
-# Anyone who can open the page holds a token, so these are far below an API key's limits.
-MAX_TEXT_CHARACTERS = 32_000
 _MAX_BODY_BYTES = 512 * 1024
 
 
@@ -41,7 +41,7 @@ def _submit(token: BrowserToken) -> Response:
     query, key = _query(Wait), idempotency_key()
     new = NewTurn(
         session=token.session,
-        input=[{"role": "user", "content": _read_text()}],
+        input=[_read_message(token)],
         agent=token.agent,
         on_busy=token.on_busy,
         limits=BROWSER_LIMITS,
@@ -70,20 +70,16 @@ def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
     return submit_and_wait(state().watcher, new, wait)
 
 
-def _read_text() -> str:
-    too_long = InvalidRequest(f"input is longer than {MAX_TEXT_CHARACTERS:,} characters.", param="input")
-    if (request.content_length or 0) > _MAX_BODY_BYTES:
-        raise too_long
-    request.max_content_length = _MAX_BODY_BYTES
+def _read_message(token: BrowserToken) -> Message:
+    if not token.allow_images and (request.content_length or 0) > _MAX_BODY_BYTES:
+        raise too_long("input")
     body = read_body()
     if isinstance(body, dict) and (others := body.keys() - {"input"}):
         raise Forbidden("A browser token can send only input.", param=min(others)[:100])
-    text = body.get("input") if isinstance(body, dict) else None
-    if not isinstance(text, str) or not text:
-        raise InvalidRequest('Send the user\'s text, as {"input": "Hello"}.', param="input")
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise too_long
-    return text
+    match given := body.get("input") if isinstance(body, dict) else None:
+        case [{"role": "user", "content": content}] if token.allow_images:
+            return user_message(token, content, "input")
+    return user_message(token, given if isinstance(given, str) else None, "input")
 
 
 def _get_turn(token: BrowserToken, turn_id: str) -> Response:
@@ -127,7 +123,7 @@ def _visible_events(
                 return
             if (
                 event is None
-                or event.kind in ("delta", "reset", "erased")
+                or event.kind in ("delta", "reset", "replaced", "erased")
                 or (event.kind in ("tool_call", "tool_result") and token.show_tools)
             ):
                 yield event

@@ -4,7 +4,7 @@ import operator
 from functools import reduce
 from typing import Any, Literal
 
-from pydantic import BaseModel, RootModel, create_model
+from pydantic import BaseModel, Field, RootModel, create_model
 
 from turnlane.core.events import ToolCall, ToolResult
 from turnlane.core.session import MessageRow
@@ -13,6 +13,11 @@ from turnlane.core.turn import Turn
 
 class Delta(BaseModel):
     text: str
+
+
+class Replaced(BaseModel):
+    turn_id: str = Field(description="The turn that takes their place.")
+    turn_ids: list[str] = Field(description="The turns whose messages have left the history.")
 
 
 class Empty(BaseModel):
@@ -40,5 +45,13 @@ _WITH_TURN_ID = {
 
 TurnStreamEvent = _union("Turn", {"status": Turn, **_OF_REPLY, "done": Turn})
 SessionStreamEvent = _union(
-    "Session", {"status": Turn, **_WITH_TURN_ID, "message": MessageRow, "done": Turn, "erased": Empty}
+    "Session",
+    {
+        "status": Turn,
+        **_WITH_TURN_ID,
+        "message": MessageRow,
+        "done": Turn,
+        "replaced": Replaced,
+        "erased": Empty,
+    },
 )

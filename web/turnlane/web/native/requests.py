@@ -84,7 +84,11 @@ class SessionSearch(Page):
 
 class Submit(ClosedModel):
     input: Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, _MESSAGES]})] = Field(
-        description="Text, user messages, or results for open tool calls."
+        default=None, description="Text, user messages, or results for open tool calls."
+    )
+    replaces: str | None = Field(
+        default=None,
+        description="A turn that leaves the history first, with all later ones. With no input, it is regenerated.",
     )
     agent: str | None = None
     handoff: bool = Field(default=False, description="Move the session to `agent`.")

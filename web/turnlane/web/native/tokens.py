@@ -23,6 +23,7 @@ class Mint(ClosedModel):
     show_tools: bool = Field(
         default=False, description="Whether the browser sees tool calls and their results."
     )
+    allow_images: bool = Field(default=False, description="Whether the browser may send images.")
 
 
 class Token(BaseModel):
@@ -41,7 +42,7 @@ def mint_token(session_id: str, body: Mint) -> Response:
     """Mint a short-lived token with which a browser can submit and read this session's text."""
     backend, key = state().backend, caller().owner.session(session_id)
     minted = access.mint_token(
-        backend, key, bearer(), body.agent, body.on_busy, body.expires_in, body.show_tools
+        backend, key, bearer(), body.agent, body.on_busy, body.expires_in, body.show_tools, body.allow_images
     )
     response = json_response(minted, 201)
     response.headers["Cache-Control"] = "no-store"

@@ -11,6 +11,7 @@ from turnlane.core.turn import EncodedTurn, Turn
 from turnlane.features.sessions import list_turns_by_status
 from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
 from turnlane.queue.cancel import cancel
+from turnlane.queue.replace import replace_turn
 from turnlane.queue.retry import retry
 from turnlane.queue.steps import list_steps
 from turnlane.queue.submit import NewTurn, check_new_results
@@ -34,9 +35,10 @@ _ENDED_IN_TIME: Any = {200: {"description": "The turn, which ended within `wait`
 @routes.doc(responses=_ENDED_IN_TIME)
 def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
     """Submit a turn. The first one creates the session."""
+    regenerates = body.replaces is not None and body.input is None
     new = NewTurn(
         session=caller().owner.session(session_id),
-        input=as_messages(body.input, roles=INPUT_ROLES),
+        input=[] if regenerates else as_messages(body.input, roles=INPUT_ROLES),
         agent=body.agent,
         handoff=body.handoff,
         on_busy=body.on_busy,
@@ -45,6 +47,8 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         idempotency_key=idempotency_key(),
     )
     web = state()
+    if body.replaces is not None:
+        return _accepted_after_wait(replace_turn(web.backend, new, body.replaces), query)
     check_new_results(web.backend, new)
     return accepted(submit_and_wait(web.watcher, new, query.wait), query)
 
@@ -116,7 +120,10 @@ def cancel_turn(turn_id: str) -> Response:
 @routes.doc(responses=_ENDED_IN_TIME)
 def retry_turn(turn_id: str, query: Wait) -> Response:
     """Submit a failed or cancelled turn's input as a new turn."""
-    turn = retry(state().backend, caller().owner, turn_id, idempotency_key())
+    return _accepted_after_wait(retry(state().backend, caller().owner, turn_id, idempotency_key()), query)
+
+
+def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:
     if query.wait:
         turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
     return accepted(turn, query)

@@ -157,6 +157,11 @@ export class Conversation extends EventTarget {
       this.#take(data);
       if (kind === "done") this.liveText.delete(data.id);
       if (kind === "done" || !this.session) this.#refreshSoon();
+    } else if (kind === "replaced") {
+      this.rows = this.rows.filter((row) => !data.turn_ids.includes(row.turn_id));
+      for (const id of data.turn_ids) {
+        if (this.turns.has(id)) this.turns.set(id, { ...this.turns.get(id), replaced_by: data.turn_id });
+      }
     } else if (kind === "erased") {
       this.#forget();
     }

@@ -12,6 +12,7 @@ import { isFinal } from "./model.js";
 // A queued append can hold a whole imported history.
 const MAX_UNSTORED = 20;
 
+const unstoredOf = (turn) => (turn.replaced_by ? [...turn.input, ...(turn.output ?? [])] : turn.input);
 const span = (start, end) => start && end && duration(secondsBetween(start, end));
 
 function summaryOf(turn, delivery) {
@@ -19,6 +20,7 @@ function summaryOf(turn, delivery) {
     `Turn ${turn.seq}`,
     turn.kind === "append" ? "added without the agent" : !turn.skipped && turn.agent,
     turn.skipped && `no reply: ${turn.skipped}`,
+    turn.replaces && "replaces an earlier turn",
     turn.merged_into && "joined to a later turn",
     turn.status === "queued" && whyWaiting(turn)[0].toLowerCase(),
     turn.status === "completed" && turn.kind === "reply" && span(turn.created_at, turn.finished_at),
@@ -27,7 +29,7 @@ function summaryOf(turn, delivery) {
     turn.incomplete && `stopped short: ${turn.incomplete}`,
     delivery && `callback ${delivery.status}`,
   ];
-  return [turn.status !== "completed" && badge(turn.status), h("span", notes.filter(Boolean).join(" · "), " · ", when(turn.created_at))];
+  return [turn.replaced_by ? badge("replaced") : turn.status !== "completed" && badge(turn.status), h("span", notes.filter(Boolean).join(" · "), " · ", when(turn.created_at))];
 }
 
 function factsOf(conversation, turn, delivery) {
@@ -50,14 +52,14 @@ function factsOf(conversation, turn, delivery) {
       ["Metadata", Object.keys(turn.metadata ?? {}).length > 0 && jsonBlock(turn.metadata)],
     ]),
     h("div.buttons",
-      isFinal(turn) && action("Fork from here", () => forkDialog(conversation, turn), "small"),
+      isFinal(turn) && !turn.replaced_by && action("Fork from here", () => forkDialog(conversation, turn), "small"),
       delivery && resendButton(conversation.api, delivery, () => conversation.loadDelivery(turn))),
   ];
 }
 
 export function turnButton(conversation, turn, style = "small") {
   if (!isFinal(turn)) return action("Cancel", () => conversation.cancel(turn), style);
-  return turn.status !== "completed" && !turn.merged_into && action("Retry", () => conversation.retry(turn), style);
+  return turn.status !== "completed" && !turn.merged_into && !turn.replaced_by && action("Retry", () => conversation.retry(turn), style);
 }
 
 /** Returns a function that brings the turn's element up to date. A fork's copied messages have no `turn`. */
@@ -71,7 +73,7 @@ export function turnView(conversation, id) {
   const footer = h("footer");
   const drawFacts = remembered((turn, delivery) => factsOf(conversation, turn, delivery));
   const drawSummary = remembered(summaryOf);
-  const drawButton = remembered((status, merged, retried) => !retried && turnButton(conversation, shown.turn));
+  const drawButton = remembered((status, merged, replaced, retried) => !retried && turnButton(conversation, shown.turn));
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
   let shown = {};
   let messages;
@@ -92,7 +94,7 @@ export function turnView(conversation, id) {
     // An interrupt moves this turn's input to the later turn, which shows it.
     const unstored = !rows.length && !(turn.merged_into && turn.status === "cancelled");
     if (now.stored !== shown.stored || unstored !== shown.unstored) {
-      messages = drawMessages(unstored ? turn.input.slice(-MAX_UNSTORED) : rows.map((row) => row.message));
+      messages = drawMessages(unstored ? unstoredOf(turn).slice(-MAX_UNSTORED) : rows.map((row) => row.message));
     }
     shown = { ...now, unstored };
     const isWriting = unstored && turn.kind === "reply" && !turn.merged_into &&
@@ -100,11 +102,11 @@ export function turnView(conversation, id) {
     if (liveText.textContent !== (now.text ?? "")) liveText.textContent = now.text ?? "";
     if (turn) {
       fill(summary, drawSummary(turn, now.delivery));
-      redraw(footer, about, drawButton(turn.status, turn.merged_into, retried));
+      redraw(footer, about, drawButton(turn.status, turn.merged_into, turn.replaced_by, retried));
       showFacts();
       element.dataset.status = turn.status;
     }
-    element.classList.toggle("unstored", unstored && isFinal(turn) && turn.status !== "completed");
+    element.classList.toggle("unstored", unstored && isFinal(turn) && (turn.status !== "completed" || Boolean(turn.replaced_by)));
     return fill(element, messages, isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
   };
 }

@@ -1,0 +1,3 @@
+"""Chats of front ends that resend the whole conversation: what is new in a request, and what a page shows."""
+
+from turnlane.features.chats import tables

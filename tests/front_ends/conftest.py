@@ -1,0 +1,18 @@
+import pytest
+
+from tests.front_ends.shop import Shop, config, files
+from tests.support.model_server import ModelServer
+from tests.support.receiver import ALLOW_LOOPBACK
+from tests.support.stack import Stack
+
+
+@pytest.fixture(scope="session")
+def shop(postgres, redis_server):
+    env = ALLOW_LOOPBACK | {"TURNLANE_SIGNING_KEYS": "a-signing-key-that-is-long-enough-for-tests"}
+    with (
+        ModelServer(default=Shop.model_reply) as model,
+        Stack(config(model), files(), env=env, postgres=postgres, redis=redis_server) as stack,
+    ):
+        yield Shop(stack, model)
+        assert "Request failed" not in stack.logs(), stack.logs()[-5000:]
+        stack.cli("verify", check=True)
