@@ -12,10 +12,10 @@ TENANT = "bench"
 
 
 @contextmanager
-def start(more_agents="", *, workers=1, concurrency=256):
-    files = {name: (APPS / name).read_text() for name in ("agents.py", "engine.py")}
+def start(more_agents="", *, workers=1, concurrency=256, env=None):
+    files = {name: (APPS / name).read_text() for name in ("agents.py", "engine.py", "misbehaving.py")}
     config = (APPS / "turnlane.toml").read_text() + more_agents
-    with Stack(config, files, workers=workers, concurrency=concurrency) as stack:
+    with Stack(config, files, env=env, workers=workers, concurrency=concurrency) as stack:
         yield Turnlane(stack, stack.new_key(TENANT))
 
 

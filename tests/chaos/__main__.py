@@ -12,8 +12,11 @@ from tests.chaos.run import run_chaos
 @click.option("--turns", default=50_000)
 @click.option("--faults", default=100)
 @click.option("--seed", default=1)
-def main(turns, faults, seed):
-    report = run_chaos(turns, faults, seed, progress=lambda line: click.echo(line, err=True))
+@click.option("--redis-outage", default=60, help="Seconds for which Redis stays dead.")
+def main(turns, faults, seed, redis_outage):
+    report = run_chaos(
+        turns, faults, seed, progress=lambda line: click.echo(line, err=True), redis_outage=redis_outage
+    )
     for title, counts in (("Load", report.counts), ("Faults", report.faults)):
         click.echo(
             f"{title}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())

@@ -5,12 +5,14 @@ import itertools
 import random
 import time
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.chaos.checker import check_callbacks, check_session, check_tools
 from tests.chaos.clients import Client, Record
-from tests.chaos.faults import KINDS, LEASE_SECONDS, Faults, port_of
+from tests.chaos.faults import LEASE_SECONDS, Faults, kinds, port_of
+from tests.chaos.standby import Pair
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer, drop
 from tests.support.stack import Stack
 from tests.support.waiting import wait_until
@@ -37,15 +39,21 @@ class Report:
     problems: list = field(default_factory=list)
 
 
-def run_chaos(turns, faults, seed, sabotage=None, progress=lambda _: None):
+def run_chaos(turns, faults, seed, sabotage=None, progress=lambda _: None, redis_outage=4):
     """Runs until both `turns` and `faults` are reached. `sabotage` is SQL to run before the start."""
     env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS, "TURNLANE_SIGNING_KEYS": "chaos", **ALLOW_LOOPBACK}
-    with Receiver() as receiver, Stack(CONFIG, FILES, env=env, workers=2, concurrency=32) as stack:
+    with ExitStack() as running:
+        receiver, pair = running.enter_context(Receiver()), running.enter_context(Pair())
+        env["TURNLANE_DATABASE_URL"] = pair.url
+        stack = running.enter_context(
+            Stack(CONFIG, FILES, env=env, workers=2, concurrency=32, postgres=pair.primary)
+        )
         receiver.default = _fail_a_third(random.Random(seed))
         stack.start_web()
         if sabotage:
             stack.sql(sabotage)
-        return asyncio.run(_Run(stack, receiver, turns, faults, seed, progress).run())
+        breaker = Faults(stack, pair, random.Random(f"{seed} victims"), redis_outage)
+        return asyncio.run(_Run(stack, receiver, breaker, turns, faults, seed, progress).run())
 
 
 def _fail_a_third(chance):
@@ -61,7 +69,8 @@ def _fail_a_third(chance):
 
 
 class _Run:
-    def __init__(self, stack, receiver, turns, faults, seed, progress):
+    def __init__(self, stack, receiver, breaker, turns, faults, seed, progress):
+        self.breaker = breaker
         self.stack, self.receiver, self.progress = stack, receiver, progress
         self.turns, self.faults, self.seed = turns, faults, seed
         self.records = []
@@ -126,12 +135,13 @@ class _Run:
 
     def break_things(self):
         chance = random.Random(f"{self.seed} faults")
-        faults = Faults(self.stack, chance)
-        kinds = itertools.chain.from_iterable(chance.sample(KINDS, len(KINDS)) for _ in itertools.count())
-        for number, kind in enumerate(itertools.islice(kinds, self.faults), 1):
+        shuffled = itertools.chain.from_iterable(
+            chance.sample(kinds(), len(kinds())) for _ in itertools.count()
+        )
+        for number, kind in enumerate(itertools.islice(shuffled, self.faults), 1):
             # Faults are spread over the turns, and each finds the installation at work again.
             due = max(self.turns * number // (self.faults + 1), self.sent() + 2 * CLIENTS)
             wait_until(lambda due=due: self.sent() >= due, PATIENCE_SECONDS)
             self.progress(f"{time.strftime('%X')} turn {self.sent()}, fault {number}: {kind}")
-            getattr(faults, kind)()
+            getattr(self.breaker, kind)()
             self.report.faults[kind] += 1

@@ -2,7 +2,7 @@ from importlib.resources import files
 
 import pytest
 
-from tests.chaos.faults import KINDS
+from tests.chaos.faults import kinds
 from tests.chaos.run import run_chaos
 from turnlane.db.functions import SCHEMA
 
@@ -11,9 +11,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.timeout(600)
 def test_every_promise_holds_through_every_kind_of_fault():
-    report = run_chaos(turns=1500, faults=len(KINDS), seed=1)
+    report = run_chaos(turns=1500, faults=len(kinds()), seed=1)
     assert report.problems == []
-    assert set(report.faults) == set(KINDS)
+    assert set(report.faults) == set(kinds())
     assert all(report.counts.values()), report.counts
 
 

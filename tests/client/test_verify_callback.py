@@ -15,12 +15,12 @@ BODY = json.dumps(
 )
 
 
-def signed(*secrets, age=0):
+def signed(*secrets, age=0, body=BODY):
     time = datetime.now(UTC) - timedelta(seconds=age)
     return {
         "Webhook-Id": "msg_1",
         "Webhook-Timestamp": str(int(time.timestamp())),
-        "Webhook-Signature": " ".join(Webhook(secret).sign("msg_1", time, BODY) for secret in secrets),
+        "Webhook-Signature": " ".join(Webhook(secret).sign("msg_1", time, body) for secret in secrets),
     }
 
 
@@ -51,3 +51,9 @@ def test_a_changed_foreign_or_stale_callback_is_refused(body, secret, age, chang
 def test_an_empty_or_malformed_secret_verifies_nothing(secret):
     with pytest.raises(ConfigError, match="whsec_"):
         verify_callback(BODY, signed(SECRET), secret)
+
+
+def test_a_replays_callback_is_accepted():
+    body = '{"type":"replay.completed","timestamp":"2030-01-02T03:04:05Z","data":{"id":"replay_1"}}'
+    callback = verify_callback(body, signed(SECRET, body=body), SECRET)
+    assert (callback.type, callback.data, callback.turn) == ("replay.completed", {"id": "replay_1"}, None)

@@ -58,6 +58,7 @@ class Stack:
         self.postgres = postgres
         self.redis = redis
         self.key = f"tl_{secrets.token_hex(24)}"
+        self._sql_url = None
         self.web = None
         self.webs = []
         self.workers = []
@@ -91,6 +92,8 @@ class Stack:
                 "TURNLANE_API_KEY": self.key,
                 "TURNLANE_URL": self.url,
             }
+            if given := self._extra_env.get("TURNLANE_DATABASE_URL"):
+                self._sql_url = psycopg.conninfo.make_conninfo(given, target_session_attrs="read-write")
             self.env = clean_environment() | _as_text(settings | self._extra_env)
             self.http = cleanup.enter_context(self.client())
             cleanup.callback(self._kill_roles)
@@ -145,8 +148,8 @@ class Stack:
             web.wait_until(lambda: answers_ready(web.url))
         return web
 
-    def start_worker(self, *args, concurrency=None, env=None, wait=True):
-        worker = self._start("worker", ["--concurrency", concurrency or self.concurrency, *args], env)
+    def start_worker(self, *args, concurrency=None, env=None, wait=True, prefix=()):
+        worker = self._start("worker", ["--concurrency", concurrency or self.concurrency, *args], env, prefix)
         self.workers.append(worker)
         if wait:
             self._wait_for_heartbeat(worker)
@@ -154,7 +157,9 @@ class Stack:
 
     def sql(self, statement, parameters=None):
         """Run one statement on the stack's database, and return its rows."""
-        with psycopg.connect(self.database_url, autocommit=True, options="-c search_path=turnlane") as db:
+        with psycopg.connect(
+            self._sql_url or self.database_url, autocommit=True, options="-c search_path=turnlane"
+        ) as db:
             cursor = db.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else []
 
@@ -162,9 +167,9 @@ class Stack:
         """Everything that web and worker processes have written."""
         return "\n".join(f"--- {role.log_path.name}\n{role.log()}" for role in self.webs + self.workers)
 
-    def _start(self, role, args, env):
+    def _start(self, role, args, env, prefix=()):
         log = self.folder / f"{role}-{next(self._numbers)}.log"
-        command = [*self.program, role, *map(str, args)]
+        command = [*prefix, *self.program, role, *map(str, args)]
         return FreezableChild(role, command, log, env=self.env | _as_text(env), cwd=self.folder)
 
     def _wait_for_heartbeat(self, worker):

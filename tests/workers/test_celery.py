@@ -116,16 +116,13 @@ def test_a_worker_runs_a_wake_up_of_the_first_release(api):
     assert '"error"' not in api.stack.workers[0].log()
 
 
-def test_queues_that_nobody_consumes_are_bounded_and_a_workers_own_expires(redis_url):
+def test_queues_that_nobody_consumes_are_bounded(redis_url):
     wake_ups = WakeUps(outbox := Outbox(redis_url))
     for session_pk in range(3000):
         wake_ups.wake_session(0, session_pk)
-    wake_ups.wake_slots("dead", 1200)
     outbox.close()
     with redis.Redis.from_url(redis_url) as client:
         assert 1000 <= client.llen("turnlane.shard.0") < 1500
-        assert client.llen("turnlane.worker.dead") == 1000
-        assert client.ttl("turnlane.worker.dead") > 0
 
 
 def test_publishing_does_not_wait_for_a_frozen_redis():

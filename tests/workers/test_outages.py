@@ -59,18 +59,20 @@ REDIS_FAULTS = {
 
 
 @pytest.mark.parametrize("fault", REDIS_FAULTS)
-def test_without_redis_turns_are_accepted_and_running_ones_are_answered(api, fault):
+def test_without_redis_turns_are_accepted_and_answered(api, fault):
     gate = unique()
     running = api.start(unique(), f"gate {gate}")
     REDIS_FAULTS[fault](api.stack.redis, True)
-    accepted = api.submit(unique(), "hi")
-    assert api.http.get("/readyz").status_code == 200
+    assert api.chat(unique(), "hi") == "0: hi"
+    wait_until(lambda: api.http.get("/readyz").json() == {"status": "ok", "redis": False})
+    wait_until(lambda: "Redis" in api.stack.web.log())
     with api.events(running) as events:
         api.open_gate(gate)
         assert list(events)[-1].data["status"] == "completed"
+    assert all_slots_work(api)
 
     REDIS_FAULTS[fault](api.stack.redis, False)
-    assert api.wait(accepted)["status"] == "completed"
+    wait_until(lambda: api.http.get("/readyz").json()["redis"])
     assert all_slots_work(api)
 
 

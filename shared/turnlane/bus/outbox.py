@@ -4,11 +4,11 @@ No request or turn waits for Redis, and what cannot be sent is dropped: PostgreS
 """
 
 import logging
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import redis
@@ -22,6 +22,7 @@ _LINGER_SECONDS = 0.025
 # With many streams at once, a longer wait puts more of each one's text in a message, and so costs less.
 _BUSY_LINGER_SECONDS = 0.05
 _BUSY_STREAMS = 30
+_WARN_SECONDS = 60
 
 
 class Outbox:
@@ -34,6 +35,7 @@ class Outbox:
         self._linger = _LINGER_SECONDS
         self._work = FastEvent()
         self._closed = False
+        self._warned_at = -math.inf
         # How many batches have been dropped.
         self.failures = 0
         self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
@@ -64,6 +66,8 @@ class Outbox:
             try:
                 if commands := self._take(everything=last_round):
                     self._send(commands)
+                    if not healthy:
+                        log.info("Redis is answering again")
                     healthy = True
             except (redis.RedisError, OSError) as error:
                 self.failures += 1
@@ -93,11 +97,19 @@ class Outbox:
             # In one write: each lets go of the interpreter, and among 100 busy threads gets it back slowly.
             connection.send_packed_command([b"".join(connection.pack_commands(commands))], check_health=False)
             for _ in commands:
-                with suppress(redis.ResponseError):
+                try:
                     connection.read_response()
+                except redis.ResponseError as error:
+                    self._note_refusal(error)
         except redis.ConnectionError:
             connection.disconnect()
             if not was_open:
                 raise
             # A restart of Redis has closed it. Everything sent here is harmless twice.
             self._send(commands)
+
+    def _note_refusal(self, error: redis.ResponseError) -> None:
+        # An erasure blocks a key on purpose. Other errors' words may quote the command, and so its text.
+        if "WRONGTYPE" not in str(error) and time.monotonic() - self._warned_at > _WARN_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning("Redis refuses writes", extra={"error": type(error).__name__})

@@ -14,7 +14,6 @@ TASK = "turnlane.wake_up"
 # A queue that nobody consumes must not grow for ever. The sweep finds whatever is cut off.
 _MAX_QUEUED = 1000
 _TRIM_CHANCE = 0.05
-_WORKER_QUEUE_SECONDS = 60
 
 
 def shard_queue(shard: int) -> str:
@@ -44,13 +43,6 @@ class WakeUps:
         if random.random() < _TRIM_CHANCE:
             self._outbox.send([("LTRIM", queue, 0, _MAX_QUEUED - 1)])
 
-    def wake_slots(self, worker: str, count: int) -> None:
-        """Has idle slots of one worker look for overdue sessions."""
-        queue = worker_queue(worker)
-        for _ in range(count):
-            self._publish(queue, None)
-        self._outbox.send([("LTRIM", queue, 0, _MAX_QUEUED - 1), ("EXPIRE", queue, _WORKER_QUEUE_SECONDS)])
-
-    def _publish(self, queue: str, session_pk: int | None) -> None:
+    def _publish(self, queue: str, session_pk: int) -> None:
         # Celery's task protocol: the body is the arguments, the keyword arguments and the workflow.
         self._producer.publish(([session_pk], {}, {}), queue, headers={"task": TASK, "id": uuid()})

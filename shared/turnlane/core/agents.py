@@ -11,6 +11,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.validation import ClosedModel, suggest
 
 OnBusy = Literal["enqueue", "reject", "merge", "interrupt"]
+SHARED_LOOP = "shared"
 MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)]
@@ -74,6 +75,7 @@ class Agent(ClosedModel):
     callback_url: str | None = None
     expire_after_seconds: Seconds | None = None
     prices: Prices | None = None
+    event_loop: str = SHARED_LOOP
 
     def is_open_to(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants

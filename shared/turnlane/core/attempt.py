@@ -5,6 +5,7 @@ Inputs and results can be pickled, so an attempt can run in a child process.
 """
 
 import threading
+from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,8 @@ class AttemptHooks:
 
     def __init__(self) -> None:
         self.cancelled = False
+        # The one that the attempt has waited for, if any.
+        self.loop: AbstractEventLoop | None = None
         self._on_cancel: list[Callable[[], object]] = []
         self._cancel_lock = threading.Lock()
 

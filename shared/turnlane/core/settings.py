@@ -38,6 +38,8 @@ class Settings(BaseSettings):
     max_session_backlog: int = Field(default=10_000, ge=1)
     max_tenant_backlog: int = Field(default=200_000, ge=1)
     max_waiting_clients: int = Field(default=10_000, ge=1)
+    stalled_client_seconds: float = Field(default=60, ge=1)
+    blocked_loop_seconds: float = Field(default=30, ge=1)
     retention_days: float = Field(default=30, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"

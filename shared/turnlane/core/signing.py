@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import time
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -68,6 +69,9 @@ def _mac(key: bytes, content: bytes) -> str:
 
 
 def _link(session: str, previous: int, position: int, message: Message) -> bytes:
+    if not position % 500:
+        # A web process serves other requests only while this one waits, and a long history takes seconds.
+        time.sleep(0.001)
     return _canonical(["message", session, previous, position, message]).encode()
 
 

@@ -12,3 +12,19 @@ BEGIN
         );
     END LOOP;
 END $$;
+
+CREATE FUNCTION check_writable() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    -- It changes no row, but a standby or a read-only role refuses it.
+    UPDATE function_sets SET used_at = used_at WHERE false;
+    RETURN true;
+END $$;
+
+-- About how many bytes a JSON value takes as text. Only a compressed one has to be read for that.
+CREATE FUNCTION text_size(value anyelement) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        CASE WHEN pg_column_compression(value) IS NULL THEN pg_column_size(value) ELSE octet_length(value::text) END, 0
+    )::bigint
+$$;
+
+CALL called_from_python('check_writable', 'text_size');

@@ -1,8 +1,11 @@
 """Brings a database up to date: Alembic's revisions for the tables, then this release's SQL functions."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import sqlalchemy as sa
 
 from turnlane.core.errors import ConfigError
@@ -15,8 +18,8 @@ _HERE = Path(__file__).parent
 
 def migrate(db: Database, *, drop_unused: bool = False) -> None:
     """Safe to repeat, and to run from several machines at once."""
-    with db.transaction() as connection:
-        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+    with _naming_privileges(), db.transaction() as connection:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('turnlane.migrate'), 0)")
         _check_server(connection)
@@ -34,6 +37,26 @@ def check_migrated(db: Database) -> None:
     with db.connect() as connection:
         if (_revision(connection) or "") < latest_revision() or not functions.is_installed(connection):
             raise ConfigError("The database is not up to date. Run `turnlane migrate`.")
+        # Only behind PgBouncer, where a connection cannot set it for itself.
+        if connection.exec_driver_sql("SHOW default_transaction_isolation").scalar() != "read committed":
+            raise ConfigError(
+                "Turnlane needs read committed transactions. Run: ALTER ROLE its_role SET "
+                "default_transaction_isolation = 'read committed'"
+            )
+
+
+@contextmanager
+def _naming_privileges() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        if not isinstance(error.orig, psycopg.errors.InsufficientPrivilege):
+            raise
+        raise ConfigError(
+            f"PostgreSQL refused the migration: {error.orig.diag.message_primary}. The role must own the schema "
+            "turnlane, if that exists, and have CREATE on the database, since each release keeps its functions "
+            "in a schema of its own. Run: GRANT CREATE ON DATABASE its_database TO its_role"
+        ) from None
 
 
 def latest_revision() -> str:

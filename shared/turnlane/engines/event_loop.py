@@ -1,22 +1,31 @@
-"""The one event loop of this process, on which agents' async code runs while its caller's thread waits."""
+"""The event loops of this process, on which agents' async code runs while its caller's thread waits."""
 
 import asyncio
 import contextvars
 import os
 import queue
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
-from typing import Any, TypeVar
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
 
+from turnlane.core.agents import SHARED_LOOP
 from turnlane.core.attempt import AttemptHooks
 from turnlane.core.errors import EngineError
 from turnlane.engines.failures import cancelled
 
 T = TypeVar("T")
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+class NamedLoop(NamedTuple):
+    name: str
+    loop: asyncio.AbstractEventLoop
+    thread: threading.Thread
+
+
+_loops: dict[tuple[int, str], NamedLoop] = {}
+_name = contextvars.ContextVar("turnlane_event_loop", default=SHARED_LOOP)
 _starting = threading.Lock()
 _END = object()
 
@@ -52,6 +61,8 @@ def run_to_end(
     if _running_loop() is loop:
         getattr(awaitable, "close", lambda: None)()
         raise _blocking_call()
+    if hooks:
+        hooks.loop = loop
     asyncio.run_coroutine_threadsafe(run(), loop)
     return ended.result()
 
@@ -129,7 +140,8 @@ def _consume(
         else:
             results.put((_END, None))
 
-    task = asyncio.run_coroutine_threadsafe(run(), _loop())
+    hooks.loop = _loop()
+    task = asyncio.run_coroutine_threadsafe(run(), hooks.loop)
 
     def stop() -> None:
         task.cancel()
@@ -148,15 +160,31 @@ def _consume(
         task.cancel()
 
 
+@contextmanager
+def using(name: str) -> Iterator[None]:
+    """Async code that is started from here runs on the loop of this name."""
+    token = _name.set(name)
+    try:
+        yield
+    finally:
+        _name.reset(token)
+
+
+def started() -> list[NamedLoop]:
+    return [each for (pid, _), each in list(_loops.items()) if pid == os.getpid()]
+
+
 def _loop() -> asyncio.AbstractEventLoop:
-    # A forked child inherits the loop but not the thread that runs it.
-    pid = os.getpid()
+    # A forked child inherits the loops but not the threads that run them.
+    key = os.getpid(), _name.get()
     with _starting:
-        if pid not in _loops:
-            _loops[pid] = loop = asyncio.new_event_loop()
+        if key not in _loops:
+            loop = asyncio.new_event_loop()
             loop.set_default_executor(Threads())
-            threading.Thread(target=_run_for_ever, args=(loop,), name="agent-loop", daemon=True).start()
-        return _loops[pid]
+            thread = threading.Thread(target=_run_for_ever, args=(loop,), name="agent-loop", daemon=True)
+            thread.start()
+            _loops[key] = NamedLoop(key[1], loop, thread)
+        return _loops[key].loop
 
 
 def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:

@@ -7,14 +7,17 @@ from typing import Any
 from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
-from turnlane.core.jsonio import Json, clean
+from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
-from turnlane.engines import failures
+from turnlane.engines import event_loop, failures
 from turnlane.engines.imports import Importer
 from turnlane.engines.loading import LoadedAgent, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt.sequence import NO_RESULT
-from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
+
+# As much as one request can set.
+MAX_STATE_CHARACTERS = 20 * 2**20
 
 
 class AgentRunner:
@@ -31,10 +34,11 @@ class AgentRunner:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
         agent = self._agents[agent_name]
         try:
-            run = _begin(agent, attempt, hooks)
-            result = _complete(agent, run)
-            if agent.output_schema:
-                result = _fitted(agent, agent.output_schema, run, result)
+            with event_loop.using(agent.settings.event_loop):
+                run = _begin(agent, attempt, hooks)
+                result = _complete(agent, run)
+                if agent.output_schema:
+                    result = _fitted(agent, agent.output_schema, run, result)
             if not run.ledger.steps:
                 # Both point back at the attempt, and the cycles would keep it until a garbage collection.
                 del run.turn, run.ledger
@@ -132,6 +136,7 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         run.transcript.close_calls(NO_RESULT)
     try:
         output = run.transcript.new() + clean(reply.messages)
+        _check_size(output, MAX_REPLY_CHARACTERS)
     except ValueError as error:
         raise failures.invalid_reply(str(error)) from None
     try:
@@ -140,6 +145,12 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         # An agent that starts over may not have come to all of its saved steps again.
         run.ledger.restore_state(keep_newer=True)
         state = clean(run.turn.state)
+        _check_size(state, MAX_STATE_CHARACTERS)
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
     return AttemptResult(output=output, state=state, window_state=window_state, incomplete=reply.incomplete)
+
+
+def _check_size(value: object, limit: int) -> None:
+    if value and len(dumps(value)) > limit:
+        raise ValueError(f"it is longer than {limit:,} characters as JSON")

@@ -72,6 +72,7 @@ def requeue_turn(
     error: Json | None = None,
     fallback_agent: str | None = None,
     engine_ran: bool = True,
+    crashed: bool = False,
 ) -> Next:
     ready_in = db.call(
         "requeue_turn",
@@ -82,6 +83,7 @@ def requeue_turn(
         error=error and jsonio.dumps(error),
         fallback_agent=fallback_agent,
         engine_ran=engine_ran,
+        crashed=crashed,
     )
     if ready_in is None:
         raise LeaseLost

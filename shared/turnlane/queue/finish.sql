@@ -123,7 +123,8 @@ END $$;
 -- if the fence has moved. p_error counts as a failure; p_fallback_agent starts that count again.
 CREATE FUNCTION requeue_turn(
     p_session_pk bigint, p_fence bigint, p_delay double precision DEFAULT 0, p_waiting_for text DEFAULT NULL,
-    p_error json DEFAULT NULL, p_fallback_agent text DEFAULT NULL, p_engine_ran boolean DEFAULT true
+    p_error json DEFAULT NULL, p_fallback_agent text DEFAULT NULL, p_engine_ran boolean DEFAULT true,
+    p_crashed boolean DEFAULT false
 ) RETURNS double precision LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_if_fence(p_session_pk, p_fence);
@@ -138,6 +139,7 @@ BEGIN
         last_error = coalesce(p_error, last_error),
         failures = CASE WHEN p_fallback_agent IS NULL THEN failures + (p_error IS NOT NULL)::integer ELSE 0 END,
         fallback_agent = coalesce(p_fallback_agent, fallback_agent),
+        crashes = crashes + p_crashed::integer,
         attempts = attempts - (NOT p_engine_ran)::integer,
         started_at = CASE WHEN p_engine_ran OR attempts > 1 THEN started_at END
     WHERE session_pk = s.pk AND seq BETWEEN s.head_seq AND s.head_seq + 99 AND status = 'running';

@@ -5,11 +5,12 @@ import hmac
 import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from turnlane.core.errors import ConfigError
+from turnlane.core.jsonio import Json
 from turnlane.core.turn import Turn
 from turnlane.sdk.errors import InvalidCallback
 
@@ -25,7 +26,7 @@ class Headers(Protocol):
 class _Body(BaseModel):
     type: str
     timestamp: datetime
-    data: Turn
+    data: Json
 
 
 class Callback(BaseModel, frozen=True):
@@ -35,6 +36,13 @@ class Callback(BaseModel, frozen=True):
     type: str
     timestamp: datetime
     turn: Turn
+    data: Json = Field(default_factory=dict, repr=False)
+
+
+class _CallbackWithoutTurn(Callback, frozen=True):
+    """Such as a replay's. Only `data` has what it is about."""
+
+    turn: Any = None
 
 
 def verify_callback(
@@ -58,9 +66,14 @@ def verify_callback(
         raise InvalidCallback("The timestamp is too far from now: a replayed request, or a wrong clock.")
     try:
         sent = _Body.model_validate_json(raw)
+        fields: Json = dict(sent, id=delivery.decode())
+        return (
+            Callback(**fields, turn=Turn(**sent.data))
+            if sent.type.startswith("turn.")
+            else _CallbackWithoutTurn(**fields)
+        )
     except ValidationError:
-        raise InvalidCallback("The body is signed, but is not a turn's callback.") from None
-    return Callback(id=delivery.decode(), type=sent.type, timestamp=sent.timestamp, turn=sent.data)
+        raise InvalidCallback("The body is signed, but is not a callback of Turnlane's.") from None
 
 
 def _key(secret: str) -> bytes:

@@ -1,11 +1,14 @@
-"""Whose API key a request carries. Every route under /v1 is checked by it, before it can forget to."""
+"""Whose API key a request carries. Every route is checked by it, unless it is listed here as open."""
 
+from functools import partial
 from typing import NamedTuple
 
 from flask import g, request
 
 from turnlane.core.errors import Forbidden, Unauthorized
 from turnlane.core.ids import Owner, check_name
+from turnlane.features.access import hash_key
+from turnlane.web.requester import admit_as
 from turnlane.web.routing import percent_decode
 from turnlane.web.state import state
 
@@ -15,8 +18,10 @@ class Caller(NamedTuple):
     operator: bool
 
 
-def is_protected(path: str) -> bool:
-    return path.startswith(("/v1/", "/metrics"))
+def is_open(endpoint: str) -> bool:
+    return endpoint in ("health.health", "health.readiness", "openapi.spec") or endpoint.startswith(
+        "console."
+    )
 
 
 def bearer() -> str:
@@ -30,11 +35,13 @@ def authenticate(key: str) -> None:
         raise Unauthorized(
             "Send an API key, as the header `Authorization: Bearer KEY`.", code="missing_api_key"
         )
-    found = state().keys.check(key)
+    check = partial(state().keys.check_hash, hash_key(key))
+    found = check()
     scope = request.environ.get("HTTP_TURNLANE_SCOPE", "")
     if scope:
         scope = check_name(percent_decode(scope.encode("latin-1")), "A scope", "Turnlane-Scope")
     g.caller = Caller(Owner(found.tenant, scope), found.operator)
+    admit_as(found.tenant, check)
 
 
 def caller() -> Caller:

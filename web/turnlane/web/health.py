@@ -22,14 +22,15 @@ def health() -> Response:
 
 @routes.get("/readyz")
 def readiness() -> Response:
-    """200 once turns can be accepted, which needs PostgreSQL but not Redis or a worker."""
+    """200 once turns can be accepted, which needs a PostgreSQL that takes writes, but not Redis or a worker."""
     if state().watcher.closing:
         raise Unavailable("This web process is stopping.", code="stopping")
     try:
         check_migrated(state().backend.db)
     except ConfigError as error:
         raise Unavailable(error.message, code="not_migrated") from None
-    return json_response({"status": "ok", "redis": state().watcher.hears_redis})
+    state().backend.db.check_writable()
+    return json_response({"status": "ok", "redis": state().watcher.redis_takes_writes()})
 
 
 @routes.get("/metrics")

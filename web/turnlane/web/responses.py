@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from turnlane.core import jsonio
 from turnlane.core.errors import TurnlaneError
 from turnlane.web.inputs import MAX_BODY_BYTES
+from turnlane.web.requester import while_read
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,8 @@ def sse_response(events: Generator[Event | None, None, None], frame: Callable[[E
 
     # Without X-Accel-Buffering, nginx holds the events back until the stream ends.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    response = Response(frames(), content_type="text/event-stream; charset=utf-8", headers=headers)
+    response = Response(
+        while_read(frames()), content_type="text/event-stream; charset=utf-8", headers=headers
+    )
     response.call_on_close(events.close)
     return response

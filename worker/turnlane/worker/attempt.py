@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -21,7 +22,7 @@ from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.steps import state_after_steps
 from turnlane.worker import isolation
 from turnlane.worker.attempt_input import attempt_input
-from turnlane.worker.context import WorkerContext
+from turnlane.worker.context import WorkerContext, WriteRefused
 from turnlane.worker.history_cache import History
 from turnlane.worker.hooks import WorkerHooks
 
@@ -73,8 +74,12 @@ class Attempt:
         )
         self._stop(partial(self._after_error, error))
 
-    def hand_back(self) -> None:
-        self._stop(self._requeue)
+    def hand_back(self, crashed: bool = False) -> None:
+        self._stop(partial(self._requeue, crashed=crashed))
+
+    @property
+    def loop(self) -> AbstractEventLoop | None:
+        return self._hooks.loop
 
     def _decide(self) -> Callable[[], Next]:
         claim, worker = self.claim, self._worker
@@ -164,6 +169,8 @@ class Attempt:
     def _after_fault(self, error: Exception) -> Next:
         """Whatever went wrong, this turn must end, or it would block its session for ever."""
         self._log(logging.ERROR, "Attempt could not be run or stored", error)
+        if isinstance(error, WriteRefused):
+            return self._fail(error)
         message = f"The worker could not run or store this turn ({type(error).__name__}). See its log."
         return self._fail(TurnlaneError(message, code="worker_error"))
 
@@ -180,7 +187,11 @@ class Attempt:
                 raise
             except Exception as fault:
                 self._log(logging.ERROR, "A failed turn's messages could not be stored", fault)
-            return self._commit(Outcome(status=TurnStatus.FAILED, error=outcome.error, output=outcome.output))
+            with suppress(WriteRefused):
+                return self._commit(
+                    Outcome(status=TurnStatus.FAILED, error=outcome.error, output=outcome.output)
+                )
+            return self._commit(Outcome(status=TurnStatus.FAILED, error=outcome.error))
 
     def _ends_as_sealed(self) -> bool:
         """A history that failed its check can be added to, unless a new seal would hide that its end was cut."""
@@ -226,7 +237,7 @@ class Attempt:
         def finish() -> tuple[list[Any], Next]:
             return finish_turn(worker.db, claim, outcome, worker.claimant if self._may_continue() else None)
 
-        ended, following = worker.persist(finish)
+        ended, following = worker.persist(finish, may_give_up=bool(outcome.output or outcome.state))
         del self._hooks.unsaved[: len(outcome.steps)]
         if not claim.priority:
             worker.backend.announce(claim.hash, claim.session_pk, ended)

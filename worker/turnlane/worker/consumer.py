@@ -56,6 +56,10 @@ class Consumer:
     def start(self) -> None:
         self._thread.start()
 
+    def run_in_slot(self, work: Callable[[], None]) -> None:
+        """On the pool's threads, with no message: the sweep must be able to start turns while Redis is away."""
+        self._controller.pool.executor.submit(work)
+
     def consume(self, shards: set[int]) -> None:
         if shards == self._shards or not self._ready.is_set():
             return

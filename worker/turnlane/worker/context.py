@@ -3,10 +3,13 @@
 import heapq
 import threading
 import time
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from turnlane.core.errors import Unavailable
+from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.db.failures import may_be_refusal, reason_of
 from turnlane.engines.run import AgentRunner
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claimant
@@ -19,6 +22,11 @@ T = TypeVar("T")
 OVERDUE_SECONDS = 0.5
 # Anything due later is left to the sweep, whose delay no longer matters by then.
 _MAX_TIMER_SECONDS = 120
+_MAX_REFUSALS = 5
+
+
+class WriteRefused(TurnlaneError):
+    code = "not_stored"
 
 
 class WorkerContext:
@@ -41,13 +49,30 @@ class WorkerContext:
         """After an outage of PostgreSQL, other workers get one lease's time to renew theirs."""
         return time.monotonic() - self.db.failed_at > self.info.lease
 
-    def persist(self, write: Callable[[], T]) -> T:
-        """Wait out an outage of PostgreSQL, so that a reply already paid for is not made again."""
+    def persist(self, write: Callable[[], T], *, may_give_up: bool = False) -> T:
+        """Wait out an outage of PostgreSQL, so that a reply already paid for is not made again.
+
+        With `may_give_up`, a write that keeps failing on a server that is otherwise well raises WriteRefused.
+        """
+        refusals = 0
         while True:
             try:
                 return write()
-            except Unavailable:
-                time.sleep(0.25)
+            except Unavailable as error:
+                refusals += may_be_refusal(error)
+                if may_give_up and refusals >= _MAX_REFUSALS:
+                    raise WriteRefused(
+                        f"PostgreSQL refused this turn's result {refusals} times ({reason_of(error)}). It may "
+                        "be too large for the server's statement_timeout or memory."
+                    ) from None
+                _let_go_of_arguments(error)
+            self._wait_for_database()
+
+    def _wait_for_database(self) -> None:
+        while True:
+            time.sleep(0.25)
+            with suppress(Unavailable):
+                return self.db.check_writable()
 
     def wake_in(self, seconds: float | None, session_hash: int, session_pk: int) -> None:
         if seconds is None or seconds > _MAX_TIMER_SECONDS:
@@ -63,3 +88,10 @@ class WorkerContext:
             with self._timers_lock:
                 _, session_hash, session_pk = heapq.heappop(self._timers)
             self.backend.wake(session_hash, session_pk)
+
+
+def _let_go_of_arguments(error: BaseException | None) -> None:
+    """Its frames hold a copy of the reply, in a cycle that only a rare garbage collection would free."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__

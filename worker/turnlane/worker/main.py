@@ -41,6 +41,7 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     worker = WorkerContext(backend, runner, info)
     slots = Slots(worker)
     consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
+    slots.run_in_slot = consumer.run_in_slot
     keeper = LeaseKeeper(backend.settings, info)
     watchdog = Watchdog(worker, slots, keeper)
     sender = Sender(worker)
@@ -56,12 +57,17 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
 
-    while not stop_signals and consumer.is_alive and not watchdog.too_many_hung:
+    while not stop_signals and consumer.is_alive and not watchdog.needs_restart:
         watchdog.run()
         time.sleep(WATCHDOG_SECONDS)
     if not stop_signals:
         log.error(
-            "Worker must be restarted", extra={"hung_slots": watchdog.hung, "consuming": consumer.is_alive}
+            "Worker must be restarted",
+            extra={
+                "hung_slots": watchdog.hung,
+                "consuming": consumer.is_alive,
+                "blocked_loop": watchdog.loop_is_stuck,
+            },
         )
     status = 0 if stop_signals else 1
 

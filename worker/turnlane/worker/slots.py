@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from turnlane.core.errors import Unavailable
 from turnlane.queue.claim import Claim, claim_overdue, claim_session
@@ -33,6 +35,7 @@ class Slots:
         self._counted_until = 0.0
         # What the sweep last saw. Without it every turn would end with one more query.
         self.overdue = False
+        self.run_in_slot: Callable[[Callable[[], None]], None]
 
     @property
     def free(self) -> int:
@@ -46,8 +49,8 @@ class Slots:
 
     def wake(self, count: int = 1) -> None:
         """Have idle slots look for overdue sessions."""
-        if (count := min(count, self.free)) > 0:
-            self._worker.backend.wake_ups.wake_slots(self._worker.info.worker, count)
+        for _ in range(min(count, self.free)):
+            self.run_in_slot(partial(self.on_wake_up, None))
 
     def wake_for_replay(self, sessions: int) -> None:
         self._counted_until = time.monotonic() + _SHARE_SECONDS

@@ -124,6 +124,7 @@ def list_visible_messages(backend: Backend, token: BrowserToken, page: PageReque
         [messages.c.position],
         cursor,
         lambda row: visible_row(message_json(row), token.show_tools),
+        [messages.c.message],
     )
 
 

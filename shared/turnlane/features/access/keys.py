@@ -68,9 +68,6 @@ class KeyChecker:
         self._operator_hash = hash_key(operator_key) if operator_key else ""
         self._known = ttl_cache(10_000, CACHE_SECONDS)(self._find)
 
-    def check(self, key: str) -> ApiKey:
-        return self.check_hash(hash_key(key))
-
     def check_hash(self, key_hash: str) -> ApiKey:
         if hmac.compare_digest(key_hash, self._operator_hash):
             return ApiKey("environment", DEFAULT_TENANT, operator=True)

@@ -31,9 +31,16 @@ class DeliveryClaim:
 
 
 def claim_deliveries(
-    db: Database, *, limit: int, each: int, busy: Mapping[int, int], lease: float
+    db: Database, *, limit: int, each: int, busy: Mapping[int, int], full_tenants: list[str], lease: float
 ) -> list[DeliveryClaim]:
-    rows = db.call("claim_deliveries", limit=limit, each=each, busy=jsonio.dumps(busy), lease=lease)
+    rows = db.call(
+        "claim_deliveries",
+        limit=limit,
+        each=each,
+        busy=jsonio.dumps(busy),
+        full_tenants=full_tenants,
+        lease=lease,
+    )
     return [DeliveryClaim(**row) for row in rows]
 
 

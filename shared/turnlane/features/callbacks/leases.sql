@@ -1,7 +1,8 @@
 -- Leases up to p_limit due deliveries, the least busy receivers first. p_busy maps a receiver to the
--- requests that the caller has in flight to it, and none is taken past p_each.
-CREATE FUNCTION claim_deliveries(p_limit integer, p_each integer, p_busy jsonb, p_lease double precision)
-RETURNS json LANGUAGE plpgsql AS $$
+-- requests that the caller has in flight to it, and none is taken past p_each, nor any for p_full_tenants.
+CREATE FUNCTION claim_deliveries(
+    p_limit integer, p_each integer, p_busy jsonb, p_full_tenants text[], p_lease double precision
+) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
     wanted bigint[];
@@ -9,10 +10,10 @@ DECLARE
 BEGIN
     -- Stepping from receiver to receiver through the index never reads a dead one's backlog.
     WITH RECURSIVE heads AS (
-        (SELECT receiver, due_at FROM deliveries WHERE due_at IS NOT NULL ORDER BY receiver, due_at LIMIT 1)
+        (SELECT receiver, due_at, tenant FROM deliveries WHERE due_at IS NOT NULL ORDER BY receiver, due_at LIMIT 1)
         UNION ALL
         SELECT following.* FROM heads, LATERAL (
-            SELECT receiver, due_at FROM deliveries WHERE due_at IS NOT NULL AND receiver > heads.receiver
+            SELECT receiver, due_at, tenant FROM deliveries WHERE due_at IS NOT NULL AND receiver > heads.receiver
             ORDER BY receiver, due_at LIMIT 1
         ) following
     )
@@ -22,7 +23,7 @@ BEGIN
             SELECT pk, due_at FROM deliveries WHERE receiver = heads.receiver AND due_at <= moment
             ORDER BY due_at LIMIT greatest(least(p_each - busy, p_limit), 0)
         ) due
-        WHERE heads.due_at <= moment
+        WHERE heads.due_at <= moment AND heads.tenant <> ALL (p_full_tenants)
         ORDER BY busy + row_number() OVER (PARTITION BY heads.receiver ORDER BY due.due_at), due.due_at
         LIMIT p_limit
     ) INTO wanted;

@@ -1,17 +1,20 @@
 """Copying a session, up to one of its turns, into a new one."""
 
+from contextlib import suppress
+
 import sqlalchemy as sa
 
-from turnlane.core.errors import Conflict, InvalidRequest
+from turnlane.core.errors import Conflict, InvalidRequest, Unavailable
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.signing import Signer
+from turnlane.db.rows import read_first
 from turnlane.features.sessions.changing import update_session
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
-from turnlane.queue.sessions import SessionRow, create_session, get_session
-from turnlane.queue.tables import messages, turns
+from turnlane.queue.sessions import SessionRow, create_session, get_session, has_key, no_session
+from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import check_not_replaced, find_turns
 
 
@@ -22,22 +25,33 @@ def fork(
     turn_id: str | None,
     idempotency_key: str | None,
 ) -> SessionRow:
+    """The source is read as of one moment and is not locked, so that a large one goes on answering meanwhile."""
     owner = source_key.owner
-    with backend.db.transaction() as db:
-        source = get_session(db, source_key, lock=True)
-        once = Once(db, source.pk, idempotency_key, fingerprint("fork", fork_id, turn_id))
-        if once.earlier:
-            return get_session(db, owner.session(once.earlier))
-        key = owner.session(new_id("session") if fork_id is None else fork_id)
-        copy = fork_session(db, backend.signer, source, key, turn_id, hidden=False)
-        once.remember(source.pk, copy.id)
-        return copy
+
+    def attempt() -> SessionRow:
+        with backend.db.transaction(snapshot=True) as db:
+            # This only makes an erasure wait.
+            held = sessions.select().where(has_key(source_key)).with_for_update(read=True, key_share=True)
+            if (source := read_first(db, SessionRow, held)) is None:
+                raise no_session()
+            once = Once(db, source.pk, idempotency_key, fingerprint("fork", fork_id, turn_id))
+            if once.earlier:
+                return get_session(db, owner.session(once.earlier))
+            key = owner.session(new_id("session") if fork_id is None else fork_id)
+            copy = fork_session(db, backend.signer, source, key, turn_id, hidden=False)
+            once.remember(source.pk, copy.id)
+            return copy
+
+    # An equal request or an erasure may commit first. A second look sees it.
+    with suppress(sa.exc.IntegrityError, Unavailable):
+        return attempt()
+    return attempt()
 
 
 def fork_session(
     db: sa.Connection, signer: Signer, source: SessionRow, key: SessionKey, turn_id: str | None, hidden: bool
 ) -> SessionRow:
-    """The fork gets the locked source's messages and state as they were after that turn, or as they are."""
+    """The fork gets the source's messages and state as they were after that turn, or as they are."""
     seq = source.last_seq if turn_id is None else _finished_seq(db, source, turn_id)
     whole = seq >= source.head_seq - 1
     fork = create_session(
@@ -57,16 +71,18 @@ def fork_session(
             "A session with this id exists already. Choose another.", code="session_exists", param="id"
         )
 
-    rows = load_verified(db, signer, source)
     kept = [messages.c[name] for name in ("position", "id", "turn_id", "message", "created_at")]
     copies = sa.select(sa.literal(fork.pk), sa.literal(0), *kept).where(
         messages.c.session_pk == source.pk, messages.c.turn_seq <= seq
     )
-    insert = messages.insert().from_select(
-        ["session_pk", "turn_seq", *(column.name for column in kept)], copies
+    db.execute(
+        messages.insert().from_select(["session_pk", "turn_seq", *(each.name for each in kept)], copies)
     )
-    copied = set(db.scalars(insert.returning(messages.c.position)))
-    sign_history(db, signer, fork, [row._replace(signature=None) for row in rows if row.position in copied])
+    last = db.scalar(sa.select(sa.func.max(messages.c.position)).where(messages.c.session_pk == fork.pk)) or 0
+    db.execute(sessions.update().where(sessions.c.pk == fork.pk).values(last_position=last))
+    if signer.enabled:
+        rows = load_verified(db, signer, source)
+        sign_history(db, signer, fork, [row._replace(signature=None) for row in rows if row.position <= last])
     if source.expire_after_seconds:
         return update_session(db, fork, {"expire_after_seconds": source.expire_after_seconds})
     return fork

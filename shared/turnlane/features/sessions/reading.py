@@ -21,6 +21,7 @@ from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import TURN_JSON
 
 _TURNS = sa.select(TURN_JSON).select_from(turns.join(sessions))
+_LARGE = [turns.c.input, turns.c.output]
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,20 @@ def list_messages(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
     in_session = messages.c.session_pk == read_session(backend, key).pk
     cursor = in_session & (messages.c.id == page.after)
     return read_page(
-        backend.db, messages.select().where(in_session), page, [messages.c.position], cursor, message_json
+        backend.db,
+        messages.select().where(in_session),
+        page,
+        [messages.c.position],
+        cursor,
+        message_json,
+        [messages.c.message],
     )
 
 
 def list_turns(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
     in_session = turns.c.session_pk == read_session(backend, key).pk
     cursor = in_session & (turns.c.id == page.after)
-    return read_page(backend.db, _TURNS.where(in_session), page, [turns.c.seq], cursor, _parse)
+    return read_page(backend.db, _TURNS.where(in_session), page, [turns.c.seq], cursor, _parse, _LARGE)
 
 
 def list_turns_by_status(backend: Backend, owner: Owner, status: str, page: PageRequest) -> Json:
@@ -99,7 +106,7 @@ def list_turns_by_status(backend: Backend, owner: Owner, status: str, page: Page
             sessions.c.ready_at.is_not(None), sessions.c.priority == 0, turns.c.seq >= sessions.c.head_seq
         )
     cursor = (turns.c.id == page.after) & (turns.c.session_pk == sessions.c.pk) & owned_by(owner)
-    return read_page(backend.db, query, page, [turns.c.id], cursor, _parse)
+    return read_page(backend.db, query, page, [turns.c.id], cursor, _parse, _LARGE)
 
 
 def _parse(row: sa.Row[Any]) -> Any:

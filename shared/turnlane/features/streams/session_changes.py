@@ -10,6 +10,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import SessionKey
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.db.functions import sql_function
+from turnlane.db.paging import MAX_PAGE_BYTES
 from turnlane.db.pool import Database
 from turnlane.features.streams.session_cursor import SessionCursor
 from turnlane.queue.backend import Backend
@@ -40,6 +41,8 @@ class Changes(NamedTuple):
     created: int
     progress: Progress
     messages: list[NewMessage]
+    # More messages may follow these.
+    is_full: bool
     # By seq, in order. The turns before the first unfinished one, and those from there on.
     ended: dict[int, EncodedTurn]
     open: dict[int, EncodedTurn]
@@ -58,6 +61,7 @@ def read_changes(db: Database, key: SessionKey, cursor: SessionCursor) -> Change
         text_seq=cursor.text_seq,
         max_turns=MAX_TURNS,
         max_messages=MAX_MESSAGES,
+        max_bytes=MAX_PAGE_BYTES,
     )
     if found is None:
         return None
@@ -66,7 +70,8 @@ def read_changes(db: Database, key: SessionKey, cursor: SessionCursor) -> Change
         for name in ("ended", "open")
     )
     new_messages = [NewMessage(*row) for row in found["messages"]]
-    return Changes(found["created"], Progress(*found["progress"]), new_messages, ended, unfinished)
+    is_full = len(new_messages) == found["max_messages"]
+    return Changes(found["created"], Progress(*found["progress"]), new_messages, is_full, ended, unfinished)
 
 
 def session_progress(db: Database, keys: Sequence[SessionKey]) -> dict[SessionKey, Progress | None]:

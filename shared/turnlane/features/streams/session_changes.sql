@@ -6,11 +6,31 @@ $$;
 -- ended without its messages. Returns null if there is no such session.
 CREATE FUNCTION session_changes(
     p_tenant text, p_scope text, p_session_id text, p_position integer, p_message_seq integer,
-    p_done_seq integer, p_seen_seq integer, p_text_seq integer, p_max_turns integer, p_max_messages integer
+    p_done_seq integer, p_seen_seq integer, p_text_seq integer, p_max_turns integer, p_max_messages integer,
+    p_max_bytes integer
 ) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    its_pk bigint := (SELECT pk FROM sessions WHERE tenant = p_tenant AND scope = p_scope AND id = p_session_id);
+    size bigint;
+    bytes bigint := 0;
+    counted integer := 0;
 BEGIN
+    -- With large messages a batch is shorter. The turns that hold them are as large.
+    FOR size IN
+        SELECT text_size(message) FROM messages WHERE session_pk = its_pk AND position > p_position
+        ORDER BY position LIMIT p_max_messages
+    LOOP
+        bytes := bytes + size;
+        counted := counted + 1;
+        IF bytes > p_max_bytes THEN
+            p_max_messages := counted;
+            p_max_turns := least(p_max_turns, counted);
+            EXIT;
+        END IF;
+    END LOOP;
     RETURN (
         SELECT json_build_object(
+            'max_messages', p_max_messages,
             'created', creation_mark(s),
             'progress', json_build_array(s.pk, s.fence, s.head_seq, s.last_seq),
             'messages', ARRAY(

@@ -12,7 +12,7 @@ from turnlane.core.errors import Unavailable
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn, TurnStatus
-from turnlane.features.streams.session_changes import MAX_MESSAGES, Changes, NewMessage, read_changes
+from turnlane.features.streams.session_changes import Changes, NewMessage, read_changes
 from turnlane.features.streams.session_cursor import SessionCursor, SessionEvent
 from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
 from turnlane.features.streams.turn_stream import KEEP_ALIVE_SECONDS, TurnFollower
@@ -33,7 +33,7 @@ def follow_session(
         follower = _SessionFollower(watcher, watch, key, cursor, may_read)
         yield from follower.catch_up()
         keep_alive_at = time.monotonic() + KEEP_ALIVE_SECONDS
-        while not follower.ended and not watcher.closing:
+        while not follower.ended and not watch.is_over:
             if signal := watch.next(max(keep_alive_at - time.monotonic(), 0)):
                 yield from follower.on_signal(signal)
             if time.monotonic() >= keep_alive_at:
@@ -98,7 +98,7 @@ class _SessionFollower:
         """Returns whether that was all."""
         cursor, messages = self._cursor, deque(changes.messages)
         # Past this seq, messages may be missing from the batch.
-        whole_before = messages[-1].seq if len(messages) == MAX_MESSAGES else changes.progress.head_seq
+        whole_before = messages[-1].seq if changes.is_full else changes.progress.head_seq
         # A fork's copies belong to none of its turns.
         yield from self._messages(messages, cursor.done_seq)
         for seq, turn in changes.ended.items():
@@ -117,7 +117,7 @@ class _SessionFollower:
             if seq == cursor.text_seq:
                 cursor.text_seq, cursor.text, self._live = 0, TextCursor(), None
             yield SessionEvent("done", str(cursor), turn.text)
-        if cursor.done_seq < changes.progress.head_seq - 1 or len(changes.messages) == MAX_MESSAGES:
+        if cursor.done_seq < changes.progress.head_seq - 1 or changes.is_full:
             return False
         for seq, turn in changes.open.items():
             yield from self._show_open(seq, turn)

@@ -63,14 +63,14 @@ def follow_turn(
 ) -> Generator[TurnEvent | None, None, None]:
     """Yields None at once if the turn may be followed, and again whenever a keep-alive is due.
 
-    Ends without `done` only if the turn was erased or this process is stopping.
+    Ends without `done` only if the turn was erased, this process is stopping or the client has lost its access.
     """
     with watcher.watch(turn_id) as watch:
         turn = get_turn(watcher.backend, owner, turn_id, whole=False)
         yield None
         follower = TurnFollower(watcher, turn_id, cursor)
         yield from follower.on_turn(turn)
-        while not turn.is_final and not watcher.closing:
+        while not turn.is_final and not watch.is_over:
             # So that the poll reports only what this stream has not seen.
             watch.polled = follower.progress
             signal = watch.next(KEEP_ALIVE_SECONDS)

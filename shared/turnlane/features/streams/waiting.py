@@ -25,7 +25,7 @@ def submit_and_wait(watcher: Watcher, new: NewTurn, seconds: float) -> EncodedTu
 
 
 def wait_for_turn(watcher: Watcher, owner: Owner, turn_id: str, seconds: float) -> EncodedTurn:
-    """The turn once it has ended, or as it is when the time is up or this process is stopping."""
+    """The turn once it has ended, or as it is when the time is up or the wait is over for another reason."""
     if not seconds:
         return get_turn(watcher.backend, owner, turn_id)
     with watcher.watch(turn_id, only_end=True) as watch:
@@ -46,6 +46,11 @@ def refreshed(
 
 def _wait(watcher: Watcher, watch: Watch, owner: Owner, turn: EncodedTurn, seconds: float) -> EncodedTurn:
     deadline = time.monotonic() + seconds
-    while not turn.is_final and not watcher.closing and (left := deadline - time.monotonic()) > 0:
-        turn = refreshed(watcher, owner, turn, watch.next(left), whole=True)
+    while not turn.is_final and (left := deadline - time.monotonic()) > 0:
+        signal = watch.next(left)
+        if watch.is_over and not watcher.closing:
+            break
+        turn = refreshed(watcher, owner, turn, signal, whole=True)
+        if watch.is_over:
+            break
     return turn

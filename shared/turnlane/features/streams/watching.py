@@ -1,12 +1,14 @@
 """Waiting clients. However many there are, they share one Redis connection and one PostgreSQL poll."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager, suppress
 
+import redis
 import sqlalchemy as sa
 
 from turnlane.bus.connection import connect
@@ -14,6 +16,8 @@ from turnlane.bus.signals import Signal, Subscriber
 from turnlane.core.errors import Overloaded, Unavailable
 from turnlane.core.fast_event import FastEvent
 from turnlane.core.ids import SessionKey
+from turnlane.core.requester import Requester, requester
+from turnlane.core.shares import Shares
 from turnlane.core.turn import FINAL
 from turnlane.features.streams.session_changes import session_progress
 from turnlane.queue.backend import Backend
@@ -25,6 +29,8 @@ _POLL_SECONDS = 1.0
 _POLL_SECONDS_WITHOUT_REDIS = 0.2
 # A reader this far behind loses its oldest signals, and catches up from the stores.
 _MAX_UNREAD = 1000
+# For the tokens of one session: enough for many tabs.
+MAX_WAITING_FOR_A_BROWSER = 32
 CHECK = Signal("check", 0, 0, "")
 
 # A turn's id, or a session's hash.
@@ -39,6 +45,13 @@ class Watch:
         self.polled: tuple[object, ...] | None = None
         self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
         self._arrived = FastEvent()
+        self.client = requester.get()
+        # The wait must end: this process is stopping, or the client has gone or lost its access.
+        self.is_over = False
+
+    def end(self) -> None:
+        self.is_over = True
+        self._arrived.set()
 
     def put(self, signal: Signal) -> None:
         self._signals.append(signal)
@@ -47,9 +60,11 @@ class Watch:
     def next(self, timeout: float) -> Signal | None:
         if not self._signals:
             self._arrived.clear()
-            if not self._signals:
+            if not self._signals and not self.is_over:
                 self._arrived.wait(timeout)
-        return self._signals.popleft() if self._signals else None
+        if self.client and not self.client.has_access():
+            self.is_over = True
+        return self._signals.popleft() if self._signals and not self.is_over else None
 
 
 class Watcher:
@@ -58,7 +73,7 @@ class Watcher:
         self.redis = connect(backend.redis_url, connections=3)
         self.closing = False
         self._watches: dict[Topic, list[Watch]] = {}
-        self._count = 0
+        self._places = Shares(backend.settings.max_waiting_clients)
         self._lock = threading.Lock()
         self._subscriber = Subscriber(backend.redis_url, self._deliver)
         threading.Thread(target=self._subscriber.run, args=(lambda: self.closing,), daemon=True).start()
@@ -68,24 +83,27 @@ class Watcher:
     def hears_redis(self) -> bool:
         return self._subscriber.connected
 
+    def redis_takes_writes(self) -> bool:
+        """A full or read-only Redis still passes signals on, but refuses wake-ups and live text."""
+        with suppress(redis.RedisError, OSError):
+            return self.hears_redis and bool(self.redis.set("turnlane.ready", 1, ex=5))
+        return False
+
     @contextmanager
     def watch(
         self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None
     ) -> Iterator[Watch]:
         """Start watching before reading the turn, or it could end unnoticed in between."""
         watch = Watch(only_end, session)
+        watch.is_over = self.closing
+        holders = self._take_place(watch.client)
         with self._lock:
-            # Past the server's own connection limit even health checks would go unanswered.
-            if self._count >= self.backend.settings.max_waiting_clients:
-                message = "This web process has too many waiting clients. Poll, or try again shortly."
-                raise Overloaded(message, code="too_many_waiting", retry_after=1)
-            self._count += 1
             self._watches.setdefault(topic, []).append(watch)
         try:
             yield watch
         finally:
+            self._places.give_back(holders)
             with self._lock:
-                self._count -= 1
                 self._watches[topic].remove(watch)
                 if not self._watches[topic]:
                     del self._watches[topic]
@@ -95,7 +113,28 @@ class Watcher:
         self.closing = True
         for watches in list(self._watches.values()):
             for watch in list(watches):
-                watch.put(CHECK)
+                watch.end()
+
+    def _take_place(self, client: Requester | None) -> dict[Hashable, float]:
+        """Past the server's own connection limit even health checks would go unanswered."""
+        holders: dict[Hashable, float] = {}
+        if client and client.ended_by:
+            raise client.ended_by
+        if client:
+            # Alone, a tenant gets nine tenths of the places, and its browsers eight.
+            holders[client.tenant] = 9
+        if client and (session := client.browser_session):
+            holders |= {(client.tenant, "browsers"): 4, session: math.inf}
+        is_greedy = client and self._places.held[client.browser_session] >= MAX_WAITING_FOR_A_BROWSER
+        if is_greedy or not self._places.take(holders):
+            message = "This web process has too many waiting clients. Poll, or try again shortly."
+            raise Overloaded(message, code="too_many_waiting", retry_after=1)
+        return holders
+
+    def _dismiss_lost_clients(self, topics: set[Topic]) -> None:
+        for watch in [watch for topic in topics for watch in self._watches.get(topic, ())]:
+            if watch.client and not watch.client.is_present():
+                watch.end()
 
     def _deliver(self, signal: Signal) -> None:
         for topic in (signal.turn_id, signal.session_hash):
@@ -109,6 +148,7 @@ class Watcher:
             earlier = set(self._watches)
             time.sleep(_POLL_SECONDS if self.hears_redis else _POLL_SECONDS_WITHOUT_REDIS)
             try:
+                self._dismiss_lost_clients(earlier)
                 self._poll([topic for topic in earlier if isinstance(topic, str) and topic in self._watches])
                 self._poll_sessions([topic for topic in earlier if isinstance(topic, int)])
             except Unavailable:

@@ -3,16 +3,22 @@
 A token never reaches a route's own view, so a route added later is closed to it.
 """
 
+import time
+from contextlib import suppress
+from functools import partial
+
 from flask import Response, after_this_request, current_app, request
 from werkzeug.exceptions import HTTPException
 
 from turnlane.core.errors import Forbidden, Unauthorized
 from turnlane.core.origins import ANY_ORIGIN
+from turnlane.core.requester import requester
 from turnlane.features.access import TOKEN_PREFIX, BrowserToken, find_token, hash_key
 from turnlane.queue.sessions import no_session
-from turnlane.web.auth import authenticate, bearer, is_protected
+from turnlane.web.auth import authenticate, bearer, is_open
 from turnlane.web.browser.views import VIEWS
-from turnlane.web.state import state
+from turnlane.web.requester import admit_as
+from turnlane.web.state import WebState, state
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
@@ -24,7 +30,13 @@ _PREFLIGHT = {
 def admit() -> Response | None:
     """None lets the request go on to its route."""
     environ = request.environ
-    if not is_protected(environ["PATH_INFO"]):
+    # A connection's earlier request has left its own here.
+    requester.set(None)
+    if (
+        is_open(request.endpoint)
+        if request.endpoint
+        else not environ["PATH_INFO"].lstrip("/").startswith("v1/")
+    ):
         return None
     credential = bearer()
     if not credential:
@@ -53,7 +65,14 @@ def _preflight() -> Response:
 
 def _serve(credential: str) -> Response:
     _allow_origin()
-    token = _check(credential)
+    web = state()
+    token = _check(web, credential)
+    admit_as(
+        token.session.tenant,
+        partial(_check_alive, web, token),
+        token.session,
+        partial(_check, web, credential),
+    )
     view = VIEWS.get(request.endpoint or "")
     if view is None:
         raise _closed()
@@ -65,14 +84,14 @@ def _serve(credential: str) -> Response:
     return response
 
 
-def _check(credential: str) -> BrowserToken:
-    web = state()
-    token = find_token(web.backend, hash_key(credential))
-    try:
-        if token and web.keys.check_hash(token.key_hash):
+def _check(web: WebState, credential: str) -> BrowserToken:
+    return _check_alive(web, find_token(web.backend, hash_key(credential)))
+
+
+def _check_alive(web: WebState, token: BrowserToken | None) -> BrowserToken:
+    with suppress(Unauthorized):
+        if token and time.monotonic() < token.deadline and web.keys.check_hash(token.key_hash):
             return token
-    except Unauthorized:
-        pass
     raise Unauthorized(
         "This browser token is unknown, expired or revoked. Ask your backend for a new one.",
         code="invalid_token",

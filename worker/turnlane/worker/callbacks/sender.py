@@ -88,14 +88,21 @@ class Sender:
 
     def _claim(self) -> bool:
         """Returns whether more may be due."""
-        busy = Counter(sending.claim.receiver for sending in self._sending.copy())
+        held = [sending.claim for sending in self._sending.copy()]
+        busy = Counter(claim.receiver for claim in held)
         free = MAX_IN_FLIGHT - busy.total()
         if not free:
             return False
         # A receiver never holds more threads than are free, so even many slow ones leave some for the rest.
         limit, each = max(free // 4, 1), min(MAX_FOR_A_RECEIVER, free)
+        # Nor does a tenant hold more than three times as many, however many receivers it has.
+        full = [
+            tenant for tenant, count in Counter(claim.tenant for claim in held).items() if count >= 3 * free
+        ]
         now, lease = time.monotonic(), self._worker.info.lease
-        claims = callbacks.claim_deliveries(self._worker.db, limit=limit, each=each, busy=busy, lease=lease)
+        claims = callbacks.claim_deliveries(
+            self._worker.db, limit=limit, each=each, busy=busy, full_tenants=full, lease=lease
+        )
         for claim in claims:
             sending = _Sending(claim, now + lease)
             self._sending.add(sending)

@@ -4,6 +4,7 @@ import threading
 import time
 
 from turnlane.worker.context import WorkerContext
+from turnlane.worker.loops.blocked_loops import CHECK_SECONDS, BlockedLoops
 from turnlane.worker.loops.lease_keeper import LeaseKeeper
 from turnlane.worker.slots import Slots
 
@@ -17,11 +18,15 @@ class Watchdog:
         self._worker = worker
         self._slots = slots
         self._keeper = keeper
+        self._loops = BlockedLoops(worker.backend.settings.blocked_loop_seconds)
+        self._loops_checked_at = 0.0
         self.hung = 0
+        # Nothing but a new process can free it, and the agents' clients are bound to it.
+        self.loop_is_stuck = False
 
     @property
-    def too_many_hung(self) -> bool:
-        return self.hung > self._worker.info.slots / 2
+    def needs_restart(self) -> bool:
+        return self.loop_is_stuck or self.hung > self._worker.info.slots / 2
 
     def run(self) -> None:
         self._keeper.show_life()
@@ -35,3 +40,14 @@ class Watchdog:
                 threading.Thread(target=attempt.expire, name="deadline", daemon=True).start()
             hung += now - deadline > _HUNG_AFTER_SECONDS
         self.hung = hung
+        if now - self._loops_checked_at >= CHECK_SECONDS:
+            self._loops_checked_at = now
+            self._leave_stuck_loops()
+
+    def _leave_stuck_loops(self) -> None:
+        for loop in self._loops.check():
+            self.loop_is_stuck = self._worker.draining = True
+            for attempt in self._slots.attempts():
+                if attempt.loop is loop and attempt.settling_since is None:
+                    # Each may be the cause. After two such times a turn runs in a process of its own.
+                    threading.Thread(target=attempt.hand_back, args=(True,), daemon=True).start()

@@ -1,0 +1,85 @@
+"""PostgreSQL that refuses, is read-only, is full, or is set up in an unusual way."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from tests.queue.driver import Queue
+from tests.support.api import FILES, Api, config, error_of, unique
+from tests.support.waiting import wait_until
+from turnlane.core.errors import ConfigError
+from turnlane.core.settings import Settings
+from turnlane.db.migrate import migrate
+from turnlane.db.pool import Database
+
+
+@pytest.fixture(scope="module")
+def api(make_module_stack):
+    return Api(make_module_stack(config(), FILES))
+
+
+@contextmanager
+def refusing(api, table, condition, error):
+    """PostgreSQL raises its own `error` for rows that meet the condition."""
+    api.stack.sql(
+        f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {error}; END';
+        CREATE TRIGGER refuse BEFORE INSERT ON {table} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION refuse()"""
+    )
+    yield
+    api.stack.sql("DROP FUNCTION refuse CASCADE")
+
+
+@pytest.mark.slow
+def test_a_reply_that_is_always_refused_fails_and_its_session_goes_on(api):
+    with refusing(api, "messages", "NEW.message::text ~ 'poison'", "query_canceled"):
+        turn = api.run(session := unique(), "poison")
+        assert (turn["error"]["code"], len(api.runs(turn))) == ("not_stored", 1)
+        assert api.chat(session, "next") == "0: next"
+
+
+@pytest.mark.slow
+def test_a_full_disk_is_told_and_waited_out(api):
+    held = api.start(unique(), f"gate {(gate := unique())}")
+    with refusing(api, "turn_log", "true", "disk_full"):
+        api.open_gate(gate)
+        wait_until(lambda: "DiskFull" in api.stack.workers[0].log())
+        assert "full disk" in error_of(api.http.post(f"/v1/turns/{held['id']}/cancel"), 503)["message"]
+        assert "full disk" in error_of(api.http.get("/readyz"), 503)["message"]
+    assert (api.wait(held)["status"], len(api.runs(held))) == ("completed", 1)
+    wait_until(lambda: api.http.get("/readyz").status_code == 200)
+
+
+@pytest.mark.slow
+def test_a_read_only_database_is_not_ready_until_it_takes_writes_again(api):
+    name = psycopg.conninfo.conninfo_to_dict(api.stack.database_url)["dbname"]
+    with psycopg.connect(api.stack.database_url, autocommit=True) as db:
+        db.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        db.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()",
+            [name],
+        )
+        wait_until(lambda: "read-only" in api.http.get("/readyz").text)
+        db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    wait_until(lambda: api.post("after", "hi", wait=30).status_code == 200)
+
+
+def test_a_stricter_default_isolation_refuses_no_submit(migrated_database_url, redis_url):
+    url = f"{migrated_database_url}&options=-c%20default_transaction_isolation%3Dserializable"
+    with Queue(url, redis_url) as queue, ThreadPoolExecutor(8) as pool:
+        # Too large to share a batch, so they meet in PostgreSQL.
+        assert len(set(pool.map(lambda _: queue.submit("s", "x" * 100_001), range(24)))) == 24
+
+
+def test_migrate_names_the_privilege_that_it_lacks_and_then_uses_an_administrators_schema(database_url):
+    role, name = unique("role").replace("-", "_"), psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
+    db = Database(Settings(database_url=database_url.replace("postgres@", f"{role}@")))
+    with psycopg.connect(database_url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {role} LOGIN; CREATE SCHEMA turnlane AUTHORIZATION {role}")
+        with pytest.raises(ConfigError, match="GRANT CREATE ON DATABASE"):
+            migrate(db)
+        admin.execute(f"GRANT CREATE ON DATABASE {name} TO {role}")
+    migrate(db)
+    db.check_writable()
+    db.close()
