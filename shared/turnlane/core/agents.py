@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel, suggest
 
 OnBusy = Literal["enqueue", "reject", "merge", "interrupt"]
@@ -39,6 +40,20 @@ class Prices(ClosedModel):
 
 class ToolRule(ClosedModel):
     at_most_once: bool = False
+    approval: Literal["staff", "user"] | None = None
+    approval_when: str | None = None
+    approval_expires_seconds: Seconds = 7 * 86_400
+
+    @model_validator(mode="after")
+    def _says_who_approves(self) -> Self:
+        if self.approval_when and not self.approval:
+            raise ValueError('has approval_when, and so needs approval = "staff" or "user"')
+        return self
+
+
+class FollowUp(ClosedModel):
+    after_seconds: Seconds
+    event: str = Field(min_length=1, max_length=MAX_EVENT_CHARACTERS)
 
 
 class McpServer(ClosedModel):
@@ -76,6 +91,13 @@ class Agent(ClosedModel):
     expire_after_seconds: Seconds | None = None
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
+    follow_up: FollowUp | None = None
+
+    @property
+    def level(self) -> int:
+        """Of its turns. A worker of release 0.1.0 would run them as if these settings were not there."""
+        rules = getattr(self, "tool_rules", {}).values()
+        return int(bool(self.follow_up or getattr(self, "memory", False) or any(r.approval for r in rules)))
 
     def is_open_to(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants
@@ -99,6 +121,7 @@ class OpenAIAgentsAgent(FrameworkAgent):
 class AgentWithTools(CapableAgent):
     tools: list[str] = Field(default_factory=list)
     mcp: list[McpServer] = Field(default_factory=list)
+    memory: bool = False
 
 
 class PythonAgent(AgentWithTools):

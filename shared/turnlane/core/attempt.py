@@ -8,12 +8,14 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from turnlane.core.approval import Decision
 from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
+from turnlane.core.triggers import Trigger
 
 
 @dataclass(kw_only=True)
@@ -48,6 +50,10 @@ class AttemptInput:
     is_replay: bool = False
     # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}.
     recorded_tools: list[Json] | None = None
+    trigger: Trigger = "message"
+    decision: Decision | None = None
+    # A person has taken over the session. An approved call is made, and nothing is said.
+    paused: bool = False
 
 
 @dataclass(kw_only=True)
@@ -59,10 +65,12 @@ class AttemptResult:
     output_json: Any = None
     # Why the reply stopped short, if it did: "length" or "content_filter".
     incomplete: str | None = None
+    # See engines.steps.effects.
+    effects: Json | None = None
 
 
 class AttemptHooks:
-    """How an engine reaches whoever runs the attempt. Subclasses override the first five methods."""
+    """How an engine reaches whoever runs the attempt. Subclasses override the first six methods."""
 
     def __init__(self) -> None:
         self.cancelled = False
@@ -89,6 +97,10 @@ class AttemptHooks:
 
     def before_request(self) -> None:
         """Called before each model request after the first. Blocks while the agent's rate is used up."""
+
+    def read(self, what: Literal["memory", "schedules"]) -> Json:
+        """The scope's memory, or the session's schedules, by key."""
+        return {}
 
     def on_cancel(self, callback: Callable[[], object]) -> None:
         """Run `callback`, which must not block, when the attempt is cancelled, or now if it has been."""

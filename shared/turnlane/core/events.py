@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from turnlane.core.approval import WAITING
 from turnlane.core.messages import Message, calls_with_results, text_of
 from turnlane.core.sent import Sent
 
@@ -35,12 +36,17 @@ class ToolResult(Sent):
 
 
 def tool_events(messages: Iterable[Message]) -> Iterator[list[tuple[ToolCall, ToolResult | None]]]:
-    """For each message that calls tools: its calls, each with its result if it has one."""
+    """For each message that calls tools: its calls, each with its result if it has one.
+
+    A call that waits for the user has none to show.
+    """
     for pairs in calls_with_results(messages):
         yield [
             (
                 ToolCall(id=call["id"], **{key: call["function"][key] for key in ("name", "arguments")}),
-                ToolResult(id=call["id"], content=text_of(result)) if result else None,
+                ToolResult(id=call["id"], content=text_of(result))
+                if result and result["content"] != WAITING["user"]
+                else None,
             )
             for call, result in pairs
         ]

@@ -43,7 +43,8 @@ def without_undone(changes: Json, state: Json) -> Json:
 
 
 def in_order_of_ending(steps: Iterable[SavedStep]) -> list[SavedStep]:
-    return sorted((step for step in steps if step.changes), key=lambda step: step.finished_at or "")
+    changing = (step for step in steps if step.changes or step.effects)
+    return sorted(changing, key=lambda step: step.finished_at or "")
 
 
 def state_after(state: Json, steps: Iterable[SavedStep]) -> Json | None:

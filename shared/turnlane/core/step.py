@@ -59,6 +59,8 @@ class SavedStep:
     result: Any = None
     # See core.state_changes.
     changes: Json | None = None
+    # See engines.steps.effects. None once they have been committed.
+    effects: Json | None = None
     # Whether its turn has ended, and put these changes in the session's state.
     committed: bool = False
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from turnlane.core.approval import Approval
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -83,6 +84,8 @@ class Turn(Sent):
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
     metadata: NeverSentNull[Json] = None
     root_id: str = ""
+    trigger: str = Field("message", description="What started it: message, event, schedule or approval.")
+    approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
     waiting_for: str | None = Field(
         None,
         description="While queued: earlier_turn, retry, merge, rate_limit, tenant_limit, no_worker or free_slot.",

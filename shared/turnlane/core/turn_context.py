@@ -1,18 +1,22 @@
 """What an agent's code is given for one turn."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from datetime import datetime
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, user_text
 
+if TYPE_CHECKING:
+    from turnlane.core.approval import Decision
+
 
 class TurnContext:
-    """One turn, as an agent, a tool or a reducer sees it. Only changes to `state` are kept.
+    """One turn, as an agent, a tool or a reducer sees it. Changes to `state` and `memory` are kept.
 
     A test can build one: `TurnContext(text="hi", history=[...])`. It saves and records nothing.
     """
@@ -36,6 +40,9 @@ class TurnContext:
         attempt: int = 1,
         is_replay: bool = False,
         cancelled: bool = False,
+        trigger: str = "message",
+        memory: Json | None = None,
+        approval: "Decision | None" = None,
     ) -> None:
         if input is None:
             input = [] if text is None else [{"role": "user", "content": text}]
@@ -57,6 +64,10 @@ class TurnContext:
         self._params = params or {}
         self._tools = tuple(tools)
         self._cancelled = cancelled
+        # "message", "event", "schedule" or "approval". For the last three, `text` is the event's.
+        self.trigger = trigger
+        self._memory: Json = {} if memory is None else memory
+        self._approval = approval
 
     @property
     def history(self) -> list[Message]:
@@ -86,6 +97,33 @@ class TurnContext:
     def cancelled(self) -> bool:
         """True once the reply is no longer wanted. Long work should check it and stop."""
         return self._cancelled
+
+    @property
+    def memory(self) -> MutableMapping[str, Any]:
+        """JSON values that the sessions of this scope share. Changed keys are committed with the turn."""
+        return self._memory
+
+    @property
+    def approval(self) -> "Decision | None":
+        """In a turn that a decision started: its `tool`, `arguments`, `status`, `reason` and `result`."""
+        return self._approval
+
+    def schedule(
+        self,
+        event: str,
+        in_seconds: float | None = None,
+        at: datetime | str | None = None,
+        key: str | None = None,
+        unless_user_writes: bool = False,
+        *,
+        cron: str | None = None,
+        timezone: str | None = None,
+    ) -> str:
+        """Have this session get `event` later. It is committed with the turn. Returns its key."""
+        return key or "schedule_test"
+
+    def unschedule(self, key: str) -> None:
+        """Remove the session's schedule with this key, if it has one."""
 
     def step(self, name: str, function: Callable[[], Any]) -> Any:
         """Call `function()` once for this turn. Later attempts and retries get its saved JSON result."""

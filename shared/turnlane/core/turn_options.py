@@ -26,3 +26,5 @@ class TurnOptions(TypedDict, total=False):
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.
     phases: dict[str, str]
+    # The fields of the `Decision` that the turn carries out.
+    decision: Json

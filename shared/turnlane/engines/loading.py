@@ -1,5 +1,6 @@
 """From an agent's settings to the objects that run it. Every mistake is a ConfigError, at start-up."""
 
+import inspect
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from turnlane.engines.prompt.context import ContextWindow
 from turnlane.engines.prompt.summary import Summarizer
 from turnlane.engines.registry import build_engine
 from turnlane.engines.running import Engine
+from turnlane.engines.tools import remembering
 from turnlane.engines.tools.toolbox import Toolbox, ToolServer
 
 RunAgent = Callable[[str, AttemptInput, AttemptHooks], AttemptResult]
@@ -40,15 +42,31 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
 
 
 def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
+    rules = agent.tool_rules if isinstance(agent, CapableAgent) else {}
+    conditions = {
+        name: _condition(rule.approval_when, importer) for name, rule in rules.items() if rule.approval_when
+    }
     if not isinstance(agent, AgentWithTools):
-        return Toolbox()
+        return Toolbox(conditions=conditions)
     servers: list[ToolServer] = []
     if agent.mcp:
         require_extra("mcp", "mcp", "support for MCP")
         from turnlane.engines.tools.mcp import McpTools
 
         servers += [McpTools(server, importer.folder, agent.timeout_seconds) for server in agent.mcp]
-    return Toolbox([importer.function(target, "tool") for target in agent.tools], servers)
+    functions = [importer.function(target, "tool") for target in agent.tools]
+    return Toolbox([*functions, *(remembering.TOOLS if agent.memory else ())], servers, conditions)
+
+
+def _condition(target: str, importer: Importer) -> Callable[..., object]:
+    function = importer.function(target, "approval_when")
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        raise ConfigError(
+            f'approval_when "{target}" must take (arguments, turn), and return a bool.'
+        ) from None
+    return function
 
 
 def _check_rules(agent: CapableAgent, engine: Engine, toolbox: Toolbox) -> None:

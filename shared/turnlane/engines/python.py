@@ -13,6 +13,8 @@ from turnlane.engines.failures import invalid_reply
 from turnlane.engines.imports import Importer
 from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Engine, Reply, RunningAttempt
+from turnlane.engines.tools.gate import pass_through
+from turnlane.engines.tools.toolbox import executor
 
 
 class PythonEngine(Engine):
@@ -29,9 +31,15 @@ class PythonEngine(Engine):
         self._function = function
 
     def __call__(self, run: RunningAttempt) -> Reply:
+        if call := run.holds.approved:
+            pass_through(run, call, executor(run, call))
+        if run.holds.is_turn_over:
+            return Reply([])
         result = self._function(run.turn)
         if not isinstance(result, str) and inspect.isawaitable(result):
             result = event_loop.wait_for(result, run.hooks)
+        if result is None and run.attempt.trigger != "message":
+            return Reply([])
         if isinstance(result, str):
             return Reply([{"role": "assistant", "content": result}])
         if isinstance(result, AsyncIterator):

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from turnlane.core.agents import Config
+from turnlane.core.agents import AgentWithTools, Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
-from turnlane.engines import event_loop, failures
+from turnlane.engines import event_loop, failures, told
 from turnlane.engines.imports import Importer
 from turnlane.engines.loading import LoadedAgent, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
+from turnlane.engines.tools import remembering
 
 # As much as one request can set.
 MAX_STATE_CHARACTERS = 20 * 2**20
@@ -40,8 +41,8 @@ class AgentRunner:
                 if agent.output_schema:
                     result = _fitted(agent, agent.output_schema, run, result)
             if not run.ledger.steps:
-                # Both point back at the attempt, and the cycles would keep it until a garbage collection.
-                del run.turn, run.ledger
+                # These point back at the attempt, and the cycles would keep it until a garbage collection.
+                del run.turn, run.ledger, run.holds
             return result
         except BaseException as error:
             if hooks.cancelled:
@@ -60,6 +61,12 @@ def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> Ru
         )
     run.check_cancelled()
     run.ledger.restore_state(but_own=agent.engine.starts_over)
+    if not agent.engine.starts_over:
+        for message in run.transcript.all():
+            run.holds.heard(text_of(message))
+    if isinstance(agent.settings, AgentWithTools) and agent.settings.memory:
+        run.remembered = remembering.as_data(run.turn.memory)
+        run.show(run.window)
     return run
 
 
@@ -85,9 +92,19 @@ def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
     except BaseException as error:
         run.ledger.end_open_requests(error)
         run.check_cancelled()
-        raise
+        if not (run.holds.is_turn_over or (run.may_be_silent and told.means_silence(error))):
+            raise
+        reply = Reply([])
     run.ledger.end_open_requests(None)
     run.check_cancelled()
+    if run.holds.is_approved_call_open:
+        message = "The agent ended its turn without coming to the approved call, so that has not run."
+        raise EngineError(message, code="approved_call_not_made")
+    if run.holds.is_turn_over:
+        run.turn.wait_for_calls()
+        return Reply([])
+    if run.attempt.trigger != "message":
+        return reply._replace(messages=told.without_silence(reply.messages))
     return reply
 
 
@@ -95,7 +112,7 @@ def _fitted(
     agent: LoadedAgent, schema: OutputSchema, run: RunningAttempt, result: AttemptResult
 ) -> AttemptResult:
     """Asks once for a repair. Saved steps are not run again for it."""
-    if open_tool_calls(result.output):
+    if _has_no_reply(run, result):
         return result
     try:
         return _with_json(schema, result)
@@ -110,13 +127,18 @@ def _fitted(
     again.go_on_from(run)
     result = _complete(agent, again)
     try:
-        return result if open_tool_calls(result.output) else _with_json(schema, result)
+        return result if _has_no_reply(again, result) else _with_json(schema, result)
     except Misfit as problem:
         cut = " It was cut short: raise max_tokens." if result.incomplete == "length" else ""
         message = (
             f"The reply does not fit the agent's output_schema, even after a request to repair it. {problem}"
         )
         raise EngineError(message + cut, code="invalid_output") from None
+
+
+def _has_no_reply(run: RunningAttempt, result: AttemptResult) -> bool:
+    is_silent = run.may_be_silent and not _last_text(result.output)
+    return bool(open_tool_calls(result.output)) or run.holds.is_turn_over or is_silent
 
 
 def _with_json(schema: OutputSchema, result: AttemptResult) -> AttemptResult:
@@ -148,7 +170,11 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         _check_size(state, MAX_STATE_CHARACTERS)
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
-    return AttemptResult(output=output, state=state, window_state=window_state, incomplete=reply.incomplete)
+    run.ledger.effects.follow_up()
+    effects = run.ledger.effects.so_far(final=True) or None
+    return AttemptResult(
+        output=output, state=state, window_state=window_state, incomplete=reply.incomplete, effects=effects
+    )
 
 
 def _check_size(value: object, limit: int) -> None:

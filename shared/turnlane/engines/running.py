@@ -12,10 +12,11 @@ from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
-from turnlane.engines import failures
-from turnlane.engines.prompt.sequence import for_engine, repair
+from turnlane.engines import failures, told
+from turnlane.engines.prompt.sequence import count_instructions, for_engine, repair
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.engines.steps.transcript import Transcript
+from turnlane.engines.tools.holding import Holds, TurnOver
 from turnlane.engines.tools.toolbox import Tool, Toolbox
 from turnlane.engines.turn import RunningTurn
 
@@ -71,6 +72,12 @@ class RunningAttempt:
         self._streamed = 0
         self._message_ended = False
         self._stopped_by: EngineError | None = None
+        self.may_be_silent = attempt.trigger in ("event", "schedule")
+        # The start of a message, while it may still turn out to mean silence.
+        self._unsent: str | None = "" if self.may_be_silent else None
+        # The scope's memory, as the model is shown it.
+        self.remembered: list[Message] = []
+        self.holds = Holds(self, toolbox.conditions)
         self.ledger = Ledger(self)
         self.turn = RunningTurn(self)
 
@@ -94,7 +101,11 @@ class RunningAttempt:
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
         """The messages are shared with the history cache and must not be changed."""
         if self._repaired is None:
-            self._repaired = repair(for_engine(self.agent.engine, self.window), self.attempt.input)
+            history = told.as_told(for_engine(self.agent.engine, self.window))
+            if self.remembered:
+                place = count_instructions(history)
+                history[place:place] = self.remembered
+            self._repaired = repair(history, told.as_told(self.attempt.input, self.may_be_silent))
         return self._repaired
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
@@ -121,6 +132,8 @@ class RunningAttempt:
 
     def begin_request(self, model: str) -> SavedStep:
         """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`."""
+        if self.holds.is_turn_over and not self.ledger.parent:
+            raise TurnOver
         if self._requested:
             with self.calling_hook():
                 self.hooks.before_request()
@@ -138,12 +151,18 @@ class RunningAttempt:
         if self._streamed > MAX_REPLY_CHARACTERS:
             raise self.stop(failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters"))
         text = clean_text(text)
-        self.hooks.emit(Text(text))
+        shown = text
+        if self._unsent is not None:
+            shown = self._unsent + text
+            self._unsent = shown if len(shown) < 100 and told.could_be_silence(shown) else None
+        if self._unsent is None and not (self.attempt.paused or self.holds.waits_for_user):
+            self.hooks.emit(Text(shown))
         return text
 
     def end_message(self) -> None:
         """Any more text belongs to another assistant message."""
         self._message_ended = self._streamed > 0
+        self._unsent = "" if self.may_be_silent else None
 
     @contextmanager
     def calling_hook(self) -> Iterator[None]:

@@ -1,21 +1,27 @@
 """The `TurnContext` of a running attempt."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import Awaitable, Callable, MutableMapping
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
+from turnlane.core.approval import WAITING, Decision
 from turnlane.core.errors import EngineError
+from turnlane.core.ids import check_name
 from turnlane.core.jsonio import clean, copy_json, dumps
-from turnlane.core.messages import Message, copy_messages
+from turnlane.core.messages import Message, copy_messages, text_of
 from turnlane.core.step import StepStatus
 from turnlane.core.turn_context import TurnContext
 from turnlane.engines import event_loop
 from turnlane.engines.steps.transcript import identity, new_call
 from turnlane.engines.steps.usage import token_counts
 from turnlane.engines.tools import gate, toolbox
+from turnlane.engines.tools.holding import TurnOver
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -30,6 +36,8 @@ class RunningTurn(TurnContext):
         attempt = run.attempt
         from_user = all(message["role"] == "user" for message in attempt.input)
         super().__init__(
+            None if attempt.trigger == "message" else "\n".join(map(text_of, attempt.input)),
+            trigger=attempt.trigger,
             input=copy_messages(attempt.input if from_user else run.history_and_input()[1]),
             instructions=run.instructions,
             state=copy_json(attempt.state),
@@ -46,10 +54,49 @@ class RunningTurn(TurnContext):
         )
         self._history = None
         self._run = run
+        self._calls_ended: list[threading.Event] = []
 
     @property
     def cancelled(self) -> bool:
         return self._run.hooks.cancelled
+
+    @property
+    def memory(self) -> MutableMapping[str, Any]:
+        return self._run.ledger.effects.memory
+
+    @property
+    def approval(self) -> Decision | None:
+        if (decision := self._run.attempt.decision) is None:
+            return None
+        return replace(
+            decision, arguments=copy_json(decision.arguments), result=self._run.holds.approved_result
+        )
+
+    def schedule(
+        self,
+        event: str,
+        in_seconds: float | None = None,
+        at: datetime | str | None = None,
+        key: str | None = None,
+        unless_user_writes: bool = False,
+        *,
+        cron: str | None = None,
+        timezone: str | None = None,
+    ) -> str:
+        when = {"in_seconds": in_seconds, "at": at, "cron": cron, "timezone": timezone}
+        return self._run.ledger.effects.schedule(
+            event=event, key=key, unless_user_writes=unless_user_writes, **when
+        )
+
+    def unschedule(self, key: str) -> None:
+        self._run.ledger.effects.put("schedule", check_name(key, "A schedule's key", "key"))
+
+    def wait_for_calls(self) -> None:
+        """When one call has ended the turn, those that were started beside it still belong to it."""
+        for ended in self._calls_ended:
+            while not ended.wait(0.1):
+                self._run.check_cancelled()
+        self._run.check_cancelled()
 
     def step(self, name: str, function: Callable[[], Any]) -> Any:
         return self._prepare_step(name, function)()
@@ -105,9 +152,17 @@ class RunningTurn(TurnContext):
         else:
             answer = partial(gate.pass_through, run, run.transcript.find_nth(call, number))
 
+        self._calls_ended.append(ended := threading.Event())
+
         def once() -> str:
-            text = answer(toolbox.executor(run, call))
+            try:
+                text = answer(toolbox.executor(run, call))
+            finally:
+                ended.set()
             self._messages = None
+            # A step that this call is within must end first, or it could not be saved.
+            if text == WAITING["user"] and not run.ledger.parent:
+                raise TurnOver
             return text
 
         return once

@@ -67,6 +67,7 @@ class Backend:
                 "on_busy": agent.on_busy,
                 "callback_url": agent.callback_url,
                 "expire_after": agent.expire_after_seconds,
+                "level": agent.level,
                 "merge_wait": wait,
                 "merge_max_wait": wait * _MERGE_CAP if cap is None else max(cap, wait),
             }

@@ -7,6 +7,7 @@ from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
+from turnlane.core.triggers import Trigger
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import Database
 from turnlane.queue.history import TurnMessages
@@ -48,6 +49,8 @@ class Claim:
     progress: list[Message]
     steps: list[SavedStep]
     replaced_calls: list[Json] | None
+    trigger: Trigger
+    paused: bool
     attempt: int
     failures: int
     crashes: int

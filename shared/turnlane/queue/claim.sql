@@ -1,11 +1,13 @@
 -- A turn's `level` is raised when it comes to depend on something that an earlier release would get wrong.
 -- A release that adds such a thing raises this, and earlier workers then leave those turns alone.
--- 1: it has saved steps, or goes on from the end of the history.
+-- 1: it has saved steps, goes on from the end of the history, has a trigger, or its agent's settings need it.
 CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 1';
 
 -- The agent that a worker must have to run this turn. Null if any worker will do.
+-- A pause keeps an agent from speaking, but not from making a call that has been approved.
 CREATE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN t.kind = 'reply' AND t.skipped IS NULL THEN coalesce(t.fallback_agent, t.agent) END
+    SELECT CASE WHEN t.kind = 'reply' AND (t.skipped IS NULL OR t.trigger = 'approval')
+        THEN coalesce(t.fallback_agent, t.agent) END
 $$;
 
 -- The agent and the level in one text, which a session keeps as `ready_agent` for its first unfinished turn.
@@ -103,6 +105,7 @@ BEGIN
         'metadata', last.metadata, 'options', last.options, 'progress', last.progress,
         'steps', CASE WHEN last.level > 0 THEN saved_steps(s.pk, last.root_id) END,
         'replaced_calls', CASE WHEN s.has_replaced THEN replaced_calls(s.pk) END,
+        'trigger', last.trigger, 'paused', last.skipped IS NOT NULL,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
         'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL

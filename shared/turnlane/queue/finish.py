@@ -30,6 +30,8 @@ class Outcome:
     # None leaves these two as they are.
     state: Json | None = None
     window_state: Json | None = None
+    # None commits those of the turn's saved steps.
+    effects: Json | None = None
 
 
 def finish_turn(
@@ -45,7 +47,7 @@ def finish_turn(
         arguments["steps"] = encode_steps(outcome.steps)
     if outcome.output_text or outcome.incomplete:
         arguments |= {"output_text": outcome.output_text, "incomplete": outcome.incomplete}
-    for name in ("output", "output_json", "error", "state", "window_state"):
+    for name in ("output", "output_json", "error", "state", "window_state", "effects"):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
     finished = db.batched.call(

@@ -15,7 +15,7 @@ CREATE FUNCTION end_turns(
     p_session_pk bigint, p_first integer, p_last integer, p_status text, p_error json DEFAULT NULL,
     p_output json DEFAULT NULL, p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_output_json json DEFAULT NULL, p_usage json DEFAULT NULL, p_cost double precision DEFAULT NULL,
-    p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL
+    p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL, p_effects json DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -55,6 +55,10 @@ BEGIN
         )
         SELECT * FROM changed ORDER BY seq
     LOOP
+        -- Only a turn above level 0 can have saved steps.
+        IF p_effects IS NOT NULL OR t.level > 0 THEN
+            t := on_turn_ending(t, s, CASE WHEN t.merged_into IS NULL THEN p_effects END);
+        END IF;
         -- Turns of a lower priority are not announced.
         turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
         ended := ended || json_build_array(t.id, turn);
@@ -71,6 +75,7 @@ CREATE FUNCTION finish_turn(
     p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL,
     p_window_state json DEFAULT NULL,
+    p_effects json DEFAULT NULL,
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
@@ -98,7 +103,7 @@ BEGIN
     END IF;
     ended := end_turns(
         s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_output_json,
-        t.usage, t.cost, p_state, p_state_delta
+        t.usage, t.cost, p_state, p_state_delta, p_effects
     );
 
     -- The usual case: no turn is waiting.

@@ -11,6 +11,7 @@ from turnlane.core.signing import Signer
 from turnlane.core.step import StepStatus
 from turnlane.core.turn import EncodedTurn
 from turnlane.db.functions import sql_function
+from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import last_messages, load_verified, sign_history
@@ -51,9 +52,16 @@ def replace_in(
 
     leaving = (turns.c.session_pk == session.pk) & (turns.c.seq >= first.seq) & turns.c.replaced_by.is_(None)
     _refuse_running_calls(db, session, leaving)
+    if db.scalar(
+        sa.select(sa.exists().where(leaving, turns.c.trigger != "message", turns.c.finished_at.is_(None)))
+    ):
+        # Cancelled unseen, an approved refund would never be paid.
+        message = "A turn for an event or a decision has not ended. Wait for it, or cancel it."
+        raise Conflict(message, code="session_busy", param="replaces", retry_after=1)
     state = _state_before(db, session, leaving)
     db.execute(turns.update().where(leaving).values(replaced_by=new.id))
     cancelled = cancel_unfinished(db, session) if session.ready_at else []
+    call(db, "on_turns_replaced", session_pk=session.pk, by=new.id)
     _cut_history(db, backend.signer, session, first.seq)
     # The summary may tell of what has left.
     back = {"state": state, "state_on_turn": False, "window_state": None, "has_replaced": True}
@@ -102,7 +110,8 @@ def _regenerated(new: NewTurn, group: list[TurnRow]) -> NewTurn:
     return replace(
         new,
         input=_inputs(group),
-        options=new.options or last.options,
+        trigger=last.trigger,
+        options=last.options if last.trigger == "approval" else new.options or last.options,
         metadata=last.metadata if new.metadata is None else new.metadata,
         callback_url=new.callback_url or last.callback_url,
     )

@@ -47,11 +47,22 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
             options=_options_to_send(db, turn, resumes),
             level=max(turn.level, int(bool(resumes))),
             root_id=turn.root_id,
+            trigger=turn.trigger,
             idempotency_key=key,
         )
+        if turn.trigger == "approval":
+            _keep_to_decision(backend, session, turn, new)
         submitted = submit_in(backend, db, new, tenant_full)
         once.remember(session.pk, new.id)
     return announce_submitted(backend, submitted)
+
+
+def _keep_to_decision(backend: Backend, session: SessionRow, turn: TurnRow, new: NewTurn) -> None:
+    """Only the agent that asked is sure to have the tool."""
+    if "decision" not in (turn.options or {}):
+        raise Conflict("The call that this turn was about has been deleted.", code="not_retryable")
+    if turn.agent != session.agent and turn.agent in backend.config.agents_of(session.tenant):
+        new.agent, new.as_guest = turn.agent, True
 
 
 def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:

@@ -10,7 +10,7 @@ CREATE FUNCTION saved_steps(p_session_pk bigint, p_root_id text, p_id text DEFAU
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT json_agg(saved) FROM (
-        SELECT id, key, turn_id, attempt, agent, kind, name, usage, cost, error, result, changes,
+        SELECT id, key, turn_id, attempt, agent, kind, name, usage, cost, error, result, changes, effects,
             iso(started_at) AS started_at, iso(finished_at) AS finished_at,
             changes IS NOT NULL AND ended_late IS NOT TRUE
                 AND EXISTS (SELECT FROM turns WHERE id = step.turn_id AND coalesce(state, state_delta) IS NOT NULL) AS committed,
@@ -40,7 +40,8 @@ BEGIN
             OR EXISTS (SELECT FROM steps WHERE session_pk = t.session_pk AND root_id = t.root_id AND id = new.id)
         ON CONFLICT (session_pk, root_id, id) DO UPDATE SET
             status = excluded.status, finished_at = excluded.finished_at, error = excluded.error,
-            result = excluded.result, changes = excluded.changes, ended_late = t.finished_at IS NOT NULL
+            result = excluded.result, changes = excluded.changes, effects = excluded.effects,
+            ended_late = t.finished_at IS NOT NULL
         WHERE old.status = 'running'
         RETURNING id, usage
     )

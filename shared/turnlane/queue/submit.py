@@ -11,6 +11,7 @@ from turnlane.core.errors import Conflict, Overloaded
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, check_tool_results
+from turnlane.core.triggers import Trigger
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import call
@@ -28,6 +29,10 @@ class Limits(NamedTuple):
     unfinished: int
     per_minute: int
     per_day: int
+
+
+# A decision has been paid for with a person's time, and there is one for each approval at most.
+_NO_LIMIT = 2**31 - 1
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,6 +55,9 @@ class NewTurn:
     must_exist: bool = False
     # The lowest `worker_level` that may run it. See claim.sql.
     level: int = 0
+    trigger: Trigger = "message"
+    # `agent` runs this one turn, and the session stays with its own.
+    as_guest: bool = False
     limits: Limits | None = None
 
     def fingerprint(self) -> str:
@@ -116,7 +124,7 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
-    backlog = backend.settings.max_session_backlog
+    backlog = _NO_LIMIT if new.trigger == "approval" else backend.settings.max_session_backlog
     optional = {
         "kind": new.kind if new.kind != "reply" else None,
         "agent": new.agent,
@@ -132,6 +140,8 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "hidden": new.hidden or None,
         "must_exist": new.must_exist or None,
         "level": new.level or None,
+        "trigger": new.trigger if new.trigger != "message" else None,
+        "as_guest": new.as_guest or None,
         "per_minute": new.limits and new.limits.per_minute,
         "per_day": new.limits and new.limits.per_day,
     }

@@ -1,12 +1,17 @@
+-- Whether a turn keeps its own input and its own reply, whatever is submitted after it.
+CREATE FUNCTION stands_alone(t turns) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT t.kind = 'append' OR t.skipped IS NOT NULL OR t.trigger <> 'message'
+$$;
+
 -- The last turn that a merge or an interrupt ending at p_seq may not reach back to.
 CREATE FUNCTION last_barrier(p_session_pk bigint, p_head_seq integer, p_seq integer) RETURNS integer
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
-        SELECT coalesce(max(CASE WHEN kind = 'append' OR skipped IS NOT NULL THEN seq ELSE seq - 1 END), 0)
-        FROM turns
+        SELECT coalesce(max(CASE WHEN stands_alone(t) THEN seq ELSE seq - 1 END), 0)
+        FROM turns t
         WHERE session_pk = p_session_pk AND seq BETWEEN p_head_seq AND p_seq
-            AND (handoff OR (finished_at IS NULL AND (kind = 'append' OR skipped IS NOT NULL)))
+            AND (handoff OR (finished_at IS NULL AND stands_alone(t)))
     );
 END $$;
 
@@ -20,6 +25,7 @@ CREATE FUNCTION submit_turn(
     p_options json DEFAULT NULL, p_root_id text DEFAULT NULL,
     p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
+    p_trigger text DEFAULT 'message', p_as_guest boolean DEFAULT false,
     p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0,
     p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
@@ -51,13 +57,13 @@ BEGIN
 
         turn_agent := CASE WHEN p_kind = 'reply' THEN coalesce(p_agent, s.agent, p_default_agent) END;
         defaults := p_agents -> turn_agent;
-        policy := coalesce(p_on_busy, defaults ->> 'on_busy', 'enqueue');
+        policy := coalesce(p_on_busy, CASE WHEN p_trigger = 'message' THEN defaults ->> 'on_busy' END, 'enqueue');
         was_idle := s.ready_at IS NULL;
         IF s.pk IS NULL AND p_must_exist THEN
             RETURN json_build_object('outcome', 'no_session');
         ELSIF p_kind = 'reply' AND defaults IS NULL THEN
             RETURN json_build_object('outcome', 'unknown_agent', 'agent', turn_agent);
-        ELSIF turn_agent <> s.agent AND NOT p_handoff THEN
+        ELSIF turn_agent <> s.agent AND NOT p_handoff AND NOT p_as_guest THEN
             RETURN json_build_object('outcome', 'agent_mismatch', 'agent', s.agent);
         ELSIF policy = 'reject' AND NOT was_idle THEN
             RETURN json_build_object('outcome', 'session_busy');
@@ -89,13 +95,14 @@ BEGIN
     END IF;
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
-        skipped, not_before, waiting_for, level
+        trigger, skipped, not_before, waiting_for, level
     ) VALUES (
         s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
-        coalesce(turn_agent <> s.agent, false), policy, p_input, p_metadata, p_options,
-        coalesce(p_callback_url, defaults ->> 'callback_url'),
+        coalesce(turn_agent <> s.agent AND NOT p_as_guest, false), policy, p_input, p_metadata, p_options,
+        coalesce(p_callback_url, defaults ->> 'callback_url'), p_trigger,
         CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, p_level
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END,
+        greatest(p_level, (defaults ->> 'level')::integer, (p_trigger <> 'message')::integer)
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN
         INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);
@@ -111,8 +118,8 @@ BEGIN
 
     UPDATE sessions SET
         last_seq = t.seq,
-        agent = coalesce(turn_agent, agent),
-        expire_after_seconds = CASE WHEN own_expiry OR p_kind = 'append' THEN expire_after_seconds
+        agent = CASE WHEN p_as_guest THEN agent ELSE coalesce(turn_agent, agent) END,
+        expire_after_seconds = CASE WHEN own_expiry OR p_kind = 'append' OR p_as_guest THEN expire_after_seconds
             ELSE (defaults ->> 'expire_after')::double precision END,
         ready_at = coalesce(ready_at, t.not_before, t.created_at),
         ready_agent = CASE WHEN was_idle THEN needs(t) ELSE ready_agent END,

@@ -130,6 +130,9 @@ turns = sa.Table(
     # See core.turn_options.
     optional("options", JsonText),
     optional("progress", JsonText),
+    required("trigger", sa.Text, "'message'"),
+    # [[approval id, tool call id], ...], once it has ended.
+    optional("approvals", JsonText),
     optional("callback_url", sa.Text),
     required("attempts", sa.Integer, "0"),
     required("failures", sa.Integer, "0"),
@@ -179,6 +182,8 @@ steps = sa.Table(
     optional("changes", JsonText),
     # After its turn had, so its changes are not in the session's state.
     optional("ended_late", sa.Boolean),
+    # What it did outside the session's state, until that is committed. See `on_turn_ending`.
+    optional("effects", JsonText),
 )
 
 messages = sa.Table(

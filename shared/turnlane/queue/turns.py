@@ -9,6 +9,7 @@ from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.triggers import Trigger
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.functions import sql_function
@@ -38,6 +39,7 @@ class TurnRow(NamedTuple):
     callback_url: str | None
     attempts: int
     level: int
+    trigger: Trigger
 
 
 TURN_JSON = sql_function.turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))

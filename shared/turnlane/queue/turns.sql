@@ -36,7 +36,8 @@ BEGIN
             -- Release 0.1.0 stored only the first three counts.
             CASE WHEN t.usage -> 'cached_tokens' IS NOT NULL THEN t.usage
                 ELSE (t.usage::jsonb || '{"cached_tokens": 0, "reasoning_tokens": 0}')::json END AS usage,
-            t.cost, t.metadata, t.root_id,
+            t.cost, t.metadata, t.root_id, t.trigger,
+            CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,
             CASE WHEN t.status = 'queued' THEN why_waiting(t, s) END AS waiting_for,
             CASE WHEN t.status = 'queued' THEN iso(t.not_before) END AS not_before,
             iso(t.created_at) AS created_at, iso(t.started_at) AS started_at, iso(t.finished_at) AS finished_at

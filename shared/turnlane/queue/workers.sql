@@ -25,6 +25,15 @@ BEGIN
     PERFORM move_leases(p_worker, clock_timestamp());
 END $$;
 
+-- When to try again to submit a turn that this process could not. If it only lacks the agent and a live worker
+-- has it, that worker gets its chance at once.
+CREATE FUNCTION try_again_at(p_due_at timestamptz, p_lacked_agent text) RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN p_due_at > clock_timestamp() - interval '5 seconds' AND EXISTS (
+        SELECT FROM workers WHERE alive_until > clock_timestamp() AND level > 0 AND p_lacked_agent = ANY (agents)
+    ) THEN p_due_at ELSE clock_timestamp() + interval '10 seconds' END;
+END $$;
+
 -- All that a worker's sweep needs, in one round trip.
 CREATE FUNCTION worker_overview(p_worker text, p_agents text[], p_grace double precision) RETURNS json
 LANGUAGE plpgsql AS $$
@@ -62,4 +71,4 @@ BEGIN
     RETURN json_build_object('booked', false, 'wait', extract(epoch FROM due - moment));
 END $$;
 
-CALL called_from_python('heartbeat', 'retire_worker', 'worker_overview', 'book_request');
+CALL called_from_python('heartbeat', 'retire_worker', 'try_again_at', 'worker_overview', 'book_request');

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from turnlane.core.approval import Approval as Approval
+    from turnlane.core.approval import Decision as Decision
     from turnlane.core.errors import ConfigError as ConfigError
     from turnlane.core.errors import Conflict as Conflict
     from turnlane.core.errors import Forbidden as Forbidden
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
     from turnlane.core.errors import TurnlaneError as TurnlaneError
     from turnlane.core.errors import Unauthorized as Unauthorized
     from turnlane.core.errors import Unavailable as Unavailable
+    from turnlane.core.memory import MemoryEntry as MemoryEntry
     from turnlane.core.messages import Message as Message
+    from turnlane.core.schedule import Schedule as Schedule
     from turnlane.core.session import MessageRow as MessageRow
     from turnlane.core.step import Step as Step
     from turnlane.core.turn import Turn as Turn
@@ -37,6 +41,9 @@ if TYPE_CHECKING:
 _NAMES = {
     "core.errors": "ConfigError Conflict Forbidden HistoryTampered InvalidRequest NotFound Overloaded "
     "RetryLater TurnlaneError Unauthorized Unavailable",
+    "core.approval": "Approval Decision",
+    "core.memory": "MemoryEntry",
+    "core.schedule": "Schedule",
     "core.messages": "Message",
     "core.session": "MessageRow",
     "core.step": "Step",

@@ -10,7 +10,19 @@ from turnlane.web import health
 from turnlane.web.browser.gate import admit
 from turnlane.web.console import routes as console
 from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
-from turnlane.web.native import deliveries, replays, session_events, sessions, status, tokens, transfer, turns
+from turnlane.web.native import (
+    approvals,
+    deliveries,
+    memory,
+    replays,
+    schedules,
+    session_events,
+    sessions,
+    status,
+    tokens,
+    transfer,
+    turns,
+)
 from turnlane.web.openapi import complete_document
 from turnlane.web.protocols.openai import conversations, models, responses
 from turnlane.web.responses import error_response
@@ -45,7 +57,19 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_error_handler(Exception, error_response)
     app.spec_processor(complete_document)
 
-    for module in (turns, sessions, status, deliveries, session_events, tokens, replays, transfer):
+    for module in (
+        turns,
+        sessions,
+        status,
+        deliveries,
+        session_events,
+        tokens,
+        replays,
+        transfer,
+        approvals,
+        schedules,
+        memory,
+    ):
         app.register_blueprint(module.routes)
         app.before_request_funcs[module.routes.name].append(refuse_stray_query)
     for module in (health, responses, conversations, models, console):

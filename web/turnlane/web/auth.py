@@ -16,6 +16,7 @@ from turnlane.web.state import state
 class Caller(NamedTuple):
     owner: Owner
     operator: bool
+    key_id: str
 
 
 def is_open(endpoint: str) -> bool:
@@ -40,7 +41,7 @@ def authenticate(key: str) -> None:
     scope = request.environ.get("HTTP_TURNLANE_SCOPE", "")
     if scope:
         scope = check_name(percent_decode(scope.encode("latin-1")), "A scope", "Turnlane-Scope")
-    g.caller = Caller(Owner(found.tenant, scope), found.operator)
+    g.caller = Caller(Owner(found.tenant, scope), found.operator, found.id)
     admit_as(found.tenant, check)
 
 

@@ -101,6 +101,7 @@ class Attempt:
             output_text=last_assistant_text(result.output),
             output_json=result.output_json,
             incomplete=result.incomplete,
+            effects=result.effects,
         )
         if jsonio.dumps(result.state) != state_before:
             outcome.state = result.state

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from turnlane.core.approval import Decision
 from turnlane.core.attempt import AttemptInput
 from turnlane.core.messages import Message
 from turnlane.queue.claim import Claim
@@ -36,6 +37,9 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         resumed=resumed,
         steps=claim.steps,
         replaced_calls=claim.replaced_calls or [],
+        trigger=claim.trigger,
+        decision=Decision(**options["decision"]) if "decision" in options else None,
+        paused=claim.paused,
         params=options.get("params", {}),
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),

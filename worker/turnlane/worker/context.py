@@ -38,9 +38,10 @@ class WorkerContext:
         self.claimant = Claimant(info.worker, info.agents, info.lease)
         self.histories = HistoryCache(backend.db, backend.signer)
         self.draining = False
-        # Set by a slot that has left work for these two loops, and by the sweep while they have any.
+        # Set by a slot that has left work for these loops, and by the sweep while they have any.
         self.deliveries_due = threading.Event()
         self.replays_due = threading.Event()
+        self.timers_due = threading.Event()
         self._timers: list[tuple[float, int, int]] = []
         self._timers_lock = threading.Lock()
 

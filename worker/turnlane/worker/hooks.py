@@ -3,14 +3,19 @@
 import math
 import threading
 from functools import partial
+from typing import Literal
 
 from turnlane.bus.connection import Command
 from turnlane.bus.live_text import TextWriter
 from turnlane.bus.signals import Signal, publish
 from turnlane.core.attempt import AttemptHooks
 from turnlane.core.events import Restart, Text
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
+from turnlane.features.memory import read_memory
+from turnlane.features.schedules import schedule_keys
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.steps import read_step, save_steps
@@ -79,6 +84,15 @@ class WorkerHooks(AttemptHooks):
 
     def before_request(self) -> None:
         self._book(patience=math.inf, newcomer=False)
+
+    def read(self, what: Literal["memory", "schedules"]) -> Json:
+        """An outage is not waited out, since an async agent calls this on the loop that all of them share."""
+        claim = self._claim
+        with self._worker.db.connect() as db:
+            if what == "schedules":
+                return dict.fromkeys(schedule_keys(db, claim.session_pk))
+            replayed = claim.session_pk if claim.options.get("is_replay") else None
+            return read_memory(db, Owner(claim.tenant, claim.scope), replayed)
 
     def book_first_request(self) -> float | None:
         """None if the engine may start. Otherwise the seconds until the turn should ask again."""

@@ -13,12 +13,13 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Literal
 
 from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.events import Restart, Text
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.run import AgentRunner
@@ -104,6 +105,9 @@ class _ParentHooks(AttemptHooks):
 
     def before_request(self) -> None:
         self._call("before_request")
+
+    def read(self, what: Literal["memory", "schedules"]) -> Json:
+        return dict(self._call("read", what))
 
     def _call(self, name: str, *arguments: object) -> Any:
         with self._lock:

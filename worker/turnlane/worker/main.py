@@ -25,6 +25,7 @@ from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS, keep_house
 from turnlane.worker.loops.lease_keeper import LeaseKeeper
 from turnlane.worker.loops.replays import REPLAYS_SECONDS, Replays
 from turnlane.worker.loops.sweep import SWEEP_SECONDS, Sweep
+from turnlane.worker.loops.timers import TIMERS_SECONDS, run_timers
 from turnlane.worker.loops.watchdog import WATCHDOG_SECONDS, Watchdog
 from turnlane.worker.slots import Slots
 
@@ -53,6 +54,7 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     backend.db.keep_functions()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
     start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
+    start_loop("timers", partial(run_timers, worker), TIMERS_SECONDS)
     start_loop("callbacks", sender.run, SENDER_SECONDS)
     start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from turnlane.core.messages import Message, text_of
+from turnlane.core.triggers import is_event
 
 INSTRUCTION_ROLES = ("system", "developer")
 NO_RESULT = "Error: no result was recorded for this call. It may or may not have run."
@@ -31,7 +32,7 @@ def tool_result(call_id: str, content: str) -> Message:
 def count_instructions(messages: Sequence[Message]) -> int:
     """How many system or developer messages `messages` begins with."""
     for index, message in enumerate(messages):
-        if message.get("role") not in INSTRUCTION_ROLES:
+        if message.get("role") not in INSTRUCTION_ROLES or is_event(message):
             return index
     return len(messages)
 

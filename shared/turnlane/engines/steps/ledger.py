@@ -23,6 +23,7 @@ from turnlane.core.state_changes import (
 )
 from turnlane.core.step import SavedStep, StepKind, StepStatus
 from turnlane.engines import failures
+from turnlane.engines.steps.effects import Effects
 from turnlane.engines.steps.usage import cost_of
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Ledger:
     def __init__(self, run: "RunningAttempt") -> None:
         self._run = run
         self.steps = {step.id: step for step in run.attempt.steps}
+        self.effects = Effects(run)
         # Model calls that have begun and not ended.
         self._requests: dict[str, SavedStep] = {}
         self._asked: Counter[str] = Counter()
@@ -121,9 +123,10 @@ class Ledger:
         inside = _inside.set((self, key))
         try:
             self._save(step)
-            before = digests(run.turn.state)
+            before, effects_before = digests(run.turn.state), self.effects.so_far()
             yield step
             step.changes = changes_since(before, run.turn.state)
+            step.effects = self.effects.since(effects_before)
         except BaseException as error:
             cut_short = isinstance(error, EngineError) or not isinstance(error, Exception)
             step.error = failures.stored(error)
@@ -178,11 +181,12 @@ class Ledger:
 
     def _restore(self, step: SavedStep, keep_newer: bool = False) -> None:
         with self._lock:
-            if step.changes and step.id not in self._restored:
+            if (step.changes or step.effects) and step.id not in self._restored:
                 self._restored.add(step.id)
+                self.effects.restore(step.effects or {}, keep_newer)
                 # A turn that failed has committed its steps' changes, and later turns may have built on them.
                 of_retried_turn = step.turn_id != self._run.attempt.id
-                changes = step.changes
+                changes = step.changes or {}
                 if step.committed:
                     changes = without_undone(changes, self._run.attempt.state)
                 apply_changes(self._run.turn.state, changes, keep_newer=keep_newer or of_retried_turn)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from turnlane.core.approval import WAITING
 from turnlane.core.jsonio import Json
 from turnlane.core.step import StepStatus
 
@@ -20,6 +21,8 @@ def replaced_call(run: "RunningAttempt", key: str, *, at_most_once: bool) -> Jso
             made
             for made in run.attempt.replaced_calls
             if (at_most_once or (made["recent"] and made["status"] == StepStatus.COMPLETED))
+            # A call that was held has not been made, and its approval has left with its turn.
+            and made["result"] not in WAITING.values()
             and made["id"] not in run.ledger.steps
             and made["key"].partition(".")[0] == run.ledger.key_in(made["root_id"], key).partition(".")[0]
         ),

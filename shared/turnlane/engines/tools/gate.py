@@ -1,6 +1,6 @@
 """The one gate for every tool call of every engine. Tools differ only in the `execute` that runs them.
 
-In order, a call gets its saved result, or a replay's recorded one, or else it is run and saved.
+In order, a call gets its saved result, or a replay's recorded one, or is held for approval, or else it is run.
 """
 
 from collections.abc import Awaitable, Callable
@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from turnlane.core.agents import CapableAgent, ToolRule
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import StepStatus
 from turnlane.engines import event_loop, failures
 from turnlane.engines.steps.replaced import replaced_call
 from turnlane.engines.steps.transcript import identity
+from turnlane.engines.tools.holding import NeedsApproval, rule_for
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -32,22 +32,30 @@ class ToolError(Exception):
     """A failed call, in the words that the model is to get."""
 
 
-def pass_through(run: "RunningAttempt", call: Json, execute: Callable[[], object]) -> str:
-    """The result of `call`, which the run's transcript has returned, as the text that the model gets."""
+def pass_through(
+    run: "RunningAttempt", call: Json, execute: Callable[[], object], *, acts: bool = True
+) -> str:
+    """The result of `call`, which the run's transcript has returned, as the text that the model gets.
+
+    Without `acts`, `execute` only gives a framework's own answer, and so needs no approval.
+    """
     text = run.transcript.result(call)
     number = run.transcript.number(call)
     if text is None:
-        return _answer(run, call, number, execute, lambda text: run.transcript.answer(call, text))
-    run.ledger.earlier(run.ledger.key(identity(call["function"]), number))
-    return text
+        text = _answer(run, call, number, execute, lambda text: run.transcript.answer(call, text), acts)
+    else:
+        run.ledger.earlier(run.ledger.key(identity(call["function"]), number))
+    return run.holds.heard(text)
 
 
 def pass_unlisted(run: "RunningAttempt", call: Json, number: int, execute: Callable[[], object]) -> str:
     """For a call made within another step. It is saved, but is no part of the conversation."""
-    return _answer(run, call, number, execute, lambda _: None)
+    return run.holds.heard(_answer(run, call, number, execute, lambda _: None, True))
 
 
-async def apass_through(run: "RunningAttempt", call: Json, execute: Callable[[], Awaitable[object]]) -> str:
+async def apass_through(
+    run: "RunningAttempt", call: Json, execute: Callable[[], Awaitable[object]], *, acts: bool = True
+) -> str:
     """For a framework's call, in chat format. A cancel does not stop it: its tool may be running on a thread."""
     loop = event_loop.current()
 
@@ -58,24 +66,31 @@ async def apass_through(run: "RunningAttempt", call: Json, execute: Callable[[],
         number = run.ledger.count(identity(call["function"]))
         return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end))
     known = run.transcript.find(call)
-    return await event_loop.in_thread(lambda: pass_through(run, known, to_its_end))
+    return await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts))
 
 
 def _answer(
-    run: "RunningAttempt", call: Json, number: int, execute: Callable[[], object], tell: Callable[[str], None]
+    run: "RunningAttempt",
+    call: Json,
+    number: int,
+    execute: Callable[[], object],
+    tell: Callable[[str], None],
+    acts: bool,
 ) -> str:
     """`tell` gets the result before the step is saved, so that both are stored together."""
     name, key = call["function"]["name"], run.ledger.key(identity(call["function"]), number)
     if (text := _known_result(run, call, number, key)) is not None:
         tell(text)
         return text
-    if made := replaced_call(run, key, at_most_once=_rule(run, name).at_most_once):
+    rule = rule_for(run, call)
+    has_effects = bool(rule.at_most_once or rule.approval or call is run.holds.approved)
+    if made := replaced_call(run, key, at_most_once=has_effects):
         tell(text := UNKNOWN_OUTCOME if made["result"] is None else made["result"])
         run.ledger.take_over(made, name, key)
         return text
     with run.ledger.running("tool", name, key) as step:
         try:
-            text = as_text(execute())
+            text = _held_or_run(run, call, execute, acts)
         except EngineError as error:
             raise run.stop(error) from None
         except BaseException as error:
@@ -90,6 +105,15 @@ def _answer(
     return text
 
 
+def _held_or_run(run: "RunningAttempt", call: Json, execute: Callable[[], object], acts: bool) -> str:
+    try:
+        if acts:
+            run.holds.check(call)
+        return as_text(execute())
+    except NeedsApproval:
+        return run.holds.hold(call)
+
+
 def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> str | None:
     saved = run.ledger.earlier(key)
     if saved and saved.status != StepStatus.INTERRUPTED:
@@ -99,14 +123,9 @@ def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> s
         results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
         # The second of two equal calls gets the second recorded result, as a poll for a status needs.
         return _storable(as_text(results[min(number, len(results) - 1)])) if results else NOT_RECORDED
-    if _rule(run, call["function"]["name"]).at_most_once and run.ledger.has_unknown_outcome(key):
+    if rule_for(run, call).at_most_once and run.ledger.has_unknown_outcome(key):
         return UNKNOWN_OUTCOME
     return None
-
-
-def _rule(run: "RunningAttempt", name: str) -> ToolRule:
-    rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
-    return rules.get(name, ToolRule())
 
 
 def as_text(result: object) -> str:

@@ -11,6 +11,7 @@ from turnlane.core.validation import suggest
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.tools.function import FunctionTool
 from turnlane.engines.tools.gate import ToolError, pass_through
+from turnlane.engines.tools.holding import Conditions
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -32,8 +33,13 @@ class ToolServer(Protocol):
 
 class Toolbox:
     def __init__(
-        self, functions: Sequence[Callable[..., Any]] = (), servers: Sequence[ToolServer] = ()
+        self,
+        functions: Sequence[Callable[..., Any]] = (),
+        servers: Sequence[ToolServer] = (),
+        conditions: Conditions | None = None,
     ) -> None:
+        # The `approval_when` functions, by the name of their tool.
+        self.conditions = conditions or {}
         self.servers = servers
         self.functions: dict[str, Tool] = {}
         for tool in map(FunctionTool, functions):

@@ -10,7 +10,7 @@ from turnlane.features.access.browser_tokens import (
     list_visible_messages,
     mint_token,
 )
-from turnlane.features.access.browser_views import is_visible, visible_row, visible_turn
+from turnlane.features.access.browser_views import is_visible, visible_approval, visible_row, visible_turn
 from turnlane.features.access.keys import (
     CACHE_SECONDS,
     KeyChecker,

@@ -13,6 +13,10 @@ _TURN_FIELDS = (
     *("replaces", "replaced_by"),
     *("created_at", "started_at", "finished_at"),
 )
+_APPROVAL_FIELDS = (
+    *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "status"),
+    *("decision_turn_id", "decided_at", "expires_at", "created_at"),
+)
 # A provider's or an agent's own words can quote instructions, addresses and keys.
 _FAILURE = EngineError("No reply could be made. Try again.", code="turn_failed").to_dict()
 
@@ -33,7 +37,15 @@ def visible_turn(turn: Json, show_tools: bool) -> Json:
         "input": _messages(turn["input"], show_tools),
         "output": None if turn["output"] is None else _messages(turn["output"], show_tools),
         "error": turn["error"] and _FAILURE,
+        # A worker of release 0.1.0 announces a turn without these two.
+        "trigger": turn.get("trigger", "message"),
+        "approvals": [shown for each in turn.get("approvals", ()) if (shown := visible_approval(each))],
     }
+
+
+def visible_approval(approval: Json) -> Json | None:
+    """None for one that is the staff's. A reason is left out, since staff may have written it."""
+    return {name: approval[name] for name in _APPROVAL_FIELDS} if approval["by"] == "user" else None
 
 
 def _messages(messages: Iterable[Message], show_tools: bool) -> list[Message]:

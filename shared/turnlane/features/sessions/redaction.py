@@ -85,6 +85,7 @@ def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
         .values(
             result=None,
             changes=None,
+            effects=None,
             error=None,
             name=sa.case((steps.c.kind == "step", ""), else_=steps.c.name),
             status=sa.case(

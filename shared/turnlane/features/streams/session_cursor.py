@@ -12,7 +12,16 @@ _ID = re.compile(r"([0-9a-f]{1,15})" + r"\.([0-9]{1,9})" * 5 + r"\.(.+)")
 
 class SessionEvent(NamedTuple):
     kind: Literal[
-        "message", "status", "delta", "reset", "tool_call", "tool_result", "done", "replaced", "erased"
+        "message",
+        "status",
+        "delta",
+        "reset",
+        "tool_call",
+        "tool_result",
+        "approval",
+        "done",
+        "replaced",
+        "erased",
     ]
     id: str
     # JSON: a message row, a turn, {}, or turn_id with the fields of a text or tool event.

@@ -162,6 +162,8 @@ class _SessionFollower:
         for kind, _, data in events:
             if kind in ("tool_call", "tool_result"):
                 data = jsonio.dumps({"turn_id": turn_id} | json.loads(data))
+            elif kind == "approval":
+                data = jsonio.dumps(json.loads(data) | {"turn_id": turn_id})
             elif kind != "status":
                 data = jsonio.dumps({"turn_id": turn_id} | ({"text": data} if kind == "delta" else {}))
             yield SessionEvent(kind, str(self._cursor), data)

@@ -8,17 +8,19 @@ from typing import Literal, NamedTuple, Self
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.events import tool_events
+from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
 
 _ID = re.compile(
     r"([0-9]{1,9})-([0-9]{1,9})-([0-9]{1,12})-([0-9a-f]{1,8})-([a-z]{0,12})(?:-([0-9]{1,9})-([0-9a-f]{1,4000}))?"
+    r"(?:_([0-9]{1,9}))?"
 )
 
 
 class TurnEvent(NamedTuple):
-    kind: Literal["status", "delta", "reset", "tool_call", "tool_result", "done"]
+    kind: Literal["status", "delta", "reset", "tool_call", "tool_result", "approval", "done"]
     id: str
-    # The turn as JSON for status and done, the new text for delta, nothing for reset, and JSON for tools.
+    # The turn as JSON for status and done, the new text for delta, nothing for reset, and JSON for the rest.
     data: str = ""
 
 
@@ -33,6 +35,8 @@ class TextCursor:
     # How many tool calls have been sent, and a bit for each whose result has not: the lowest is the last call's.
     calls: int = 0
     waiting: int = 0
+    # How many of the turn's approvals have been sent.
+    approvals: int = 0
 
     @classmethod
     def parse(cls, event_id: str | None) -> Self:
@@ -42,11 +46,12 @@ class TextCursor:
             raise InvalidRequest(
                 "Last-Event-ID is not the id of an event of this stream.", param="Last-Event-ID"
             )
-        tools = int(match[6] or 0), int(match[7] or "0", 16)
+        tools = int(match[6] or 0), int(match[7] or "0", 16), int(match[8] or 0)
         return cls(int(match[1]), int(match[2]), int(match[3]), int(match[4], 16), match[5], *tools)
 
     def __str__(self) -> str:
         tools = f"-{self.calls}-{self.waiting:x}" if self.calls else ""
+        tools += f"_{self.approvals}" if self.approvals else ""
         return f"{self.attempt}-{self.part}-{self.offset}-{self.checksum:x}-{self.status}{tools}"
 
     def show_tools(self, messages: Sequence[Message]) -> Iterator[TurnEvent]:
@@ -80,12 +85,17 @@ class TextCursor:
         if (attempt, part) == (self.attempt, self.part) and offset <= self.offset:
             yield from self._append(text[self.offset - offset :])
 
-    def show_end(self, attempt: int, text: str, turn: str) -> Iterator[TurnEvent]:
+    def show_end(
+        self, attempt: int, text: str, turn: str, approvals: Sequence[Json] = ()
+    ) -> Iterator[TurnEvent]:
         """Whatever was missed or mixed up before, the client ends with exactly `text`."""
         yield from self._move_to(attempt, 0)
         if len(text) < self.offset or zlib.crc32(text[: self.offset].encode()) != self.checksum:
             yield self._reset()
         yield from self._append(text[self.offset :])
+        for approval in approvals[self.approvals :]:
+            self.approvals += 1
+            yield TurnEvent("approval", str(self), dumps(approval))
         self.status = "done"
         yield TurnEvent("done", str(self), turn)
 

@@ -32,7 +32,9 @@ class TurnFollower:
         self.progress = (turn.status, fields["attempts"])
         if turn.is_final:
             yield from self._cursor.show_tools(fields["output"] or ())
-            yield from self._cursor.show_end(fields["attempts"], fields["output_text"] or "", turn.text)
+            # A worker of release 0.1.0 announces a turn without `approvals`.
+            text, approvals = fields["output_text"] or "", fields.get("approvals", ())
+            yield from self._cursor.show_end(fields["attempts"], text, turn.text, approvals)
             return
         yield from self._cursor.show_status(turn.status, fields["attempts"], turn.text)
         if fields["attempts"]:

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.sdk.client import calls, listings, streams
+from turnlane.sdk.client import calls, later, listings, streams
 from turnlane.sdk.client.base import BaseClient, Resource, documented_as
 from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.sdk.client.streams import Event
@@ -99,11 +99,31 @@ class AsyncSessions(_Self):
     stream = _events(streams.session_events)
 
 
+class AsyncApprovals(_Self):
+    get = _call(later.get_approval)
+    decide = _call(later.decide)
+    list = _pages(later.approvals)
+
+
+class AsyncSchedules(_Self):
+    create = _call(later.add_schedule)
+    delete = _call(later.remove_schedule)
+    list = _pages(later.schedules)
+
+
+class AsyncMemory(_Self):
+    get = _call(later.get_memory)
+    put = _call(later.put_memory)
+    delete = _call(later.delete_memory)
+    list = _pages(later.memory)
+
+
 class AsyncClient(BaseClient[httpx2.AsyncClient]):
     """`Client` for asyncio: await its calls, and read its lists and streams with `async for`."""
 
     chat = _call(calls.chat)
     submit = _call(calls.submit)
+    send_event = _call(later.send_event)
     wait = _call(calls.wait)
     request = _call(calls.request)
     paginate = _pages(listings.paginate)
@@ -112,6 +132,18 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     @property
     def turns(self) -> AsyncTurns:
         return AsyncTurns(self._server, self._http)
+
+    @property
+    def approvals(self) -> AsyncApprovals:
+        return AsyncApprovals(self._server, self._http)
+
+    @property
+    def schedules(self) -> AsyncSchedules:
+        return AsyncSchedules(self._server, self._http)
+
+    @property
+    def memory(self) -> AsyncMemory:
+        return AsyncMemory(self._server, self._http)
 
     @property
     def sessions(self) -> AsyncSessions:

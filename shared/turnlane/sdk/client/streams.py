@@ -7,6 +7,7 @@ from typing import Unpack
 
 import httpx2
 
+from turnlane.core.approval import Approval
 from turnlane.core.errors import InvalidRequest, Unavailable
 from turnlane.core.events import ToolCall, ToolResult
 from turnlane.core.jsonio import Json
@@ -15,7 +16,7 @@ from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import Input, SubmitOptions, session_path, submit, turn_path
 from turnlane.sdk.client.exchange import Outcome, Patience, Plan, Server, as_error, is_passing
 
-_TURN_EVENTS = ("status", "delta", "reset", "tool_call", "tool_result", "done")
+_TURN_EVENTS = ("status", "delta", "reset", "tool_call", "tool_result", "approval", "done")
 _SESSION_EVENTS = (*_TURN_EVENTS, "message", "replaced", "erased")
 # The server sends keep-alives, so a connection that is silent for this long is dead.
 _SILENCE_SECONDS = 45
@@ -27,7 +28,7 @@ MAX_EVENT_BYTES = 256 * 2**20
 class Event:
     """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent.
 
-    `tool_call` and `tool_result` are set on the events of those names.
+    `tool_call`, `tool_result` and `approval` are set on the events of those names.
     """
 
     type: str
@@ -38,6 +39,7 @@ class Event:
     data: Json = field(default_factory=dict, repr=False)
     tool_call: ToolCall | None = None
     tool_result: ToolResult | None = None
+    approval: Approval | None = None
 
 
 class Stream:
@@ -76,7 +78,8 @@ class Stream:
         text = data["text"] if sent.event == "delta" else ""
         call = ToolCall.model_validate(data) if sent.event == "tool_call" else None
         result = ToolResult.model_validate(data) if sent.event == "tool_result" else None
-        return Event(sent.event, self._last_id, text, turn, row, data, call, result)
+        approval = Approval.model_validate(data) if sent.event == "approval" else None
+        return Event(sent.event, self._last_id, text, turn, row, data, call, result, approval)
 
     def delay_after(self, outcome: Outcome) -> float:
         """How long to sleep before connecting again. Raises if that cannot help."""

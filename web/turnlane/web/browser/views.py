@@ -13,7 +13,14 @@ from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Unauthoriz
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features import access
-from turnlane.features.access import BROWSER_LIMITS, BrowserToken, is_visible, visible_row, visible_turn
+from turnlane.features.access import (
+    BROWSER_LIMITS,
+    BrowserToken,
+    is_visible,
+    visible_approval,
+    visible_row,
+    visible_turn,
+)
 from turnlane.features.streams import (
     SessionEvent,
     TextCursor,
@@ -24,8 +31,10 @@ from turnlane.features.streams import (
     wait_for_turn,
 )
 from turnlane.queue.submit import NewTurn
+from turnlane.web.browser import approvals
 from turnlane.web.browser.content import too_long, user_message
 from turnlane.web.inputs import Model, idempotency_key, read_body, validate
+from turnlane.web.native.approvals import OwnApprovalSearch
 from turnlane.web.native.requests import Page, Wait
 from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
 from turnlane.web.native.turns import accepted, turn_frame
@@ -131,6 +140,8 @@ def _visible_events(
                 yield event._replace(
                     data=jsonio.dumps(visible_turn(json.loads(event.data), token.show_tools))
                 )
+            elif event.kind == "approval" and (shown := visible_approval(json.loads(event.data))):
+                yield event._replace(data=jsonio.dumps(shown))
             elif event.kind == "message" and is_visible(
                 (row := json.loads(event.data))["message"], token.show_tools
             ):
@@ -160,4 +171,7 @@ VIEWS: dict[str, Callable[..., Response]] = {
     "turns.stream_turn": _stream_turn,
     "sessions.list_session_messages": _list_messages,
     "session_events.stream_session": _stream_session,
+    "approvals.list_approvals": lambda token: approvals.list_own(token, _query(OwnApprovalSearch)),
+    "approvals.get_approval": approvals.get_own,
+    "approvals.decide_approval": approvals.decide_own,
 }

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, RootModel, create_model
 
+from turnlane.core.approval import Approval
 from turnlane.core.events import ToolCall, ToolResult
 from turnlane.core.session import MessageRow
 from turnlane.core.turn import Turn
@@ -43,12 +44,13 @@ _WITH_TURN_ID = {
     for kind, model in _OF_REPLY.items()
 }
 
-TurnStreamEvent = _union("Turn", {"status": Turn, **_OF_REPLY, "done": Turn})
+TurnStreamEvent = _union("Turn", {"status": Turn, **_OF_REPLY, "approval": Approval, "done": Turn})
 SessionStreamEvent = _union(
     "Session",
     {
         "status": Turn,
         **_WITH_TURN_ID,
+        "approval": Approval,
         "message": MessageRow,
         "done": Turn,
         "replaced": Replaced,

@@ -10,6 +10,7 @@ from turnlane.core.agents import OnBusy, Seconds
 from turnlane.core.config_file import is_http_url
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order, PageRequest
+from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel
 
 MAX_WAIT_SECONDS = 300
@@ -85,6 +86,12 @@ class SessionSearch(Page):
 class Submit(ClosedModel):
     input: Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, _MESSAGES]})] = Field(
         default=None, description="Text, user messages, or results for open tool calls."
+    )
+    event: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MAX_EVENT_CHARACTERS,
+        description="In place of input: something that the agent is told, and the user never sees.",
     )
     replaces: str | None = Field(
         default=None,

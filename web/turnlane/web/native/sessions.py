@@ -8,6 +8,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.session import MessageRow, Session
 from turnlane.core.turn import Turn
 from turnlane.features import sessions
+from turnlane.features.memory import erase_memory
 from turnlane.features.sessions import SessionFilter, session_json
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
@@ -61,12 +62,13 @@ def erase_session(session_id: str) -> Response:
 @routes.delete("/scope")
 @routes.returns(shapes.ErasedScope)
 def erase_scope() -> Response:
-    """Erase every session of the scope that Turnlane-Scope names."""
+    """Erase every session, and the memory, of the scope that Turnlane-Scope names."""
     owner = caller().owner
     if not owner.scope:
         # A forgotten header must not erase every session that has no scope.
         raise InvalidRequest("Name the scope to erase in the Turnlane-Scope header.", param="Turnlane-Scope")
     count = sessions.erase_scope(state().backend, owner)
+    erase_memory(state().backend, owner)
     return json_response({"scope": owner.scope, "deleted": True, "sessions": count})
 
 

@@ -5,8 +5,10 @@ from typing import Any
 from flask import Response, request
 
 from turnlane.core import jsonio
-from turnlane.core.messages import INPUT_ROLES, as_messages
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.messages import INPUT_ROLES, Message, as_messages
 from turnlane.core.step import Step
+from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn, Turn
 from turnlane.features.sessions import list_turns_by_status
 from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
@@ -35,10 +37,10 @@ _ENDED_IN_TIME: Any = {200: {"description": "The turn, which ended within `wait`
 @routes.doc(responses=_ENDED_IN_TIME)
 def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
     """Submit a turn. The first one creates the session."""
-    regenerates = body.replaces is not None and body.input is None
     new = NewTurn(
         session=caller().owner.session(session_id),
-        input=[] if regenerates else as_messages(body.input, roles=INPUT_ROLES),
+        input=_input_of(body),
+        trigger="message" if body.event is None else "event",
         agent=body.agent,
         handoff=body.handoff,
         on_busy=body.on_busy,
@@ -98,7 +100,7 @@ def list_turn_steps(turn_id: str, query: Page) -> Response:
 @routes.get("/turns/<turn_id>/events")
 @routes.streams(TurnStreamEvent)
 def stream_turn(turn_id: str) -> Response:
-    """Stream a turn as status, delta, reset, tool_call, tool_result and done events. Last-Event-ID resumes."""
+    """Stream a turn as status, delta, reset, tool_call, tool_result, approval and done. Last-Event-ID resumes."""
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
     if cursor.status == "done":
         wait_for_turn(state().watcher, caller().owner, turn_id, 0)
@@ -127,6 +129,18 @@ def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:
     if query.wait:
         turn = wait_for_turn(state().watcher, caller().owner, turn.id, query.wait)
     return accepted(turn, query)
+
+
+def _input_of(body: Submit) -> list[Message]:
+    if body.event is None:
+        regenerates = body.replaces is not None and body.input is None
+        return [] if regenerates else as_messages(body.input, roles=INPUT_ROLES)
+    if body.input is not None:
+        raise InvalidRequest("Send input or event, not both.", param="event")
+    if body.on_busy in ("merge", "interrupt"):
+        message = 'An event never merges with or interrupts a message. Its on_busy is "enqueue" or "reject".'
+        raise InvalidRequest(message, param="on_busy")
+    return [event_message(body.event)]
 
 
 def checked_callback_url(url: str | None) -> str | None:

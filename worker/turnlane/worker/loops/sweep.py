@@ -1,7 +1,7 @@
 """The sweep: compares this worker with PostgreSQL several times a second.
 
 It follows the live workers to find its shards, stops attempts whose fence has moved, frees leases that no
-slot is working on, and wakes idle slots, replays and callbacks when they have work.
+slot is working on, and wakes idle slots, replays, timers and callbacks when they have work.
 """
 
 import logging
@@ -52,6 +52,8 @@ class Sweep:
             self._slots.wake()
         if overview.due["replays"]:
             worker.replays_due.set()
+        if overview.due["timers"]:
+            worker.timers_due.set()
         if overview.due["callbacks"]:
             worker.deliveries_due.set()
 

@@ -118,7 +118,9 @@ class Recorder(af.ChatMiddleware):
                 async def refuse(name: str | None = call.name) -> None:
                     raise gate.ToolError(f'Error: Requested function "{name}" not found.')
 
-                await gate.apass_through(self._run, new_call(call.name or "", "", call.call_id), refuse)
+                await gate.apass_through(
+                    self._run, new_call(call.name or "", "", call.call_id), refuse, acts=False
+                )
 
 
 async def _as_stream(context: Any, call_next: Next, update: Any) -> None:

@@ -99,4 +99,4 @@ class Dialogue:
 
         if (text := self.result(call)) is not None:
             return text
-        return await event_loop.in_thread(lambda: gate.pass_through(self.run, call, refuse))
+        return await event_loop.in_thread(lambda: gate.pass_through(self.run, call, refuse, acts=False))

@@ -157,7 +157,7 @@ class AttemptCapability(AbstractCapability[Any]):
 
         text = self._run.transcript.result(self._run.transcript.find(chat_call(call)))
         if text is None:
-            text = await gate.apass_through(self._run, chat_call(call), execute)
+            text = await gate.apass_through(self._run, chat_call(call), execute, acts=False)
         if text != said and part.tool_kind not in _LOADERS:
             part.content, part.outcome, part.retry = text, "success", None
 

@@ -19,7 +19,7 @@ from turnlane.web.responses import sse_frame, sse_response
 class _LiveCursor(TextCursor):
     """Passes on only live text. `ResponseEvents` takes the rest from the finished turn."""
 
-    def show_end(self, attempt: int, text: str, turn: str) -> Iterator[TurnEvent]:
+    def show_end(self, attempt: int, text: str, turn: str, approvals: object = ()) -> Iterator[TurnEvent]:
         yield TurnEvent("done", "", turn)
 
 

@@ -1,0 +1,85 @@
+"""An approval: a tool call that waits for a person. Also what the agent is told about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from turnlane.core.errors import Conflict, NotFound
+from turnlane.core.jsonio import Json, dumps
+from turnlane.core.messages import Message
+from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.triggers import event_message
+
+Decider = Literal["staff", "user"]
+ApprovalStatus = Literal["pending", "approved", "denied", "expired"]
+
+# The result of a held call.
+WAITING: dict[Decider, str] = {
+    "staff": "This call has not run. It is waiting for approval by staff, and you will be told the decision. "
+    "Do not call it again. Tell the user that it is waiting.",
+    "user": "This call has not run. It is waiting for the user to confirm it, and you will be told the decision.",
+}
+
+
+class Approval(Sent):
+    id: str
+    object: Literal["approval"] = "approval"
+    scope: str = ""
+    session_id: str
+    turn_id: str = Field(description="The turn that first asked.")
+    tool: str
+    arguments: Json
+    tool_call_id: str = Field(description="Of the call that was held.")
+    by: str = Field(description="Who may decide: staff, or user.")
+    status: str = Field(description="pending, and finally approved, denied or expired.")
+    reason: str | None = None
+    decided_by: str | None = Field(None, description="The name given with the decision, a key's id, or user.")
+    decided_with: str | None = Field(None, description="The API key's id, or browser_token.")
+    decided_at: IsoTime | None = None
+    decision_turn_id: str | None = Field(None, description="The turn that carries the decision out.")
+    expires_at: IsoTime
+    created_at: IsoTime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """What became of an approval, as the turn that carries it out sees it."""
+
+    id: str
+    tool: str
+    arguments: Json
+    status: ApprovalStatus
+    reason: str | None = None
+    # Where in the agent the call was made, in its engine's own terms.
+    place: Json | None = None
+    # Of an approved call, once it has run.
+    result: str | None = None
+
+    @property
+    def approved(self) -> bool:
+        return self.status == "approved"
+
+    def message(self) -> Message:
+        """The turn's input."""
+        outcome = {
+            "approved": "was approved, and is made now",
+            "denied": "was denied, and has not run",
+        }.get(self.status, "was not decided in time, and has not run")
+        reason = f" The reason given: {dumps(self.reason)}." if self.reason else ""
+        call = f"{self.tool}({dumps(self.arguments)})"
+        return event_message(f"The call {call} {outcome}.{reason} Tell the user the outcome.")
+
+
+def approved_call_id(approval_id: str) -> str:
+    """The id under which an approved call is made. Model servers refuse a second result for the held one."""
+    return f"call_{approval_id.partition('_')[2]}"
+
+
+def no_approval() -> NotFound:
+    return NotFound("There is no such approval in this scope.", code="approval_not_found")
+
+
+def check_same_decision(status: str, approve: bool) -> None:
+    if status != ("approved" if approve else "denied"):
+        raise Conflict(f"This approval is {status} already, and that cannot change.", code="already_decided")

@@ -1,0 +1,18 @@
+"""What can start a turn other than a message, and how a history holds it."""
+
+from typing import Literal
+
+from turnlane.core.messages import Message
+
+Trigger = Literal["message", "event", "schedule", "approval"]
+
+MAX_EVENT_CHARACTERS = 32_000
+
+
+def event_message(text: str) -> Message:
+    """A system message, since no release shows those to a browser."""
+    return {"role": "system", "name": "event", "content": text}
+
+
+def is_event(message: Message) -> bool:
+    return message.get("name") == "event" and message.get("role") == "system"

@@ -1,0 +1,46 @@
+"""How an agent is told of an event, and how it stays silent."""
+
+from collections.abc import Iterable
+
+from turnlane.core.errors import EngineError
+from turnlane.core.messages import Message, text_of
+from turnlane.core.triggers import is_event
+
+SILENT = "[silent]"
+_HEADING = "[Event. The user did not write this, and cannot see it.]"
+_WAY_OUT = f"[If there is nothing to tell the user, answer only {SILENT}]"
+
+
+def as_told(messages: Iterable[Message], may_be_silent: bool = False) -> list[Message]:
+    """Events get the user's role: many models answer nothing else, and an event may quote anybody."""
+    ending = f"\n{_WAY_OUT}" if may_be_silent else ""
+    return [
+        {"role": "user", "content": f"{_HEADING}\n{text_of(each)}{ending}"}
+        if "name" in each and is_event(each)
+        else each
+        for each in messages
+    ]
+
+
+def could_be_silence(text: str) -> bool:
+    """Whether a reply that begins so must be kept from streams for now."""
+    return SILENT.startswith(_bare(text))
+
+
+def without_silence(messages: list[Message]) -> list[Message]:
+    return [
+        each
+        for each in messages
+        if each["role"] != "assistant" or each.get("tool_calls") or _bare(text_of(each)) not in ("", SILENT)
+    ]
+
+
+def means_silence(error: BaseException) -> bool:
+    """A model that had no more room did not choose to say nothing."""
+    if not isinstance(error, EngineError) or error.code != "empty_reply":
+        return False
+    return not any(sign in error.message for sign in ("max_tokens", "cut short", "filter"))
+
+
+def _bare(text: str) -> str:
+    return text.strip().strip('`"*.').lower()

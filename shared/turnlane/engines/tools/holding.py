@@ -1,0 +1,132 @@
+"""The gate's approvals: holding a call for a person, and making it in the turn that carries their decision."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from turnlane.core import jsonio
+from turnlane.core.agents import CapableAgent, FrameworkAgent, ToolRule
+from turnlane.core.approval import WAITING, Decider, approved_call_id
+from turnlane.core.errors import EngineError, InvalidRequest
+from turnlane.core.ids import new_id
+from turnlane.core.jsonio import Json
+from turnlane.engines import event_loop
+from turnlane.engines.steps.transcript import identity, new_call
+
+if TYPE_CHECKING:
+    from turnlane.engines.running import RunningAttempt
+
+Conditions = Mapping[str, Callable[..., Any]]
+
+_BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
+_REFUSED = "This call has not run: it has just been refused. Do not ask for it again unless the user does."
+
+
+class NeedsApproval(Exception):
+    """Raise from a call's `execute`, before the tool acts, to have the gate hold the call."""
+
+
+class TurnOver(EngineError):
+    """Leaves the agent's code when the turn ends at a call. The turn completes."""
+
+    def __init__(self) -> None:
+        super().__init__("The turn ends here, at a call that waits for the user.", code="turn_over")
+
+
+def rule_for(run: "RunningAttempt", call: Json) -> ToolRule:
+    rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
+    return rules.get(call["function"]["name"]) or _NO_RULE
+
+
+def unsupported_pause(run: "RunningAttempt", what: str) -> EngineError:
+    message = f"{what}. Only a request to approve one of the agent's own tool calls can wait for a person."
+    return run.stop(EngineError(message, code="unsupported_pause"))
+
+
+class Holds:
+    """One attempt's."""
+
+    def __init__(self, run: "RunningAttempt", conditions: Conditions) -> None:
+        self._run, self._conditions = run, conditions
+        self.waits_for_user = False
+        # By a call's identity: what its engine needs in order to come to the same tool in a later turn.
+        self.places: dict[str, Json] = {}
+        self._decided = self.approved = None
+        if decision := run.attempt.decision:
+            call = new_call(decision.tool, jsonio.dumps(decision.arguments), approved_call_id(decision.id))
+            self._decided = identity(call["function"])
+            # Every engine makes the calls that are open at the end of its transcript.
+            self.approved = run.transcript.find(call) if decision.approved else None
+
+    @property
+    def approved_result(self) -> str | None:
+        return self._run.transcript.result(self.approved) if self.approved else None
+
+    @property
+    def is_approved_call_open(self) -> bool:
+        return self.approved is not None and self.approved_result is None
+
+    @property
+    def is_turn_over(self) -> bool:
+        if self.waits_for_user:
+            return True
+        return self._run.attempt.paused and not self.is_approved_call_open
+
+    def is_approved(self, call_id: str | None) -> bool:
+        if self.approved is None or call_id != self.approved["id"]:
+            return False
+        # A model can give a later call the same id.
+        return self.is_approved_call_open
+
+    def check(self, call: Json) -> None:
+        """Raises NeedsApproval if the agent's `tool_rules` hold this call."""
+        if call is self.approved or not rule_for(self._run, call).approval:
+            return
+        condition, arguments = self._conditions.get(call["function"]["name"]), _arguments(call)
+        if condition and arguments is not None:
+            wanted = condition(arguments, self._run.turn)
+            if inspect.isawaitable(wanted):
+                wanted = event_loop.run_to_end(wanted, self._run.hooks)
+            if not wanted:
+                return
+        raise NeedsApproval
+
+    def hold(self, call: Json) -> str:
+        """Ask for the approval, and return what the model is told."""
+        run, name, what = self._run, call["function"]["name"], identity(call["function"])
+        if (arguments := _arguments(call)) is None:
+            return _BAD_ARGUMENTS
+        if call is self.approved:
+            raise unsupported_pause(run, f'The tool "{name}" asked for approval again after it was approved')
+        if what == self._decided:
+            # A second approval of the same call is how a refund would be paid twice.
+            return self.approved_result or _REFUSED
+        if run.ledger.parent and isinstance(run.agent, FrameworkAgent):
+            raise unsupported_pause(
+                run, f'The tool "{name}" needs approval, and was called within another tool'
+            )
+        rule = rule_for(run, call)
+        by: Decider = rule.approval or "staff"
+        asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
+        asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
+        fingerprint = hashlib.blake2b(what.encode(), digest_size=16).hexdigest()
+        run.ledger.effects.put("approval", fingerprint, asked | {"place": self.places.get(what)})
+        return WAITING[by]
+
+    def heard(self, result: str) -> str:
+        """Every result passes here, saved or new."""
+        if result == WAITING["user"]:
+            self.waits_for_user = True
+        return result
+
+
+_NO_RULE = ToolRule()
+
+
+def _arguments(call: Json) -> Json | None:
+    try:
+        arguments = jsonio.parse(call["function"]["arguments"].strip() or "{}")
+    except InvalidRequest:
+        return None
+    return arguments if isinstance(arguments, dict) else None

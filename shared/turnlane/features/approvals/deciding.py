@@ -1,0 +1,105 @@
+"""Deciding and expiring. One transaction under the session's lock marks the approval and queues its turn."""
+
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.approval import ApprovalStatus, Decision, check_same_decision, no_approval
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json
+from turnlane.core.turn_options import TurnOptions
+from turnlane.db.columns import NOW
+from turnlane.db.functions import sql_function
+from turnlane.db.rows import read_first
+from turnlane.features.approvals.reading import Reach, read_approval
+from turnlane.features.approvals.tables import approvals
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import SessionRow, find_session
+from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
+from turnlane.queue.tables import sessions, turns
+from turnlane.queue.turns import find_turns
+
+
+class Verdict(NamedTuple):
+    approve: bool
+    reason: str | None
+    decided_by: str
+    decided_with: str
+
+
+def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -> Json:
+    """The same decision again changes nothing. One that comes too late expires the approval, and is refused."""
+    named, submitted = approvals.c.id == approval_id, None
+    with backend.db.transaction() as db:
+        session_pk = db.scalar(sa.select(approvals.c.session_pk).where(named, reach.where()))
+        if not (session := find_session(db, sessions.c.pk == session_pk, lock=True)):
+            raise no_approval()
+        row = db.execute(
+            sa.select(approvals, (approvals.c.expires_at <= NOW).label("late")).where(named)
+        ).one()
+        if row.status == "pending":
+            submitted = _settle(backend, db, session, row, None if row.late else verdict)
+        approval = read_approval(db, reach, approval_id)
+    if submitted:
+        announce_submitted(backend, submitted)
+    check_same_decision(approval["status"], verdict.approve)
+    return approval
+
+
+def expire_due(backend: Backend, limit: int) -> int:
+    """Returns how many it expired. Any number of workers may do this at once."""
+    is_due = approvals.c.due_at <= sa.func.now()
+    with backend.db.connect() as db:
+        query = sa.select(approvals.c.id, approvals.c.session_pk).where(is_due).order_by(approvals.c.due_at)
+        due = db.execute(query.limit(limit)).all()
+    return sum(_expire(backend, (approvals.c.id == row.id) & is_due, row.session_pk) for row in due)
+
+
+def _expire(backend: Backend, this: sa.ColumnElement[bool], session_pk: int) -> bool:
+    with backend.db.transaction() as db:
+        lock = sessions.select().filter_by(pk=session_pk).with_for_update(key_share=True, skip_locked=True)
+        session = read_first(db, SessionRow, lock)
+        if session is None or (row := db.execute(approvals.select().where(this)).first()) is None:
+            return False
+        try:
+            submitted = _settle(backend, db, session, row, None)
+        except InvalidRequest:
+            later = sql_function.try_again_at(approvals.c.due_at, approvals.c.agent)
+            db.execute(approvals.update().where(this).values(due_at=later))
+            return False
+    announce_submitted(backend, submitted)
+    return True
+
+
+def _settle(
+    backend: Backend, db: sa.Connection, session: SessionRow, row: sa.Row[Any], verdict: Verdict | None
+) -> Submitted:
+    """Raises InvalidRequest, and changes nothing, if this process knows no agent for the turn."""
+    status: ApprovalStatus = "expired" if verdict is None else "approved" if verdict.approve else "denied"
+    reason = verdict.reason if verdict else None
+    decision = Decision(
+        id=row.id, tool=row.tool, arguments=row.arguments, status=status, reason=reason, place=row.place
+    )
+    (asking,) = find_turns(db, turns.c.id == row.turn_id)
+    options = TurnOptions(decision=asdict(decision))
+    if asking.options and "instructions" in asking.options:
+        options["instructions"] = asking.options["instructions"]
+    # Only the agent that asked is sure to have the tool.
+    as_guest = row.agent != session.agent and row.agent in backend.config.agents_of(session.tenant)
+    new = NewTurn(
+        session=session.key,
+        input=[decision.message()],
+        trigger="approval",
+        agent=row.agent if as_guest else None,
+        as_guest=as_guest,
+        callback_url=asking.callback_url,
+        metadata=asking.metadata,
+        options=options,
+    )
+    submitted = submit_in(backend, db, new, tenant_full=False)
+    marks: Json = {"status": status, "reason": reason, "decision_turn_id": new.id, "decided_at": NOW}
+    if verdict:
+        marks |= {"decided_by": verdict.decided_by, "decided_with": verdict.decided_with}
+    db.execute(approvals.update().filter_by(id=row.id).values(marks | {"due_at": None}))
+    return submitted

@@ -1,0 +1,52 @@
+"""The table of approvals."""
+
+import sqlalchemy as sa
+
+from turnlane.db.columns import (
+    JsonText,
+    Name,
+    Time,
+    created_at,
+    metadata,
+    optional,
+    partial_index,
+    required,
+    session_pk,
+)
+
+approvals = sa.Table(
+    "approvals",
+    metadata,
+    required("id", Name, primary_key=True),
+    session_pk(),
+    required("tenant", Name),
+    required("scope", Name),
+    required("turn_id", Name),
+    # The one that made the call: the turn's, or its fallback.
+    required("agent", Name),
+    required("tool", sa.Text),
+    required("arguments", JsonText),
+    # The same for calls of one tool with equal arguments.
+    required("fingerprint", Name),
+    required("tool_call_id", sa.Text),
+    optional("place", JsonText),
+    required("decider", sa.Text),
+    required("status", sa.Text, "'pending'"),
+    optional("reason", sa.Text),
+    optional("decided_by", sa.Text),
+    optional("decided_with", sa.Text),
+    optional("decided_at", Time),
+    optional("decision_turn_id", Name),
+    required("expires_at", Time),
+    # While it is pending: `expires_at`, or later if its turn could not be queued then.
+    optional("due_at", Time),
+    created_at(),
+    sa.CheckConstraint("(status = 'pending') = (due_at IS NOT NULL)", name="pending_approvals_expire"),
+    partial_index(
+        "one_pending_approval_per_call", "session_pk", "fingerprint", where="due_at IS NOT NULL", unique=True
+    ),
+    partial_index("approvals_due", "due_at", where="due_at IS NOT NULL"),
+    sa.Index("approvals_by_session", "session_pk", "id"),
+    sa.Index("approvals_by_owner", "tenant", "scope", "id"),
+    sa.Index("approvals_by_status", "tenant", "status", "id"),
+)

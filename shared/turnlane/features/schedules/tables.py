@@ -1,0 +1,25 @@
+"""The table of schedules."""
+
+import sqlalchemy as sa
+
+from turnlane.db.columns import JsonText, Name, Time, created_at, metadata, optional, required, session_pk
+
+schedules = sa.Table(
+    "schedules",
+    metadata,
+    session_pk(primary_key=True),
+    required("key", Name, primary_key=True),
+    required("event", sa.Text),
+    required("at", Time),
+    # `at`, or later if its turn could not be queued then.
+    required("due_at", Time),
+    optional("cron", sa.Text),
+    optional("timezone", sa.Text),
+    # A seq. See `is_overtaken`.
+    optional("unless_user_writes_after", sa.Integer),
+    optional("callback_url", sa.Text),
+    required("metadata", JsonText),
+    optional("turn_id", Name),
+    created_at(),
+    sa.Index("schedules_due", "due_at"),
+)

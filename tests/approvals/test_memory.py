@@ -1,0 +1,66 @@
+"""A scope's memory, through the routes."""
+
+import json
+
+import pytest
+
+from tests.support.api import Api, error_of, ok, unique
+from turnlane.core.memory import MAX_MEMORY_BYTES
+from turnlane.sdk import InvalidRequest, NotFound
+
+
+@pytest.mark.parametrize("value", [None, 0, "", {"b": 1, "a": [10**30, "é"]}])
+def test_any_json_value_goes_between_the_routes_and_turns(desk, value):
+    key = "a/b: ключ"
+    assert desk.client.memory.put(key, value).value == value
+    turn = desk.do(["memory"], ["set", "copy", value])
+    assert json.loads(turn["output_text"])[0] == {key: value}
+    desk.client.memory.delete(key)
+    assert json.dumps(desk.memory()) == json.dumps({"copy": value})
+    for missing in (desk.client.memory.get, desk.client.memory.delete):
+        with pytest.raises(NotFound):
+            missing(key)
+
+
+def test_two_sessions_that_change_different_keys_both_keep_theirs(desk):
+    desk.client.memory.put("size", 41)
+    slow, go_on = desk.begin(["set", "colour", "red"], ...)
+    desk.do(["set", "size", 42], session=unique())
+    assert desk.memory() == {"size": 42}
+    go_on()
+    desk.wait(slow)
+    assert desk.memory() == {"colour": "red", "size": 42}
+
+
+def test_a_cancelled_turn_keeps_only_what_its_steps_changed(desk):
+    turn, _ = desk.begin(["set", "loose", 1], ["call", "note", {"key": "n"}], ...)
+    desk.cancel(turn)
+    assert desk.memory() == {"n": 1}
+
+
+def test_memory_keeps_to_its_scope_and_tenant_and_is_erased_with_the_scope(desk):
+    desk.do(["set", "size", 42])
+    neighbour = desk.client.scoped(unique())
+    neighbour.memory.put("own", 1)
+    with desk.stack.client(desk.stack.new_key(desk.id), Turnlane_Scope=desk.scope) as other:
+        assert Api(desk.stack, other).chat(desk.id, '[["memory"]]') == "[{}]"
+    with desk.browser() as page:
+        assert page.get("/v1/memory").status_code == 403
+    desk.begin(["call", "note", {"key": "n"}], ...)
+    ok(desk.http.delete("/v1/scope"))
+    assert (desk.memory(), [entry.key for entry in neighbour.memory.list()]) == ({}, ["own"])
+
+
+def test_the_empty_scope_has_no_memory(desk):
+    assert error_of(desk.stack.http.put("/v1/memory/a", json={"value": 1}), 400)["code"] == "scope_required"
+    assert Api(desk.stack).run(desk.id, '[["memory"]]')["error"]["code"] == "scope_required"
+
+
+def test_memory_has_a_size_limit(desk):
+    half = "x" * (MAX_MEMORY_BYTES // 2)
+    desk.client.memory.put("a", half)
+    with pytest.raises(InvalidRequest, match="64 KiB"):
+        desk.client.memory.put("b", half)
+    assert "64 KiB" in desk.do(["set", "b", half])["error"]["message"]
+    desk.do(["set", "a", 1], ["set", "b", half])
+    assert desk.memory() == {"a": 1, "b": half}

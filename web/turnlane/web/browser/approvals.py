@@ -1,0 +1,40 @@
+"""The approvals that a browser token may see and decide: those of its session that are the user's."""
+
+from flask import Response
+
+from turnlane.core.jsonio import Json
+from turnlane.features import approvals
+from turnlane.features.access import BrowserToken, visible_approval
+from turnlane.features.approvals import Reach, Verdict
+from turnlane.web.inputs import read_body, validate
+from turnlane.web.native.approvals import OwnApprovalSearch, OwnDecision
+from turnlane.web.responses import json_response
+from turnlane.web.state import state
+
+
+def reach_of(token: BrowserToken) -> Reach:
+    return Reach(token.session.owner, user_of=token.session)
+
+
+def decide_as_user(token: BrowserToken, approval_id: str, approve: bool, reason: str | None = None) -> Json:
+    """Returns the whole approval. One that is the staff's is not found."""
+    verdict = Verdict(approve, reason, "user", "browser_token")
+    return approvals.decide(state().backend, reach_of(token), approval_id, verdict)
+
+
+def list_own(token: BrowserToken, query: OwnApprovalSearch) -> Response:
+    page = approvals.list_approvals(
+        state().backend, reach_of(token), query.page, query.status, query.session_id
+    )
+    return json_response(page | {"data": [visible_approval(each) for each in page["data"]]})
+
+
+def get_own(token: BrowserToken, approval_id: str) -> Response:
+    return json_response(
+        visible_approval(approvals.get_approval(state().backend, reach_of(token), approval_id))
+    )
+
+
+def decide_own(token: BrowserToken, approval_id: str) -> Response:
+    body = validate(OwnDecision, read_body())
+    return json_response(visible_approval(decide_as_user(token, approval_id, body.approve, body.reason)))
