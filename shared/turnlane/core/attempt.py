@@ -35,6 +35,8 @@ class AttemptInput:
     instructions: str | None = None
     # Where the context window starts, and the summary of what is before it. Only the runner reads it.
     window_state: Json | None = None
+    # How many messages at the history's end came with the request, from a client that keeps the conversation.
+    resent: int = 0
     # The tool calls and results that earlier attempts saved.
     progress: list[Message] = field(default_factory=list)
     # Those that come before `progress`, from the turns that this one retries. They are stored already.
@@ -67,10 +69,12 @@ class AttemptResult:
     incomplete: str | None = None
     # See engines.steps.effects.
     effects: Json | None = None
+    # Codes for what was left out of the prompt to get it accepted.
+    prompt_changes: list[str] = field(default_factory=list)
 
 
 class AttemptHooks:
-    """How an engine reaches whoever runs the attempt. Subclasses override the first six methods."""
+    """How an engine reaches whoever runs the attempt. Subclasses override the methods before `on_cancel`."""
 
     def __init__(self) -> None:
         self.cancelled = False
@@ -101,6 +105,9 @@ class AttemptHooks:
     def read(self, what: Literal["memory", "schedules"]) -> Json:
         """The scope's memory, or the session's schedules, by key."""
         return {}
+
+    def model_is_writing(self) -> None:
+        """A piece of a model's answer has come, which need not be text."""
 
     def on_cancel(self, callback: Callable[[], object]) -> None:
         """Run `callback`, which must not block, when the attempt is cancelled, or now if it has been."""

@@ -8,6 +8,8 @@ from turnlane.core.errors import EngineError
 
 MAX_BACKOFF_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600
+# Waiting does not cure this error, but another provider can.
+NO_QUOTA = "insufficient_quota"
 
 
 class Retry(NamedTuple):
@@ -18,9 +20,9 @@ class Retry(NamedTuple):
 
 def after_failure(agent: Agent, error: EngineError, failures: int) -> Retry | None:
     """None if the turn fails. `failures` counts this one."""
-    if not error.retryable:
+    if not error.retryable and error.code != NO_QUOTA:
         return None
-    if failures >= agent.max_attempts:
+    if failures >= agent.max_attempts or error.code == NO_QUOTA:
         return Retry(fallback=agent.fallback) if agent.fallback else None
     if error.retry_after is not None and error.retry_after >= 0:
         return Retry(min(error.retry_after, MAX_RETRY_AFTER_SECONDS))

@@ -71,6 +71,9 @@ class Turn(Sent):
     output_text: str | None = None
     output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
     incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
+    prompt_changes: list[str] = Field(
+        [], description="Codes for what was left out of the prompt to get it accepted."
+    )
     merged_into: str | None = None
     replaces: str | None = Field(None, description="The turn that this one edits or regenerates.")
     replaced_by: str | None = Field(None, description="Set once this turn has left the history.")

@@ -21,6 +21,8 @@ from turnlane.engines.tools.toolbox import answer_open_calls
 
 
 class DedalusEngine(Engine):
+    takes_prompt = True
+
     def __init__(self, agent: DedalusAgent, _: Importer) -> None:
         self._agent = agent
         self._model = Model(agent, "DEDALUS_API_KEY")
@@ -74,11 +76,13 @@ class _Runner(DedalusRunner):
 
     def _request(self, **request: Any) -> object:
         request = {name: value for name, value in request.items() if value is not None}
-        fields = self._model.fields(self._run)
+        self._model.ask(self._run, lambda fields: self._complete(request, fields))
+        return SimpleNamespace(choices=[SimpleNamespace(message=self.message)])
+
+    def _complete(self, request: Json, fields: Json) -> None:
         with Completion(self._run, self._model.name, self._model.key) as completion:
             completion.add(provider_errors.read_detail(self._receive(request, fields)))
             self.message, self.incomplete = completion.finish()
-        return SimpleNamespace(choices=[SimpleNamespace(message=self.message)])
 
     def _receive(self, request: Json, fields: Json) -> bytes:
         try:
@@ -97,8 +101,7 @@ class _Runner(DedalusRunner):
         return bytes(await response.read())
 
     def _execute_tool_calls_sync(self, tool_calls: Any, tool_handler: Any, messages: Any, *_: Any) -> None:
-        done = len(self._run.transcript.all())
         # One call at a time and in order, as the SDK runs them: a later call may depend on an earlier one.
         if not self._model.take_step(self._run, self.message, parallel=False):
             raise _ClientMustAnswer
-        messages += self._run.transcript.all()[done:]
+        messages[:] = self._run.prompt()

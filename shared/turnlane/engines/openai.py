@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -28,6 +29,8 @@ MAX_ERROR_BYTES = 2**20
 
 
 class OpenAIEngine(Engine):
+    takes_prompt = True
+
     def __init__(self, agent: OpenAIAgent, _: Importer) -> None:
         self._agent = agent
         # OpenAI's key goes to no other server unless the agent says so.
@@ -49,14 +52,14 @@ class OpenAIEngine(Engine):
     def __call__(self, run: RunningAttempt) -> Reply:
         going_on = answer_open_calls(run)
         while going_on:
-            message, incomplete = self._ask(run)
+            message, incomplete = self._model.ask(run, partial(self._ask, run))
             if "tool_calls" not in message:
                 return Reply([message], incomplete)
             going_on = self._model.take_step(run, message)
         return Reply([])
 
-    def _ask(self, run: RunningAttempt) -> tuple[Message, str | None]:
-        body = {"model": self._agent.model, "messages": run.prompt(), **self._model.fields(run)}
+    def _ask(self, run: RunningAttempt, fields: Json) -> tuple[Message, str | None]:
+        body = {"model": self._agent.model, "messages": run.prompt(), **fields}
         if self._agent.stream:
             body["stream"] = True
         if self._asks_for_usage:

@@ -105,8 +105,9 @@ def _without_prompt(messages: list[Message], run: RunningAttempt) -> list[Messag
         return messages
     # Frameworks put their own instructions in place of ours.
     own = messages[count_instructions(messages) :]
-    prompt = run.prompt()
-    for given in (prompt[count_instructions(prompt) :], run.history_and_input()[1]):
+    history, new = run.history_and_input()
+    whole = [*history, *new, *run.so_far()]
+    for given in (whole[count_instructions(whole) :], new):
         if given and own[: len(given)] == given:
             return own[len(given) :]
     return messages

@@ -1,6 +1,7 @@
 """Runs one attempt at a turn through an agent's engine. The worker and `AgentHarness` both come here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,9 @@ from turnlane.engines import event_loop, failures, told
 from turnlane.engines.imports import Importer
 from turnlane.engines.loading import LoadedAgent, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
+from turnlane.engines.prompt import memory
+from turnlane.engines.prompt.concessions import Concessions
+from turnlane.engines.prompt.recovery import Recovery
 from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
 from turnlane.engines.tools import remembering
@@ -34,22 +38,27 @@ class AgentRunner:
         if agent_name not in self._agents:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
         agent = self._agents[agent_name]
-        try:
-            with event_loop.using(agent.settings.event_loop):
-                run = _begin(agent, attempt, hooks)
-                result = _complete(agent, run)
-                if agent.output_schema:
-                    result = _fitted(agent, agent.output_schema, run, result)
+        with _as_engine_errors(hooks), event_loop.using(agent.settings.event_loop):
+            run = _begin(agent, attempt, hooks)
+            result = _complete(agent, run)
+            if agent.output_schema:
+                result = _fitted(agent, agent.output_schema, run, result)
             if not run.ledger.steps:
                 # These point back at the attempt, and the cycles would keep it until a garbage collection.
                 del run.turn, run.ledger, run.holds
             return result
-        except BaseException as error:
-            if hooks.cancelled:
-                raise failures.cancelled() from error
-            if isinstance(error, EngineError):
-                raise
-            raise failures.from_exception(error) from error
+
+
+@contextmanager
+def _as_engine_errors(hooks: AttemptHooks) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if hooks.cancelled:
+            raise failures.cancelled() from error
+        if isinstance(error, EngineError):
+            raise
+        raise failures.from_exception(error) from error
 
 
 def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> RunningAttempt:
@@ -71,18 +80,57 @@ def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> Ru
 
 
 def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
-    window_state = agent.window.open(run)
+    stored = run.attempt.window_state
+    window_state = agent.window.open(run, stored)
+
+    def show(concessions: Concessions) -> None:
+        nonlocal window_state
+        # A summary that has been paid for is kept, unless the window goes back to before its end.
+        grows = not concessions >= run.concessions
+        run.concessions = concessions
+        window_state = agent.window.open(run, stored if grows else window_state)
+
+    def trial(concessions: Concessions, hooks: AttemptHooks) -> None:
+        copy = _again(agent, run, hooks, stored)
+        copy.concessions = concessions
+        with _as_engine_errors(hooks):
+            agent.window.open(copy, window_state, summarize=False)
+            _ask(agent, copy)
+
+    recalled, recovery = run.concessions, Recovery(run, trial, show)
     while True:
         try:
             reply = _ask(agent, run)
             break
         except EngineError as error:
-            if (
-                error.code != failures.CONTEXT_OVERFLOW
-                or (window_state := agent.window.shrink(run, window_state)) is None
-            ):
-                raise
-    return _result(run, reply, window_state)
+            show(recovery.after(error, takes_prompt=agent.engine.takes_prompt))
+    result = _result(run, reply, window_state)
+    result.prompt_changes = run.prompt_changes()
+    if not recovery.is_lasting:
+        run.concessions = recalled
+        result.window_state = agent.window.open(run, stored, summarize=False)
+    if kept := _memory(agent, run, result):
+        result.window_state = (result.window_state or {}) | kept
+    return result
+
+
+def _memory(agent: LoadedAgent, run: RunningAttempt, result: AttemptResult) -> Json:
+    attempt, reply = run.attempt, result.output[len(run.transcript.new()) :]
+    end = len(attempt.history) + len(attempt.input) + len(attempt.resumed) + len(result.output)
+    own = run.own_messages() + reply if agent.engine.takes_prompt else []
+    return memory.remember(agent.settings, attempt, run.concessions, own, end)
+
+
+def _again(
+    agent: LoadedAgent, run: RunningAttempt, hooks: AttemptHooks, window_state: Json | None
+) -> RunningAttempt:
+    """Another try within the attempt. It has the steps that were saved, so it runs none of them again."""
+    steps = list(run.ledger.steps.values())
+    attempt = replace(run.attempt, progress=run.transcript.new(), steps=steps, window_state=window_state)
+    again = _begin(agent, attempt, hooks)
+    again.afterword = run.afterword
+    again.go_on_from(run)
+    return again
 
 
 def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
@@ -118,13 +166,8 @@ def _fitted(
         return _with_json(schema, result)
     except Misfit as problem:
         afterword = schema.request_repair(_last_text(result.output), problem)
-    steps = list(run.ledger.steps.values())
-    attempt = replace(
-        run.attempt, progress=run.transcript.new(), steps=steps, window_state=result.window_state
-    )
-    again = _begin(agent, attempt, run.hooks)
+    again = _again(agent, run, run.hooks, result.window_state)
     again.afterword = afterword
-    again.go_on_from(run)
     result = _complete(agent, again)
     try:
         return result if _has_no_reply(again, result) else _with_json(schema, result)

@@ -11,9 +11,13 @@ from turnlane.core.errors import EngineError
 from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message
-from turnlane.core.step import SavedStep
+from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines import failures, told
-from turnlane.engines.prompt.sequence import count_instructions, for_engine, repair
+from turnlane.engines.prompt import memory
+from turnlane.engines.prompt.concessions import Concessions, first_index, left_out, shortened, text_limits
+from turnlane.engines.prompt.fields import authorship_key, for_engine, has_author
+from turnlane.engines.prompt.plain import Prompt, plain_prompt
+from turnlane.engines.prompt.sequence import count_instructions, repair
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.engines.steps.transcript import Transcript
 from turnlane.engines.tools.holding import Holds, TurnOver
@@ -40,6 +44,8 @@ class Engine:
 
     # Whether a later attempt runs the agent's code from its start, rather than going on from the transcript.
     starts_over = False
+    # Whether it sends `run.prompt()` to a model, so that a plainer one may get past a refusal.
+    takes_prompt = False
 
     def __call__(self, run: "RunningAttempt", /) -> Reply:
         raise NotImplementedError
@@ -59,7 +65,14 @@ class RunningAttempt:
         self.hooks = hooks
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
         self.window = attempt.history
+        self.window_start = 0
+        # What the prompt gives up, to be accepted.
+        self.concessions = memory.recall(agent, attempt)
+        # How long the attempt has waited for its summariser.
+        self.summary_seconds = 0.0
         self.transcript = Transcript(attempt.resumed, attempt.progress)
+        took_over = any(step.agent != name for step in attempt.steps)
+        self._inherited = len(self.transcript.all()) if took_over else 0
         # The JSON Schema that the reply must fit.
         self.output_schema: Json | None = None
         # Shown to the agent last, and never stored: a reply that did not fit, and the request to repair it.
@@ -68,6 +81,7 @@ class RunningAttempt:
         self._tools: dict[str, Tool] | None = None
         self._tools_lock = threading.Lock()
         self._repaired: tuple[list[Message], list[Message]] | None = None
+        self._last_request: SavedStep | None = None
         self._requested = False
         self._streamed = 0
         self._message_ended = False
@@ -91,15 +105,17 @@ class RunningAttempt:
     def go_on_from(self, earlier: "RunningAttempt") -> None:
         """This is a second try within the same attempt."""
         self._requested, self._streamed, self._tools = earlier._requested, earlier._streamed, earlier._tools
+        self.concessions, self.summary_seconds = earlier.concessions, earlier.summary_seconds
+        self._inherited = earlier._inherited
         self.end_message()
 
-    def show(self, window: Sequence[Message]) -> None:
+    def show(self, window: Sequence[Message], start: int = 0) -> None:
         """Let the engine see `window` in place of the whole history."""
-        self.window, self._repaired = window, None
+        self.window, self.window_start, self._repaired = window, start, None
         self.turn._history = self.turn._messages = None
 
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
-        """The messages are shared with the history cache and must not be changed."""
+        """As an agent's own code sees them. They are shared with the history cache and must not be changed."""
         if self._repaired is None:
             history = told.as_told(for_engine(self.agent.engine, self.window))
             if self.remembered:
@@ -109,15 +125,44 @@ class RunningAttempt:
         return self._repaired
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
-        """What follows the input in a prompt."""
+        """What follows the input."""
         messages = self.transcript.all() if transcript is None else transcript
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
     def prompt(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """All that a model should see now, or after a part of the transcript. The messages must not be changed."""
-        first = [{"role": "system", "content": self.instructions}] if self.instructions else []
-        history, new = self.history_and_input()
-        return [*first, *history, *new, *self.so_far(transcript)]
+        return self.prompt_in_parts(self.so_far(transcript)).messages
+
+    def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
+        authors = memory.authors(self.agent, self.attempt, self.window_start)
+        authors |= {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
+        authors |= {authorship_key(each): True for each in self.own_messages() if has_author(each)}
+        parts = (*self.history_and_input(), so_far)
+        return plain_prompt(
+            self.agent.engine, self.instructions, parts, authors, concessions or self.concessions
+        )
+
+    def own_messages(self) -> list[Message]:
+        """The transcript, without what another agent began before this one took over."""
+        return self.transcript.all()[self._inherited :]
+
+    def as_shown(self, result: str) -> str:
+        """For a framework, which passes a tool's result to its model by itself."""
+        return shortened(result, text_limits(self.concessions, "result"))
+
+    def prompt_changes(self) -> list[str]:
+        if not self.concessions:
+            return []
+        changes = self.prompt_in_parts(self.so_far()).changes
+        if first_index(self.concessions) >= max(self.window_start, 1):
+            changes.add("history_shortened")
+        if max(left_out(self.concessions), default=-1) >= self.window_start:
+            changes.add("message_removed")
+        return sorted(changes)
+
+    @property
+    def last_request_status(self) -> StepStatus | None:
+        return self._last_request and self._last_request.status
 
     def stop(self, error: EngineError) -> EngineError:
         """End the attempt with `error`, even if the agent's code or its framework catches it."""
@@ -140,7 +185,8 @@ class RunningAttempt:
         self._requested = True
         self.check_cancelled()
         self.end_message()
-        return self.ledger.begin_request(model)
+        step = self._last_request = self.ledger.begin_request(model)
+        return step
 
     def stream(self, text: str) -> str:
         """Send the next piece of text to the client, and return it as it must be stored."""

@@ -24,6 +24,7 @@ class Outcome:
     output_text: str | None = None
     output_json: Any = None
     incomplete: str | None = None
+    prompt_changes: list[str] | None = None
     # Model calls that have not been saved yet.
     steps: Sequence[SavedStep] = ()
     error: Json | None = None
@@ -47,7 +48,7 @@ def finish_turn(
         arguments["steps"] = encode_steps(outcome.steps)
     if outcome.output_text or outcome.incomplete:
         arguments |= {"output_text": outcome.output_text, "incomplete": outcome.incomplete}
-    for name in ("output", "output_json", "error", "state", "window_state", "effects"):
+    for name in ("output", "output_json", "prompt_changes", "error", "state", "window_state", "effects"):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
     finished = db.batched.call(

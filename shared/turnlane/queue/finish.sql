@@ -15,7 +15,8 @@ CREATE FUNCTION end_turns(
     p_session_pk bigint, p_first integer, p_last integer, p_status text, p_error json DEFAULT NULL,
     p_output json DEFAULT NULL, p_output_text text DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_output_json json DEFAULT NULL, p_usage json DEFAULT NULL, p_cost double precision DEFAULT NULL,
-    p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL, p_effects json DEFAULT NULL
+    p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL, p_effects json DEFAULT NULL,
+    p_prompt_changes json DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -41,6 +42,7 @@ BEGIN
                 output_text = CASE WHEN merged_into IS NULL THEN p_output_text END,
                 incomplete = CASE WHEN merged_into IS NULL THEN p_incomplete END,
                 output_json = CASE WHEN merged_into IS NULL THEN p_output_json END,
+                prompt_changes = CASE WHEN merged_into IS NULL THEN p_prompt_changes END,
                 usage = coalesce(CASE WHEN merged_into IS NULL THEN p_usage END, usage),
                 cost = coalesce(CASE WHEN merged_into IS NULL THEN p_cost END, cost),
                 state = coalesce(
@@ -74,7 +76,7 @@ CREATE FUNCTION finish_turn(
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
     p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL,
-    p_window_state json DEFAULT NULL,
+    p_window_state json DEFAULT NULL, p_prompt_changes json DEFAULT NULL,
     p_effects json DEFAULT NULL,
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
@@ -103,7 +105,7 @@ BEGIN
     END IF;
     ended := end_turns(
         s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_output_json,
-        t.usage, t.cost, p_state, p_state_delta, p_effects
+        t.usage, t.cost, p_state, p_state_delta, p_effects, p_prompt_changes
     );
 
     -- The usual case: no turn is waiting.

@@ -126,6 +126,7 @@ turns = sa.Table(
     optional("usage", JsonText),
     optional("cost", sa.Double),
     optional("output_json", JsonText),
+    optional("prompt_changes", JsonText),
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.
     optional("options", JsonText),

@@ -31,6 +31,7 @@ BEGIN
             t.id, 'turn' AS object, s.tenant, s.scope, s.id AS session_id, t.seq, t.kind, t.agent, t.status,
             t.input, t.output, t.output_text, t.output_json, t.incomplete, t.merged_into,
             t.replaces, t.replaced_by,
+            coalesce(t.prompt_changes, '[]') AS prompt_changes,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
             t.error, t.last_error, t.attempts, t.worker, t.fallback_agent,
             -- Release 0.1.0 stored only the first three counts.

@@ -102,6 +102,7 @@ class Attempt:
             output_json=result.output_json,
             incomplete=result.incomplete,
             effects=result.effects,
+            prompt_changes=result.prompt_changes or None,
         )
         if jsonio.dumps(result.state) != state_before:
             outcome.state = result.state

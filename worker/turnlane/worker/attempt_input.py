@@ -33,6 +33,7 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         metadata=claim.metadata,
         instructions=options.get("instructions", claim.instructions),
         window_state=claim.window_state or None,
+        resent=0 if options.get("is_replay") else len(preamble or ()),
         progress=claim.progress,
         resumed=resumed,
         steps=claim.steps,

@@ -26,7 +26,7 @@ class Completion:
         self._text: list[str] = []
         self._calls: list[Json] = []
         self._calls_by_index: dict[int, Json] = {}
-        # DeepSeek and Gemini refuse a later request that lacks fields of their own, so all are kept.
+        # DeepSeek and Gemini refuse a later request that lacks fields of their own, even an empty one.
         self._other: Json = {}
         self._finish_reason: str | None = None
         self._usage: Json | None = None
@@ -57,10 +57,14 @@ class Completion:
             for name, value in (choice["message"] if whole else choice.get("delta") or {}).items():
                 if value:
                     self._add_field(name, value, whole)
+                elif name == "reasoning_content" and value == "":
+                    self._other.setdefault(name, "")
             if reason := choice.get("finish_reason") or (whole and "stop"):
                 self._finish_reason = reason.lower()
 
     def _add_field(self, name: str, value: Any, whole: bool) -> None:
+        if name != "role":
+            self._run.hooks.model_is_writing()
         if name in ("content", "refusal"):
             if text := value if isinstance(value, str) else text_of({"content": value}):
                 self._text.append(self._run.stream(text))
@@ -69,6 +73,9 @@ class Completion:
         elif name == "tool_calls":
             for piece in value:
                 self._add_call(piece, None if whole else piece.get("index"), whole)
+        elif name == "reasoning_details" and isinstance(value, list) and not whole:
+            for piece in value:
+                _add_detail(self._other.setdefault(name, []), piece)
         elif name in self._other and (name in _TEXT_FIELDS or isinstance(value, list)):
             self._other[name] += value
         elif name not in _NOT_STORED:
@@ -80,7 +87,9 @@ class Completion:
         call = self._calls_by_index.get(index) if index is not None else next(reversed(self._calls), None)
         if call is not None and function.get("name") and call["function"]["name"]:
             new_id = piece.get("id") and piece["id"] != call["id"]
-            call = None if new_id or (index is None and not piece.get("id")) else call
+            # Some servers repeat the name with each piece of the arguments.
+            ended = index is None or (function.get("arguments") and _is_whole(call["function"]["arguments"]))
+            call = None if new_id or (ended and not piece.get("id")) else call
         if call is None or whole:
             call = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
             self._calls.append(call)
@@ -106,6 +115,8 @@ class Completion:
             hint = " Raise max_tokens." if incomplete == "length" else ""
             reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").{hint}'
             raise EngineError(reason, code="empty_reply")
+        elif message.get("reasoning_content") == "":
+            del message["reasoning_content"]
         try:
             return clean(message), incomplete
         except ValueError as error:
@@ -121,6 +132,27 @@ class Completion:
             seen.add(call["id"])
             call["function"]["arguments"] = call["function"]["arguments"] or "{}"
         return self._calls
+
+
+def _is_whole(arguments: str) -> bool:
+    return arguments.rstrip().endswith("}") and isinstance(
+        provider_errors.read_detail(arguments.encode(errors="replace")), dict
+    )
+
+
+def _add_detail(details: list[Json], piece: Json) -> None:
+    """OpenRouter streams one block in pieces that share an index, and its signature fits only the whole."""
+    place = (piece.get("index"), piece.get("type"))
+    same = [each for each in details if (each.get("index"), each.get("type")) == place]
+    # Encrypted blocks come whole, and Gemini's all have index 0.
+    if not same or place[0] is None or "data" in piece or (same[-1].get("signature") and piece.get("text")):
+        details.append(dict(piece))
+        return
+    for name, value in piece.items():
+        if name in ("text", "summary") and isinstance(value, str):
+            same[-1][name] = (same[-1].get(name) or "") + value
+        elif value:
+            same[-1][name] = value
 
 
 def _usage(usage: object) -> Json | None:

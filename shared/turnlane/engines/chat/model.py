@@ -1,5 +1,9 @@
 """What the `openai` and `dedalus` engines share: the key, the request's fields and the step limit."""
 
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
 from turnlane.core.agents import ModelAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
@@ -11,6 +15,11 @@ from turnlane.engines.tools import toolbox
 _RESERVED = ("model", "messages", "tools", "stream", "n")
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_UNKNOWN_FIELD = re.compile(
+    r"unsupported|unknown|unrecogni|unexpected|not (supported|permitted|allowed)|instead", re.IGNORECASE
+)
+
+T = TypeVar("T")
 
 
 class Model:
@@ -18,6 +27,8 @@ class Model:
         self.name = agent.model
         self.key = read_secret(agent.api_key_env or default_key_env, "api_key_env")
         self._max_steps = agent.max_steps
+        # The name of the token limit that the server has refused.
+        self._refused_limit: str | None = None
         try:
             self._params: Json = clean(agent.params)
         except ValueError as error:
@@ -27,8 +38,19 @@ class Model:
                 f'params cannot hold "{reserved[0]}", which Turnlane sets. Remove it from params.'
             )
 
-    def fields(self, run: RunningAttempt) -> Json:
-        """The next request's fields, other than the model and the messages."""
+    def ask(self, run: RunningAttempt, send: Callable[[Json], T]) -> T:
+        """`send` gets the next request's fields, other than the model and the messages."""
+        fields = _without_name(self._fields(run), self._refused_limit)
+        try:
+            return send(fields)
+        except EngineError as error:
+            refused = next((name for name in _TOKEN_LIMITS if name in fields and name in error.message), None)
+            if error.code != "provider_rejected" or not refused or not _UNKNOWN_FIELD.search(error.message):
+                raise
+        self._refused_limit = refused
+        return send(_without_name(fields, refused))
+
+    def _fields(self, run: RunningAttempt) -> Json:
         asked = {name: value for name, value in run.attempt.params.items() if name not in _RESERVED}
         fields = dict(self._params)
         if run.output_schema is not None:
@@ -57,3 +79,9 @@ class Model:
             )
         run.transcript.add(calling)
         return toolbox.answer_open_calls(run, parallel=parallel)
+
+
+def _without_name(fields: Json, refused: str | None) -> Json:
+    """The token limit goes under its other name."""
+    other = next(name for name in _TOKEN_LIMITS if name != refused)
+    return {other if name == refused else name: value for name, value in fields.items()}

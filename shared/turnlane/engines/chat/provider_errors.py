@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import clean_text
+from turnlane.core.retrying import NO_QUOTA
 from turnlane.engines.failures import CONTEXT_OVERFLOW, MAX_REASON_LENGTH, retry_after
 
 # Servers share no code for a prompt that is too long, only these turns of phrase.
@@ -16,7 +17,15 @@ _OVERFLOW = re.compile(
     r"|prompt has \d+ tokens|tokens must be <=",
     re.IGNORECASE,
 )
+# A 429 for one request that is larger than a whole minute's allowance.
+_OVER_THE_RATE = re.compile(r"request too large", re.IGNORECASE)
 _KEY = re.compile(r"\b(sk|gsk|dsk|xai|hf)[-_][\w*.-]{12,}|(?<=Bearer )[\w*.=+/-]{12,}")
+
+
+class ProviderError(EngineError):
+    """The model server said no. For an error within a stream, `status` is the one that it stands for."""
+
+    status = 0
 
 
 def unavailable(reason: str, code: str = "provider_unavailable") -> EngineError:
@@ -58,6 +67,8 @@ def from_event(detail: object, key: str | None) -> EngineError:
             status = int(code)
         elif detail.get("type") == "invalid_request_error":
             status = 400
+        elif NO_QUOTA in (detail.get("code"), detail.get("type")):
+            status = 429
     return _classify("The model server reported an error", status, detail, key)
 
 
@@ -65,23 +76,33 @@ def _classify(opening: str, status: int, detail: object, key: str | None) -> Eng
     reason = " ".join(_reason(detail).split())
     reason = _KEY.sub("[key]", reason.replace(key, "[key]") if key else reason)
     message = clean_text(f"{opening}: {reason[:MAX_REASON_LENGTH] or 'it gave no reason.'}")
-    if status == 429:
-        return unavailable(message, "rate_limited")
-    if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(str(detail))):
-        return EngineError(message, code=CONTEXT_OVERFLOW)
-    if status in (408, 409) or status >= 500:
-        return unavailable(message)
-    if status in (401, 403):
-        return EngineError(f"{message} (Check the agent's api_key_env.)", code="provider_unauthorized")
-    if status == 404 or status < 400:
-        message += " (Check the agent's base_url and model.)"
-    return EngineError(message, code="provider_rejected")
+    said = str(detail)
+    if status == 402 or (400 <= status < 500 and NO_QUOTA in said):
+        code = NO_QUOTA
+    elif status == 429:
+        code = CONTEXT_OVERFLOW if _OVER_THE_RATE.search(said) else "rate_limited"
+    elif status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(said)):
+        code = CONTEXT_OVERFLOW
+    elif status in (408, 409) or status >= 500:
+        code = "provider_unavailable"
+    elif status in (401, 403):
+        code, message = "provider_unauthorized", f"{message} (Check the agent's api_key_env.)"
+    else:
+        code = "provider_rejected"
+        message += " (Check the agent's base_url and model.)" if status == 404 or status < 400 else ""
+    error = ProviderError(message, code=code, retryable=code in ("rate_limited", "provider_unavailable"))
+    error.status = status
+    return error
 
 
 def _reason(detail: object) -> str:
     if isinstance(detail, list) and len(detail) == 1:
         return _reason(detail[0])
     if isinstance(detail, dict):
+        # OpenRouter's own message says only that the provider behind it failed.
+        if isinstance(about := detail.get("metadata"), dict) and (raw := about.get("raw")):
+            upstream = read_detail(raw.encode(errors="replace")) if isinstance(raw, str) else raw
+            return f"{detail.get('message')}: {_reason(upstream)}"
         for name in ("message", "error", "detail"):
             if detail.get(name):
                 return _reason(detail[name])

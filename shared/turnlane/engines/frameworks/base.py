@@ -24,6 +24,7 @@ _CONNECTION_ERRORS = {"APIConnectionError", "TransportError", "ClientConnectionE
 class FrameworkEngine(Engine, Generic[T]):
     # For messages, as in "a compiled graph".
     expects: str
+    takes_prompt = True
 
     def __init__(self, agent: FrameworkAgent, importer: Importer) -> None:
         self._target = importer.value(agent.target, "target")

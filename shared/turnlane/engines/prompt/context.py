@@ -11,9 +11,10 @@ from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, copy_messages, message_problem
 from turnlane.engines import event_loop
+from turnlane.engines.prompt.concessions import first_index, left_out
 from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.prompt.summary import Summarizer, summary_message
-from turnlane.engines.prompt.window import Size, choose_start, estimate_tokens, shrink
+from turnlane.engines.prompt.window import Size, choose_start, estimate_tokens
 from turnlane.engines.running import RunningAttempt
 
 _VERSION = 1
@@ -55,27 +56,24 @@ class ContextWindow:
         self._reducer = reducer
         self._reducer_takes_turn = reducer is not None and _takes_turn(reducer)
 
-    def open(self, run: RunningAttempt) -> Json | None:
+    def open(self, run: RunningAttempt, stored: Json | None, *, summarize: bool = True) -> Json | None:
         """Show the engine its window, and return what the session should keep of it."""
         attempt = run.attempt
-        if not (self._limited or self._reducer or attempt.window_state):
+        if not (self._limited or self._reducer or stored or run.concessions):
+            run.show(attempt.history)
             return None
-        kept = self._recall(run, attempt.window_state)
+        kept = self._recall(run, stored)
         if self._limited:
             fixed = [{"content": run.instructions}] if run.instructions else []
             fixed += self._pinned(run, kept)
             limit = self._limit._replace(tokens=self._limit.tokens - sum(map(estimate_tokens, fixed)))
             kept.start = choose_start(attempt.history, attempt.input, kept.start, limit)
-        return self._show(run, kept)
-
-    def shrink(self, run: RunningAttempt, stored: Json | None) -> Json | None:
-        """Halve the window after the model found it too long. None if nothing more can go."""
-        kept = self._recall(run, stored)
-        start = shrink(run.attempt.history, run.attempt.input, kept.start)
-        if start is None:
-            return None
-        kept.start = start
-        return self._show(run, kept)
+        if self._summarizer and summarize:
+            first = max(kept.summarized, count_instructions(attempt.history))
+            if first < kept.start:
+                kept.summary, kept.summarized = self._summarizer.extend(run, kept.summary, first, kept.start)
+        self._show(run, kept)
+        return dict(vars(kept))
 
     def _recall(self, run: RunningAttempt, stored: Json | None) -> WindowState:
         history = run.attempt.history
@@ -83,7 +81,7 @@ class ContextWindow:
         if kept.chosen_for != self._settings:
             kept.chosen_for = self._settings
             kept.start = kept.summarized if self._summarizer else 0
-        kept.start = max(kept.start, count_instructions(history))
+        kept.start = max(kept.start, count_instructions(history), first_index(run.concessions))
         return kept
 
     def _pinned(self, run: RunningAttempt, kept: WindowState) -> list[Message]:
@@ -93,17 +91,13 @@ class ContextWindow:
             pinned.append(summary_message(kept.summary))
         return pinned
 
-    def _show(self, run: RunningAttempt, kept: WindowState) -> Json:
-        history = run.attempt.history
-        if self._summarizer:
-            first = max(kept.summarized, count_instructions(history))
-            if first < kept.start:
-                kept.summary, kept.summarized = self._summarizer.extend(run, kept.summary, first, kept.start)
-        pinned, recent = self._pinned(run, kept), history[kept.start :]
-        run.show([*pinned, *recent])
+    def _show(self, run: RunningAttempt, kept: WindowState) -> None:
+        pinned, recent = self._pinned(run, kept), run.attempt.history[kept.start :]
+        if gone := left_out(run.concessions):
+            recent = [message for index, message in enumerate(recent, kept.start) if index not in gone]
+        run.show([*pinned, *recent], kept.start)
         if self._reducer:
-            run.show(pinned + self._reduce(self._reducer, copy_messages(recent), run))
-        return dict(vars(kept))
+            run.show(pinned + self._reduce(self._reducer, copy_messages(recent), run), kept.start)
 
     def _reduce(
         self, reducer: Callable[..., Any], recent: list[Message], run: RunningAttempt

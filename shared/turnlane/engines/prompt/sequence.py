@@ -1,4 +1,4 @@
-"""Makes any stored messages a sequence that a model server accepts. What is stored never changes."""
+"""Gives each call its result, and each result its call. What is stored never changes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,22 +7,6 @@ from turnlane.core.triggers import is_event
 
 INSTRUCTION_ROLES = ("system", "developer")
 NO_RESULT = "Error: no result was recorded for this call. It may or may not have run."
-# The field of an assistant message in which each engine keeps what its provider needs back.
-_KEPT_FIELDS = {
-    "langgraph": "langgraph",
-    "pydantic-ai": "pydantic_ai",
-    "openai-agents": "openai_agents_items",
-    "agent-framework": "agent_framework",
-}
-
-
-def for_engine(engine: str, messages: Iterable[Message]) -> list[Message]:
-    """Without what other engines keep in them, since a model server may refuse a field it does not know."""
-    foreign = {field for owner, field in _KEPT_FIELDS.items() if owner != engine}
-    return [
-        each if foreign.isdisjoint(each) else {key: each[key] for key in each if key not in foreign}
-        for each in messages
-    ]
 
 
 def tool_result(call_id: str, content: str) -> Message:

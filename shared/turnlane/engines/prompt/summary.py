@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from cachetools import LRUCache
@@ -12,7 +13,9 @@ from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message, last_assistant_text, text_of
 from turnlane.core.step import SavedStep
+from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import CONTEXT_OVERFLOW
+from turnlane.engines.prompt.concessions import Concessions, left_out, shortened, text_limits
 from turnlane.engines.prompt.window import estimate_tokens
 from turnlane.engines.running import RunningAttempt
 
@@ -55,37 +58,44 @@ class Summarizer:
 
     def extend(self, run: RunningAttempt, summary: str, first: int, end: int) -> tuple[str, int]:
         """Add history[first:end] to `summary`. Returns the new text and the index that it reaches."""
-        hooks = _SummaryHooks(run.hooks)
-        run.hooks.on_cancel(hooks.cancel)
-        # A summariser that hangs must leave time for the reply.
-        deadline = threading.Timer(self._seconds, hooks.cancel)
-        deadline.daemon = True
-        deadline.start()
-        try:
-            return self._extend(run, hooks, summary, first, end)
-        finally:
-            deadline.cancel()
+        hooks, started = _SummaryHooks(run.hooks), time.monotonic()
+        reached = [(summary, first)]
+        if (seconds := self._seconds - run.summary_seconds) > 0:
+            # A summariser that hangs, or ignores a cancel, must leave time for the reply.
+            ended = threading.Event()
+            run.hooks.on_cancel(ended.set)
+            working = start_thread(lambda: reached.extend(self._extend(run, hooks, summary, first, end)))
+            working.add_done_callback(lambda _: ended.set())
+            ended.wait(seconds)
+            run.summary_seconds += time.monotonic() - started
+            if working.done():
+                working.result()
+            else:
+                hooks.cancel()
+                log.warning("summary put off", extra={"turn_id": run.attempt.id, "code": "timeout"})
+        run.check_cancelled()
+        return reached[-1]
 
     def _extend(
         self, run: RunningAttempt, hooks: AttemptHooks, summary: str, first: int, end: int
-    ) -> tuple[str, int]:
+    ) -> Iterator[tuple[str, int]]:
         budget = BATCH_TOKENS
         for _ in range(MAX_REQUESTS_PER_TURN):
-            lines, tokens = _batch(run.attempt.history, first, end, budget)
+            lines, tokens = _batch(run.attempt.history, first, end, budget, run.concessions)
             try:
                 summary = self._ask(run, hooks, summary, lines)
             except EngineError as error:
-                run.check_cancelled()
                 if error.code == CONTEXT_OVERFLOW:
                     budget = tokens // 3 + 1
                     continue
                 # A broken summariser must not stop the session. The next turn takes up the same messages.
-                log.warning("summary put off", extra={"turn_id": run.attempt.id, "code": error.code})
-                break
+                if not hooks.cancelled:
+                    log.warning("summary put off", extra={"turn_id": run.attempt.id, "code": error.code})
+                return
             first += len(lines)
+            yield summary, first
             if first == end:
-                break
-        return summary, first
+                return
 
     def _ask(self, run: RunningAttempt, hooks: AttemptHooks, summary: str, lines: list[str]) -> str:
         earlier = f"Summary so far:\n{summary}\n\n" if summary else ""
@@ -101,6 +111,7 @@ class Summarizer:
             state={},
             instructions=None,
             window_state=None,
+            resent=0,
             progress=[],
             resumed=[],
             steps=[],
@@ -108,6 +119,8 @@ class Summarizer:
             client_tools=[],
         )
         result = self._run_agent(attempt, hooks)
+        if result.incomplete:
+            raise EngineError("The summary was cut short.", code="summary_cut_short")
         if not (answer := last_assistant_text(result.output)):
             raise EngineError("The summary is empty.", code="empty_reply")
         with self._recent_lock:
@@ -115,11 +128,19 @@ class Summarizer:
         return answer
 
 
-def _batch(history: Sequence[Message], first: int, end: int, budget: int) -> tuple[list[str], int]:
+def _batch(
+    history: Sequence[Message], first: int, end: int, budget: int, concessions: Concessions
+) -> tuple[list[str], int]:
+    """What a server has refused must not come back in the summary."""
+    gone, limits = left_out(concessions), text_limits(concessions, "text")
     lines: list[str] = []
     total = 0
     for index in range(first, end):
         message = history[index]
+        if index in gone:
+            message = {"role": message["role"], "content": "[left out]"}
+        elif limits:
+            message = message | {"content": shortened(text_of(message), limits)}
         tokens = estimate_tokens(message)
         if lines and total + tokens > budget:
             break

@@ -66,7 +66,7 @@ async def apass_through(
         number = run.ledger.count(identity(call["function"]))
         return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end))
     known = run.transcript.find(call)
-    return await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts))
+    return run.as_shown(await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts)))
 
 
 def _answer(

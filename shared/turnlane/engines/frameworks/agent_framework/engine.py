@@ -10,7 +10,6 @@ import agent_framework as af
 from agent_framework.exceptions import ToolException
 
 from turnlane.core.errors import EngineError
-from turnlane.core.messages import text_of
 from turnlane.engines import event_loop
 from turnlane.engines.failures import describe
 from turnlane.engines.frameworks.agent_framework import parts
@@ -20,7 +19,6 @@ from turnlane.engines.frameworks.agent_framework.parts import AnyAgent
 from turnlane.engines.frameworks.agent_framework.requests import Recorder
 from turnlane.engines.frameworks.agent_framework.session import keep_state, open_session
 from turnlane.engines.frameworks.base import FrameworkEngine
-from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Reply, RunningAttempt
 
 # How many attempts are using each MCP tool, by its id. Only the event loop touches it.
@@ -64,23 +62,22 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
 
 def _prepare(target: AnyAgent, run: RunningAttempt, source: str) -> tuple[Recorder, Any, af.AgentSession]:
     before, calling = run.transcript.unanswered()
-    prompt = run.prompt(before)
-    history, new = run.history_and_input()
-    input_at = bool(run.instructions) + len(history)
-    history_at, so_far_at = count_instructions(prompt[:input_at]), input_at + len(new)
-    messages = from_chat(prompt, source)
+    prompt = run.prompt_in_parts(run.so_far(before))
+    input_at = len(prompt.history)
+    so_far_at = input_at + len(prompt.input)
+    messages = from_chat([*prompt.history, *prompt.input, *prompt.so_far], source)
 
     def span(start: int, end: int | None = None) -> list[af.Message]:
         return [message for message in messages[start:end] if message.contents]
 
     recorder = Recorder(run, source, from_chat([calling], source)[0] if calling else None)
     agent = bind(target, run, recorder, span(so_far_at))
-    options: Any = {"instructions": "\n\n".join(map(text_of, prompt[:history_at])) or None}
+    options: Any = {"instructions": prompt.system or None}
     choice = agent.default_options.get("tool_choice")
     if before and (choice.get("mode") if isinstance(choice, dict) else choice) == "required":
         # It holds for a run's first request only, and an earlier attempt has made that.
         options["tool_choice"] = "auto"
-    session = open_session(run, span(history_at, input_at))
+    session = open_session(run, span(0, input_at))
     start_run = partial(
         agent.run,
         span(input_at, so_far_at),

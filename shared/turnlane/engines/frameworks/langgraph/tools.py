@@ -74,7 +74,7 @@ class Tools(BaseCallbackHandler):
         text = (
             gate.pass_unlisted(run, known, number, run_tool)
             if nested
-            else gate.pass_through(run, known, run_tool)
+            else run.as_shown(gate.pass_through(run, known, run_tool))
         )
         step = run.ledger.earlier(key)
         status = "error" if step and step.status != StepStatus.COMPLETED else "success"

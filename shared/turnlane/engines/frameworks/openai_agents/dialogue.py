@@ -4,10 +4,10 @@ from collections import deque
 from typing import Any
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message
 from turnlane.engines import event_loop
 from turnlane.engines.frameworks.openai_agents import items
-from turnlane.engines.prompt.sequence import count_instructions, repair
+from turnlane.engines.prompt.sequence import repair
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
 
@@ -32,10 +32,9 @@ class Dialogue:
         while start and (transcript[start - 1]["role"] == "tool" or transcript[start - 1].get("tool_calls")):
             start -= 1
         self._saved = deque(message for message in transcript[start:] if message.get("tool_calls"))
-        history, new = run.history_and_input()
-        leading = count_instructions(history)
-        self.instructions = [run.instructions, *map(text_of, history[:leading])]
-        self.input = items.as_input([*history[leading:], *new, *repair(transcript[:start])[0]], self.ids)
+        prompt = run.prompt_in_parts(repair(transcript[:start])[0])
+        self.instructions = prompt.system
+        self.input = items.as_input([*prompt.history, *prompt.input, *prompt.so_far], self.ids)
         # By the ids that the SDK knows. A call within a tool is not the transcript's.
         self._calls: dict[str, Json] = {}
         # The calls of the latest response, by the step that its model ran within.
@@ -98,5 +97,5 @@ class Dialogue:
             raise gate.ToolError(output)
 
         if (text := self.result(call)) is not None:
-            return text
+            return self.run.as_shown(text)
         return await event_loop.in_thread(lambda: gate.pass_through(self.run, call, refuse, acts=False))

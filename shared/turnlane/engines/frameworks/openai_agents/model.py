@@ -59,7 +59,7 @@ class WatchedModel(Model):
             if (saved := dialogue.saved_response()) is not None:
                 yield _completed(Response.model_construct(id=FAKE_RESPONSES_ID, output=saved))
                 return
-            instructions = "\n\n".join(filter(None, (instructions, *dialogue.instructions))) or None
+            instructions = "\n\n".join(filter(None, (instructions, dialogue.instructions))) or None
             given = await dialogue.settled(given)
         if not isinstance(self._model, OpenAIResponsesModel):
             given = [item for item in given if item.get("type") in _CHAT_ITEMS]

@@ -26,6 +26,7 @@ class _Call(_Part):
     call_id: str = Field(min_length=1)
     name: str = Field(min_length=1)
     arguments: str
+    extra_content: Json | None = None
 
 
 class _CallOutput(_Part):
@@ -81,7 +82,8 @@ def read_items(items: object, param: str) -> Input:
             call_ids.add(call.call_id)
             function = {"name": call.name, "arguments": call.arguments}
             calls = messages[-1].setdefault("tool_calls", [])
-            calls.append({"id": call.call_id, "type": "function", "function": function})
+            signed = {"extra_content": call.extra_content} if call.extra_content else {}
+            calls.append({"id": call.call_id, "type": "function", "function": function, **signed})
         elif kind == "function_call_output":
             result = read(_CallOutput, item, place)
             content = _content(result.output, f"{place}.output")

@@ -48,6 +48,8 @@ def call_item(stored_id: str, call: Json) -> Json:
         "name": call["function"]["name"],
         "arguments": call["function"]["arguments"],
         "status": "completed",
+        # Gemini's signature, which a client that keeps the history itself must send back.
+        **({"extra_content": call["extra_content"]} if isinstance(call.get("extra_content"), dict) else {}),
     }
 
 

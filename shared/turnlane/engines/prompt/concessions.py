@@ -1,0 +1,71 @@
+"""What a prompt can give up to be accepted, and what a session remembers of that."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from turnlane.core.jsonio import Json, dumps
+
+# Ways of writing the same conversation.
+UNCLAIMED_FIELDS = "unclaimed_fields"
+FOREIGN_CALLS_AS_TEXT = "foreign_calls_as_text"
+SYSTEM_AS_USER = "system_as_user"
+CALLS_AS_TEXT = "calls_as_text"
+NO_EARLIER_FIELDS = "no_earlier_fields"
+NO_FIELDS = "no_fields"
+
+
+class Concession(NamedTuple):
+    """One of:
+
+    form: `key` is one of the names above.
+    attachment: the part whose digest is `key` is left out.
+    text: only `number` characters are sent of the earlier text whose digest is `key`, and length `end`.
+    result: the same for a tool result of this turn. A tool that is called again thus gets a new chance.
+    exchange: history[number:end] is left out.
+    start: the window starts no earlier than history[number].
+    """
+
+    kind: Literal["form", "attachment", "text", "result", "exchange", "start"]
+    key: str = ""
+    number: int = 0
+    end: int = 0
+
+
+Concessions = frozenset[Concession]
+
+
+def digest(value: str | Json) -> str:
+    """Content is known by this, and not by its place, which changes when a turn is stored or a reducer runs."""
+    text = value if isinstance(value, str) else dumps(value.get(value["type"], value["type"]))
+    # PostgreSQL reorders an object's keys, so the order of the pieces must not count.
+    pieces = [text] if isinstance(value, str) else sorted(text.strip("{}").split(","))
+    return hashlib.blake2b("".join(pieces).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def keys_of(concessions: Iterable[Concession], kind: str) -> set[str]:
+    return {each.key for each in concessions if each.kind == kind}
+
+
+def text_limits(concessions: Iterable[Concession], kind: str) -> dict[str, int]:
+    """The lowest for each text."""
+    return {each.key: each.number for each in sorted(concessions, reverse=True) if each.kind == kind}
+
+
+def first_index(concessions: Iterable[Concession]) -> int:
+    return max((each.number for each in concessions if each.kind == "start"), default=0)
+
+
+def left_out(concessions: Iterable[Concession]) -> set[int]:
+    """Indexes into the history."""
+    return {i for each in concessions if each.kind == "exchange" for i in range(each.number, each.end)}
+
+
+def shortened(text: str, limits: dict[str, int]) -> str:
+    """`text` itself, unless it has a limit that it passes."""
+    keep = limits.get(digest(text)) if limits else None
+    if keep is None or keep >= len(text):
+        return text
+    if keep == 0:
+        return "[This text is left out, because the model server refused it.]"
+    return f"{text[:keep]}\n[Cut here: all {len(text):,} characters were too many for the model.]"

@@ -1,0 +1,177 @@
+"""What follows a refusal: whether the history may be to blame, and trial requests that find out."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from itertools import chain
+
+from cachetools import LRUCache
+
+from turnlane.core.attempt import AttemptHooks
+from turnlane.core.errors import EngineError
+from turnlane.core.events import Restart, Text
+from turnlane.core.messages import Message
+from turnlane.core.retrying import NO_QUOTA
+from turnlane.core.step import SavedStep, StepStatus
+from turnlane.engines import failures
+from turnlane.engines.chat.provider_errors import ProviderError
+from turnlane.engines.prompt.concessions import NO_FIELDS, UNCLAIMED_FIELDS, Concession, Concessions
+from turnlane.engines.prompt.search import least
+from turnlane.engines.prompt.suspects import Suspects
+from turnlane.engines.prompt.window import shrink
+from turnlane.engines.running import RunningAttempt
+
+MAX_TRIALS_PER_REFUSAL = 24
+MAX_REQUESTS_PER_ATTEMPT = 48
+# A trial's reply is dropped. It gets this long to end and report its tokens.
+TRIAL_REPLY_SECONDS = 1.0
+
+# Runs the engine on a copy of the attempt, with these concessions and hooks.
+Trial = Callable[[Concessions, AttemptHooks], object]
+
+# Trials can use up a rate limit or the deadline. The next attempt then goes on where this one stopped.
+_verdicts = LRUCache[Hashable, dict[int, bool]](256)
+_verdicts_lock = threading.Lock()
+
+
+class _TrialHooks(AttemptHooks):
+    """A model that sees only a part of the conversation must neither speak to the user nor start a step."""
+
+    def __init__(self, of_turn: AttemptHooks) -> None:
+        super().__init__()
+        self._of_turn = of_turn
+        self._writing_since: float | None = None
+        of_turn.on_cancel(self.cancel)
+
+    def emit(self, event: Text | Restart) -> None:
+        if isinstance(event, Text):
+            self.model_is_writing()
+
+    def model_is_writing(self) -> None:
+        self._writing_since = self._writing_since or time.monotonic()
+        if time.monotonic() - self._writing_since > TRIAL_REPLY_SECONDS:
+            self.cancel()
+
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
+        self.cancel()
+        raise failures.cancelled()
+
+    def note(self, step: SavedStep) -> None:
+        self._of_turn.note(step)
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        return self._of_turn.wait_for_step(step)
+
+    def before_request(self) -> None:
+        self._of_turn.before_request()
+
+
+class Recovery:
+    """Of one attempt."""
+
+    def __init__(self, run: RunningAttempt, trial: Trial, show: Callable[[Concessions], object]) -> None:
+        self._run, self._trial, self._show = run, trial, show
+        self._requests = 0
+        # What was given up before the window was halved on a guess.
+        self._before_halving: Concessions | None = None
+        # False after a refusal that may have been only a busy minute.
+        self.is_lasting = True
+
+    def after(self, error: EngineError, *, takes_prompt: bool) -> Concessions:
+        """What to ask again with. Raises `error` if giving something up cannot help."""
+        run, too_long = self._run, error.code == failures.CONTEXT_OVERFLOW
+        self._requests += 1
+        if self._requests >= MAX_REQUESTS_PER_ATTEMPT or not (
+            too_long or (takes_prompt and self._blames(error))
+        ):
+            raise error
+        if too_long and (not takes_prompt or Suspects(run).are_many_and_small()):
+            if (start := shrink(run.attempt.history, run.attempt.input, run.window_start)) is not None:
+                self._before_halving = (
+                    run.concessions if self._before_halving is None else self._before_halving
+                )
+                return run.concessions | {Concession("start", number=start)}
+            if not takes_prompt:
+                raise error
+        if self._before_halving is not None and too_long:
+            # The guess was wrong, and the history may not be to blame at all.
+            self._show(self._before_halving)
+            self._before_halving = None
+        self.is_lasting &= error.code != "rate_limited"
+        return run.concessions | self._search(error, too_long)
+
+    def _blames(self, error: EngineError) -> bool:
+        run = self._run
+        if not error.retryable:
+            # A graph's own code can raise an HTTP error too.
+            return _is_filtered(error) or (
+                _is_refusal(error) and run.last_request_status == StepStatus.FAILED
+            )
+        if not isinstance(error, ProviderError) or error.retry_after is not None:
+            return False
+        # An outage is likelier, so waiting comes first.
+        if error.code == "rate_limited":
+            return run.attempt.attempt >= run.agent.max_attempts and not run.agent.fallback
+        return run.attempt.attempt >= min(2, run.agent.max_attempts)
+
+    def _search(self, error: EngineError, too_long: bool) -> Concessions:
+        run, suspects = self._run, Suspects(self._run)
+        limit = min(self._requests + MAX_TRIALS_PER_REFUSAL, MAX_REQUESTS_PER_ATTEMPT - 1)
+        situation = (run.attempt.id, run.name, hash(ascii(run.prompt())))
+        with _verdicts_lock:
+            # A temporary error proves nothing about a later attempt.
+            goes_on = run.attempt.attempt > 1 and not error.retryable
+            verdicts = _verdicts[situation] = _verdicts.get(situation, {}) if goes_on else {}
+
+        def accepts(more: Concessions) -> bool:
+            if hash(more) not in verdicts and more and self._requests < limit:
+                verdicts[hash(more)] = self._ask(more, error)
+            return verdicts.get(hash(more), False)
+
+        groups = suspects.groups(too_long=too_long)
+        if not accepts(frozenset(chain(*groups))):
+            # Some servers refuse even the fields that they have just sent.
+            groups.insert(0, [] if too_long else suspects.form(NO_FIELDS))
+            if not groups[0] or not accepts(frozenset(chain(*groups))):
+                raise error
+        nothing: Concessions = frozenset()
+        if not too_long:
+            # One refusal may have been chance.
+            if self._ask(nothing, error):
+                return nothing
+            if accepts(restored := frozenset(suspects.form(UNCLAIMED_FIELDS))):
+                return restored
+        found = least(groups, accepts)
+        # So may two, from a server that is recovering.
+        return nothing if error.retryable and self._ask(nothing, error) else found
+
+    def _ask(self, more: Concessions, refusal: EngineError) -> bool:
+        self._requests += 1
+        if self._requests >= MAX_REQUESTS_PER_ATTEMPT:
+            return False
+        hooks = _TrialHooks(self._run.hooks)
+        try:
+            self._trial(self._run.concessions | more, hooks)
+        except EngineError as error:
+            self._run.check_cancelled()
+            if hooks.cancelled:
+                return True
+            # llama.cpp has 400 for one fault and 500 for another, but any other temporary error may pass.
+            expected = (500, _status(refusal) or 500)
+            if error.code == NO_QUOTA or (error.retryable and _status(error) not in expected):
+                raise
+            return not (_status(error) or _is_filtered(error) or error.code == failures.CONTEXT_OVERFLOW)
+        return True
+
+
+def _status(error: EngineError) -> int | None:
+    return error.status if isinstance(error, ProviderError) else None
+
+
+def _is_refusal(error: EngineError) -> bool:
+    """403 and 404 count: OpenRouter answers them to flagged text, and to an image for a model that takes none."""
+    return (_status(error) or 0) >= 400 and _status(error) != 401 and error.code != NO_QUOTA
+
+
+def _is_filtered(error: EngineError) -> bool:
+    return error.code == "empty_reply" and "filter" in error.message.lower()

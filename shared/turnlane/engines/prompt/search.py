@@ -1,0 +1,70 @@
+"""Finds how little a refused prompt must give up. It knows nothing of a server but its yes or no."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+from turnlane.engines.prompt.concessions import Concession, Concessions
+
+# How many separate refused things of one kind are picked out. Any more go with all that is older than them.
+MAX_CULPRITS = 3
+SHORT_CHARACTERS = 100
+
+Accepts = Callable[[Concessions], bool]
+
+
+def least(groups: Sequence[Sequence[Concession]], accepts: Accepts) -> Concessions:
+    """All `groups` together are accepted, and none is not. The cheapest is first, and in each the oldest.
+
+    `accepts` may say no without asking, when it has asked enough. The result is then larger, but still works.
+    """
+
+    def first(count: int) -> Concessions:
+        return frozenset(chain(*groups[:count]))
+
+    needed = _fewest(len(groups), lambda count: accepts(first(count)))
+    kept: Concessions = frozenset()
+    for index in reversed(range(needed)):
+        others = kept | first(index)
+        if index == needed - 1 or not accepts(others):
+            kept |= _within(groups[index], others, accepts)
+            if not index or accepts(kept):
+                break
+    return _with_longer_texts(kept, accepts)
+
+
+def _fewest(most: int, works: Callable[[int], bool]) -> int:
+    """`most` works, and none does not."""
+    return 1 + bisect_left(range(1, most), True, key=works)
+
+
+def _within(group: Sequence[Concession], others: Concessions, accepts: Accepts) -> Concessions:
+    culprits: Concessions = frozenset()
+    count = len(group)
+    for _ in range(MAX_CULPRITS):
+        given = others | culprits
+        count = _fewest(count, lambda n: accepts(given.union(group[:n])))  # noqa: B023
+        suspect = group[count - 1]
+        if accepts(given.union(group) - {suspect}):
+            # Nothing is wrong with it: there is too much. Without room to grow, every turn would search again.
+            count += 0 if suspect.kind == "attachment" else (len(group) - count) // 2
+            break
+        culprits, count = culprits | {suspect}, count - 1
+        if not count or accepts(others | culprits):
+            return culprits
+    if group[0].kind == "exchange":
+        return culprits | {Concession("start", number=group[count - 1].end)}
+    # Leaving out a short text saves nothing.
+    sizeable = culprits.union(each for each in group[:count] if not 0 < each.end < SHORT_CHARACTERS)
+    return sizeable if accepts(others | sizeable) else culprits.union(group[:count])
+
+
+def _with_longer_texts(kept: Concessions, accepts: Accepts) -> Concessions:
+    """Cut texts get back a half, a quarter or an eighth, and so on, of their length."""
+    cut = {each for each in kept if each.kind in ("text", "result") and each.number}
+
+    def halved(times: int) -> Concessions:
+        return kept - cut | {each._replace(number=max(each.end >> times, each.number)) for each in cut}
+
+    most = max(((each.end // each.number).bit_length() for each in cut), default=1)
+    return halved(_fewest(most, lambda times: accepts(halved(times))))
