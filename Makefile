@@ -17,7 +17,7 @@ define install
 @$(BIN)/python -m compileall -q shared web worker
 endef
 
-.PHONY: run test test-all lint format chaos bench real-model constraints setup
+.PHONY: run test test-all lint format chaos bench real-model chat-templates constraints setup
 
 run: .venv/.installed
 	exec $(BIN)/turnlane up $(ARGS)
@@ -47,6 +47,9 @@ bench: setup
 # Downloads PyTorch and a small chat model, so it is not part of `make test`.
 real-model: setup
 	$(BIN)/python -m tests.real_model
+
+chat-templates: setup
+	$(BIN)/python -m tests.chat_templates $(ARGS)
 
 # Pins the newest releases that pyproject.toml allows.
 constraints: | $(BIN)/uv

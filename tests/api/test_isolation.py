@@ -72,6 +72,7 @@ def owner(api):
             "turn_id": failed["id"],
             "response_id": response["id"],
             "item_id": ok(http.get(f"/v1/conversations/{session}/items"))["first_id"],
+            "message_id": owner.rows(session)[1]["id"],
             "replay_id": replay["id"],
             "delivery_id": delivery["id"],
         }

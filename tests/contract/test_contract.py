@@ -103,7 +103,7 @@ def test_a_failure_after_a_tool_is_retried_and_the_tool_is_not(api, server, engi
 
 
 def test_a_retry_of_a_failed_turn_goes_on_from_its_tool(api, server, engine, order):
-    server.on(order, call(order), fail(400), say("Done."))
+    server.on(order, call(order), fail(401), say("Done."))
     failed = api.run(order, order, agent=engine)
     assert (failed["status"], failed["usage"]["total_tokens"]) == ("failed", 15)
     assert results(failed["output"]) == [f"refunded {order}"]
@@ -112,7 +112,7 @@ def test_a_retry_of_a_failed_turn_goes_on_from_its_tool(api, server, engine, ord
 
 
 def test_a_retry_after_other_turns_gets_the_saved_result(api, server, engine, order):
-    server.on(order, call(order), fail(400), *[call(order)] * (engine != "python"), say("Done."))
+    server.on(order, call(order), fail(401), *[call(order)] * (engine != "python"), say("Done."))
     failed = api.run(order, order, agent=engine)
     api.chat(order, "Any news?")
     assert results(retry(api, failed)["output"]) == [f"refunded {order}"]

@@ -46,7 +46,7 @@ def test_the_dedalus_sdk_sends_mcp_servers_and_only_the_new_part_is_stored(serve
     done = agent.run(history=[system("stored"), *exchanges(1)], hooks=hooks)
     [request] = server.requests
     assert (request.path, request.headers["Authorization"]) == ("/v1/chat/completions", "Bearer secret")
-    assert request.messages == [system("Be brief."), system("stored"), *exchanges(1), user("hi")]
+    assert request.messages == [system("Be brief.\n\nstored"), *exchanges(1), user("hi")]
     assert [request.body[name] for name in ("model", "mcp_servers", "seed")] == [["m"], ["acme/search"], 3]
     assert (done.output, hooks.tokens()) == ([assistant("echo: hi")], 15)
 

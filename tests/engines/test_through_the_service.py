@@ -90,9 +90,9 @@ def test_a_worker_killed_after_a_call_was_saved_does_not_run_it_again(service, s
 
 
 def test_a_failed_turn_keeps_its_finished_call_for_the_next(service, server):
-    server.on("refund and fail", calls(("refund", {"order": "failed"})), fail(400, "no good"))
+    server.on("refund and fail", calls(("refund", {"order": "failed"})), fail(401, "no good"))
     turn = chat(service, "failed", "refund and fail")
-    assert (turn["status"], turn["error"]["code"]) == ("failed", "provider_rejected")
+    assert (turn["status"], turn["error"]["code"]) == ("failed", "provider_unauthorized")
     assert "no good" in turn["error"]["message"]
     chat(service, "failed", "what happened?")
     assert result("call_1", "refunded") in server.requests_for("what happened?")[0].messages
@@ -153,7 +153,7 @@ def retry(service, turn):
 
 
 def test_a_retry_goes_on_from_the_kept_calls_and_stores_the_input_once(service, server):
-    server.on("refund once", calls(("refund", {"order": "once"})), fail(400), fail(400), say("Done."))
+    server.on("refund once", calls(("refund", {"order": "once"})), fail(401), fail(401), say("Done."))
     first = chat(service, "once", "refund once")
     second = retry(service, first)
     third = retry(service, second)
@@ -164,7 +164,7 @@ def test_a_retry_goes_on_from_the_kept_calls_and_stores_the_input_once(service, 
 
 
 def test_a_retry_after_later_turns_sends_the_input_again(service, server):
-    server.on("refund late", calls(("refund", {"order": "late"})), fail(400), fail(400), say("It is done."))
+    server.on("refund late", calls(("refund", {"order": "late"})), fail(401), fail(401), say("It is done."))
     second = retry(service, chat(service, "late", "refund late"))
     chat(service, "late", "something else")
     assert retry(service, second)["input"] == [user("refund late")]

@@ -130,7 +130,7 @@ def test_a_retry_goes_on_from_the_finished_call(server, config):
 
 
 def test_a_failed_turn_keeps_its_input_and_calls_once_a_tool_has_finished(server, config):
-    server.script(calls(("getpid", {})), fail(400, "no good"))
+    server.script(calls(("getpid", {})), fail(401, "no good"))
     harness = AgentHarness("model", config())
     with pytest.raises(TurnFailed, match="no good"):
         harness.chat("s", "hi")

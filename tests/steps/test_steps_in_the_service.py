@@ -68,7 +68,7 @@ def stuck_after_a_call(api, server, order, then=None):
 
 @pytest.mark.parametrize("ending", ["fail", "cancel", "pause", "interrupt"])
 def test_however_a_turn_ends_its_call_state_and_tokens_are_kept(api, server, order, ending):
-    turn = stuck_after_a_call(api, server, order, fail(400) if ending == "fail" else None)
+    turn = stuck_after_a_call(api, server, order, fail(401) if ending == "fail" else None)
     if ending == "cancel":
         api.cancel(turn)
     elif ending == "pause":

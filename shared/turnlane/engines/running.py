@@ -136,7 +136,9 @@ class RunningAttempt:
     def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
         authors = memory.authors(self.agent, self.attempt, self.window_start)
         authors |= {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
-        authors |= {authorship_key(each): True for each in self.own_messages() if has_author(each)}
+        # An approved call is made again by Turnlane, with no provider's signature.
+        own = (each for each in self.own_messages() if self.holds.approved not in each.get("tool_calls", ()))
+        authors |= {authorship_key(each): True for each in own if has_author(each)}
         parts = (*self.history_and_input(), so_far)
         return plain_prompt(
             self.agent.engine, self.instructions, parts, authors, concessions or self.concessions
@@ -162,7 +164,7 @@ class RunningAttempt:
 
     @property
     def last_request_status(self) -> StepStatus | None:
-        return self._last_request and self._last_request.status
+        return self._last_request.status if self._last_request else None
 
     def stop(self, error: EngineError) -> EngineError:
         """End the attempt with `error`, even if the agent's code or its framework catches it."""

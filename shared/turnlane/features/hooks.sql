@@ -87,6 +87,12 @@ BEGIN
     );
 END $$;
 
+-- Text has been taken out of a session's history. A feature that keeps a copy of a history erases it here.
+CREATE FUNCTION on_history_redacted(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM forget_replay_source(p_session_pk);
+END $$;
+
 -- Which of a worker's loops have work. Each sweep asks.
 CREATE FUNCTION loops_with_work() RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
@@ -98,4 +104,4 @@ BEGIN
     );
 END $$;
 
-CALL called_from_python('on_turns_replaced', 'on_turn_redacted');
+CALL called_from_python('on_turns_replaced', 'on_turn_redacted', 'on_history_redacted');

@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from itertools import chain
+from typing import Literal
 
 from cachetools import LRUCache
 
 from turnlane.core.attempt import AttemptHooks
 from turnlane.core.errors import EngineError
 from turnlane.core.events import Restart, Text
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.retrying import NO_QUOTA
 from turnlane.core.step import SavedStep, StepStatus
@@ -61,6 +63,9 @@ class _TrialHooks(AttemptHooks):
 
     def wait_for_step(self, step: SavedStep) -> SavedStep:
         return self._of_turn.wait_for_step(step)
+
+    def read(self, what: Literal["memory", "schedules"]) -> Json:
+        return self._of_turn.read(what)
 
     def before_request(self) -> None:
         self._of_turn.before_request()

@@ -25,7 +25,7 @@ _FORMS = (
 class Suspects:
     def __init__(self, run: RunningAttempt) -> None:
         self._run = run
-        self._earlier = list(run.window)
+        self._earlier = run.history_and_input()[0]
         self._refused = keys_of(run.concessions, "attachment")
         self._size = len(dumps(run.prompt()))
         self._texts = self._sent(self._earlier, "text")

@@ -8,6 +8,15 @@ BEGIN
         OR EXISTS (SELECT FROM sessions WHERE pk = p_source_pk FOR KEY SHARE SKIP LOCKED);
 END $$;
 
+-- Takes a session out of every replay, as erasing it would: any later replayed turn may repeat a deleted message.
+-- This one needs no replay's lock, since locking the source keeps out whoever would hold it.
+CREATE FUNCTION forget_replay_source(p_source_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM sessions WHERE pk = p_source_pk FOR UPDATE;
+    WITH copies AS (DELETE FROM replay_conversations WHERE source_pk = p_source_pk RETURNING session_pk)
+    DELETE FROM sessions WHERE pk IN (SELECT session_pk FROM copies);
+END $$;
+
 -- The history that turn p_turn starts from, when the turns before it ran in an earlier session.
 CREATE FUNCTION replay_history(r replays, p_position integer, p_turn integer) RETURNS json
 LANGUAGE plpgsql AS $$

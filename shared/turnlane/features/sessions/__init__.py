@@ -21,4 +21,4 @@ from turnlane.features.sessions.reading import (
     read_session,
     session_json,
 )
-from turnlane.features.sessions.redaction import redact_message, redact_turn
+from turnlane.features.sessions.redaction import delete_message, redact_message, redact_turn

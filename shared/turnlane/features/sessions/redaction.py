@@ -1,18 +1,27 @@
-"""Removing text from every place that holds a copy: a session's history, its branches', and the turn."""
+"""Removing text from every place that holds a copy: a session's history, its branches', its turns and its replays."""
 
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, NotFound
+from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.signing import Signer
 from turnlane.core.step import StepStatus
+from turnlane.core.turn import FINAL
 from turnlane.db.pool import call
 from turnlane.db.rows import read_all
+from turnlane.features.sessions.copies import holds_copy, messages_of, related_turns
+from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
-from turnlane.queue.sessions import SessionRow
+from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.tables import messages, sessions, steps, turns
-from turnlane.queue.turns import TurnRow, find_turns
+from turnlane.queue.turns import TurnRow
+
+
+def delete_message(backend: Backend, key: SessionKey, message_id: str) -> None:
+    with backend.db.transaction() as db:
+        redact_message(db, backend.signer, get_session(db, key, lock=True), message_id, None)
 
 
 def redact_message(
@@ -24,31 +33,61 @@ def redact_message(
     if row is None:
         raise NotFound("There is no such message in this session.", code="message_not_found")
     _rewrite_histories(db, signer, origin, named, rest)
-    # A turn that an interrupt cancelled keeps a copy of the input that moved.
-    holds_copy = (turns.c.id == row.turn_id) | (
-        (turns.c.merged_into == row.turn_id) & (turns.c.status == "cancelled")
-    )
     # Message ids count a turn's messages, so a removed one leaves a mark in its place.
     left = rest or {"role": row.message["role"], "content": "", "deleted": True}
-    index = int(message_id.rpartition("_")[2])
-    for turn in find_turns(db, turns.c.session_pk == origin.pk, holds_copy):
-        copies = [*turn.input, *(turn.output or [])]
+    related = related_turns(db, origin.pk, row.turn_id)
+    holders = [turn for turn in related if turn.id == row.turn_id or holds_copy(turn, row.message)]
+    for turn in holders:
+        copies = messages_of(turn)
         if turn.id == row.turn_id:
+            index = int(message_id.rpartition("_")[2])
             copies[index : index + 1] = [left]
         else:
             copies = [left if copy == row.message else copy for copy in copies]
-        output = copies[len(turn.input) :]
-        values = {"input": copies[: len(turn.input)], "output": output or turn.output}
-        _rewrite_turn(db, turn, values | {"output_text": last_assistant_text(output)})
+        _rewrite_messages(db, turn, copies)
+    _forget_errors(db, related, holders, "A message of this turn was deleted.")
 
 
 def redact_turn(db: sa.Connection, signer: Signer, origin: SessionRow, turn: TurnRow) -> None:
     """Leave nothing of a finished turn but its place in the queue, its status and its usage."""
     _rewrite_histories(db, signer, origin, messages.c.turn_id == turn.id, None)
-    emptied: Json = dict.fromkeys(("options", "output_text", "last_error"))
-    # A model server's refusal may quote the input.
-    error = turn.error and turn.error | {"message": "The response was deleted."}
-    _rewrite_turn(db, turn, emptied | {"input": [], "output": [], "metadata": {}, "error": error})
+    related, deleted = related_turns(db, origin.pk, turn.id), messages_of(turn)
+    holders = [turn]
+    for other in related:
+        if other.id != turn.id and (held := [each for each in deleted if holds_copy(other, each)]):
+            marked = [
+                {"role": each["role"], "content": "", "deleted": True} if each in held else each
+                for each in messages_of(other)
+            ]
+            _rewrite_messages(db, other, marked)
+            holders.append(other)
+    _rewrite_turn(db, turn, {"options": None, "output_text": None, "input": [], "output": [], "metadata": {}})
+    _forget_errors(db, related, holders, "The response was deleted.")
+
+
+def _rewrite_messages(db: sa.Connection, turn: TurnRow, copies: list[Message]) -> None:
+    if turn.status not in FINAL:
+        message = f"Turn {turn.id} is about to send this message again. Wait for it, or cancel it."
+        raise Conflict(message, code="session_busy", retry_after=1)
+    input_at = len((turn.options or {}).get("preamble", ()))
+    output = copies[input_at + len(turn.input) :]
+    values: Json = {"input": copies[input_at : input_at + len(turn.input)], "output": output or turn.output}
+    if turn.options and input_at:
+        values["options"] = turn.options | {"preamble": copies[:input_at]}
+    _rewrite_turn(db, turn, values | {"output_text": last_assistant_text(output)})
+
+
+def _forget_errors(db: sa.Connection, related: list[TurnRow], holders: list[TurnRow], wording: str) -> None:
+    """A model server's refusal, or an agent's exception, may quote the text. Callbacks repeat the turn."""
+    held = {turn.id for turn in holders}
+    # The last of merged turns, and a retry that goes on from the history, fail on input that they do not hold.
+    tied = {turn.merged_into for turn in holders} | {turn.root_id for turn in holders}
+    for turn in related:
+        if turn.id not in held and not (turn.error and tied & {turn.id, turn.root_id}):
+            continue
+        error = turn.error and turn.error | {"message": wording}
+        db.execute(turns.update().where(turns.c.id == turn.id).values(error=error, last_error=None))
+        call(db, "on_turn_redacted", turn_id=turn.id)
 
 
 def _rewrite_histories(
@@ -72,6 +111,7 @@ def _rewrite_histories(
         sign_history(db, signer, session, rows)
         # The summary may repeat what the message said.
         db.execute(sessions.update().where(sessions.c.pk == session.pk).values(window_state=None))
+        call(db, "on_history_redacted", session_pk=session.pk)
 
 
 def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
@@ -93,4 +133,3 @@ def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
             ),
         )
     )
-    call(db, "on_turn_redacted", turn_id=turn.id)

@@ -91,6 +91,7 @@ class Sessions(_Self):
     pause = _call(calls.pause_session)
     resume = _call(calls.resume_session)
     delete = _call(calls.delete_session)
+    delete_message = _call(calls.delete_message)
     fork = _call(calls.fork_session)
     append = _call(calls.append_messages)
     list = _pages(listings.sessions)

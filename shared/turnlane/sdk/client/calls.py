@@ -187,6 +187,13 @@ def delete_session(server: Server, session_id: str) -> Plan[None]:
     yield from request(server, "DELETE", session_path(session_id))
 
 
+def delete_message(server: Server, session_id: str, message_id: str) -> Plan[None]:
+    """Remove one message from the history, with every copy of it."""
+    # A "." or ".." in the path would name the session, and erase it.
+    name = quote(check_name(message_id, "A message id", "message_id"), safe="").replace(".", "%2E")
+    yield from request(server, "DELETE", session_path(session_id, f"/messages/{name}"))
+
+
 def fork_session(
     server: Server,
     session_id: str,

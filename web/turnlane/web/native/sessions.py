@@ -82,6 +82,14 @@ def list_session_messages(session_id: str, query: Page) -> Response:
     )
 
 
+@routes.delete("/sessions/<session_id>/messages/<message_id>")
+@routes.returns(shapes.Deleted)
+def delete_session_message(session_id: str, message_id: str) -> Response:
+    """Remove a message from the history, and its copies from turns, steps, callbacks and replays."""
+    sessions.delete_message(state().backend, caller().owner.session(session_id), message_id)
+    return json_response({"id": message_id, "object": "message", "deleted": True})
+
+
 @routes.get("/sessions/<session_id>/turns")
 @routes.query(Page)
 @routes.returns(list_of(Turn))

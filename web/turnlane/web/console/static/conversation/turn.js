@@ -13,6 +13,18 @@ import { isFinal } from "./model.js";
 const MAX_UNSTORED = 20;
 
 const unstoredOf = (turn) => (turn.replaced_by ? [...turn.input, ...(turn.output ?? [])] : turn.input);
+const PROMPT_CHANGES = {
+  attachment_removed: "an image or a file was left out",
+  tool_result_cut: "a tool's result was cut short",
+  tool_result_removed: "a tool's result was left out",
+  message_cut: "a long message was cut short",
+  message_removed: "an earlier message was left out",
+  history_shortened: "the oldest messages were left out",
+  calls_as_text: "earlier tool calls were sent as text",
+  system_as_user: "the instructions were sent as a user's message",
+  fields_removed: "the provider's own fields were left out",
+};
+
 const span = (start, end) => start && end && duration(secondsBetween(start, end));
 
 function summaryOf(turn, delivery) {
@@ -27,6 +39,7 @@ function summaryOf(turn, delivery) {
     turn.attempts > 1 && count(turn.attempts, "attempt"),
     turn.usage && count(turn.usage.total_tokens, "token"),
     turn.incomplete && `stopped short: ${turn.incomplete}`,
+    turn.prompt_changes?.length > 0 && "prompt changed",
     delivery && `callback ${delivery.status}`,
   ];
   return [turn.replaced_by ? badge("replaced") : turn.status !== "completed" && badge(turn.status), h("span", notes.filter(Boolean).join(" · "), " · ", when(turn.created_at))];
@@ -45,6 +58,7 @@ function factsOf(conversation, turn, delivery) {
       ["Attempts", turn.attempts],
       ["Fell back to", turn.fallback_agent],
       ["Tokens", usage && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
+      ["To get the prompt accepted", turn.prompt_changes?.map((code) => PROMPT_CHANGES[code] ?? code).join("; ") || null],
       ["Error code", turn.error?.code],
       ["Earlier error", turn.last_error?.message],
       ["Callback", delivery && [badge(delivery.status), ` ${delivery.url}, ${count(delivery.attempts.length, "attempt")}`]],

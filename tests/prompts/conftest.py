@@ -1,0 +1,1 @@
+from tests.engines.conftest import engine, server  # noqa: F401
