@@ -194,3 +194,13 @@ def test_a_session_erased_elsewhere_leaves_the_page(console, page, api):
     ok(api.http.delete(path("alice")))
     expect(page.get_by_text("There is no such session")).to_be_visible()
     expect(page.get_by_text("secret")).to_have_count(0)
+
+
+def test_a_turn_says_what_its_prompt_gave_up(console, page, api, stack):
+    turn = api.run("photo", "Is my kettle covered?")
+    stack.sql(
+        f"""UPDATE turns SET prompt_changes = '["attachment_removed"]' WHERE id = '{turn["id"]}' RETURNING 1"""
+    )
+    console.open("sessions", "photo")
+    page.get_by_text("prompt changed").click()
+    expect(page.locator(".turn-facts")).to_contain_text("an image or a file was left out")

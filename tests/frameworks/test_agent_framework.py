@@ -108,12 +108,12 @@ def test_any_history_converts(server, build):
     ]
     subject(build(), instructions="Ours.").run(history=history)
     first, shown, *rest = server.requests[0].messages
-    assert first == system("Be brief.\nOurs.\n\nA summary.")
+    assert first == system("Be brief.\nOurs.\n\nA summary.\n\nBe kind.")
     assert shown["content"][0]["image_url"] == images[0]
     assert "cannot be shown" in shown["content"][1]["text"]
     asked = [call["id"] for message in rest for call in message.get("tool_calls", ())]
     assert asked == [each["tool_call_id"] for each in rest if each["role"] == "tool"]
-    assert (len(set(asked)), rest[-2:]) == (3, [system("Be kind."), user("hi")])
+    assert (len(set(asked)), rest[-2:]) == (3, [assistant("[No reply was given.]"), user("hi")])
 
 
 def test_reasoning_goes_back_to_its_own_model_only(server, build):

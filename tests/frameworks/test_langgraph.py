@@ -23,6 +23,7 @@ from pydantic import BaseModel
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
 from tests.manual.test_manual import blocks
+from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
 from turnlane.core.state_changes import state_after
@@ -336,7 +337,8 @@ def test_any_history_converts(server, model):
         system("d") | {"role": "developer"},
     ]
     subject(prebuilt(model)).run(history=history)
-    assert texts(server.requests[0].messages) == [*texts(history), "hi"]
+    assert broken_rule(server.requests[0].messages) is None
+    assert server.requests[0].messages[:2] == [system("s\n\nd"), user(picture)]
 
 
 def test_signatures_come_back_unless_the_text_was_edited():

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
 from tests.harness.test_examples import CHAT, python
+from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 
 REFUND = calls(("refund", {"order": "7"}))
@@ -253,8 +254,11 @@ def test_any_history_converts(server, make):
     history += [{"role": "developer", "content": [{"type": "text", "text": "Be brief."}]}]
     subject(make(), instructions="Be kind.").run(history=history)
     sent = server.requests[0].messages
-    assert (sent[0], results(sent)) == (system("shop\n\nBe kind.\n\nSummary."), ["one", "two", ""])
-    assert [message["role"] for message in sent] == [message["role"] for message in history] + ["user"]
+    assert (sent[0], results(sent)) == (
+        system("shop\n\nBe kind.\n\nSummary.\n\nBe brief."),
+        ["one", "two", "[The tool gave no output.]"],
+    )
+    assert broken_rule(sent) is None
 
 
 def test_the_responses_model_gets_its_reasoning_and_hosted_calls_back(server, make, refund, paid):

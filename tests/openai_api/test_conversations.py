@@ -45,7 +45,7 @@ def test_a_conversation_is_the_session_with_the_same_id(service, client):
     turn = http.post(f"/v1/sessions/{created.id}/turns?wait=60", json={"input": "你好"}).json()
     assert turn["output_text"] == "李明，我在听，请继续说。"
     client.responses.create(model="chat", input="and now?", conversation={"id": created.id})
-    assert service.seen("and now?") == ["我叫李明", "你好", turn["output_text"], "and now?"]
+    assert service.seen("and now?") == ["我叫李明\n\n你好", turn["output_text"], "and now?"]
 
 
 def test_a_session_with_any_id_is_a_conversation(service, client):
