@@ -253,7 +253,7 @@ def test_any_history_converts(server, model):
     ]
     subject(Agent(model)).run(history=history)
     sent = server.requests[0].messages
-    assert (sent[0]["content"][0], results(sent)) == (image, ["one", "two", "three"])
+    assert (sent[1]["content"][0], results(sent)) == (image, ["one", "two", "three"])
     assert len({message["tool_call_id"] for message in sent if message["role"] == "tool"}) == 3
     assert any("Mind." in text_of(message) for message in sent)
 
