@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from turnlane.cli.connection import connect
-from turnlane.core.errors import ConfigError
+from turnlane.core.errors import ConfigError, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
 
@@ -48,6 +48,15 @@ def post(client: Client, path: str, body: Json | None = None) -> Json:
 
 def replay_path(replay_id: str, rest: str = "") -> str:
     return f"/v1/replays/{quote(replay_id, safe='')}{rest}"
+
+
+def replay_id_of(client: Client, given: str) -> str:
+    if given != "last":
+        return given
+    newest = client.request("GET", "/v1/replays", params={"order": "desc", "limit": 1})["last_id"]
+    if newest is None:
+        raise InvalidRequest("There is no replay in this scope yet.")
+    return str(newest)
 
 
 def batches(items: Iterable[Json], most: int = 1000) -> Iterator[list[Json]]:

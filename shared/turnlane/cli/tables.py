@@ -14,3 +14,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
         table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
     # Ids must be whole to be of use, however narrow the terminal.
     Console(width=500).print(table)
+
+
+def dollars(amount: float | None, missing: str = "unknown") -> str:
+    """One turn often costs far less than a cent."""
+    return (
+        missing
+        if amount is None
+        else f"${amount:,.{6 if 0 < amount < 0.01 else 4 if 0 < amount < 1 else 2}f}"
+    )

@@ -92,6 +92,9 @@ class Agent(ClosedModel):
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
     follow_up: FollowUp | None = None
+    # See core.versions.
+    version: str | None = Field(default=None, pattern=r"^[!-~]{1,64}$")
+    version_files: list[str] = Field(default_factory=list)
 
     @property
     def level(self) -> int:

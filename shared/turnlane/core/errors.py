@@ -62,6 +62,13 @@ class Overloaded(TurnlaneError):
     code = "backlog_full"
 
 
+def budget_exceeded() -> Overloaded:
+    message = (
+        "This month's budget is used up. It starts again on the 1st (UTC), or when an operator raises it."
+    )
+    return Overloaded(message, code="budget_exceeded")
+
+
 class Unavailable(TurnlaneError):
     """A server that Turnlane needs did not answer. Trying again later can help."""
 

@@ -56,6 +56,11 @@ class Usage(Sent):
     reasoning_tokens: int = Field(0, description="Those of output_tokens that the model spent on reasoning.")
 
 
+class Feedback(Sent):
+    rating: Literal["up", "down"]
+    comment: str | None = None
+
+
 class Turn(Sent):
     id: str
     object: Literal["turn"] = "turn"
@@ -83,6 +88,11 @@ class Turn(Sent):
     attempts: int = 0
     worker: str | None = None
     fallback_agent: str | None = None
+    served_by: str | None = Field(
+        None, description="The agent that ran it: its own, a rollout's or a fallback."
+    )
+    agent_version: str | None = Field(None, description="The version of that agent.")
+    feedback: Feedback | None = None
     usage: Usage | None = Field(None, description="Of all attempts.")
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
     metadata: NeverSentNull[Json] = None

@@ -1,4 +1,5 @@
 -- What the features do when something happens in the queue. It calls these, and knows nothing else of them.
+-- A submit also asks `is_over_budget` of usage, and `arm_of` of rollouts.
 
 -- Commits what the turn did outside its session's state: p_effects, or else those of its saved steps. Each is
 -- "kind:key": [value], or [] for a removal. Returns the turn as it then is.
@@ -47,6 +48,10 @@ BEGIN
         extract(epoch FROM coalesce(t.started_at, t.finished_at) - t.created_at),
         extract(epoch FROM t.finished_at - t.created_at), 0, 0
     );
+    PERFORM log_turn(t, s);
+    IF t.rollout_pk IS NOT NULL THEN
+        PERFORM count_in_arm(t);
+    END IF;
     IF t.usage IS NOT NULL THEN
         PERFORM on_tokens_spent(t, NULL);
     END IF;
@@ -60,12 +65,19 @@ END $$;
 -- Once for each model call: for all of a turn's when it ends, and by their ids for any that are saved later.
 CREATE FUNCTION on_tokens_spent(t turns, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO token_log
-    SELECT agent, t.status, sum((usage ->> 'input_tokens')::bigint), sum((usage ->> 'output_tokens')::bigint)
-    FROM steps
-    WHERE session_pk = t.session_pk AND root_id = t.root_id AND turn_id = t.id AND usage IS NOT NULL
-        AND (p_step_ids IS NULL OR id = ANY (p_step_ids))
-    GROUP BY agent;
+    PERFORM log_model_calls(t, p_step_ids);
+END $$;
+
+-- Before an attempt at a turn that a rollout's candidate is to run. Returns whether the turn was changed.
+CREATE FUNCTION on_candidate_due(s sessions) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN return_turns(s);
+END $$;
+
+-- `t` still has the feedback that p_rating replaces.
+CREATE FUNCTION on_turn_rated(t turns, p_rating text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM count_rating_in_arm(t, p_rating);
 END $$;
 
 -- Text has been taken out of a finished turn. A feature that keeps a copy of a turn's text erases it here.
@@ -74,6 +86,7 @@ CREATE FUNCTION on_turn_redacted(p_turn_id text) RETURNS void LANGUAGE plpgsql A
 BEGIN
     PERFORM redact_approvals(p_turn_id);
     DELETE FROM schedules WHERE session_pk = (SELECT session_pk FROM turns WHERE id = p_turn_id) AND turn_id = p_turn_id;
+    PERFORM forget_comment(p_turn_id);
     UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, short_turn_json(t, s))
     FROM turns t JOIN sessions s ON s.pk = t.session_pk WHERE t.id = p_turn_id AND d.turn_id = p_turn_id;
 END $$;

@@ -7,7 +7,12 @@ CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT
 -- A pause keeps an agent from speaking, but not from making a call that has been approved.
 CREATE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN t.kind = 'reply' AND (t.skipped IS NULL OR t.trigger = 'approval')
-        THEN coalesce(t.fallback_agent, t.agent) END
+        THEN coalesce(t.fallback_agent, t.candidate, t.agent) END
+$$;
+
+-- The agent of its latest attempt. Release 0.1.0 does not store that.
+CREATE FUNCTION served_by(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN t.attempts > 0 THEN coalesce(t.served_by, needed_agent(t)) END
 $$;
 
 -- The agent and the level in one text, which a session keeps as `ready_agent` for its first unfinished turn.
@@ -46,6 +51,10 @@ DECLARE
     moment timestamptz := clock_timestamp();
     inputs json;
 BEGIN
+    IF head.candidate IS NOT NULL AND on_candidate_due(s) THEN
+        head := first_unfinished(s.pk, s.head_seq);
+        last := head;
+    END IF;
     IF head.seq IS NULL OR head.not_before > moment OR can_run(needs(head), p_agents) IS NOT TRUE THEN
         RETURN NULL;
     END IF;
@@ -80,6 +89,10 @@ BEGIN
             merged_into = nullif(last.id, id),
             state_before = CASE WHEN s.state_on_turn THEN state_before ELSE s.state END,
             worker = p_worker,
+            served_by = needed_agent(head),
+            agent_version = served_version(p_worker, needed_agent(head)),
+            rollout_pk = head.rollout_pk,
+            candidate = head.candidate,
             started_at = coalesce(started_at, moment),
             not_before = NULL,
             waiting_for = NULL

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from turnlane.core import jsonio
 from turnlane.core.agents import OnBusy
-from turnlane.core.errors import Conflict, Overloaded
+from turnlane.core.errors import Conflict, Overloaded, budget_exceeded
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, check_tool_results
@@ -182,6 +182,8 @@ def _submitted(backend: Backend, new: NewTurn, result: Json) -> Submitted:
                 f'This session belongs to agent "{result["agent"]}". Send "handoff": true to change that.'
             )
             raise Conflict(message, code=outcome, param="agent")
+        case "budget_exceeded":
+            raise budget_exceeded()
         case "session_busy":
             raise Conflict("This session has unfinished turns. Try again when they end.", code=outcome)
         case "too_fast":

@@ -39,6 +39,7 @@ DECLARE
     was_idle boolean;
     typing_until timestamptz;
     wait double precision;
+    arm record;
 BEGIN
     LOOP
         SELECT * INTO s FROM sessions
@@ -73,6 +74,10 @@ BEGIN
             RETURN json_build_object('outcome', 'session_full');
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
+        -- Nobody could send a decision's or a schedule's turn again.
+        ELSIF p_kind = 'reply' AND p_trigger IN ('message', 'event') AND s.paused IS NOT TRUE
+            AND is_over_budget(p_tenant) THEN
+            RETURN json_build_object('outcome', 'budget_exceeded');
         ELSIF p_per_minute IS NOT NULL THEN
             SELECT max(extract(epoch FROM created_at + rate.period - clock_timestamp())) INTO wait
             FROM (VALUES (p_per_minute, interval '1 minute'), (p_per_day, interval '24 hours')) rate (most, period)
@@ -93,16 +98,18 @@ BEGIN
     IF policy = 'merge' AND NOT s.paused AND (defaults ->> 'merge_wait')::double precision > 0 THEN
         typing_until := clock_timestamp() + make_interval(secs => (defaults ->> 'merge_wait')::double precision);
     END IF;
+    -- A decision goes to the agent that asked for it, whichever arm the session is in by now.
+    arm := arm_of(s, CASE WHEN p_trigger <> 'approval' THEN turn_agent END);
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
-        trigger, skipped, not_before, waiting_for, level
+        trigger, skipped, not_before, waiting_for, rollout_pk, candidate, level
     ) VALUES (
         s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
         coalesce(turn_agent <> s.agent AND NOT p_as_guest, false), policy, p_input, p_metadata, p_options,
         coalesce(p_callback_url, defaults ->> 'callback_url'), p_trigger,
         CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END,
-        greatest(p_level, (defaults ->> 'level')::integer, (p_trigger <> 'message')::integer)
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, arm.rollout_pk, arm.candidate,
+        greatest(p_level, (defaults ->> 'level')::integer, (p_trigger <> 'message' OR arm.candidate IS NOT NULL)::integer)
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN
         INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);

@@ -33,6 +33,8 @@ tenants = sa.Table(
     metadata,
     required("name", Name, primary_key=True),
     optional("max_running", sa.Integer),
+    # US dollars for each calendar month.
+    optional("budget", sa.Double),
     required("webhook_secret", sa.Text),
     optional("old_webhook_secret", sa.Text),
     optional("old_webhook_secret_until", Time),
@@ -105,6 +107,13 @@ turns = sa.Table(
     required("kind", sa.Text, "'reply'"),
     optional("agent", Name),
     optional("fallback_agent", Name),
+    # The rollout that it counts for, and the agent that runs it in place of `agent` if it is in that arm.
+    optional("rollout_pk", sa.BigInteger),
+    optional("candidate", Name),
+    # Of its latest attempt.
+    optional("served_by", Name),
+    optional("agent_version", Name),
+    optional("feedback", JsonText),
     required("handoff", sa.Boolean, "false"),
     required("on_busy", sa.Text, "'enqueue'"),
     required("status", EnumText(TurnStatus), "'queued'"),
@@ -233,6 +242,7 @@ workers = sa.Table(
     required("host", sa.Text),
     required("pid", sa.Integer),
     required("agents", ARRAY(sa.Text)),
+    optional("versions", ARRAY(sa.Text)),
     required("slots", sa.Integer),
     required("level", sa.SmallInteger, "0"),
     required("draining", sa.Boolean, "false"),

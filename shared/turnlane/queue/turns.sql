@@ -34,6 +34,7 @@ BEGIN
             coalesce(t.prompt_changes, '[]') AS prompt_changes,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
             t.error, t.last_error, t.attempts, t.worker, t.fallback_agent,
+            served_by(t) AS served_by, CASE WHEN t.attempts > 0 THEN t.agent_version END AS agent_version, t.feedback,
             -- Release 0.1.0 stored only the first three counts.
             CASE WHEN t.usage -> 'cached_tokens' IS NOT NULL THEN t.usage
                 ELSE (t.usage::jsonb || '{"cached_tokens": 0, "reasoning_tokens": 0}')::json END AS usage,

@@ -17,6 +17,8 @@ class WorkerInfo(NamedTuple):
     agents: list[str]
     slots: int
     lease: float
+    # Of each of `agents`, in their order.
+    versions: list[str] | None = None
 
 
 class Overview(NamedTuple):
@@ -53,6 +55,18 @@ def forget_dead_workers(db: sa.Connection) -> None:
 
 def host_has_live_worker(db: sa.Connection, host: str) -> bool:
     return bool(db.scalar(sa.select(sa.exists().where(workers.c.host == host, workers.c.alive_until > NOW))))
+
+
+def served_versions(db: sa.Connection) -> dict[str, list[str]]:
+    """For each agent that a live worker has, its versions. A worker of release 0.1.0 tells none."""
+    found: dict[str, set[str]] = {}
+    live = sa.select(workers.c.agents, workers.c.versions).where(
+        workers.c.alive_until > NOW, ~workers.c.draining
+    )
+    for agents, versions in db.execute(live):
+        for index, agent in enumerate(agents):
+            found.setdefault(agent, set()).update((versions or [])[index : index + 1])
+    return {agent: sorted(versions) for agent, versions in found.items()}
 
 
 def shard_count(db: sa.Connection) -> int:

@@ -1,14 +1,20 @@
 -- Marks the worker alive and renews all its leases.
 CREATE FUNCTION heartbeat(
-    p_worker text, p_host text, p_pid integer, p_agents text[], p_slots integer, p_lease double precision
+    p_worker text, p_host text, p_pid integer, p_agents text[], p_slots integer, p_lease double precision,
+    p_versions text[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     until timestamptz := clock_timestamp() + make_interval(secs => p_lease);
 BEGIN
-    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level)
-    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level())
+    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions)
+    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions)
     ON CONFLICT (id) DO UPDATE SET alive_until = until;
     PERFORM move_leases(p_worker, until);
+END $$;
+
+CREATE FUNCTION served_version(p_worker text, p_agent text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT versions[array_position(agents, p_agent COLLATE "default")] FROM workers WHERE id = p_worker COLLATE "C");
 END $$;
 
 CREATE FUNCTION move_leases(p_worker text, p_until timestamptz) RETURNS void LANGUAGE plpgsql AS $$

@@ -13,8 +13,10 @@ from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
 from turnlane.web.native import (
     approvals,
     deliveries,
+    feedback,
     memory,
     replays,
+    rollouts,
     schedules,
     session_events,
     sessions,
@@ -22,6 +24,7 @@ from turnlane.web.native import (
     tokens,
     transfer,
     turns,
+    usage,
 )
 from turnlane.web.openapi import complete_document
 from turnlane.web.protocols.openai import conversations, models, responses
@@ -69,6 +72,9 @@ def create_app(backend: Backend) -> APIFlask:
         approvals,
         schedules,
         memory,
+        feedback,
+        rollouts,
+        usage,
     ):
         app.register_blueprint(module.routes)
         app.before_request_funcs[module.routes.name].append(refuse_stray_query)

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from turnlane.core.jsonio import Json
-from turnlane.features import status
+from turnlane.features import status, usage
 from turnlane.queue.backend import Backend
 
 _COUNTERS = (
@@ -28,7 +28,8 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._db.connect() as db:
             now, totals = status.installation_status(db), status.totals(db)
-        return [*_gauges(now), *_counters(totals), _durations(totals)]
+            spent = usage.usage_ever(db)
+        return [*_gauges(now), *_counters(totals, spent), *_spending(spent), _durations(totals)]
 
 
 def _gauges(now: Json) -> Iterator[Metric]:
@@ -52,12 +53,29 @@ def _gauges(now: Json) -> Iterator[Metric]:
         yield GaugeMetricFamily(f"turnlane_{name}", meaning, value)
 
 
-def _counters(totals: Sequence[Any]) -> Iterator[Metric]:
+def _counters(totals: Sequence[Any], spent: Sequence[Any]) -> Iterator[Metric]:
     for name, column, meaning in _COUNTERS:
         sums: Counter[tuple[str, str]] = Counter()
-        for row in totals:
+        # Release 0.1.0 counted its tokens with its turns.
+        for row in (*totals, *(spent if column.endswith("_tokens") else ())):
             sums[row.agent, row.status] += getattr(row, column)
         family = CounterMetricFamily(f"turnlane_{name}", meaning, labels=["agent", "status"])
+        for labels, value in sorted(sums.items()):
+            family.add_metric(labels, value)
+        yield family
+
+
+def _spending(spent: Sequence[Any]) -> Iterator[Metric]:
+    for name, column, meaning in (
+        ("cost_dollars", "cost", "What model calls with a known price have cost."),
+        ("model_calls", "model_calls", "Model calls that reported their tokens."),
+        ("unpriced_model_calls", "unpriced_calls", "Those of them whose price is not known."),
+    ):
+        sums: Counter[tuple[str, str, str]] = Counter()
+        for row in spent:
+            if row.model_calls:
+                sums[row.tenant, row.agent, row.model or ""] += getattr(row, column)
+        family = CounterMetricFamily(f"turnlane_{name}", meaning, labels=["tenant", "agent", "model"])
         for labels, value in sorted(sums.items()):
             family.add_metric(labels, value)
         yield family

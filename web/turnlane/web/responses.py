@@ -43,6 +43,9 @@ def error_response(error: Exception) -> Response:
     response = json_response({"error": jsonio.clean(known.to_dict())}, known.status)
     if known.retry_after is not None:
         response.headers["Retry-After"] = str(math.ceil(known.retry_after))
+    if known.code == "budget_exceeded":
+        # Turnlane's client and OpenAI's would otherwise try a 429 again.
+        response.headers["X-Should-Retry"] = "false"
     if known.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     if isinstance(error, MethodNotAllowed):

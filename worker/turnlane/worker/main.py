@@ -32,13 +32,13 @@ from turnlane.worker.slots import Slots
 log = logging.getLogger(__name__)
 
 
-def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
+def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], concurrency: int) -> int:
     """Returns the exit status. Threads may be left running, so the caller ends the process itself."""
     stop_signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _frame: stop_signals.append(received))
 
-    info = _introduce(backend, concurrency)
+    info = _introduce(backend, versions, concurrency)
     worker = WorkerContext(backend, runner, info)
     slots = Slots(worker)
     consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
@@ -86,12 +86,12 @@ def run_worker(backend: Backend, runner: AgentRunner, concurrency: int) -> int:
     return status
 
 
-def _introduce(backend: Backend, concurrency: int) -> WorkerInfo:
+def _introduce(backend: Backend, versions: dict[str, str], concurrency: int) -> WorkerInfo:
     host, pid = socket.gethostname(), os.getpid()
     # A restarted container has the same host and pid, and must not pass for its predecessor.
     name = f"{re.sub(r'[^A-Za-z0-9.-]', '', host)[:40]}-{pid}-{secrets.token_hex(3)}"
     return WorkerInfo(
-        name, host, pid, sorted(backend.config.agents), concurrency, backend.settings.lease_seconds
+        name, host, pid, list(versions), concurrency, backend.settings.lease_seconds, list(versions.values())
     )
 
 

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from turnlane.cli import replay_running
 from turnlane.cli.conversation_files import FILE, FileReader, counted, reads_files
-from turnlane.cli.replay_client import as_time, check_agent, open_client, post, replay_path
+from turnlane.cli.replay_client import as_time, check_agent, open_client, post, replay_id_of, replay_path
 from turnlane.cli.replay_output import check_targets, summary_text, write_results
 from turnlane.cli.replay_scoring import Scoring
 from turnlane.core.errors import InvalidRequest
@@ -113,7 +113,7 @@ def replay(**given: Any) -> None:
         return
     with open_client(flags.scope, start=True) as client, ExitStack() as cleanup:
         if flags.cancel:
-            stopped = post(client, replay_path(_replay_id(client, flags.cancel), "/cancel"))
+            stopped = post(client, replay_path(replay_id_of(client, flags.cancel), "/cancel"))
             click.echo(f"{stopped['id']}: {replay_running.follow(client, stopped)['status']}")
         elif flags.dry_run:
             draft = post(client, "/v1/replays", _of_sessions(flags) | {"start": False})
@@ -150,12 +150,12 @@ def _check_usage(flags: _Flags) -> None:
 
 def _begin(client: Client, flags: _Flags, file: ConversationFile | None) -> Json:
     if flags.resume:
-        begun: Json = client.request("GET", replay_path(_replay_id(client, flags.resume)))
+        begun: Json = client.request("GET", replay_path(replay_id_of(client, flags.resume)))
         if begun["status"] == "draft":
             raise InvalidRequest(f"{begun['id']} never got all of its conversations. Start a new replay.")
         return begun
     if flags.retry:
-        path = replay_path(_replay_id(client, flags.retry), "/retry")
+        path = replay_path(replay_id_of(client, flags.retry), "/retry")
         retried: Json = client.request("POST", path, json=flags.given(*_LIMITS))
         return retried
     if file is None:
@@ -171,15 +171,6 @@ def _of_sessions(flags: _Flags) -> Json:
     return flags.given(*_SETTINGS) | {
         "sessions": {"agent": flags.from_agent, **flags.given("since", "until", "sample")}
     }
-
-
-def _replay_id(client: Client, given: str) -> str:
-    if given != "last":
-        return given
-    newest = client.request("GET", "/v1/replays", params={"order": "desc", "limit": 1})["last_id"]
-    if newest is None:
-        raise InvalidRequest("There is no replay in this scope yet.")
-    return str(newest)
 
 
 def _see_through(
@@ -214,6 +205,8 @@ def _faults(flags: _Flags, ended: Json, summary: Json, which: str) -> list[str]:
         faults.append(
             f"The budget of {ended['max_tokens']:,} tokens is used up. To go on: {retry} --max-tokens N"
         )
+    elif ended["stop_reason"] == "budget_exceeded":
+        faults.append(f"The tenant's monthly budget is used up. Once it is raised: {retry}")
     elif ended["status"] == "cancelled":
         faults.append(f"The replay was cancelled. To go on: {retry}")
     if flags.fail_under is not None:

@@ -2,27 +2,47 @@ import click
 
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
-from turnlane.cli.tables import print_table
-from turnlane.features import access
+from turnlane.cli.tables import dollars, print_table
+from turnlane.features import access, usage
 
 
 @click.group()
 def tenants() -> None:
-    """List tenants, and cap their turns in flight."""
+    """List tenants, and limit their turns in flight and their spending."""
 
 
 @tenants.command(name="list")
 def list_tenants() -> None:
-    """List tenants and their caps."""
+    """List tenants and their limits."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        found = access.list_tenants(connection)
-    print_table(("tenant", "max running"), [(row["name"], row["max_running"] or "no cap") for row in found])
+        found = [
+            (row, usage.spent_this_month(connection, row["name"])) for row in access.list_tenants(connection)
+        ]
+    print_table(
+        ("tenant", "max running", "budget", "spent this month"),
+        [
+            (row["name"], row["max_running"] or "no cap", dollars(month.budget, "none"), dollars(month.spent))
+            for row, month in found
+        ],
+    )
 
 
 @tenants.command(name="set")
 @click.argument("tenant")
-@click.option("--max-running", required=True, type=click.IntRange(0, 2**31 - 1), help="0 removes the cap.")
-def set_tenant(tenant: str, max_running: int) -> None:
-    """Cap how many of a tenant's turns run at once, over all workers."""
-    with open_database(server_settings()) as db, db.connect() as connection:
-        access.set_max_running(connection, tenant, max_running or None)
+@click.option(
+    "--max-running",
+    type=click.IntRange(0, 2**31 - 1),
+    help="Turns at once, over all workers. 0 removes the cap.",
+)
+@click.option("--budget", type=float, metavar="DOLLARS", help="For each calendar month in UTC. 0 removes it.")
+def set_tenant(tenant: str, max_running: int | None, budget: float | None) -> None:
+    """Change a tenant's limits. One that is not given stays as it is."""
+    if max_running is None and budget is None:
+        raise click.UsageError("Give --max-running, --budget or both.")
+    if budget is not None and not 0 <= budget <= 1e12:
+        raise click.BadParameter("give a number of dollars, such as 250.", param_hint="--budget")
+    with open_database(server_settings()) as db, db.transaction() as connection:
+        if max_running is not None:
+            access.set_max_running(connection, tenant, max_running or None)
+        if budget is not None:
+            access.set_budget(connection, tenant, budget or None)

@@ -14,6 +14,7 @@ from turnlane.core.errors import Unavailable
 from turnlane.core.logs import configure_logging
 from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
+from turnlane.core.versions import agent_version
 from turnlane.features.sessions import note_signing
 from turnlane.queue.workers import host_has_live_worker
 
@@ -40,6 +41,8 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
     configure_logging(settings)
     config = load_config(settings.config)
     CallbackAddresses(settings.callback_allow).check_agents(config)
+    # Taken as the code is loaded: the files may change while the worker waits for PostgreSQL.
+    versions = {name: agent_version(config, name) for name in sorted(config.agents)}
     runner = AgentRunner(config)
     if check_config:
         return
@@ -49,7 +52,7 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
 
     backend = Backend(settings, config)
     _wait_for_database(settings)
-    status = run_worker(backend, runner, concurrency)
+    status = run_worker(backend, runner, versions, concurrency)
     sys.stdout.flush()
     # A normal exit would wait for the threads of hung engines.
     os._exit(status)

@@ -22,6 +22,7 @@ from turnlane.features.access.keys import (
 from turnlane.features.access.tenants import (
     list_tenants,
     rotate_webhook_secret,
+    set_budget,
     set_max_running,
     webhook_secrets,
 )

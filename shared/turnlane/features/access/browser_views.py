@@ -40,6 +40,8 @@ def visible_turn(turn: Json, show_tools: bool) -> Json:
         # A worker of release 0.1.0 announces a turn without these two.
         "trigger": turn.get("trigger", "message"),
         "approvals": [shown for each in turn.get("approvals", ()) if (shown := visible_approval(each))],
+        # The comment may be one that staff wrote.
+        "feedback": turn.get("feedback") and {"rating": turn["feedback"]["rating"], "comment": None},
     }
 
 

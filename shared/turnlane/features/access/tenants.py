@@ -1,4 +1,4 @@
-"""Tenants: their webhook secrets and their cap on turns in flight."""
+"""Tenants: their webhook secrets, their cap on turns in flight and their budget."""
 
 import base64
 import secrets
@@ -26,6 +26,11 @@ def list_tenants(db: sa.Connection) -> list[Json]:
 
 def set_max_running(db: sa.Connection, name: str, limit: int | None) -> None:
     if not db.execute(tenants.update().where(tenants.c.name == name).values(max_running=limit)).rowcount:
+        raise _unknown(name)
+
+
+def set_budget(db: sa.Connection, name: str, dollars: float | None) -> None:
+    if not db.execute(tenants.update().where(tenants.c.name == name).values(budget=dollars)).rowcount:
         raise _unknown(name)
 
 

@@ -10,4 +10,11 @@ from turnlane.features.replays.running import (
     retry_replay,
     start_replay,
 )
-from turnlane.features.replays.stored import Replay, ReplayRow, get_replay, list_replays, read_replay
+from turnlane.features.replays.stored import (
+    Replay,
+    ReplayRow,
+    get_replay,
+    list_replays,
+    owner_of_replay,
+    read_replay,
+)

@@ -44,15 +44,15 @@ def create_replay(
     with backend.db.transaction() as db:
         fields = fields | {"agent": name, "prices": prices and prices.model_dump()}
         replay, created = _create(db, owner, fields)
-    if replay.status == ReplayStatus.DRAFT:
-        try:
+    try:
+        if replay.status == ReplayStatus.DRAFT:
             fill(replay)
-        except TurnlaneError:
-            if created:
-                with suppress(TurnlaneError):
-                    erase_replay(backend, owner, replay.id)
-            raise
-    return (start_replay if start else read_replay)(backend, owner, replay.id)
+        return (start_replay if start else read_replay)(backend, owner, replay.id)
+    except TurnlaneError:
+        if created:
+            with suppress(TurnlaneError):
+                erase_replay(backend, owner, replay.id)
+        raise
 
 
 def add_conversations(

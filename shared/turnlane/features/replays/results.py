@@ -42,6 +42,7 @@ def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: 
             usage=row.usage and Usage(**row.usage).model_dump(),
             error=row.error,
         )
+        | {"served_by": row.served_by, "agent_version": row.agent_version, "cost": row.cost}
         for row in rows[:limit]
     ]
     return as_list(results, has_more=len(rows) > limit)
@@ -52,18 +53,18 @@ class Results:
 
     def __init__(self, backend: Backend, owner: Owner, replay_id: str, baseline_id: str | None) -> None:
         self._backend = backend
-        self._replay = get_replay(backend, owner, replay_id)
+        self.replay = get_replay(backend, owner, replay_id)
         self._baseline = get_replay(backend, owner, baseline_id) if baseline_id else None
 
     def __iter__(self) -> Iterator[Json]:
         if self._baseline is None:
-            yield from self._of(self._replay)
+            yield from self._of(self.replay)
             return
         with Baseline(self._of(self._baseline)) as baseline:
-            yield from map(baseline.applied_to, self._of(self._replay))
+            yield from map(baseline.applied_to, self._of(self.replay))
 
     def summary(self) -> Json:
-        summary = Summary(self._replay.prices)
+        summary = Summary(self.replay.prices)
         for result in self:
             summary.add(result)
         return summary.to_dict()
@@ -76,9 +77,9 @@ class Results:
         yield from map(csv_line, self)
 
     def html(self) -> Iterator[str]:
-        summary = Summary(self._replay.prices)
+        summary = Summary(self.replay.prices)
         heading = Heading(
-            replay=self._replay.to_json(), baseline=self._baseline.id if self._baseline else None
+            replay=self.replay.to_json(), baseline=self._baseline.id if self._baseline else None
         )
         with HtmlReport() as report:
             for result in self:

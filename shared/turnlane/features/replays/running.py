@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict
+from turnlane.core.errors import Conflict, budget_exceeded
 from turnlane.core.ids import Owner, new_id
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
@@ -74,6 +74,7 @@ def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -
         # The summary may cover turns that come after the failed one.
         db.execute(conversations.values(status="waiting", window_state=None))
         cleared = dict.fromkeys(("status", "output", "state", "error", "usage", "latency_ms"))
+        cleared |= dict.fromkeys(("served_by", "agent_version", "cost"))
         db.execute(replay_turns.update().where(failed).values(cleared))
         afresh = {
             "failed": 0,
@@ -93,6 +94,8 @@ def erase_replay(backend: Backend, owner: Owner, replay_id: str) -> None:
 
 
 def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:
+    if call(db, "is_over_budget", tenant=replay.tenant):
+        raise budget_exceeded()
     _update(db, replay, status=ReplayStatus.RUNNING, **values)
     db.execute(sessions.update().where(sessions.c.pk == replay.session_pk).values(expires_at=None))
 

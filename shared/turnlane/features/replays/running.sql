@@ -56,7 +56,8 @@ BEGIN
     SELECT min(turn), max(turn) INTO first, last FROM replay_turns
     WHERE replay_pk = r.pk AND position = c.position AND status IS NULL;
     -- Under a budget, each turn has to come back here before the next may spend.
-    last := CASE WHEN r.max_tokens IS NOT NULL THEN first ELSE least(last, (
+    last := CASE WHEN r.max_tokens IS NOT NULL OR EXISTS (SELECT FROM tenants WHERE name = r.tenant AND budget IS NOT NULL)
+    THEN first ELSE least(last, (
         SELECT min(turn) - 1 FROM replay_turns
         WHERE replay_pk = r.pk AND position = c.position AND turn > first AND status IS NOT NULL
     )) END;
@@ -107,6 +108,7 @@ BEGIN
     WITH kept AS (
         UPDATE replay_turns kept SET
             status = t.status, output = t.output, state = t.state, error = t.error, usage = t.usage,
+            served_by = t.served_by, agent_version = t.agent_version, cost = t.cost,
             latency_ms = round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1)
         FROM turns t
         WHERE t.session_pk = c.session_pk AND t.status IN ('completed', 'failed')
@@ -117,6 +119,10 @@ BEGIN
         sum((usage ->> 'total_tokens')::bigint)
     INTO completed, failed, tokens FROM kept;
 
+    IF s.ready_at IS NOT NULL THEN
+        -- So that what its running turn has spent is counted.
+        PERFORM end_turns(s.pk, s.head_seq, s.head_seq, 'cancelled');
+    END IF;
     DELETE FROM sessions WHERE pk = s.pk;
     UPDATE replay_conversations SET session_pk = NULL, memory = s.memory, status = CASE WHEN EXISTS (
         SELECT FROM replay_turns WHERE replay_pk = r.pk AND position = c.position AND status IS NULL
@@ -179,7 +185,11 @@ BEGIN
     END IF;
 
     SELECT count(*) INTO running FROM replay_conversations WHERE running_in = r.pk;
-    stop := CASE WHEN r.status = 'cancelling' THEN 'requested' WHEN r.total_tokens >= r.max_tokens THEN 'max_tokens' END;
+    stop := CASE
+        WHEN r.status = 'cancelling' THEN 'requested'
+        WHEN r.total_tokens >= r.max_tokens THEN 'max_tokens'
+        WHEN is_over_budget(r.tenant) THEN 'budget_exceeded'
+    END;
     IF stop IS NULL THEN
         SELECT id INTO prefix FROM sessions WHERE pk = r.session_pk;
         FOR c IN
@@ -202,14 +212,18 @@ END $$;
 CREATE FUNCTION replay_results(p_replay_pk bigint, p_position integer, p_turn integer, p_limit integer)
 RETURNS TABLE (
     place integer, number integer, conversation text, input json, recorded json, status text, output json,
-    error json, usage json, latency_ms double precision
+    error json, usage json, latency_ms double precision, served_by text, agent_version text, cost double precision,
+    verdict json, source_pk bigint
 ) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT kept.position, kept.turn, c.id COLLATE "default", kept.input, kept.recorded,
         coalesce(kept.status, t.status), coalesce(kept.output, t.output), coalesce(kept.error, t.error),
         coalesce(kept.usage, t.usage),
-        coalesce(kept.latency_ms, round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1))
+        coalesce(kept.latency_ms, round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1)),
+        coalesce(kept.served_by, t.served_by) COLLATE "default",
+        coalesce(kept.agent_version, t.agent_version) COLLATE "default", coalesce(kept.cost, t.cost),
+        kept.verdict, c.source_pk
     FROM (
         SELECT * FROM replay_turns own
         WHERE own.replay_pk = p_replay_pk AND (own.position, own.turn) > (p_position, p_turn)

@@ -30,7 +30,9 @@ class Replay(Sent):
     concurrency: int
     max_tokens: int | None
     status: str = Field(description="draft, running or cancelling, and finally completed or cancelled.")
-    stop_reason: str | None = Field(description="Why it was cancelled: requested or max_tokens.")
+    stop_reason: str | None = Field(
+        description="Why it was cancelled: requested, max_tokens or budget_exceeded."
+    )
     conversations: int
     turns: int
     completed: int
@@ -60,6 +62,12 @@ def get_replay(backend: Backend, owner: Owner, replay_id: str) -> ReplayRow:
                 db, ReplayRow, replays.select().where(owned_by(owner, replays)).filter_by(id=replay_id)
             )
         )
+
+
+def owner_of_replay(backend: Backend, tenant: str, replay_id: str) -> Owner:
+    with backend.db.connect() as db:
+        scope = db.scalar(sa.select(replays.c.scope).filter_by(tenant=tenant, id=replay_id))
+    return Owner(tenant, scope or "")
 
 
 def lock_replay(db: sa.Connection, owner: Owner, replay_id: str) -> ReplayRow:

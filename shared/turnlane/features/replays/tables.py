@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from turnlane.db.columns import (
     EnumText,
@@ -50,6 +51,12 @@ replays = sa.Table(
     required("concurrency", sa.Integer),
     optional("max_tokens", sa.BigInteger),
     optional("prices", JsonText),
+    optional("judge", Name),
+    # Set on the hidden replay that asks another's judge for its verdicts.
+    optional("judged_pk", sa.BigInteger),
+    optional("sample_of", sa.Integer),
+    optional("sessions", JsonText),
+    required("agent_versions", ARRAY(sa.Text), "'{}'"),
     optional("callback_url", sa.Text),
     required("metadata", JsonText, "'{}'"),
     required("status", EnumText(ReplayStatus), "'draft'"),
@@ -63,6 +70,7 @@ replays = sa.Table(
     optional("started_at", Time),
     optional("finished_at", Time),
     sa.UniqueConstraint("tenant", "scope", "idempotency_key", name="one_replay_per_key"),
+    sa.UniqueConstraint("judged_pk", name="one_judging_per_replay"),
     sa.Index("replays_by_owner", "tenant", "scope", "pk"),
     partial_index("replays_active", "pk", where="status IN ('running', 'cancelling')"),
 )
@@ -76,6 +84,7 @@ replay_conversations = sa.Table(
     # The stored session that this is a copy of, and is erased with.
     _reference("source_pk", "sessions.pk"),
     required("client_tools", JsonText),
+    optional("instructions", sa.Text),
     # Whether a call may be answered from another turn's recording.
     required("share_results", sa.Boolean),
     # waiting, running or done.
@@ -117,6 +126,10 @@ replay_turns = sa.Table(
     optional("error", JsonText),
     optional("usage", JsonText),
     optional("latency_ms", sa.Double),
+    optional("served_by", Name),
+    optional("agent_version", Name),
+    optional("cost", sa.Double),
+    optional("verdict", JsonText),
     sa.ForeignKeyConstraint(
         ["replay_pk", "position"],
         ["replay_conversations.replay_pk", "replay_conversations.position"],

@@ -14,17 +14,18 @@ from turnlane.core.signing import SignedMessage, Signer
 from turnlane.db.rows import typed
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, owned_by
-from turnlane.queue.tables import messages, sessions
+from turnlane.queue.tables import messages, sessions, turns
 from turnlane.transcripts.conversation import Conversation
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Sessions by their agent, and by when they were last active."""
+    """Sessions by their agent, by when they were last active, and by a rating that one of their turns has."""
 
     agent: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    feedback: str | None = None
 
     def of(self, owner: Owner) -> sa.ColumnElement[bool]:
         where = owned_by(owner) & ~sessions.c.hidden
@@ -34,6 +35,9 @@ class Selection:
             where &= sessions.c.updated_at >= self.since
         if self.until is not None:
             where &= sessions.c.updated_at < self.until
+        if self.feedback is not None:
+            rated = turns.c.feedback["rating"].astext == self.feedback
+            where &= sa.exists().where(turns.c.session_pk == sessions.c.pk, rated)
         return where
 
 

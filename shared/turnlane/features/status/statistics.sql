@@ -1,4 +1,4 @@
--- Moves turn_log and token_log into the running totals and the ten-second samples.
+-- Moves turn_log into the running totals and the ten-second samples.
 CREATE FUNCTION roll_up(p_buckets double precision[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Two roll-ups at once could update the same totals in different orders and deadlock.
@@ -28,13 +28,6 @@ BEGIN
         wait_seconds = old.wait_seconds + excluded.wait_seconds,
         seconds = old.seconds + excluded.seconds,
         max_seconds = greatest(old.max_seconds, excluded.max_seconds);
-
-    WITH taken AS (DELETE FROM token_log RETURNING *)
-    INSERT INTO turn_totals AS old
-    SELECT agent, status, 'infinity', 0, 0, 0, 0, sum(input_tokens), sum(output_tokens) FROM taken GROUP BY 1, 2
-    ON CONFLICT (agent, status, up_to_seconds) DO UPDATE SET
-        input_tokens = old.input_tokens + excluded.input_tokens,
-        output_tokens = old.output_tokens + excluded.output_tokens;
 END $$;
 
 CREATE FUNCTION sample_backlog() RETURNS void LANGUAGE plpgsql AS $$

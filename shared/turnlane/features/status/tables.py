@@ -19,17 +19,6 @@ turn_log = sa.Table(
     required("output_tokens", sa.BigInteger),
 )
 
-# The same for tokens, by the agent that spent them and the status of their turn.
-token_log = sa.Table(
-    "token_log",
-    metadata,
-    required("agent", Name),
-    required("status", sa.Text),
-    required("input_tokens", sa.BigInteger),
-    required("output_tokens", sa.BigInteger),
-)
-
-
 turn_totals = sa.Table(
     "turn_totals",
     metadata,

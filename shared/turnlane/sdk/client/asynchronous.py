@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.sdk.client import calls, later, listings, streams
+from turnlane.sdk.client import calls, later, listings, rollouts, streams
 from turnlane.sdk.client.base import BaseClient, Resource, documented_as
 from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.sdk.client.streams import Event
@@ -82,6 +82,7 @@ class AsyncTurns(_Self):
     cancel = _call(calls.cancel_turn)
     retry = _call(calls.retry_turn)
     regenerate = _call(calls.regenerate_turn)
+    feedback = _call(rollouts.feedback)
     steps = _pages(listings.steps)
 
 
@@ -119,6 +120,14 @@ class AsyncMemory(_Self):
     list = _pages(later.memory)
 
 
+class AsyncRollouts(_Self):
+    start = _call(rollouts.start)
+    get = _call(rollouts.get)
+    stop = _call(rollouts.stop)
+    samples = _call(rollouts.samples)
+    list = _pages(rollouts.every)
+
+
 class AsyncClient(BaseClient[httpx2.AsyncClient]):
     """`Client` for asyncio: await its calls, and read its lists and streams with `async for`."""
 
@@ -129,6 +138,12 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     request = _call(calls.request)
     paginate = _pages(listings.paginate)
     stream = _events(streams.turn_events)
+    usage = _pages(rollouts.usage)
+    budget = _call(rollouts.budget)
+
+    @property
+    def rollouts(self) -> AsyncRollouts:
+        return AsyncRollouts(self._server, self._http)
 
     @property
     def turns(self) -> AsyncTurns:

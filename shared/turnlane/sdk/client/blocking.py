@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.sdk.client import calls, later, listings, streams
+from turnlane.sdk.client import calls, later, listings, rollouts, streams
 from turnlane.sdk.client.base import BaseClient, Resource, documented_as
 from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.sdk.client.streams import Event
@@ -82,6 +82,7 @@ class Turns(_Self):
     cancel = _call(calls.cancel_turn)
     retry = _call(calls.retry_turn)
     regenerate = _call(calls.regenerate_turn)
+    feedback = _call(rollouts.feedback)
     steps = _pages(listings.steps)
 
 
@@ -119,6 +120,14 @@ class Memory(_Self):
     list = _pages(later.memory)
 
 
+class Rollouts(_Self):
+    start = _call(rollouts.start)
+    get = _call(rollouts.get)
+    stop = _call(rollouts.stop)
+    samples = _call(rollouts.samples)
+    list = _pages(rollouts.every)
+
+
 class Client(BaseClient[httpx2.Client]):
     """Talks to a Turnlane server. One client can serve many threads."""
 
@@ -129,6 +138,12 @@ class Client(BaseClient[httpx2.Client]):
     request = _call(calls.request)
     paginate = _pages(listings.paginate)
     stream = _events(streams.turn_events)
+    usage = _pages(rollouts.usage)
+    budget = _call(rollouts.budget)
+
+    @property
+    def rollouts(self) -> Rollouts:
+        return Rollouts(self._server, self._http)
 
     @property
     def turns(self) -> Turns:

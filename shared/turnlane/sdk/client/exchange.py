@@ -125,7 +125,7 @@ def exchange(server: Server, request: httpx2.Request, *, repeatable: bool = True
 
 def is_passing(outcome: Outcome) -> bool:
     if isinstance(outcome, httpx2.Response):
-        return outcome.status_code in _TRY_LATER
+        return outcome.status_code in _TRY_LATER and outcome.headers.get("X-Should-Retry") != "false"
     return not isinstance(outcome, httpx2.LocalProtocolError | httpx2.SSEError)
 
 

@@ -21,6 +21,7 @@ from turnlane.features.access import (
     visible_row,
     visible_turn,
 )
+from turnlane.features.feedback import rate_turn
 from turnlane.features.streams import (
     SessionEvent,
     TextCursor,
@@ -35,6 +36,7 @@ from turnlane.web.browser import approvals
 from turnlane.web.browser.content import too_long, user_message
 from turnlane.web.inputs import Model, idempotency_key, read_body, validate
 from turnlane.web.native.approvals import OwnApprovalSearch
+from turnlane.web.native.feedback import NewFeedback
 from turnlane.web.native.requests import Page, Wait
 from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
 from turnlane.web.native.turns import accepted, turn_frame
@@ -95,6 +97,14 @@ def _get_turn(token: BrowserToken, turn_id: str) -> Response:
     access.check_turn_of(state().backend, token.session, turn_id)
     turn = wait_for_turn(state().watcher, token.session.owner, turn_id, _query(Wait).wait)
     return json_text(_visible(turn, token).text)
+
+
+def _rate_turn(token: BrowserToken, turn_id: str) -> Response:
+    backend = state().backend
+    access.check_turn_of(backend, token.session, turn_id)
+    given = validate(NewFeedback, read_body()).model_dump() if request.method == "PUT" else None
+    turn = rate_turn(backend, token.session.owner, turn_id, given)
+    return json_response(_visible(turn, token).to_json() | {"feedback": given})
 
 
 def _list_messages(token: BrowserToken) -> Response:
@@ -169,6 +179,8 @@ VIEWS: dict[str, Callable[..., Response]] = {
     "turns.submit_turn": _submit,
     "turns.get_turn": _get_turn,
     "turns.stream_turn": _stream_turn,
+    "feedback.put_feedback": _rate_turn,
+    "feedback.delete_feedback": _rate_turn,
     "sessions.list_session_messages": _list_messages,
     "session_events.stream_session": _stream_session,
     "approvals.list_approvals": lambda token: approvals.list_own(token, _query(OwnApprovalSearch)),

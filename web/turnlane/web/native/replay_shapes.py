@@ -54,10 +54,13 @@ class SessionSelection(ClosedModel):
     agent: str | None = None
     since: Time | None = None
     until: Time | None = None
+    feedback: Literal["up", "down"] | None = Field(
+        default=None, description="Only sessions with a turn rated so."
+    )
 
     @property
     def selection(self) -> Selection:
-        return Selection(agent=self.agent, since=self.since, until=self.until)
+        return Selection(agent=self.agent, since=self.since, until=self.until, feedback=self.feedback)
 
 
 class SessionSample(SessionSelection):
@@ -68,6 +71,13 @@ class NewReplay(ReplaySettings):
     conversations: Conversations | None = None
     sessions: SessionSample | None = Field(default=None, description="Stored sessions to replay instead.")
     metadata: Metadata = Field(default_factory=dict)
+
+    def as_fingerprinted(self) -> str:
+        """A request that release 0.1.0 could take gives the text that it gave there."""
+        left_out: Json = {"metadata": True}
+        if self.sessions and self.sessions.feedback is None:
+            left_out["sessions"] = {"feedback"}
+        return self.model_dump_json(exclude=left_out)
 
 
 class ReplayUpload(ReplaySettings, Query):
@@ -144,6 +154,9 @@ class ReplayResult(BaseModel):
     latency_ms: float | None
     usage: Usage | None
     error: Problem | None
+    served_by: str | None
+    agent_version: str | None
+    cost: float | None
 
 
 class ReplaySummary(BaseModel):

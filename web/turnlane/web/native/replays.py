@@ -68,7 +68,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
     if key := idempotency_key():
         fields |= {
             "idempotency_key": key,
-            "fingerprint": fingerprint(body.model_dump_json(exclude={"metadata"})),
+            "fingerprint": fingerprint(body.as_fingerprinted()),
         }
     return _created(replays.create_replay(backend, caller().owner, fields, fill, start=body.start))
 

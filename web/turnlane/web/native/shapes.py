@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, Literal
 
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, create_model
 
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import Problem
@@ -18,6 +18,7 @@ class Agent(BaseModel):
     object: Literal["agent"]
     engine: str
     default: bool
+    versions: list[str] = Field(description="Those that live workers serve: one, except during a deploy.")
 
 
 @cache

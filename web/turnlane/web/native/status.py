@@ -7,6 +7,7 @@ from pydantic import Field
 
 from turnlane.core.pages import as_list
 from turnlane.features import status
+from turnlane.queue.workers import served_versions
 from turnlane.web.auth import caller, require_operator
 from turnlane.web.inputs import Routes
 from turnlane.web.native import shapes
@@ -27,8 +28,11 @@ class Period(Query):
 def list_agents() -> Response:
     """List the agents that this key may use."""
     config = state().backend.config
+    with state().backend.db.connect() as db:
+        versions = served_versions(db)
     agents = [
         {"id": name, "object": "agent", "engine": agent.engine, "default": name == config.default_agent}
+        | {"versions": versions.get(name, [])}
         for name, agent in config.agents_of(caller().owner.tenant).items()
     ]
     return json_response(as_list(agents))

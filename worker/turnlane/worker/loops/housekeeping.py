@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 
-from turnlane.features import status
+from turnlane.features import rollouts, status, usage
 from turnlane.features.access import forget_expired_tokens
 from turnlane.features.callbacks import forget_old_deliveries
 from turnlane.features.sessions import erase_expired
@@ -17,6 +17,8 @@ _BATCH = 500
 def keep_house(backend: Backend) -> None:
     with backend.db.connect() as db:
         status.roll_up(db)
+        usage.roll_up_usage(db)
+        rollouts.watch_rollouts(db)
         status.sample_backlog(db)
         workers.forget_dead_workers(db)
         give_way_at = time.monotonic() + 1

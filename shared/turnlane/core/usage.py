@@ -1,0 +1,45 @@
+"""Usage as clients see it."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from turnlane.core.sent import Sent
+
+Group = Literal["agent", "version", "model", "day", "scope", "tenant", "source"]
+GROUPS: tuple[Group, ...] = get_args(Group)
+
+
+class UsageRow(Sent):
+    """A group that was not asked for is null."""
+
+    id: str
+    object: Literal["usage"] = "usage"
+    agent: str | None = None
+    version: str | None = None
+    model: str | None = None
+    day: str | None = Field(None, description="In UTC, such as 2026-01-31.")
+    scope: str | None = None
+    tenant: str | None = None
+    source: str | None = Field(None, description="live or replay.")
+    turns: int
+    model_calls: int
+    unpriced_calls: int = Field(
+        description="Model calls whose price is not known, and which cost leaves out."
+    )
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None = Field(
+        description="In US dollars. Null if there were model calls, and none had a price."
+    )
+
+
+class Budget(Sent):
+    object: Literal["budget"] = "budget"
+    tenant: str
+    budget: float | None = Field(
+        description="US dollars for each calendar month in UTC, or null for no limit."
+    )
+    spent: float = Field(description="In this month.")

@@ -1,0 +1,19 @@
+-- The caller of each of these holds the session's lock.
+
+CREATE FUNCTION rate_turn(p_turn_id text, p_feedback json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    t turns;
+BEGIN
+    SELECT * INTO t FROM turns WHERE id = p_turn_id;
+    UPDATE turns SET feedback = p_feedback WHERE id = p_turn_id;
+    PERFORM on_turn_rated(t, p_feedback ->> 'rating');
+END $$;
+
+-- A comment may quote the turn.
+CREATE FUNCTION forget_comment(p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE turns SET feedback = json_build_object('rating', feedback ->> 'rating', 'comment', NULL)
+    WHERE id = p_turn_id AND feedback IS NOT NULL;
+END $$;
+
+CALL called_from_python('rate_turn');

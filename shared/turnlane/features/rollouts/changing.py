@@ -1,0 +1,76 @@
+"""Starting, changing and stopping a rollout."""
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict, InvalidRequest
+from turnlane.core.jsonio import Json
+from turnlane.core.rollout import Rollout
+from turnlane.db.columns import NOW
+from turnlane.db.pool import call
+from turnlane.features.rollouts.gate import check_gate, check_still_gated
+from turnlane.features.rollouts.reading import read_rollout
+from turnlane.features.rollouts.tables import rollouts
+from turnlane.queue.backend import Backend
+from turnlane.queue.workers import served_versions
+
+
+def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: float, guards: Json) -> Rollout:
+    """A running rollout to the same candidate keeps its figures, and those of its guards that are not given."""
+    backend.config.agent_for(tenant, agent)
+    backend.config.agent_for(tenant, to, "to")
+    if to == agent:
+        raise InvalidRequest("to should be another agent. Copy this one under a new name.", param="to")
+    if guards.get("min_score") is not None and not guards.get("gate"):
+        raise InvalidRequest("min_score is the score that gate must reach. Give gate too.", param="min_score")
+    with backend.db.connect() as db:
+        served = served_versions(db)
+    values = guards | {"percent": percent}
+    if "gate" in guards:
+        gate, min_score = guards["gate"], guards.get("min_score")
+        passed = gate and check_gate(backend, tenant, gate, to, served.get(to, []), min_score)
+        values |= {"gate_version": passed, "min_score": min_score}
+    else:
+        values.pop("min_score", None)
+
+    its_own = (rollouts.c.tenant == tenant) & (rollouts.c.agent == agent)
+    with backend.db.transaction() as db:
+        # A first rollout has no row that two requests could queue on.
+        db.execute(
+            sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(tenant), sa.func.hashtext(agent)))
+        )
+        same = its_own & (rollouts.c.candidate == to) & rollouts.c.stopped_at.is_(None)
+        running = db.execute(rollouts.select().where(same).with_for_update(key_share=True)).first()
+        # Taking sessions away from a candidate is never refused.
+        if percent > (running.percent if running else 0):
+            if served and to not in served:
+                message = f'No worker has the agent "{to}". Restart the workers with the new agents file.'
+                raise Conflict(message, code="agent_not_served", param="to")
+            if running and running.gate and "gate" not in guards:
+                check_still_gated(to, running.gate_version, served.get(to, []))
+        if running:
+            db.execute(rollouts.update().where(its_own).values(updated_at=NOW, **values))
+        else:
+            db.execute(rollouts.delete().where(its_own))
+            db.execute(rollouts.insert().values(tenant=tenant, agent=agent, candidate=to, **values))
+    return _changed(backend, tenant, agent)
+
+
+def stop_rollout(backend: Backend, tenant: str, agent: str) -> Rollout:
+    """Its figures stay, until the agent's next rollout starts."""
+    running = rollouts.update().filter_by(tenant=tenant, agent=agent, stopped_at=None)
+    with backend.db.connect() as db:
+        db.execute(
+            running.values(stopped_at=NOW, stop_reason="requested", stop_message="It was stopped on request.")
+        )
+    return _changed(backend, tenant, agent)
+
+
+def watch_rollouts(db: sa.Connection) -> None:
+    """Stops those that are failing, and returns the waiting turns of sessions that have left a candidate."""
+    call(db, "roll_up_arms")
+    call(db, "watch_rollouts")
+
+
+def _changed(backend: Backend, tenant: str, agent: str) -> Rollout:
+    backend.db.call("return_waiting_turns", tenant=tenant)
+    return read_rollout(backend, tenant, agent)

@@ -1,0 +1,81 @@
+-- A turn that an agent ran counts once, under the model of its last call, so that every grouping has the same sum.
+CREATE FUNCTION log_turn(t turns, s sessions) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    model text;
+BEGIN
+    IF served_by(t) IS NULL THEN
+        RETURN;
+    ELSIF t.usage IS NOT NULL THEN
+        SELECT left(name, 200) INTO model FROM steps
+        WHERE session_pk = t.session_pk AND root_id = t.root_id AND turn_id = t.id AND usage IS NOT NULL
+            AND agent = served_by(t)
+        ORDER BY started_at DESC LIMIT 1;
+    END IF;
+    INSERT INTO usage_log (tenant, scope, at, agent, version, model, status, replay, turns)
+    VALUES (s.tenant, s.scope, t.finished_at, served_by(t), t.agent_version, model, t.status, s.priority > 0, 1);
+END $$;
+
+-- All of the ended turn's model calls, or those with the given ids.
+CREATE FUNCTION log_model_calls(t turns, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO usage_log
+    SELECT s.tenant, s.scope, t.finished_at, step.agent,
+        coalesce(served_version(step.worker, step.agent), CASE WHEN step.agent = t.served_by THEN t.agent_version END),
+        left(step.name, 200), t.status, s.priority > 0, 0, 1, (step.cost IS NULL)::integer,
+        (step.usage ->> 'input_tokens')::bigint, (step.usage ->> 'output_tokens')::bigint,
+        (step.usage ->> 'cached_tokens')::bigint, (step.usage ->> 'reasoning_tokens')::bigint, coalesce(step.cost, 0)
+    FROM steps step JOIN sessions s ON s.pk = step.session_pk
+    WHERE step.session_pk = t.session_pk AND step.root_id = t.root_id AND step.turn_id = t.id
+        AND step.usage IS NOT NULL AND (p_step_ids IS NULL OR step.id = ANY (p_step_ids));
+END $$;
+
+CREATE FUNCTION roll_up_usage() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- Two roll-ups at once could update the same totals in different orders and deadlock.
+    PERFORM pg_advisory_xact_lock(hashtext('turnlane.roll_up'), 1);
+    WITH taken AS (DELETE FROM usage_log RETURNING *)
+    INSERT INTO usage_totals AS old
+    SELECT
+        md5(json_build_array(
+            g.grain, tenant, g.scope, extract(epoch FROM g.at)::bigint, agent, version, model, status, replay
+        )::text)::uuid,
+        g.grain, tenant, g.scope, g.at, agent, version, model, status, replay,
+        sum(turns), sum(model_calls), sum(unpriced_calls), sum(input_tokens), sum(output_tokens),
+        sum(cached_tokens), sum(reasoning_tokens), sum(cost)
+    FROM taken, LATERAL (VALUES
+        ('scope', taken.scope, date_trunc('hour', taken.at, 'UTC')),
+        ('hour', '', date_trunc('hour', taken.at, 'UTC')),
+        ('month', '', date_trunc('month', taken.at, 'UTC'))
+    ) g (grain, scope, at)
+    GROUP BY g.grain, tenant, g.scope, g.at, agent, version, model, status, replay
+    ON CONFLICT (key) DO UPDATE SET
+        turns = old.turns + excluded.turns,
+        model_calls = old.model_calls + excluded.model_calls,
+        unpriced_calls = old.unpriced_calls + excluded.unpriced_calls,
+        input_tokens = old.input_tokens + excluded.input_tokens,
+        output_tokens = old.output_tokens + excluded.output_tokens,
+        cached_tokens = old.cached_tokens + excluded.cached_tokens,
+        reasoning_tokens = old.reasoning_tokens + excluded.reasoning_tokens,
+        cost = old.cost + excluded.cost;
+END $$;
+
+-- One statement reads both tables, so a roll-up in between can neither hide nor double anything.
+CREATE FUNCTION spent_this_month(p_tenant text) RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    month timestamptz := date_trunc('month', clock_timestamp(), 'UTC');
+BEGIN
+    RETURN (SELECT coalesce(sum(cost), 0) FROM (
+        SELECT cost FROM usage_totals WHERE grain = 'month' AND tenant = p_tenant AND scope = '' AND at = month
+        UNION ALL
+        SELECT cost FROM usage_log WHERE tenant = p_tenant AND cost > 0 AND at >= month
+    ) spent);
+END $$;
+
+CREATE FUNCTION is_over_budget(p_tenant text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    allowed numeric := (SELECT budget FROM tenants WHERE name = p_tenant);
+BEGIN
+    RETURN CASE WHEN allowed IS NULL THEN false ELSE spent_this_month(p_tenant) >= allowed END;
+END $$;
+
+CALL called_from_python('roll_up_usage', 'spent_this_month', 'is_over_budget');
