@@ -17,10 +17,10 @@ FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _NOTES_SHOWN = 20
 _FIELDS = {
     "id_field": "The column or key that holds a conversation's id.",
-    "messages_field": "The key that holds a conversation's messages.",
+    "messages_field": "The key that holds a conversation's messages. Like the others, it may be a path: a.b.",
     "role_field": "The column or key that says who wrote a message.",
     "content_field": "The column or key that holds a message's text.",
-    "order_field": 'The column that orders a log\'s rows, or "none" for file order.',
+    "order_field": 'The column or key that orders messages, or "none" for file order.',
 }
 
 
@@ -42,7 +42,7 @@ class FileReader:
             click.echo(f"Skipped {problem}.", err=True)
         if more := file.bad_records - len(file.problems):
             click.echo(f"Skipped {counted(more, 'more bad record')}.", err=True)
-        for note, count in file.notes.most_common(_NOTES_SHOWN):
+        for note, count in file.ranked_notes()[:_NOTES_SHOWN]:
             click.echo(f"Note: {note} ({count:,}).", err=True)
         if len(file.notes) > _NOTES_SHOWN:
             click.echo(f"Note: {counted(len(file.notes) - _NOTES_SHOWN, 'more field')} left out.", err=True)
@@ -69,13 +69,13 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     flags = [
         click.option("--skip-bad", is_flag=True, help="Go on without the records that cannot be read."),
         click.option("--encoding", default="utf-8", show_default=True, help="The file's text encoding."),
-        *(click.option(f"--{n.replace('_', '-')}", metavar="NAME", help=text) for n, text in _FIELDS.items()),
+        *(click.option(f"--{n.replace('_', '-')}", metavar="PATH", help=text) for n, text in _FIELDS.items()),
         click.option(
             "--role",
             "roles",
             multiple=True,
             metavar="NAME=ROLE",
-            help="What a role in the file means, as in shopper=user. Can be repeated.",
+            help="What a role in the file means, as in shopper=user or note=skip. Can be repeated.",
         ),
     ]
     decorated: Callable[..., None] = with_reader

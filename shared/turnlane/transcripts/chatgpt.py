@@ -5,8 +5,10 @@ from typing import Any
 
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
+from turnlane.transcripts.branches import path_to
 from turnlane.transcripts.content_blocks import tool_call
-from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.fields import leave_out
+from turnlane.transcripts.problems import REASONING, BadRecord
 
 _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions", "model_set_context")
 
@@ -17,7 +19,7 @@ def live_messages(record: Json, notes: Counter[str]) -> list[Message]:
     if others := sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch):
         notes["messages on abandoned branches were left out"] += others
     messages: list[Message] = []
-    for key in reversed(branch):
+    for key in branch:
         if not (message := _message(_object(nodes[key].get("message")), notes)):
             continue
         # A browser call is answered by several nodes, and a call can have only one result.
@@ -29,28 +31,23 @@ def live_messages(record: Json, notes: Counter[str]) -> list[Message]:
 
 
 def _live_branch(nodes: dict[str, Json], current: Any) -> dict[str, None]:
-    """Node ids from the last message back to the root."""
+    """Node ids from the root to the last message."""
     if current is None:
         parents = {str(node.get("parent")) for node in nodes.values()}
         if len(leaves := [key for key in nodes if key not in parents]) != 1:
             raise BadRecord('it has no "current_node" to say which branch is live')
         current = leaves[0]
-    branch: dict[str, None] = {}
-    while current is not None:
-        if not isinstance(current, str) or current not in nodes:
-            raise BadRecord('its live branch leads to a node that is not in "mapping"')
-        if current in branch:
-            raise BadRecord("its nodes' parents form a loop")
-        branch[current] = None
-        current = nodes[current].get("parent")
-    return branch
+    branch = path_to(current, {key: node.get("parent") for key, node in nodes.items()})
+    if not branch or nodes[branch[0]].get("parent") is not None:
+        raise BadRecord('its live branch leads to a node that is not in "mapping"')
+    return dict.fromkeys(branch)
 
 
 def _message(node: Json, notes: Counter[str]) -> Message | None:
     role = _object(node.get("author")).get("role")
     content, metadata = _object(node.get("content")), _object(node.get("metadata"))
     if content.get("content_type") in ("thoughts", "reasoning_recap"):
-        notes["blocks of a model's reasoning were left out"] += 1
+        notes[REASONING] += 1
         return None
     text = _text(content, notes)
     hidden = metadata.get("is_visually_hidden_from_conversation") or metadata.get("is_user_system_message")
@@ -66,6 +63,9 @@ def _message(node: Json, notes: Counter[str]) -> Message | None:
 
 def _text(content: Json, notes: Counter[str]) -> str:
     parts = content.get("parts")
+    read = ("parts",) if isinstance(parts, list) else _TEXT_FIELDS
+    others = {name: value for name, value in content.items() if name not in (*read, "content_type")}
+    leave_out(others, notes, "values of the part field")
     if not isinstance(parts, list):
         return "\n".join(text for name in _TEXT_FIELDS if isinstance(text := content.get(name), str) and text)
     texts = [part.get("text") if isinstance(part, dict) else part for part in parts]

@@ -1,63 +1,149 @@
-"""Anthropic's content blocks, as chat messages."""
+"""The parts of a message, as each program writes them, read into text, images, calls and results."""
 
+import json
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
-from turnlane.core.jsonio import Json, dumps
-from turnlane.core.messages import Message, text_of
+from turnlane.core.jsonio import Json, clean, dumps
+from turnlane.transcripts.attachments import attachment
+from turnlane.transcripts.fields import id_text, key_of, leave_out, take
+from turnlane.transcripts.names import fold
+from turnlane.transcripts.problems import REASONING, BadRecord, quoted
 
-_OWN_TYPES = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
+# A part's type, or its one telling key, folded.
+_TYPES = {
+    "text": "text inputtext outputtext textcontent refusal userprompt message parts citationscontent",
+    "system": "systemprompt",
+    "reasoning": "thinking redactedthinking reasoning reasoningcontent textreasoning think thought",
+    "call": "tooluse toolcall functioncall servertooluse servertoolcall mcptooluse builtintoolcall",
+    "result": "toolresult toolreturn toolresponse functionresponse functionresult functioncalloutput "
+    "servertoolresult mcptoolresult websearchtoolresult builtintoolreturn retryprompt retryfeedback",
+    "attachment": "image imageurl inputimage imagefile inlinedata filedata binary file inputfile document "
+    "documenturl textplain audio audiourl inputaudio video videourl uploadedfile",
+}
+_KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
+_TEXT = "text value content parts refusal"
+_CALL_ID = "toolcallid tooluseid callid"
+_LEFT_OUT = "values of the part field"
 
 
-def has_blocks(content: list[Json]) -> bool:
-    return any(part.get("type") in _OWN_TYPES for part in content)
+class Piece(NamedTuple):
+    kind: Literal["text", "system", "media", "call", "result", "pointer", "unknown"]
+    value: Any
 
 
-def from_blocks(role: str, blocks: list[Json], notes: Counter[str]) -> list[Message]:
-    """Tool results become messages of their own, so a user message that holds nothing else is no turn."""
-    messages: list[Message] = []
-    parts, calls = [], []
-    for block in blocks:
-        match block.get("type"):
-            case "tool_use":
-                calls.append(tool_call(block.get("id"), block.get("name"), block.get("input")))
-            case "tool_result":
-                content = _result_text(block.get("content"), notes)
-                messages.append(
-                    {"role": "tool", "tool_call_id": block.get("tool_use_id"), "content": content}
-                )
-            case "thinking" | "redacted_thinking":
-                notes["blocks of a model's reasoning were left out"] += 1
-            case "image":
-                parts.append(_image(block))
-            case _:
-                parts.append(block)
-    if parts or calls:
-        only_text = all(part.get("type") == "text" for part in parts)
-        message: Message = {"role": role, "content": text_of({"content": parts}) if only_text else parts}
-        if calls:
-            message |= {"content": message["content"] or None, "tool_calls": calls}
-        messages.append(message)
-    return messages
+def kind_of(part: Json) -> tuple[str, str | None]:
+    """The part's type as the file has it, and what that means here, if anything."""
+    if key := key_of(part, "partkind type kind"):
+        name = str(part[key])
+    else:
+        name = next((key for key in part if fold(key) in _KINDS and part[key] is not None), "")
+    return name, "reasoning" if part.get("thought") is True else _KINDS.get(fold(name))
+
+
+def pieces(content: Any, notes: Counter[str]) -> Iterator[Piece]:
+    if isinstance(content, list):
+        for part in content:
+            yield from pieces(part, notes)
+    elif isinstance(content, dict):
+        yield from _part(content, notes)
+    elif content is not None:
+        yield Piece("text", as_text(content))
+
+
+def _part(part: Json, notes: Counter[str]) -> Iterator[Piece]:
+    name, kind = kind_of(part)
+    if kind == "reasoning":
+        notes[REASONING] += 1
+        return
+    if kind is None:
+        notes[f"parts of the unknown type {quoted(name or next(iter(part), ''))} were left out"] += 1
+        yield Piece("unknown", part)
+        return
+    rest = dict(part)
+    take(rest, "partkind type kind")
+    if isinstance(rest.get(name), dict):
+        rest = _merged(rest, name, notes)
+    if kind == "attachment":
+        yield Piece(*attachment(name, rest, notes))
+    elif kind == "call":
+        yield from call_pieces(rest, notes)
+        return
+    elif kind == "result":
+        yield _result(name, rest, notes)
+    elif key_of(rest, _TEXT) is None and not any(fold(key) in _TEXT.split() for key in rest):
+        yield Piece("unknown", part)
+    else:
+        for piece in pieces(take(rest, _TEXT), notes):
+            yield Piece("system", piece.value) if (kind, piece.kind) == ("system", "text") else piece
+    leave_out(rest, notes, _LEFT_OUT)
+
+
+def _merged(rest: Json, key: str, notes: Counter[str]) -> Json:
+    inner: Json = rest.pop(key)
+    leave_out({name: rest[name] for name in inner if rest.get(name, inner[name]) != inner[name]}, notes)
+    return rest | inner
+
+
+def call_pieces(value: Any, notes: Counter[str]) -> Iterator[Piece]:
+    """A call or a list of calls, perhaps written as JSON text. Some programs put the result in the call."""
+    try:
+        calls = clean(json.loads(value)) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise BadRecord('has a tool call that is not JSON such as {"name": "f", "arguments": {}}') from None
+    for call in calls if isinstance(calls, list) else [calls] if calls else []:
+        rest = dict(call) if isinstance(call, dict) else {}
+        rest.pop("type", None)
+        if isinstance(rest.get("function"), dict):
+            rest = _merged(rest, "function", notes)
+        if isinstance(name := take(rest, "name toolname"), str):
+            call_id = id_text(take(rest, f"{_CALL_ID} id"))
+            yield Piece("call", tool_call(call_id, name, take(rest, "arguments args input parameters")))
+            if (key := next((key for key in ("output", "result") if key in rest), None)) is not None:
+                yield Piece("result", result(call_id, name, rest.pop(key), notes))
+        elif inner := take(rest, _TEXT):
+            yield from call_pieces(inner, notes)
+        else:
+            raise BadRecord("has a tool call with no name")
+        leave_out(rest, notes, _LEFT_OUT)
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
-    text = arguments if isinstance(arguments, str) else dumps({} if arguments is None else arguments)
+    text = "{}" if arguments is None else as_text(arguments)
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": text}}
 
 
-def _result_text(content: Any, notes: Counter[str]) -> str:
-    if isinstance(content, list):
-        if others := sum(not isinstance(part, dict) or "text" not in part for part in content):
-            notes["parts of tool results that are not text were left out"] += others
-        return text_of({"content": content})
-    return content if isinstance(content, str) else "" if content is None else dumps(content)
+def _result(type_name: str, rest: Json, notes: Counter[str]) -> Piece:
+    name, call_id = take(rest, "name toolname"), id_text(take(rest, f"{_CALL_ID} id"))
+    keys = [key for key in ("content", "output", "response", "result", "value", "text") if key in rest]
+    content = rest.pop(next((key for key in keys if rest[key]), keys[0])) if keys else None
+    if fold(type_name).startswith("retry") and not name:
+        # The framework's own request for another answer, which no person wrote.
+        return Piece("system", as_text(content))
+    return Piece("result", result(call_id, name, content, notes))
 
 
-def _image(block: Json) -> Json:
-    match block.get("source"):
-        case {"url": str(url)}:
-            return {"type": "image_url", "image_url": {"url": url}}
-        case {"media_type": str(media_type), "data": str(data)}:
-            return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
-    return block
+def result(call_id: str, name: Any, content: Any, notes: Counter[str]) -> Json:
+    """A tool's answer is text, a list of parts, or any JSON of its own, which is kept whole."""
+    if isinstance(content, list) and content and all(map(_is_result_part, content)):
+        found = list(pieces([dumps(part["json"]) if "json" in part else part for part in content], notes))
+        if images := sum(piece.kind == "media" for piece in found):
+            notes["parts of tool results that are not text were left out"] += images
+        content = "\n".join(piece.value for piece in found if piece.kind == "text")
+    return {"tool_call_id": call_id, "name": name, "content": as_text(content)}
+
+
+def _is_result_part(part: Any) -> bool:
+    match part:
+        case {"json": _}:
+            return part.keys() <= {"json", "type"}
+        case {"type": "text" | "input_text" | "output_text"}:
+            return isinstance(part.get("text", part.get("value")), str)
+        case {"type": "image" | "image_url" | "input_image"}:
+            return True
+    return isinstance(part, dict) and list(part) in (["text"], ["image"], ["document"])
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else dumps(value)

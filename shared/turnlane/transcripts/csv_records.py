@@ -1,8 +1,9 @@
-"""The rows of a CSV or TSV log, one message each."""
+"""The rows of a CSV or TSV log or of a sheet, one message each."""
 
 import csv
 from collections import Counter
 from collections.abc import Iterator
+from itertools import count, islice
 from typing import TextIO
 
 from turnlane.core.jsonio import clean_text
@@ -18,8 +19,21 @@ _MAX_HEADER_LENGTH = 2**16
 csv.field_size_limit(MAX_RECORD)
 
 
+class NoHeader(UnreadableFile):
+    """It is no log at all, which is no fault in one sheet of several."""
+
+
 def csv_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
-    header_line, header, delimiter, padded = _find_header(text, options, notes)
+    lines = (clean_text(text.readline(_MAX_HEADER_LENGTH)) for _ in count())
+    seen: list[str] = []
+
+    def splits(line: str) -> list[list[str]]:
+        seen.append(line)
+        return [next(csv.reader([line], delimiter=d, skipinitialspace=True), []) for d in _DELIMITERS]
+
+    header_line, header, choice = _find_header(map(splits, lines), options, notes)
+    delimiter = _DELIMITERS[choice]
+    padded = f"{delimiter} " in seen[-1]
     rows = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
         line = header_line + rows.line_num + 1
@@ -31,14 +45,29 @@ def csv_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iter
             continue
         if cells is None:
             return
-        stripped = [cell.strip().lstrip("\ufeff") for cell in cells]
-        if not any(stripped) or stripped in (header, ["```"]):
-            continue
-        if any(stripped[len(header) :]):
-            cause = f"it has {len(cells)} cells and the header has {len(header)}"
-            yield line, BadRecord(f"{cause}. Put quotes around text that holds {delimiter!r}")
-        else:
-            yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        if record := _record(cells, header, f"Put quotes around text that holds {delimiter!r}"):
+            yield line, record
+
+
+def sheet_records(rows: Iterator[list[str]], options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
+    header_line, header, _ = _find_header(([cells] for cells in rows), options, notes)
+    for line, cells in enumerate(rows, header_line + 1):
+        # A sheet leaves out the empty cells at the end of a row.
+        cells += [""] * (len(header) - len(cells))
+        if record := _record(cells, header, "Give each column a name"):
+            yield line, record
+
+
+def _record(cells: list[str], header: list[str], advice: str) -> dict[str, str] | BadRecord | None:
+    stripped = [cell.strip().lstrip("\ufeff") for cell in cells]
+    if not any(stripped) or stripped in (header, ["```"]):
+        return None
+    if any(stripped[len(header) :]):
+        return BadRecord(f"it has {len(cells)} cells and the header has {len(header)}. {advice}")
+    record: dict[str, str] = {}
+    for number, (name, cell) in enumerate(zip(header, cells, strict=False), 1):
+        record[name if name and name not in record else f"{name}#{number}"] = cell
+    return record
 
 
 def _lines(text: TextIO) -> Iterator[str]:
@@ -48,35 +77,35 @@ def _lines(text: TextIO) -> Iterator[str]:
         yield clean_text(line)
 
 
-def _find_header(text: TextIO, options: ReadOptions, notes: Counter[str]) -> tuple[int, list[str], str, bool]:
-    """The first line that names a role column and a content column, and what separates its cells."""
+def _find_header(
+    lines: Iterator[list[list[str]]], options: ReadOptions, notes: Counter[str]
+) -> tuple[int, list[str], int]:
+    """The first line that names a role and a content column, and which of the ways to split it does so."""
     widest: list[str] = []
     titles = 0
-    for number in range(1, _MAX_TITLE_LINES + 1):
-        line = clean_text(text.readline(_MAX_HEADER_LENGTH))
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    for number, splits in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
+        for choice, cells in enumerate(splits):
             header = [cell.strip() for cell in cells]
             if options.fields("role", header) and options.fields("content", header):
                 _check_header(number, header, options)
                 if titles:
                     notes["lines above the header were left out"] += titles
-                return number, header, delimiter, f"{delimiter} " in line
-            widest = max(widest, header, key=len)
-        titles += bool(line.strip(_DELIMITERS + " \n"))
+                return number, header, choice
+            widest = max(widest, list(filter(None, header)), key=len)
+        titles += all(any(map(str.strip, cells)) for cells in splits)
     if len(widest) < 2:
-        raise UnreadableFile("it is not JSON, JSONL, or a CSV or TSV log with a header row.")
-    raise UnreadableFile(
+        raise NoHeader("it is not JSON, JSONL, or a log with a header row.")
+    raise NoHeader(
         f"no header names both a role and a content column (found {', '.join(map(quoted, widest[:12]))}). "
-        "Name them with --role-field and --content-field."
+        "A log has a row for each message. Name its columns with --role-field and --content-field."
     )
 
 
 def _check_header(number: int, header: list[str], options: ReadOptions) -> None:
     for kind in ("id", "role", "content", "order"):
-        found, given = options.fields(kind, header), getattr(options, f"{kind}_field")
+        found, given = options.fields(kind, header), options.given(kind)
         if found and header.count(found[0]) > 1:
             raise UnreadableFile(f"line {number} has two columns named {quoted(found[0])}. Rename one.")
-        if not found and given and given != "none":
+        if not found and given:
             columns = ", ".join(map(quoted, header[:12]))
             raise UnreadableFile(f"there is no column {quoted(given)}. The header has {columns}.")

@@ -2,11 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any, TextIO
 
-from turnlane.core.jsonio import MAX_DEPTH, clean
+from turnlane.core.jsonio import MAX_DEPTH
 from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES
+from turnlane.transcripts.fields import leave_out
+from turnlane.transcripts.finding import Filed, is_conversation, members
+from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, UnreadableFile
 
 MAX_RECORD = MAX_CONVERSATION_BYTES
@@ -32,14 +36,11 @@ def _holds_data(line: str) -> bool:
     return bool(line := line.strip()) and not line.startswith(_ASIDES)
 
 
-def json_records(text: TextIO, is_conversation: Callable[[Any], bool]) -> Iterator[Record]:
+def json_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
+    """The values may still hold what cannot be stored."""
     one_a_line = _is_jsonl(text)
     text.seek(0)
-    for line, value in _lines(text) if one_a_line else _Document(text, is_conversation).records():
-        try:
-            yield line, value if isinstance(value, BadRecord) else clean(value)
-        except ValueError as error:
-            yield line, BadRecord(str(error))
+    return _lines(text) if one_a_line else _Document(text, options, notes).records()
 
 
 def _is_jsonl(text: TextIO) -> bool:
@@ -77,14 +78,18 @@ def _parse_line(line: str) -> Any:
         return BadRecord("it holds a number with too many digits")
 
 
+def _placed(many: list[Filed], lines: dict[str, int], line: int) -> Iterator[Record]:
+    return ((lines.get(filed.key, line), filed) for filed in many)
+
+
 class _Document:
     """Walks the outer list or object and leaves each value in it to the json module.
 
     So a value reads the same here as in JSONL, half an emoji included, and errors have a line.
     """
 
-    def __init__(self, text: TextIO, is_conversation: Callable[[Any], bool]) -> None:
-        self._text, self._is_conversation = text, is_conversation
+    def __init__(self, text: TextIO, options: ReadOptions, notes: Counter[str]) -> None:
+        self._text, self._options, self._notes = text, options, notes
         self._buffer, self._at, self._line, self._last_size = "", 0, 1, 0
 
     def records(self) -> Iterator[Record]:
@@ -99,30 +104,48 @@ class _Document:
                 raise self._unreadable("is not valid JSON (expecting a list or an object)")
 
     def _object(self) -> Iterator[Record]:
-        """One conversation, or a wrapper such as {"data": [conversations]}, whose list is streamed."""
+        """One conversation, or many: {"data": [conversations]} and {id: conversation} are streamed."""
         line, fields, wrapper, size = self._line, dict[str, Any](), False, 0
+        lines: dict[str, int] = {}
         for _ in self._members("}"):
             key = self._value()
             if not isinstance(key, str) or self._peek() != ":":
                 raise self._unreadable("is not valid JSON (expecting a quoted key and a colon)")
+            if (
+                size > MAX_RECORD // 2
+                and len(fields) > 1
+                and (many := members(fields, self._options, self._notes))
+            ):
+                yield from _placed(many, lines, line)
+                fields, lines, size = {}, {}, 0
+            lines[key] = self._line
             self._advance(self._at + 1)
             if self._peek() != "[":
                 fields[key] = self._value()
+                size = self._grown(size)
                 continue
             items = self._items()
-            held: list[Any] = []
+            fields[key] = held = []
             for item in items:
-                if not held and self._is_conversation(item[1]):
+                if not held and is_conversation(item[1], self._options):
                     wrapper = True
                     yield item
                     yield from items
                     break
                 held.append(item[1])
-                if (size := size + self._last_size) > MAX_RECORD:
-                    raise self._unreadable(f"is in a conversation that {_TOO_LARGE}")
-            fields[key] = held
-        if not wrapper:
+                size = self._grown(size)
+        fields = {key: value for key, value in fields.items() if value != [] or not wrapper}
+        if many := members(fields, self._options, self._notes):
+            yield from _placed(many, lines, line)
+        elif not wrapper or is_conversation(fields, self._options):
             yield line, fields
+        else:
+            leave_out(fields, self._notes)
+
+    def _grown(self, size: int) -> int:
+        if size + self._last_size > MAX_RECORD:
+            raise self._unreadable(f"is in a conversation that {_TOO_LARGE}")
+        return size + self._last_size
 
     def _items(self) -> Iterator[Record]:
         for _ in self._members("]"):

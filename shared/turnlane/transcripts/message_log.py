@@ -8,15 +8,18 @@ from itertools import groupby
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json, dumps
+from turnlane.core.messages import Message
+from turnlane.transcripts.branches import live_branch
 from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversation
-from turnlane.transcripts.message_shapes import MessageList, role_field
-from turnlane.transcripts.names import ReadOptions, fold
+from turnlane.transcripts.fields import id_text, lifted, listed
+from turnlane.transcripts.message_list import MessageList
+from turnlane.transcripts.names import ReadOptions, is_bare_id
 from turnlane.transcripts.problems import BadRecord, quoted
-from turnlane.transcripts.record_shapes import id_text
-from turnlane.transcripts.row_order import in_order, ranks_of
+from turnlane.transcripts.row_order import in_order, take_ranks
+from turnlane.transcripts.speakers import unwrapped
 
-_TOOL_COLUMNS = ("toolcalls", "toolcallid")
 _Row = tuple[int, float | None, Json]
+Report = Callable[[int, str], None]
 
 
 class _Trend(NamedTuple):
@@ -30,28 +33,42 @@ class _Trend(NamedTuple):
 
 
 class MessageLog:
-    def __init__(self, db: sqlite3.Connection, options: ReadOptions, notes: Counter[str]) -> None:
-        self._db, self._options, self._notes = db, options, notes
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        options: ReadOptions,
+        notes: Counter[str],
+        pause: Callable[[], None],
+        *,
+        is_row: bool,
+    ) -> None:
+        self._pause = pause
+        self._db, self._options, self._notes, self._is_row = db, options, notes, is_row
         self._has_order = False
-        db.execute("CREATE TABLE log (id TEXT, line INTEGER, month_first REAL, day_first REAL, message TEXT)")
+        self._id_keys: set[str] = set()
+        db.execute("CREATE TABLE IF NOT EXISTS log (id, line, month_first, day_first, message)")
+        db.execute("DELETE FROM log")
 
-    def add(self, line: int, record: Json, *, is_row: bool) -> None:
-        id_key = self._id_field(record, is_row)
-        if id_key and not id_text(record[id_key]):
-            raise BadRecord(f"its {quoted(id_key)} is empty, so it belongs to no conversation")
-        order_key = next(iter(self._options.fields("order", record)), None)
-        ranks = ranks_of(record[order_key]) if order_key else (None, None)
-        self._has_order |= bool(order_key)
-        if ranks == (None, None) and self._options.order_field not in (None, "none"):
-            raise BadRecord(f"its {quoted(self._options.order_field)} is not a number or a time")
-        message = {key: value for key, value in record.items() if key != id_key}
-        if is_row:
-            message = self._cells_to_keep(message, order_key)
-        row = (id_text(record[id_key]) if id_key else "", line, *ranks, dumps(message))
+    def add(self, line: int, record: Json) -> None:
+        options = self._options
+        message = unwrapped(lifted(record, options, "id"), options)
+        if id_key := next(iter(options.fields("id", message)), None):
+            self._id_keys.add(id_key)
+        elif options.id_field:
+            raise BadRecord(
+                f"it has no {quoted(options.id_field)} to use as its id (its fields: {listed(record)})"
+            )
+        try:
+            ranks = take_ranks(message, options)
+        except BadRecord as error:
+            raise BadRecord(f"it {error}") from None
+        self._has_order |= ranks is not None
+        row = (id_text(message[id_key]) if id_key else "", line, *(ranks or (None, None)), dumps(message))
         self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?)", row)
 
-    def conversations(self, report: Callable[[int, str], None]) -> Iterator[tuple[int, Conversation]]:
+    def conversations(self, report: Report) -> Iterator[tuple[int, Conversation]]:
         """Each with its first line, in order of first appearance."""
+        self._settle_ids(report)
         trend = min(map(self._trend, ("month_first", "day_first")))
         rows = self._db.execute(
             f"SELECT id, first, size, line, {trend.column}, message FROM log JOIN (SELECT id, min(line) AS first, "
@@ -59,41 +76,49 @@ class MessageLog:
             "ORDER BY place, log.rowid"
         )
         for (conversation_id, first, size), group in groupby(rows, key=lambda row: row[:3]):
-            if size > MAX_CONVERSATION_BYTES:
-                report(first, "its conversation is too large. If it is several, name --id-field")
-                continue
-            built = MessageList(self._options, self._notes)
-            as_in_file = [(*row[3:5], json.loads(row[5])) for row in group]
-            for line, _, message in self._in_order(as_in_file, trend.newest_first):
-                try:
-                    built.add(message)
-                except BadRecord as error:
-                    report(line, f"the message {error}")
-            if built.messages:
-                yield first, Conversation(id=conversation_id, messages=built.messages)
+            try:
+                if size > MAX_CONVERSATION_BYTES:
+                    raise BadRecord("its conversation is too large. If it is several, name --id-field")
+                as_in_file = [(*row[3:5], json.loads(row[5])) for row in group]
+                if messages := self._messages(self._in_order(as_in_file, trend.newest_first), report):
+                    yield first, Conversation(id=conversation_id, messages=messages)
+            except BadRecord as error:
+                report(first, str(error))
 
-    def _id_field(self, record: Json, is_row: bool) -> str | None:
-        for key in self._options.fields("id", record):
-            # In a list of JSON messages, a bare "id" is the message's own.
-            if is_row or self._options.id_field or fold(key) not in ("id", "uuid"):
-                return key
-        if self._options.id_field:
-            raise BadRecord(f"it has no {quoted(self._options.id_field)} to use as its conversation's id")
-        if is_row:
-            self._notes["rows were read as one conversation, for want of an id column (--id-field)"] += 1
-        return None
+    def _messages(self, rows: list[_Row], report: Report) -> list[Message]:
+        items = [{key: value for key, value in row[2].items() if key not in self._id_keys} for row in rows]
+        built = MessageList(items, self._options, self._notes, is_row=self._is_row)
+        for place in live_branch(items, "", self._options, self._notes) or range(len(items)):
+            self._pause()
+            try:
+                built.add(items[place])
+            except BadRecord as error:
+                report(rows[place][0], f"the message {error}")
+        return built.finished()
 
-    def _cells_to_keep(self, row: Json, order_key: str | None) -> Json:
-        read = (role_field(row, self._options), *self._options.fields("content", row)[:1])
-        kept = {}
-        for name, cell in row.items():
-            if name in read:
-                kept[name] = cell
-            elif fold(name) in _TOOL_COLUMNS and cell.strip():
-                kept[name] = cell.strip()
-            elif name != order_key and cell.strip():
-                self._notes[f"cells of the column {quoted(name)} were left out"] += 1
-        return kept
+    def _settle_ids(self, report: Report) -> None:
+        """Only the whole file can say whether an `id` is a conversation's or each message's own."""
+        rows, named, distinct = self._db.execute(
+            "SELECT count(*), count(nullif(id, '')), count(DISTINCT nullif(id, '')) FROM log"
+        ).fetchone()
+        if not self._options.id_field and all(map(is_bare_id, self._id_keys)):
+            # In JSON, the pieces of one reply may share their message's id.
+            shared = (distinct < named or rows == 1) if self._is_row else (named == rows >= 2 * distinct)
+            if not shared:
+                self._id_keys.clear()
+                self._db.execute("UPDATE log SET id = ''")
+                if self._is_row and rows:
+                    self._notes[
+                        "rows were read as one conversation, for want of an id column (--id-field)"
+                    ] += rows
+                return
+        self._id_keys = {key for key in self._id_keys if len(self._id_keys) == 1 or not is_bare_id(key)}
+        if distinct <= 1 and not self._is_row:
+            self._db.execute("UPDATE log SET id = (SELECT max(id) FROM log)")
+            return
+        for (line,) in self._db.execute("SELECT line FROM log WHERE id = ''"):
+            report(line, f"its {quoted(min(self._id_keys))} is empty, so it belongs to no conversation")
+        self._db.execute("DELETE FROM log WHERE id = ''")
 
     def _trend(self, column: str) -> _Trend:
         unreadable, gaps, newest_first = self._db.execute(
@@ -106,7 +131,7 @@ class MessageLog:
     def _in_order(self, rows: list[_Row], newest_first: bool) -> list[_Row]:
         ranks = [rank for _, rank, _ in rows if rank is not None]
         if len(ranks) == len(rows):
-            may_sort = bool(self._options.order_field)
+            may_sort = bool(self._options.given("order"))
             return in_order(rows, ranks, self._notes, newest_first=newest_first, may_sort=may_sort)
         if self._has_order and len(rows) > 1:
             self._notes["conversations with a time that could not be read kept the file's order"] += 1

@@ -1,129 +1,156 @@
-"""Messages as other programs write them, turned into OpenAI's chat format."""
+"""One message as another program wrote it, turned into messages in OpenAI's chat format."""
 
-import json
 import re
 from collections import Counter
 from typing import Any
 
-from turnlane.core.jsonio import Json, clean, dumps
-from turnlane.core.messages import Message, message_problem, open_tool_calls, text_of
-from turnlane.transcripts.content_blocks import from_blocks, has_blocks, tool_call
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, message_problem, text_of
+from turnlane.transcripts.attachments import attachment
+from turnlane.transcripts.content_blocks import Piece, call_pieces, pieces, result
+from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, take
+from turnlane.transcripts.markup import reply_pieces
 from turnlane.transcripts.names import ReadOptions, fold
-from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.speakers import is_part, take_role
 
-# Programs put these in the user's role, but no person wrote them.
-_HIDDEN = re.compile(r"\s*<system-reminder>(?:(?!</system-reminder>).)*</system-reminder>\s*", re.DOTALL)
-_TOOL_RESPONSE = re.compile(r"\s*<tool_response>(.*)</tool_response>\s*", re.DOTALL)
-_CHAT_FIELDS = {"toolcalls": "tool_calls", "toolcallid": "tool_call_id", "functioncall": "function_call"}
-
-
-def role_field(item: Json, options: ReadOptions) -> str | None:
-    """Where both `sender` (a name) and `type` (a role) are given, the one that holds a role."""
-    fields = options.fields("role", item)
-    known = (name for name in fields if options.role(_role_name(item[name])))
-    return next(known, fields[0] if fields else None)
+_ATTACHMENTS = "attachments files images photos videos audiofiles"
+_CALLS = "toolcalls functioncall"
+_CHAT_PARTS = ("text", "image_url", "input_audio", "file")
+_NAME_THE_TEXT = "Name the one that holds its text with --content-field"
+# Model servers refuse any other name.
+_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
-def _role_name(value: Any) -> str:
-    return str(value.get("role") if isinstance(value, dict) else value)
+def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_row: bool) -> list[Message]:
+    """A call's or a result's id is empty if the file has none."""
+    if is_part(item, options):
+        return _assembled("assistant", list(pieces(item, notes)))
+    rest = dict(item)
+    if (role := take_role(rest, options)) == "skip":
+        notes["messages of a role to skip were left out"] += 1
+        return []
+    content = _take_content(role, rest, options, notes)
+    if role == "tool":
+        call_id, name = id_text(take(rest, "toolcallid tooluseid callid")), take(rest, "name toolname")
+        holds_results = isinstance(content, list) and content and all(map(_is_result, content))
+        found = (
+            [*pieces(content, notes)]
+            if holds_results
+            else [Piece("result", result(call_id, name, content, notes))]
+        )
+    elif role == "call":
+        role, found = "assistant", list(call_pieces(content, notes))
+    else:
+        found = _said(role, content, rest, notes)
+    messages = _assembled(role, found)
+    if not messages:
+        if any(piece.kind == "unknown" and "part_kind" not in piece.value for piece in found):
+            raise BadRecord(f"has no part that can be read (its fields: {listed(item)}). {_NAME_THE_TEXT}")
+        if content or role == "tool":
+            notes["messages with nothing else in them were left out"] += 1
+        else:
+            messages = [{"role": role, "content": ""}]
+    if len(messages) == 1 and messages[0]["role"] == role:
+        if is_chat_message(item) and _is_plain(content) and text_of(item) == text_of(messages[0]):
+            messages[0]["content"] = content
+        if not is_row and isinstance(name := rest.get("name"), str) and _NAME.fullmatch(name):
+            messages[0]["name"] = rest.pop("name")
+    if rest.pop("isMeta", None) is True:
+        messages = [each | {"role": "system"} if each["role"] == "user" else each for each in messages]
+    leave_out(rest, notes, "cells of the column" if is_row else "values of the message field")
+    return messages
 
 
-class MessageList:
-    """Builds one conversation's messages, and pairs tool results that have no id with their calls."""
-
-    def __init__(self, options: ReadOptions, notes: Counter[str]) -> None:
-        self.messages: list[Message] = []
-        self._options, self._notes = options, notes
-        self._calls = 0
-
-    def add(self, item: Any) -> None:
-        for message in self._convert(item):
-            if isinstance(calls := message.get("tool_calls"), list):
-                message["tool_calls"] = [self._call(call) for call in calls]
-            if message["role"] == "tool" and not message.get("tool_call_id"):
-                message["tool_call_id"] = self._call_to_answer(message)
-            if problem := message_problem(message):
-                raise BadRecord(problem)
-            self.messages.append(message)
-
-    def _convert(self, item: Any) -> list[Message]:
-        if not isinstance(item, dict):
-            raise BadRecord("is not an object with a role and content")
-        role, content, rest = self._take_apart(item)
-        if role == "call":
-            return [{**rest, "role": "assistant", "content": None, "tool_calls": _calls_in(content)}]
-        if rest.get("function_call"):
-            rest["tool_calls"] = _calls_in(rest.pop("function_call"))
-        elif isinstance(rest.get("tool_calls"), str):
-            rest["tool_calls"] = _calls_in(rest["tool_calls"])
-        if isinstance(content, list) and content and all(isinstance(part, str | dict) for part in content):
-            content = [_part(part) for part in content]
-            if has_blocks(content):
-                return [self._unmask(message) for message in from_blocks(role, content, self._notes)]
-        if isinstance(content, int | float) or (role == "tool" and not _is_content(content)):
-            content = dumps(content)
-        return [self._unmask({"role": role, "content": content, **rest})]
-
-    def _take_apart(self, item: Json) -> tuple[str, Any, Json]:
-        if (role_key := role_field(item, self._options)) is None:
-            raise BadRecord("has no role. Name its field with --role-field")
-        name = _role_name(item[role_key])
-        if not name.strip():
-            raise BadRecord("has an empty role")
-        if (role := self._options.role(name)) is None:
-            raise BadRecord(f"has the unknown role {quoted(name)}. Say which it is, as in --role NAME=user")
-        keys = self._options.fields("content", item)
-        content_key = next((key for key in keys if item[key]), keys[0] if keys else None)
-        rest = {_CHAT_FIELDS.get(fold(key), key): value for key, value in item.items()}
-        for key in (role_key, content_key, "role", "content"):
-            rest.pop(key or "content", None)
-        if content_key is None and not rest.keys() & {"tool_calls", "function_call", "refusal"}:
-            raise BadRecord("has no content. Name its field with --content-field")
-        return role, item[content_key] if content_key else None, rest
-
-    def _unmask(self, message: Message) -> Message:
-        if message["role"] != "user":
-            return message
-        text = text_of(message)
-        if message.get("isMeta") is True or _HIDDEN.fullmatch(text):
-            self._notes["hidden instructions in the user's role became system messages"] += 1
-            return {"role": "system", "content": text}
-        if (result := _TOOL_RESPONSE.fullmatch(text)) and self.messages:
-            return {"role": "tool", "content": result[1].strip()}
-        return message
-
-    def _call(self, call: Any) -> Any:
-        if not isinstance(call, dict) or not isinstance(function := call.get("function", call), dict):
-            return call
-        self._calls += 1
-        arguments = function.get("arguments", function.get("args"))
-        shaped = tool_call(call.get("id") or f"call_{self._calls}", function.get("name"), arguments)
-        return call | shaped if "function" in call else shaped
-
-    def _call_to_answer(self, result: Message) -> str:
-        # Looking back further would make a long run of results quadratic.
-        if waiting := open_tool_calls(self.messages[-129:]):
-            return waiting[0]
-        # Model servers refuse a result that follows no call.
-        self._notes["tool results with no call were given one"] += 1
-        call = self._call({"name": str(result.get("name") or "tool")})
-        self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        return str(call["id"])
+def is_chat_message(item: Any) -> bool:
+    if message_problem(item):
+        return False
+    parts = content if isinstance(content := item.get("content"), list) else []
+    return all(part["type"] in _CHAT_PARTS and part["type"] in part for part in parts)
 
 
-def _part(part: str | Json) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    return {"type": "text", **part} if "text" in part else part
+def _is_plain(content: Any) -> bool:
+    """Text, or a list of text parts, stays as it is: a conversation's id may be made from it."""
+    if isinstance(content, list):
+        return bool(content) and all(len(part) == 2 and isinstance(part.get("text"), str) for part in content)
+    return bool(content == "")
 
 
-def _is_content(content: Any) -> bool:
-    return message_problem({"role": "user", "content": content}) is None
+def _is_result(part: Any) -> bool:
+    return isinstance(part, dict) and any(piece.kind == "result" for piece in pieces(part, Counter()))
 
 
-def _calls_in(value: Any) -> list[Any]:
-    try:
-        calls = clean(json.loads(value)) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise BadRecord('is a tool call, but not JSON such as {"name": "f", "arguments": {}}') from None
-    return calls if isinstance(calls, list) else [calls]
+def _take_content(role: str, rest: Json, options: ReadOptions, notes: Counter[str]) -> Any:
+    keys = options.fields("content", rest)
+    match rest.get("output"):
+        # Open WebUI's `content` is only a rendering of this list.
+        case [*_, {"type": "message"}] if role == "assistant" and not options.content_field:
+            keys.insert(0, "output")
+    if not keys:
+        if key_of(rest, f"{_CALLS} refusal {_ATTACHMENTS}") is None:
+            raise BadRecord(f"has no content (its fields: {listed(rest)}). {_NAME_THE_TEXT}")
+        return None
+    content = rest.pop(key := next((key for key in keys if rest[key] or rest[key] == 0), keys[0]))
+    if fold(key) == "text" and isinstance(content, list) and all(map(_is_span, content)):
+        # Telegram cuts one text wherever its style changes.
+        for span in content:
+            leave_out({k: v for k, v in span.items() if k != "text"} if isinstance(span, dict) else {}, notes)
+        return "".join(span if isinstance(span, str) else span["text"] for span in content)
+    return content
+
+
+def _is_span(span: Any) -> bool:
+    return isinstance(span.get("text") if isinstance(span, dict) else span, str)
+
+
+def _said(role: str, content: Any, rest: Json, notes: Counter[str]) -> list[Piece]:
+    found = []
+    for piece in pieces([content, take(rest, "refusal")], notes):
+        found += reply_pieces(piece.value, notes) if (role, piece.kind) == ("assistant", "text") else [piece]
+    for key in [key for key in rest if fold(key) in _ATTACHMENTS.split() and isinstance(rest[key], list)]:
+        for file in rest.pop(key):
+            fields = dict(file) if isinstance(file, dict) else {"url": file}
+            kind, value = attachment(f"{key} {fields.get('type')}", fields, notes)
+            found.append(
+                Piece(kind, f"\n{value}" if kind == "text" and any(p.value for p in found) else value)
+            )
+            leave_out(fields, notes, "values of the attachment field")
+    calls = take(rest, _CALLS)
+    if calls is None and isinstance(rest.get("additional_kwargs"), dict):
+        rest["additional_kwargs"] = extra = dict(rest["additional_kwargs"])
+        calls = take(extra, _CALLS)
+    # LangChain lists a call both among the parts and in `tool_calls`.
+    seen = {piece.value["id"] for piece in found if piece.kind == "call"} - {""}
+    return found + [piece for piece in call_pieces(calls, notes) if piece.value.get("id") not in seen]
+
+
+def _assembled(role: str, found: list[Piece]) -> list[Message]:
+    """In the order of the parts, except that results go before a user's text: they must follow their calls."""
+    messages: list[Message] = []
+    run: list[Piece] = []
+    for piece in found:
+        if piece.kind in ("result", "system") and (role == "assistant" or piece.kind == "system"):
+            messages += _message(role, run)
+            run = []
+        if piece.kind == "result":
+            messages.append({"role": "tool", **piece.value})
+        elif piece.kind == "system":
+            messages.append({"role": "system", "content": piece.value})
+        else:
+            run.append(piece)
+    return messages + _message(role, run)
+
+
+def _message(role: str, run: list[Piece]) -> list[Message]:
+    said = [piece for piece in run if piece.kind in ("text", "media") and piece.value]
+    content: Any
+    if all(piece.kind == "text" for piece in said):
+        content = "\n".join(piece.value for piece in said)
+    else:
+        content = [{"type": "text", "text": value} if kind == "text" else value for kind, value in said]
+    if calls := [piece.value for piece in run if piece.kind == "call"]:
+        return [{"role": role, "content": content or None, "tool_calls": calls}]
+    if not content and any(piece.kind == "pointer" for piece in run):
+        # It was still a turn, and model servers refuse an empty message.
+        content = "[attachment]"
+    return [{"role": role, "content": content}] if content else []

@@ -12,20 +12,22 @@ from turnlane.core.messages import ROLES
 # Each list is in order of preference, and folded.
 _USUAL = {
     "id": "conversationid sessionid threadid chatid dialogueid dialogid convid ticketid conversation session "
-    "thread 会话id 对话id id uuid questionid taskid",
+    "thread 会话id 对话id customid recordid id uuid questionid taskid",
     "messages": "messages conversations conversation chatmessages traj trajectory turns dialogue dialog chat "
-    "history transcript",
-    "role": "role from sender speaker senderrole sendertype authorrole authortype author participant "
-    "direction 角色 发送者 type",
+    "history transcript messagestree messagehistory chathistory contents input",
+    "role": "role iscreatedbyuser from sender speaker senderrole sendertype authorrole authortype author "
+    "participant direction 角色 发送者 sendername isuser isbot type kind",
     "content": "content text value message body utterance messagetext messagecontent messagebody msg parts "
-    "内容 消息",
-    "order": "seq sequence position messageindex timestamp createdat sentat datetime time 时间",
+    "contents 内容 消息",
+    "order": "seq sequence position messageindex timestamp timestampms createdat createtime sentat datetime "
+    "time date created 时间",
 }
 _USUAL_NAMES = {kind: names.split() for kind, names in _USUAL.items()}
 _ROLE_NAMES = {
-    "user": "user human customer client visitor caller guest enduser prompter inbound incoming 用户 客户",
+    "user": "user human customer client visitor caller guest enduser prompter inbound incoming 用户 客户 "
+    "usr request",
     "assistant": "assistant gpt chatgpt ai bot chatbot model agent support operator claude bard bing "
-    "outbound outgoing 助手 客服 机器人",
+    "outbound outgoing response aimessagechunk 助手 客服 机器人",
     "system": "system 系统",
     "developer": "developer",
     "tool": "tool function observation toolresult toolresponse functionresponse ipython",
@@ -33,6 +35,7 @@ _ROLE_NAMES = {
     "call": "functioncall toolcall",
 }
 _USUAL_ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
+_ROLES_TO_GIVE = (*ROLES, "skip")
 _PUNCTUATION = re.compile(r"[\W_]+")
 
 
@@ -46,6 +49,11 @@ def fold(name: str) -> str:
     return _fold_short(name[:200])
 
 
+def is_bare_id(name: str) -> bool:
+    """A name that does not say whether it is a conversation's id or a message's."""
+    return fold(name) in ("id", "uuid", "recordid")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     encoding: str = "utf-8"
@@ -57,6 +65,12 @@ class ReadOptions:
     order_field: str | None = None
     # Folded name in the file -> role.
     roles: Mapping[str, str] = field(default_factory=dict)
+    # For a request's body: a message in the chat format is kept as it was sent, as on every other route.
+    keeps_chat_messages: bool = False
+
+    def given(self, kind: str) -> str | None:
+        name: str | None = getattr(self, f"{kind}_field")
+        return None if (kind, name) == ("order", "none") else name
 
     def fields(self, kind: str, names: Iterable[str]) -> list[str]:
         """Those of `names` that can hold the id, messages, role, content or order, likeliest first."""
@@ -74,9 +88,10 @@ def parse_roles(pairs: Iterable[str]) -> dict[str, str]:
     roles = {}
     for pair in pairs:
         name, _, role = pair.rpartition("=")
-        if not name or fold(role) not in ROLES:
+        if not name or fold(role) not in _ROLES_TO_GIVE:
             raise InvalidRequest(
-                f'"{pair[:100]}" should be NAME=ROLE, where ROLE is one of: {", ".join(ROLES)}.', param="role"
+                f'"{pair[:100]}" should be NAME=ROLE, where ROLE is one of: {", ".join(_ROLES_TO_GIVE)}.',
+                param="role",
             )
         roles[fold(name)] = fold(role)
     return roles

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from turnlane.core.errors import InvalidRequest
 
+REASONING = "blocks of a model's reasoning were left out"
+
 
 class BadRecord(Exception):
     """One record cannot be used. The rest of the file can."""

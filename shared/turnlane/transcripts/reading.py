@@ -1,25 +1,24 @@
 """Reads a conversation file of any known kind, and checks all of it before any of it is used."""
 
-import codecs
 import hashlib
-import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import IO, Self, TextIO, TypeVar
+from typing import IO, Any, Self
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import MAX_NAME_LENGTH
-from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversation
-from turnlane.transcripts.csv_records import csv_records
-from turnlane.transcripts.json_records import json_records, looks_like_json
+from turnlane.core.jsonio import clean, clean_text
+from turnlane.transcripts.branches import flattened
+from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
+from turnlane.transcripts.finding import Filed, is_conversation
 from turnlane.transcripts.message_log import MessageLog
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, Problem, UnreadableFile
-from turnlane.transcripts.record_shapes import is_conversation, is_message, name_of, to_conversation
+from turnlane.transcripts.record_shapes import name_of, to_conversation
 from turnlane.transcripts.scratch import scratch_database
-
-T = TypeVar("T")
+from turnlane.transcripts.speakers import is_message
+from turnlane.transcripts.unpacking import MAX_UNPACKED_BYTES, Source, Unpacker
 
 MAX_PROBLEMS_KEPT = 1000
 _PROBLEMS_IN_ERROR = 20
@@ -34,9 +33,12 @@ class ConversationFile:
         options: ReadOptions | None = None,
         name: str = "The file",
         pause: Callable[[], None] = lambda: None,
+        max_unpacked: int = MAX_UNPACKED_BYTES,
     ) -> None:
         """`pause` is called every few records, for a server that has other requests to attend to."""
-        self._pause = pause
+        self._pause, self._steps = pause, 0
+        # Of the archive's file or the workbook's sheet that is being read.
+        self._source_number, self._source_name = 0, ""
         self.name = name
         self.conversations = self.turns = self.bad_records = 0
         self.problems: list[Problem] = []
@@ -44,10 +46,13 @@ class ConversationFile:
         self.notes: Counter[str] = Counter()
         self._options = options or ReadOptions()
         self._db = scratch_database()
-        self._db.execute("CREATE TABLE conversations (line INTEGER, id TEXT, turns INTEGER, body TEXT)")
+        self._db.execute(
+            "CREATE TABLE conversations (source INTEGER, line INTEGER, id TEXT, turns INTEGER, body TEXT)"
+        )
         self._db.execute("CREATE TABLE ids (scope TEXT, id TEXT, uses INTEGER, PRIMARY KEY (scope, id))")
         try:
-            self._read(stream)
+            for source in Unpacker(self._options, self.notes, max_unpacked, self._step).sources(stream):
+                self._read(source)
         except UnreadableFile as error:
             self._db.close()
             raise UnreadableFile(f"{name}: {error.message}", param="file") from None
@@ -59,7 +64,7 @@ class ConversationFile:
         self._db.close()
 
     def __iter__(self) -> Iterator[Conversation]:
-        for (body,) in self._db.execute("SELECT body FROM conversations ORDER BY line, rowid"):
+        for (body,) in self._db.execute("SELECT body FROM conversations ORDER BY source, line, rowid"):
             fields = json.loads(body)
             del fields["format"]
             yield Conversation(**fields)
@@ -92,57 +97,54 @@ class ConversationFile:
             "SELECT count(*), sum(turns) FROM conversations"
         ).fetchone()
 
-    def _read(self, stream: IO[bytes]) -> None:
-        encoding = self._options.encoding
-        try:
-            is_utf8 = codecs.lookup(encoding).name == "utf-8"
-            text = io.TextIOWrapper(stream, "utf-8-sig" if is_utf8 else encoding)
-        except (LookupError, ValueError):
-            raise UnreadableFile(f'"{encoding[:40]}" is not a known text encoding.') from None
-        try:
-            self._read_text(text)
-        except UnicodeError:
-            raise UnreadableFile(
-                f"it is not {encoding} text. Save it as UTF-8, or name its encoding with --encoding "
-                "(such as utf-16, cp1252 or gb18030). Unpack an archive, and save a workbook as CSV."
-            ) from None
-        finally:
-            text.detach()
+    def ranked_notes(self) -> list[tuple[str, int]]:
+        """An export has dozens of fields of its own, which must not crowd out what matters more."""
+        return sorted(
+            self.notes.most_common(), key=lambda note: note[0].startswith(("values of", "cells of"))
+        )
 
-    def _read_text(self, text: TextIO) -> None:
-        head = text.read(4096)
-        text.seek(0)
-        if not head.strip() and len(head) < 4096:
-            return
-        options, is_json = self._options, looks_like_json(head)
-        log = MessageLog(self._db, options, self.notes)
-        if is_json:
-            records = json_records(text, lambda value: is_conversation(value, options))
-        else:
-            records = csv_records(text, options, self.notes)
-        for number, (line, record) in enumerate(self._paced(records), 1):
+    def _read(self, source: Source) -> None:
+        self._source_number, self._source_name = self._source_number + 1, source.name
+        earlier = len(self.problems)
+        log = MessageLog(self._db, self._options, self.notes, self._step, is_row=source.has_rows)
+        for number, (line, record) in enumerate(source.records, 1):
+            self._step()
             try:
                 if isinstance(record, BadRecord):
                     raise record
-                if is_json and (is_conversation(record, options) or not is_message(record, options)):
-                    self._keep(line, to_conversation(record, options, self.notes))
+                if source.has_rows:
+                    log.add(line, record)
                 else:
-                    log.add(line, record, is_row=not is_json)
+                    self._read_json(line, record if isinstance(record, Filed) else Filed("", record), log)
             except BadRecord as error:
                 # A JSON file may be one long line.
-                self._report(line, str(error), number if is_json and number > line else None)
-        for line, conversation in self._paced(log.conversations(self._report)):
+                self._report(line, str(error), number if not source.has_rows and number > line else None)
+        for line, conversation in log.conversations(self._report):
             try:
                 self._keep(line, conversation)
             except BadRecord as error:
                 self._report(line, str(error))
-        self.problems.sort(key=lambda problem: int(problem.place.split()[1].rstrip(",")))
+        self.problems[earlier:] = sorted(self.problems[earlier:], key=_line_of)
 
-    def _paced(self, items: Iterator[T]) -> Iterator[T]:
-        for count, item in enumerate(items, 1):
-            if count % 200 == 0:
-                self._pause()
-            yield item
+    def _read_json(self, line: int, filed: Filed, log: MessageLog) -> None:
+        options = self._options
+        try:
+            is_own = isinstance(filed.record, dict) and filed.record.get("format") == FORMAT
+            record: Any = clean(filed.record if is_own else flattened(filed.record, options))
+        except ValueError as error:
+            raise BadRecord(str(error)) from None
+        try:
+            if not is_own and not is_conversation(record, options) and is_message(record, options):
+                log.add(line, record)
+            else:
+                self._keep(line, to_conversation(record, options, self.notes, clean_text(filed.key)))
+        except RecursionError:
+            raise BadRecord("it holds JSON text that is nested too deeply") from None
+
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps % 200 == 0:
+            self._pause()
 
     def _keep(self, line: int, conversation: Conversation) -> None:
         conversation.id = self._unused_id(conversation.scope, name_of(conversation))
@@ -150,8 +152,8 @@ class ConversationFile:
         body = json.dumps(conversation.to_dict())
         if len(body) > MAX_CONVERSATION_BYTES:
             raise BadRecord(f"it is over the limit of {MAX_CONVERSATION_BYTES // 2**20} MiB")
-        row = (line, conversation.id, conversation.turn_count, body)
-        self._db.execute("INSERT INTO conversations VALUES (?, ?, ?, ?)", row)
+        row = (self._source_number, line, conversation.id, conversation.turn_count, body)
+        self._db.execute("INSERT INTO conversations VALUES (?, ?, ?, ?, ?)", row)
         self.conversations += 1
         self.turns += conversation.turn_count
 
@@ -168,6 +170,11 @@ class ConversationFile:
     def _report(self, line: int, cause: str, record: int | None = None) -> None:
         self.bad_records += 1
         if len(self.problems) < MAX_PROBLEMS_KEPT:
+            place = f"line {line}, record {record}" if record else f"line {line}"
             self.problems.append(
-                Problem(f"line {line}, record {record}" if record else f"line {line}", cause)
+                Problem(f"{place} of {self._source_name}" if self._source_name else place, cause)
             )
+
+
+def _line_of(problem: Problem) -> int:
+    return int(problem.place.split()[1].rstrip(","))

@@ -9,48 +9,43 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_session_id
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, message_problem
+from turnlane.transcripts.branches import CURRENT, live_branch
 from turnlane.transcripts.chatgpt import live_messages
 from turnlane.transcripts.comparing import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
-from turnlane.transcripts.message_shapes import MessageList
+from turnlane.transcripts.fields import id_text, leave_out, listed, take
+from turnlane.transcripts.finding import messages_field, opened
+from turnlane.transcripts.message_list import MessageList
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.row_order import ordered
+from turnlane.transcripts.speakers import unwrapped
 
 
-def is_conversation(record: Any, options: ReadOptions) -> bool:
-    if not isinstance(record, dict):
-        return isinstance(record, list) and bool(record) and is_message(record[0], options)
-    return isinstance(record.get("mapping"), dict) or _messages_field(record, options) is not None
-
-
-def is_message(record: Any, options: ReadOptions) -> bool:
-    if not isinstance(record, dict) or not options.fields("role", record):
-        return False
-    return "role" in record or bool(options.fields("content", record))
-
-
-def to_conversation(record: Any, options: ReadOptions, notes: Counter[str]) -> Conversation:
-    """The id is empty if the record has none."""
+def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key: str = "") -> Conversation:
+    """`key` is what the record is filed under. The id is empty if there is neither that nor one of its own."""
     if isinstance(record, list):
-        return Conversation(id="", messages=_messages(record, options, notes))
+        return Conversation(id=key, messages=_messages(record, {}, options, notes))
     if not isinstance(record, dict):
         raise BadRecord("it is not an object or a list of messages")
     if str(record.get("format")).startswith("turnlane/"):
         return _own_format(record)
-    rest = dict(record)
+    rest = opened(record, options)
     if isinstance(record.get("mapping"), dict):
-        items: list[Any] = live_messages(record, notes)
-        rest = {name: record[name] for name in ("id", "conversation_id", "title") if name in record}
-    elif key := _messages_field(record, options):
-        items = rest.pop(key)
+        # Its branch settles the order, and its messages have been given the usual names.
+        messages = _messages(live_messages(record, notes), {}, ReadOptions(roles=options.roles), notes)
+        kept = ("id", "conversation_id", "title", *options.fields("id", rest))
+        rest = {name: rest[name] for name in kept if name in rest}
+    elif field := messages_field(rest, options):
+        messages = _messages(rest.pop(field), rest, options, notes)
+    elif (lists := listed(record, lists=True)) != "none":
+        raise BadRecord(f"it has no list of messages (its lists: {lists}). Name it with --messages-field")
     else:
-        keys = ", ".join(map(quoted, list(record)[:8])) or "none"
-        raise BadRecord(f"it has no list of messages (its keys: {keys}). Name it with --messages-field")
-    if all(isinstance(item, str) for item in items):
-        items = [{"role": "user", "content": item} for item in items]
-    if system := rest.pop("system", None):
-        items = [{"role": "system", "content": system}, *items]
-    return _with_details(_messages(items, options, notes), rest, options, notes)
+        raise BadRecord(
+            f"it has no list of messages (its fields: {listed(record)}). If it is one message, "
+            "name its fields with --role-field and --content-field"
+        )
+    return _with_details(messages, rest, key, options, notes)
 
 
 def name_of(conversation: Conversation) -> str:
@@ -64,41 +59,59 @@ def name_of(conversation: Conversation) -> str:
         raise BadRecord(f"its id cannot be used. {error.message.rstrip('.')}") from None
 
 
-def id_text(value: Any) -> str:
-    return str(value).strip() if isinstance(value, str | int | float) else ""
-
-
-def _messages_field(record: Json, options: ReadOptions) -> str | None:
-    keys = [key for key in options.fields("messages", record) if isinstance(record[key], list)]
-    return next((key for key in keys if record[key]), keys[0] if keys else None)
-
-
-def _messages(items: list[Any], options: ReadOptions, notes: Counter[str]) -> list[Message]:
-    built = MessageList(options, notes)
-    for number, item in enumerate(items, 1):
+def _messages(value: Any, rest: Json, options: ReadOptions, notes: Counter[str]) -> list[Message]:
+    items = [{"id": key, **item} for key, item in value.items()] if isinstance(value, dict) else value
+    if isinstance(items, str) or all(isinstance(item, str) for item in items):
+        items = [{"role": "user", "content": item} for item in ([items] if isinstance(items, str) else items)]
+    items = [unwrapped(item, options) if isinstance(item, dict) else item for item in items]
+    numbers = {id(item): number for number, item in enumerate(items, 1)}
+    items = ordered(items, options, notes)
+    if not options.keeps_chat_messages and (
+        branch := live_branch(items, id_text(take(rest, CURRENT)), options, notes)
+    ):
+        items = [items[place] for place in branch]
+    built = MessageList(items, options, notes)
+    for item in items:
         try:
             built.add(item)
         except BadRecord as error:
-            raise BadRecord(f"message {number} {error}") from None
+            raise BadRecord(f"message {numbers[id(item)]} {error}") from None
+    return _system(rest, options, notes) + built.finished()
+
+
+def _system(rest: Json, options: ReadOptions, notes: Counter[str]) -> list[Message]:
+    """Instructions that stand beside the messages. The Responses API has them beside a `model`."""
+    content = take(rest, "system systeminstruction" + (" instructions" if "model" in rest else ""))
+    built = MessageList([], ReadOptions(keeps_chat_messages=options.keeps_chat_messages), notes)
+    try:
+        if content:
+            built.add({"role": "system", "content": content})
+    except BadRecord:
+        raise BadRecord("its system instructions are not text") from None
     return built.messages
 
 
 def _with_details(
-    messages: list[Message], rest: Json, options: ReadOptions, notes: Counter[str]
+    messages: list[Message], rest: Json, key: str, options: ReadOptions, notes: Counter[str]
 ) -> Conversation:
-    id_key = next((key for key in options.fields("id", rest) if id_text(rest[key])), None)
+    id_key = next((name for name in options.fields("id", rest) if id_text(rest[name])), None)
     if options.id_field and id_key is None:
-        raise BadRecord(f"it has no {quoted(options.id_field)} to use as its id")
-    conversation = Conversation(id=id_text(rest.pop(id_key)) if id_key else "", messages=messages)
-    conversation.tools = _tools(rest.pop("tools", None) or rest.pop("functions", None))
+        raise BadRecord(f"it has no {quoted(options.id_field)} to use as its id (its fields: {listed(rest)})")
+    conversation = Conversation(id=id_text(rest.pop(id_key)) if id_key else key, messages=messages)
+    match rest:
+        case {"toolConfig": {"tools": tools}}:
+            rest["toolConfig"] = rest["toolConfig"] | {"tools": None} if len(rest["toolConfig"]) > 1 else None
+        case _:
+            tools = take(rest, "tools functions")
+    conversation.tools = _tools(tools, notes)
     for name in ("state", "metadata"):
         if isinstance(rest.get(name), dict):
             setattr(conversation, name, rest.pop(name))
     for name, value in rest.items():
         if not isinstance(value, dict | list):
             conversation.metadata.setdefault(name, value)
-        elif value:
-            notes[f"values of the field {quoted(name)} were left out"] += 1
+        else:
+            leave_out({name: value}, notes)
     return conversation
 
 
@@ -114,26 +127,35 @@ def _own_format(record: Json) -> Conversation:
     for number, message in enumerate(fields["messages"], 1):
         if problem := message_problem(message):
             raise BadRecord(f"message {number} {problem}")
-    return Conversation(**fields, tools=_tools(record.get("tools")))
+    return Conversation(**fields, tools=_tools(record.get("tools"), Counter()))
 
 
-def _tools(value: Any) -> list[Json]:
+def _tools(value: Any, notes: Counter[str]) -> list[Json]:
     try:
         tools = (clean(json.loads(value)) if value and isinstance(value, str) else value) or []
     except (ValueError, RecursionError):
         tools = None
     if not isinstance(tools, list):
         raise BadRecord('its "tools" is not a list of tool definitions')
-    return [_tool(tool) for tool in tools]
+    return [
+        {"type": "function", "function": function} for tool in tools for function in _functions(tool, notes)
+    ]
 
 
-def _tool(tool: Any) -> Json:
+def _functions(tool: Any, notes: Counter[str]) -> list[Json]:
     match tool:
         case {"function": {"name": str()} as function}:
-            return {"type": "function", "function": function}
+            return [function]
+        case {"functionDeclarations": list(inner)} | {"function_declarations": list(inner)}:
+            return [function for each in inner for function in _functions(each, notes)]
+        case {"toolSpec": inner}:
+            return _functions(inner, notes)
         case {"name": str()}:
             function = {key: tool[key] for key in ("name", "description", "parameters") if key in tool}
-            if "input_schema" in tool:
-                function["parameters"] = tool["input_schema"]
-            return {"type": "function", "function": function}
+            if schema := take(dict(tool), "inputschema parametersjsonschema"):
+                function["parameters"] = schema.get("json", schema) if isinstance(schema, dict) else schema
+            return [function]
+        case dict() if tool and "function" not in (tool.get("type"), *tool):
+            notes["definitions of a provider's built-in tools were left out"] += 1
+            return []
     raise BadRecord('its "tools" has a definition with no name')

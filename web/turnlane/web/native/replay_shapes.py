@@ -29,7 +29,7 @@ def read_conversations(records: list[Any]) -> list[Conversation]:
     conversations = []
     for index, record in enumerate(records):
         try:
-            conversation = to_conversation(record, ReadOptions(), Counter())
+            conversation = to_conversation(record, ReadOptions(keeps_chat_messages=True), Counter())
             conversation.id = name_of(conversation)
         except BadRecord as error:
             raise InvalidRequest(

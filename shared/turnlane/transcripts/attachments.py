@@ -1,0 +1,44 @@
+"""An image or a file in a message: kept if the export holds it in a form that a model takes, else counted."""
+
+from collections import Counter
+from typing import Any, Literal
+
+from turnlane.core.jsonio import Json
+from turnlane.transcripts.fields import key_of, take
+from turnlane.transcripts.names import fold
+
+_URL_SAFE_BASE64 = str.maketrans("-_", "+/")
+_NAME = "filename name title"
+
+
+def attachment(
+    type_name: str, rest: Json, notes: Counter[str]
+) -> tuple[Literal["text", "media", "pointer"], Any]:
+    """Takes what it uses out of `rest`."""
+    if type_name == "input_audio" and "data" in rest:
+        return "media", {"type": type_name, type_name: _taken(rest, "data", "format")}
+    if type_name in ("file", "input_file") and "file_data" in rest:
+        return "media", {"type": "file", "file": _taken(rest, "file_data", "filename")}
+    for key in ("source", "file", "content", "data"):
+        if isinstance(rest.get(key), dict):
+            rest |= {name: value for name, value in rest.pop(key).items() if not rest.get(name)}
+    media_type = str(take(rest, "mediatype mimetype contenttype") or "")
+    names = "extractedcontent text content" + (" data" if rest.get("type") == "text" else "")
+    if (key := key_of(rest, names)) and isinstance(rest[key], str):
+        text, name = rest.pop(key), take(rest, _NAME)
+        return "text", f"{name}:\n{text}" if name else text
+    if media_type.startswith("image/") or "image" in fold(type_name):
+        url, data = take(rest, "url imageurl fileuri"), take(rest, "data base64 bytes")
+        media_type = media_type or f"image/{take(rest, 'format') or 'png'}"
+        if isinstance(data, str):
+            url = f"data:{media_type};base64,{data.translate(_URL_SAFE_BASE64)}"
+        if isinstance(url, str) and url.startswith(("data:", "http://", "https://")):
+            rest.pop("type", None)
+            return "media", {"type": "image_url", "image_url": {"url": url, **_taken(rest, "detail")}}
+    notes["attachments that the file only points to, or that are not text or images, were left out"] += 1
+    rest.clear()
+    return "pointer", None
+
+
+def _taken(rest: Json, *names: str) -> Json:
+    return {name: rest.pop(name) for name in names if isinstance(rest.get(name), str)}

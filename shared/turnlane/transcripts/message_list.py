@@ -1,0 +1,94 @@
+"""Builds one conversation's messages, and pairs tool results with their calls."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from turnlane.core.messages import Message, message_problem, open_tool_calls, text_of
+from turnlane.transcripts.content_blocks import tool_call
+from turnlane.transcripts.message_shapes import chat_messages, is_chat_message
+from turnlane.transcripts.names import ReadOptions, fold
+from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.speakers import role_field, role_name
+
+# Programs put these in the user's role, but no person wrote them.
+_HIDDEN = re.compile(r"\s*<system-reminder>(?:(?!</system-reminder>).)*</system-reminder>\s*", re.DOTALL)
+_TOOL_RESPONSE = re.compile(r"\s*<tool_response>(.*)</tool_response>\s*", re.DOTALL)
+# Looking back further for a result's call would make a long run of results quadratic.
+_LOOK_BACK = 129
+
+
+class MessageList:
+    def __init__(
+        self, items: Iterable[Any], options: ReadOptions, notes: Counter[str], *, is_row: bool = False
+    ) -> None:
+        """`items` are those that will be added, unwrapped."""
+        names = {fold(role_name(item, role_field(item, options))) for item in items if isinstance(item, dict)}
+        if "usr" in names:
+            # Only beside "usr" is it clear that "sys" is the one who replies.
+            options = replace(options, roles={"sys": "assistant", **options.roles})
+        self.messages: list[Message] = []
+        self._options, self._notes, self._is_row = options, notes, is_row
+        self._calls = 0
+        self._call_ids: set[str] = set()
+
+    def add(self, item: Any) -> None:
+        if not isinstance(item, dict):
+            raise BadRecord("is not an object with a role and content")
+        if as_sent := self._options.keeps_chat_messages and is_chat_message(item):
+            converted = [{"content": None, **item}]
+        else:
+            converted = chat_messages(item, self._options, self._notes, is_row=self._is_row)
+        for message in map(self._unmask, converted):
+            for call in message.get("tool_calls") or ():
+                self._calls += 1
+                call["id"] = call["id"] or f"call_{self._calls}"
+                self._call_ids.add(call["id"])
+            if message["role"] == "tool" and not (as_sent and message.get("tool_call_id")):
+                self._pair(message, keeps_name="name" in item and not self._is_row)
+            if problem := message_problem(message):
+                raise BadRecord(problem)
+            last = self.messages[-1] if self.messages else {}
+            if last.get("tool_calls") and message.get("tool_calls") and not (message["content"] or as_sent):
+                # Calls made together are often listed one by one, ahead of all their results.
+                last["tool_calls"] += message["tool_calls"]
+            else:
+                self.messages.append(message)
+
+    def finished(self) -> list[Message]:
+        roles = [message["role"] for message in self.messages]
+        if "assistant" not in roles and "user" in roles and "system" in roles[roles.index("user") :]:
+            self._notes["conversations have system messages but no replies; see --role system=assistant"] += 1
+        return self.messages
+
+    def _unmask(self, message: Message) -> Message:
+        if message["role"] != "user":
+            return message
+        text = text_of(message)
+        if message.get("isMeta") is True or _HIDDEN.fullmatch(text):
+            self._notes["hidden instructions in the user's role became system messages"] += 1
+            return {"role": "system", "content": text}
+        if (result := _TOOL_RESPONSE.fullmatch(text)) and self.messages:
+            return {"role": "tool", "content": result[1].strip()}
+        return message
+
+    def _pair(self, result: Message, *, keeps_name: bool) -> None:
+        name, call_id = result.pop("name", None), result.pop("tool_call_id", None)
+        if keeps_name and isinstance(name, str):
+            result["name"] = name
+        result["tool_call_id"] = call_id if call_id in self._call_ids else self._call_to_answer(name, call_id)
+
+    def _call_to_answer(self, name: Any, call_id: str | None) -> str:
+        recent = self.messages[-_LOOK_BACK:]
+        if waiting := open_tool_calls(recent):
+            calls = next(message["tool_calls"] for message in reversed(recent) if message["role"] != "tool")
+            names = {call["id"]: call["function"]["name"] for call in calls}
+            return next((each for each in waiting if names[each] == name), waiting[0])
+        # Model servers refuse a result that follows no call.
+        self._notes["tool results with no call were given one"] += 1
+        self._calls += 1
+        call = tool_call(call_id or f"call_{self._calls}", str(name or "tool"), None)
+        self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        return str(call["id"])
