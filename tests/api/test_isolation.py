@@ -24,6 +24,7 @@ REQUESTS = {
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
     "POST /v1/replays": {"json": {"sessions": {}}},
+    "POST /v1/replays/preview": {"files": {"file": ("a.json", b'[{"role": "user", "content": "hello"}]')}},
     "POST /v1/replays/upload": {"files": {"file": ("a.json", b'[{"role": "user", "content": "hello"}]')}},
     "POST /v1/replays/<replay_id>/conversations": {
         "json": {"conversations": [{"messages": HELLO}], "offset": 0}

@@ -1,30 +1,15 @@
-import io
 import json
 
 import pytest
 
+from tests.transcripts.files import opened, read
 from turnlane.core.errors import InvalidRequest
 from turnlane.transcripts import json_records
-from turnlane.transcripts.names import ReadOptions, parse_roles
-from turnlane.transcripts.reading import ConversationFile
+from turnlane.transcripts.names import parse_roles
 
 CHAT = [{"role": "user", "content": "你好, there"}, {"role": "assistant", "content": "Hello\nagain"}]
 LOG = 'conversation_id,role,content\na,user,"你好, there"\na,assistant,"Hello\nagain"\n'
 LINE = json.dumps({"id": "a", "messages": CHAT})
-
-
-def opened(data, **options):
-    if not isinstance(data, str | bytes):
-        data = json.dumps(data)
-    return ConversationFile(
-        io.BytesIO(data.encode() if isinstance(data, str) else data), ReadOptions(**options)
-    )
-
-
-def read(data, **options):
-    with opened(data, **options) as file:
-        file.check(skip_bad=False)
-        return list(file)
 
 
 def roles(conversation):

@@ -19,9 +19,10 @@ def attachment(
         return "media", {"type": type_name, type_name: _taken(rest, "data", "format")}
     if type_name in ("file", "input_file") and "file_data" in rest:
         return "media", {"type": "file", "file": _taken(rest, "file_data", "filename")}
-    for key in ("source", "file", "content", "data"):
-        if isinstance(rest.get(key), dict):
-            rest |= {name: value for name, value in rest.pop(key).items() if not rest.get(name)}
+    for holder in ("source", "file", "content", "data"):
+        if isinstance(rest.get(holder), dict):
+            for name, value in rest.pop(holder).items():
+                rest[f"{holder}.{name}" if rest.get(name) not in (None, "", value) else name] = value
     media_type = str(take(rest, "mediatype mimetype contenttype") or "")
     names = "extractedcontent text content" + (" data" if rest.get("type") == "text" else "")
     if (key := key_of(rest, names)) and isinstance(rest[key], str):

@@ -14,12 +14,14 @@ _TEXT_FIELDS = ("text", "result", "user_profile", "user_instructions", "model_se
 
 
 def live_messages(record: Json, notes: Counter[str]) -> list[Message]:
-    nodes = {key: _object(node) for key, node in record["mapping"].items()}
+    nodes = {key: node for key, node in record["mapping"].items() if isinstance(node, dict)}
+    leave_out({"mapping": [node for key, node in record["mapping"].items() if key not in nodes]}, notes)
     branch = _live_branch(nodes, record.get("current_node"))
     if others := sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch):
         notes["messages on abandoned branches were left out"] += others
     messages: list[Message] = []
     for key in branch:
+        _leave_out_all_but(nodes[key], "id message parent children", notes)
         if not (message := _message(_object(nodes[key].get("message")), notes)):
             continue
         # A browser call is answered by several nodes, and a call can have only one result.
@@ -49,6 +51,8 @@ def _message(node: Json, notes: Counter[str]) -> Message | None:
     if content.get("content_type") in ("thoughts", "reasoning_recap"):
         notes[REASONING] += 1
         return None
+    _leave_out_all_but(node, "author content recipient", notes)
+    _leave_out_all_but(_object(node.get("author")), "role", notes)
     text = _text(content, notes)
     hidden = metadata.get("is_visually_hidden_from_conversation") or metadata.get("is_user_system_message")
     if role == "user" and (hidden or content.get("content_type") == "user_editable_context"):
@@ -63,15 +67,22 @@ def _message(node: Json, notes: Counter[str]) -> Message | None:
 
 def _text(content: Json, notes: Counter[str]) -> str:
     parts = content.get("parts")
-    read = ("parts",) if isinstance(parts, list) else _TEXT_FIELDS
-    others = {name: value for name, value in content.items() if name not in (*read, "content_type")}
-    leave_out(others, notes, "values of the part field")
+    read = "parts" if isinstance(parts, list) else " ".join(_TEXT_FIELDS)
+    _leave_out_all_but(content, f"content_type {read}", notes)
     if not isinstance(parts, list):
         return "\n".join(text for name in _TEXT_FIELDS if isinstance(text := content.get(name), str) and text)
+    for part in parts:
+        if isinstance(part, dict) and isinstance(part.get("text"), str):
+            _leave_out_all_but(part, "text content_type", notes)
     texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if attachments := sum(not isinstance(text, str) for text in texts):
         notes["attachments, which the export only points to, were left out"] += attachments
     return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _leave_out_all_but(fields: Json, read: str, notes: Counter[str]) -> None:
+    others = {name: value for name, value in fields.items() if name not in read.split()}
+    leave_out(others, notes, "values of the message field")
 
 
 def _object(value: Any) -> Json:

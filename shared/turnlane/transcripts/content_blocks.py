@@ -137,7 +137,7 @@ def result(call_id: str, name: Any, content: Any, notes: Counter[str]) -> Json:
 def _is_result_part(part: Any) -> bool:
     match part:
         case {"json": _}:
-            return part.keys() <= {"json", "type"}
+            return set(part) <= {"json", "type"}
         case {"type": "text" | "input_text" | "output_text"}:
             return isinstance(part.get("text", part.get("value")), str)
         case {"type": "image" | "image_url" | "input_image"}:

@@ -11,6 +11,7 @@ from turnlane.transcripts.speakers import is_message
 # Objects that hold a conversation's messages one level down, as a batch's `body` does.
 _ENVELOPES = {"body", "request", "params", "modelinput", "chat", "history", "values", "channelvalues"}
 _ENVELOPES |= {"conversation", "data"}
+_COLLECTIONS = ("conversations", "chats", "sessions", "threads", "data")
 _MAX_ENVELOPES = 3
 
 
@@ -100,10 +101,9 @@ def _members(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Fi
     if found := _by_id(record, options):
         return found
     for key, value in record.items():
-        if isinstance(value, dict) and fold(key) in ("conversations", "chats", "sessions", "threads", "data"):
-            if found := _by_id(value, options):
-                leave_out(record | {key: None}, notes)
-                return found
+        if isinstance(value, dict) and fold(key) in _COLLECTIONS and (found := _by_id(value, options)):
+            leave_out(record | {key: None}, notes)
+            return found
     return []
 
 

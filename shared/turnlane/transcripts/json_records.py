@@ -107,6 +107,7 @@ class _Document:
         """One conversation, or many: {"data": [conversations]} and {id: conversation} are streamed."""
         line, fields, wrapper, size = self._line, dict[str, Any](), False, 0
         lines: dict[str, int] = {}
+        by_id = False
         for _ in self._members("}"):
             key = self._value()
             if not isinstance(key, str) or self._peek() != ":":
@@ -117,7 +118,7 @@ class _Document:
                 and (many := members(fields, self._options, self._notes))
             ):
                 yield from _placed(many, lines, line)
-                fields, lines, size = {}, {}, 0
+                fields, lines, size, by_id = {}, {}, 0, bool(many[0].key)
             lines[key] = self._line
             self._advance(self._at + 1)
             if self._peek() != "[":
@@ -125,7 +126,8 @@ class _Document:
                 size = self._grown(size)
                 continue
             items = self._items()
-            fields[key] = held = []
+            held: list[Any] = []
+            fields[key] = held
             for item in items:
                 if not held and is_conversation(item[1], self._options):
                     wrapper = True
@@ -135,7 +137,12 @@ class _Document:
                 held.append(item[1])
                 size = self._grown(size)
         fields = {key: value for key, value in fields.items() if value != [] or not wrapper}
-        if many := members(fields, self._options, self._notes):
+        many = (
+            [Filed(*each) for each in fields.items()]
+            if by_id
+            else members(fields, self._options, self._notes)
+        )
+        if many:
             yield from _placed(many, lines, line)
         elif not wrapper or is_conversation(fields, self._options):
             yield line, fields

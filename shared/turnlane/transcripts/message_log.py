@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json, dumps
@@ -46,7 +46,7 @@ class MessageLog:
         self._db, self._options, self._notes, self._is_row = db, options, notes, is_row
         self._has_order = False
         self._id_keys: set[str] = set()
-        db.execute("CREATE TABLE IF NOT EXISTS log (id, line, month_first, day_first, message)")
+        db.execute("CREATE TABLE IF NOT EXISTS log (id, line, month_first, day_first, message, bare)")
         db.execute("DELETE FROM log")
 
     def add(self, line: int, record: Json) -> None:
@@ -64,7 +64,7 @@ class MessageLog:
             raise BadRecord(f"it {error}") from None
         self._has_order |= ranks is not None
         row = (id_text(message[id_key]) if id_key else "", line, *(ranks or (None, None)), dumps(message))
-        self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?)", row)
+        self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)", (*row, is_bare_id(id_key or "")))
 
     def conversations(self, report: Report) -> Iterator[tuple[int, Conversation]]:
         """Each with its first line, in order of first appearance."""
@@ -103,7 +103,9 @@ class MessageLog:
         ).fetchone()
         if not self._options.id_field and all(map(is_bare_id, self._id_keys)):
             # In JSON, the pieces of one reply may share their message's id.
-            shared = (distinct < named or rows == 1) if self._is_row else (named == rows >= 2 * distinct)
+            shared = (
+                (distinct < named or rows == named == 1) if self._is_row else (named == rows >= 2 * distinct)
+            )
             if not shared:
                 self._id_keys.clear()
                 self._db.execute("UPDATE log SET id = ''")
@@ -112,8 +114,12 @@ class MessageLog:
                         "rows were read as one conversation, for want of an id column (--id-field)"
                     ] += rows
                 return
-        self._id_keys = {key for key in self._id_keys if len(self._id_keys) == 1 or not is_bare_id(key)}
-        if distinct <= 1 and not self._is_row:
+        elif not self._options.id_field and any(map(is_bare_id, self._id_keys)):
+            self._id_keys = set(filterfalse(is_bare_id, self._id_keys))
+            self._db.execute("UPDATE log SET id = '' WHERE bare")
+            self._settle_ids(report)
+            return
+        if not rows or (distinct <= 1 and not self._is_row):
             self._db.execute("UPDATE log SET id = (SELECT max(id) FROM log)")
             return
         for (line,) in self._db.execute("SELECT line FROM log WHERE id = ''"):

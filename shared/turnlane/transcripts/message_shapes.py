@@ -104,7 +104,7 @@ def _is_span(span: Any) -> bool:
 
 
 def _said(role: str, content: Any, rest: Json, notes: Counter[str]) -> list[Piece]:
-    found = []
+    found: list[Piece] = []
     for piece in pieces([content, take(rest, "refusal")], notes):
         found += reply_pieces(piece.value, notes) if (role, piece.kind) == ("assistant", "text") else [piece]
     for key in [key for key in rest if fold(key) in _ATTACHMENTS.split() and isinstance(rest[key], list)]:

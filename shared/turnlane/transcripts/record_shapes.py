@@ -35,6 +35,9 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
         # Its branch settles the order, and its messages have been given the usual names.
         messages = _messages(live_messages(record, notes), {}, ReadOptions(roles=options.roles), notes)
         kept = ("id", "conversation_id", "title", *options.fields("id", rest))
+        leave_out(
+            {name: rest[name] for name in rest if name not in (*kept, "mapping", "current_node")}, notes
+        )
         rest = {name: rest[name] for name in kept if name in rest}
     elif field := messages_field(rest, options):
         messages = _messages(rest.pop(field), rest, options, notes)

@@ -78,7 +78,10 @@ def take_role(item: Json, options: ReadOptions) -> str:
             f"has an empty role. If it is in another of {listed(item)}, name it with --role-field"
         )
     if (role := options.role(name)) is None:
-        raise BadRecord(f"has the unknown role {quoted(name)}. Say which it is, as in --role NAME=user")
+        raise BadRecord(
+            f"has the unknown role {quoted(name)}. Say which it is, as in --role NAME=user, "
+            f"or name another of {listed(item)} with --role-field"
+        )
     if not isinstance(item[key], dict) or len(item[key]) == 1:
         del item[key]
     return role

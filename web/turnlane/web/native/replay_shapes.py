@@ -10,7 +10,6 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.turn import Problem, Usage
 from turnlane.core.validation import ClosedModel
-from turnlane.features.replays import Replay
 from turnlane.features.sessions import Selection
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.names import ReadOptions
@@ -80,18 +79,6 @@ class NewReplay(ReplaySettings):
         return self.model_dump_json(exclude=left_out)
 
 
-class ReplayUpload(ReplaySettings, Query):
-    file: Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})]
-    skip_bad: bool = False
-    encoding: str = "utf-8"
-    id_field: str | None = None
-    messages_field: str | None = None
-    role_field: str | None = None
-    content_field: str | None = None
-    order_field: str | None = None
-    roles: str = Field(default="", description="Such as shopper=user,clerk=assistant.")
-
-
 class MoreConversations(ClosedModel):
     conversations: Conversations
     offset: int = Field(ge=0, description="How many conversations were sent before these.")
@@ -129,12 +116,6 @@ class Import(ClosedModel):
 class ExportPage(SessionSelection, Query):
     limit: int = Field(default=100, ge=1, le=1000)
     after: str | None = None
-
-
-class UploadedReplay(Replay):
-    skipped: int = Field(description="How many bad records were left out.")
-    problems: list[Json] = Field(description="The place and cause of the first thousand.")
-    notes: dict[str, int] = Field(description="What else was left out or changed, and how often.")
 
 
 class ReplayResult(BaseModel):

@@ -1,44 +1,27 @@
 """Routes for replays."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from flask import Response, request
-from pydantic import BaseModel
+from flask import Response
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.jsonio import Json, clean_text
+from turnlane.core.jsonio import Json
 from turnlane.features import replays
 from turnlane.features.replays import Replay, ReplayRow, Results, results_page
 from turnlane.queue.idempotency import fingerprint
-from turnlane.transcripts.names import ReadOptions, parse_roles
-from turnlane.transcripts.reading import ConversationFile
 from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY
 from turnlane.web.auth import caller
-from turnlane.web.inputs import Routes, View, idempotency_key
+from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import replay_shapes as shapes
 from turnlane.web.native.shapes import Deleted, list_of
 from turnlane.web.native.turns import checked_callback_url
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
 
-
-class _FormRoutes(Routes):
-    def form(self, model: type[BaseModel]) -> Callable[[View], View]:
-        return self._takes(model, "files", "form", _read_form)
-
-
-def _read_form() -> Json:
-    if "file" not in request.files:
-        raise InvalidRequest('Send multipart/form-data, with the file in the part "file".', param="file")
-    # A browser sends a field that was left blank as an empty one.
-    given = {clean_text(name): clean_text(value) for name, value in request.form.items() if value}
-    return given | {"file": request.files["file"]}
-
-
-routes = _FormRoutes("replays", __name__, url_prefix="/v1")
+routes = Routes("replays", __name__, url_prefix="/v1")
 
 _REPORT_TYPES = {"html": "text/html", "csv": "text/csv", "jsonl": "application/jsonl"}
 _REPORT_RESPONSES: Any = {
@@ -60,7 +43,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
             replays.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
         replays.add_conversations(backend, replay, conversations)
 
-    fields = _columns(body) | {"metadata": body.metadata}
+    fields = columns_of(body) | {"metadata": body.metadata}
     if body.sessions and body.name is None:
         fields["name"] = (
             f"Sessions of {body.sessions.agent[:200]}" if body.sessions.agent else "Stored sessions"
@@ -70,29 +53,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
             "idempotency_key": key,
             "fingerprint": fingerprint(body.as_fingerprinted()),
         }
-    return _created(replays.create_replay(backend, caller().owner, fields, fill, start=body.start))
-
-
-@routes.post("/replays/upload")
-@routes.form(shapes.ReplayUpload)
-@routes.returns(shapes.UploadedReplay, 201)
-def upload_replay(form: shapes.ReplayUpload) -> Response:
-    """Replay a conversation file, in any format that `turnlane replay` reads."""
-    upload = form.file
-    names = form.model_dump(include=ReadOptions.__dataclass_fields__.keys() - {"roles"})
-    options = ReadOptions(roles=parse_roles(filter(None, form.roles.split(","))), **names)
-    backend, name = state().backend, clean_text(upload.filename or "The file")[:256]
-    with ConversationFile(upload.stream, options, name, pause=_let_others_run) as file:
-        file.check(skip_bad=form.skip_bad, needs_turns=True)
-        replay = replays.create_replay(
-            backend,
-            caller().owner,
-            _columns(form) | {"name": form.name or name},
-            lambda draft: replays.add_conversations(backend, draft, file),
-            start=form.start,
-        )
-    problems = [problem._asdict() for problem in file.problems]
-    return _created(replay | {"skipped": file.bad_records, "problems": problems, "notes": file.notes})
+    return created(replays.create_replay(backend, caller().owner, fields, fill, start=body.start))
 
 
 @routes.post("/replays/<replay_id>/conversations")
@@ -183,7 +144,7 @@ def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
     return Response(_in_chunks(getattr(results, query.format)()), headers=headers, content_type=content_type)
 
 
-def _columns(settings: shapes.ReplaySettings) -> Json:
+def columns_of(settings: shapes.ReplaySettings) -> Json:
     checked_callback_url(settings.callback_url)
     return settings.model_dump(include=shapes.ReplaySettings.model_fields.keys() - {"start"})
 
@@ -192,7 +153,7 @@ def _replay(replay_id: str) -> ReplayRow:
     return replays.get_replay(state().backend, caller().owner, replay_id)
 
 
-def _created(replay: Json) -> Response:
+def created(replay: Json) -> Response:
     response = json_response(replay, 201)
     response.headers["Location"] = f"/v1/replays/{replay['id']}"
     return response
@@ -201,9 +162,9 @@ def _created(replay: Json) -> Response:
 def _in_chunks(pieces: Iterator[str]) -> Iterator[str]:
     while chunk := list(islice(pieces, 500)):
         yield "".join(chunk)
-        _let_others_run()
+        let_others_run()
 
 
-def _let_others_run() -> None:
+def let_others_run() -> None:
     """Under gevent, work that never waits holds up every other request of this process."""
     time.sleep(0.001)
