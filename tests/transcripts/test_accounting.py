@@ -12,24 +12,8 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import message_problem
 
 PARTS = {"text": str, "image_url": dict, "input_audio": dict, "file": dict}
-KEYS = [
-    "text",
-    "content",
-    "value",
-    "message",
-    "data",
-    "parts",
-    "body",
-    "output",
-    "result",
-    "name",
-    "id",
-    "note",
-    "extra",
-    "refusal",
-    "files",
-    "input",
-]
+KEYS = ["text", "content", "value", "message", "data", "parts", "body", "output", "result", "name", "id"]
+KEYS += ["note", "extra", "refusal", "files", "input"]
 TYPES = ["text", "thinking", "tool_call", "tool_result", "image", "document", "widget", "message"]
 MARK = "zq7marker"
 

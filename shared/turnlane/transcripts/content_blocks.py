@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.transcripts.attachments import attachment
-from turnlane.transcripts.fields import id_text, key_of, leave_out, take
+from turnlane.transcripts.fields import key_of, leave_out, take, take_text
 from turnlane.transcripts.names import fold
 from turnlane.transcripts.problems import REASONING, BadRecord, quoted
 
@@ -97,8 +97,8 @@ def call_pieces(value: Any, notes: Counter[str]) -> Iterator[Piece]:
         rest.pop("type", None)
         if isinstance(rest.get("function"), dict):
             rest = _merged(rest, "function", notes)
-        if isinstance(name := take(rest, "name toolname"), str):
-            call_id = id_text(take(rest, f"{_CALL_ID} id"))
+        if name := take_text(rest, "name toolname"):
+            call_id = take_text(rest, f"{_CALL_ID} id")
             yield Piece("call", tool_call(call_id, name, take(rest, "arguments args input parameters")))
             if (key := next((key for key in ("output", "result") if key in rest), None)) is not None:
                 yield Piece("result", result(call_id, name, rest.pop(key), notes))
@@ -115,7 +115,7 @@ def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
 
 
 def _result(type_name: str, rest: Json, notes: Counter[str]) -> Piece:
-    name, call_id = take(rest, "name toolname"), id_text(take(rest, f"{_CALL_ID} id"))
+    name, call_id = take_text(rest, "name toolname"), take_text(rest, f"{_CALL_ID} id")
     keys = [key for key in ("content", "output", "response", "result", "value", "text") if key in rest]
     content = rest.pop(next((key for key in keys if rest[key]), keys[0])) if keys else None
     if fold(type_name).startswith("retry") and not name:

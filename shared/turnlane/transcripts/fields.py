@@ -25,6 +25,12 @@ def take(record: Json, names: str) -> Any:
     return None if (key := key_of(record, names)) is None else record.pop(key)
 
 
+def take_text(record: Json, names: str) -> str:
+    """For an id or a name. A list or an object there is left, to be counted."""
+    key = key_of(record, names)
+    return "" if key is None or isinstance(record[key], dict | list) else id_text(record.pop(key))
+
+
 def id_text(value: Any) -> str:
     return str(value).strip() if isinstance(value, str | int | float) else ""
 

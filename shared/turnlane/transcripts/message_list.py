@@ -32,7 +32,7 @@ class MessageList:
         self.messages: list[Message] = []
         self._options, self._notes, self._is_row = options, notes, is_row
         self._calls = 0
-        self._call_ids: set[str] = set()
+        self._called: dict[str, str] = {}
 
     def add(self, item: Any) -> None:
         if not isinstance(item, dict):
@@ -45,7 +45,7 @@ class MessageList:
             for call in message.get("tool_calls") or ():
                 self._calls += 1
                 call["id"] = call["id"] or f"call_{self._calls}"
-                self._call_ids.add(call["id"])
+                self._called[call["id"]] = call["function"]["name"]
             if message["role"] == "tool" and not (as_sent and message.get("tool_call_id")):
                 self._pair(message, keeps_name="name" in item and not self._is_row)
             if problem := message_problem(message):
@@ -76,19 +76,23 @@ class MessageList:
 
     def _pair(self, result: Message, *, keeps_name: bool) -> None:
         name, call_id = result.pop("name", None), result.pop("tool_call_id", None)
-        if keeps_name and isinstance(name, str):
+        answered = call_id if call_id in self._called else self._call_to_answer(name, call_id)
+        if keeps_name and name:
             result["name"] = name
-        result["tool_call_id"] = call_id if call_id in self._call_ids else self._call_to_answer(name, call_id)
+        elif name and name != self._called[answered]:
+            self._notes["names of tool results that differ from their call's were left out"] += 1
+        if call_id and call_id != answered:
+            self._notes["ids of tool results that match no call's were left out"] += 1
+        result["tool_call_id"] = answered
 
-    def _call_to_answer(self, name: Any, call_id: str | None) -> str:
-        recent = self.messages[-_LOOK_BACK:]
-        if waiting := open_tool_calls(recent):
-            calls = next(message["tool_calls"] for message in reversed(recent) if message["role"] != "tool")
-            names = {call["id"]: call["function"]["name"] for call in calls}
-            return next((each for each in waiting if names[each] == name), waiting[0])
+    def _call_to_answer(self, name: str | None, call_id: str | None) -> str:
+        if waiting := open_tool_calls(self.messages[-_LOOK_BACK:]):
+            return next((each for each in waiting if self._called[each] == name), waiting[0])
         # Model servers refuse a result that follows no call.
         self._notes["tool results with no call were given one"] += 1
         self._calls += 1
-        call = tool_call(call_id or f"call_{self._calls}", str(name or "tool"), None)
+        call_id = call_id or f"call_{self._calls}"
+        self._called[call_id] = name or "tool"
+        call = tool_call(call_id, self._called[call_id], None)
         self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        return str(call["id"])
+        return call_id

@@ -102,10 +102,11 @@ class MessageLog:
             "SELECT count(*), count(nullif(id, '')), count(DISTINCT nullif(id, '')) FROM log"
         ).fetchone()
         if not self._options.id_field and all(map(is_bare_id, self._id_keys)):
-            # In JSON, the pieces of one reply may share their message's id.
-            shared = (
-                (distinct < named or rows == named == 1) if self._is_row else (named == rows >= 2 * distinct)
-            )
+            if self._is_row:
+                shared = distinct < named or rows == len(self._id_keys) == 1
+            else:
+                # In JSON, the pieces of one reply may share their message's id.
+                shared = named == rows >= 2 * distinct
             if not shared:
                 self._id_keys.clear()
                 self._db.execute("UPDATE log SET id = ''")

@@ -8,7 +8,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, message_problem, text_of
 from turnlane.transcripts.attachments import attachment
 from turnlane.transcripts.content_blocks import Piece, call_pieces, pieces, result
-from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, take
+from turnlane.transcripts.fields import key_of, leave_out, listed, take, take_text
 from turnlane.transcripts.markup import reply_pieces
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord
@@ -32,7 +32,7 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
         return []
     content = _take_content(role, rest, options, notes)
     if role == "tool":
-        call_id, name = id_text(take(rest, "toolcallid tooluseid callid")), take(rest, "name toolname")
+        call_id, name = take_text(rest, "toolcallid tooluseid callid"), take_text(rest, "name toolname")
         holds_results = isinstance(content, list) and content and all(map(_is_result, content))
         found = (
             [*pieces(content, notes)]

@@ -13,7 +13,7 @@ from turnlane.transcripts.branches import CURRENT, live_branch
 from turnlane.transcripts.chatgpt import live_messages
 from turnlane.transcripts.comparing import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
-from turnlane.transcripts.fields import id_text, leave_out, listed, take
+from turnlane.transcripts.fields import id_text, leave_out, listed, take, take_text
 from turnlane.transcripts.finding import messages_field, opened
 from turnlane.transcripts.message_list import MessageList
 from turnlane.transcripts.names import ReadOptions
@@ -70,7 +70,7 @@ def _messages(value: Any, rest: Json, options: ReadOptions, notes: Counter[str])
     numbers = {id(item): number for number, item in enumerate(items, 1)}
     items = ordered(items, options, notes)
     if not options.keeps_chat_messages and (
-        branch := live_branch(items, id_text(take(rest, CURRENT)), options, notes)
+        branch := live_branch(items, take_text(rest, CURRENT), options, notes)
     ):
         items = [items[place] for place in branch]
     built = MessageList(items, options, notes)

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.sdk.client import calls, later, listings, rollouts, streams
+from turnlane.sdk.client import calls, files, later, listings, rollouts, streams
 from turnlane.sdk.client.base import BaseClient, Resource, documented_as
 from turnlane.sdk.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.sdk.client.streams import Event
@@ -135,6 +135,7 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     submit = _call(calls.submit)
     send_event = _call(later.send_event)
     wait = _call(calls.wait)
+    preview_file = _call(files.preview_file)
     request = _call(calls.request)
     paginate = _pages(listings.paginate)
     stream = _events(streams.turn_events)
