@@ -132,6 +132,15 @@ def test_results_with_no_id_answer_the_call_of_their_name():
     assert said(found)[2:] == ['g: {"from":"g"}', 'f: {"from":"f"}']
 
 
+def test_a_gemini_request_with_no_role_is_the_users():
+    assert said(read({"request": {"contents": [{"parts": [{"text": "Hi"}]}]}})[0]) == ["user: Hi"]
+
+
+def test_a_refusal_is_the_reply_only_where_there_is_no_other():
+    assert said(read([{"role": "assistant", "content": None, "refusal": "No."}])[0]) == ["assistant: No."]
+    assert said(read("role,text,refusal\nbot,Yes,FALSE\n")[0]) == ["assistant: Yes"]
+
+
 def test_styled_spans_are_one_text():
     spans = ["Is ", {"type": "italic", "text": "that"}, " it?"]
     assert said(read([{"from": "user", "text": spans}])[0]) == ["user: Is that it?"]

@@ -21,7 +21,8 @@ def live_messages(record: Json, notes: Counter[str]) -> list[Message]:
         notes["messages on abandoned branches were left out"] += others
     messages: list[Message] = []
     for key in branch:
-        _leave_out_all_but(nodes[key], "id message parent children", notes)
+        own_id = " id" if nodes[key].get("id") == key else ""
+        _leave_out_all_but(nodes[key], f"message parent children{own_id}", notes)
         if not (message := _message(_object(nodes[key].get("message")), notes)):
             continue
         # A browser call is answered by several nodes, and a call can have only one result.

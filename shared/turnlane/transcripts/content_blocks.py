@@ -89,7 +89,7 @@ def _merged(rest: Json, key: str, notes: Counter[str]) -> Json:
 def call_pieces(value: Any, notes: Counter[str]) -> Iterator[Piece]:
     """A call or a list of calls, perhaps written as JSON text. Some programs put the result in the call."""
     try:
-        calls = clean(json.loads(value)) if isinstance(value, str) else value
+        calls = clean(json.loads(value.strip() or "[]")) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         raise BadRecord('has a tool call that is not JSON such as {"name": "f", "arguments": {}}') from None
     for call in calls if isinstance(calls, list) else [calls] if calls else []:

@@ -102,6 +102,8 @@ def _find_header(
 
 
 def _check_header(number: int, header: list[str], options: ReadOptions) -> None:
+    if options.messages_field:
+        raise UnreadableFile("it is a log, with a row for each message. Leave out --messages-field.")
     for kind in ("id", "role", "content", "order"):
         found, given = options.fields(kind, header), options.given(kind)
         if found and header.count(found[0]) > 1:

@@ -37,7 +37,7 @@ def id_text(value: Any) -> str:
 
 def leave_out(rest: Json, notes: Counter[str], what: str = "values of the field") -> None:
     for name, value in rest.items():
-        if value not in _EMPTY:
+        if value not in _EMPTY and value is not False:
             notes[f"{what} {quoted(name)} were left out"] += 1
 
 
@@ -76,15 +76,15 @@ def _pop(value: Any, steps: list[str]) -> Any:
 
 def listed(record: Json, *, lists: bool = False) -> str:
     """The paths that an option could name, for an error: those of lists, or else of plain values."""
-    paths = [path for path, value in islice(_paths(record, ""), 500) if isinstance(value, list) == lists]
-    return ", ".join(map(quoted, list(dict.fromkeys(paths))[:12])) or "none"
+    found = [path for path, value in islice(paths(record), 500) if isinstance(value, list) == lists]
+    return ", ".join(map(quoted, list(dict.fromkeys(found))[:12])) or "none"
 
 
-def _paths(record: Json, prefix: str) -> Iterator[tuple[str, Any]]:
+def paths(record: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _paths(value, f"{prefix}{key}.")
+            yield from paths(value, f"{prefix}{key}.")
             continue
         yield prefix + key, value
         if isinstance(value, list) and value and isinstance(value[0], dict):
-            yield from _paths(value[0], f"{prefix}{key}.*.")
+            yield from paths(value[0], f"{prefix}{key}.*.")

@@ -71,9 +71,8 @@ class MessageLog:
         self._settle_ids(report)
         trend = min(map(self._trend, ("month_first", "day_first")))
         rows = self._db.execute(
-            f"SELECT id, first, size, line, {trend.column}, message FROM log JOIN (SELECT id, min(line) AS first, "
-            "min(rowid) AS place, sum(length(message)) AS size FROM log GROUP BY id) USING (id) "
-            "ORDER BY place, log.rowid"
+            f"SELECT id, min(line) OVER same, sum(length(message)) OVER same, line, {trend.column}, message "
+            "FROM log WINDOW same AS (PARTITION BY id) ORDER BY min(rowid) OVER same, rowid"
         )
         for (conversation_id, first, size), group in groupby(rows, key=lambda row: row[:3]):
             try:

@@ -24,6 +24,8 @@ _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_row: bool) -> list[Message]:
     """A call's or a result's id is empty if the file has none."""
+    if _is_bare_text(item, options):
+        return [dict(item)]
     if is_part(item, options):
         return _assembled("assistant", list(pieces(item, notes)))
     rest = dict(item)
@@ -60,6 +62,14 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
         messages = [each | {"role": "system"} if each["role"] == "user" else each for each in messages]
     leave_out(rest, notes, "cells of the column" if is_row else "values of the message field")
     return messages
+
+
+def _is_bare_text(item: Json, options: ReadOptions) -> bool:
+    """Most messages are, and have nothing to convert."""
+    if len(item) != 2 or options.roles or options.role_field or options.content_field:
+        return False
+    text = item.get("content")
+    return item.get("role") in ("user", "assistant") and isinstance(text, str) and "<" not in text
 
 
 def is_chat_message(item: Any) -> bool:
@@ -105,7 +115,9 @@ def _is_span(span: Any) -> bool:
 
 def _said(role: str, content: Any, rest: Json, notes: Counter[str]) -> list[Piece]:
     found: list[Piece] = []
-    for piece in pieces([content, take(rest, "refusal")], notes):
+    for piece in pieces(
+        content if content not in (None, "", []) else take_text(rest, "refusal") or None, notes
+    ):
         found += reply_pieces(piece.value, notes) if (role, piece.kind) == ("assistant", "text") else [piece]
     for key in [key for key in rest if fold(key) in _ATTACHMENTS.split() and isinstance(rest[key], list)]:
         for file in rest.pop(key):

@@ -49,6 +49,15 @@ def fold(name: str) -> str:
     return _fold_short(name[:200])
 
 
+def _find(kind: str, given: str | None, names: tuple[str, ...]) -> list[str]:
+    folded = {fold(name): name for name in names}
+    return [folded[name] for name in ([fold(given)] if given else _USUAL_NAMES[kind]) if name in folded]
+
+
+# Most of a file's records have the same keys.
+_find_remembered = lru_cache(maxsize=256)(_find)
+
+
 def is_bare_id(name: str) -> bool:
     """A name that does not say whether it is a conversation's id or a message's."""
     return fold(name) in ("id", "uuid", "recordid")
@@ -74,9 +83,9 @@ class ReadOptions:
 
     def fields(self, kind: str, names: Iterable[str]) -> list[str]:
         """Those of `names` that can hold the id, messages, role, content or order, likeliest first."""
-        folded = {fold(name): name for name in names}
-        given = getattr(self, f"{kind}_field")
-        return [folded[name] for name in ([fold(given)] if given else _USUAL_NAMES[kind]) if name in folded]
+        names = tuple(names)
+        find = _find_remembered if len(names) < 40 and sum(map(len, names)) < 1000 else _find
+        return list(find(kind, getattr(self, f"{kind}_field"), names))
 
     def role(self, name: str) -> str | None:
         folded = fold(name)

@@ -32,7 +32,8 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
         return _own_format(record)
     rest = opened(record, options)
     if isinstance(record.get("mapping"), dict):
-        # Its branch settles the order, and its messages have been given the usual names.
+        if options.messages_field or options.role_field or options.content_field or options.order_field:
+            notes["ChatGPT conversations were read by their own fields and order, not by those given"] += 1
         messages = _messages(live_messages(record, notes), {}, ReadOptions(roles=options.roles), notes)
         kept = ("id", "conversation_id", "title", *options.fields("id", rest))
         leave_out(

@@ -1,10 +1,11 @@
 """Finds a message inside its wrapper, and says who wrote it."""
 
+from itertools import islice
 from typing import Any
 
 from turnlane.core.jsonio import Json
 from turnlane.transcripts.content_blocks import kind_of
-from turnlane.transcripts.fields import key_of, lifted, listed
+from turnlane.transcripts.fields import key_of, lifted, listed, paths
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord, quoted
 
@@ -24,6 +25,9 @@ def unwrapped(item: Json, options: ReadOptions) -> Json:
         case {"lc": _, "id": [*_, str(class_name)], "kwargs": dict()}:
             del item["lc"], item["id"]
             item["type"] = class_name.removesuffix("Chunk").removesuffix("Message")
+        case {"parts": list()} if len(item) == 1:
+            # Gemini lets a request of one message leave out its role.
+            item["role"] = "user"
     for key in _WRAPPERS:
         inner = item.get(key)
         if isinstance(inner, dict) and ("role" in inner or options.fields("content", inner)):
@@ -78,10 +82,12 @@ def take_role(item: Json, options: ReadOptions) -> str:
             f"has an empty role. If it is in another of {listed(item)}, name it with --role-field"
         )
     if (role := options.role(name)) is None:
-        raise BadRecord(
-            f"has the unknown role {quoted(name)}. Say which it is, as in --role NAME=user, "
-            f"or name another of {listed(item)} with --role-field"
-        )
+        advice = "Say which it is, as in --role NAME=user"
+        for path, value in islice(paths(item), 100):
+            if isinstance(value, str) and options.role(value) and not options.fields("content", [path]):
+                advice += f", or name {quoted(path)} with --role-field"
+                break
+        raise BadRecord(f"has the unknown role {quoted(name)}. {advice}")
     if not isinstance(item[key], dict) or len(item[key]) == 1:
         del item[key]
     return role

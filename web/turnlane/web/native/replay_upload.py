@@ -55,7 +55,7 @@ class UploadedReplay(replays.Replay, Omissions):
 class FilePreview(Omissions):
     conversations: int
     turns: int
-    first: Json = Field(description="The first conversation, as `turnlane convert` prints it.")
+    first: Json = Field(description="The first conversation with a turn, as `turnlane convert` prints it.")
 
 
 class _FormRoutes(Routes):
@@ -81,7 +81,8 @@ def preview_replay_file(form: FileForm) -> Response:
     """Say how a conversation file would be read, or why it would be refused. Nothing is stored or run."""
     with _checked(form) as file:
         size = {"conversations": file.conversations, "turns": file.turns}
-        return json_response(size | {"first": next(iter(file)).to_dict()} | _omissions(file))
+        first = next(conversation for conversation in file if conversation.turn_count)
+        return json_response(size | {"first": first.to_dict()} | _omissions(file))
 
 
 @routes.post("/replays/upload")
