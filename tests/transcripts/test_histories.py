@@ -141,6 +141,10 @@ def test_a_refusal_is_the_reply_only_where_there_is_no_other():
     assert said(read("role,text,refusal\nbot,Yes,FALSE\n")[0]) == ["assistant: Yes"]
 
 
+def test_a_message_with_no_text_is_noted():
+    assert "--content-field" in notes("role,text,said\nuser,,Hi\n")
+
+
 def test_styled_spans_are_one_text():
     spans = ["Is ", {"type": "italic", "text": "that"}, " it?"]
     assert said(read([{"from": "user", "text": spans}])[0]) == ["user: Is that it?"]

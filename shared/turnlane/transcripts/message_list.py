@@ -59,6 +59,12 @@ class MessageList:
 
     def finished(self) -> list[Message]:
         roles = [message["role"] for message in self.messages]
+        if empty := sum(
+            not (m["content"] or m.get("tool_calls") or m["role"] == "tool") for m in self.messages
+        ):
+            self._notes[
+                "messages have no text; if it is in another field, name that with --content-field"
+            ] += empty
         if "assistant" not in roles and "user" in roles and "system" in roles[roles.index("user") :]:
             self._notes["conversations have system messages but no replies; see --role system=assistant"] += 1
         return self.messages

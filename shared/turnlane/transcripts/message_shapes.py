@@ -56,7 +56,7 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
     if len(messages) == 1 and messages[0]["role"] == role:
         if is_chat_message(item) and _is_plain(content) and text_of(item) == text_of(messages[0]):
             messages[0]["content"] = content
-        if not is_row and isinstance(name := rest.get("name"), str) and _NAME.fullmatch(name):
+        if not is_row and isinstance(rest.get("name"), str) and _NAME.fullmatch(rest["name"]):
             messages[0]["name"] = rest.pop("name")
     if rest.pop("isMeta", None) is True:
         messages = [each | {"role": "system"} if each["role"] == "user" else each for each in messages]
