@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Literal
 
 from turnlane.core.jsonio import Json
-from turnlane.transcripts.fields import key_of, take
+from turnlane.transcripts.fields import key_of, leave_out, take, take_text
 from turnlane.transcripts.names import fold
 
 _URL_SAFE_BASE64 = str.maketrans("-_", "+/")
@@ -26,14 +26,15 @@ def attachment(
     media_type = str(take(rest, "mediatype mimetype contenttype") or "")
     names = "extractedcontent text content" + (" data" if rest.get("type") == "text" else "")
     if (key := key_of(rest, names)) and isinstance(rest[key], str):
-        text, name = rest.pop(key), take(rest, _NAME)
+        text, name = rest.pop(key), take_text(rest, _NAME)
         return "text", f"{name}:\n{text}" if name else text
     if media_type.startswith("image/") or "image" in fold(type_name):
-        url, data = take(rest, "url imageurl fileuri"), take(rest, "data base64 bytes")
+        url, data = take_text(rest, "url imageurl fileuri"), take_text(rest, "data base64 bytes")
         media_type = media_type or f"image/{take(rest, 'format') or 'png'}"
-        if isinstance(data, str):
+        if data:
+            leave_out({"url": url}, notes)
             url = f"data:{media_type};base64,{data.translate(_URL_SAFE_BASE64)}"
-        if isinstance(url, str) and url.startswith(("data:", "http://", "https://")):
+        if url.startswith(("data:", "http://", "https://")):
             rest.pop("type", None)
             return "media", {"type": "image_url", "image_url": {"url": url, **_taken(rest, "detail")}}
     notes["attachments that the file only points to, or that are not text or images, were left out"] += 1
