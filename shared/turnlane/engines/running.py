@@ -137,7 +137,9 @@ class RunningAttempt:
         authors = memory.authors(self.agent, self.attempt, self.window_start)
         authors |= {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
         # An approved call is made again by Turnlane, with no provider's signature.
-        own = (each for each in self.own_messages() if self.holds.approved not in each.get("tool_calls", ()))
+        own = (
+            each for each in self.own_messages() if self.holds.approved not in (each.get("tool_calls") or ())
+        )
         authors |= {authorship_key(each): True for each in own if has_author(each)}
         parts = (*self.history_and_input(), so_far)
         return plain_prompt(
