@@ -209,7 +209,7 @@ def test_an_inner_agents_tool_runs_once_and_its_tokens_count(server, build, paid
     assert (first.tokens(), second.tokens()) == (30, 45)
 
 
-@pytest.mark.parametrize("kind", ["approval", "inner approval", "no function"])
+@pytest.mark.parametrize("kind", ["inner approval", "no function"])
 def test_a_pause_fails_the_turn_and_the_tool_does_not_run(server, build, refund, paid, kind):
     tool = af.tool(refund, approval_mode="always_require")
     if kind == "no function":

@@ -278,7 +278,10 @@ def asks_first(order: str) -> str:
     [
         ({"tools": [asks_first]}, '"refund"'),
         ({"interrupt_before": ["tools"]}, '"tools"'),
-        ({"middleware": [HumanInTheLoopMiddleware({"refund": True})]}, "HumanInTheLoop"),
+        (
+            {"middleware": [HumanInTheLoopMiddleware({"refund": {"allowed_decisions": ["edit"]}})]},
+            "Middleware.after",
+        ),
     ],
 )
 def test_a_pause_fails_the_turn(server, model, options, cause):

@@ -148,15 +148,13 @@ def test_an_agent_as_a_tool_is_gated_and_counted(server, make, refund, paid, opt
     assert (first.tokens(), second.tokens()) == (30, 45)
 
 
-@pytest.mark.parametrize("nested", [False, True])
-def test_a_call_that_needs_approval_is_not_run(server, make, refund, paid, nested):
+def test_a_call_within_a_tool_that_needs_approval_is_not_run(server, make, refund, paid):
     async def is_large(_, arguments, __):
         return arguments["order"] == "7"
 
     refund.needs_approval, agent = is_large, make(tools=[refund])
-    if nested:
-        agent = make(tools=[agent.as_tool("ask", "Ask.")])
-        server.script(calls(("ask", {"input": "pay"})))
+    agent = make(tools=[agent.as_tool("ask", "Ask.")])
+    server.script(calls(("ask", {"input": "pay"})))
     server.script(calls(("refund", {"order": "1"})), REFUND)
     error = subject(agent).error()
     assert (error.code, "refund" in error.message, paid) == ("unsupported_pause", True, ["1"])

@@ -185,14 +185,9 @@ def test_a_pause_fails_the_turn_and_runs_nothing(server, model, refund):
         raise CallDeferred
 
     server.default = calls(REFUND)
-    for toolset, cause in [
-        (FunctionToolset([Tool(refund, requires_approval=True)]), "approval"),
-        (FunctionToolset([refund]).approval_required(), "approval"),
-        (FunctionToolset([Tool(later, name="refund")]), "a deferred result"),
-    ]:
-        error = subject(Agent(model, toolsets=[toolset])).error()
-        assert (error.code, refund.runs) == ("unsupported_pause", [])
-        assert f"refund waits for {cause}" in error.message
+    error = subject(Agent(model, toolsets=[FunctionToolset([Tool(later, name="refund")])])).error()
+    assert (error.code, refund.runs) == ("unsupported_pause", [])
+    assert "refund waits for a deferred result" in error.message
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,19 @@
 import asyncio
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
 from pydantic import BaseModel
 
+from turnlane.core.approval import Approval, ApprovalStatus, Decision, check_same_decision
 from turnlane.core.attempt import AttemptInput
-from turnlane.core.errors import ConfigError, EngineError, HistoryTampered
-from turnlane.core.ids import DEFAULT_TENANT, new_id
+from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
+from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import (
     INPUT_ROLES,
@@ -21,11 +24,14 @@ from turnlane.core.messages import (
     check_tool_results,
     last_assistant_text,
 )
+from turnlane.core.schedule import Schedule
 from turnlane.core.signing import Signer
-from turnlane.core.state_changes import state_after
+from turnlane.core.state_changes import in_order_of_ending, state_after
+from turnlane.core.triggers import Trigger, event_message
 from turnlane.core.turn import TurnFailed
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
+from turnlane.sdk.harness_agenda import Agenda, Asked
 from turnlane.sdk.harness_config import Function, choose_agents
 from turnlane.sdk.harness_turn import HarnessTurn, Rates
 from turnlane.sdk.stores import open_store
@@ -50,6 +56,7 @@ class AgentHarness:
         config: str | os.PathLike[str] | None = None,
         store: str | ThreeMethods | None = None,
         *,
+        scope: str = "",
         signing_keys: Sequence[str] | None = None,
         instructions: str | None = None,
         context: Json | None = None,
@@ -60,6 +67,8 @@ class AgentHarness:
         mcp: Sequence[Json] | None = None,
         tool_rules: Json | None = None,
         output_schema: type[BaseModel] | str | None = None,
+        memory: bool | None = None,
+        follow_up: Json | None = None,
     ) -> None:
         settings = {
             "instructions": instructions,
@@ -71,11 +80,16 @@ class AgentHarness:
             "mcp": mcp and list(mcp),
             "tool_rules": tool_rules,
             "output_schema": output_schema,
+            "memory": memory,
+            "follow_up": follow_up,
         }
         settings = {name: value for name, value in settings.items() if value is not None}
         self._config, given = choose_agents(agent, config, settings)
         self._runner = AgentRunner(self._config, given)
         self._rates = Rates(self._config)
+        self._scope, self._agenda = scope, Agenda()
+        # The scope's memory. A test may read and change it.
+        self.memory = self._agenda.memory
         self._latest: dict[str, threading.Event] = {}
         self._latest_lock = threading.Lock()
 
@@ -123,6 +137,54 @@ class AgentHarness:
             turn.cancel()
             raise
 
+    def send_event(self, session_id: str, event: str, *, metadata: Json | None = None) -> str:
+        """Tell the agent of an event, and return its reply: "" if it stays silent."""
+        if not isinstance(event, str) or not event:
+            raise InvalidRequest("An event is text, and cannot be empty.", param="event")
+        return self._run(
+            self._new_turn(), session_id, [storable(event_message(event), "event")], metadata, "event"
+        )
+
+    def approvals(
+        self, session_id: str | None = None, status: ApprovalStatus | None = None
+    ) -> list[Approval]:
+        """Oldest first."""
+        found = [asked.approval for asked in list(self._agenda.asked.values())]
+        return [
+            each for each in found if session_id in (None, each.session_id) and status in (None, each.status)
+        ]
+
+    def decide(self, approval: Approval | str, approve: bool, *, reason: str | None = None) -> str:
+        """Run the decision's turn, and return its reply. The same decision again runs nothing, and gives ""."""
+        with self._agenda.lock:
+            asked = self._agenda.find(approval if isinstance(approval, str) else approval.id)
+            if asked.approval.status != "pending":
+                check_same_decision(asked.approval.status, approve)
+                return ""
+            run = self._settle(asked, "approved" if approve else "denied", reason)
+        return run()
+
+    def schedules(self, session_id: str | None = None) -> list[Schedule]:
+        """Those that are still to fire, the next one first."""
+        found = sorted(self._agenda.schedules.values(), key=lambda each: each.at)
+        return [each for each in found if session_id in (None, each.session_id)]
+
+    def advance(self, seconds: float = 0) -> list[str]:
+        """Let time pass. Runs the turn of each schedule and expiry that falls due, and returns their replies."""
+        until, replies = self._agenda.now() + timedelta(seconds=seconds), list[str]()
+        while True:
+            with self._agenda.lock:
+                if (due := self._agenda.take_due(until)) is None:
+                    return replies
+                if isinstance(due, Schedule):
+                    new = [event_message(due.event)]
+                    run: Callable[[], str] = partial(
+                        self._run, self._new_turn(), due.session_id, new, due.metadata, "schedule"
+                    )
+                else:
+                    run = self._settle(due, "expired", None)
+            replies.append(run())
+
     def close(self) -> None:
         """Close the store, if the harness opened it."""
         if self._owns_store:
@@ -135,36 +197,62 @@ class AgentHarness:
         self.close()
 
     def _new_turn(self) -> HarnessTurn:
-        return HarnessTurn(self._config, self._runner, self._rates)
+        return HarnessTurn(self._config, self._runner, self._rates, self._agenda)
 
     def _chat(self, turn: HarnessTurn, session_id: str, user_input: Input, metadata: Json | None) -> str:
         new = as_messages(storable(user_input, "input"), roles=INPUT_ROLES)
+        return self._run(turn, session_id, new, metadata)
+
+    def _settle(self, asked: Asked, status: ApprovalStatus, reason: str | None) -> Callable[[], str]:
+        """Mark the approval, under the agenda's lock. What this returns runs its turn."""
+        turn = self._new_turn()
+        decision = self._agenda.settle(asked, status, reason, turn.id)
+        new = [storable(decision.message(), "reason")]
+        session_id = asked.approval.session_id
+        return partial(self._run, turn, session_id, new, asked.metadata, "approval", decision, asked.agent)
+
+    def _run(
+        self,
+        turn: HarnessTurn,
+        session_id: str,
+        new: list[Message],
+        metadata: Json | None,
+        trigger: Trigger = "message",
+        decision: Decision | None = None,
+        agent: str | None = None,
+    ) -> str:
         metadata = storable(metadata or {}, "metadata")
         try:
             with self._store.turn(session_id) as record:
-                attempt = _first_attempt(record, new, metadata or {})
+                attempt = _first_attempt(turn.id, record, new, metadata or {})
+                attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
+                if any(message["role"] == "user" for message in new):
+                    self._agenda.user_wrote(session_id)
                 try:
-                    result = turn.run(attempt)
+                    result = turn.run(attempt, agent)
                 except BaseException:
                     # After Ctrl-C the attempt is still running.
                     turn.cancel()
-                    state = state_after(record.state, list(turn.steps.values()))
+                    steps = list(turn.steps.values())
+                    state = state_after(record.state, steps)
                     if turn.progress or state is not None:
                         # A tool has acted, and the model must know that in later turns.
                         kept = record if state is None else replace(record, state=state)
                         self._store.commit(kept, turn.progress and new + turn.progress)
+                    for step in in_order_of_ending(steps):
+                        self._agenda.commit(attempt, step.effects or {})
                     raise
                 self._store.commit(
                     replace(record, state=result.state, window_state=result.window_state), new + result.output
                 )
+                self._agenda.commit(attempt, result.effects or {})
         except (EngineError, HistoryTampered) as error:
             raise TurnFailed(error.message, code=error.code) from error.__cause__
         return last_assistant_text(result.output) or ""
 
 
-def _first_attempt(record: Record, new: list[Message], metadata: Json) -> AttemptInput:
+def _first_attempt(turn_id: str, record: Record, new: list[Message], metadata: Json) -> AttemptInput:
     check_tool_results(record.messages, new)
-    turn_id = new_id("turn")
     return AttemptInput(
         id=turn_id,
         root_id=turn_id,

@@ -46,6 +46,13 @@ def choose_agents(
         )
     if "tools" in settings:
         table["tools"] = list(map(target_of, settings["tools"]))
+    if isinstance(rules := settings.get("tool_rules"), dict):
+        table["tool_rules"] = {
+            tool: rule | {"approval_when": target_of(rule["approval_when"])}
+            if isinstance(rule, dict) and rule.get("approval_when")
+            else rule
+            for tool, rule in rules.items()
+        }
     if "output_schema" in settings:
         table["output_schema"] = target_of(settings["output_schema"])
     if table["engine"] not in AGENT_TYPES:

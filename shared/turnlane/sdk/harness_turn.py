@@ -9,12 +9,15 @@ from dataclasses import replace
 from turnlane.core.agents import Config
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
+from turnlane.core.ids import new_id
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.retrying import after_failure
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
+from turnlane.sdk.harness_agenda import Agenda
 
 
 class Rates:
@@ -38,7 +41,9 @@ class Rates:
 
 
 class HarnessTurn:
-    def __init__(self, config: Config, runner: AgentRunner, rates: Rates) -> None:
+    def __init__(self, config: Config, runner: AgentRunner, rates: Rates, agenda: Agenda) -> None:
+        self.id = new_id("turn")
+        self.agenda = agenda
         self._config = config
         self._runner = runner
         self._rates = rates
@@ -52,8 +57,8 @@ class HarnessTurn:
         self._stopped.set()
         self._hooks.cancel()
 
-    def run(self, first: AttemptInput) -> AttemptResult:
-        name, number, failures = self._config.default_agent, 0, 0
+    def run(self, first: AttemptInput, agent_name: str | None = None) -> AttemptResult:
+        name, number, failures = agent_name or self._config.default_agent, 0, 0
         while True:
             agent = self._config.agents[name]
             number += 1
@@ -77,7 +82,7 @@ class HarnessTurn:
             raise cancelled()
 
     def _attempt(self, name: str, attempt: AttemptInput) -> AttemptResult:
-        self._hooks = hooks = _Hooks(self, name)
+        self._hooks = hooks = _Hooks(self, name, attempt.session_id)
         outcomes: queue.SimpleQueue[AttemptResult | EngineError] = queue.SimpleQueue()
         hooks.on_cancel(lambda: outcomes.put(cancelled()))
         if self._stopped.is_set():
@@ -105,8 +110,9 @@ class HarnessTurn:
 
 
 class _Hooks(AttemptHooks):
-    def __init__(self, turn: HarnessTurn, agent_name: str) -> None:
+    def __init__(self, turn: HarnessTurn, agent_name: str, session_id: str) -> None:
         super().__init__()
+        self._session_id = session_id
         self._turn = turn
         self._agent_name = agent_name
 
@@ -128,6 +134,9 @@ class _Hooks(AttemptHooks):
                     raise cancelled()
                 self._turn._step_saved.wait(0.1)
         return step
+
+    def read(self, what: str) -> Json:
+        return self._turn.agenda.read(self._session_id, what)
 
     def before_request(self) -> None:
         self._turn.wait_for_rate(self._agent_name)

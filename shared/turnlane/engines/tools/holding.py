@@ -50,8 +50,7 @@ class Holds:
     def __init__(self, run: "RunningAttempt", conditions: Conditions) -> None:
         self._run, self._conditions = run, conditions
         self.waits_for_user = False
-        # By a call's identity: what its engine needs in order to come to the same tool in a later turn.
-        self.places: dict[str, Json] = {}
+        self._places: dict[str, Json] = {}
         self._decided = self.approved = None
         if decision := run.attempt.decision:
             call = new_call(decision.tool, jsonio.dumps(decision.arguments), approved_call_id(decision.id))
@@ -72,6 +71,15 @@ class Holds:
         if self.waits_for_user:
             return True
         return self._run.attempt.paused and not self.is_approved_call_open
+
+    @property
+    def approved_place(self) -> Json:
+        decision = self._run.attempt.decision
+        return (decision and decision.approved and decision.place) or {}
+
+    def note_place(self, call: Json, place: Json) -> None:
+        """What the engine needs in order to come to the same tool in a later turn, should the call be held."""
+        self._places[identity(call["function"])] = place
 
     def is_approved(self, call_id: str | None) -> bool:
         if self.approved is None or call_id != self.approved["id"]:
@@ -111,7 +119,7 @@ class Holds:
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
         asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
         fingerprint = hashlib.blake2b(what.encode(), digest_size=16).hexdigest()
-        run.ledger.effects.put("approval", fingerprint, asked | {"place": self.places.get(what)})
+        run.ledger.effects.put("approval", fingerprint, asked | {"place": self._places.get(what)})
         return WAITING[by]
 
     def heard(self, result: str) -> str:

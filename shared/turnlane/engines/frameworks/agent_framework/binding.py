@@ -10,6 +10,7 @@ import agent_framework as af
 from turnlane.engines.frameworks.agent_framework.calls import Gate
 from turnlane.engines.frameworks.agent_framework.messages import rejoined
 from turnlane.engines.frameworks.agent_framework.parts import AnyAgent, tools_of, with_agent
+from turnlane.engines.frameworks.agent_framework.pauses import left_to_gate
 from turnlane.engines.frameworks.agent_framework.requests import Meter, Recorder, Watch
 from turnlane.engines.running import RunningAttempt
 
@@ -25,9 +26,13 @@ def bind(
     detailed = client.function_invocation_configuration.get("include_detailed_errors", False)
     gate = Gate(run, nested=recorder is None, detailed_errors=detailed)
     client.function_middleware = [gate, *client.function_middleware]
+    # That middleware answers the framework's requests for approval by the user's own rules.
+    self_approving = any(isinstance(each, af.ToolApprovalMiddleware) for each in agent.middleware or ())
     agent.middleware = [Watch(run), *(agent.middleware or ())]
-    agent.context_providers = [*agent.context_providers, _Last(run, so_far)]
-    agent.default_options = agent.default_options | {"tools": _bind_tools(tools_of(agent), run)}
+    agent.context_providers = [*agent.context_providers, _Last(run, so_far, self_approving)]
+    agent.default_options = agent.default_options | {
+        "tools": _bind_tools(tools_of(agent), run, self_approving)
+    }
     if recorder:
         client.chat_middleware = [recorder, *client.chat_middleware]
         _forget_other_histories(agent)
@@ -36,8 +41,9 @@ def bind(
     return agent
 
 
-def _bind_tools(tools: list[Any], run: RunningAttempt) -> list[Any]:
-    return [with_agent(tool, lambda inner: bind(inner, run)) for tool in tools]
+def _bind_tools(tools: list[Any], run: RunningAttempt, self_approving: bool) -> list[Any]:
+    bound = [with_agent(tool, lambda inner: bind(inner, run)) for tool in tools]
+    return bound if self_approving else list(map(left_to_gate, bound))
 
 
 def _forget_other_histories(agent: AnyAgent) -> None:
@@ -58,11 +64,11 @@ def _holds_history(provider: af.ContextProvider) -> bool:
 class _Last(af.ContextProvider):
     """The user's middleware and providers come before it, so they see the same input in every attempt."""
 
-    def __init__(self, run: RunningAttempt, so_far: Sequence[af.Message]) -> None:
+    def __init__(self, run: RunningAttempt, so_far: Sequence[af.Message], self_approving: bool) -> None:
         super().__init__("turnlane")
-        self._run, self._so_far = run, so_far
+        self._run, self._so_far, self._self_approving = run, so_far, self_approving
 
     async def before_run(self, *, context: af.SessionContext, **_: Any) -> None:
         context.input_messages, self._so_far = [*context.input_messages, *self._so_far], ()
-        context.tools[:] = _bind_tools(context.tools, self._run)
+        context.tools[:] = _bind_tools(context.tools, self._run, self._self_approving)
         context.extend_middleware(self.source_id, [Meter(self._run)])

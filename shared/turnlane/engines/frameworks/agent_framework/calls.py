@@ -9,12 +9,13 @@ from agent_framework.exceptions import UserInputRequiredException
 from turnlane.core.errors import EngineError
 from turnlane.engines.failures import describe
 from turnlane.engines.frameworks.agent_framework.parts import agent_behind
-from turnlane.engines.frameworks.agent_framework.pauses import refuse_pauses
+from turnlane.engines.frameworks.agent_framework.pauses import needs_approval, refuse_pauses
 from turnlane.engines.frameworks.agent_framework.session import keep_state
 from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.holding import NeedsApproval
 
 
 class Gate(af.FunctionMiddleware):
@@ -31,6 +32,8 @@ class Gate(af.FunctionMiddleware):
 
         async def execute() -> str:
             nonlocal raised
+            if needs_approval(context.function) and not run.holds.is_approved(call["id"]):
+                raise NeedsApproval
             try:
                 await call_next()
             except af.MiddlewareTermination as ending:

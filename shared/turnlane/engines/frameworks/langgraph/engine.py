@@ -17,7 +17,7 @@ from turnlane.core.turn_context import TurnContext
 from turnlane.engines import event_loop
 from turnlane.engines.chat import provider_errors
 from turnlane.engines.frameworks.base import FrameworkEngine
-from turnlane.engines.frameworks.langgraph import hooks, survey
+from turnlane.engines.frameworks.langgraph import hooks, reviews, survey
 from turnlane.engines.frameworks.langgraph.messages import from_chat, messages_in, stopped_short, to_chat
 from turnlane.engines.frameworks.langgraph.models import Beginnings, Models
 from turnlane.engines.frameworks.langgraph.state import Graph, GraphState
@@ -39,8 +39,9 @@ class LangGraphEngine(FrameworkEngine[Graph]):
         return survey.ungated(target)
 
     async def reply(self, target: Graph, run: RunningAttempt) -> Reply:
-        state, models = GraphState(target, run), Models(run)
+        state, models = GraphState(target, run), Models(run, target.nodes)
         tools = Tools(run, models, state)
+        reviews.take_over_reviews()
         hooks.current.set((models, tools))
         config: RunnableConfig = {
             "configurable": {"thread_id": run.turn.session_id, "turn": run.turn},

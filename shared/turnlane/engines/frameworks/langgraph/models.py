@@ -3,7 +3,7 @@
 import hashlib
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -47,9 +47,13 @@ def _origin(messages: Sequence[BaseMessage], options: Json) -> Json:
 class Models(BaseCallbackHandler):
     run_inline = raise_error = True
 
-    def __init__(self, run: RunningAttempt) -> None:
+    def __init__(self, run: RunningAttempt, nodes: Container[str]) -> None:
         self._run = run
         self._saved = [message for message in run.transcript.all() if message.get("tool_calls")]
+        # An approved call goes to the model that made it, unless the graph has changed since.
+        origin = run.holds.approved_place.get("origin")
+        if origin and origin["node"].partition("|")[0] in nodes:
+            self._saved[0] = self._saved[0] | {FIELD: {"origin": origin}}
         self._lock = threading.Lock()
         self._requests: dict[UUID, tuple[SavedStep, Json]] = {}
         self._speaker: UUID | None = None

@@ -25,13 +25,14 @@ from turnlane.engines.frameworks.langgraph.state import GraphState
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.holding import NeedsApproval
 
 
 def paused(where: Iterable[str]) -> EngineError:
-    """Every way in which a graph can wait for a person ends here."""
+    """For every way to wait for a person that is not the approval of a call."""
     message = (
-        f"The graph paused at {', '.join(where)}, by an interrupt or a request for approval. "
-        "The langgraph engine cannot resume a paused graph."
+        f"The graph paused at {', '.join(where)}, and the langgraph engine cannot resume a paused graph. "
+        "To have a person approve a tool's calls, use tool_rules or HumanInTheLoopMiddleware."
     )
     return EngineError(message, code="unsupported_pause")
 
@@ -43,8 +44,15 @@ class Tools(BaseCallbackHandler):
     def __init__(self, run: RunningAttempt, models: Models, state: GraphState) -> None:
         self._run, self._models, self._state = run, models, state
         self._lock = threading.Lock()
+        self._approved_key: str | None = None
         # The transcript's calls that have not come to a ToolNode yet, by LangChain's id and their identity.
         self._waiting: dict[tuple[str | None, str], list[Json]] = {}
+        # Whether each HumanInTheLoopMiddleware wants a person to see the latest call with an id and a tool.
+        self.reviewed: dict[tuple[int, str | None, str], bool] = {}
+
+    def is_running_approved(self) -> bool:
+        """Whether the step that the caller is within is the approved call's."""
+        return self._approved_key is not None and self._run.ledger.parent == self._approved_key
 
     def answer(self, call: ToolCall, graph_state: object, execute: Callable[[], Any]) -> Any:
         """What a ToolNode gets for `call`. It blocks."""
@@ -53,9 +61,17 @@ class Tools(BaseCallbackHandler):
 
         def run_tool() -> str:
             nonlocal parts
+            if known is run.holds.approved:
+                self._approved_key = key
+            elif any(
+                wanted for at, wanted in list(self.reviewed.items()) if at[1:] == (call["id"], call["name"])
+            ):
+                raise NeedsApproval
             try:
                 output = execute()
-            except GraphInterrupt:
+            except GraphInterrupt as pause:
+                if any(_asks_for_approval(each.value) for each in pause.args[0]):
+                    raise NeedsApproval from None
                 raise paused([f'the tool "{call["name"]}"']) from None
             except ParentCommand as handoff:
                 output = handoff.args[0]
@@ -112,6 +128,7 @@ class Tools(BaseCallbackHandler):
             own = stored.get(FIELD, {}) | {"origin": self._models.origins.get(message.tool_calls[0]["id"])}
             run.transcript.add(stored | {"tool_calls": new, FIELD: own})
         for given, call, number in zip(message.tool_calls, calls, numbers, strict=True):
+            run.holds.note_place(call, {"origin": self._models.origins.get(given["id"])})
             self._waiting.setdefault(_name(given), []).append(run.transcript.find_nth(call, number))
 
     def on_tool_start(self, serialized: Json, input_str: str, **_: Any) -> None:
@@ -121,6 +138,10 @@ class Tools(BaseCallbackHandler):
                 f"A replay would really run the tool {serialized['name']}. To allow that, use --tools live."
             )
             raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+
+
+def _asks_for_approval(value: object) -> bool:
+    return isinstance(value, dict) and value.get("type") == "tool_approval"
 
 
 def _name(call: ToolCall) -> tuple[str | None, str]:

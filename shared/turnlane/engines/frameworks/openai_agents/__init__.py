@@ -58,8 +58,11 @@ class OpenAIAgentsEngine(FrameworkEngine[Agent[Any]]):
 
 async def _final_text(target: Agent[Any], dialogue: Dialogue) -> str:
     run, copies = dialogue.run, Copies(dialogue)
+    # The tool of an approved call may belong to an agent that was handed to.
+    asker = run.holds.approved_place.get("agent")
+    first = next((agent for agent in _reachable(target) if agent.name == asker), target) if asker else target
     result = Runner.run_streamed(
-        copies.agent(target),
+        copies.agent(first),
         dialogue.input,
         context=run.turn,
         max_turns=cast(OpenAIAgentsAgent, run.agent).max_steps,

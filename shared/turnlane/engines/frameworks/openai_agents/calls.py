@@ -21,13 +21,15 @@ from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
 
 
 def refuse_pause(run: RunningAttempt, tool_names: list[str | None]) -> None:
     if tool_names:
         names = ", ".join(map(str, tool_names))
-        message = f"The tool {names} needs approval, which this engine cannot wait for. It was not run."
-        raise run.stop(EngineError(message, code="unsupported_pause"))
+        raise unsupported_pause(
+            run, f"The tool {names} asked for approval out of the gate's reach, and was not run"
+        )
 
 
 def tripped(guardrail: Any) -> EngineError:
@@ -42,6 +44,8 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
         stops: list[EngineError] = []
 
         async def execute() -> str:
+            if asks and not run.holds.is_approved(call["id"]):
+                raise NeedsApproval
             try:
                 return await _execute(tool, context, run)
             except (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered) as error:
@@ -59,10 +63,10 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
         if (text := dialogue.result(call)) is not None:
             return text
         assert context.tool_call
-        if (
+        asks = (
             await tool_execution.function_needs_approval(tool, context, context.tool_call)
-        ).outcome != "invoke":
-            refuse_pause(run, [tool.name])
+        ).outcome != "invoke"
+        run.holds.note_place(call, {"agent": context.agent and context.agent.name})
         text = await gate.apass_through(run, call, execute)
         if stops:
             raise run.stop(stops[0])

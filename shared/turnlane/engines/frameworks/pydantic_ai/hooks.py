@@ -5,7 +5,14 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from pydantic_ai import CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext, ToolDefinition
+from pydantic_ai import (
+    CallToolsNode,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRequestNode,
+    RunContext,
+    ToolDefinition,
+)
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
@@ -18,6 +25,7 @@ from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
 
 STOPPED_SHORT = ("length", "content_filter")
 # These only change what the model is offered, which the framework reads from their results in its own form.
@@ -92,17 +100,25 @@ class AttemptCapability(AbstractCapability[Any]):
     ) -> Any:
         if tool_def.tool_kind in _LOADERS:
             return await handler(args)
+        is_approved = self._run.holds.is_approved(call.tool_call_id)
+        if is_approved and not ctx.tool_call_approved:
+            # It comes back with `tool_call_approved`, which a tool that asks by itself looks for.
+            raise errors.ApprovalRequired
         returned: ai.ToolReturn[Any] = ai.ToolReturn(None)
         refusal: Exception | None = None
 
         async def execute() -> str:
             nonlocal returned, refusal
+            if ctx.tool_call_approved and not is_approved:
+                raise NeedsApproval
             try:
                 result = await handler(args)
             except errors.SkipToolExecution as skipped:
                 result = skipped.result
-            except (errors.ApprovalRequired, errors.CallDeferred) as pause:
-                self._pause([call], for_approval=isinstance(pause, errors.ApprovalRequired))
+            except errors.ApprovalRequired:
+                raise NeedsApproval from None
+            except errors.CallDeferred:
+                self._pause([call])
             except Exception as error:
                 if (wording := refusal_text(error, call)) is None:
                     raise
@@ -119,14 +135,15 @@ class AttemptCapability(AbstractCapability[Any]):
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> NoReturn:
-        self._pause(requests.approvals or requests.calls, for_approval=bool(requests.approvals))
+    ) -> DeferredToolResults:
+        """The framework is told yes, so that the calls come to the gate, which holds them."""
+        if requests.calls:
+            self._pause(requests.calls)
+        return DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})
 
-    def _pause(self, calls: Iterable[ai.ToolCallPart], *, for_approval: bool) -> NoReturn:
+    def _pause(self, calls: Iterable[ai.ToolCallPart]) -> NoReturn:
         names = ", ".join(call.tool_name for call in calls)
-        cause = "approval" if for_approval else "a deferred result"
-        message = f"The call of {names} waits for {cause}, and this engine cannot pause a turn."
-        raise self._run.stop(EngineError(message, code="unsupported_pause"))
+        raise unsupported_pause(self._run, f"The call of {names} waits for a deferred result")
 
     def _add_calls(self, response: ai.ModelResponse, output_tools: set[str]) -> None:
         if response.finish_reason in STOPPED_SHORT:

@@ -1,0 +1,117 @@
+"""The harness's approvals, schedules and memory. They are kept in the process, and follow a clock that a test moves."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from turnlane.core.approval import Approval, ApprovalStatus, Decision, no_approval
+from turnlane.core.attempt import AttemptInput
+from turnlane.core.jsonio import Json, copy_json
+from turnlane.core.schedule import Schedule, first_time, next_time
+from turnlane.engines.steps.effects import of_kind
+
+
+class Asked(NamedTuple):
+    approval: Approval
+    fingerprint: str
+    agent: str
+    place: Json | None
+    metadata: Json
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self.memory: Json = {}
+        self.asked: dict[str, Asked] = {}
+        self.schedules: dict[tuple[str, str], Schedule] = {}
+        self.ahead = timedelta()
+        self.lock = threading.RLock()
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.ahead
+
+    def read(self, session_id: str, what: str) -> Json:
+        with self.lock:
+            if what == "memory":
+                return dict(copy_json(self.memory))
+            return dict.fromkeys(key for session, key in self.schedules if session == session_id)
+
+    def user_wrote(self, session_id: str) -> None:
+        with self.lock:
+            for name, schedule in list(self.schedules.items()):
+                if schedule.session_id == session_id and schedule.unless_user_writes:
+                    del self.schedules[name]
+
+    def commit(self, turn: AttemptInput, effects: Json) -> None:
+        with self.lock:
+            for key, change in of_kind(effects, "memory").items():
+                if change:
+                    self.memory[key] = copy_json(change[0])
+                else:
+                    self.memory.pop(key, None)
+            for key, change in of_kind(effects, "schedule").items():
+                if change:
+                    self.schedules[turn.session_id, key] = self._new_schedule(turn, change[0])
+                else:
+                    self.schedules.pop((turn.session_id, key), None)
+            for fingerprint, (call,) in of_kind(effects, "approval").items():
+                self._ask(turn, fingerprint, call)
+
+    def find(self, approval_id: str) -> Asked:
+        if approval_id not in self.asked:
+            raise no_approval()
+        return self.asked[approval_id]
+
+    def settle(self, asked: Asked, status: ApprovalStatus, reason: str | None, turn_id: str) -> Decision:
+        old = asked.approval
+        marks = {"status": status, "reason": reason, "decided_at": self.now(), "decision_turn_id": turn_id}
+        self.asked[old.id] = asked._replace(approval=old.model_copy(update=marks))
+        return Decision(
+            id=old.id, tool=old.tool, arguments=old.arguments, status=status, reason=reason, place=asked.place
+        )
+
+    def take_due(self, until: datetime) -> Asked | Schedule | None:
+        """The next thing that is due by then. The clock moves to it, and a schedule is removed or moved on."""
+        times: list[tuple[datetime, Asked | Schedule]] = [(each.at, each) for each in self.schedules.values()]
+        times += [(each.approval.expires_at, each) for each in self._pending()]
+        time, due = min(times, key=lambda pair: pair[0], default=(until, None))
+        self.ahead += max(min(time, until) - self.now(), timedelta())
+        if time > until:
+            return None
+        if isinstance(due, Schedule):
+            del self.schedules[due.session_id, due.key]
+            if due.cron and due.timezone:
+                following = next_time(due.cron, due.timezone, max(time, self.now()))
+                self.schedules[due.session_id, due.key] = due.model_copy(update={"at": following})
+        return due
+
+    def _pending(self) -> list[Asked]:
+        return [each for each in self.asked.values() if each.approval.status == "pending"]
+
+    def _new_schedule(self, turn: AttemptInput, new: Json) -> Schedule:
+        now = self.now()
+        return Schedule(
+            **{name: new[name] for name in ("key", "event", "cron", "timezone", "unless_user_writes")},
+            id=new["key"],
+            session_id=turn.session_id,
+            at=next_time(new["cron"], new["timezone"], now) if new["cron"] else first_time(new, now),
+            metadata=turn.metadata,
+            turn_id=turn.id,
+            created_at=now,
+        )
+
+    def _ask(self, turn: AttemptInput, fingerprint: str, call: Json) -> None:
+        if (turn.session_id, fingerprint) in [
+            (a.approval.session_id, a.fingerprint) for a in self._pending()
+        ]:
+            return
+        approval = Approval(
+            **{name: call[name] for name in ("id", "tool", "arguments", "tool_call_id", "by")},
+            scope=turn.scope,
+            session_id=turn.session_id,
+            turn_id=turn.id,
+            status="pending",
+            expires_at=self.now() + timedelta(seconds=call["seconds"]),
+            created_at=self.now(),
+        )
+        self.asked[approval.id] = Asked(approval, fingerprint, call["agent"], call["place"], turn.metadata)

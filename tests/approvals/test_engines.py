@@ -1,0 +1,166 @@
+"""Approvals and events in every engine, through the harness, with the real frameworks and a scripted model."""
+
+import pytest
+
+from tests.support.model_server import ModelServer, calls, fail, say
+from turnlane.core.approval import WAITING
+from turnlane.core.messages import text_of
+from turnlane.sdk import AgentHarness, TurnFailed
+
+pytestmark = pytest.mark.slow
+
+REFUND, LOOK = ("refund", {"order": "7"}), ("look", {"order": "7"})
+BUSY = fail(503, headers={"Retry-After": "0"})
+
+
+class Shop:
+    """Each method builds an agent. With `asks`, its refund needs approval in the framework's own way."""
+
+    def __init__(self, server):
+        self.server, self.paid = server, []
+
+        def refund(order: str) -> str:
+            """Pay an order back."""
+            self.paid.append(order)
+            return f"refunded {order}"
+
+        def look(order: str) -> str:
+            """Find an order."""
+            return "found"
+
+        self.refund, self.look = refund, look
+
+    @property
+    def client(self):
+        import openai
+
+        return openai.AsyncOpenAI(base_url=self.server.url, api_key="stand-in", max_retries=0)
+
+    def openai(self, asks, folder, engine="openai"):
+        table = f'[agents.a]\nengine = "{engine}"\nmodel = "m"\nbase_url = "{self.server.url}"'
+        (folder / "turnlane.toml").write_text(table)
+        return {"agent": "a", "config": folder / "turnlane.toml", "tools": [self.refund, self.look]}
+
+    def dedalus(self, asks, folder):
+        return self.openai(asks, folder, "dedalus")
+
+    def langgraph(self, asks, _):
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import HumanInTheLoopMiddleware
+        from langchain_openai import ChatOpenAI
+
+        model = ChatOpenAI(model="m", base_url=self.server.url, api_key="stand-in", max_retries=0)
+        review = [HumanInTheLoopMiddleware({"refund": True}, interrupt_mode=asks)] if asks else []
+        return {
+            "agent": create_agent(model, [self.refund, self.look], middleware=review),
+            "engine": "langgraph",
+        }
+
+    def pydantic_ai(self, asks, _):
+        from pydantic_ai import Agent, FunctionToolset, Tool
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=self.client))
+        own = FunctionToolset([Tool(self.refund, requires_approval=asks == "declared")])
+        toolsets = [own.approval_required() if asks == "raised" else own]
+        return {"agent": Agent(model, tools=[self.look], toolsets=toolsets), "engine": "pydantic-ai"}
+
+    def openai_agents(self, asks, _):
+        from agents import Agent, OpenAIChatCompletionsModel, function_tool
+
+        tools = [function_tool(self.refund, needs_approval=bool(asks)), function_tool(self.look)]
+        agent = Agent(name="clerk", model=OpenAIChatCompletionsModel("m", self.client), tools=tools)
+        return {"agent": agent, "engine": "openai-agents"}
+
+    def agent_framework(self, asks, _):
+        from agent_framework import Agent, tool
+        from agent_framework.openai import OpenAIChatCompletionClient
+
+        refund = tool(self.refund, approval_mode="always_require" if asks else "never_require")
+        agent = Agent(OpenAIChatCompletionClient("m", async_client=self.client), tools=[refund, self.look])
+        return {"agent": agent, "engine": "agent-framework"}
+
+
+ENGINES = ["openai", "dedalus", "langgraph", "pydantic_ai", "openai_agents", "agent_framework"]
+OWN_WAYS = [
+    *(("langgraph", mode) for mode in ("batched", "per_call")),
+    *(("pydantic_ai", way) for way in ("declared", "raised")),
+    ("openai_agents", True),
+    ("agent_framework", True),
+]
+
+
+@pytest.fixture
+def shop(monkeypatch):
+    monkeypatch.setenv("DEDALUS_API_KEY", "stand-in")
+    with ModelServer() as server:
+        yield Shop(server)
+
+
+def results(request):
+    return [text_of(message) for message in request.messages if message["role"] == "tool"]
+
+
+@pytest.mark.parametrize(("engine", "asks"), [*((engine, None) for engine in ENGINES), *OWN_WAYS])
+def test_a_call_waits_while_the_chat_goes_on_and_runs_once_when_approved(shop, tmp_path, engine, asks):
+    rules = {} if asks else {"refund": {"approval": "staff"}}
+    harness, server = AgentHarness(**getattr(shop, engine)(asks, tmp_path), tool_rules=rules), shop.server
+    server.script(calls(REFUND, LOOK), say("It waits."), calls(REFUND), say("Still."))
+    assert harness.chat("s", "refund") == "It waits."
+    assert results(server.requests[-1]) == [WAITING["staff"], "found"]
+    assert harness.chat("s", "any news?") == "Still."
+    (approval,) = harness.approvals()
+    assert (approval.by, approval.arguments, shop.paid) == ("staff", {"order": "7"}, [])
+
+    server.script(BUSY, calls(REFUND), say("Paid."))
+    assert harness.decide(approval, True) == "Paid."
+    assert results(server.requests[-1])[-2:] == ["refunded 7", "refunded 7"]
+    assert (shop.paid, harness.approvals(status="pending")) == (["7"], [])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_turn_ends_at_a_call_for_the_user_and_a_denial_is_told(shop, tmp_path, engine):
+    harness = AgentHarness(
+        **getattr(shop, engine)(None, tmp_path), tool_rules={"refund": {"approval": "user"}}
+    )
+    shop.server.script(calls(REFUND, LOOK, text="Please confirm."), calls(REFUND), say("Fine."))
+    assert (harness.chat("s", "refund"), len(shop.server.requests)) == ("Please confirm.", 1)
+    assert [each["content"] for each in harness.store.get_history("s")[2:]] == [WAITING["user"], "found"]
+    assert harness.decide(harness.approvals()[0], False, reason="changed my mind") == "Fine."
+    assert "changed my mind" in shop.server.requests[1].text
+    assert (shop.paid, len(harness.approvals())) == ([], 1)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_model_is_told_an_event_and_may_stay_silent(shop, tmp_path, engine):
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path))
+    shop.server.script(say("[sil", "ent]"), say("It has shipped."))
+    assert (harness.send_event("s", "packed"), harness.send_event("s", "shipped")) == ("", "It has shipped.")
+    assert [each["role"] for each in harness.store.get_history("s")] == ["system", "system", "assistant"]
+    told = " ".join(text_of(each) for each in shop.server.requests[1].messages if each["role"] == "user")
+    assert told.index("packed") < told.index("shipped") < told.index("[silent]")
+
+
+def test_an_approved_call_reaches_the_agent_that_was_handed_to(shop):
+    clerk = shop.openai_agents(True, None)["agent"]
+    harness = AgentHarness(clerk.clone(name="triage", tools=[], handoffs=[clerk]), engine="openai-agents")
+    shop.server.script(calls(("transfer_to_clerk", {})), calls(REFUND), say("It waits."), say("Paid."))
+    harness.chat("s", "refund")
+    assert (harness.decide(harness.approvals()[0], True), shop.paid) == ("Paid.", ["7"])
+
+
+def test_a_graph_that_never_comes_to_the_approved_call_fails_the_turn(shop):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    graph = StateGraph(MessagesState).add_node("clerk", shop.langgraph("batched", None)["agent"])
+    graph.add_node("chat", lambda _: {"messages": [("assistant", "Paid.")]})
+    graph.add_conditional_edges(
+        START, lambda state: "clerk" if state["messages"][-1].text == "refund" else "chat"
+    )
+    harness = AgentHarness(graph.compile(), engine="langgraph")
+    shop.server.script(calls(REFUND), say("It waits."))
+    harness.chat("s", "refund")
+    with pytest.raises(TurnFailed) as raised:
+        harness.decide(harness.approvals()[0], True)
+    assert (raised.value.code, shop.paid) == ("approved_call_not_made", [])
