@@ -12,7 +12,7 @@ from bench.systems.known import SYSTEMS, is_available
 # Compared workloads are given a running system. The others start the installation that they need.
 COMPARED = ("throughput", "latency", "long_session")
 ALONE = (
-    *("capacity", "streams", "stored", "idle", "failover", "scale_out"),
+    *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
     *("fairness", "neighbours", "computing", "waiters", "window", "replay"),
 )
 COMPARED_REPEATS = 3

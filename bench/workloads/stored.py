@@ -48,13 +48,7 @@ async def measure(quick):
         before = rows_read(full.stack)
         full.stack.start_worker()
 
-        rates = {empty: [], full: []}
-        for number in range(1 + rounds):
-            for system in (empty, full) if number % 2 else (full, empty):
-                turns, took = await talk_for(system, clients, seconds)
-                rates[system].append(turns / took)
-        # The first round warms up.
-        on_empty, on_full = (sum(rates[system][1:]) / rounds for system in (empty, full))
+        on_empty, on_full = await rates_in_turns(empty, full, clients, rounds, seconds)
         scans = find_scans(full, before, sessions)
         return {
             "full / empty": on_full / on_empty,
@@ -65,3 +59,13 @@ async def measure(quick):
             "notes": scans
             or ["No sweep, list, status or metrics route scanned sessions, turns or messages."],
         }
+
+
+async def rates_in_turns(empty, full, clients, rounds, seconds):
+    rates = {empty: [], full: []}
+    for number in range(1 + rounds):
+        for system in (empty, full) if number % 2 else (full, empty):
+            turns, took = await talk_for(system, clients, seconds)
+            rates[system].append(turns / took)
+    # The first round warms up.
+    return [sum(rates[system][1:]) / rounds for system in (empty, full)]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.replay.installation import replayed
 from tests.support.api import Api, error_of, ok, unique
 from turnlane.core.memory import MAX_MEMORY_BYTES
 from turnlane.sdk import InvalidRequest, NotFound
@@ -64,3 +65,21 @@ def test_memory_has_a_size_limit(desk):
     assert "64 KiB" in desk.do(["set", "b", half])["error"]["message"]
     desk.do(["set", "a", 1], ["set", "b", half])
     assert desk.memory() == {"a": 1, "b": half}
+
+
+def test_an_export_has_the_memory_and_an_import_replaces_none(desk):
+    desk.do(["set", "size", 42], ["set", "colour", "red"])
+    copy = desk.client.scoped(unique())
+    copy.memory.put("size", 43)
+    copy.request("POST", "/v1/import", json={"conversations": list(desk.client.paginate("/v1/export"))})
+    assert {entry.key: entry.value for entry in copy.memory.list()} == {"colour": "red", "size": 43}
+
+
+def test_a_replay_reads_a_copy_and_leaves_no_memory_schedule_or_approval(desk):
+    desk.client.memory.put("n", 1)
+    inputs = [[["call", "note", {"key": "n"}], desk.call()], [["memory"]]]
+    recorded = {"id": "c", "messages": [{"role": "user", "content": json.dumps(each)} for each in inputs]}
+    assert json.dumps('[{"n": 2}]') in json.dumps(replayed(desk.http, recorded, agent="desk", tools="live"))
+    planned = "SELECT 1 FROM schedules JOIN sessions ON pk = session_pk WHERE scope = %s"
+    assert desk.memory() == {"n": 1}
+    assert desk.approvals() == desk.payments() == desk.stack.sql(planned, [desk.scope]) == []

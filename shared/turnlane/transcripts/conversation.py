@@ -25,6 +25,8 @@ class Conversation:
     agent: str | None = None
     instructions: str | None = None
     scope: str = ""
+    # Of its scope.
+    memory: Json = field(default_factory=dict)
 
     @property
     def turn_count(self) -> int:

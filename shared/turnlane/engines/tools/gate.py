@@ -88,9 +88,10 @@ def _answer(
         tell(text := UNKNOWN_OUTCOME if made["result"] is None else made["result"])
         run.ledger.take_over(made, name, key)
         return text
+    nested = bool(run.ledger.parent)
     with run.ledger.running("tool", name, key) as step:
         try:
-            text = _held_or_run(run, call, execute, acts)
+            text = _held_or_run(run, call, execute, acts, nested)
         except EngineError as error:
             raise run.stop(error) from None
         except BaseException as error:
@@ -105,13 +106,15 @@ def _answer(
     return text
 
 
-def _held_or_run(run: "RunningAttempt", call: Json, execute: Callable[[], object], acts: bool) -> str:
+def _held_or_run(
+    run: "RunningAttempt", call: Json, execute: Callable[[], object], acts: bool, nested: bool
+) -> str:
     try:
         if acts:
             run.holds.check(call)
         return as_text(execute())
     except NeedsApproval:
-        return run.holds.hold(call)
+        return run.holds.hold(call, nested)
 
 
 def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> str | None:

@@ -100,7 +100,7 @@ class Holds:
                 return
         raise NeedsApproval
 
-    def hold(self, call: Json) -> str:
+    def hold(self, call: Json, nested: bool) -> str:
         """Ask for the approval, and return what the model is told."""
         run, name, what = self._run, call["function"]["name"], identity(call["function"])
         if (arguments := _arguments(call)) is None:
@@ -110,7 +110,7 @@ class Holds:
         if what == self._decided:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
-        if run.ledger.parent and isinstance(run.agent, FrameworkAgent):
+        if nested and isinstance(run.agent, FrameworkAgent):
             raise unsupported_pause(
                 run, f'The tool "{name}" needs approval, and was called within another tool'
             )

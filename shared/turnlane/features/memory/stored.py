@@ -52,11 +52,10 @@ def put_entry(backend: Backend, owner: Owner, key: str, value: object) -> Json:
         return _read_entry(db, owner, key)
 
 
-def add_memory(backend: Backend, owner: Owner, values: Json) -> None:
+def add_memory(db: sa.Connection, owner: Owner, values: Json) -> None:
     """For an import, which replaces nothing that is stored."""
-    with backend.db.transaction() as db:
-        before = _lock(db, owner)
-        _write(db, owner, before, {key: value for key, value in values.items() if key not in before})
+    before = _lock(db, owner)
+    _write(db, owner, before, {key: value for key, value in values.items() if key not in before})
 
 
 def delete_entry(backend: Backend, owner: Owner, key: str) -> None:

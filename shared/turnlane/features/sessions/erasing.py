@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
+from turnlane.features.memory import erase_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
@@ -23,6 +24,7 @@ def erase_scope(backend: Backend, owner: Owner) -> int:
     count, after, query = 0, "", sessions.select().where(owned_by(owner)).order_by(sessions.c.id)
     while session := _erase_first(backend, query.where(sessions.c.id > after)):
         count, after = count + (not session.hidden), session.id
+    erase_memory(backend, owner)
     return count
 
 

@@ -12,6 +12,7 @@ from turnlane.core.messages import Message
 from turnlane.core.pages import as_list
 from turnlane.core.signing import SignedMessage, Signer
 from turnlane.db.rows import typed
+from turnlane.features.memory import read_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import messages, sessions, turns
@@ -78,9 +79,15 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
         ids = {row.pk: row.id for row in db.execute(query.order_by(sessions.c.id).limit(limit + 1))}
         page = list(ids)[:limit]
         loaded = load_sessions(db, backend.signer, page)
+        owners = {session.key.owner for session, _ in loaded}
+        memories = {each: read_memory(db, each) for each in owners}
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
     conversations = [
-        Conversation(messages=history, **{name: getattr(session, name) for name in names}).to_dict()
+        Conversation(
+            messages=history,
+            memory=memories[session.key.owner],
+            **{name: getattr(session, name) for name in names},
+        ).to_dict()
         for session, history in loaded
     ]
     # The cursor has to move on even if the page's sessions were erased meanwhile.

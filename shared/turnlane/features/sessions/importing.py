@@ -11,6 +11,7 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
+from turnlane.features.memory import add_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
@@ -32,6 +33,9 @@ def import_conversation(
         with backend.db.transaction() as db:
             key = owner.session(conversation.id)
             outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
+            # The empty scope has no memory, and a file may be imported there for a look.
+            if conversation.memory and owner.scope:
+                add_memory(db, owner, conversation.memory)
     except (Conflict, HistoryTampered, InvalidRequest) as error:
         return {"id": conversation.id, "outcome": "refused", "error": error.to_dict()}
     return {"id": conversation.id, "outcome": outcome, "error": None}

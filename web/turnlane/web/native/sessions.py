@@ -8,7 +8,6 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.session import MessageRow, Session
 from turnlane.core.turn import Turn
 from turnlane.features import sessions
-from turnlane.features.memory import erase_memory
 from turnlane.features.sessions import SessionFilter, session_json
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes, idempotency_key
@@ -68,7 +67,6 @@ def erase_scope() -> Response:
         # A forgotten header must not erase every session that has no scope.
         raise InvalidRequest("Name the scope to erase in the Turnlane-Scope header.", param="Turnlane-Scope")
     count = sessions.erase_scope(state().backend, owner)
-    erase_memory(state().backend, owner)
     return json_response({"scope": owner.scope, "deleted": True, "sessions": count})
 
 

@@ -4,6 +4,7 @@ import { currentAddress, link } from "./address.js";
 import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
 import { forgetKey, storedKey, storeKey, takeKeyFromLink } from "./key.js";
+import { approvalsPage } from "./pages/approvals.js";
 import { clusterPage } from "./pages/cluster.js";
 import { playgroundPage } from "./pages/playground.js";
 import { queuePage } from "./pages/queue.js";
@@ -18,6 +19,7 @@ import { topBar } from "./widgets/top_bar.js";
 const SECTIONS = {
   playground: { title: "Playground", page: playgroundPage },
   sessions: { title: "Sessions", page: sessionsPage, itemPage: sessionPage },
+  approvals: { title: "Approvals", page: approvalsPage },
   queue: { title: "Queue", page: queuePage },
   replays: { title: "Replays", page: replaysPage, itemPage: replayPage },
   cluster: { title: "Cluster", page: clusterPage, forOperators: true },

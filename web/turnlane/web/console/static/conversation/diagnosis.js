@@ -70,6 +70,12 @@ function ofEnded(turn, last, delivery, paused) {
   if (turn?.status === "cancelled") {
     return { tone: "warn", title: "The last turn was cancelled before it had a reply", detail: ["It ended ", when(turn.finished_at), "."], turn };
   }
+  if (turn?.approvals?.some(({ by, status }) => by === "user" && status === "pending")) {
+    return problem("plain", "Waiting for the customer to confirm a call", "The turn ended at that call.");
+  }
+  if (["event", "schedule"].includes(turn?.trigger) && !turn.output_text && !turn.skipped) {
+    return problem("plain", "The agent was told of an event, and stayed silent", "It ended ", when(turn.finished_at), ".");
+  }
   if (!last) return problem("plain", "No messages yet", "Nothing has been sent to this session.");
   const { message } = last;
   if (message.role !== "assistant") {

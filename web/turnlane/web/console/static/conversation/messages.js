@@ -56,6 +56,7 @@ export function drawMessages(messages) {
   return messages.filter((message) => !paired.has(message)).map((message) => {
     const text = textOf(message);
     if (message.role === "tool") return folded("Tool result", null, text, [[null, text]]);
+    if (message.role === "system" && message.name === "event") return folded("Event", null, text, [[null, text]]);
     if (message.role !== "user" && message.role !== "assistant") return folded(message.role, null, text, [[null, text]]);
     const calls = callsOf(message).map((call) => foldedCall(call, results.get(call)));
     const said = text ? clipped(text) : !calls.length && h("em", "An empty message");

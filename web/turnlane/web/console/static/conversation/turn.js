@@ -32,6 +32,8 @@ function summaryOf(turn, delivery) {
     `Turn ${turn.seq}`,
     turn.kind === "append" ? "added without the agent" : !turn.skipped && turn.agent,
     turn.skipped && `no reply: ${turn.skipped}`,
+    turn.trigger !== "message" && `started by ${turn.trigger === "schedule" ? "a schedule" : `an ${turn.trigger}`}`,
+    turn.approvals?.length > 0 && `asked for ${count(turn.approvals.length, "approval")}`,
     turn.replaces && "replaces an earlier turn",
     turn.merged_into && "joined to a later turn",
     turn.status === "queued" && whyWaiting(turn)[0].toLowerCase(),

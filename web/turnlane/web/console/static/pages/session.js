@@ -2,6 +2,7 @@
 
 import { link } from "../address.js";
 import { eraseDialog, exportSession, forkDialog, resendButton } from "../conversation/actions.js";
+import { agenda } from "../conversation/agenda.js";
 import { composer } from "../conversation/composer.js";
 import { diagnose, evidence } from "../conversation/diagnosis.js";
 import { Conversation } from "../conversation/model.js";
@@ -25,14 +26,14 @@ function sessionFacts(session) {
   ]);
 }
 
-function sidebar() {
+function sidebar(upcoming) {
   const element = h("aside.card.padded.stack");
   const block = (title) => remembered((value) =>
     h("section", h("h2", title), Object.keys(value).length ? jsonBlock(value) : h("p.quiet", "Empty")));
   const [about, state, metadata] = [remembered(sessionFacts), block("State"), block("Metadata")];
   const instructions = remembered((text) => text && h("section", h("h2", "Instructions"), h("pre", text)));
   return (session) =>
-    fill(element, about(session), state(session.state), metadata(session.metadata), instructions(session.instructions));
+    fill(element, about(session), upcoming, state(session.state), metadata(session.metadata), instructions(session.instructions));
 }
 
 /** A person's reply is appended to the history. The customer gets it only if a callback carries it. */
@@ -69,7 +70,7 @@ export function sessionPage({ api, id, scope }) {
   const chat = h("section.card.chat", log.element, personsReply(conversation, log));
   const columns = h("div.session-columns");
   const verdict = h("div", { role: "status" });
-  const drawSidebar = sidebar();
+  const drawSidebar = sidebar(agenda(api, id));
   const drawVerdict = remembered((found) => {
     const { tone, title, detail, turn, delivery } = diagnose(found);
     return h(`div.notice.diagnosis.${tone}`,

@@ -3,10 +3,10 @@
 import { fill, h } from "../dom.js";
 
 const TONES = {
-  completed: "good", delivered: "good",
+  completed: "good", delivered: "good", approved: "good",
   running: "busy", busy: "busy",
   queued: "warn", pending: "warn", paused: "warn", draining: "warn", cancelling: "warn",
-  failed: "bad",
+  failed: "bad", denied: "bad",
 };
 
 export const badge = (status) => h(`span.badge.${TONES[status] ?? "plain"}`, status);

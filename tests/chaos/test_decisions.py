@@ -1,0 +1,133 @@
+"""Racing decisions, expiries and schedules while processes are killed and frozen. None may run twice or be lost."""
+
+import itertools
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from tests.chaos.faults import LEASE_SECONDS, Faults
+from tests.support.api import ok
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
+
+CONFIG = """
+default_agent = "desk"
+
+[agents.desk]
+engine = "python"
+target = "desk:reply"
+tools = ["desk:refund"]
+tool_rules.refund = { approval = "staff", approval_expires_seconds = 1.5, at_most_once = true }
+"""
+AGENT = """
+def refund(order: str) -> str:
+    with open("ledger.txt", "a") as ledger:
+        print(order, file=ledger)
+    return "paid"
+
+def reply(turn):
+    if turn.approval:
+        return turn.approval.result or turn.approval.status
+    if turn.text == "refund":
+        turn.schedule("by the turn", in_seconds=0.3)
+        turn.call_tool("refund", order=turn.session_id)
+    return turn.text
+"""
+FAULTS = ("kill_worker", "kill_web", "crash_postgres", "freeze_worker", "flush_redis", "kill_worker")
+CUSTOMERS = 8
+
+
+def send(http, method, path, key=None, **options):
+    """As the docs tell a client to: the same request, until it has an answer."""
+
+    def answered():
+        try:
+            response = http.request(method, path, headers={"Idempotency-Key": key} if key else {}, **options)
+        except httpx2.TransportError:
+            return None
+        return [response] if response.status_code < 500 else None
+
+    return wait_until(answered, 120, 0.1)[0]
+
+
+def converse(http, racers, session, chance):
+    """Returns the approval's id, and each decision that was sent with its answer's status."""
+    base = f"/v1/sessions/{session}"
+    turn = ok(send(http, "POST", f"{base}/turns", "ask", json={"input": "refund"}))
+    while not turn["finished_at"]:
+        turn = ok(send(http, "GET", f"/v1/turns/{turn['id']}", params={"wait": 5}))
+    (approval,) = turn["approvals"]
+    for event, unless in (("by the route", False), ("reminder", True)):
+        body = {"event": event, "in_seconds": chance.uniform(0, 0.2), "unless_user_writes": unless}
+        ok(send(http, "POST", f"{base}/schedules", event, json=body))
+    # Some decisions meet the expiry, and some returns meet the reminder.
+    time.sleep(chance.choice([0, 0.1, 0.3, 1.4]))
+
+    def decide(approve):
+        return approve, send(
+            http, "POST", f"/v1/approvals/{approval['id']}/decision", json={"approve": approve}
+        )
+
+    back = {"input": "back", "on_busy": chance.choice(["enqueue", "merge", "interrupt"])}
+    returning = racers.submit(send, http, "POST", f"{base}/turns", "back", json=back)
+    answers = list(racers.map(decide, [chance.random() < 0.7 for _ in range(3)]))
+    ok(returning.result())
+    return approval["id"], [(approve, answer.status_code) for approve, answer in answers]
+
+
+def check(http, session, approval_id, answers, payments):
+    approval = ok(send(http, "GET", f"/v1/approvals/{approval_id}"))
+    turns = ok(send(http, "GET", f"/v1/sessions/{session}/turns"))["data"]
+    assert {turn["status"] for turn in turns} == {"completed"}, turns
+    for approve, status in answers:
+        assert status == (200 if approval["status"] == ("approved" if approve else "denied") else 409)
+    (told,) = [turn for turn in turns if turn["trigger"] == "approval"]
+    assert told["id"] == approval["decision_turn_id"]
+    if approval["status"] != "approved":
+        assert (told["output_text"], payments) == (approval["status"], 0)
+    elif "outcome is unknown" in told["output_text"]:
+        assert payments <= 1
+    else:
+        assert (told["output_text"], payments) == ("paid", 1)
+    said = [turn["output_text"] for turn in turns]
+    assert [said.count(text) for text in ("by the turn", "by the route", "back")] == [1, 1, 1], said
+    assert said.count("reminder") <= 1 and "reminder" not in said[said.index("back") :], said
+    return approval["status"], "reminded" if "reminder" in said else "came back first"
+
+
+@pytest.mark.timeout(400)
+def test_no_decision_or_schedule_runs_twice_or_is_lost(make_stack):
+    env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS}
+    stack = make_stack(CONFIG, {"desk.py": AGENT}, private=True, env=env, workers=2)
+    faults = Faults(stack, SimpleNamespace(primary=stack.postgres), random.Random(1), 0)
+    records, numbers, stopping = {}, itertools.count(), threading.Event()
+
+    def talk():
+        while not stopping.is_set():
+            session = f"s{next(numbers)}"
+            records[session] = converse(stack.http, racers, session, random.Random(session))
+
+    with ThreadPoolExecutor(4 * CUSTOMERS) as racers, ThreadPoolExecutor(CUSTOMERS) as customers:
+        talking = [customers.submit(talk) for _ in range(CUSTOMERS)]
+        try:
+            for fault in FAULTS:
+                due = len(records) + CUSTOMERS
+                wait_until(lambda due=due: len(records) >= due or any(each.done() for each in talking), 120)
+                getattr(faults, fault)()
+        finally:
+            stopping.set()
+        for each in talking:
+            each.result()
+
+    unfinished = "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM sessions WHERE ready_at IS NOT NULL"
+    wait_until(lambda: not stack.sql(unfinished), 120, 0.2)
+    paid = Counter((stack.folder / "ledger.txt").read_text().split())
+    seen = {each for name, record in records.items() for each in check(stack.http, name, *record, paid[name])}
+    assert seen >= {"approved", "denied", "reminded", "came back first"}

@@ -1,0 +1,46 @@
+// Beside a session: its approvals, its schedules and its scope's memory.
+
+import { sessionPath } from "../api.js";
+import { fill, h, remembered } from "../dom.js";
+import { shortened, when } from "../format.js";
+import { poll } from "../polling.js";
+import { action, jsonBlock } from "../widgets/controls.js";
+import { badge, errorSlot } from "../widgets/notices.js";
+import { decisionButtons, outcomeOf } from "./approvals.js";
+
+const SHOWN_DECIDED = 5;
+
+export function agenda(api, id) {
+  const element = h("div.stack");
+  const problem = errorSlot();
+  const section = (title, draw) =>
+    remembered((items) => items.length > 0 && h("section", h("h2", title), h("div.stack", items.map(draw))));
+  const remove = (path) => action("Remove", () => api.send("DELETE", path).then(refresh), "small");
+
+  const approvals = section("Approvals", (approval) => h("div",
+    h("p", badge(approval.status), " ", h("code", approval.tool), approval.by === "user" && h("span.quiet", " for the customer")),
+    approval.status === "pending"
+      ? [jsonBlock(approval.arguments), decisionButtons(api, approval)]
+      : h("p.quiet", outcomeOf(approval))));
+  const schedules = section("Schedules", ({ key, event, at, cron, timezone, unless_user_writes: unless }) => h("div",
+    h("p", shortened(event, 200)),
+    h("p.quiet", when(at), cron && `, by ${cron} (${timezone})`, unless && ", unless the customer writes", " ",
+      remove(sessionPath(id, `/schedules/${encodeURIComponent(key)}`)))));
+  const memory = section("Memory of this scope", ({ key, value }) =>
+    h("p", h("code", key), " ", shortened(JSON.stringify(value), 300), " ", remove(`/memory/${encodeURIComponent(key)}`)));
+
+  async function refresh() {
+    const list = (path, query) => api.get(path, query).then((page) => page.data);
+    const [asked, planned, known] = await Promise.all([
+      list("/approvals", { session_id: id }),
+      list(sessionPath(id, "/schedules")).catch((error) => (error.status === 404 ? [] : Promise.reject(error))),
+      api.scope ? list("/memory", { limit: 1000 }) : [],
+    ]);
+    const isPending = ({ status }) => status === "pending";
+    const decided = asked.filter((approval) => !isPending(approval)).slice(0, SHOWN_DECIDED);
+    fill(element, problem.element, approvals([...asked.filter(isPending), ...decided]), schedules(planned), memory(known));
+  }
+
+  poll(api.signal, 3, refresh, problem.show);
+  return element;
+}
