@@ -8,7 +8,7 @@ import pytest
 from tests.engines.attempts import Recorder, model, python
 from tests.support.model_server import ModelServer, calls, say
 from turnlane.core.triggers import event_message
-from turnlane.sdk import AgentHarness, ConfigError, Conflict, TurnFailed
+from turnlane.sdk import AgentHarness, ConfigError, Conflict, RetryLater, TurnFailed
 
 DAY = 86_400
 
@@ -141,3 +141,16 @@ def test_an_agent_that_reads_no_memory_costs_no_query():
     hooks = Recorder()
     hooks.read = None
     assert python(lambda turn: "hi").run(hooks=hooks).effects is None
+
+
+def test_only_one_of_two_overlapping_steps_saves_a_schedule():
+    def reply(turn):
+        turn.step("outer", lambda: turn.step("inner", lambda: turn.schedule("ping", 60, key="k")))
+        if turn.attempt == 1:
+            raise RetryLater
+        return "ok"
+
+    agent, hooks = python(reply), Recorder()
+    agent.error(hooks=hooks)
+    assert [step.name for step in hooks.steps.values() if step.effects] == ["inner"]
+    assert list(agent.run(attempt=2, **hooks.left()).effects) == ["schedule:k"]

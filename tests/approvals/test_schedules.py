@@ -96,6 +96,16 @@ def test_a_message_sent_while_the_scheduling_turn_runs_ends_its_reminder(desk):
     assert fired(desk) == []
 
 
+def test_a_reminder_that_is_still_queued_gives_way_to_the_users_return(desk):
+    _, go_on = desk.begin(...)
+    ok(desk.schedule(in_seconds=HOUR, unless_user_writes=True))
+    make_due(desk)
+    back = desk.submit(desk.id, "I am back")
+    go_on()
+    desk.wait(back)
+    assert (fired(desk), desk.turns()[1]["skipped"]) == ([None], "user_wrote")
+
+
 def test_after_downtime_a_cron_fires_once_and_goes_on(desk):
     first = ok(desk.schedule(cron="0 9 1 1 *", timezone="Asia/Tokyo"))
     assert first["at"].endswith("-01-01T00:00:00.000000Z")

@@ -28,3 +28,5 @@ class TurnOptions(TypedDict, total=False):
     phases: dict[str, str]
     # The fields of the `Decision` that the turn carries out.
     decision: Json
+    # A schedule's turn that is skipped if the user writes while it is queued.
+    unless_user_writes: bool

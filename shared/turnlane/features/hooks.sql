@@ -68,6 +68,16 @@ BEGIN
     PERFORM log_model_calls(t, p_step_ids);
 END $$;
 
+-- Before an attempt at a schedule's turn that has others behind it. Returns the turn as it then is.
+-- A reminder that waited for a worker or a retry must not reach a customer who has come back meanwhile.
+CREATE FUNCTION on_schedule_due(t turns) RETURNS turns LANGUAGE plpgsql AS $$
+BEGIN
+    IF t.skipped IS NULL AND t.options ->> 'unless_user_writes' = 'true' AND user_wrote_after(t.session_pk, t.seq) THEN
+        UPDATE turns SET skipped = 'user_wrote' WHERE id = t.id RETURNING * INTO t;
+    END IF;
+    RETURN t;
+END $$;
+
 -- Before an attempt at a turn that a rollout's candidate is to run. Returns whether the turn was changed.
 CREATE FUNCTION on_candidate_due(s sessions) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN

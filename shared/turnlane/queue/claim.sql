@@ -55,6 +55,10 @@ BEGIN
         head := first_unfinished(s.pk, s.head_seq);
         last := head;
     END IF;
+    IF head.trigger = 'schedule' AND s.last_seq > head.seq THEN
+        head := on_schedule_due(head);
+        last := head;
+    END IF;
     IF head.seq IS NULL OR head.not_before > moment OR can_run(needs(head), p_agents) IS NOT TRUE THEN
         RETURN NULL;
     END IF;

@@ -26,6 +26,7 @@ class Effects:
     def __init__(self, run: "RunningAttempt") -> None:
         self._run = run
         self._made: Json = {}
+        self._saved: Json = {}
         self._memory: Memory | None = None
         self._stored_schedules: Json | None = None
         self.lock = threading.RLock()
@@ -53,13 +54,22 @@ class Effects:
             return dict(self._made)
 
     def since(self, before: Json) -> Json | None:
-        return {key: made for key, made in self.so_far().items() if made is not before.get(key)} or None
+        """For a step that ends. Steps overlap, and a schedule that two of them saved could be committed twice."""
+        with self.lock:
+            new = {
+                key: made
+                for key, made in self.so_far().items()
+                if made is not before.get(key) and made is not self._saved.get(key)
+            }
+            self._saved |= {key: made for key, made in new.items() if not key.startswith("memory:")}
+            return new or None
 
     def restore(self, saved: Json, keep_newer: bool) -> None:
         with self.lock:
             newer = self.so_far() if keep_newer else {}
             restored = {key: made for key, made in saved.items() if key not in newer}
             self._made |= restored
+            self._saved |= {key: made for key, made in restored.items() if not key.startswith("memory:")}
             if self._memory is not None:
                 self._memory.apply(of_kind(restored, "memory"))
 

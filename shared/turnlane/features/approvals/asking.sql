@@ -35,7 +35,8 @@ DECLARE
 BEGIN
     SELECT a.id INTO its_id FROM approvals a
     WHERE a.session_pk = s.pk AND a.fingerprint = p_fingerprint AND (
-        a.due_at IS NOT NULL OR EXISTS (SELECT FROM turns WHERE id = a.decision_turn_id AND finished_at IS NULL)
+        a.due_at IS NOT NULL OR a.id = p_call ->> 'id'
+        OR EXISTS (SELECT FROM turns WHERE id = a.decision_turn_id AND finished_at IS NULL)
     ) LIMIT 1;
     IF NOT FOUND THEN
         INSERT INTO approvals (

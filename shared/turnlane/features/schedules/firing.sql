@@ -22,7 +22,8 @@ BEGIN
     ELSE
         submitted := submit_turn(
             s.tenant, s.scope, s.id, s.hash, p_turn_id, p_input, p_agents, p_default_agent, p_max_backlog,
-            p_trigger => 'schedule', p_callback_url => sc.callback_url, p_metadata => sc.metadata
+            p_trigger => 'schedule', p_callback_url => sc.callback_url, p_metadata => sc.metadata,
+            p_options => CASE WHEN sc.unless_user_writes_after IS NOT NULL THEN '{"unless_user_writes": true}'::json END
         );
         IF submitted ->> 'outcome' <> 'created' THEN
             UPDATE schedules SET due_at = try_again_at(due_at, submitted ->> 'agent')

@@ -1,12 +1,17 @@
--- Whether the user has written since a schedule that this ends was made. Nothing is done when they write, so a
--- submit costs no more, and one by an earlier release counts too.
-CREATE FUNCTION is_overtaken(sc schedules) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION user_wrote_after(p_session_pk bigint, p_seq integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN sc.unless_user_writes_after IS NOT NULL AND EXISTS (
+    RETURN EXISTS (
         SELECT FROM turns
-        WHERE session_pk = sc.session_pk AND seq > sc.unless_user_writes_after AND trigger = 'message'
+        WHERE session_pk = p_session_pk AND seq > p_seq AND trigger = 'message'
             AND EXISTS (SELECT FROM json_array_elements(input) message WHERE message ->> 'role' = 'user')
     );
+END $$;
+
+-- Nothing is done to a schedule when the user writes, so a submit costs no more, and one by an earlier release
+-- counts too.
+CREATE FUNCTION is_overtaken(sc schedules) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN sc.unless_user_writes_after IS NOT NULL AND user_wrote_after(sc.session_pk, sc.unless_user_writes_after);
 END $$;
 
 -- p_new is what `NewSchedule.stored` gives. The caller holds the session's lock.
