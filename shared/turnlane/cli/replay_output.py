@@ -13,7 +13,7 @@ from turnlane.core.errors import InvalidRequest, TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.transcripts.report.page import Heading, HtmlReport
 from turnlane.transcripts.result_files import csv_header, csv_line, jsonl_line
-from turnlane.transcripts.summary import Summary, duration, floored
+from turnlane.transcripts.summary import Summary, duration, floored, source_text
 
 
 def check_targets(targets: Sequence[str], sources: Sequence[str]) -> None:
@@ -73,7 +73,7 @@ def _replacing(target: str) -> Iterator[TextIO]:
 
 
 def summary_text(heading: Heading, summary: Json) -> str:
-    replay, compared = heading.replay, summary["equal"] + summary["changed"]
+    replay, compared = heading.replay, summary["equal"] + summary["changed"] + summary["failed"]
     rows = {
         "turns": f"{summary['turns']:,} in {counted(replay['conversations'], 'conversation')}",
         "equal": f"{summary['equal']:,}"
@@ -81,6 +81,10 @@ def summary_text(heading: Heading, summary: Json) -> str:
         "changed": f"{summary['changed']:,}",
         "failed": f"{summary['failed']:,}",
     }
+    if source := source_text(replay):
+        rows["from"] = source
+    if replay.get("agent_versions"):
+        rows["version"] = ", ".join(replay["agent_versions"])
     if summary["unrecorded"]:
         rows["not compared"] = f"{summary['unrecorded']:,} (no reply to compare with)"
     if summary["unfinished"]:
@@ -102,4 +106,5 @@ def summary_text(heading: Heading, summary: Json) -> str:
     if summary["cost"] is not None:
         rows["cost"] = f"{summary['cost']:,.4f}"
     title = f"{replay['id']} against {replay['agent']}, {replay['mode']} mode: {replay['status']}"
+    title += f", but {counted(summary['failed'], 'turn')} failed" if summary["failed"] else ""
     return "\n".join([title, *(f"  {name:<13}{value}" for name, value in rows.items())])

@@ -13,6 +13,12 @@ from turnlane.sdk import Client
 
 _OUTAGE_SECONDS = 300
 _QUIET_SECONDS = 15
+_REASONS = {
+    "no_worker": "No worker has the agent. Start one with `turnlane worker`.",
+    "retry": "Turns are being retried.",
+    "rate_limit": "Turns are waiting for the agent's requests_per_minute.",
+    "judge": "The judge is reading the changed replies.",
+}
 
 
 def upload(client: Client, settings: Json, conversations: Iterable[Json], count: int | None = None) -> Json:
@@ -44,11 +50,16 @@ def discard(client: Client, replay: Json) -> None:
 def follow(client: Client, replay: Json, label: str = "Replaying") -> Json:
     """The replay, once it has ended."""
     began = said_at = time.monotonic()
+    said: set[str] = set()
     with progress_bar() as progress:
         task = progress.add_task(label, total=replay["turns"])
         while replay["finished_at"] is None:
             time.sleep(min(0.05 + (time.monotonic() - began) / 20, 0.5))
             replay = _read_through_outage(client, replay["id"])
+            if (why := replay.get("waiting_for")) in _REASONS and why not in said:
+                said.add(why)
+                error = (replay["last_error"] or {}).get("message", "")
+                click.echo(f"{_REASONS[why]} {error}".strip(), err=True)
             done, failed = replay["completed"] + replay["failed"], replay["failed"]
             progress.update(
                 task, completed=done, description=f"{label} ({failed:,} failed)" if failed else label

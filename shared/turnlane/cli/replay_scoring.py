@@ -2,7 +2,6 @@
 
 import copy
 import json
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,8 +17,6 @@ from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
 from turnlane.transcripts import judging
 from turnlane.transcripts.baseline import Baseline
-
-_TURNS_OF_CONTEXT = 4
 
 
 class Scoring:
@@ -37,7 +34,8 @@ class Scoring:
             check_agent(client, judge)
 
     def results(self, replay: Json) -> Iterator[Json]:
-        found = self._judged(replay, self._judge) if self._judge else self._compared(replay)
+        unjudged = self._judge if self._baseline or replay.get("judge") != self._judge else None
+        found = self._judged(replay, unjudged) if unjudged else self._compared(replay)
         for result in found:
             yield result if self._scorer is None else self._scored(result, self._scorer)
         if self._baseline and not self._baseline.paired:
@@ -50,7 +48,7 @@ class Scoring:
         return map(self._baseline.applied_to, found) if self._baseline else found
 
     def _judged(self, replay: Json, judge: str) -> Iterator[Json]:
-        """The questions are a replay of their own, so they too run on the workers, behind live turns."""
+        """For verdicts that the server does not keep: against a baseline, or on a replay that was cut short."""
         settings = {
             "agent": judge,
             "name": f"Verdicts on {replay['id']}",
@@ -70,22 +68,12 @@ class Scoring:
             ):
                 answer = next(answers, None)
             if answer and answer["conversation"] == result["id"]:
-                text = (
-                    answer["reply"]
-                    or f"The judge gave no reply. {(answer['error'] or {}).get('message', '')}"
-                )
-                result = judging.with_verdict(result, judge, text.strip())
+                result = judging.with_verdict(result, judge, judging.answer_of(answer))
             yield result
 
     def _questions(self, replay: Json) -> Iterator[Json]:
-        earlier: deque[Json] = deque(maxlen=_TURNS_OF_CONTEXT)
-        for result in self._compared(replay):
-            if result["turn"] == 1:
-                earlier.clear()
-            if result["equal"] is False:
-                question = {"role": "user", "content": judging.question(result, list(earlier))}
-                yield {"id": result["id"], "messages": [question]}
-            earlier.append(result)
+        for result, text in judging.questions(self._compared(replay)):
+            yield {"id": result["id"], "messages": [{"role": "user", "content": text}]}
 
     def _scored(self, result: Json, scorer: Callable[[Json], Any]) -> Json:
         if result["status"] != "completed":

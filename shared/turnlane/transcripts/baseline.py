@@ -46,6 +46,8 @@ class Baseline:
         row = self._db.execute("SELECT reply FROM replies WHERE turn = ?", (_key(result),)).fetchone()
         reply, calls = json.loads(row[0]) if row else (None, [])
         self.paired += bool(row)
+        # A kept verdict is about the recording.
+        result = {name: value for name, value in result.items() if name != "verdict"}
         return compared(result | {"recorded": reply, "recorded_tool_calls": calls})
 
 

@@ -11,14 +11,9 @@ from turnlane.transcripts.similarity import similarity
 
 
 def reply_text(messages: Sequence[Message]) -> str | None:
-    """The last assistant text. A reply that was sent as several messages in a row counts whole."""
-    texts: list[str] = []
-    for message in reversed(messages):
-        if message["role"] == "assistant" and (text := text_of(message)):
-            texts.append(text)
-        elif texts:
-            break
-    return "\n".join(reversed(texts)) or None
+    """All that the agent said, before, between and after its tool calls."""
+    texts = (text_of(message) for message in messages if message["role"] == "assistant")
+    return "\n".join(filter(None, texts)) or None
 
 
 def tool_calls(messages: Sequence[Message]) -> list[Json]:

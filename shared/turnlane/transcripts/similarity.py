@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import islice
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Prefix
 
 # Scripts written without spaces (Thai, Lao, Myanmar, Khmer, kana, Han) are compared a character at a time.
 _UNSPACED = (
@@ -14,6 +14,9 @@ _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _WORD_AND_SPACE = re.compile(rf"(?:{_WORD.pattern})\s*|\s+")
 # The work is quadratic in this.
 _MAX_WORDS = 20_000
+# Characters: how many after the first difference are compared, and how many are kept around each.
+_MAX_COMPARED = 40_000
+_CONTEXT = 200
 
 
 def similarity(first: str, second: str) -> float:
@@ -39,3 +42,34 @@ def differences(first: str, second: str) -> tuple[list[str], list[str]]:
                 side.append("")
             side[-1] += text
     return pieces
+
+
+def shortened_differences(first: str, second: str, limit: int) -> tuple[list[str], list[str]]:
+    """As `differences`. Of a text over `limit` characters it leaves out what is shared before what differs."""
+    if max(len(first), len(second)) <= limit:
+        return differences(first, second)
+    same = first[: Prefix.similarity(first, second)]
+    start = max(same.rfind(" "), len(same) - _CONTEXT, 0)
+    end = start + _MAX_COMPARED
+    sides = differences(first[start:end], second[start:end])
+    for side, text in zip(sides, (first, second), strict=True):
+        side[0] = text[:start] + side[0]
+        room = limit
+        for index, piece in enumerate(side):
+            side[index] = shortened(piece, max(room, 0) if index % 2 else 2 * _CONTEXT)
+            room -= len(side[index])
+            if room < 0 or index == len(side) - 1:
+                rest = sum(map(len, side[index + 1 :])) + len(text[end:])
+                side[index:] = [side[index] + (f" [{rest:,} more characters]" if rest else "")]
+                break
+    return sides
+
+
+def shortened(text: str, limit: int) -> str:
+    """Keeps both ends."""
+    half = max(limit // 2, _CONTEXT)
+    return (
+        text
+        if len(text) <= 2 * half
+        else f"{text[:half]} [{len(text) - 2 * half:,} more characters] {text[-half:]}"
+    )

@@ -26,7 +26,7 @@ class Summary:
         self._verdicts: Counter[str] = Counter()
         self._usage: Counter[str] = Counter()
         self._histogram = [0] * (BINS + 1)
-        self._numbers = {name: array("d") for name in ("score", "similarity", "latency_ms")}
+        self._numbers = {name: array("d") for name in ("score", "similarity", "latency_ms", "cost")}
 
     def add(self, result: Json) -> None:
         self._counts["turns"] += 1
@@ -35,7 +35,7 @@ class Summary:
             self._counts["tool_turns"] += 1
             self._counts["tools_matched"] += result["tools_match"]
         for name, numbers in self._numbers.items():
-            if result[name] is not None:
+            if result.get(name) is not None:
                 numbers.append(result[name])
         if result["score"] is not None:
             self._histogram[score_bin(result["score"])] += 1
@@ -69,9 +69,32 @@ class Summary:
         return math.fsum(numbers) / len(numbers) if numbers else None
 
     def _cost(self) -> float | None:
+        if costs := self._numbers["cost"]:
+            return round(math.fsum(costs), 6)
+        # Release 0.1.0 kept no cost with a turn.
         if not self._prices or not self._usage:
             return None
         return round(Prices(**self._prices).cost_of(self._usage), 6)
+
+
+def source_text(replay: Json) -> str:
+    """What a sample is of, and when stored sessions were active."""
+    parts, chosen = [], replay.get("sessions") or {}
+    total = replay.get("sample_of") or 0
+    if total > replay["conversations"]:
+        parts.append(
+            f"{replay['conversations']:,} of {total:,} {'stored sessions' if chosen else 'conversations'}"
+        )
+    elif chosen:
+        parts.append("stored sessions")
+    if chosen.get("agent"):
+        parts.append(f"of {chosen['agent']}")
+    if chosen.get("feedback"):
+        parts.append(f"rated {chosen['feedback']}")
+    if chosen.get("first_active"):
+        first, last = (chosen[name][:16].replace("T", " ") for name in ("first_active", "last_active"))
+        parts.append(f"last active from {first} to {last} UTC")
+    return " ".join(parts)
 
 
 def floored(value: float, digits: int) -> str:

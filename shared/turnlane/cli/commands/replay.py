@@ -13,6 +13,7 @@ from turnlane.cli.conversation_files import FILE, FileReader, counted, reads_fil
 from turnlane.cli.replay_client import as_time, check_agent, open_client, post, replay_id_of, replay_path
 from turnlane.cli.replay_output import check_targets, summary_text, write_results
 from turnlane.cli.replay_scoring import Scoring
+from turnlane.cli.replay_versions import check_served, local_version
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean_text, dumps
 from turnlane.sdk import Client
@@ -22,10 +23,10 @@ from turnlane.transcripts.report.page import Heading
 
 _POSITIVE = click.IntRange(min=1)
 _TARGET = click.Path(dir_okay=False, allow_dash=True)
-_SOURCE = ("from_agent", "since", "until")
+_SOURCE = ("from_agent", "since", "until", "feedback")
 _LIMITS = ("concurrency", "max_tokens")
 _SETTINGS = ("agent", "mode", "tools", "callback_url", *_LIMITS)
-_AFTERWARDS = ("out", "report", "baseline", "scorer", "judge", "fail_under", "as_json", "scope")
+_AFTERWARDS = ("out", "report", "baseline", "scorer", "judge", "fail_under", "as_json", "scope", "served")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,8 @@ class _Flags:
     from_agent: str | None
     since: str | None
     until: str | None
+    feedback: str | None
+    served: bool
     sample: int | None
     scope: str
     concurrency: int | None
@@ -77,6 +80,10 @@ class _Flags:
 @click.option("--from-agent", metavar="AGENT", help="Replay this agent's stored sessions instead of a file.")
 @click.option("--since", callback=as_time, help="Stored sessions active since a time or an age, such as 7d.")
 @click.option("--until", callback=as_time, help="Stored sessions last active before this.")
+@click.option("--feedback", type=click.Choice(["up", "down"]), help="Stored sessions with a turn rated so.")
+@click.option(
+    "--served", is_flag=True, help="Try the server's version of the agent, even if the one here differs."
+)
 @click.option("--sample", type=_POSITIVE, metavar="N", help="Only N conversations, the same ones each time.")
 @click.option("--scope", default="", help="The scope of the stored sessions, and of the replay.")
 @click.option("--concurrency", type=_POSITIVE, metavar="N", help="Conversations at a time. Default: 32.")
@@ -105,6 +112,7 @@ def replay(**given: Any) -> None:
     targets = [*flags.out, *filter(None, [flags.report])]
     check_targets(targets, [path for path in (flags.file, flags.baseline) if path and path != "-"])
     file = flags.reader.read(flags.file, needs_turns=True) if flags.file else None
+    sample_of = file.conversations if file and flags.sample else None
     if file and flags.sample:
         file.keep_sample(flags.sample)
     if file and flags.dry_run:
@@ -122,7 +130,11 @@ def replay(**given: Any) -> None:
         else:
             scoring = Scoring(client, cleanup, flags.baseline, flags.judge, flags.scorer)
             _see_through(
-                client, flags, _begin(client, flags, file), scoring, summary_to_stderr="-" in targets
+                client,
+                flags,
+                _begin(client, flags, file, sample_of),
+                scoring,
+                summary_to_stderr="-" in targets,
             )
 
 
@@ -142,34 +154,49 @@ def _check_usage(flags: _Flags) -> None:
     }
     if (way := next((name for name in allowed if name in used), None)) is None:
         raise click.UsageError(
-            "Give a FILE, or choose stored sessions with --from-agent, --since or --sample."
+            "Give a FILE, or choose stored sessions with --from-agent, --since, --feedback or --sample."
         )
     if stray := [flag for name, flag in used.items() if name != way and name not in allowed[way]]:
         raise click.UsageError(f"{stray[0]} has no meaning with {used[way]}.")
 
 
-def _begin(client: Client, flags: _Flags, file: ConversationFile | None) -> Json:
+def _begin(client: Client, flags: _Flags, file: ConversationFile | None, sample_of: int | None) -> Json:
     if flags.resume:
         begun: Json = client.request("GET", replay_path(replay_id_of(client, flags.resume)))
         if begun["status"] == "draft":
             raise InvalidRequest(f"{begun['id']} never got all of its conversations. Start a new replay.")
-        return begun
+        return _with_judge(client, flags, begun)
     if flags.retry:
-        path = replay_path(replay_id_of(client, flags.retry), "/retry")
-        retried: Json = client.request("POST", path, json=flags.given(*_LIMITS))
-        return retried
+        path = replay_path(replay_id_of(client, flags.retry))
+        if not flags.served:
+            check_served(client, client.request("GET", path)["agent"])
+        retried: Json = client.request("POST", f"{path}/retry", json=flags.given(*_LIMITS))
+        return _with_judge(client, flags, retried)
+    if not flags.served:
+        check_served(client, flags.agent)
+    judge = {} if flags.baseline else flags.given("judge")
     if file is None:
-        return post(client, "/v1/replays", _of_sessions(flags))
+        return post(client, "/v1/replays", _of_sessions(flags) | judge)
     settings = flags.given(*_SETTINGS) | {"name": clean_text(Path(file.name).name)[:256]}
+    settings |= judge | ({"sample_of": sample_of} if sample_of else {})
     conversations = (
-        Conversation(id=item.id, messages=item.messages, tools=item.tools).to_dict() for item in file
+        Conversation(
+            id=item.id, messages=item.messages, tools=item.tools, instructions=item.instructions
+        ).to_dict()
+        for item in file
     )
     return replay_running.upload(client, settings, conversations, file.conversations)
 
 
+def _with_judge(client: Client, flags: _Flags, begun: Json) -> Json:
+    if not flags.judge or flags.baseline or begun["status"] == "cancelled":
+        return begun
+    return post(client, replay_path(begun["id"], "/judge"), {"judge": flags.judge})
+
+
 def _of_sessions(flags: _Flags) -> Json:
     return flags.given(*_SETTINGS) | {
-        "sessions": {"agent": flags.from_agent, **flags.given("since", "until", "sample")}
+        "sessions": {"agent": flags.from_agent, **flags.given("since", "until", "feedback", "sample")}
     }
 
 
@@ -182,7 +209,8 @@ def _see_through(
             f"Replay {begun['id']}: {counted(begun['turns'], 'turn')} against {begun['agent']}.", err=True
         )
         ended = replay_running.follow(client, begun)
-        heading = Heading(replay=ended, baseline=flags.baseline, scorer=flags.scorer, judge=flags.judge)
+        judge = flags.judge or (None if flags.baseline else ended.get("judge"))
+        heading = Heading(replay=ended, baseline=flags.baseline, scorer=flags.scorer, judge=judge)
         summary = write_results(scoring.results(ended), heading, flags.out, flags.report)
     except BaseException:
         click.echo(
@@ -198,6 +226,10 @@ def _see_through(
 
 def _faults(flags: _Flags, ended: Json, summary: Json, which: str) -> list[str]:
     faults, retry = [], f"turnlane replay --retry {which}"
+    local = None if flags.served or flags.resume else local_version(ended["agent"])
+    # A worker may have started after the check. A fallback's version has a space in it.
+    if local and {version for version in ended.get("agent_versions", ()) if " " not in version} - {local}:
+        faults.append(f"Some turns were not run by version {local}, which is the one here. Replay again.")
     if summary["failed"]:
         faults.append(f"{counted(summary['failed'], 'turn')} failed. The first: {summary['first_error']}")
         faults.append(f"To run only those again: {retry}")

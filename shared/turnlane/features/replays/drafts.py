@@ -13,13 +13,20 @@ from turnlane.core.agents import Config, DedalusAgent
 from turnlane.core.errors import Conflict, InvalidRequest, TurnlaneError
 from turnlane.core.ids import Owner, new_id
 from turnlane.core.jsonio import Json
+from turnlane.core.sent import iso
 from turnlane.db.columns import NOW
 from turnlane.db.rows import read_all, read_first
 from turnlane.features.replays.plans import copied_sessions, plan, store_plans
 from turnlane.features.replays.running import erase_replay, start_replay
 from turnlane.features.replays.stored import ReplayRow, lock_replay, read_replay
 from turnlane.features.replays.tables import ReplayStatus, replays
-from turnlane.features.sessions import Selection, hold_sessions, load_sessions, select_session_pks
+from turnlane.features.sessions import (
+    Selection,
+    describe_selection,
+    hold_sessions,
+    load_sessions,
+    select_session_pks,
+)
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import check_same_request
 from turnlane.queue.sessions import create_session
@@ -41,6 +48,8 @@ def create_replay(
     prices = backend.config.agent_for(owner.tenant, name).prices
     if fields["tools"] != "live":
         _refuse_remote_tools(backend.config, name)
+    if fields.get("judge"):
+        check_judge(backend.config, owner.tenant, fields["judge"])
     with backend.db.transaction() as db:
         fields = fields | {"agent": name, "prices": prices and prices.model_dump()}
         replay, created = _create(db, owner, fields)
@@ -77,20 +86,45 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
     agent = backend.config.agent_for(replay.tenant, replay.agent)
     with backend.db.connect() as db:
         pks = select_session_pks(db, Owner(replay.tenant, replay.scope), wanted, sample)
+        matched, first, last = describe_selection(db, Owner(replay.tenant, replay.scope), wanted)
     if not pks:
-        message = "No stored session in this scope matches. Check the agent, the times and the scope."
+        message = (
+            "No stored session in this scope matches. Check the agent, the times, the feedback and the scope."
+        )
         raise InvalidRequest(message, code="no_sessions", param="sessions")
+    chosen = {
+        "agent": wanted.agent,
+        "feedback": wanted.feedback,
+        "first_active": iso(first),
+        "last_active": iso(last),
+    }
+    with backend.db.transaction() as db:
+        db.execute(
+            replays.update()
+            .filter_by(pk=_lock_draft(db, replay).pk)
+            .values(sample_of=matched, sessions=chosen)
+        )
     for batch in _batches(pks):
         with backend.db.connect() as db:
             loaded = load_sessions(db, backend.signer, batch)
         planned = [
-            plan(Conversation(id=row.id, messages=history), agent, replay.mode, row.pk)
+            plan(
+                Conversation(id=row.id, messages=history, instructions=row.instructions),
+                agent,
+                replay.mode,
+                row.pk,
+            )
             for row, history in loaded
         ]
         with backend.db.transaction() as db:
             draft = _lock_draft(db, replay)
             fresh = set(hold_sessions(db, batch)) - copied_sessions(db, draft.pk, batch)
             store_plans(db, draft, [item for item in planned if item.source_pk in fresh])
+
+
+def check_judge(config: Config, tenant: str, judge: str) -> None:
+    config.agent_for(tenant, judge, "judge")
+    _refuse_remote_tools(config, judge)
 
 
 def _create(db: sa.Connection, owner: Owner, fields: Json) -> tuple[ReplayRow, bool]:

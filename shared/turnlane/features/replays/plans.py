@@ -20,9 +20,10 @@ _MAX_SHARED_BYTES = 32 * 2**20
 
 _ADD_CONVERSATIONS = sa.text("""
     INSERT INTO turnlane.replay_conversations
-        (replay_pk, position, id, source_pk, client_tools, share_results, status)
+        (replay_pk, position, id, source_pk, client_tools, share_results, status, instructions)
     SELECT :replay_pk, c.* FROM json_to_recordset(CAST(:rows AS json)) AS c (
-        "position" integer, id text, source_pk bigint, client_tools json, share_results boolean, status text
+        "position" integer, id text, source_pk bigint, client_tools json, share_results boolean, status text,
+        instructions text
     )
 """)
 _ADD_TURNS = sa.text("""
@@ -45,13 +46,15 @@ class PlannedConversation(NamedTuple):
     client_tools: list[Json]
     share_results: bool
     source_pk: int | None
+    instructions: str | None = None
 
 
 def plan(
     conversation: Conversation, agent: Agent, mode: str, source_pk: int | None = None
 ) -> PlannedConversation:
     messages = conversation.messages
-    if agent.instructions:
+    # A stored session's system messages were given beside its agent's instructions, and not in their place.
+    if agent.instructions and source_pk is None:
         messages = [message for message in messages if message["role"] not in SYSTEM_ROLES]
     preamble, recorded_turns = split_turns(messages)
     turns = []
@@ -68,6 +71,7 @@ def plan(
         client_tools=conversation.tools if offer_tools else [],
         share_results=0 < result_bytes * len(turns) <= _MAX_SHARED_BYTES,
         source_pk=source_pk,
+        instructions=conversation.instructions,
     )
 
 

@@ -9,10 +9,11 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.core.turn import Usage
 from turnlane.db.functions import SCHEMA
-from turnlane.features.replays.stored import ReplayRow, get_replay
+from turnlane.features.replays.stored import ReplayRow, get_replay, read_replay
 from turnlane.queue.backend import Backend
 from turnlane.transcripts.baseline import Baseline
 from turnlane.transcripts.comparing import turn_result
+from turnlane.transcripts.judging import with_verdict
 from turnlane.transcripts.report.page import Heading, HtmlReport
 from turnlane.transcripts.result_files import csv_header, csv_line, jsonl_line
 from turnlane.transcripts.summary import Summary
@@ -23,12 +24,21 @@ _RESULTS = sa.text(f"SELECT * FROM {SCHEMA}.replay_results(:replay_pk, :position
 
 
 def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: int) -> Json:
-    """A result's id is its conversation's place in the replay, a dot, and its turn."""
-    position, turn = map(int, (after or "0.0").split("."))
     with backend.db.connect() as db:
-        rows = db.execute(
-            _RESULTS, {"replay_pk": replay.pk, "position": position, "turn": turn, "limit": limit + 1}
-        ).all()
+        return read_results(db, replay, after, limit)
+
+
+def place_of(result_id: str) -> tuple[int, int]:
+    """A result's id is its conversation's place in the replay, a dot, and its turn."""
+    position, turn = result_id.split(".")
+    return int(position), int(turn)
+
+
+def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit: int) -> Json:
+    position, turn = place_of(after or "0.0")
+    rows = db.execute(
+        _RESULTS, {"replay_pk": replay.pk, "position": position, "turn": turn, "limit": limit + 1}
+    ).all()
     results = [
         {"id": f"{row.place}.{row.number}"}
         | turn_result(
@@ -45,6 +55,13 @@ def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: 
         | {"served_by": row.served_by, "agent_version": row.agent_version, "cost": row.cost}
         for row in rows[:limit]
     ]
+    if replay.judge:
+        results = [
+            with_verdict(result, replay.judge, row.verdict or "The judge has not been asked.")
+            if result["equal"] is False
+            else result
+            for result, row in zip(results, rows, strict=False)
+        ]
     return as_list(results, has_more=len(rows) > limit)
 
 
@@ -79,7 +96,9 @@ class Results:
     def html(self) -> Iterator[str]:
         summary = Summary(self.replay.prices)
         heading = Heading(
-            replay=self.replay.to_json(), baseline=self._baseline.id if self._baseline else None
+            replay=read_replay(self._backend, Owner(self.replay.tenant, self.replay.scope), self.replay.id),
+            baseline=self._baseline.id if self._baseline else None,
+            judge=None if self._baseline else self.replay.judge,
         )
         with HtmlReport() as report:
             for result in self:

@@ -14,6 +14,7 @@ from turnlane.db.pool import call
 from turnlane.db.rows import read_all
 from turnlane.features.replays.stored import ReplayRow, lock_first, lock_replay, read_replay
 from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replay_turns, replays
+from turnlane.features.replays.verdicts import ask_more, keep_answers, lock_questions
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import sessions
 
@@ -46,9 +47,44 @@ def advance_replay(backend: Backend, replay_pk: int) -> Advanced:
         if replay is None:
             return Advanced()
         step = call(db, "advance_replay", replay_pk=replay.pk)
-        if step["end"]:
-            _end(db, replay, step["end"], timedelta(days=backend.settings.retention_days))
-    return Advanced(step["queued"], bool(step["end"]))
+        why = _after_judging(db, replay, step["end"]) if step["end"] and replay.judge else step["end"]
+        if why:
+            _end(db, replay, why, timedelta(days=backend.settings.retention_days))
+    return Advanced(step["queued"], bool(why))
+
+
+def _after_judging(db: sa.Connection, replay: ReplayRow, why: str) -> str | None:
+    """Why the replay is over, or None while its judge is at work."""
+    asked = lock_questions(db, replay)
+    if replay.status == ReplayStatus.CANCELLING:
+        why = "requested"
+    if why == "completed" and not (asked and asked.finished_at):
+        if asked is None or asked.status == ReplayStatus.DRAFT:
+            ask_more(db, replay, asked)
+        return None
+    if asked is None:
+        return why
+    keep_answers(db, replay, asked)
+    _erase(db, asked)
+    return asked.stop_reason or why
+
+
+def judge_replay(backend: Backend, owner: Owner, replay_id: str, judge: str) -> Json:
+    """Judge a completed replay. Verdicts that this judge has given already are kept."""
+    with backend.db.transaction() as db:
+        replay = lock_replay(db, owner, replay_id)
+        if replay.status == ReplayStatus.COMPLETED:
+            if judge != replay.judge:
+                db.execute(replay_turns.update().filter_by(replay_pk=replay.pk).values(verdict=None))
+            # Its callback has been sent.
+            _run(db, replay, judge=judge, finished_at=None, callback_url=None)
+        elif replay.finished_at or replay.judge not in (None, judge):
+            raise Conflict(
+                "Let this replay complete first: wait for it, or retry it.", code="replay_not_completed"
+            )
+        else:
+            _update(db, replay, judge=judge)
+    return read_replay(backend, owner, replay_id)
 
 
 def cancel_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
@@ -82,6 +118,9 @@ def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -
             "finished_at": None,
             "started_at": replay.started_at or NOW,
         }
+        # They are the versions of the turns that keep their results, and of those that run now.
+        if not replay.completed:
+            limits = limits | {"agent_versions": []}
         _run(db, replay, **afresh, **limits)
     return read_replay(backend, owner, replay_id)
 
@@ -89,8 +128,14 @@ def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -
 def erase_replay(backend: Backend, owner: Owner, replay_id: str) -> None:
     with backend.db.transaction() as db:
         replay = lock_replay(db, owner, replay_id)
-        running = sa.select(replay_conversations.c.session_pk).filter_by(running_in=replay.pk)
-        db.execute(sessions.delete().where(sessions.c.pk.in_([*db.scalars(running), replay.session_pk])))
+        if asked := lock_questions(db, replay):
+            _erase(db, asked)
+        _erase(db, replay)
+
+
+def _erase(db: sa.Connection, replay: ReplayRow) -> None:
+    running = sa.select(replay_conversations.c.session_pk).filter_by(running_in=replay.pk)
+    db.execute(sessions.delete().where(sessions.c.pk.in_([*db.scalars(running), replay.session_pk])))
 
 
 def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:

@@ -63,10 +63,11 @@ BEGIN
     )) END;
 
     INSERT INTO sessions (
-        tenant, scope, id, hash, agent, hidden, priority, source_pk, memory, last_seq, ready_at, ready_agent, state
+        tenant, scope, id, hash, agent, hidden, priority, source_pk, memory, last_seq, ready_at, ready_agent,
+        instructions, state
     ) VALUES (
         r.tenant, r.scope, p_prefix || '_' || c.position, c.position, r.agent, true, 1,
-        coalesce(c.source_pk, r.session_pk), c.memory, last - first + 1, moment, r.agent,
+        coalesce(c.source_pk, r.session_pk), c.memory, last - first + 1, moment, r.agent, c.instructions,
         coalesce((
             SELECT state FROM replay_turns
             WHERE replay_pk = r.pk AND position = c.position AND turn < first AND state IS NOT NULL
@@ -100,6 +101,7 @@ CREATE FUNCTION collect_replay_turns(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
+    ran text[];
 BEGIN
     SELECT * INTO s FROM sessions WHERE pk = c.session_pk FOR UPDATE SKIP LOCKED;
     IF NOT FOUND AND EXISTS (SELECT FROM sessions WHERE pk = c.session_pk) THEN
@@ -119,6 +121,14 @@ BEGIN
         sum((usage ->> 'total_tokens')::bigint)
     INTO completed, failed, tokens FROM kept;
 
+    ran := ARRAY(
+        SELECT DISTINCT coalesce(nullif(t.served_by, r.agent) || ' ', '') || coalesce(t.agent_version, 'unknown')
+        FROM turns t WHERE t.session_pk = c.session_pk AND t.status IN ('completed', 'failed')
+    );
+    IF NOT ran <@ r.agent_versions THEN
+        UPDATE replays SET agent_versions = ARRAY(SELECT DISTINCT unnest(agent_versions || ran) ORDER BY 1)
+        WHERE pk = r.pk;
+    END IF;
     IF s.ready_at IS NOT NULL THEN
         -- So that what its running turn has spent is counted.
         PERFORM end_turns(s.pk, s.head_seq, s.head_seq, 'cancelled');
@@ -213,7 +223,7 @@ CREATE FUNCTION replay_results(p_replay_pk bigint, p_position integer, p_turn in
 RETURNS TABLE (
     place integer, number integer, conversation text, input json, recorded json, status text, output json,
     error json, usage json, latency_ms double precision, served_by text, agent_version text, cost double precision,
-    verdict json, source_pk bigint
+    verdict json
 ) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
@@ -223,7 +233,7 @@ BEGIN
         coalesce(kept.latency_ms, round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1)),
         coalesce(kept.served_by, t.served_by) COLLATE "default",
         coalesce(kept.agent_version, t.agent_version) COLLATE "default", coalesce(kept.cost, t.cost),
-        kept.verdict, c.source_pk
+        kept.verdict
     FROM (
         SELECT * FROM replay_turns own
         WHERE own.replay_pk = p_replay_pk AND (own.position, own.turn) > (p_position, p_turn)

@@ -10,12 +10,16 @@ from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.turn import Problem
+from turnlane.db.functions import sql_function
 from turnlane.db.paging import read_page
 from turnlane.db.rows import read_first, typed
-from turnlane.features.replays.tables import replay_conversations, replays
+from turnlane.features.replays.tables import replays
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import owned_by
-from turnlane.queue.tables import sessions, turns
+from turnlane.queue.tables import sessions
+
+_WITH_PROGRESS = sa.select(replays, sql_function.replay_progress(replays.c.pk).label("progress"))
 
 
 class Replay(Sent):
@@ -39,6 +43,19 @@ class Replay(Sent):
     failed: int
     total_tokens: int
     prices: Json | None
+    judge: str | None
+    agent_versions: list[str] = Field(
+        description="Those that ran its turns. A fallback's has its name before it."
+    )
+    sample_of: int | None = Field(description="How many conversations there were to choose from.")
+    sessions: Json | None = Field(
+        description="Of stored sessions: agent, feedback, first_active and last_active."
+    )
+    waiting_for: str | None = Field(
+        default=None,
+        description="While it runs: no_worker, retry, rate_limit, tenant_limit, free_slot or judge.",
+    )
+    last_error: Problem | None = Field(default=None, description="Why a turn of it is being retried.")
     metadata: Json
     created_at: IsoTime
     started_at: IsoTime | None
@@ -84,22 +101,20 @@ def lock_first(db: sa.Connection, query: sa.Select[Any], *, skip_locked: bool = 
 
 
 def read_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
-    """Its counts include the turns of conversations that are still running."""
-    replay, own = get_replay(backend, owner, replay_id), replay_conversations.c
-    count = sa.func.count()
-    query = sa.select(count.filter(turns.c.status == "completed"), count.filter(turns.c.status == "failed"))
-    query = query.where(own.running_in == replay.pk, turns.c.session_pk == own.session_pk)
     with backend.db.connect() as db:
-        completed, failed = db.execute(query).one()
-    return replay.to_json() | {"completed": replay.completed + completed, "failed": replay.failed + failed}
+        row = db.execute(_WITH_PROGRESS.where(owned_by(owner, replays), replays.c.id == replay_id)).first()
+    return _shown(row)
 
 
 def list_replays(backend: Backend, owner: Owner, page: PageRequest) -> Json:
-    query, cursor = replays.select().where(owned_by(owner, replays)), replays.c.id == page.after
-    cursor &= owned_by(owner, replays)
-    return read_page(
-        backend.db, query, page, [replays.c.pk], cursor, lambda row: typed(ReplayRow, row).to_json()
-    )
+    listed = owned_by(owner, replays) & replays.c.judged_pk.is_(None)
+    cursor = listed & (replays.c.id == page.after)
+    return read_page(backend.db, _WITH_PROGRESS.where(listed), page, [replays.c.pk], cursor, _shown)
+
+
+def _shown(row: Any) -> Json:
+    progress: Json = row.progress if row else {}
+    return _found(typed(ReplayRow, row) if row else None).to_json() | progress
 
 
 def _found(replay: ReplayRow | None) -> ReplayRow:

@@ -129,6 +129,7 @@ replay_turns = sa.Table(
     optional("served_by", Name),
     optional("agent_version", Name),
     optional("cost", sa.Double),
+    # The judge's answer, as text.
     optional("verdict", JsonText),
     sa.ForeignKeyConstraint(
         ["replay_pk", "position"],

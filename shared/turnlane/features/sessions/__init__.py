@@ -4,6 +4,7 @@ from turnlane.features.sessions.changing import patch, update_session
 from turnlane.features.sessions.erasing import erase_expired, erase_scope, erase_session
 from turnlane.features.sessions.exporting import (
     Selection,
+    describe_selection,
     export_page,
     hold_sessions,
     load_sessions,

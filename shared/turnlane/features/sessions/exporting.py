@@ -48,6 +48,16 @@ def select_session_pks(db: sa.Connection, owner: Owner, wanted: Selection, sampl
     return sorted(db.scalars(query.order_by(sa.func.md5(sessions.c.id)).limit(sample) if sample else query))
 
 
+def describe_selection(
+    db: sa.Connection, owner: Owner, wanted: Selection
+) -> tuple[int, datetime | None, datetime | None]:
+    """How many sessions a sample is taken from, and the first and the last time that one was last active."""
+    active = sessions.c.updated_at
+    query = sa.select(sa.func.count(), sa.func.min(active), sa.func.max(active))
+    count, first, last = db.execute(query.where(wanted.of(owner), sessions.c.last_position > 0)).one()
+    return count, first, last
+
+
 def hold_sessions(db: sa.Connection, pks: Sequence[int]) -> list[int]:
     """Keep sessions from being erased until the transaction ends. One being erased now is left out."""
     query = sa.select(sessions.c.pk).where(sessions.c.pk.in_(pks))

@@ -14,8 +14,8 @@ from markupsafe import Markup
 from turnlane.core.jsonio import Json, dumps
 from turnlane.transcripts.comparing import outcome
 from turnlane.transcripts.scratch import scratch_database
-from turnlane.transcripts.similarity import differences
-from turnlane.transcripts.summary import OUTCOMES, duration, floored, score_bin
+from turnlane.transcripts.similarity import shortened_differences
+from turnlane.transcripts.summary import OUTCOMES, duration, floored, score_bin, source_text
 
 # A browser has to hold all of the page. The JSONL and CSV files have no such limits.
 MAX_TURNS = 20_000
@@ -71,6 +71,7 @@ class HtmlReport:
             heading=heading,
             replay=heading.replay,
             summary=summary,
+            source=source_text(heading.replay),
             outcomes=OUTCOMES,
             max_turns=MAX_TURNS,
             turns=self._turns(),
@@ -88,8 +89,7 @@ class HtmlReport:
 
 
 def _turn(result: Json) -> Json:
-    before, after = _cut(result["recorded"]), _cut(result["reply"])
-    texts = differences(before, after) if before and after and before != after else ([before], [after])
+    before, after = result["recorded"], result["reply"]
     calls = _calls(result["recorded_tool_calls"]), _calls(result["tool_calls"])
     tools_differ = result["equal"] is not None and not result["tools_match"]
     shown = {
@@ -98,10 +98,8 @@ def _turn(result: Json) -> Json:
         "bin": None if result["score"] is None else score_bin(result["score"]),
         "latency": None if result["latency_ms"] is None else duration(result["latency_ms"]),
         "input": _cut(result["input"]),
-        "texts": texts,
-        "calls": (differences(*calls) if tools_differ else [[side] for side in calls])
-        if any(calls)
-        else None,
+        "texts": _sides(before, after, bool(before and after and before != after)),
+        "calls": _sides(*calls, tools_differ) if any(calls) else None,
         "toolsDiffer": tools_differ or None,
         "error": (result["error"] or {}).get("message"),
     }
@@ -110,7 +108,11 @@ def _turn(result: Json) -> Json:
 
 def _calls(calls: list[Json]) -> str:
     arguments = (json.dumps(call["arguments"], ensure_ascii=False, sort_keys=True) for call in calls)
-    return _cut("\n".join(f"{call['name']}({text})" for call, text in zip(calls, arguments, strict=True)))
+    return "\n".join(f"{call['name']}({text})" for call, text in zip(calls, arguments, strict=True))
+
+
+def _sides(before: str, after: str, differ: bool) -> tuple[list[str], list[str]]:
+    return shortened_differences(before, after, MAX_TEXT) if differ else ([_cut(before)], [_cut(after)])
 
 
 def _cut(text: str | None) -> str:

@@ -46,6 +46,7 @@ class ReplaySettings(ClosedModel):
     concurrency: Concurrency = 32
     max_tokens: Budget | None = None
     callback_url: CallbackUrl | None = None
+    judge: str | None = Field(default=None, min_length=1, description="An agent to judge each changed reply.")
     start: bool = Field(default=True, description="False leaves a draft, which can take more conversations.")
 
 
@@ -70,10 +71,15 @@ class NewReplay(ReplaySettings):
     conversations: Conversations | None = None
     sessions: SessionSample | None = Field(default=None, description="Stored sessions to replay instead.")
     metadata: Metadata = Field(default_factory=dict)
+    sample_of: int | None = Field(
+        default=None, ge=1, le=2**31 - 1, description="If conversations are a sample."
+    )
 
     def as_fingerprinted(self) -> str:
         """A request that release 0.1.0 could take gives the text that it gave there."""
-        left_out: Json = {"metadata": True}
+        left_out: Json = {"metadata": True} | {
+            name: True for name in ("judge", "sample_of") if not getattr(self, name)
+        }
         if self.sessions and self.sessions.feedback is None:
             left_out["sessions"] = {"feedback"}
         return self.model_dump_json(exclude=left_out)
@@ -87,6 +93,10 @@ class MoreConversations(ClosedModel):
 class RetryReplay(ClosedModel):
     concurrency: Concurrency = 32
     max_tokens: Budget | None = None
+
+
+class Judge(ClosedModel):
+    judge: str
 
 
 class ReplayPage(Page):
@@ -138,6 +148,7 @@ class ReplayResult(BaseModel):
     served_by: str | None
     agent_version: str | None
     cost: float | None
+    verdict: Json | None = Field(default=None, description="On a changed turn of a replay that has a judge.")
 
 
 class ReplaySummary(BaseModel):

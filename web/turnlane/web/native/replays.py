@@ -43,7 +43,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
             replays.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
         replays.add_conversations(backend, replay, conversations)
 
-    fields = columns_of(body) | {"metadata": body.metadata}
+    fields = columns_of(body) | {"metadata": body.metadata, "sample_of": body.sample_of}
     if body.sessions and body.name is None:
         fields["name"] = (
             f"Sessions of {body.sessions.agent[:200]}" if body.sessions.agent else "Stored sessions"
@@ -87,6 +87,16 @@ def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
     """Run an ended replay's failed and unfinished turns. A limit that is not given stays as it was."""
     limits = body.model_dump(exclude_unset=True)
     return json_response(replays.retry_replay(state().backend, caller().owner, replay_id, limits))
+
+
+@routes.post("/replays/<replay_id>/judge")
+@routes.body(shapes.Judge)
+@routes.returns(Replay)
+def judge_replay(replay_id: str, body: shapes.Judge) -> Response:
+    """Have an agent judge the changed replies. The replay runs until that is done. Safe to repeat."""
+    backend, owner = state().backend, caller().owner
+    replays.check_judge(backend.config, owner.tenant, body.judge)
+    return json_response(replays.judge_replay(backend, owner, replay_id, body.judge))
 
 
 @routes.get("/replays")

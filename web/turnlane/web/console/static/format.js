@@ -7,6 +7,11 @@ export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "
 export const secondsBetween = (start, end) => Math.max((new Date(end) - new Date(start)) / 1000, 0);
 export const shortened = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 
+export const percent = (share) => `${+(100 * share).toFixed(1)}%`;
+/** One turn often costs far less than a cent. */
+export const dollars = (amount) =>
+  `$${amount.toLocaleString("en", amount && amount < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 })}`;
+
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 60) return `${+seconds.toFixed(seconds < 10 ? 1 : 0)} s`;

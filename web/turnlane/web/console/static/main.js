@@ -10,9 +10,12 @@ import { playgroundPage } from "./pages/playground.js";
 import { queuePage } from "./pages/queue.js";
 import { replayPage } from "./pages/replay.js";
 import { replaysPage } from "./pages/replays.js";
+import { rolloutPage } from "./pages/rollout.js";
+import { rolloutsPage } from "./pages/rollouts.js";
 import { sessionPage } from "./pages/session.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { signInPage } from "./pages/sign_in.js";
+import { usagePage } from "./pages/usage.js";
 import { empty, loading } from "./widgets/notices.js";
 import { topBar } from "./widgets/top_bar.js";
 
@@ -22,6 +25,8 @@ const SECTIONS = {
   approvals: { title: "Approvals", page: approvalsPage },
   queue: { title: "Queue", page: queuePage },
   replays: { title: "Replays", page: replaysPage, itemPage: replayPage },
+  rollouts: { title: "Rollouts", page: rolloutsPage, itemPage: rolloutPage },
+  usage: { title: "Usage", page: usagePage },
   cluster: { title: "Cluster", page: clusterPage, forOperators: true },
 };
 

@@ -58,6 +58,8 @@ function factsOf(conversation, turn, delivery) {
       ["Ran", span(turn.started_at, turn.finished_at)],
       ["Worker", turn.worker],
       ["Attempts", turn.attempts],
+      ["Served by", turn.served_by && `${turn.served_by} ${turn.agent_version ?? ""}`],
+      ["Feedback", turn.feedback && [turn.feedback.rating, turn.feedback.comment].filter(Boolean).join(": ")],
       ["Fell back to", turn.fallback_agent],
       ["Tokens", usage && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
       ["To get the prompt accepted", turn.prompt_changes?.map((code) => PROMPT_CHANGES[code] ?? code).join("; ") || null],

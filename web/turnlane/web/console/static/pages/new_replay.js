@@ -10,13 +10,14 @@ const PERIODS = [["", "Any time"], ["1", "The last day"], ["7", "The last 7 days
 const sessionFields = (account) => h("div.pairs",
   field("Sessions of", select({ name: "of" }, [["", "Any agent"], ...agentOptions(account)])),
   field("Active in", select({ name: "days" }, PERIODS)),
+  field("Feedback", select({ name: "feedback" }, [["", "Any or none"], ["down", "Rated down"], ["up", "Rated up"]])),
   field("At most", h("input", { type: "number", name: "sample", min: 1, value: 100, placeholder: "All" })));
 
 function fromSessions(api, data) {
-  const { agent, mode, name, max_tokens, of, days, sample } = Object.fromEntries(data);
+  const { agent, mode, name, max_tokens, of, days, sample, feedback, judge } = Object.fromEntries(data);
   const since = days ? new Date(Date.now() - days * 86_400_000).toISOString() : null;
-  const sessions = { agent: of || null, since, sample: +sample || null };
-  return api.post("/replays", { agent, mode, name: name || null, max_tokens: +max_tokens || null, sessions });
+  const sessions = { agent: of || null, since, feedback: feedback || null, sample: +sample || null };
+  return api.post("/replays", { agent, mode, judge: judge || null, name: name || null, max_tokens: +max_tokens || null, sessions });
 }
 
 export function newReplayDialog({ api, account }, source) {
@@ -28,6 +29,7 @@ export function newReplayDialog({ api, account }, source) {
       h("div.pairs",
         field("Agent to try", select({ name: "agent" }, agentOptions(account), defaultAgent(account))),
         field("Each turn sees", select({ name: "mode" }, [["live", "The agent's own replies"], ["recorded", "The recorded replies"]])),
+        field("Judge", select({ name: "judge" }, [["", "None"], ...agentOptions(account)])),
         field("Name", h("input", { name: "name", maxlength: 256, placeholder: "Optional" })),
         field("Token budget", h("input", { type: "number", name: "max_tokens", min: 1, placeholder: "None" }))),
       h("p.quiet", "No stored session changes, and configured tools get their recorded results."),

@@ -4,9 +4,16 @@ import { go, link } from "../address.js";
 import { download, fill, h, remembered } from "../dom.js";
 import { count } from "../format.js";
 import { poll } from "../polling.js";
-import { action, dialog, pageHeading } from "../widgets/controls.js";
+import { action, agentOptions, dialog, field, pageHeading, select } from "../widgets/controls.js";
 import { badge, empty, errorSlot, loading } from "../widgets/notices.js";
-import { progressOf } from "./replays.js";
+import { outcomeOf, progressOf } from "./replays.js";
+
+const WAITS = {
+  no_worker: "No worker has the agent, so nothing is running. Start one with `turnlane worker`.",
+  retry: "Turns are being retried.",
+  rate_limit: "Turns are waiting for the agent's requests_per_minute.",
+  judge: "The judge is reading the changed replies.",
+};
 
 /** The frame has an origin and a policy of its own. It is handed the report, and never the key. */
 function reportFrame(report) {
@@ -15,7 +22,7 @@ function reportFrame(report) {
   return frame;
 }
 
-export function replayPage({ api, id }) {
+export function replayPage({ api, account, id }) {
   const path = `/replays/${encodeURIComponent(id)}`;
   const problem = errorSlot();
   const top = h("div.stack", loading());
@@ -32,11 +39,28 @@ export function replayPage({ api, id }) {
     submit: async () => (await api.send("DELETE", path), go(link("replays"))),
   });
 
-  const drawHeading = remembered((name, status, hasEnded, canRetry) =>
+  const askForTokens = (used) => dialog({
+    title: "Continue this replay",
+    fields: field("New token budget", h("input", { type: "number", name: "max_tokens", min: used + 1, placeholder: "None" }),
+      `It includes the ${count(used, "token")} used so far.`),
+    confirm: "Continue",
+    submit: async (data) => show(await api.post(`${path}/retry`, { max_tokens: +data.get("max_tokens") || null })),
+  });
+
+  const askForJudge = () => dialog({
+    title: "Judge the changed replies",
+    fields: field("Judge", select({ name: "judge" }, agentOptions(account)), "It is asked once for each changed reply."),
+    confirm: "Start judging",
+    submit: async (data) => show(await api.post(`${path}/judge`, { judge: data.get("judge") })),
+  });
+
+  const drawHeading = remembered((name, status, hasEnded, canRetry, canJudge, stoppedAt) =>
     pageHeading([h("a.quiet", { href: link("replays") }, "Replays"), h("span.slash", " / "), name, " ", badge(status)], null,
       status === "draft" && change("Start", "start"),
       status === "running" && change("Cancel", "cancel"),
       canRetry && change("Retry what failed or did not run", "retry"),
+      stoppedAt !== null && action("Continue", () => askForTokens(stoppedAt), "primary"),
+      canJudge && action("Judge", askForJudge),
       hasEnded && ["html", "csv", "jsonl"].map((format) =>
         action(`Save ${format.toUpperCase()}`, async () => download(`${id}.${format}`, await (await readReport(format)).blob()))),
       action("Erase", confirmErase, "risky")));
@@ -45,14 +69,20 @@ export function replayPage({ api, id }) {
     h("p", `${count(replay.conversations, "conversation")} against `, h("strong", replay.agent), `, in ${replay.mode} mode. `,
       `${count(replay.total_tokens, "token")} so far.`),
     progressOf(replay),
+    WAITS[replay.waiting_for] && h("p.notice.warn", WAITS[replay.waiting_for], " ", replay.last_error?.message),
     h("p.quiet", "The report appears here when the replay ends. It goes on if you leave this page.")));
   const outOfTokens = h("p.notice.warn", "This replay stopped at its token budget.");
+
+  const outOfMoney = h("p.notice.warn", "This replay stopped at the tenant's monthly budget. Retry it once that is raised.");
 
   async function show(replay) {
     const hasEnded = Boolean(replay.finished_at);
     const stoppedByBudget = replay.stop_reason === "max_tokens";
     fill(top,
-      drawHeading(replay.name ?? id, replay.status, hasEnded, hasEnded && !stoppedByBudget && replay.completed < replay.turns),
+      drawHeading(replay.name ?? id, outcomeOf(replay), hasEnded,
+        hasEnded && !stoppedByBudget && (replay.completed < replay.turns || replay.status === "cancelled"),
+        replay.status === "completed", stoppedByBudget ? replay.total_tokens : null),
+      replay.stop_reason === "budget_exceeded" && outOfMoney,
       stoppedByBudget && outOfTokens,
       !hasEnded && drawProgress(replay));
     if (!hasEnded) report = null;

@@ -14,11 +14,17 @@ export function progressOf({ turns, completed, failed }) {
     h("span", `${number(completed + failed)} of ${number(turns)} turns`, failed > 0 && `, ${number(failed)} failed`));
 }
 
+/** Green only if no turn failed. */
+export function outcomeOf({ status, completed, failed }) {
+  if (status !== "completed" || !failed) return status;
+  return completed ? "partly failed" : "failed";
+}
+
 const COLUMNS = {
   Replay: ({ id, name }) => h("a.name", { href: link("replays", id) }, name ?? id),
   Agent: (replay) => replay.agent,
   Mode: (replay) => replay.mode,
-  Status: (replay) => badge(replay.status),
+  Status: (replay) => badge(outcomeOf(replay)),
   Progress: progressOf,
   Created: (replay) => when(replay.created_at),
 };

@@ -6,7 +6,7 @@ const TONES = {
   completed: "good", delivered: "good", approved: "good",
   running: "busy", busy: "busy",
   queued: "warn", pending: "warn", paused: "warn", draining: "warn", cancelling: "warn",
-  failed: "bad", denied: "bad",
+  failed: "bad", denied: "bad", "partly failed": "warn", "stopped itself": "bad", better: "good", worse: "bad",
 };
 
 export const badge = (status) => h(`span.badge.${TONES[status] ?? "plain"}`, status);

@@ -17,7 +17,7 @@ function runsOf(values, top) {
   const runs = [[]];
   values.forEach((value, index) => {
     if (value === null) runs.push([]);
-    else runs.at(-1).push([(index / (values.length - 1)) * WIDTH, HEIGHT - (value / top) * HEIGHT]);
+    else runs.at(-1).push([(index / (values.length - 1 || 1)) * WIDTH, HEIGHT - (value / top) * HEIGHT]);
   });
   return runs.filter((run) => run.length);
 }
@@ -30,15 +30,15 @@ function drawSeries({ values, tone }, top) {
   return svg(`g.${tone}`, svg("path.area", { d: area }), svg("path.line", { d: line }), svg("path.line.dots", { d: dots }));
 }
 
-/** `series` are {name, tone, values}, with one value for each of `times`. */
-export function plot({ title, times, series, format, leastTop }) {
+/** `series` are {name, tone, values}, with one value for each of `times`. With `always`, one is drawn even if all zero. */
+export function plot({ title, times, series, format, leastTop, formatTime = clock }) {
   const highest = Math.max(0, ...series.flatMap(({ values }) => values));
   const top = roundUp(Math.max(highest, leastTop));
   const legend = h("div.legend");
   const showLegend = (index) => fill(legend,
     series.map(({ name, tone, values }) =>
       h(`span.${tone}`, h("i"), name, values[index] != null && h("b", format(values[index])))),
-    index >= 0 && h("span", clock(times[index])));
+    index >= 0 && h("span", formatTime(times[index])));
   const onpointermove = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.getBoundingClientRect();
     showLegend(Math.round(((clientX - left) / width) * (times.length - 1)));
@@ -50,10 +50,10 @@ export function plot({ title, times, series, format, leastTop }) {
       "aria-label": `${title}: at most ${format(highest)}`, onpointermove, onpointerleave: () => showLegend(),
     },
     svg("path.grid", { d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0,${y}H${WIDTH}`).join("") }),
-    series.map((one, index) => (index === 0 || one.values.some(Boolean)) && drawSeries(one, top)));
+    series.map((one, index) => (index === 0 || one.always || one.values.some(Boolean)) && drawSeries(one, top)));
   return h("figure.card.plot",
     h("figcaption", h("h2", title), legend),
     h("div.y-axis", h("span", format(top)), h("span", format(top / 2)), h("span", "0")),
     picture,
-    h("div.x-axis", [0, times.length >> 1, times.length - 1].map((index) => h("span", clock(times[index])))));
+    h("div.x-axis", [0, times.length >> 1, times.length - 1].map((index) => h("span", formatTime(times[index])))));
 }

@@ -1,0 +1,73 @@
+// Turns, tokens and cost: in all, by day, and by a group of your choice.
+
+import { go, link } from "../address.js";
+import { fill, h } from "../dom.js";
+import { count, dollars, number } from "../format.js";
+import { poll } from "../polling.js";
+import { pageHeading, select, tile } from "../widgets/controls.js";
+import { empty, errorSlot, loading } from "../widgets/notices.js";
+import { plot } from "../widgets/plot.js";
+import { pagedTable } from "../widgets/table.js";
+
+const DAY = 86_400_000;
+const PERIODS = [["30", "The last 30 days"], ["7", "The last 7 days"], ["90", "The last 90 days"]];
+const GROUPS = ["agent", "agent,version", "model", "scope", "source", "day"];
+
+const dayOf = (time) => new Date(time).toISOString().slice(0, 10);
+const costOf = ({ cost }) => (cost === null ? "unknown" : dollars(cost));
+const short = (value) => value.toLocaleString("en", { notation: "compact" });
+const oneOf = (options, wanted) => (options.find(([value]) => value === wanted) ?? options[0])[0];
+
+const tiles = (total, month) => [
+  tile("Turns", number(total.turns), count(total.model_calls, "model call")),
+  tile("Tokens", short(total.input_tokens + total.output_tokens), `${short(total.output_tokens)} of them output`),
+  tile("Cost", costOf(total), total.unpriced_calls ? `Without ${count(total.unpriced_calls, "call")} of unknown price` : "In US dollars"),
+  tile("The tenant, this month", dollars(month.spent),
+    month.budget === null ? "No budget is set" : `Of ${dollars(month.budget)}${month.spent >= month.budget ? ": new turns are refused" : ""}`),
+];
+
+function plotsOf(rows, times) {
+  const byDay = new Map(rows.map((row) => [row.day, row]));
+  const series = (name, tone, field) => ({ name, tone, values: times.map((day) => byDay.get(day)?.[field] ?? 0) });
+  const daily = (options) => plot({ times, formatTime: (day) => day, ...options });
+  return [
+    daily({ title: "Cost a day", format: dollars, leastTop: 0.01, series: [series("cost", "warn", "cost")] }),
+    daily({ title: "Tokens a day", format: short, leastTop: 10, series: [series("input", "busy", "input_tokens"), series("output", "good", "output_tokens")] }),
+    daily({ title: "Turns a day", format: short, leastTop: 10, series: [series("turns", "busy", "turns")] }),
+  ];
+}
+
+export function usagePage({ api, account, params, scope }) {
+  const groups = [...GROUPS, ...(account.operator ? ["tenant"] : [])].map((names) => [names, `By ${names.replace(",", " and ")}`]);
+  const chosen = { days: oneOf(PERIODS, params.get("days")), by: oneOf(groups, params.get("by")) };
+  const chooser = (name, label, options) =>
+    select({ "aria-label": label, onchange: ({ target }) => go(link("usage", null, { ...chosen, [name]: target.value })) }, options, chosen[name]);
+  const times = Array.from({ length: +chosen.days }, (_, index) => dayOf(Date.now() - (chosen.days - 1 - index) * DAY));
+  const [since, problem, figures, plots] = [times[0], errorSlot(), h("div.tiles", loading()), h("div.plots")];
+
+  poll(api.signal, 15, async () => {
+    const [total, days, month] = await Promise.all(
+      [api.get("/usage", { since }), api.get("/usage", { since, group_by: "day" }), api.get("/usage/budget")]);
+    fill(figures, tiles(total.data[0], month));
+    fill(plots, plotsOf(days.data, times));
+  }, problem.show);
+
+  const names = chosen.by.split(",").map((name) => [name[0].toUpperCase() + name.slice(1), (row) => row[name] || "–"]);
+  return h("div.page",
+    pageHeading("Usage", `${scope ? "Of this scope" : "Of all the tenant's scopes"}, replays included. Days are in UTC.`,
+      chooser("by", "Group", groups), chooser("days", "Period", PERIODS)),
+    problem.element, figures, plots,
+    pagedTable(api, {
+      path: "/usage",
+      query: { since, group_by: chosen.by },
+      seconds: 15,
+      columns: {
+        ...Object.fromEntries(names),
+        Turns: (row) => number(row.turns),
+        "Input tokens": (row) => number(row.input_tokens),
+        "Output tokens": (row) => number(row.output_tokens),
+        Cost: costOf,
+      },
+      whenEmpty: empty("Nothing was used in this period", "Turns are counted when they end."),
+    }));
+}
