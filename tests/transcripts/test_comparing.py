@@ -33,7 +33,10 @@ def test_differences_alternate_between_shared_and_own_text():
 
 def test_a_reply_sent_as_several_messages_counts_whole():
     answer = {"role": "tool", "tool_call_id": "c", "content": "7"}
-    assert reply_text([said("Wait"), call("f", "{}"), answer, said("Seven"), said("More?")]) == "Seven\nMore?"
+    assert (
+        reply_text([said("Wait"), call("f", "{}"), answer, said("Seven"), said("More?")])
+        == "Wait\nSeven\nMore?"
+    )
 
 
 def test_tool_calls_match_by_name_and_parsed_arguments():

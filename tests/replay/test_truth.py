@@ -1,0 +1,109 @@
+import pytest
+
+from tests.replay.installation import conversation, ended, results, start
+from tests.support.api import Api, ok
+from tests.support.model_server import fail
+from tests.support.waiting import wait_until
+from turnlane.transcripts.comparing import turn_result
+from turnlane.transcripts.judging import question
+from turnlane.transcripts.similarity import shortened_differences
+
+
+def test_what_is_said_before_a_tool_call_is_compared():
+    def said(text):
+        call = {"id": "1", "type": "function", "function": {"name": "cancel", "arguments": "{}"}}
+        return [
+            {"role": "assistant", "content": text, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "ok"},
+            {"role": "assistant", "content": "Done."},
+        ]
+
+    sides = {"recorded": said("It is free."), "output": said("It costs $500.")}
+    result = turn_result(
+        conversation="c", turn=1, input={"role": "user", "content": "?"}, status="completed", **sides
+    )
+    assert (result["equal"], result["reply"]) == (False, "It costs $500.\nDone.")
+
+
+@pytest.mark.parametrize("lead", ["word " * 20_000, "x" * 50_000 + " "], ids=["words", "one word"])
+def test_changes_far_into_a_long_reply_are_shown_to_the_reader_and_the_judge(lead):
+    before, after = (
+        f"{lead}{one} {'more ' * 3000}{two}" for one, two in (("free", "today"), ("$500", "never"))
+    )
+    shown = shortened_differences(before, after, 10_000)[1]
+    assert [piece.strip() for piece in shown[1::2]] == ["$500", "never"]
+    assert len("".join(shown)) < 2000
+    result = {"input": "?", "recorded": before, "reply": after, "recorded_tool_calls": [], "tool_calls": []}
+    assert "$500" in question(result, [])
+
+
+def test_a_sample_keeps_instructions_says_what_it_is_of_and_follows_an_erasure(site, http, model, scope):
+    api = Api(site, http)
+    for name in "abc":
+        api.run(name, scope, agent="instructed")
+        api.patch(name, instructions="The session's own.")
+    path = start(http, agent="instructed", sessions={"sample": 2})
+    replay = ended(http, path)
+    assert [request.messages[0]["content"] for request in model.requests_for(scope)[3:]] == [
+        "The session's own."
+    ] * 2
+    assert replay["agent_versions"] == [results(http, path)[0]["agent_version"]]
+    assert "2 of 3 stored sessions last active from 20" in http.get(f"{path}/report").text
+    ok(http.delete(f"/v1/sessions/{results(http, path)[0]['conversation']}"))
+    for shown in (ok(http.get(path)), ok(http.get("/v1/replays"))["data"][0]):
+        assert (shown["conversations"], shown["turns"], shown["completed"]) == (1, 1, 1)
+
+
+def test_failed_turns_count_against_the_share_that_is_equal(http):
+    path = start(http, conversation("a", "hi", "hi|1||True"), conversation("b", "need nothing", "x"))
+    ended(http, path)
+    assert "50.0%" in http.get(f"{path}/report").text
+
+
+def test_the_list_shows_progress_and_why_a_replay_is_stuck(http, model, scope):
+    model.on(scope, fail(503, "Overloaded.", {"Retry-After": "600"}))
+    path = start(http, conversation("a", "hi", "x", scope, "y"), agent="instructed")
+    listed = wait_until(lambda: (one := ok(http.get("/v1/replays"))["data"][0])["last_error"] and one)
+    assert (listed["completed"], listed["waiting_for"]) == (1, "retry")
+    assert "Overloaded." in listed["last_error"]["message"]
+    ok(http.delete(path))
+
+
+def test_the_server_judges_and_keeps_the_verdicts(site, http, scope):
+    changed = conversation("a", "rude", "x", "kind", "y"), conversation("b", "hi", "hi|1||True")
+    path = start(http, *changed, judge="judge", mode="recorded")
+    assert ended(http, path)["status"] == "completed"
+    assert [(result["score"], "verdict" in result) for result in results(http, path)][::2] == [
+        (0, True),
+        (1, False),
+    ]
+    assert site.sql("SELECT count(*) FROM replays WHERE scope = %s", [scope]) == [(1,)]
+
+    ok(http.post(f"{path}/judge", json={"judge": "moved"}))
+    ended(http, path)
+    assert ok(http.get(f"{path}/summary"))["verdicts"] == {"unreadable": 2}
+
+
+@pytest.mark.slow
+def test_every_page_of_a_long_replay_is_judged_once(http):
+    path = start(
+        http, *(conversation(f"c{n}", *["hi", "x"] * 30) for n in range(7)), agent="moved", judge="judge"
+    )
+    ended(http, path)
+    assert ok(http.get(f"{path}/summary"))["verdicts"] == {"same": 210}
+    assert {row["agent"]: row["turns"] for row in ok(http.get("/v1/usage?group_by=agent"))["data"]}[
+        "judge"
+    ] == 210
+
+
+def test_a_replay_stops_at_the_tenants_budget_and_goes_on_when_it_is_raised(site, scope):
+    with site.client(site.new_key(scope)) as http:
+        # Each of the stand-in's calls costs 0.00007.
+        site.sql("UPDATE tenants SET budget = 0.0001 WHERE name = %s", [scope])
+        path = start(http, conversation("a", *["hi", "x"] * 4), agent="model")
+        stopped = ended(http, path)
+        assert (stopped["stop_reason"], stopped["completed"]) == ("budget_exceeded", 2)
+        ok(http.post(f"{path}/retry"), 429)
+        site.sql("UPDATE tenants SET budget = 1 WHERE name = %s", [scope])
+        ok(http.post(f"{path}/retry"))
+        assert ended(http, path)["completed"] == 4
