@@ -40,6 +40,15 @@ OPEN_TO_TOKENS = {
     ("get", "/v1/sessions/{session_id}/events"),
     ("get", "/v1/turns/{turn_id}"),
     ("get", "/v1/turns/{turn_id}/events"),
+    ("post", "/v1/ai-sdk/chat"),
+    ("get", "/v1/ai-sdk/chat/{session_id}/stream"),
+    ("get", "/v1/ai-sdk/chat/{session_id}/messages"),
+    ("post", "/v1/ag-ui"),
+    ("put", "/v1/turns/{turn_id}/feedback"),
+    ("delete", "/v1/turns/{turn_id}/feedback"),
+    ("get", "/v1/approvals"),
+    ("get", "/v1/approvals/{approval_id}"),
+    ("post", "/v1/approvals/{approval_id}/decision"),
 }
 
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from tests.examples.running import EXAMPLES, flask_app
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.servers import free_port
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -69,3 +70,45 @@ def test_a_message_written_during_an_outage_that_outlasts_the_token_arrives_once
     stack.start_web()
     answer = "You are Ada, and we have exchanged 2 messages so far."
     shows(page, ["My name is Ada", GREETING, "Who am I?", answer])
+
+
+def test_an_unsent_message_is_marked_and_outlives_a_reload(stack, page):
+    page.goto(stack.chat_url)
+    page.route("**/turns", lambda route: route.abort())
+    say(page, "My name is Ada")
+    expect(page.locator("#unsent .note")).to_have_text("Not sent yet. Trying again…")
+    page.reload()
+    expect(page.locator("#unsent p")).to_have_text("My name is Ada")
+    page.unroute("**/turns")
+    shows(page, ["My name is Ada", GREETING])
+
+
+def test_a_cancelled_turn_keeps_its_question_until_an_edit_replaces_it(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+    session = newest_session(stack)
+    stack.workers[0].freeze()
+    say(page, "Who am I?")
+    turn = wait_until(lambda: stack.http.get(session + "/turns").json()["data"][1:])[0]
+    stack.http.post(f"/v1/turns/{turn['id']}/cancel").raise_for_status()
+    stack.workers[0].thaw()
+    page.reload()
+    shows(page, ["My name is Ada", GREETING, "Who am I?", "The reply was cancelled."])
+    stack.http.post(session + "/turns", json={"input": "My name is Ada", "replaces": turn["id"]})
+    shows(page, ["My name is Ada", GREETING] * 2)
+
+
+def test_seven_first_tabs_are_one_visitor_and_all_follow_the_chat(stack, page):
+    tabs = [page, *(page.context.new_page() for _ in range(6))]
+    for tab in tabs:
+        tab.goto(stack.chat_url, wait_until="commit")
+    say(tabs[-1], "My name is Ada")
+    for tab in tabs:
+        shows(tab, ["My name is Ada", GREETING])
+    for tab in tabs[:5]:
+        tab.close()
+    say(tabs[5], "Who am I?")
+    answer = "You are Ada, and we have exchanged 2 messages so far."
+    for tab in tabs[5:]:
+        shows(tab, ["My name is Ada", GREETING, "Who am I?", answer])

@@ -14,5 +14,5 @@ def shop(postgres, redis_server):
         Stack(config(model), files(), env=env, postgres=postgres, redis=redis_server) as stack,
     ):
         yield Shop(stack, model)
-        assert "Request failed" not in stack.logs(), stack.logs()[-5000:]
+        assert not [line for line in stack.logs().splitlines() if "Request failed" in line]
         stack.cli("verify", check=True)

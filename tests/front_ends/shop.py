@@ -17,7 +17,9 @@ engine = "openai"
 model = "stand-in"
 base_url = "{model.url}"
 instructions = "Be brief."
-tools = ["shop_tools:lookup", "shop_tools:pay", "shop_tools:refund"]
+tools = ["shop_tools:lookup", "shop_tools:pay", "shop_tools:refund", "shop_tools:close"]
+tool_rules.refund.approval = "user"
+tool_rules.close.approval = "staff"
 tool_rules.pay.at_most_once = true
 """)
 
@@ -33,6 +35,8 @@ class Shop(api.Api):
         last, words = request.messages[-1], str(request.text).split()
         if last["role"] == "tool":
             say("Result: ", last["content"])(request)
+        elif "was denied" in str(last["content"]):
+            say("Not done.")(request)
         elif words[:1] == ["call"]:
             calls((words[1], {"order": words[2]}, api.unique("call")), text="Let me see.")(request)
         else:

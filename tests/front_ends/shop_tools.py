@@ -27,3 +27,7 @@ def pay(order: str, turn: TurnContext) -> str:
 def refund(order: str, turn: TurnContext) -> str:
     _ran(turn, "refund")
     return f"refunded {order}"
+
+
+def close(order: str) -> str:
+    return f"closed {order}"

@@ -30,3 +30,7 @@ class TurnOptions(TypedDict, total=False):
     decision: Json
     # A schedule's turn that is skipped if the user writes while it is queued.
     unless_user_writes: bool
+    # It came from a chat front end, whose browser may answer the calls that it leaves open.
+    chat: bool
+    # Of a response whose SDK may send the request again with no idempotency key: a hash of the request.
+    request: str

@@ -28,7 +28,9 @@ from turnlane.web.native import (
     usage,
 )
 from turnlane.web.openapi import complete_document
-from turnlane.web.protocols.openai import conversations, models, responses
+from turnlane.web.protocols.ag_ui import routes as ag_ui
+from turnlane.web.protocols.ai_sdk import routes as ai_sdk
+from turnlane.web.protocols.openai import chat_completions, conversations, models, responses
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
 from turnlane.web.state import WebState
@@ -80,6 +82,6 @@ def create_app(backend: Backend) -> APIFlask:
     ):
         app.register_blueprint(module.routes)
         app.before_request_funcs[module.routes.name].append(refuse_stray_query)
-    for module in (health, responses, conversations, models, console):
+    for module in (health, responses, conversations, models, chat_completions, ai_sdk, ag_ui, console):
         app.register_blueprint(module.routes)
     return app

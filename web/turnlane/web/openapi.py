@@ -13,11 +13,26 @@ def _header(name: str, description: str) -> Json:
 
 _SCOPE = _header("Turnlane-Scope", "Separates sessions inside a tenant. Percent-encoded.")
 _IDEMPOTENCY = _header("Idempotency-Key", "The same key on the same session gives the first result again.")
+_OF_COMPLETIONS = [
+    _header("Turnlane-Session", "The session that keeps the conversation. Percent-encoded."),
+    _header("Turnlane-History", "`whole` if every request has all of the conversation."),
+    _header("Turnlane-Task", "Any text marks a request that is not to be kept, such as one for a title."),
+]
 _ERROR = {
     "description": "An error.",
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
 }
-_IDEMPOTENT = ("/turns", "/messages", "/fork", "/retry", "/responses", "/items")
+_IDEMPOTENT = (
+    "/turns",
+    "/messages",
+    "/fork",
+    "/retry",
+    "/responses",
+    "/items",
+    "/completions",
+    "/chat",
+    "/ag-ui",
+)
 _SCHEMES = {
     "apiKey": {"type": "http", "scheme": "bearer"},
     "browserToken": {
@@ -50,4 +65,5 @@ def complete_document(document: Any) -> Any:
                 operation["parameters"].append(_SCOPE)
             if method == "post" and path.endswith(_IDEMPOTENT):
                 operation["parameters"].append(_IDEMPOTENCY)
+    document["paths"]["/v1/chat/completions"]["post"]["parameters"] += _OF_COMPLETIONS
     return document

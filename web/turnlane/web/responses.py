@@ -66,12 +66,23 @@ def _as_turnlane_error(error: Exception) -> TurnlaneError:
 def sse_frame(kind: str, data: str, event_id: str | None = None) -> str:
     """`data` is JSON."""
     head = f"event: {kind}\n" if event_id is None else f"id: {event_id}\nevent: {kind}\n"
+    return head + _data_line(data)
+
+
+def data_frame(event: object) -> str:
+    """An event with no name and no id."""
+    return _data_line(jsonio.dumps(event))
+
+
+def _data_line(data: str) -> str:
     for line_break, spelling in _LINE_BREAKS:
         data = data.replace(line_break, spelling)
-    return f"{head}data: {data}\n\n"
+    return f"data: {data}\n\n"
 
 
-def sse_response(events: Generator[Event | None, None, None], frame: Callable[[Event], str]) -> Response:
+def sse_response(
+    events: Generator[Event | None, None, None], frame: Callable[[Event], str], last: str = ""
+) -> Response:
     """`events` yields None first, once it knows the request is good, and then for each keep-alive."""
     next(events)
 
@@ -79,6 +90,8 @@ def sse_response(events: Generator[Event | None, None, None], frame: Callable[[E
         yield ": open\n\n"
         for event in events:
             yield ": keep-alive\n\n" if event is None else frame(event)
+        if last:
+            yield last
 
     # Without X-Accel-Buffering, nginx holds the events back until the stream ends.
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

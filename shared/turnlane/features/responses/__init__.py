@@ -14,6 +14,7 @@ from turnlane.features.responses.stored import (
     StoredResponse,
     delete_response,
     discard,
+    find_unanswered,
     get_response,
     no_response,
 )

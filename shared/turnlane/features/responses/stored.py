@@ -5,6 +5,7 @@ A chain is a hidden session whose responses each follow the one before. A branch
 """
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -14,10 +15,12 @@ from turnlane.core.errors import NotFound, Unavailable
 from turnlane.core.ids import Owner
 from turnlane.core.turn import EncodedTurn
 from turnlane.core.turn_options import TurnOptions
+from turnlane.db.columns import NOW
 from turnlane.features.sessions import erase_session, redact_turn
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel
 from turnlane.queue.sessions import SessionRow, find_session, owned_by
+from turnlane.queue.submit import NewTurn
 from turnlane.queue.tables import sessions, turns
 from turnlane.queue.turns import TURN_JSON, lock_session_of_turn
 
@@ -92,3 +95,29 @@ def discard(backend: Backend, owner: Owner, turn: EncodedTurn) -> None:
     """Erase a response that is not to be stored. If that fails, its session expires."""
     with suppress(NotFound, Unavailable):
         erase_session(backend, owner.session(turn.to_json()["session_id"]))
+
+
+def find_unanswered(
+    backend: Backend, new: NewTurn, previous_id: str | None, seconds: float
+) -> StoredResponse | None:
+    """An equal request's response that had not ended `seconds` ago, when its client gave up waiting for it."""
+    owner, mark = new.session.owner, (new.options or {})["request"]
+    of_previous = sa.select(turns.c.session_pk).where(turns.c.id == previous_id)
+    # A new chain or branch has the mark in its id, so an index finds it.
+    marked = (sessions.c.id > f"chain_{mark}") & (sessions.c.id < f"chain_{mark}~")
+    named = marked | (sessions.c.id == new.session.id)
+    holders = sa.select(sessions.c.pk).where(owned_by(owner), named).union(of_previous)
+    query = (
+        sa.select(turns.c.id)
+        .join(sessions)
+        .where(
+            sessions.c.pk.in_(holders),
+            owned_by(owner),
+            turns.c.seq > sessions.c.last_seq - backend.settings.max_session_backlog,
+            sa.func.coalesce(turns.c.finished_at, NOW) > NOW - timedelta(seconds=seconds),
+            sa.func.json_extract_path_text(turns.c.options, "request") == mark,
+        )
+    )
+    with backend.db.connect() as db:
+        found = db.scalar(query.order_by(turns.c.created_at.desc()).limit(1))
+        return read_response(db, owner, found) if found else None

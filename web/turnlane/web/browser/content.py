@@ -2,6 +2,7 @@
 
 import re
 
+from turnlane.core import jsonio
 from turnlane.core.errors import Forbidden, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -45,3 +46,11 @@ def _part(token: BrowserToken, part: object, param: str) -> Json:
             return {"type": "image_url", "image_url": {"url": url}}
     message = "A browser can send text, and PNG, JPEG, GIF or WebP images as base64 data URLs."
     raise InvalidRequest(message, param=param)
+
+
+def check_client_tools(token: BrowserToken, tools: list[Json]) -> None:
+    if tools and not token.show_tools:
+        message = 'This browser token cannot offer tools. Mint it with "show_tools": true.'
+        raise Forbidden(message, code="tools_not_allowed", param="tools")
+    if len(jsonio.dumps(tools)) > MAX_TEXT_CHARACTERS:
+        raise too_long("tools")

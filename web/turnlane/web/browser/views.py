@@ -40,6 +40,11 @@ from turnlane.web.native.feedback import NewFeedback
 from turnlane.web.native.requests import Page, Wait
 from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
 from turnlane.web.native.turns import accepted, turn_frame
+from turnlane.web.protocols.ag_ui import routes as ag_ui
+from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun
+from turnlane.web.protocols.ai_sdk import routes as ai_sdk
+from turnlane.web.protocols.ai_sdk.requests import AiSdkChat, AiSdkQuery
+from turnlane.web.protocols.sender import Sender
 from turnlane.web.responses import json_response, json_text, sse_response
 from turnlane.web.state import WebState, state
 
@@ -170,6 +175,10 @@ def _visible(turn: EncodedTurn, token: BrowserToken) -> EncodedTurn:
     return turn._replace(text=jsonio.dumps(visible_turn(turn.to_json(), token.show_tools)))
 
 
+def _body(model: type[Model]) -> Model:
+    return validate(model, read_body())
+
+
 def _query(model: type[Model]) -> Model:
     given = {name: value for name, value in request.args.items() if name != "token"}
     return validate(model, jsonio.clean(given))
@@ -177,6 +186,10 @@ def _query(model: type[Model]) -> Model:
 
 VIEWS: dict[str, Callable[..., Response]] = {
     "turns.submit_turn": _submit,
+    "ai_sdk.send_chat": lambda token: ai_sdk.send(Sender(token), _query(AiSdkQuery), _body(AiSdkChat)),
+    "ai_sdk.resume_chat": lambda token: ai_sdk.resume(Sender(token), token.session.id, _query(AiSdkQuery)),
+    "ai_sdk.list_chat_messages": lambda token: ai_sdk.load(Sender(token), token.session.id),
+    "ag_ui.run_agent": lambda token: ag_ui.run(Sender(token), _query(AgUiQuery), _body(AgUiRun)),
     "turns.get_turn": _get_turn,
     "turns.stream_turn": _stream_turn,
     "feedback.put_feedback": _rate_turn,

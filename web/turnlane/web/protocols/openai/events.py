@@ -94,16 +94,28 @@ class ResponseEvents:
         kind = "incomplete" if response["status"] == "cancelled" else response["status"]
         yield from self._event(number, kind, response=response)
 
-    def _end_message(self, turn: Json, item: Json, attempt: int) -> Iterator[Json]:
-        text, number = item["content"][0]["text"], attempt * SPAN
-        yield from self._open_message()
+    def has_abandoned_text(self, turn: Json) -> bool:
+        """Whether the deltas that the client has are not the beginning of this completed turn's reply."""
+        output, attempts = response_json(turn, self._options)["output"], max(turn["attempts"], 1)
+        if turn["status"] != "completed" or not _PART_ADDED < self.last < attempts * SPAN:
+            return False
+        texts = [item["content"][0]["text"] for item in output if item["type"] == "message"]
+        return not texts or self._usable(turn, texts[0], attempts) is None
+
+    def _usable(self, turn: Json, text: str, attempt: int) -> int | None:
+        """How much of `text` the client has. None if it has something else."""
         if sent := self._sent_of(attempt):
             live = "".join(self._words) if attempt == self._attempt else ""
             # A later attempt does not stream again what it said before its saved tool calls.
             as_streamed = len(reply_texts(turn)) == 1 or (attempt == 1 and not wants_json(self._options))
             if not (text.startswith(live) and (as_streamed or len(live) >= sent)):
-                sent = None
-        if sent is not None:
+                return None
+        return sent
+
+    def _end_message(self, turn: Json, item: Json, attempt: int) -> Iterator[Json]:
+        text, number = item["content"][0]["text"], attempt * SPAN
+        yield from self._open_message()
+        if (sent := self._usable(turn, text, attempt)) is not None:
             words = _WORD.findall(text, sent)
             rest = text[sent + sum(map(len, words)) :]
             yield from self._deltas(attempt, sent, [*words, rest])

@@ -1,22 +1,24 @@
 """Routes for responses: create, retrieve, resume, cancel and delete."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
-from flask import Response
+from flask import Response, request
 
-from turnlane.core.errors import InvalidRequest, NotFound, TurnlaneError
+from turnlane.core import jsonio
+from turnlane.core.errors import InvalidRequest, NotFound
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.features import responses
 from turnlane.features.responses import StoredResponse, no_response
 from turnlane.queue.cancel import cancel
+from turnlane.queue.idempotency import fingerprint
 from turnlane.queue.submit import NewTurn
 from turnlane.web.auth import caller
-from turnlane.web.inputs import Routes, idempotency_key
+from turnlane.web.inputs import MAX_BODY_BYTES, Routes, idempotency_key
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.input_items import read_items
-from turnlane.web.protocols.openai.items import input_items, page_of
-from turnlane.web.protocols.openai.requests import ItemPage, NewResponse, Retrieval
+from turnlane.web.protocols.openai.items import input_items, message_id_of, page_of
+from turnlane.web.protocols.openai.requests import MAX_ITEMS, ItemPage, NewResponse, Retrieval
 from turnlane.web.protocols.openai.response_object import response_id_of, response_json, turn_id_of
 from turnlane.web.protocols.openai.settings import turn_options
 from turnlane.web.protocols.openai.streaming import stream_response
@@ -25,9 +27,6 @@ from turnlane.web.state import state
 
 routes = Routes("responses", __name__, url_prefix="/v1")
 routes.after_request(retries.advise_on_retry)
-
-# Failures that the request itself caused.
-_CALLERS_FAULT = ("context_overflow", "provider_rejected", "tool_name_conflict")
 
 
 @routes.post("/responses")
@@ -55,7 +54,7 @@ def create_response(body: NewResponse) -> Response:
         answer = error_response((retries.web_stopping if web.watcher.closing else retries.not_ready)(stored))
     elif turn.status == "failed":
         retries.mark_final()
-        answer = error_response(_failure(turn.to_json()["error"]))
+        answer = error_response(retries.failure(turn.to_json()["error"]))
     else:
         return _answer(stored._replace(turn=turn))
     if body.store:
@@ -115,7 +114,7 @@ def _submit(body: NewResponse) -> StoredResponse:
     web, owner = state(), caller().owner
     conversation = _conversation_id(body)
     agent = web.backend.config.agent_for(owner.tenant, body.model, "model")
-    messages, options = read_items(body.input, "input")
+    messages, options = read_items(_with_references_resolved(body.input), "input")
     options = turn_options(body, agent, conversation) | options
     if not messages and conversation is None and body.previous_response_id is None and not body.instructions:
         raise InvalidRequest("input is missing. Send text or a list of items.", param="input")
@@ -136,6 +135,15 @@ def _submit(body: NewResponse) -> StoredResponse:
         idempotency_key=idempotency_key(),
     )
     previous = None if body.previous_response_id is None else turn_id_of(body.previous_response_id)
+    if body.store and not new.idempotency_key and "X-Stainless-Retry-Count" in request.headers:
+        mark = options["request"] = fingerprint(new.fingerprint(), new.metadata)[:32]
+        if conversation is None:
+            new.session = owner.session(new_id(f"chain_{mark}"))
+        if retries.retry_count() > 0 and (
+            earlier := responses.find_unanswered(web.backend, new, previous, retries.seconds_since_last_try())
+        ):
+            retries.mark_accepted()
+            return earlier
     # A process with no room for another waiting client must say so before it accepts the turn.
     with web.watcher.watch(new.id) if body.stream or not body.background else nullcontext():
         if conversation is None:
@@ -149,6 +157,32 @@ def _submit(body: NewResponse) -> StoredResponse:
         if turn.id == new.id
         else responses.get_response(web.backend, owner, turn.id)
     )
+
+
+def _with_references_resolved(items: object) -> object:
+    """A client that has a response stored sends back only the ids of its output."""
+    if not isinstance(items, list) or len(items) > MAX_ITEMS:
+        return items
+    resolved: list[object] = []
+    room = MAX_BODY_BYTES
+    for index, item in enumerate(items):
+        if isinstance(item, dict) and item.get("type") == "item_reference":
+            item = _referenced(str(item.get("id")), f"input[{index}].id")
+            if (room := room - len(jsonio.dumps(item))) < 0:
+                raise InvalidRequest("The items that input refers to are too large together.", param="input")
+        resolved.append(item)
+    return resolved
+
+
+def _referenced(item_id: str, param: str) -> Json:
+    with suppress(NotFound):
+        stored = _find("resp_" + message_id_of(item_id).removeprefix("msg_").rpartition("_")[0])
+        turn = stored.turn.to_json()
+        for item in (*response_json(turn, stored.options)["output"], *input_items(turn, stored.options)):
+            if item["id"] == item_id:
+                return dict(item)
+    message = f"{param} is not an item of a stored response of this scope. It may have been deleted."
+    raise InvalidRequest(message, code="item_not_found", param=param)
 
 
 def _conversation_id(body: NewResponse) -> str | None:
@@ -173,11 +207,3 @@ def _find(response_id: str) -> StoredResponse:
 
 def _answer(stored: StoredResponse) -> Response:
     return json_response(response_json(stored.turn.to_json(), stored.options))
-
-
-def _failure(error: Json) -> TurnlaneError:
-    if error["code"] in _CALLERS_FAULT:
-        return InvalidRequest(error["message"], code=error["code"])
-    failure = TurnlaneError(error["message"], code=error["code"])
-    failure.status = 502
-    return failure

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from flask import Response, g, request
 
-from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.core.errors import InvalidRequest, TurnlaneError, Unavailable
 from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn
 from turnlane.features.responses import StoredResponse
 from turnlane.features.streams import Watcher, wait_for_turn
@@ -17,6 +18,8 @@ from turnlane.web.protocols.openai.response_object import response_id_of
 _CLIENT_TIMEOUT_SECONDS = 600.0
 # Within the web server's graceful timeout.
 _LAST_WAIT_SECONDS = 5
+# Failures that the request itself caused.
+_CALLERS_FAULT = ("context_overflow", "provider_rejected", "tool_name_conflict")
 
 
 def mark_accepted() -> None:
@@ -41,7 +44,9 @@ def advise_on_retry(response: Response) -> Response:
 
 def wait_while_client_does(watcher: Watcher, owner: Owner, turn: EncodedTurn) -> EncodedTurn:
     """Stops a little before the client's own timeout, at which it would send the request again."""
-    timeout = request.headers.get("X-Stainless-Read-Timeout", _CLIENT_TIMEOUT_SECONDS, float)
+    # The first is the Python SDK's. The JavaScript one sends the second, but only for a single request's timeout.
+    timeout = request.headers.get("X-Stainless-Read-Timeout", 0.0, float)
+    timeout = timeout or request.headers.get("X-Stainless-Timeout", 0.0, float)
     seconds = 0.9 * (timeout if 0 < timeout < 86_400 else _CLIENT_TIMEOUT_SECONDS)
     deadline = time.monotonic() + seconds
     while not turn.is_final and (left := deadline - time.monotonic()) > 0:
@@ -72,3 +77,21 @@ def _what_next(stored: StoredResponse) -> str:
     if not stored.options["response"]["store"]:
         return "The response was dropped, so send the request again."
     return f"{response_id_of(stored.turn.id)} goes on: retrieve it, and do not send the request again."
+
+
+def failure(error: Json) -> TurnlaneError:
+    if error["code"] in _CALLERS_FAULT:
+        return InvalidRequest(error["message"], code=error["code"])
+    failed = TurnlaneError(error["message"], code=error["code"])
+    failed.status = 502
+    return failed
+
+
+def retry_count() -> int:
+    """How often an SDK says that it has sent this request before."""
+    return request.headers.get("X-Stainless-Retry-Count", 0, int)
+
+
+def seconds_since_last_try() -> float:
+    """At most. The SDKs wait half a second before the first retry, and twice as long each time, up to eight."""
+    return float(min(2 ** (min(retry_count(), 8) - 2), 8)) + 2

@@ -50,3 +50,9 @@ class OpenAIModel(_Outline):
 class OpenAIModelList(BaseModel):
     object: Literal["list"]
     data: list[Json]
+
+
+class OpenAIChatCompletion(_Outline):
+    object: Literal["chat.completion"]
+    model: str
+    choices: list[Json]

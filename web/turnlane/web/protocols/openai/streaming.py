@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
-from flask import Response
+from flask import Response, request
 
 from turnlane.core import jsonio
 from turnlane.core.ids import Owner
@@ -12,7 +12,9 @@ from turnlane.core.jsonio import Json
 from turnlane.features.responses import StoredResponse, no_response
 from turnlane.features.streams import TextCursor, TurnEvent, Watcher, follow_turn
 from turnlane.web.protocols.openai.events import ResponseEvents
+from turnlane.web.protocols.openai.response_object import response_id_of
 from turnlane.web.protocols.openai.retries import web_stopping
+from turnlane.web.protocols.shown import restarted
 from turnlane.web.responses import sse_frame, sse_response
 
 
@@ -34,6 +36,11 @@ def stream_response(
 ) -> Response:
     """`on_end` is called before the last events, or when the stream breaks off."""
     events = ResponseEvents(stored.turn.to_json(), stored.options, after, by_word=by_word)
+    # OpenAI's own SDKs take the text from the `done` events, and are promised that those come.
+    headers = request.headers
+    reads_only_deltas = (
+        "ai-sdk" in headers.get("User-Agent", "") or headers.get("Turnlane-On-Restart") == "error"
+    )
 
     def frames() -> Generator[str | None, None, None]:
         cursor, finished = _LiveCursor(), None
@@ -53,11 +60,17 @@ def stream_response(
                         yield from map(_frame, events.running())
         finally:
             on_end()
-        if finished:
+        failed = None if finished else web_stopping(stored) if watcher.closing else no_response()
+        if finished and reads_only_deltas and events.has_abandoned_text(finished):
+            kept = stored.options["response"]["store"]
+            failed = restarted(
+                f"Retrieve {response_id_of(finished['id'])}." if kept else "Send the request again."
+            )
+        if finished and not failed:
             yield from map(_frame, events.end(finished))
-        else:
+        elif failed:
             # A stream that just ended would look complete. The SDKs raise only for a nested `error`.
-            error = (web_stopping(stored) if watcher.closing else no_response()).to_dict()
+            error = failed.to_dict()
             yield _frame({**error, "type": "error", "sequence_number": max(events.last, 0), "error": error})
         yield "data: [DONE]\n\n"
 

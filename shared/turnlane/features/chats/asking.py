@@ -1,0 +1,175 @@
+"""From a request that repeats the whole conversation to at most one new turn. The stored history is the truth."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Forbidden
+from turnlane.core.messages import Message, open_tool_calls
+from turnlane.core.turn import FINAL, TurnStatus
+from turnlane.features.chats.known import Known, Said, remember_ids, versions_of
+from turnlane.queue.backend import Backend
+from turnlane.queue.history import last_messages
+from turnlane.queue.idempotency import Once, fingerprint
+from turnlane.queue.replace import replace_in
+from turnlane.queue.sessions import SessionRow, find_session, has_key, lock_or_create_session
+from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
+from turnlane.queue.tables import messages, turns
+from turnlane.queue.turns import TurnRow, check_not_replaced, find_turns
+
+
+@dataclass(kw_only=True)
+class Ask:
+    # Without its input. Unless it is a handoff, its agent is only the one that a new session starts with.
+    turn: NewTurn
+    # The user's messages at the end of the conversation, and the results of the tool calls just before them.
+    said: list[Said]
+    results: list[Message]
+    # Whether the last message may be an edit of the one with its id.
+    may_edit: bool = False
+    # When a message that has been sent before gets a new reply. One that is under way is never started again.
+    regenerate: Literal["never", "if_failed", "always"] = "never"
+    # "given" by the front end, "derived" from all that comes before a message, or "guessed" from its text alone.
+    ids: Literal["given", "derived", "guessed"] = "given"
+    # The client says that it has sent this request before.
+    is_retry: bool = False
+    # What comes before `said`, for a session that has no history yet.
+    earlier: list[Message] = field(default_factory=list)
+    from_browser: bool = False
+
+
+def ask(backend: Backend, asked: Ask) -> str | None:
+    """The id of the turn that answers the request, be it new or not. None if the request asks for nothing."""
+    key = asked.turn.session
+    tenant_full = backend.is_full(key.tenant)
+    with backend.db.transaction() as db:
+        session = lock_or_create_session(db, key) if asked.said else find_session(db, has_key(key), lock=True)
+        if session is None:
+            return None
+        once = Once(db, session.pk, asked.turn.idempotency_key, fingerprint(asked.said, asked.results))
+        outcome = once.earlier or _Decision(backend, db, session, asked, tenant_full).make()
+        if not isinstance(outcome, Submitted):
+            return outcome
+        remember_ids(db, session, outcome.turn.id, asked.said)
+        once.remember(session.pk, outcome.turn.id)
+    return announce_submitted(backend, outcome).id
+
+
+@dataclass
+class _Decision:
+    backend: Backend
+    db: sa.Connection
+    session: SessionRow
+    asked: Ask
+    tenant_full: bool
+
+    def make(self) -> Submitted | str | None:
+        asked = self.asked
+        if not asked.said:
+            return self._submit([]) if self._open_results() else self._turn_with_results()
+        message = asked.said[-1].message
+        if not (versions := self._versions(asked.said[-1])):
+            return self._submit(self._unsent())
+        latest = versions[-1]
+        if latest.equals(message):
+            answer = self._answer_to(latest.turn)
+            return self._replace(latest, None) if self._wants_another(answer) else answer.id
+        if asked.may_edit:
+            return self._replace(latest, message)
+        # A late copy of a request from before an edit. Otherwise an id was used twice, and nothing may be lost.
+        return next((old.turn.id for old in versions if old.equals(message)), None) or self._submit([message])
+
+    def _versions(self, said: Said) -> list[Known]:
+        asked, versions = self.asked, versions_of(self.db, self.session, said.id)
+        if asked.ids == "guessed":
+            # Someone who says "yes" twice means it twice.
+            repeats = not asked.turn.idempotency_key and (asked.is_retry or self.session.last_seq == 1)
+            return [known for known in versions if repeats and known.turn.seq == self.session.last_seq]
+        return [known for known in versions if asked.ids == "given" or not known.turn.replaced_by]
+
+    def _unsent(self) -> list[Message]:
+        """An earlier request may never have arrived, and the page still shows its message."""
+        unsent: list[Message] = []
+        for said in reversed(self.asked.said):
+            if unsent and self._versions(said):
+                break
+            unsent.insert(0, said.message)
+        return unsent
+
+    def _wants_another(self, answer: TurnRow) -> bool:
+        if self.asked.regenerate == "if_failed":
+            failed = answer.status in (TurnStatus.FAILED, TurnStatus.CANCELLED)
+            return failed and answer.seq == self.session.last_seq
+        return self.asked.regenerate == "always" and answer.status in FINAL
+
+    def _answer_to(self, turn: TurnRow) -> TurnRow:
+        while turn.merged_into:
+            turn = find_turns(self.db, turns.c.id == turn.merged_into)[0]
+        return turn
+
+    def _open_results(self) -> list[Message]:
+        """Only those for calls that a completed turn has left to its client."""
+        session = self.session
+        if not self.asked.results or session.ready_at:
+            return []
+        last = sa.select(messages.c.turn_id).filter_by(session_pk=session.pk, position=session.last_position)
+        left = turns.c.id == last.scalar_subquery(), turns.c.status == "completed", turns.c.skipped.is_(None)
+        callers = find_turns(self.db, turns.c.session_pk == session.pk, *left)
+        if not callers or (self.asked.from_browser and not (callers[0].options or {}).get("chat")):
+            return []
+        results = {result["tool_call_id"]: result for result in self.asked.results}
+        return [
+            results[call] for call in open_tool_calls(last_messages(self.db, session.pk)) if call in results
+        ]
+
+    def _turn_with_results(self) -> str | Submitted | None:
+        """For a request whose results an earlier copy of it has brought."""
+        for last in find_turns(self.db, self._from(self.session.last_seq)):
+            if last.input and all(message in self.asked.results for message in last.input):
+                again = self.asked.regenerate == "if_failed" and self._wants_another(last)
+                return self._replace(Known(last, len(last.input) - 1), None) if again else last.id
+        return None
+
+    def _submit(self, said: list[Message]) -> Submitted:
+        results = self._open_results()
+        new = self._new_turn(
+            [*results, *said],
+            [] if self.session.last_seq or self.session.last_position else self.asked.earlier,
+        )
+        if results:
+            new.on_busy = "enqueue"
+        return submit_in(self.backend, self.db, new, self.tenant_full)
+
+    def _replace(self, known: Known, edited: Message | None) -> Submitted:
+        turn = known.turn
+        check_not_replaced(turn)
+        if self.asked.from_browser:
+            self._check_browser_may_replace(turn)
+        kept = [*turn.input[: known.place], edited or turn.input[known.place]]
+        new = self._new_turn([each for each in kept if not each.get("deleted")], _preamble(turn))
+        return replace_in(self.backend, self.db, self.session, new, turn.id, self.tenant_full)
+
+    def _check_browser_may_replace(self, first: TurnRow) -> None:
+        """A visitor must not be able to remove what the backend or the staff have put in the history."""
+        not_theirs = (turns.c.kind != "reply") | turns.c.handoff | turns.c.skipped.is_not(None)
+        not_theirs |= turns.c.trigger != "message"
+        found = sa.exists().where(self._from(first.seq), turns.c.replaced_by.is_(None), not_theirs)
+        if self.session.paused or self.db.scalar(sa.select(found)):
+            message = "This message can no longer be changed. Send a new one."
+            raise Forbidden(message, code="not_replaceable")
+
+    def _from(self, seq: int) -> sa.ColumnElement[bool]:
+        return (turns.c.session_pk == self.session.pk) & (turns.c.seq >= seq)
+
+    def _new_turn(self, new_input: list[Message], preamble: list[Message]) -> NewTurn:
+        turn = self.asked.turn
+        options = (turn.options or {}) | {"chat": True}
+        if preamble:
+            options["preamble"] = preamble
+        agent = turn.agent if turn.handoff or self.session.agent is None else None
+        return replace(turn, input=new_input, options=options, agent=agent, idempotency_key=None)
+
+
+def _preamble(turn: TurnRow) -> list[Message]:
+    return (turn.options or {}).get("preamble", [])

@@ -1,0 +1,18 @@
+// Compiled against the types that openapi-typescript makes of /openapi.json.
+
+import type { paths } from "./api";
+
+type EventOf<Path extends "/v1/turns/{turn_id}/events" | "/v1/sessions/{session_id}/events"> =
+  paths[Path]["get"]["responses"][200]["content"]["text/event-stream"];
+
+export function ofTurn(event: EventOf<"/v1/turns/{turn_id}/events">): string {
+  if (event.event === "delta") return event.data.text;
+  if (event.event === "tool_call") return event.data.name;
+  // @ts-expect-error A result has no name.
+  if (event.event === "tool_result") return event.data.name;
+  return event.event === "done" ? event.data.status : "";
+}
+
+export function ofSession(event: EventOf<"/v1/sessions/{session_id}/events">): string[] {
+  return event.event === "replaced" ? event.data.turn_ids : event.event === "delta" ? [event.data.turn_id] : [];
+}

@@ -1,0 +1,1 @@
+"""The Agent-User Interaction protocol, which `HttpAgent` and CopilotKit speak."""

@@ -1,0 +1,88 @@
+"""The route that runs an agent for an AG-UI client."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+from flask import Response
+from pydantic import BaseModel, ConfigDict
+
+from turnlane.core.errors import TurnlaneError
+from turnlane.core.jsonio import Json
+from turnlane.features import chats
+from turnlane.web.inputs import Routes
+from turnlane.web.protocols.ag_ui.events import Events, chat_messages, outcome, snapshot
+from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun, read_answers, read_ask
+from turnlane.web.protocols.deciding import read_chat
+from turnlane.web.protocols.reply import Reply
+from turnlane.web.protocols.sender import Sender
+from turnlane.web.protocols.shown import Begin, End, Retraction
+from turnlane.web.responses import data_frame, sse_response
+from turnlane.web.state import state
+
+routes = Routes("ag_ui", __name__, url_prefix="/v1")
+
+
+class AgUiEvent(BaseModel):
+    """The data of one event. AG-UI's reference has each type's fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+
+
+@routes.post("/ag-ui")
+@routes.query(AgUiQuery)
+@routes.body(AgUiRun)
+@routes.streams(AgUiEvent)
+def run_agent(query: AgUiQuery, body: AgUiRun) -> Response:
+    """The `url` of HttpAgent. A run with nothing new gets the stored chat, and the reply that is under way."""
+    return run(Sender(), query, body)
+
+
+def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
+    web, key = state(), sender.session(body.threadId)
+    ids = {"threadId": body.threadId, "runId": body.runId}
+    opening: list[Json] = [{"type": "RUN_STARTED", **ids}]
+    approvals: list[Json] = []
+    if reply := sender.ask(read_ask(sender, body, query.agent), list(read_answers(body))):
+        before = [message.model_dump(exclude_none=True) for message in body.messages]
+    else:
+        turn_id = chats.turn_to_resume(web.backend, key)
+        entries, approvals = read_chat(key)
+        reply = Reply(web.watcher, key.owner, [turn_id], decided=approvals) if turn_id else None
+        before = chat_messages(sender, entries, approvals, turn_id)
+        # A client keeps the messages that it knows where they are, and would put the others after them.
+        opening += [snapshot([]), snapshot(before)]
+
+    def encode(reply: Reply) -> Generator[Json | None, None, None]:
+        turn_id, encoder = "", Events("")
+        with closing(reply.events()) as events:
+            next(events)
+            yield None
+            yield from opening
+            for event in sender.visible(events):
+                if not isinstance(event, Begin | Retraction | End):
+                    yield from (None,) if event is None else encoder.of(event)
+                    continue
+                yield from encoder.close_text()
+                # Text that may yet prove wrong must not stay either.
+                if isinstance(event, Retraction) or event == End(None):
+                    yield snapshot(before)
+                else:
+                    before.extend(encoder.messages.values())
+                    approvals.extend(each for each in encoder.questions if each not in approvals)
+                if isinstance(event, End):
+                    yield end(sender.failure(event.turn, web.watcher.closing))
+                else:
+                    turn_id = event.turn_id if isinstance(event, Begin) else turn_id
+                    encoder = Events(chats.reply_id(turn_id))
+
+    def end(error: TurnlaneError | None) -> Json:
+        if error:
+            return {"type": "RUN_ERROR", "message": error.message, "code": error.code}
+        return {"type": "RUN_FINISHED", **ids, **outcome(approvals)}
+
+    def idle() -> Generator[Json | None, None, None]:
+        yield from (None, *opening, end(None))
+
+    return sse_response(encode(reply) if reply else idle(), data_frame)

@@ -1,0 +1,134 @@
+"""Who is at the other end of a chat: an API key, or a browser with a token, which may send and see less."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TurnlaneError, Unavailable
+from turnlane.core.ids import SessionKey, check_name
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, text_of
+from turnlane.features import chats
+from turnlane.features.access import BROWSER_LIMITS, BrowserToken, visible_turn
+from turnlane.features.chats import Ask, Said
+from turnlane.queue.sessions import no_session
+from turnlane.queue.submit import NewTurn
+from turnlane.web.auth import caller
+from turnlane.web.browser.content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
+from turnlane.web.inputs import idempotency_key
+from turnlane.web.protocols.deciding import Answer, decide
+from turnlane.web.protocols.items import Call, Item, Result, items_of, with_approvals
+from turnlane.web.protocols.reply import Reply
+from turnlane.web.protocols.shown import Event
+from turnlane.web.state import state
+
+Shown = TypeVar("Shown", bound=Event | None)
+
+
+@dataclass
+class Sender:
+    token: BrowserToken | None = None
+
+    def session(self, session_id: str) -> SessionKey:
+        if self.token is None:
+            return caller().owner.session(session_id)
+        if session_id != self.token.session.id:
+            raise no_session()
+        return self.token.session
+
+    def new_turn(self, key: SessionKey, agent: str | None, tools: list[Json], own_key: str | None) -> NewTurn:
+        """`own_key` is what tells the request from an equal one, where the protocol has such a thing."""
+        given = idempotency_key()
+        # No key that a client gives holds a newline, and a page cannot take one that its backend will use.
+        new = NewTurn(session=key, input=[], idempotency_key=given or (own_key and f"\nchat {own_key}"))
+        new.options = {"client_tools": tools} if tools else {}
+        if token := self.token:
+            if agent not in (None, token.agent):
+                raise Forbidden("This browser token was minted for another agent.", param="agent")
+            check_client_tools(token, tools)
+            new.agent, new.on_busy, new.limits = token.agent, token.on_busy, BROWSER_LIMITS
+            new.idempotency_key = new.idempotency_key and f"\nbrowser {new.idempotency_key}"
+        elif agent is not None:
+            state().backend.config.agent_for(key.tenant, agent)
+            new.agent = agent
+        return new
+
+    def said(self, message_id: str, parts: list[Json], param: str) -> Said:
+        if not any(part["type"] != "text" or part["text"] for part in parts):
+            raise InvalidRequest(f"{param} is an empty message.", param=param)
+        # Servers of text-only models often refuse a list.
+        content = parts[0]["text"] if [part["type"] for part in parts] == ["text"] else parts
+        message = (
+            user_message(self.token, content, param) if self.token else {"role": "user", "content": content}
+        )
+        return Said(check_name(message_id, "A message's id", f"{param}.id"), message)
+
+    def results(self, results: Iterable[tuple[str, str]]) -> list[Message]:
+        if self.token and not self.token.show_tools:
+            return []
+        # Cut, not refused: a client also sends back the long results of the agent's own tools.
+        limit = MAX_TEXT_CHARACTERS if self.token else None
+        return [
+            {"role": "tool", "tool_call_id": call_id, "content": text[:limit]} for call_id, text in results
+        ]
+
+    def ask(self, asked: Ask, answers: Sequence[Answer] = ()) -> Reply | None:
+        """None if the request has nothing new."""
+        web, turn = state(), asked.turn
+        # A process with no room for another waiting client must say so before it accepts the turn.
+        with web.watcher.watch(turn.id):
+            # Results must come right after their calls, and a decision before what the user says next.
+            first = None if asked.said else self._ask(asked)
+            decided = [decide(turn.session, answer, self.token) for answer in answers]
+            last = self._ask(asked) if asked.said else None
+        turn_ids = list(filter(None, (first, *(each["decision_turn_id"] for each in decided), last)))
+        return Reply(web.watcher, turn.session.owner, turn_ids, decided) if turn_ids else None
+
+    def _ask(self, asked: Ask) -> str | None:
+        asked.from_browser = self.token is not None
+        try:
+            return chats.ask(state().backend, asked)
+        except InvalidRequest as error:
+            if self.token and error.code == "unknown_agent":
+                # The usual message lists the tenant's other agents.
+                raise InvalidRequest(
+                    "This session's agent is no longer available.", code=error.code
+                ) from None
+            raise
+
+    def visible(self, events: Iterable[Shown]) -> Iterator[Shown | Result]:
+        """A browser that sees no tools still sees the call that it is asked about, and that it was made."""
+        for event in events:
+            if self.token is None or self.token.show_tools or not isinstance(event, Call | Result):
+                yield event
+            elif isinstance(event, Result) and event.was_approved:
+                yield event._replace(content="")
+
+    def stored_items(
+        self, turn_id: str, messages: list[Message], approvals: Sequence[Json]
+    ) -> Iterator[Item]:
+        return self.visible(with_approvals(items_of(messages, completed=True), turn_id, approvals))
+
+    def parts(self, message: Message) -> list[Json]:
+        """A user's message as a text part and its images."""
+        text, content = text_of(message), message["content"]
+        sees_images = isinstance(content, list) and (self.token is None or self.token.allow_images)
+        images = [part for part in content if _is_image(part)] if sees_images else []
+        return [*([{"type": "text", "text": text}] if text else []), *images]
+
+    def failure(self, turn: Json | None, closing: bool) -> TurnlaneError | None:
+        """Why a stream that has come to this turn must not end as a success."""
+        if turn is None and closing:
+            return Unavailable(
+                "This web process is stopping. The reply goes on: resume.", code="web_stopping"
+            )
+        if turn is None:
+            return NotFound("The chat was erased, or your access to it has ended.", code="stream_ended")
+        if turn["status"] == "cancelled":
+            return Conflict("The reply was cancelled.", code="cancelled")
+        error = visible_turn(turn, False)["error"] if self.token else turn["error"]
+        return TurnlaneError(error["message"], code=error["code"]) if error else None
+
+
+def _is_image(part: Json) -> bool:
+    return isinstance(image := part.get("image_url"), dict) and isinstance(image.get("url"), str)
