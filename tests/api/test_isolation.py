@@ -29,6 +29,9 @@ REQUESTS = {
     "POST /v1/replays/<replay_id>/conversations": {
         "json": {"conversations": [{"messages": HELLO}], "offset": 0}
     },
+    "POST /v1/replays/<replay_id>/judge": {"json": {"judge": "rules"}},
+    "PUT /v1/turns/<turn_id>/feedback": {"json": {"rating": "up"}},
+    "PUT /v1/rollouts/<agent>": {"json": {"to": "rules", "percent": 0}},
     "POST /v1/responses": {
         "json": {"model": "scripted", "input": "hi", "previous_response_id": "{response_id}"}
     },
@@ -75,6 +78,8 @@ def owner(api):
             "item_id": ok(http.get(f"/v1/conversations/{session}/items"))["first_id"],
             "message_id": owner.rows(session)[1]["id"],
             "replay_id": replay["id"],
+            # A rollout is the whole tenant's.
+            "agent": ok(http.put("/v1/rollouts/rules-en", json={"to": "rules", "percent": 0}))["id"],
             "delivery_id": delivery["id"],
         }
         yield owner
@@ -121,7 +126,7 @@ def test_a_stranger_finds_and_changes_nothing(api, routes, owner, stranger):
     unknown = {
         name: f"{id_[:-8]}{'0' if id_[-8] != '0' else '1'}{id_[-7:]}" for name, id_ in owner.ids.items()
     }
-    unknown["model"] = owner.ids["model"]
+    unknown["model"], unknown["agent"] = owner.ids["model"], owner.ids["agent"]
     with api.stack.client(
         api.stack.new_key("stranger") if stranger == "tenant" else None, Turnlane_Scope=scope
     ) as http:

@@ -38,6 +38,8 @@ OPEN_TO_TOKENS = {
     ("post", "/v1/sessions/{session_id}/turns"),
     ("get", "/v1/sessions/{session_id}/messages"),
     ("get", "/v1/sessions/{session_id}/events"),
+    ("put", "/v1/turns/{turn_id}/feedback"),
+    ("delete", "/v1/turns/{turn_id}/feedback"),
     ("get", "/v1/turns/{turn_id}"),
     ("get", "/v1/turns/{turn_id}/events"),
     ("post", "/v1/ai-sdk/chat"),
