@@ -21,6 +21,9 @@ REQUESTS = {
     "POST /v1/sessions/<session_id>/turns": {"json": {"input": "hello"}, "params": {"wait": 60}},
     "POST /v1/sessions/<session_id>/messages": {"json": {"messages": HELLO}, "params": {"wait": 60}},
     "PATCH /v1/sessions/<session_id>": {"json": {"paused": True}},
+    "POST /v1/sessions/<session_id>/schedules": {"json": {"event": "ping", "in_seconds": 3600}},
+    "POST /v1/approvals/<approval_id>/decision": {"json": {"approve": False}},
+    "PUT /v1/memory/<key>": {"json": {"value": 1}},
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
     "POST /v1/replays": {"json": {"sessions": {}}},
@@ -38,6 +41,14 @@ REQUESTS = {
     "POST /v1/conversations/<conversation_id>": {"json": {"metadata": {"a": "b"}}},
     "POST /v1/conversations/<conversation_id>/items": {"json": {"items": HELLO}},
 }
+# The scripted agent has no tools to hold.
+ASK = """
+INSERT INTO approvals (
+    id, turn_id, tool, session_pk, tenant, scope, agent, arguments, fingerprint, tool_call_id, decider,
+    expires_at, due_at
+) SELECT %s, %s, %s, pk, tenant, scope, agent, '{}', '', '', 'staff', '2999-01-01', '2999-01-01'
+FROM sessions WHERE id = %s
+"""
 # These answer everyone with 404.
 REFUSED = {("POST", "/v1/responses/compact"), ("POST", "/v1/responses/input_tokens")}
 # Reads come first, while the stranger has no session of the same id. Erasing comes last.
@@ -69,7 +80,13 @@ def owner(api):
         [delivery] = wait_until(
             lambda: [d for d in ok(http.get("/v1/deliveries"))["data"] if d["finished_at"]]
         )
+        key, approval_id = unique("key"), unique("apr")
+        ok(http.put(f"/v1/memory/{key}", json={"value": SECRET}))
+        ok(http.post(path(session, "/schedules"), json={"event": SECRET, "in_seconds": 3600, "key": key}))
+        api.stack.sql(ASK, [approval_id, failed["id"], SECRET, session])
         owner.ids = {
+            "key": key,
+            "approval_id": approval_id,
             "model": "scripted",
             "session_id": session,
             "conversation_id": session,
@@ -112,6 +129,9 @@ def snapshot(owner):
         path(session),
         path(session, "/messages"),
         path(session, "/turns"),
+        path(session, "/schedules"),
+        "/v1/approvals",
+        "/v1/memory",
         "/v1/replays",
         "/v1/deliveries",
     ]

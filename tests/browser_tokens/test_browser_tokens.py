@@ -35,6 +35,9 @@ def reply(turn):
     ]
 """
 OPEN_TO_TOKENS = {
+    ("get", "/v1/approvals"),
+    ("get", "/v1/approvals/{approval_id}"),
+    ("post", "/v1/approvals/{approval_id}/decision"),
     ("post", "/v1/sessions/{session_id}/turns"),
     ("get", "/v1/sessions/{session_id}/messages"),
     ("get", "/v1/sessions/{session_id}/events"),

@@ -133,8 +133,9 @@ def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:
 
 def _input_of(body: Submit) -> list[Message]:
     if body.event is None:
-        regenerates = body.replaces is not None and body.input is None
-        return [] if regenerates else as_messages(body.input, roles=INPUT_ROLES)
+        if body.input is None and body.replaces is None:
+            raise InvalidRequest("input is missing. Send input, event or replaces.", param="input")
+        return [] if body.input is None else as_messages(body.input, roles=INPUT_ROLES)
     if body.input is not None:
         raise InvalidRequest("Send input or event, not both.", param="event")
     if body.on_busy in ("merge", "interrupt"):
