@@ -1,38 +1,69 @@
 """Sharing a process's scarce places, so that no tenant can take all of them."""
 
 import threading
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Mapping
+
+from turnlane.core.fast_event import FastEvent
+
+_Ratios = tuple[tuple[Hashable, float], ...]
 
 
 class Shares:
-    """A holder gets one more place only while it has fewer than `ratio` times as many as are free."""
+    """A holder gets one more place only while it has fewer than `ratio` times as many as are free.
+
+    A place that is given back goes straight to one who waits: holders take turns, and each one's oldest is first.
+    """
 
     def __init__(self, total: int) -> None:
         self.free = total
         self.held: Counter[Hashable] = Counter()
-        self._changed = threading.Condition()
+        self._lines: dict[_Ratios, OrderedDict[FastEvent, None]] = {}
+        self._lock = threading.Lock()
 
     def take(self, ratios: Mapping[Hashable, float], patience: float = 0) -> bool:
         """One place, counted against each of these holders."""
-
-        def is_allowed() -> bool:
-            return self.free > 0 and all(
-                self.held[each] < ratio * self.free for each, ratio in ratios.items()
-            )
-
-        with self._changed:
-            if not self._changed.wait_for(is_allowed, patience):
-                return False
-            self.free -= 1
-            self.held.update(ratios.keys())
-            return True
+        wanted = tuple(ratios.items())
+        with self._lock:
+            if (taken := self._take_if_allowed(wanted)) or not patience:
+                return taken
+            called = FastEvent()
+            self._lines.setdefault(wanted, OrderedDict())[called] = None
+        try:
+            called.wait(patience)
+        except BaseException:
+            if not self._leave_line(wanted, called):
+                self.give_back(ratios)
+            raise
+        return not self._leave_line(wanted, called)
 
     def give_back(self, ratios: Mapping[Hashable, float]) -> None:
-        with self._changed:
+        with self._lock:
             self.free += 1
             for holder in ratios:
                 self.held[holder] -= 1
                 if not self.held[holder]:
                     del self.held[holder]
-            self._changed.notify_all()
+            while wanted := next(filter(self._take_if_allowed, self._lines), None):
+                line = self._lines.pop(wanted)
+                line.popitem(last=False)[0].set()
+                if line:
+                    self._lines[wanted] = line
+
+    def _take_if_allowed(self, wanted: _Ratios) -> bool:
+        if not self.free or any(self.held[holder] >= ratio * self.free for holder, ratio in wanted):
+            return False
+        self.free -= 1
+        for holder, _ in wanted:
+            self.held[holder] += 1
+        return True
+
+    def _leave_line(self, wanted: _Ratios, called: FastEvent) -> bool:
+        """False if it has been given a place."""
+        with self._lock:
+            if called not in (line := self._lines.get(wanted, OrderedDict())):
+                return False
+            del line[called]
+            if not line:
+                del self._lines[wanted]
+            return True
