@@ -1,5 +1,6 @@
 """PostgreSQL that refuses, is read-only, is full, or is set up in an unusual way."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -7,17 +8,26 @@ import psycopg
 import pytest
 
 from tests.queue.driver import Queue
-from tests.support.api import FILES, Api, config, error_of, unique
+from tests.support.api import FILES, Api, config, error_of, ok, path, unique
 from tests.support.waiting import wait_until
 from turnlane.core.errors import ConfigError
 from turnlane.core.settings import Settings
 from turnlane.db.migrate import migrate
 from turnlane.db.pool import Database
 
+STEPPING = """
+def reply(turn):
+    try:
+        return turn.step("look up", lambda: turn.text)
+    except Exception:
+        return "swallowed"
+"""
+
 
 @pytest.fixture(scope="module")
 def api(make_module_stack):
-    return Api(make_module_stack(config(), FILES))
+    stepping = '[agents.stepping]\nengine = "python"\ntarget = "stepping:reply"'
+    return Api(make_module_stack(config(stepping), FILES | {"stepping.py": STEPPING}))
 
 
 @contextmanager
@@ -27,8 +37,10 @@ def refusing(api, table, condition, error):
         f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {error}; END';
         CREATE TRIGGER refuse BEFORE INSERT ON {table} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION refuse()"""
     )
-    yield
-    api.stack.sql("DROP FUNCTION refuse CASCADE")
+    try:
+        yield
+    finally:
+        api.stack.sql("DROP FUNCTION refuse CASCADE")
 
 
 @pytest.mark.slow
@@ -37,6 +49,65 @@ def test_a_reply_that_is_always_refused_fails_and_its_session_goes_on(api):
         turn = api.run(session := unique(), "poison")
         assert (turn["error"]["code"], len(api.runs(turn))) == ("not_stored", 1)
         assert api.chat(session, "next") == "0: next"
+
+
+@pytest.mark.slow
+def test_an_appended_message_that_is_always_refused_does_not_block_its_session(api):
+    with refusing(api, "messages", "NEW.message::text ~ 'poison'", "query_canceled"):
+        turn = api.append(session := unique(), "poison")
+        assert api.wait(turn)["error"]["code"] == "not_stored"
+        assert api.chat(session, "next") == "0: next"
+
+
+@pytest.mark.slow
+def test_a_step_that_is_always_refused_fails_its_turn_and_is_not_left_running(api):
+    with refusing(api, "steps", "NEW.result::text ~ 'poison'", "query_canceled"):
+        turn = api.run(session := unique(), "poison", agent="stepping")
+        assert turn["error"]["code"] == "not_stored"
+        assert api.stack.sql("SELECT status FROM steps WHERE turn_id = %s", [turn["id"]]) == [
+            ("interrupted",)
+        ]
+        assert api.chat(session, "next") == "next"
+
+
+@pytest.mark.slow
+def test_a_history_that_can_never_be_read_fails_its_turn(api):
+    api.chat(source := unique(), "poison")
+    copy = ok(api.http.post(path(source, "/fork")))["id"]
+    api.stack.sql(
+        """CREATE FUNCTION read(message jsonb) RETURNS boolean LANGUAGE plpgsql COST 10000
+        AS $$ BEGIN IF message::text ~ 'poison' THEN RAISE query_canceled; END IF; RETURN true; END $$;
+        ALTER TABLE messages RENAME TO stored;
+        CREATE VIEW messages AS SELECT * FROM stored WHERE read(message)"""
+    )
+    try:
+        assert api.run(copy, "hi")["error"]["code"] == "not_stored"
+    finally:
+        api.stack.sql("DROP FUNCTION read CASCADE; ALTER TABLE stored RENAME TO messages")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lock", ["SELECT FROM turnlane.sessions FOR UPDATE", "LOCK turnlane.messages"])
+def test_timeouts_behind_a_lock_are_not_refusals(api, lock):
+    held = api.start(unique(), f"gate {(gate := unique())}")
+    time_out = """SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event_type = 'Lock' AND query ~ 'finish_turn|is_unlocked'"""
+    with psycopg.connect(api.stack.database_url) as db:
+        db.execute(lock)
+        api.open_gate(gate)
+        wait_until(lambda: api.stack.sql(time_out))
+        # Long enough for five refusals, had they been counted.
+        until = time.monotonic() + 3
+        wait_until(lambda: api.stack.sql(time_out) is not None and time.monotonic() > until)
+    assert (api.wait(held)["status"], len(api.runs(held))) == ("completed", 1)
+
+
+@pytest.mark.slow
+def test_a_fork_is_not_tried_again_after_a_failure_that_may_have_left_a_copy(api):
+    api.chat(session := unique(), "hi")
+    api.stack.sql("CREATE SEQUENCE tries")
+    with refusing(api, "sessions", "nextval('turnlane.tries') = 1", "connection_failure"):
+        assert api.http.post(path(session, "/fork")).status_code == 503
 
 
 @pytest.mark.slow

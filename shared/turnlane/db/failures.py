@@ -28,6 +28,11 @@ def may_be_refusal(error: BaseException) -> bool:
     return isinstance(cause := _cause(error), refusals) or type(cause) is psycopg.OperationalError
 
 
+def lost_race(error: BaseException) -> bool:
+    """Whether a transaction was rolled back because of another that committed first."""
+    return isinstance(_cause(error), psycopg.IntegrityError | psycopg.errors.SerializationFailure)
+
+
 def is_on_standby(error: BaseException) -> bool:
     return isinstance(_cause(error), psycopg.errors.ReadOnlySqlTransaction)
 

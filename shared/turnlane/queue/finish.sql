@@ -9,6 +9,22 @@ BEGIN
     RETURN s;
 END $$;
 
+-- Whether a write to this session would have to wait for nobody. Locking the tables to find out could
+-- deadlock with a migration.
+CREATE FUNCTION is_unlocked(p_session_pk bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_locks JOIN pg_class ON pg_class.oid = relation
+        WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND relnamespace = 'turnlane'::regnamespace
+            AND mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
+    ) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM sessions WHERE pk = p_session_pk FOR NO KEY UPDATE;
+    RETURN true;
+END $$;
+
 -- Gives the unfinished turns from p_first to p_last their final status, and tells the features.
 -- A turn that was merged into another gets no output. Returns [[id, turn as text], ...].
 CREATE FUNCTION end_turns(
@@ -153,4 +169,4 @@ BEGIN
     RETURN release_session(s.pk, s.head_seq);
 END $$;
 
-CALL called_from_python('end_turns', 'finish_turn', 'requeue_turn');
+CALL called_from_python('is_unlocked', 'end_turns', 'finish_turn', 'requeue_turn');

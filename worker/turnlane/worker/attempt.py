@@ -22,7 +22,7 @@ from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.steps import state_after_steps
 from turnlane.worker import isolation
 from turnlane.worker.attempt_input import attempt_input
-from turnlane.worker.context import WorkerContext, WriteRefused
+from turnlane.worker.context import Refused, WorkerContext
 from turnlane.worker.history_cache import History
 from turnlane.worker.hooks import WorkerHooks
 
@@ -51,10 +51,10 @@ class Attempt:
             write = self._decide()
         except LeaseLost:
             write = _lose_lease
+        except (HistoryTampered, Refused) as error:
+            write = partial(self._fail, error)
         except EngineError as error:
             write = partial(self._after_error, error)
-        except HistoryTampered as error:
-            write = partial(self._fail, error)
         except Exception as error:
             write = partial(self._after_fault, error)
         self.deadline = None
@@ -83,7 +83,7 @@ class Attempt:
 
     def _decide(self) -> Callable[[], Next]:
         claim, worker = self.claim, self._worker
-        self._history = worker.persist(partial(worker.histories.take, claim))
+        self._history = worker.persist(partial(worker.histories.take, claim), may_give_up_on=claim)
         self._loaded = True
         if claim.agent is None:
             outcome = Outcome(
@@ -171,7 +171,7 @@ class Attempt:
     def _after_fault(self, error: Exception) -> Next:
         """Whatever went wrong, this turn must end, or it would block its session for ever."""
         self._log(logging.ERROR, "Attempt could not be run or stored", error)
-        if isinstance(error, WriteRefused):
+        if isinstance(error, Refused):
             return self._fail(error)
         message = f"The worker could not run or store this turn ({type(error).__name__}). See its log."
         return self._fail(TurnlaneError(message, code="worker_error"))
@@ -189,7 +189,7 @@ class Attempt:
                 raise
             except Exception as fault:
                 self._log(logging.ERROR, "A failed turn's messages could not be stored", fault)
-            with suppress(WriteRefused):
+            with suppress(Refused):
                 return self._commit(
                     Outcome(status=TurnStatus.FAILED, error=outcome.error, output=outcome.output)
                 )
@@ -239,7 +239,8 @@ class Attempt:
         def finish() -> tuple[list[Any], Next]:
             return finish_turn(worker.db, claim, outcome, worker.claimant if self._may_continue() else None)
 
-        ended, following = worker.persist(finish, may_give_up=bool(outcome.output or outcome.state))
+        can_be_smaller = outcome.messages or outcome.output or outcome.state
+        ended, following = worker.persist(finish, may_give_up_on=claim if can_be_smaller else None)
         del self._hooks.unsaved[: len(outcome.steps)]
         if not claim.priority:
             worker.backend.announce(claim.hash, claim.session_pk, ended)

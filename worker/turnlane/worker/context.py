@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.core.errors import EngineError, Unavailable
 from turnlane.db.failures import may_be_refusal, reason_of
 from turnlane.engines.run import AgentRunner
 from turnlane.queue.backend import Backend
-from turnlane.queue.claim import Claimant
+from turnlane.queue.claim import Claim, Claimant
 from turnlane.queue.workers import WorkerInfo
 from turnlane.worker.history_cache import HistoryCache
 
@@ -25,7 +25,7 @@ _MAX_TIMER_SECONDS = 120
 _MAX_REFUSALS = 5
 
 
-class WriteRefused(TurnlaneError):
+class Refused(EngineError):
     code = "not_stored"
 
 
@@ -50,10 +50,10 @@ class WorkerContext:
         """After an outage of PostgreSQL, other workers get one lease's time to renew theirs."""
         return time.monotonic() - self.db.failed_at > self.info.lease
 
-    def persist(self, write: Callable[[], T], *, may_give_up: bool = False) -> T:
+    def persist(self, write: Callable[[], T], *, may_give_up_on: Claim | None = None) -> T:
         """Wait out an outage of PostgreSQL, so that a reply already paid for is not made again.
 
-        With `may_give_up`, a write that keeps failing on a server that is otherwise well raises WriteRefused.
+        With `may_give_up_on`, a statement that keeps failing though nothing is in its way raises Refused.
         """
         refusals = 0
         while True:
@@ -61,19 +61,22 @@ class WorkerContext:
                 return write()
             except Unavailable as error:
                 refusals += may_be_refusal(error)
-                if may_give_up and refusals >= _MAX_REFUSALS:
-                    raise WriteRefused(
-                        f"PostgreSQL refused this turn's result {refusals} times ({reason_of(error)}). It may "
-                        "be too large for the server's statement_timeout or memory."
+                if may_give_up_on and refusals >= _MAX_REFUSALS:
+                    raise Refused(
+                        f"PostgreSQL refused to store this turn or to read its history {refusals} times "
+                        f"({reason_of(error)}). It may be too large for the server's statement_timeout or memory."
                     ) from None
                 _let_go_of_arguments(error)
-            self._wait_for_database()
+            self._wait_for_database(may_give_up_on)
 
-    def _wait_for_database(self) -> None:
+    def _wait_for_database(self, claim: Claim | None) -> None:
+        """So that one outage or one lock, however long, counts as one refusal."""
         while True:
             time.sleep(0.25)
             with suppress(Unavailable):
-                return self.db.check_writable()
+                self.db.check_writable()
+                if claim is None or self.db.call("is_unlocked", session_pk=claim.session_pk):
+                    return
 
     def wake_in(self, seconds: float | None, session_hash: int, session_pk: int) -> None:
         if seconds is None or seconds > _MAX_TIMER_SECONDS:

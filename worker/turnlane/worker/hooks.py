@@ -2,6 +2,7 @@
 
 import math
 import threading
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -19,7 +20,7 @@ from turnlane.features.schedules import schedule_keys
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.steps import read_step, save_steps
-from turnlane.worker.context import WorkerContext
+from turnlane.worker.context import Refused, WorkerContext
 
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.
 _RATE_PATIENCE_SECONDS = 1.0
@@ -58,8 +59,15 @@ class WorkerHooks(AttemptHooks):
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         with self.progress_lock:
-            if not self._store([step], progress):
-                raise LeaseLost
+            try:
+                if not self._store([step], progress):
+                    raise LeaseLost
+            except Refused:
+                # Left running, it would be waited for by every retry for as long as this worker lives.
+                lost = replace(step, status=StepStatus.INTERRUPTED, result=None, changes=None, effects=None)
+                if step.finished_at:
+                    self._store([lost], None)
+                raise
             changed, self.progress, self.has_steps = len(progress) != len(self.progress), progress, True
         if changed and self._live:
             backend = self._worker.backend
@@ -133,7 +141,8 @@ class WorkerHooks(AttemptHooks):
     def _store(self, steps: list[SavedStep], progress: list[Message] | None) -> bool:
         worker, models = self._worker, list(self.unsaved)
         held = worker.persist(
-            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, progress)
+            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, progress),
+            may_give_up_on=None if progress is None else self._claim,
         )
         del self.unsaved[: len(models)]
         return held

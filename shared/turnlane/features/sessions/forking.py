@@ -1,12 +1,11 @@
 """Copying a session, up to one of its turns, into a new one."""
 
-from contextlib import suppress
-
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, InvalidRequest, Unavailable
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.signing import Signer
+from turnlane.db.failures import lost_race
 from turnlane.db.rows import read_first
 from turnlane.features.sessions.changing import update_session
 from turnlane.queue.backend import Backend
@@ -42,9 +41,13 @@ def fork(
             once.remember(source.pk, copy.id)
             return copy
 
-    # An equal request or an erasure may commit first. A second look sees it.
-    with suppress(sa.exc.IntegrityError, Unavailable):
+    try:
         return attempt()
+    except (sa.exc.IntegrityError, Unavailable) as error:
+        # An equal request or an erasure may commit first, and a second look sees it. After any other
+        # failure the copy may have been made.
+        if not lost_race(error):
+            raise
     return attempt()
 
 
