@@ -1,7 +1,6 @@
 """All that a browser token can do. Each view stands in for the native route that `VIEWS` names."""
 
 import json
-import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import TypeVar
@@ -9,7 +8,7 @@ from typing import TypeVar
 from flask import Response, request
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, Unauthorized, Unavailable
+from turnlane.core.errors import Conflict, Forbidden, InvalidRequest
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features import access
@@ -46,7 +45,7 @@ from turnlane.web.protocols.ai_sdk import routes as ai_sdk
 from turnlane.web.protocols.ai_sdk.requests import AiSdkChat, AiSdkQuery
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.responses import json_response, json_text, sse_response
-from turnlane.web.state import WebState, state
+from turnlane.web.state import state
 
 Event = TypeVar("Event", TurnEvent, SessionEvent)
 
@@ -122,7 +121,7 @@ def _stream_turn(token: BrowserToken, turn_id: str) -> Response:
     if cursor.status == "done":
         return Response(status=204)
     events = follow_turn(state().watcher, token.session.owner, turn_id, cursor)
-    return sse_response(_visible_events(state(), token, events), turn_frame)
+    return sse_response(_visible_events(token, events), turn_frame)
 
 
 def _stream_session(token: BrowserToken) -> Response:
@@ -133,18 +132,15 @@ def _stream_session(token: BrowserToken) -> Response:
 
     cursor = starting_cursor(token.session, _query(StreamStart))
     events = follow_session(web.watcher, token.session, cursor, is_not_erased)
-    return sse_response(_visible_events(web, token, events), session_frame)
+    return sse_response(_visible_events(token, events), session_frame)
 
 
 def _visible_events(
-    web: WebState, token: BrowserToken, events: Generator[Event | None, None, None]
+    token: BrowserToken, events: Generator[Event | None, None, None]
 ) -> Generator[Event | None, None, None]:
-    """Ends with the token, or an open stream would outlive its expiry and its API key."""
     with closing(events):
         yield next(events)
         for event in events:
-            if not _is_alive(web, token):
-                return
             if (
                 event is None
                 or event.kind in ("delta", "reset", "replaced", "erased")
@@ -161,14 +157,6 @@ def _visible_events(
                 (row := json.loads(event.data))["message"], token.show_tools
             ):
                 yield event._replace(data=jsonio.dumps(visible_row(row, token.show_tools)))
-
-
-def _is_alive(web: WebState, token: BrowserToken) -> bool:
-    try:
-        web.keys.check_hash(token.key_hash)
-    except (Unauthorized, Unavailable):
-        return False
-    return time.monotonic() < token.deadline
 
 
 def _visible(turn: EncodedTurn, token: BrowserToken) -> EncodedTurn:
