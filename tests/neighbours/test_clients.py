@@ -154,6 +154,31 @@ def test_large_messages_come_in_short_pages_and_a_stalled_reader_is_cut_off(api,
     assert status_of(send("GET", path("s", "/events"), token)) == 200
     # Only a place that is given back lets as many in as before.
     wait_until(lambda: all_places_open(send, tenant), interval=1)
+    assert "Traceback" not in api.stack.webs[0].log()
+
+
+def pages(tenant, target, **params):
+    found = [ok(tenant.http.get(target, params=params))]
+    while found[-1]["has_more"]:
+        found.append(ok(tenant.http.get(target, params=params | {"after": found[-1]["last_id"]})))
+    return [page["data"] for page in found]
+
+
+def test_items_sessions_and_exports_come_in_short_pages_too(tenant):
+    for text in ("a" * 9_000_000, "b", "c"):
+        tenant.append("a", text, wait=60)
+    for order, expected in (("asc", ["a", "b", "c"]), ("desc", ["cb", "a"])):
+        found = pages(tenant, "/v1/conversations/a/items", order=order)
+        assert ["".join(item["content"][0]["text"][0] for item in page) for page in found] == expected
+
+    tenant.patch("b", state={})
+    for session in "cd":
+        tenant.patch(session, state={"notes": "x" * 5_000_000})
+    for target, params, expected in (
+        ("/v1/sessions", {"order": "asc"}, ["abc", "d"]),
+        ("/v1/export", {}, ["a", "bc", "d"]),
+    ):
+        assert ["".join(each["id"] for each in page) for page in pages(tenant, target, **params)] == expected
 
 
 def all_places_open(send, tenant):

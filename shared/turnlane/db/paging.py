@@ -1,10 +1,8 @@
 """One page of a list, by cursor."""
 
 import operator
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
@@ -41,12 +39,26 @@ def read_page(
             position, start_position = sa.tuple_(*sort_by), sa.tuple_(*start)
             query = query.where(position < start_position if descending else position > start_position)
         query = query.order_by(*(column.desc() if descending else column for column in sort_by))
-        if not large:
-            rows = connection.execute(query.limit(page.limit + 1)).all()
-            return as_list([to_json(row) for row in rows[: page.limit]], has_more=len(rows) > page.limit)
-        size = reduce(operator.add, (sql_function.text_size(column) for column in large))
-        measuring = query.with_only_columns(size, maintain_column_froms=True)
-        sizes = connection.scalars(measuring.limit(page.limit + 1)).all()
-        count = max(bisect_right(list(accumulate(sizes[: page.limit])), MAX_PAGE_BYTES), 1)
-        rows = connection.execute(query.limit(count)).all()
-    return as_list([to_json(row) for row in rows], has_more=len(sizes) > count)
+        rows, has_more = read_rows(connection, query, page.limit, size_of(*large) if large else None)
+    return as_list([to_json(row) for row in rows], has_more=has_more)
+
+
+def size_of(*columns: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    sizes: list[sa.ColumnElement[int]] = [sql_function.text_size(column) for column in columns]
+    return reduce(operator.add, sizes)
+
+
+def read_rows(
+    db: sa.Connection, query: sa.Select[Any], limit: int, size: sa.ColumnElement[int] | None, least: int = 1
+) -> tuple[Sequence[sa.Row[Any]], bool]:
+    """The rows that fit in a page, though never fewer than `least`, and whether more follow."""
+    if size is not None:
+        sized = query.with_only_columns(size.label("size"), maintain_column_froms=True).limit(limit + 1)
+        total = sa.func.sum(sized.subquery().c.size).over(rows=(None, 0))
+        sums = sa.select(total.label("total"), sa.func.row_number().over().label("place")).subquery()
+        # PostgreSQL stops measuring at the first row that does not fit.
+        too_much = sa.select(sums.c.place).where(sums.c.total > MAX_PAGE_BYTES, sums.c.place > least)
+        if place := db.scalar(too_much.limit(1)):
+            return db.execute(query.limit(place - 1)).all(), True
+    rows = db.execute(query.limit(limit + 1)).all()
+    return rows[:limit], len(rows) > limit

@@ -82,8 +82,9 @@ class _Client:
         waited = time.monotonic() - (self.writing_since or math.inf)
         if waited > (_LAST_WRITE_SECONDS if self.ended_by else self._patience):
             self.ended_by = InvalidRequest("The client has stopped reading.")
-            with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+            # Through a copy, so that the stuck write ends as a broken pipe and no traceback is logged.
+            with suppress(OSError), self._socket.dup() as copy:
+                copy.shutdown(socket.SHUT_RDWR)
         return self.ended_by is None
 
     def _has_hung_up(self) -> bool:

@@ -1,7 +1,7 @@
 """Creating and changing conversations, which are sessions, and deleting their items."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,6 +10,7 @@ from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.pages import Order
+from turnlane.db.paging import read_rows, size_of
 from turnlane.features.sessions import redact_message, update_session
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once
@@ -64,10 +65,10 @@ def delete_item(
     """One message can hold several items. `cut` gives what is left of it without the item, if anything."""
     with backend.db.transaction() as db:
         session = _get_conversation(db, key, lock=True)
-        found = _read_messages(db, session.pk, message_id, 1)
-        if not found:
+        found = db.execute(_messages_from(session.pk, message_id).limit(1)).first()
+        if found is None:
             raise no_item()
-        redact_message(db, backend.signer, session, message_id, cut(found[0]))
+        redact_message(db, backend.signer, session, message_id, cut(StoredMessage._make(found)))
         return session
 
 
@@ -78,9 +79,14 @@ def read_conversation(backend: Backend, key: SessionKey) -> SessionRow:
 
 def list_stored(
     backend: Backend, key: SessionKey, first_id: str | None, count: int, order: Order
-) -> list[StoredMessage]:
+) -> tuple[list[StoredMessage], bool]:
+    """The message `first_id` and up to `count` after it, and whether more follow."""
+    named = first_id is not None
     with backend.db.connect() as db:
-        return _read_messages(db, _get_conversation(db, key).pk, first_id, count, order)
+        query = _messages_from(_get_conversation(db, key).pk, first_id, order)
+        size = size_of(messages.c.message) if count else None
+        rows, has_more = read_rows(db, query, count + named, size, least=1 + named)
+    return [StoredMessage._make(row) for row in rows], has_more
 
 
 def _get_conversation(db: sa.Connection, key: SessionKey, *, lock: bool = False) -> SessionRow:
@@ -90,9 +96,7 @@ def _get_conversation(db: sa.Connection, key: SessionKey, *, lock: bool = False)
     return session
 
 
-def _read_messages(
-    db: sa.Connection, session_pk: int, first_id: str | None, count: int, order: Order = "asc"
-) -> list[StoredMessage]:
+def _messages_from(session_pk: int, first_id: str | None, order: Order = "asc") -> sa.Select[Any]:
     """From the message `first_id` on, that one included. Empty if the session has no such message."""
     position = messages.c.position
     query = (
@@ -106,4 +110,4 @@ def _read_messages(
         named = (first.c.session_pk == session_pk) & (first.c.id == first_id)
         start = sa.select(first.c.position).where(named).scalar_subquery()
         query = query.where(position <= start if order == "desc" else position >= start)
-    return [StoredMessage(*row) for row in db.execute(query.limit(count))]
+    return query

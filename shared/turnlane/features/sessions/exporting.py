@@ -11,6 +11,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.pages import as_list
 from turnlane.core.signing import SignedMessage, Signer
+from turnlane.db.paging import read_rows, size_of
 from turnlane.db.rows import typed
 from turnlane.features.memory import read_memory
 from turnlane.queue.backend import Backend
@@ -84,11 +85,13 @@ def load_sessions(
 
 
 def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | None, limit: int) -> Json:
+    query = sa.select(sessions.c.pk, sessions.c.id).where(wanted.of(owner), sessions.c.id > (after or ""))
+    history = sa.select(sa.func.coalesce(sa.func.sum(size_of(messages.c.message)), 0))
+    size = size_of(sessions.c.state, sessions.c.instructions)
+    size += history.where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
     with backend.db.connect() as db:
-        query = sa.select(sessions.c.pk, sessions.c.id).where(wanted.of(owner), sessions.c.id > (after or ""))
-        ids = {row.pk: row.id for row in db.execute(query.order_by(sessions.c.id).limit(limit + 1))}
-        page = list(ids)[:limit]
-        loaded = load_sessions(db, backend.signer, page)
+        page, has_more = read_rows(db, query.order_by(sessions.c.id), limit, size)
+        loaded = load_sessions(db, backend.signer, [row.pk for row in page])
         owners = {session.key.owner for session, _ in loaded}
         memories = {each: read_memory(db, each) for each in owners}
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
@@ -101,4 +104,4 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
         for session, history in loaded
     ]
     # The cursor has to move on even if the page's sessions were erased meanwhile.
-    return as_list(conversations, has_more=len(ids) > limit) | {"last_id": ids[page[-1]] if page else None}
+    return as_list(conversations, has_more=has_more) | {"last_id": page[-1].id if page else None}

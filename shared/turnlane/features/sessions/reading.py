@@ -60,8 +60,9 @@ def list_sessions(backend: Backend, owner: Owner, wanted: SessionFilter, page: P
             query = query.where(column < before)
     cursor = owned_by(owner) & (sessions.c.id == page.after)
     sort_by = [sessions.c[wanted.sort], sessions.c.pk]
+    large = [sessions.c.state, sessions.c.instructions]
     return read_page(
-        backend.db, query, page, sort_by, cursor, lambda row: session_json(typed(SessionRow, row))
+        backend.db, query, page, sort_by, cursor, lambda row: session_json(typed(SessionRow, row)), large
     )
 
 

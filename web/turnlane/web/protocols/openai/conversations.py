@@ -91,11 +91,10 @@ def create_items(conversation_id: str, query: Including, body: NewItems) -> Resp
 @routes.returns(shapes.OpenAIItemList)
 def list_items(conversation_id: str, query: ItemPage) -> Response:
     """List a conversation's items, newest first."""
-    # One message for the cursor, and one to show whether there are more.
-    stored = _read(conversation_id, query.after, query.limit + 2, query.order)
+    stored, has_more = _read(conversation_id, query.after, query.limit, query.order)
     step = -1 if query.order == "desc" else 1
     return json_response(
-        items.page_of([item for row in stored for item in items.items_of(row)[::step]], query)
+        items.page_of([item for row in stored for item in items.items_of(row)[::step]], query, has_more)
     )
 
 
@@ -104,7 +103,7 @@ def list_items(conversation_id: str, query: ItemPage) -> Response:
 @routes.returns(shapes.OpenAIItem)
 def retrieve_item(conversation_id: str, item_id: str, query: Including) -> Response:
     """Read an item."""
-    return json_response(items.find_item(_read(conversation_id, item_id, 1), item_id))
+    return json_response(items.find_item(_read(conversation_id, item_id, 0)[0], item_id))
 
 
 @routes.delete("/conversations/<conversation_id>/items/<item_id>")
@@ -132,7 +131,9 @@ def _wait_until_stored(turn: EncodedTurn) -> None:
         raise Conflict(f"The items were not stored. {error['message']}", code=error["code"])
 
 
-def _read(conversation_id: str, item_id: str | None, count: int, order: Order = "asc") -> list[StoredMessage]:
+def _read(
+    conversation_id: str, item_id: str | None, count: int, order: Order = "asc"
+) -> tuple[list[StoredMessage], bool]:
     first_id = None if item_id is None else items.message_id_of(item_id)
     return responses.list_stored(
         state().backend, caller().owner.session(conversation_id), first_id, count, order

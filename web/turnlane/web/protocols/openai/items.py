@@ -82,14 +82,14 @@ def without_item(stored: StoredMessage, item_id: str) -> Message | None:
     return rest if rest.get("content") else None
 
 
-def page_of(ordered: list[Json], page: ItemPage) -> Json:
+def page_of(ordered: list[Json], page: ItemPage, has_more: bool = False) -> Json:
     """`ordered` is in the page's order, and holds the item that `after` names."""
     if page.after is not None:
         ids = [item["id"] for item in ordered]
         if page.after not in ids:
             raise InvalidRequest("after is not the id of an item of this list.", param="after")
         ordered = ordered[ids.index(page.after) + 1 :]
-    return item_list(ordered[: page.limit], has_more=len(ordered) > page.limit)
+    return item_list(ordered[: page.limit], has_more=has_more or len(ordered) > page.limit)
 
 
 def item_list(data: list[Json], has_more: bool = False) -> Json:
