@@ -204,3 +204,12 @@ def test_a_turn_says_what_its_prompt_gave_up(console, page, api, stack):
     console.open("sessions", "photo")
     page.get_by_text("prompt changed").click()
     expect(page.locator(".turn-facts")).to_contain_text("an image or a file was left out")
+
+
+def test_a_replaced_turn_stays_readable_and_is_marked(console, page, api):
+    first = api.run("edited", "one")
+    console.open("sessions", "edited")
+    console.shows_messages(["one", "0: one"])
+    api.run("edited", "uno", replaces=first["id"])
+    console.shows_messages(["one", "0: one", "uno", "0: uno"])
+    expect(page.locator("article.unstored summary")).to_contain_text("replaced")

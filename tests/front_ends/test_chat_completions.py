@@ -77,6 +77,7 @@ def test_the_agents_tools_are_hidden_and_the_clients_are_handed_over(ask, sessio
     first = ask(chat("call pay A"), "shop", headers)
     assert (first.content, first.tool_calls) == ("Let me see.\n\nResult: paid A", None)
     messages = chat("call pay A", first.content, "call locate me")
+    headers["Idempotency-Key"] = "one-for-the-whole-reply"
     asked = ask(messages, "shop", headers, tools=LOCATE)
     messages += [asked, {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "Oslo"}]
     assert [ask(messages, "shop", headers, tools=LOCATE).content for _ in range(2)] == ["Result: Oslo"] * 2

@@ -1,11 +1,13 @@
 """What a page sends is checked against the stored history, whichever protocol carries it."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.api import error_of, ok, path, unique
+from tests.support.model_server import say
 from tests.support.waiting import wait_until
 
 
@@ -29,9 +31,13 @@ def post(shop, session, messages, token=None, route="ai-sdk/chat", **body):
     return shop.http.post(f"/v1/{route}", json=body, headers=headers)
 
 
-def text_of(response):
+def chunks_of(response):
     assert response.status_code == 200, response.text
-    chunks = [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {")]
+    return [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {")]
+
+
+def text_of(response):
+    chunks = chunks_of(response)
     return "".join(each["delta"] for each in chunks if each["type"] in ("text-delta", "TEXT_MESSAGE_CONTENT"))
 
 
@@ -122,3 +128,20 @@ def test_a_bad_message_is_refused_and_creates_no_session(shop, session, message)
         refused = post(shop, session, [message], shop.token(session), route)
         assert error_of(refused, 400)["param"].startswith("messages[0]")
     assert shop.http.get(path(session)).status_code == 404
+
+
+def test_a_reload_during_a_decisions_turn_replays_the_whole_reply(shop, session):
+    (approval,) = shop.run(session, "call refund A", agent="shop")["approvals"]
+    shop.model.script(say("Paid ", release := threading.Event(), "back."))
+    ok(shop.http.post(f"/v1/approvals/{approval['id']}/decision", json={"approve": True}))
+    wait_until(lambda: shop.tool_runs(session))
+    page = ok(shop.http.get(f"/v1/ai-sdk/chat/{session}/messages"))
+    with shop.http.stream("GET", f"/v1/ai-sdk/chat/{session}/stream") as resumed:
+        release.set()
+        resumed.read()
+    chunks = chunks_of(resumed)
+    tools = [(each["type"], each["toolCallId"]) for each in chunks if "toolCallId" in each]
+    kinds = ("tool-input-available", "tool-approval-request", "tool-output-available")
+    assert tools == [(kind, approval["tool_call_id"]) for kind in kinds]
+    assert (chunks[0]["messageId"], text_of(resumed)) == (page[-1]["id"], "Let me see.Paid back.")
+    assert shop.http.get(f"/v1/ai-sdk/chat/{session}/stream").status_code == 204

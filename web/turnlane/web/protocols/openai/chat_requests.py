@@ -108,7 +108,7 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
 
 def read_ask(turn: NewTurn) -> Ask:
     """These messages have no ids. One is made from what comes before each, so that an edit keeps it."""
-    given, turn.idempotency_key = turn.input, idempotency_key()
+    given = turn.input
     start = end_of_replies([message["role"] for message in given])
     # With no reply in it, a request may as well be from a client that sends only what is new.
     is_whole = start > 0 or request.headers.get("Turnlane-History") == "whole"
@@ -119,6 +119,8 @@ def read_ask(turn: NewTurn) -> Ask:
     for message in given[start:]:
         said.append(Said(fingerprint(before) if is_whole else fingerprint("alone", message), message))
         before.append(text_of(message))
+    # A front end keeps one key for all the requests of a reply. A call's result is taken only once anyway.
+    turn.idempotency_key = idempotency_key() if said else None
     last_call = max((at for at, message in enumerate(given) if message["role"] == "assistant"), default=0)
     return Ask(
         turn=turn,
