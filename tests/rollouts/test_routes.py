@@ -146,3 +146,15 @@ def test_a_used_up_budget_refuses_every_way_in_and_is_not_retried(stack, api, cl
         f'turnlane_cost_dollars_total{{agent="scripted",model="",tenant="{tenant}"}} 1.5'
         in stack.http.get("/metrics").text
     )
+
+
+def test_the_metrics_count_tokens_from_the_usage_totals(stack, tenant):
+    stack.sql(
+        "INSERT INTO usage_log (tenant, scope, at, agent, status, replay, input_tokens) "
+        "VALUES (%(name)s, '', now(), %(name)s, 'failed', false, 7)",
+        {"name": tenant},
+    )
+    assert (
+        f'turnlane_input_tokens_total{{agent="{tenant}",status="failed"}} 7.0'
+        in stack.http.get("/metrics").text
+    )
