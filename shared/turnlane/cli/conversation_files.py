@@ -16,7 +16,7 @@ from turnlane.transcripts.reading import ConversationFile
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _NOTES_SHOWN = 20
 _FIELDS = {
-    "id_field": "The column or key that holds a conversation's id.",
+    "id_field": 'The column or key that holds the id of a conversation, or "none" if a log is only one.',
     "messages_field": "The key that holds a conversation's messages. Like the others, it may be a path: a.b.",
     "role_field": "The column or key that says who wrote a message.",
     "content_field": "The column or key that holds a message's text.",

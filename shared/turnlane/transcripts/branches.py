@@ -8,7 +8,7 @@ from turnlane.core.jsonio import Json
 from turnlane.transcripts.fields import id_text, key_of
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord
-from turnlane.transcripts.speakers import role_field, role_name
+from turnlane.transcripts.speakers import role_of
 
 PARENT = ("parentmessageid", "parentmessageuuid", "parentid", "parentuuid", "parent")
 CURRENT = "currentid currentnode currentleafmessageuuid"
@@ -80,7 +80,7 @@ def _are_edits(items: list[Json], parents: list[str], places: dict[str, int], op
     roots = [parent for parent in parents if parent not in places]
     if len(set(roots)) > 1 or roots.count("") > 1:
         return False
-    roles = (options.role(role_name(item, role_field(item, options))) for item in items)
+    roles = (role_of(item, options) for item in items)
     return len(set(zip(parents, roles, strict=True))) == len(set(parents))
 
 

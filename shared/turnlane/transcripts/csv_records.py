@@ -9,6 +9,7 @@ from typing import TextIO
 from turnlane.core.jsonio import clean_text
 from turnlane.transcripts.json_records import MAX_RECORD, Record
 from turnlane.transcripts.names import ReadOptions
+from turnlane.transcripts.pairs import pair_keys
 from turnlane.transcripts.problems import BadRecord, UnreadableFile, quoted
 
 _DELIMITERS = ",;\t|"
@@ -86,7 +87,8 @@ def _find_header(
     for number, splits in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
         for choice, cells in enumerate(splits):
             header = [cell.strip() for cell in cells]
-            if options.fields("role", header) and options.fields("content", header):
+            has_roles = options.fields("role", header) and options.fields("content", header)
+            if has_roles or pair_keys(dict.fromkeys(header, ""), options):
                 _check_header(number, header, options)
                 if titles:
                     notes["lines above the header were left out"] += titles

@@ -32,6 +32,8 @@ def take_text(record: Json, names: str) -> str:
 
 
 def id_text(value: Any) -> str:
+    if isinstance(value, dict) and list(value) in (["id"], ["$oid"]):
+        (value,) = value.values()
     return str(value).strip() if isinstance(value, str | int | float) else ""
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from turnlane.core.jsonio import Json
 from turnlane.transcripts.fields import id_text, leave_out, lifted
 from turnlane.transcripts.names import ReadOptions, fold, is_bare_id
+from turnlane.transcripts.pairs import pair_keys
 from turnlane.transcripts.speakers import is_message
 
 # Objects that hold a conversation's messages one level down, as a batch's `body` does.
@@ -101,10 +102,19 @@ def _members(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Fi
     if found := _by_id(record, options):
         return found
     for key, value in record.items():
-        if isinstance(value, dict) and fold(key) in _COLLECTIONS and (found := _by_id(value, options)):
+        if isinstance(value, dict) and fold(key) in _COLLECTIONS:
+            found = _by_id(value, options)
+        elif key == "data" and not options.fields("id", record) and _starts_log(value, options):
+            found = [Filed("", item) for item in value]
+        if found:
             leave_out(record | {key: None}, notes)
             return found
     return []
+
+
+def _starts_log(value: Any, options: ReadOptions) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return is_message(first, options) or bool(pair_keys(first, options))
 
 
 def _by_id(record: Json, options: ReadOptions) -> list[Filed]:

@@ -4,18 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, message_problem, open_tool_calls, text_of
 from turnlane.transcripts.content_blocks import tool_call
 from turnlane.transcripts.message_shapes import chat_messages, is_chat_message
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord
-from turnlane.transcripts.speakers import role_field, role_name
+from turnlane.transcripts.speakers import role_field, role_name, role_of
+from turnlane.transcripts.unsaid import unsaid_marks
 
 # Programs put these in the user's role, but no person wrote them.
 _HIDDEN = re.compile(r"\s*<system-reminder>(?:(?!</system-reminder>).)*</system-reminder>\s*", re.DOTALL)
 _TOOL_RESPONSE = re.compile(r"\s*<tool_response>(.*)</tool_response>\s*", re.DOTALL)
+_NEXT_RESPONSE = re.compile(r"</tool_response>\s*<tool_response>")
 # Looking back further for a result's call would make a long run of results quadratic.
 _LOOK_BACK = 129
 
@@ -25,23 +29,36 @@ class MessageList:
         self, items: Iterable[Any], options: ReadOptions, notes: Counter[str], *, is_row: bool = False
     ) -> None:
         """`items` are those that will be added, unwrapped."""
-        names = {fold(role_name(item, role_field(item, options))) for item in items if isinstance(item, dict)}
+        records = [item for item in items if isinstance(item, dict)]
+        names = {fold(role_name(item, role_field(item, options))) for item in records}
         if "usr" in names:
             # Only beside "usr" is it clear that "sys" is the one who replies.
             options = replace(options, roles={"sys": "assistant", **options.roles})
         self.messages: list[Message] = []
         self._options, self._notes, self._is_row = options, notes, is_row
+        # A mark that the user's messages have too, such as `private`, is about the whole conversation.
+        self._common_marks = {
+            mark for item in records for mark in unsaid_marks(item) if role_of(item, options) == "user"
+        }
         self._calls = 0
         self._called: dict[str, str] = {}
 
     def add(self, item: Any) -> None:
+        match item:
+            case [str(first), str() | None as second]:
+                # LangChain's (role, text), or Gradio's (question, answer).
+                is_role = fold(first) in ("human", "user", "ai", "assistant", "system")
+                item = {"role": first, "content": second} if is_role else {"user": first, "assistant": second}
         if not isinstance(item, dict):
             raise BadRecord("is not an object with a role and content")
         if as_sent := self._options.keeps_chat_messages and is_chat_message(item):
             converted = [{"content": None, **item}]
+        elif note := self._unsaid(item):
+            self._notes[note] += 1
+            return
         else:
             converted = chat_messages(item, self._options, self._notes, is_row=self._is_row)
-        for message in map(self._unmask, converted):
+        for message in chain.from_iterable(map(self._unmask, converted)):
             for call in message.get("tool_calls") or ():
                 self._calls += 1
                 call["id"] = call["id"] or f"call_{self._calls}"
@@ -69,16 +86,23 @@ class MessageList:
             self._notes["conversations have system messages but no replies; see --role system=assistant"] += 1
         return self.messages
 
-    def _unmask(self, message: Message) -> Message:
-        if message["role"] != "user":
-            return message
+    def _unsaid(self, item: Json) -> str | None:
+        notes = [note for mark, note in unsaid_marks(item).items() if mark not in self._common_marks]
+        return notes[0] if notes and role_of(item, self._options) == "assistant" else None
+
+    def _unmask(self, message: Message) -> list[Message]:
+        if message["role"] != "user" and (message["role"] != "tool" or message.get("tool_call_id")):
+            return [message]
         text = text_of(message)
-        if message.get("isMeta") is True or _HIDDEN.fullmatch(text):
+        if message["role"] == "user" and (message.get("isMeta") is True or _HIDDEN.fullmatch(text)):
             self._notes["hidden instructions in the user's role became system messages"] += 1
-            return {"role": "system", "content": text}
+            return [{"role": "system", "content": text}]
         if (result := _TOOL_RESPONSE.fullmatch(text)) and self.messages:
-            return {"role": "tool", "content": result[1].strip()}
-        return message
+            named = {"name": message.get("name")} if message["role"] == "tool" else {}
+            return [
+                {"role": "tool", "content": each.strip(), **named} for each in _NEXT_RESPONSE.split(result[1])
+            ]
+        return [message]
 
     def _pair(self, result: Message, *, keeps_name: bool) -> None:
         name, call_id = result.pop("name", None), result.pop("tool_call_id", None)

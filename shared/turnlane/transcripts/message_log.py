@@ -1,25 +1,35 @@
 """Gathers a log with a record a message into conversations. They may be interleaved, so it works on disk."""
 
 import json
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import filterfalse, groupby
+from itertools import filterfalse, groupby, islice
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
 from turnlane.transcripts.branches import live_branch
 from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversation
-from turnlane.transcripts.fields import id_text, lifted, listed
+from turnlane.transcripts.fields import id_text, lifted, listed, paths
 from turnlane.transcripts.message_list import MessageList
-from turnlane.transcripts.names import ReadOptions, is_bare_id
-from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.names import ReadOptions, fold, is_bare_id
+from turnlane.transcripts.problems import BadRecord, UnreadableFile, quoted
 from turnlane.transcripts.row_order import in_order, take_ranks
-from turnlane.transcripts.speakers import unwrapped
+from turnlane.transcripts.speakers import role_of, unwrapped
 
 _Row = tuple[int, float | None, Json]
 Report = Callable[[int, str], None]
+
+# A field that may tell conversations apart, though its name is not sure enough to go by.
+_MAY_BE_ID = re.compile(
+    r"(user|customer|client|contact|visitor|account|room|channel|case|ticket|session|conversation|conv|thread"
+    r"|chat|dialog|dialogue|tree|interaction)(id|uuid|sid|key|no|number|ref)$|(phone|phonenumber|email|username)$"
+)
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+# How databases write a missing value in a CSV file.
+_NULLS = ("NULL", "null", "\\N")
 
 
 class _Trend(NamedTuple):
@@ -30,6 +40,11 @@ class _Trend(NamedTuple):
     gaps: float
     newest_first: bool
     column: str
+
+
+def id_keys(message: Json, options: ReadOptions) -> list[str]:
+    keys = options.fields("id", message)
+    return [key for key in keys if id_text(message[key]) or not isinstance(message[key], dict | list)]
 
 
 class MessageLog:
@@ -52,18 +67,24 @@ class MessageLog:
     def add(self, line: int, record: Json) -> None:
         options = self._options
         message = unwrapped(lifted(record, options, "id"), options)
-        if id_key := next(iter(options.fields("id", message)), None):
+        if id_key := next(iter(id_keys(message, options)), None):
             self._id_keys.add(id_key)
-        elif options.id_field:
+        elif given := options.given("id"):
+            raise BadRecord(f"it has no {quoted(given)} to use as its id (its fields: {listed(record)})")
+        name = id_text(message[id_key]) if id_key else ""
+        if self._is_row and name in _NULLS:
+            name = ""
+        if _ROUNDED.fullmatch(name) and not is_bare_id(id_key or ""):
             raise BadRecord(
-                f"it has no {quoted(options.id_field)} to use as its id (its fields: {listed(record)})"
+                f"a spreadsheet has rounded its id to {name[:40]}, which may join conversations. "
+                "Export it again with that column as text"
             )
         try:
             ranks = take_ranks(message, options)
         except BadRecord as error:
             raise BadRecord(f"it {error}") from None
         self._has_order |= ranks is not None
-        row = (id_text(message[id_key]) if id_key else "", line, *(ranks or (None, None)), dumps(message))
+        row = (name, line, *(ranks or (None, None)), dumps(message))
         self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)", (*row, is_bare_id(id_key or "")))
 
     def conversations(self, report: Report) -> Iterator[tuple[int, Conversation]]:
@@ -97,6 +118,8 @@ class MessageLog:
 
     def _settle_ids(self, report: Report) -> None:
         """Only the whole file can say whether an `id` is a conversation's or each message's own."""
+        if self._options.id_field == "none":
+            return
         rows, named, distinct = self._db.execute(
             "SELECT count(*), count(nullif(id, '')), count(DISTINCT nullif(id, '')) FROM log"
         ).fetchone()
@@ -107,6 +130,7 @@ class MessageLog:
                 # In JSON, the pieces of one reply may share their message's id.
                 shared = named == rows >= 2 * distinct
             if not shared:
+                self._refuse_several()
                 self._id_keys.clear()
                 self._db.execute("UPDATE log SET id = ''")
                 if self._is_row and rows:
@@ -120,11 +144,29 @@ class MessageLog:
             self._settle_ids(report)
             return
         if not rows or (distinct <= 1 and not self._is_row):
+            if not distinct:
+                self._refuse_several()
             self._db.execute("UPDATE log SET id = (SELECT max(id) FROM log)")
             return
         for (line,) in self._db.execute("SELECT line FROM log WHERE id = ''"):
             report(line, f"its {quoted(min(self._id_keys))} is empty, so it belongs to no conversation")
         self._db.execute("DELETE FROM log WHERE id = ''")
+
+    def _refuse_several(self) -> None:
+        """A log with no ids is one conversation, unless its users' messages say that they are of several."""
+        first: dict[str, str] = {}
+        for (text,) in self._db.execute("SELECT message FROM log"):
+            self._pause()
+            if role_of(message := json.loads(text), self._options) != "user":
+                continue
+            for path, value in islice(paths(message), 200):
+                if "*" in path or not (name := id_text(value)) or not _MAY_BE_ID.search(fold(path)):
+                    continue
+                if first.setdefault(path, name) != name:
+                    raise UnreadableFile(
+                        f"it has no conversation id, and its messages differ in {quoted(path)}. Name the field "
+                        "that tells conversations apart with --id-field, or read it as one with --id-field none."
+                    )
 
     def _trend(self, column: str) -> _Trend:
         unreadable, gaps, newest_first = self._db.execute(
@@ -134,11 +176,16 @@ class MessageLog:
         ).fetchone()
         return _Trend(unreadable, gaps, newest_first, column)
 
+    def _role(self, row: _Row) -> str | None:
+        return role_of(row[2], self._options)
+
     def _in_order(self, rows: list[_Row], newest_first: bool) -> list[_Row]:
         ranks = [rank for _, rank, _ in rows if rank is not None]
         if len(ranks) == len(rows):
             may_sort = bool(self._options.given("order"))
-            return in_order(rows, ranks, self._notes, newest_first=newest_first, may_sort=may_sort)
+            return in_order(
+                rows, ranks, self._notes, self._role, newest_first=newest_first, may_sort=may_sort
+            )
         if self._has_order and len(rows) > 1:
             self._notes["conversations with a time that could not be read kept the file's order"] += 1
         return rows

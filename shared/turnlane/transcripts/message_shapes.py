@@ -11,6 +11,7 @@ from turnlane.transcripts.content_blocks import Piece, call_pieces, pieces, resu
 from turnlane.transcripts.fields import key_of, leave_out, listed, take, take_text
 from turnlane.transcripts.markup import reply_pieces
 from turnlane.transcripts.names import ReadOptions, fold
+from turnlane.transcripts.pairs import take_pair
 from turnlane.transcripts.problems import BadRecord
 from turnlane.transcripts.speakers import is_part, take_role
 
@@ -29,6 +30,10 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
     if is_part(item, options):
         return _assembled("assistant", list(pieces(item, notes)))
     rest = dict(item)
+    left_out = "cells of the column" if is_row else "values of the message field"
+    if pair := take_pair(rest, options):
+        leave_out(rest, notes, left_out)
+        return [made for each in pair for made in chat_messages(each, options, notes, is_row=is_row)]
     if (role := take_role(rest, options)) == "skip":
         notes["messages of a role to skip were left out"] += 1
         return []
@@ -60,7 +65,7 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
             messages[0]["name"] = rest.pop("name")
     if rest.pop("isMeta", None) is True:
         messages = [each | {"role": "system"} if each["role"] == "user" else each for each in messages]
-    leave_out(rest, notes, "cells of the column" if is_row else "values of the message field")
+    leave_out(rest, notes, left_out)
     return messages
 
 

@@ -20,7 +20,7 @@ _USUAL = {
     "content": "content text value message body utterance messagetext messagecontent messagebody msg parts "
     "contents 内容 消息",
     "order": "seq sequence position messageindex timestamp timestampms createdat createtime sentat datetime "
-    "time date created 时间",
+    "time date created sentdate datesent createddate turnindex turnnumber turn 时间",
 }
 _USUAL_NAMES = {kind: names.split() for kind, names in _USUAL.items()}
 _ROLE_NAMES = {
@@ -66,6 +66,7 @@ def is_bare_id(name: str) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     encoding: str = "utf-8"
+    # "none" reads a log as one conversation.
     id_field: str | None = None
     messages_field: str | None = None
     role_field: str | None = None
@@ -79,7 +80,7 @@ class ReadOptions:
 
     def given(self, kind: str) -> str | None:
         name: str | None = getattr(self, f"{kind}_field")
-        return None if (kind, name) == ("order", "none") else name
+        return None if name == "none" and kind in ("id", "order") else name
 
     def fields(self, kind: str, names: Iterable[str]) -> list[str]:
         """Those of `names` that can hold the id, messages, role, content or order, likeliest first."""

@@ -12,8 +12,9 @@ from turnlane.core.jsonio import clean, clean_text
 from turnlane.transcripts.branches import flattened
 from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
 from turnlane.transcripts.finding import Filed, is_conversation
-from turnlane.transcripts.message_log import MessageLog
-from turnlane.transcripts.names import ReadOptions
+from turnlane.transcripts.message_log import MessageLog, id_keys
+from turnlane.transcripts.names import ReadOptions, is_bare_id
+from turnlane.transcripts.pairs import pair_keys
 from turnlane.transcripts.problems import BadRecord, Problem, UnreadableFile
 from turnlane.transcripts.record_shapes import name_of, to_conversation
 from turnlane.transcripts.scratch import scratch_database
@@ -112,7 +113,9 @@ class ConversationFile:
             try:
                 if isinstance(record, BadRecord):
                     raise record
-                if source.has_rows:
+                if source.has_rows and _is_lone_pair(record, self._options):
+                    self._keep(line, to_conversation(record, self._options, self.notes))
+                elif source.has_rows:
                     log.add(line, record)
                 else:
                     self._read_json(line, record if isinstance(record, Filed) else Filed("", record), log)
@@ -134,7 +137,7 @@ class ConversationFile:
         except ValueError as error:
             raise BadRecord(str(error)) from None
         try:
-            if not is_own and not is_conversation(record, options) and is_message(record, options):
+            if not is_own and _belongs_in_log(record, options):
                 log.add(line, record)
             else:
                 self._keep(line, to_conversation(record, options, self.notes, clean_text(filed.key)))
@@ -174,6 +177,19 @@ class ConversationFile:
             self.problems.append(
                 Problem(f"{place} of {self._source_name}" if self._source_name else place, cause)
             )
+
+
+def _belongs_in_log(record: Any, options: ReadOptions) -> bool:
+    if is_conversation(record, options):
+        return False
+    return not _is_lone_pair(record, options) if pair_keys(record, options) else is_message(record, options)
+
+
+def _is_lone_pair(record: Any, options: ReadOptions) -> bool:
+    """A question and its answer are a whole conversation, unless they name one that they are part of."""
+    if options.id_field or not pair_keys(record, options):
+        return False
+    return all(map(is_bare_id, id_keys(record, options)))
 
 
 def _line_of(problem: Problem) -> int:

@@ -13,13 +13,17 @@ from turnlane.transcripts.branches import CURRENT, live_branch
 from turnlane.transcripts.chatgpt import live_messages
 from turnlane.transcripts.comparing import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
-from turnlane.transcripts.fields import id_text, leave_out, listed, take, take_text
+from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, take, take_text
 from turnlane.transcripts.finding import messages_field, opened
 from turnlane.transcripts.message_list import MessageList
-from turnlane.transcripts.names import ReadOptions
+from turnlane.transcripts.names import ReadOptions, fold
+from turnlane.transcripts.pairs import take_pair
 from turnlane.transcripts.problems import BadRecord, quoted
 from turnlane.transcripts.row_order import ordered
 from turnlane.transcripts.speakers import unwrapped
+
+# Lists in which bare texts are all the user's.
+_USER_TEXTS = ("turns", "messages", "questions", "prompts")
 
 
 def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key: str = "") -> Conversation:
@@ -41,7 +45,11 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
         )
         rest = {name: rest[name] for name in kept if name in rest}
     elif field := messages_field(rest, options):
-        messages = _messages(rest.pop(field), rest, options, notes)
+        messages = _messages(_take_items(rest, field, options, notes), rest, options, notes)
+    elif pair := take_pair(rest, options):
+        messages = _messages(pair, rest, ReadOptions(roles=options.roles), notes)
+    elif key_of(rest, "customid") and key_of(rest, "response result error"):
+        raise BadRecord("it is a batch's output, which has no user messages. Use the batch's input file")
     elif (lists := listed(record, lists=True)) != "none":
         raise BadRecord(f"it has no list of messages (its lists: {lists}). Name it with --messages-field")
     else:
@@ -61,6 +69,23 @@ def name_of(conversation: Conversation) -> str:
         return check_session_id(conversation.id)
     except InvalidRequest as error:
         raise BadRecord(f"its id cannot be used. {error.message.rstrip('.')}") from None
+
+
+def _take_items(rest: Json, field: str, options: ReadOptions, notes: Counter[str]) -> Any:
+    if isinstance(rest[field], str) and (pair := take_pair(rest, options)):
+        return pair
+    items = rest.pop(field)
+    if not isinstance(items, list) or options.keeps_chat_messages:
+        return items
+    if len(items) > 1 and all(isinstance(item, str) for item in items) and fold(field) not in _USER_TEXTS:
+        if not (second := options.roles.get("second")):
+            raise BadRecord(
+                "its texts do not say who wrote them. Give --role second=assistant if every second one is "
+                "a reply, or else --role second=user"
+            )
+        return [{"role": second if n % 2 else "user", "content": text} for n, text in enumerate(items)]
+    # Beside a history stands the exchange that came after it.
+    return items + take_pair(rest, options) if fold(field).endswith("history") else items
 
 
 def _messages(value: Any, rest: Json, options: ReadOptions, notes: Counter[str]) -> list[Message]:
@@ -99,7 +124,7 @@ def _with_details(
     messages: list[Message], rest: Json, key: str, options: ReadOptions, notes: Counter[str]
 ) -> Conversation:
     id_key = next((name for name in options.fields("id", rest) if id_text(rest[name])), None)
-    if options.id_field and id_key is None:
+    if options.given("id") and id_key is None:
         raise BadRecord(f"it has no {quoted(options.id_field)} to use as its id (its fields: {listed(rest)})")
     conversation = Conversation(id=id_text(rest.pop(id_key)) if id_key else key, messages=messages)
     match rest:

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, TypeVar
 
 from dateutil import parser
@@ -14,6 +15,7 @@ from turnlane.core.jsonio import Json
 from turnlane.transcripts.fields import key_of, listed
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.speakers import role_of
 
 Row = TypeVar("Row")
 # Read with the month first, and with the day first. Only the other times can say what 1/2/2026 means.
@@ -37,7 +39,8 @@ def take_ranks(item: Json, options: ReadOptions) -> Ranks | None:
         if given:
             raise BadRecord(f"has no {quoted(given)} for --order-field (its fields: {listed(item)})")
         return None
-    text = str(item[key]).strip()
+    # MongoDB exports a time as {"$date": ...}.
+    text = str(value.get("$date") if isinstance(value := item[key], dict) else value).strip()
     if fold(key) == "time" and (date := key_of(item, "date")) and not _NUMERIC_DATE.search(text):
         text = f"{str(item.pop(date)).removesuffix(' 00:00:00')} {text}"
     if (ranks := _ranks(text, needs_date=not given)) != (None, None):
@@ -97,19 +100,33 @@ def ordered(items: list[Any], options: ReadOptions, notes: Counter[str]) -> list
     ranks = list(min(readings, key=lambda reading: sum(abs(b - a) for a, b in pairwise(reading))))
     if not may_sort and min(ranks) < _EARLIEST_TIME:
         return items
-    return in_order(items, ranks, notes, newest_first=False, may_sort=may_sort)
+    return in_order(items, ranks, notes, lambda item: role_of(item, options), may_sort=may_sort)
 
 
 def in_order(
-    rows: list[Row], ranks: list[float], notes: Counter[str], *, newest_first: bool, may_sort: bool
+    rows: list[Row],
+    ranks: list[float],
+    notes: Counter[str],
+    role: Callable[[Row], str | None],
+    *,
+    may_sort: bool,
+    newest_first: bool = False,
 ) -> list[Row]:
     """One conversation's rows. `newest_first` is how the rest of the file runs, and settles a tie."""
     rising, falling = ranks == sorted(ranks), ranks == sorted(ranks, reverse=True)
     if falling and len(rows) > 1 and (newest_first or not rising):
-        # Messages of the same second run backwards too, so a stable sort would not do.
         notes["conversations that ran newest first were turned around"] += 1
+        ties = [[row for _, row in tie] for _, tie in groupby(zip(ranks, rows, strict=True), lambda t: t[0])]
+        # Messages of one time mostly run backwards too. But a question and its answer may be stored with
+        # one time, and listed forwards: then every time starts with the user and ends with the reply.
+        if all((role(tie[0]), role(tie[-1])) == ("user", "assistant") for tie in ties):
+            return [row for tie in reversed(ties) for row in tie]
         return rows[::-1]
     if rising:
+        if falling and rows and (role(rows[0]), role(rows[-1])) == ("assistant", "user"):
+            notes[
+                "conversations with one time for every message start with a reply, and may be backwards"
+            ] += 1
         return rows
     if may_sort:
         return [rows[index] for index in sorted(range(len(rows)), key=ranks.__getitem__)]

@@ -64,6 +64,10 @@ def role_field(item: Json, options: ReadOptions) -> str | None:
     return next(known, fields[0] if fields else None)
 
 
+def role_of(item: Json, options: ReadOptions) -> str | None:
+    return options.role(role_name(item, role_field(item, options)))
+
+
 def role_name(item: Json, key: str | None) -> str:
     value = None if key is None else item[key]
     if isinstance(value, dict):

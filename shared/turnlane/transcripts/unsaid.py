@@ -1,0 +1,23 @@
+"""Whole messages on the assistant's side that are marked as not meant for the user."""
+
+from turnlane.core.jsonio import Json
+from turnlane.transcripts.fields import key_of
+from turnlane.transcripts.names import fold
+from turnlane.transcripts.problems import REASONING
+
+_THOUGHTS = "isthought=true thought=true channel=analysis type=reasoning type=thinking type=thought"
+_PRIVATE = "private=true isprivate=true public=false ispublic=false internal=true isinternal=true"
+_NOTES = dict.fromkeys(_THOUGHTS.split(), REASONING)
+_NOTES |= dict.fromkeys(_PRIVATE.split(), "private notes, which the user never saw, were left out")
+_FIELDS = {mark.partition("=")[0] for mark in _NOTES}
+
+
+def unsaid_marks(item: Json) -> dict[str, str]:
+    """Each such mark that a message has, with its note. A call is made all the same."""
+    marks = [
+        f"{fold(key)}={fold(str(value))}"
+        for key, value in item.items()
+        if fold(key) in _FIELDS and isinstance(value, str | bool)
+    ]
+    found = {mark: _NOTES[mark] for mark in marks if mark in _NOTES}
+    return {} if found and key_of(item, "toolcalls functioncall") else found
