@@ -33,6 +33,23 @@ REQUESTS = {
         "json": {"conversations": [{"messages": HELLO}], "offset": 0}
     },
     "POST /v1/replays/<replay_id>/judge": {"json": {"judge": "rules"}},
+    "POST /v1/chat/completions": {
+        "json": {"model": "scripted", "messages": HELLO},
+        "headers": {"Turnlane-Session": "{session_id}"},
+    },
+    "POST /v1/ai-sdk/chat": {
+        "json": {
+            "id": "{session_id}",
+            "messages": [{"id": "a", "role": "user", "parts": [{"type": "text", "text": "hi"}]}],
+        }
+    },
+    "POST /v1/ag-ui": {
+        "json": {
+            "threadId": "{session_id}",
+            "runId": "r",
+            "messages": [{"id": "b", "role": "user", "content": "hi"}],
+        }
+    },
     "PUT /v1/turns/<turn_id>/feedback": {"json": {"rating": "up"}},
     "PUT /v1/rollouts/<agent>": {"json": {"to": "rules", "percent": 0}},
     "POST /v1/responses": {
@@ -167,7 +184,7 @@ def test_the_walk_reaches_the_owners_data_with_the_owners_key(routes, owner):
         if method != "DELETE"
     }
     assert {
-        route: answer for route, answer in answers.items() if answer[0] not in (200, 201, 202, 409)
+        route: answer for route, answer in answers.items() if answer[0] not in (200, 201, 202, 204, 409)
     }.keys() == REFUSED
     assert sum(SECRET in body for _, body in answers.values()) > 10
 

@@ -102,7 +102,7 @@ def test_an_edited_history_fails_the_turn_and_still_keeps_its_call(api, server, 
 
 
 def test_tokens_are_credited_to_the_agent_and_the_model_that_spent_them(api, server, order):
-    server.on(order, refunding(order), fail(503))
+    server.on(order, refunding(order), fail(503, headers={"Retry-After": "0"}))
     turn = api.run(order, order, agent="frail")
     with Client(api.stack.url, api.stack.key) as client:
         steps = list(client.turns.steps(turn["id"]))

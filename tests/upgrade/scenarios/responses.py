@@ -48,6 +48,6 @@ def a_conversation_takes_the_result_of_a_call_left_open(site):
     yield Stage.NEW
     result = {"type": "function_call_output", "call_id": call["call_id"], "output": "dry"}
     assert _respond(site.api, [result], conversation=conversation, tools=tools)["status"] == "completed"
-    *before, last = site.model.requests_for("rain?")[-1].messages
+    *before, last = site.model.requests_for("earlier\n\nrain?")[-1].messages
     assert (last["tool_call_id"], last["content"]) == (call["call_id"], "dry")
     assert "earlier" in before[0]["content"]
