@@ -16,6 +16,7 @@ from turnlane.engines.loading import LoadedAgent, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions
+from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.recovery import Recovery
 from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
@@ -90,9 +91,9 @@ def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
         run.concessions = concessions
         window_state = agent.window.open(run, stored if grows else window_state)
 
-    def trial(concessions: Concessions, hooks: AttemptHooks) -> None:
+    def trial(concessions: Concessions, hooks: AttemptHooks, places: Places) -> None:
         copy = _again(agent, run, hooks, stored)
-        copy.concessions = concessions
+        copy.concessions, copy.places = concessions, places
         with _as_engine_errors(hooks):
             agent.window.open(copy, window_state, summarize=False)
             _ask(agent, copy)
@@ -104,6 +105,7 @@ def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
             break
         except EngineError as error:
             show(recovery.after(error, takes_prompt=agent.engine.takes_prompt))
+            run.places = Places()
     result = _result(run, reply, window_state)
     result.prompt_changes = run.prompt_changes()
     if not recovery.is_lasting:

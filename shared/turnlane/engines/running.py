@@ -11,11 +11,12 @@ from turnlane.core.errors import EngineError
 from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message
-from turnlane.core.step import SavedStep, StepStatus
+from turnlane.core.step import SavedStep
 from turnlane.engines import failures, told
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions, first_index, left_out, shortened, text_limits
 from turnlane.engines.prompt.fields import authorship_key, for_engine, has_author
+from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.plain import Prompt, plain_prompt
 from turnlane.engines.prompt.sequence import count_instructions, repair
 from turnlane.engines.steps.ledger import Ledger
@@ -81,7 +82,7 @@ class RunningAttempt:
         self._tools: dict[str, Tool] | None = None
         self._tools_lock = threading.Lock()
         self._repaired: tuple[list[Message], list[Message]] | None = None
-        self._last_request: SavedStep | None = None
+        self.places = Places()
         self._requested = False
         self._streamed = 0
         self._message_ended = False
@@ -164,10 +165,6 @@ class RunningAttempt:
             changes.add("message_removed")
         return sorted(changes)
 
-    @property
-    def last_request_status(self) -> StepStatus | None:
-        return self._last_request.status if self._last_request else None
-
     def stop(self, error: EngineError) -> EngineError:
         """End the attempt with `error`, even if the agent's code or its framework catches it."""
         self._stopped_by = self._stopped_by or error
@@ -179,8 +176,11 @@ class RunningAttempt:
         if self._stopped_by:
             raise self._stopped_by
 
-    def begin_request(self, model: str) -> SavedStep:
-        """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`."""
+    def begin_request(self, model: str, asker: str | None = None) -> SavedStep:
+        """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`.
+
+        An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
+        """
         if self.holds.is_turn_over and not self.ledger.parent:
             raise TurnOver
         if self._requested:
@@ -189,7 +189,10 @@ class RunningAttempt:
         self._requested = True
         self.check_cancelled()
         self.end_message()
-        step = self._last_request = self.ledger.begin_request(model)
+        step = self.ledger.begin_request(model)
+        # A trial starts no step, so it cannot come to a request within one.
+        if not self.ledger.parent:
+            self.places.begin(step.id, len(self.transcript.all()) if asker is None else asker)
         return step
 
     def stream(self, text: str) -> str:

@@ -14,10 +14,11 @@ from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.retrying import NO_QUOTA
-from turnlane.core.step import SavedStep, StepStatus
+from turnlane.core.step import SavedStep
 from turnlane.engines import failures
 from turnlane.engines.chat.provider_errors import ProviderError
 from turnlane.engines.prompt.concessions import NO_FIELDS, UNCLAIMED_FIELDS, Concession, Concessions
+from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.search import least
 from turnlane.engines.prompt.suspects import Suspects
 from turnlane.engines.prompt.window import shrink
@@ -27,9 +28,12 @@ MAX_TRIALS_PER_REFUSAL = 24
 MAX_REQUESTS_PER_ATTEMPT = 48
 # A trial's reply is dropped. It gets this long to end and report its tokens.
 TRIAL_REPLY_SECONDS = 1.0
+# Other temporary errors say that a server is busy, and a busy one may take only short prompts.
+_MAY_BE_THE_PROMPT = (500, 502)
+_NOTHING: Concessions = frozenset()
 
-# Runs the engine on a copy of the attempt, with these concessions and hooks.
-Trial = Callable[[Concessions, AttemptHooks], object]
+# Runs the engine on a copy of the attempt, with these concessions, hooks and places.
+Trial = Callable[[Concessions, AttemptHooks, Places], object]
 
 # Trials can use up a rate limit or the deadline. The next attempt then goes on where this one stopped.
 _verdicts = LRUCache[Hashable, dict[int, bool]](256)
@@ -39,9 +43,9 @@ _verdicts_lock = threading.Lock()
 class _TrialHooks(AttemptHooks):
     """A model that sees only a part of the conversation must neither speak to the user nor start a step."""
 
-    def __init__(self, of_turn: AttemptHooks) -> None:
+    def __init__(self, of_turn: AttemptHooks, places: Places) -> None:
         super().__init__()
-        self._of_turn = of_turn
+        self._of_turn, self._places = of_turn, places
         self._writing_since: float | None = None
         of_turn.on_cancel(self.cancel)
 
@@ -50,6 +54,8 @@ class _TrialHooks(AttemptHooks):
             self.model_is_writing()
 
     def model_is_writing(self) -> None:
+        if not self._places.is_near_goal:
+            return
         self._writing_since = self._writing_since or time.monotonic()
         if time.monotonic() - self._writing_since > TRIAL_REPLY_SECONDS:
             self.cancel()
@@ -81,6 +87,7 @@ class Recovery:
         self._before_halving: Concessions | None = None
         # False after a refusal that may have been only a busy minute.
         self.is_lasting = True
+        self._chances = 0
 
     def after(self, error: EngineError, *, takes_prompt: bool) -> Concessions:
         """What to ask again with. Raises `error` if giving something up cannot help."""
@@ -102,16 +109,21 @@ class Recovery:
             # The guess was wrong, and the history may not be to blame at all.
             self._show(self._before_halving)
             self._before_halving = None
-        self.is_lasting &= error.code != "rate_limited"
-        return run.concessions | self._search(error, too_long)
+        more = self._search(error, too_long)
+        # A fault that comes late in a reply passes every trial, and each reply is paid for.
+        self._chances += not more
+        if self._chances > 1:
+            raise error
+        self.is_lasting &= not (more and error.retryable and _status(error) not in _MAY_BE_THE_PROMPT)
+        return run.concessions | more
 
     def _blames(self, error: EngineError) -> bool:
         run = self._run
+        # A graph's own code can raise an HTTP error too.
+        if _is_filtered(error) or not run.places.refused:
+            return _is_filtered(error)
         if not error.retryable:
-            # A graph's own code can raise an HTTP error too.
-            return _is_filtered(error) or (
-                _is_refusal(error) and run.last_request_status == StepStatus.FAILED
-            )
+            return _is_refusal(error)
         if not isinstance(error, ProviderError) or error.retry_after is not None:
             return False
         # An outage is likelier, so waiting comes first.
@@ -128,9 +140,16 @@ class Recovery:
             goes_on = run.attempt.attempt > 1 and not error.retryable
             verdicts = _verdicts[situation] = _verdicts.get(situation, {}) if goes_on else {}
 
+        # Trials that were refused in a way that may have nothing to do with the prompt.
+        doubts: dict[Concessions, EngineError] = {}
+
         def accepts(more: Concessions) -> bool:
-            if hash(more) not in verdicts and more and self._requests < limit:
-                verdicts[hash(more)] = self._ask(more, error)
+            if hash(more) not in verdicts and more not in doubts and more and self._requests < limit:
+                refusal = self._ask(more, error)
+                if refusal and (refusal.retryable or _status(refusal) != _status(error)):
+                    doubts[more] = refusal
+                else:
+                    verdicts[hash(more)] = refusal is None
             return verdicts.get(hash(more), False)
 
         groups = suspects.groups(too_long=too_long)
@@ -138,35 +157,63 @@ class Recovery:
             # Some servers refuse even the fields that they have just sent.
             groups.insert(0, [] if too_long else suspects.form(NO_FIELDS))
             if not groups[0] or not accepts(frozenset(chain(*groups))):
-                raise error
-        nothing: Concessions = frozenset()
+                # An outage that began just now has not shown the input to be at fault.
+                is_outage = not error.retryable and run.attempt.attempt == 1
+                raise next((each for each in doubts.values() if each.retryable and is_outage), error)
         if not too_long:
             # One refusal may have been chance.
-            if self._ask(nothing, error):
-                return nothing
+            if not self._ask(_NOTHING, error):
+                return _NOTHING
             if accepts(restored := frozenset(suspects.form(UNCLAIMED_FIELDS))):
                 return restored
         found = least(groups, accepts)
-        # So may two, from a server that is recovering.
-        return nothing if error.retryable and self._ask(nothing, error) else found
+        # So may two, from a server that is recovering, or a router with one broken provider.
+        if not too_long and not self._ask(_NOTHING, error):
+            return _NOTHING
+        if error.code != "rate_limited" and (doubts or error.retryable):
+            self._confirm(found, doubts, error)
+        return found
 
-    def _ask(self, more: Concessions, refusal: EngineError) -> bool:
+    def _confirm(
+        self, found: Concessions, doubts: dict[Concessions, EngineError], error: EngineError
+    ) -> None:
+        """A server that is to be believed gives the same answers again. Refused trials cost no tokens."""
+        # Twice in a row, since a balancer may give every second request to a broken server.
+        again = [found, found, *doubts, *([_NOTHING, _NOTHING, found] * 2 if error.retryable else ())]
+        for more in again:
+            if self._requests + 2 >= MAX_REQUESTS_PER_ATTEMPT:
+                self.is_lasting = False
+                return
+            if (self._ask(more, error) is None) != (more == found):
+                if temporary := next((each for each in (error, *doubts.values()) if each.retryable), None):
+                    raise temporary
+                self.is_lasting = False
+                return
+
+    def _ask(self, more: Concessions, refusal: EngineError) -> EngineError | None:
+        """The trial's own refusal, or None if it is accepted."""
         self._requests += 1
         if self._requests >= MAX_REQUESTS_PER_ATTEMPT:
-            return False
-        hooks = _TrialHooks(self._run.hooks)
+            return refusal
+        places = Places(frozenset(self._run.places.refused))
+        hooks = _TrialHooks(self._run.hooks, places)
         try:
-            self._trial(self._run.concessions | more, hooks)
+            self._trial(self._run.concessions | more, hooks, places)
         except EngineError as error:
             self._run.check_cancelled()
+            if places.is_blocked:
+                raise refusal from None
             if hooks.cancelled:
-                return True
+                return None
             # llama.cpp has 400 for one fault and 500 for another, but any other temporary error may pass.
             expected = (500, _status(refusal) or 500)
-            if error.code == NO_QUOTA or (error.retryable and _status(error) not in expected):
+            if error.code == NO_QUOTA or _status(error) == 401:
                 raise
-            return not (_status(error) or _is_filtered(error) or error.code == failures.CONTEXT_OVERFLOW)
-        return True
+            if error.retryable and _status(error) not in expected:
+                raise
+            if _status(error) or _is_filtered(error) or error.code == failures.CONTEXT_OVERFLOW:
+                return error
+        return None
 
 
 def _status(error: EngineError) -> int | None:

@@ -154,6 +154,11 @@ class Ledger:
             status, error = StepStatus.INTERRUPTED, failures.cancelled()
         step.error = failures.stored(error) if error else None
         self._run.hooks.note(_ended(step, status))
+        self._run.places.end(step.id, failed=error is not None)
+        if not error and self._run.places.is_past_goal:
+            # Whatever comes next would act on a reply that nobody is to see.
+            self._run.hooks.cancel()
+            raise failures.cancelled()
 
     def end_open_requests(self, error: BaseException | None) -> None:
         for step in list(self._requests.values()):

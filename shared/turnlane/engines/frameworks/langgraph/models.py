@@ -65,7 +65,9 @@ class Models(BaseCallbackHandler):
         """The model that is to answer in place of the user's."""
         if isinstance(model, _SavedResponse):
             return model
-        if not self._run.ledger.parent and (response := self._take_saved(_origin(messages, options))):
+        origin = _origin(messages, options)
+        if not self._run.ledger.parent and (response := self._take_saved(origin)):
+            self._run.places.answer(origin["node"])
             return _SavedResponse(response=response, cache=False)
         if not hasattr(model, "openai_api_base"):
             return model
@@ -89,11 +91,17 @@ class Models(BaseCallbackHandler):
         options, metadata = about["invocation_params"] | about["options"], about.get("metadata") or {}
         if options.get("_type") == _SAVED:
             return
-        step = self._run.begin_request(metadata.get("ls_model_name") or options.get("_type") or "unknown")
-        self._requests[run_id] = step, _origin(messages, options)
+        name = metadata.get("ls_model_name") or options.get("_type") or "unknown"
+        origin = _origin(messages, options)
+        self._requests[run_id] = self._run.begin_request(name, origin["node"]), origin
         aside = options.get("ls_structured_output_format") or metadata.get("lc_source") == "summarization"
         if not (aside or self._run.ledger.parent or "nostream" in (about.get("tags") or ())):
             self._speaker, self.streamed = run_id, ""
+
+    def on_chain_start(self, *_: Any, **__: Any) -> None:
+        """A trial that has ended starts no node, even on a thread, or after a node that catches every error."""
+        if self._run.places.is_trial:
+            self._run.check_cancelled()
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         """`Beginnings` takes these."""

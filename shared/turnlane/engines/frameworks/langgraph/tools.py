@@ -133,6 +133,10 @@ class Tools(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: Json, input_str: str, **_: Any) -> None:
         """Not every tool that a node calls by itself can be found before the graph runs."""
+        if self._run.places.is_trial:
+            self._run.places.is_blocked |= not self._run.hooks.cancelled
+            self._run.hooks.cancel()
+            self._run.check_cancelled()
         if self._run.attempt.recorded_tools is not None and not self._run.ledger.parent:
             message = (
                 f"A replay would really run the tool {serialized['name']}. To allow that, use --tools live."

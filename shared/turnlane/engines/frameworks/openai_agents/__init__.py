@@ -68,6 +68,9 @@ async def _final_text(target: Agent[Any], dialogue: Dialogue) -> str:
         max_turns=cast(OpenAIAgentsAgent, run.agent).max_steps,
         run_config=copies.config(RunConfig(tool_not_found_behavior="return_error_to_model")),
     )
+    if task := result.run_loop_task:
+        # After a cancel nobody reads its error, which asyncio would then log.
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
         async for _ in result.stream_events():
             pass
