@@ -130,3 +130,14 @@ def test_calls_and_results_in_tags_are_paired(role):
     results = "<tool_response>\n1\n</tool_response>\n<tool_response>\n2\n</tool_response>"
     data = [message("human", "q1"), message("gpt", calls), message(role, results)]
     assert all_said(data) == [["user: q1", "call f {}", "call g {}", "f: 1", "g: 2"]]
+
+
+def test_a_type_column_marks_the_assistants_calls_and_results():
+    data = 'role,type,text\nuser,text,q1\nbot,tool_call,"{""name"": ""f""}"\nbot,tool_result,1\nbot,text,a1\n'
+    assert all_said(data) == [["user: q1", "call f {}", "f: 1", "assistant: a1"]]
+
+
+def test_pairs_that_were_not_joined_are_noted():
+    data = "room,question,answer\nr,q1,a1\nr,q2,a2\n"
+    assert "--id-field" in notes(data)
+    assert all_said(data, id_field="room") == [ONE + TWO]

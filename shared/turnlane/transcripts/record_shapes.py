@@ -47,6 +47,7 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
     elif field := messages_field(rest, options):
         messages = _messages(_take_items(rest, field, options, notes), rest, options, notes)
     elif pair := take_pair(rest, options):
+        notes["pairs with no conversation id (--id-field) were each read as a conversation"] += 1
         messages = _messages(pair, rest, ReadOptions(roles=options.roles), notes)
     elif key_of(rest, "customid") and key_of(rest, "response result error"):
         raise BadRecord("it is a batch's output, which has no user messages. Use the batch's input file")

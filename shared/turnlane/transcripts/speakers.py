@@ -94,4 +94,18 @@ def take_role(item: Json, options: ReadOptions) -> str:
         raise BadRecord(f"has the unknown role {quoted(name)}. {advice}")
     if not isinstance(item[key], dict) or len(item[key]) == 1:
         del item[key]
+    if role == "assistant" and not options.role_field and not key_of(item, "toolcalls functioncall"):
+        # A log may give calls and results the assistant's role, and mark them in another column.
+        mark = fold(role_name(item, key_of(item, "type messagetype")))
+        if mark in ("toolresult", "toolresponse", "functionresponse"):
+            return "tool"
+        if mark in ("toolcall", "functioncall") and _is_json(item, options):
+            return "call"
     return role
+
+
+def _is_json(item: Json, options: ReadOptions) -> bool:
+    return any(
+        str(item[key]).startswith("{") and '"name"' in str(item[key])
+        for key in options.fields("content", item)
+    )
