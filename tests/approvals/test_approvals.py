@@ -217,3 +217,11 @@ def test_replacing_waits_for_a_queued_decision(desk):
     ok(desk.decide(approval))
     assert error_of(desk.post(desk.id, "edited", replaces=running["id"]), 409)["code"] == "session_busy"
     go_on()
+
+
+def test_regenerating_the_retry_of_a_decision_pays_nothing_more(desk):
+    failed = desk.outcome(desk.ask(), reason="fail")
+    desk.chat(desk.id, "hello?")
+    retried = ok(desk.http.post(f"/v1/turns/{failed['id']}/retry", params={"wait": 30}))
+    again = desk.run(desk.id, None, replaces=retried["id"])
+    assert (again["output"][1]["content"], len(desk.payments())) == (f"refunded {desk.id}", 1)

@@ -1,5 +1,6 @@
 -- The tool calls of replaced turns that no turn of the history has taken over. One that is taken over is saved
 -- again with the same id. A call is `recent` until a turn after it has completed.
+-- It counts as its turn's last retry's, which got its result without saving it again.
 CREATE FUNCTION replaced_calls(p_session_pk bigint) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     completed_seq integer := (
@@ -14,7 +15,7 @@ BEGIN
         ) ORDER BY seq DESC, started_at)
         FROM (
             SELECT DISTINCT ON (step.id) step.*, t.seq, t.replaced_by
-            FROM steps step JOIN turns t ON t.id = step.turn_id
+            FROM steps step JOIN turns t ON t.session_pk = p_session_pk AND t.root_id = step.root_id
             WHERE step.session_pk = p_session_pk AND step.kind = 'tool'
             ORDER BY step.id, t.seq DESC
         ) latest
