@@ -154,3 +154,45 @@ def test_only_one_of_two_overlapping_steps_saves_a_schedule():
     agent.error(hooks=hooks)
     assert [step.name for step in hooks.steps.values() if step.effects] == ["inner"]
     assert list(agent.run(attempt=2, **hooks.left()).effects) == ["schedule:k"]
+
+
+@pytest.mark.parametrize(("approve", "payments"), [(True, [500]), (False, [])])
+def test_a_decided_call_is_not_made_again_when_its_condition_no_longer_holds(approve, payments):
+    paid = []
+
+    def refund(amount: int) -> str:
+        paid.append(amount)
+        return "paid"
+
+    def reply(turn):
+        return " ".join(turn.call_tool("refund", amount=500) for _ in range(2 if turn.approval else 1))
+
+    rule = {"approval": "staff", "approval_when": lambda arguments, turn: turn.trigger == "message"}
+    harness = AgentHarness(reply, tools=[refund], tool_rules={"refund": rule})
+    harness.chat("s", "pay")
+    harness.decide(harness.approvals()[0], approve)
+    assert paid == payments
+
+
+def test_a_number_spelt_another_way_is_the_same_call():
+    def reply(turn):
+        return turn.call_tool("pay", amount=json.loads(turn.text))
+
+    harness = AgentHarness(reply, tools=[pay], tool_rules={"pay": {"approval": "staff"}})
+    for amount in ("120", "120.0", "1.2e2", "120.5"):
+        harness.chat("s", amount)
+    assert [each.arguments["amount"] for each in harness.approvals()] == [120, 120.5]
+
+
+def test_no_fallback_may_have_a_held_tool_without_an_approval():
+    held = {"tools": [pay], "tool_rules": {"pay": {"approval": "staff"}}}
+
+    def load(**last):
+        plain = {"engine": "python", "target": cashier}
+        others = {"next": plain | {"fallback": "last"}, "last": plain | last}
+        return python(cashier, fallback="next", others=others, **held)
+
+    load(), load(**held)
+    for unguarded in ({"tools": [pay]}, {"mcp": [{"command": ["never-started"]}]}):
+        with pytest.raises(ConfigError, match='fallback "last" could call "pay"'):
+            load(**unguarded)

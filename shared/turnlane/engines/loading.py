@@ -1,7 +1,7 @@
 """From an agent's settings to the objects that run it. Every mistake is a ConfigError, at start-up."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from turnlane.core.agents import Agent, AgentWithTools, CapableAgent, Config
@@ -69,13 +69,37 @@ def _condition(target: str, importer: Importer) -> Callable[..., object]:
     return function
 
 
-def _check_rules(agent: CapableAgent, engine: Engine, toolbox: Toolbox) -> None:
-    """A rule under a misspelt name would leave its tool unguarded."""
+def check_fallbacks(agents: Mapping[str, LoadedAgent]) -> None:
+    """An outage of one provider must not let a call run that would have waited for a person."""
+    for first in agents.values():
+        held, other = _held(first.settings), first
+        while held and other.settings.fallback in agents:
+            other = agents[other.settings.fallback or ""]
+            known = _tool_names(other.settings, other.engine, other.toolbox)
+            if free := (held if known is None else held & known) - _held(other.settings):
+                raise ConfigError(
+                    f'agent "{first.name}": its fallback "{other.name}" could call "{min(free)}" with no '
+                    f"approval. Set approval under [agents.{other.name}.tool_rules.{min(free)}] too."
+                )
+
+
+def _held(agent: Agent) -> set[str]:
+    rules = agent.tool_rules if isinstance(agent, CapableAgent) else {}
+    return {name for name, rule in rules.items() if rule.approval}
+
+
+def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | None:
+    """None if they cannot be known before a turn."""
     own, servers = engine.own_tool_names(), agent.mcp if isinstance(agent, AgentWithTools) else []
     if own is None or any(server.only is None for server in servers):
-        return
-    known = {*own, *toolbox.functions, *(name for server in servers for name in server.only or ())}
-    if unknown := agent.tool_rules.keys() - known:
+        return None
+    return {*own, *toolbox.functions, *(name for server in servers for name in server.only or ())}
+
+
+def _check_rules(agent: CapableAgent, engine: Engine, toolbox: Toolbox) -> None:
+    """A rule under a misspelt name would leave its tool unguarded."""
+    known = _tool_names(agent, engine, toolbox)
+    if known is not None and (unknown := agent.tool_rules.keys() - known):
         name = min(unknown)
         raise ConfigError(f'tool_rules names "{name}", which is not one of its tools. {suggest(name, known)}')
 

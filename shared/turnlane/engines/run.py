@@ -12,7 +12,7 @@ from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
 from turnlane.engines import event_loop, failures, told
 from turnlane.engines.imports import Importer
-from turnlane.engines.loading import LoadedAgent, load_agent
+from turnlane.engines.loading import LoadedAgent, check_fallbacks, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions
@@ -33,6 +33,7 @@ class AgentRunner:
         """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
         importer = Importer(config.folder, given or {})
         self._agents = {name: load_agent(name, config, importer, self.run) for name in config.agents}
+        check_fallbacks(self._agents)
 
     def run(self, agent_name: str, attempt: AttemptInput, hooks: AttemptHooks) -> AttemptResult:
         """Make the reply in this thread. Raises EngineError and nothing else."""

@@ -13,11 +13,14 @@ from turnlane.engines.prompt.sequence import tool_result
 def identity(function: Json) -> str:
     """The same for two calls of one tool with equal arguments, however those are spelt."""
     try:
-        return json.dumps(
-            [function["name"], json.loads(function["arguments"].strip() or "{}")], sort_keys=True
-        )
+        arguments = json.loads(function["arguments"].strip() or "{}", parse_float=_number)
+        return json.dumps([function["name"], arguments], sort_keys=True)
     except (ValueError, RecursionError):
         return json.dumps([function["name"], None, function["arguments"]])
+
+
+def _number(text: str) -> float:
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def new_call(name: str, arguments: str, call_id: str | None = None) -> Json:

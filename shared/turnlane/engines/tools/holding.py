@@ -88,8 +88,13 @@ class Holds:
         return self.is_approved_call_open
 
     def check(self, call: Json) -> None:
-        """Raises NeedsApproval if the agent's `tool_rules` hold this call."""
-        if call is self.approved or not rule_for(self._run, call).approval:
+        """Raises NeedsApproval if the agent's `tool_rules` hold this call, or if it has just been decided."""
+        if call is self.approved:
+            return
+        # The decision stands whatever the rules now say: they may have changed, or be a fallback's.
+        if identity(call["function"]) == self._decided and not self.is_approved_call_open:
+            raise NeedsApproval
+        if not rule_for(self._run, call).approval:
             return
         condition, arguments = self._conditions.get(call["function"]["name"]), _arguments(call)
         if condition and arguments is not None:
