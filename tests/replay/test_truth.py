@@ -54,6 +54,21 @@ def test_a_sample_keeps_instructions_says_what_it_is_of_and_follows_an_erasure(s
         assert (shown["conversations"], shown["turns"], shown["completed"]) == (1, 1, 1)
 
 
+@pytest.mark.parametrize("mode", ["live", "recorded"])
+def test_the_reply_to_an_event_is_history_and_no_part_of_the_reply_before_it(site, http, model, scope, mode):
+    api = Api(site, http)
+    api.run("s", "one", agent="instructed")
+    api.wait(ok(http.post("/v1/sessions/s/turns", json={"event": "The parcel has left."})))
+    api.run("s", scope)
+    stored = [row["message"] for row in api.rows("s")]
+    for source in ({"sessions": {}}, {"conversations": [{"messages": stored}]}):
+        path = f"/v1/replays/{ok(http.post('/v1/replays', json={'agent': 'instructed', 'mode': mode, **source}))['id']}"
+        ended(http, path)
+        assert [result["equal"] for result in results(http, path)] == [True, True]
+    live, *replayed = (request.messages for request in model.requests_for(scope))
+    assert replayed == [live, live]
+
+
 def test_failed_turns_count_against_the_share_that_is_equal(http):
     path = start(http, conversation("a", "hi", "hi|1||True"), conversation("b", "need nothing", "x"))
     ended(http, path)
@@ -66,6 +81,13 @@ def test_the_list_shows_progress_and_why_a_replay_is_stuck(http, model, scope):
     listed = wait_until(lambda: (one := ok(http.get("/v1/replays"))["data"][0])["last_error"] and one)
     assert (listed["completed"], listed["waiting_for"]) == (1, "retry")
     assert "Overloaded." in listed["last_error"]["message"]
+    ok(http.delete(path))
+
+
+def test_a_replay_says_that_no_worker_has_its_agent(site, http):
+    path = start(http, conversation("a", "hi", "x"), start=False)
+    site.sql("UPDATE replays SET agent = 'removed' WHERE id = %s", [path.rpartition("/")[2]])
+    assert ok(http.post(f"{path}/start"))["waiting_for"] == "no_worker"
     ok(http.delete(path))
 
 

@@ -1,6 +1,7 @@
 """What of a recorded conversation a replay shows to its agent, and how that is stored."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -9,6 +10,7 @@ from turnlane.core import jsonio
 from turnlane.core.agents import Agent, ModelAgent
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.triggers import is_event
 from turnlane.features.replays.stored import ReplayRow
 from turnlane.features.replays.tables import replay_conversations, replays
 from turnlane.transcripts.comparing import recorded_tools
@@ -55,13 +57,18 @@ def plan(
     messages = conversation.messages
     # A stored session's system messages were given beside its agent's instructions, and not in their place.
     if agent.instructions and source_pk is None:
-        messages = [message for message in messages if message["role"] not in SYSTEM_ROLES]
+        messages = [
+            message for message in messages if message["role"] not in SYSTEM_ROLES or is_event(message)
+        ]
     preamble, recorded_turns = split_turns(messages)
     turns = []
     for turn in recorded_turns:
-        turns.append(PlannedTurn(preamble, [turn.input], turn.output, recorded_tools(turn.output)))
+        # An event is not run again. It and what answered it are history, and no part of the reply before it.
+        reply = list(takewhile(lambda message: not is_event(message), turn.output))
+        turns.append(PlannedTurn(preamble, [turn.input], reply, recorded_tools(turn.output)))
         # In live mode the recorded replies are left out, but instructions given among them still apply.
-        preamble = [message for message in turn.output if mode == "live" and message["role"] in SYSTEM_ROLES]
+        preamble = [message for message in reply if mode == "live" and message["role"] in SYSTEM_ROLES]
+        preamble += turn.output[len(reply) :]
     result_bytes = sum(len(jsonio.dumps(turn.recorded_tools)) for turn in turns if turn.recorded_tools)
     # An agent that has tools is tried with those, not with the ones its predecessor had.
     offer_tools = isinstance(agent, ModelAgent) and not (agent.tools or agent.mcp)
