@@ -76,7 +76,10 @@ def test_a_failing_candidate_is_stopped_once_there_are_enough_turns(site):
         == f"10 of 10 turns of {NEW} failed. That is 100%, and max_failure_rate allows 20%."
     )
     assert site.served("s") == OLD
-    assert site.roll_out(100).arms[1].turns == 0
+    again = site.roll_out(100)
+    assert (again.status, again.arms[1].turns, again.max_failure_rate) == ("running", 0, 0.2)
+    site.stop()
+    assert site.roll_out(100).max_failure_rate is None
 
 
 def test_a_rate_that_may_be_chance_stops_nothing_and_old_good_turns_hide_nothing(site):

@@ -84,6 +84,8 @@ def test_the_gate_takes_only_a_clean_replay_of_the_version_that_is_served(stack,
     error_of(stack.http.put("/v1/rollouts/rules", json={"to": "scripted", "percent": 1, "gate": good}), 404)
     ok(put(gate=good, min_score=1))
     assert ok(put(percent=20))["gate"] == good
+    assert "min_score is 1" in error_of(put(percent=100, gate=replay("say a b", "a c")), 409)["message"]
+    assert ok(put(percent=20, gate=good))["min_score"] == 1
 
     stack.sql("UPDATE rollouts SET gate_version = 'old' WHERE tenant = %s", [tenant])
     stack.sql(

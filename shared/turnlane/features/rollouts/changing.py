@@ -13,17 +13,26 @@ from turnlane.features.rollouts.tables import rollouts
 from turnlane.queue.backend import Backend
 from turnlane.queue.workers import served_versions
 
+_GUARDS = ("max_failure_rate", "gate", "gate_version", "min_score")
+
 
 def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: float, guards: Json) -> Rollout:
-    """A running rollout to the same candidate keeps its figures, and those of its guards that are not given."""
+    """A running rollout to the same candidate keeps its figures, and those of its guards that are not given.
+
+    One that stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
+    """
     backend.config.agent_for(tenant, agent)
     backend.config.agent_for(tenant, to, "to")
     if to == agent:
         raise InvalidRequest("to should be another agent. Copy this one under a new name.", param="to")
     if guards.get("min_score") is not None and not guards.get("gate"):
         raise InvalidRequest("min_score is the score that gate must reach. Give gate too.", param="min_score")
+    its_own = (rollouts.c.tenant == tenant) & (rollouts.c.agent == agent)
+    same = its_own & (rollouts.c.candidate == to) & rollouts.c.stop_reason.is_distinct_from("requested")
     with backend.db.connect() as db:
         served = served_versions(db)
+        if guards.get("gate"):
+            guards = {"min_score": db.scalar(sa.select(rollouts.c.min_score).where(same))} | guards
     values = guards | {"percent": percent}
     if "gate" in guards:
         gate, min_score = guards["gate"], guards.get("min_score")
@@ -32,21 +41,22 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
     else:
         values.pop("min_score", None)
 
-    its_own = (rollouts.c.tenant == tenant) & (rollouts.c.agent == agent)
     with backend.db.transaction() as db:
         # A first rollout has no row that two requests could queue on.
         db.execute(
             sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(tenant), sa.func.hashtext(agent)))
         )
-        same = its_own & (rollouts.c.candidate == to) & rollouts.c.stopped_at.is_(None)
-        running = db.execute(rollouts.select().where(same).with_for_update(key_share=True)).first()
+        earlier = db.execute(rollouts.select().where(same).with_for_update(key_share=True)).first()
+        running = earlier if earlier and not earlier.stopped_at else None
+        if earlier:
+            values = {name: getattr(earlier, name) for name in _GUARDS} | values
         # Taking sessions away from a candidate is never refused.
         if percent > (running.percent if running else 0):
             if served and to not in served:
                 message = f'No worker has the agent "{to}". Restart the workers with the new agents file.'
                 raise Conflict(message, code="agent_not_served", param="to")
-            if running and running.gate and "gate" not in guards:
-                check_still_gated(to, running.gate_version, served.get(to, []))
+            if earlier and earlier.gate and "gate" not in guards:
+                check_still_gated(to, earlier.gate_version, served.get(to, []))
         if running:
             db.execute(rollouts.update().where(its_own).values(updated_at=NOW, **values))
         else:

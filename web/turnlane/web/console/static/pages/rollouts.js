@@ -29,9 +29,10 @@ export function rolloutDialog({ api, account }, earlier, done) {
     confirm: isRunning ? "Change" : "Start the rollout",
     submit: async (data) => {
       const given = { agent: earlier?.agent, to: earlier?.to, ...Object.fromEntries(data) };
+      const blank = isRunning ? undefined : null;
       const body = {
         to: given.to, percent: +given.percent, max_failure_rate: given.limit ? given.limit / 100 : null,
-        gate: given.gate.trim() || undefined, min_score: given.min_score ? +given.min_score : undefined,
+        gate: given.gate.trim() || blank, min_score: given.min_score ? +given.min_score : blank,
       };
       done(await api.send("PUT", rolloutPath(given.agent), { body }));
     },
