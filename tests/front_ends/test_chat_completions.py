@@ -71,6 +71,15 @@ def test_a_chat_that_began_elsewhere_brings_its_history_and_system_text_is_added
     assert (sent.body["seed"], shop.texts(session)) == (3, ["one", "1", text, f"echo: {text}"])
 
 
+def test_system_text_is_added_to_the_instructions_of_a_rollouts_candidate(shop, ask):
+    ok(shop.stack.http.put("/v1/rollouts/scripted", json={"to": "shop", "percent": 100}))
+    try:
+        ask([{"role": "system", "content": "In French."}, *chat(text := unique())])
+    finally:
+        ok(shop.stack.http.delete("/v1/rollouts/scripted"))
+    assert shop.model.requests_for(text)[0].messages[0]["content"] == "Be brief.\n\nIn French."
+
+
 @pytest.mark.parametrize("kept", [True, False])
 def test_the_agents_tools_are_hidden_and_the_clients_are_handed_over(ask, session, kept):
     headers = {"Turnlane-Session": session if kept else ""}

@@ -33,6 +33,8 @@ class AttemptInput:
     metadata: Json = field(default_factory=dict)
     # The turn's or the session's own instructions, which replace the agent's.
     instructions: str | None = None
+    # The request's own, which follow those or the agent's.
+    added_instructions: str | None = None
     # Where the context window starts, and the summary of what is before it. Only the runner reads it.
     window_state: Json | None = None
     # How many messages at the history's end came with the request, from a client that keeps the conversation.

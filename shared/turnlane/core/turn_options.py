@@ -13,6 +13,8 @@ class TurnOptions(TypedDict, total=False):
     client_tools: list[Json]
     recorded_tools: list[Json]
     is_replay: bool
+    # Follows the instructions of the session or of whichever agent runs the turn. With it, `instructions` is unused.
+    added_instructions: str
     # Stored just before the input and shown to the engine as history, even if the turn fails.
     preamble: list[Message]
     # Stored after the input in place of the engine's reply, even if the turn fails.

@@ -65,6 +65,8 @@ class RunningAttempt:
         self.attempt = attempt
         self.hooks = hooks
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
+        if attempt.added_instructions:
+            self.instructions = "\n\n".join(filter(None, (self.instructions, attempt.added_instructions)))
         self.window = attempt.history
         self.window_start = 0
         # What the prompt gives up, to be accepted.

@@ -20,6 +20,7 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         if inputs + calls <= len(history) and _are_calls(history[-calls:]):
             first = len(history) - calls - inputs
             history, new, resumed = history[:first], history[first:-calls], history[-calls:]
+    added = options.get("added_instructions")
     return AttemptInput(
         id=claim.turn_id,
         root_id=claim.root_id,
@@ -31,7 +32,8 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         history=history,
         state=claim.state,
         metadata=claim.metadata,
-        instructions=options.get("instructions", claim.instructions),
+        instructions=options.get("instructions", claim.instructions) if added is None else claim.instructions,
+        added_instructions=added,
         window_state=claim.window_state or None,
         resent=0 if options.get("is_replay") else len(preamble or ()),
         progress=claim.progress,
