@@ -85,7 +85,8 @@ def test_only_what_is_refused_is_given_up_and_the_session_remembers(server, trou
     chat, hooks = Conversation(model(server), server, [*exchanges(10), *trouble, *exchanges(3)]), Recorder()
     assert chat.say("hi", hooks=hooks).prompt_changes == [code]
     assert gone not in chat.sent and "fine.png" in chat.sent and all(f"q{n}" in chat.sent for n in range(10))
-    assert hooks.pieces == ["Fine."] and len(hooks.models) == len(chat.requests) <= 16
+    assert hooks.pieces == ["Fine."] and len(hooks.models) == len(chat.requests)
+    assert len(chat.requests) <= (21 if code == "message_removed" else 16)
     assert (chat.say("again").prompt_changes, len(chat.requests)) == ([code], 1)
 
 

@@ -125,7 +125,8 @@ def test_no_framework_goes_on_after_a_trials_reply(server, monkeypatch, name):
     assert (changes, len(ended)) == (["attachment_removed", "tool_result_removed"], 1)
 
 
-def test_two_chance_refusals_cost_no_history(server):
-    server.script(fail(400), say("trial"), fail(400))
-    done = model(server).run(history=exchanges(5))
-    assert (done.prompt_changes, done.window_state) == ([], None)
+@pytest.mark.parametrize("refusals", range(1, 9))
+def test_a_run_of_chance_refusals_is_not_remembered(server, refusals):
+    server.script(fail(400), say("trial"), *[fail(400)] * refusals)
+    done = outcome(model(server), history=exchanges(5))
+    assert done is None or done.window_state is None

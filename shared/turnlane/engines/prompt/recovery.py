@@ -170,7 +170,8 @@ class Recovery:
         # So may two, from a server that is recovering, or a router with one broken provider.
         if not too_long and not self._ask(_NOTHING, error):
             return _NOTHING
-        if error.code != "rate_limited" and (doubts or error.retryable):
+        loses_messages = not too_long and any(each.kind in ("start", "exchange") for each in found)
+        if error.code != "rate_limited" and (doubts or error.retryable or loses_messages):
             self._confirm(found, doubts, error)
         return found
 
@@ -179,7 +180,7 @@ class Recovery:
     ) -> None:
         """A server that is to be believed gives the same answers again. Refused trials cost no tokens."""
         # Twice in a row, since a balancer may give every second request to a broken server.
-        again = [found, found, *doubts, *([_NOTHING, _NOTHING, found] * 2 if error.retryable else ())]
+        again = [found, found, *doubts, *[_NOTHING, _NOTHING, found] * (2 if error.retryable else 1)]
         for more in again:
             if self._requests + 2 >= MAX_REQUESTS_PER_ATTEMPT:
                 self.is_lasting = False
