@@ -142,6 +142,25 @@ def test_a_model_is_told_an_event_and_may_stay_silent(shop, tmp_path, engine):
     assert told.index("packed") < told.index("shipped") < told.index("[silent]")
 
 
+@pytest.mark.parametrize("engine", [each for each in ENGINES if each != "langgraph"])
+def test_a_model_remembers_and_forgets_under_the_rules(shop, tmp_path, engine):
+    settings = {"memory": True, "scope": "ana", "tool_rules": {"forget": {"approval": "staff"}}}
+    harness, server = AgentHarness(**getattr(shop, engine)(None, tmp_path), **settings), shop.server
+    facts = [("remember", {"key": "size", "value": 42}), ("remember", {"key": "big", "value": "x" * 70_000})]
+    server.script(calls(*facts, LOOK), BUSY, say("Noted."))
+    assert (harness.chat("a", "size 42"), harness.memory) == ("Noted.", {"size": 42})
+    saved, refused, found = results(server.requests[-1])
+    assert (saved, "64 KiB" in refused, found) == ("Saved.", True, "found")
+
+    server.script(calls(("forget", {"key": "size"})), say("It waits."), say("Gone."))
+    assert (harness.chat("b", "forget it"), harness.memory) == ("It waits.", {"size": 42})
+    request = server.requests[-1]
+    assert [each["role"] for each in request.messages if "<memory>" in text_of(each)] == ["user"]
+    offered = sorted(tool["function"]["name"] for tool in request.body["tools"])
+    assert offered == ["forget", "look", "refund", "remember"]
+    assert (harness.decide(harness.approvals()[0], True), harness.memory) == ("Gone.", {})
+
+
 def test_an_approved_call_reaches_the_agent_that_was_handed_to(shop):
     clerk = shop.openai_agents(True, None)["agent"]
     harness = AgentHarness(clerk.clone(name="triage", tools=[], handoffs=[clerk]), engine="openai-agents")

@@ -117,14 +117,23 @@ class FrameworkAgent(CapableAgent):
     target: str
 
 
-class OpenAIAgentsAgent(FrameworkAgent):
+class RememberingAgent(CapableAgent):
+    """Of every engine that can be given tools. A graph's are fixed when it is compiled."""
+
+    memory: bool = False
+
+
+class OpenFrameworkAgent(FrameworkAgent, RememberingAgent):
+    pass
+
+
+class OpenAIAgentsAgent(OpenFrameworkAgent):
     max_steps: Count = 10
 
 
-class AgentWithTools(CapableAgent):
+class AgentWithTools(RememberingAgent):
     tools: list[str] = Field(default_factory=list)
     mcp: list[McpServer] = Field(default_factory=list)
-    memory: bool = False
 
 
 class PythonAgent(AgentWithTools):
@@ -154,9 +163,9 @@ AGENT_TYPES: dict[str, type[Agent]] = {
     "openai": OpenAIAgent,
     "dedalus": DedalusAgent,
     "langgraph": FrameworkAgent,
-    "pydantic-ai": FrameworkAgent,
+    "pydantic-ai": OpenFrameworkAgent,
     "openai-agents": OpenAIAgentsAgent,
-    "agent-framework": FrameworkAgent,
+    "agent-framework": OpenFrameworkAgent,
 }
 
 

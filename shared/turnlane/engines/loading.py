@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from turnlane.core.agents import Agent, AgentWithTools, CapableAgent, Config
+from turnlane.core.agents import Agent, AgentWithTools, CapableAgent, Config, RememberingAgent
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import ConfigError
 from turnlane.core.validation import suggest
@@ -33,6 +33,8 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
     agent = config.agents[name]
     try:
         engine, toolbox, schema = build_engine(agent, importer), _toolbox(agent, importer), None
+        if shared := toolbox.functions.keys() & set(engine.own_tool_names() or ()):
+            raise ConfigError(f'memory = true adds a tool "{min(shared)}", and it has one. Rename its own.')
         if isinstance(agent, CapableAgent):
             _check_rules(agent, engine, toolbox)
             schema = OutputSchema(agent.output_schema, importer) if agent.output_schema else None
@@ -46,8 +48,9 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
     conditions = {
         name: _condition(rule.approval_when, importer) for name, rule in rules.items() if rule.approval_when
     }
+    for_memory = remembering.TOOLS if isinstance(agent, RememberingAgent) and agent.memory else ()
     if not isinstance(agent, AgentWithTools):
-        return Toolbox(conditions=conditions)
+        return Toolbox(for_memory, conditions=conditions)
     servers: list[ToolServer] = []
     if agent.mcp:
         require_extra("mcp", "mcp", "support for MCP")
@@ -55,7 +58,7 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
 
         servers += [McpTools(server, importer.folder, agent.timeout_seconds) for server in agent.mcp]
     functions = [importer.function(target, "tool") for target in agent.tools]
-    return Toolbox([*functions, *(remembering.TOOLS if agent.memory else ())], servers, conditions)
+    return Toolbox([*functions, *for_memory], servers, conditions)
 
 
 def _condition(target: str, importer: Importer) -> Callable[..., object]:

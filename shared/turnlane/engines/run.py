@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from turnlane.core.agents import AgentWithTools, Config
+from turnlane.core.agents import Config, RememberingAgent
 from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
@@ -75,7 +75,7 @@ def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> Ru
     if not agent.engine.starts_over:
         for message in run.transcript.all():
             run.holds.heard(text_of(message))
-    if isinstance(agent.settings, AgentWithTools) and agent.settings.memory:
+    if isinstance(agent.settings, RememberingAgent) and agent.settings.memory:
         run.remembered = remembering.as_data(run.turn.memory)
         run.show(run.window)
     return run

@@ -7,6 +7,7 @@ from typing import Any
 
 import agent_framework as af
 
+from turnlane.engines.frameworks.added_tools import added_tools
 from turnlane.engines.frameworks.agent_framework.calls import Gate
 from turnlane.engines.frameworks.agent_framework.messages import rejoined
 from turnlane.engines.frameworks.agent_framework.parts import AnyAgent, tools_of, with_agent
@@ -34,6 +35,10 @@ def bind(
         "tools": _bind_tools(tools_of(agent), run, self_approving)
     }
     if recorder:
+        agent.default_options["tools"] += [
+            af.FunctionTool(name=t.name, description=t.description, func=t.function, input_model=t.schema)
+            for t in added_tools(run)
+        ]
         client.chat_middleware = [recorder, *client.chat_middleware]
         _forget_other_histories(agent)
         if hasattr(client, "message_preparer"):

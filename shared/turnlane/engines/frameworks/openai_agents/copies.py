@@ -10,6 +10,8 @@ from typing import Any
 from agents import Agent, FunctionTool, Handoff, Model, RunConfig, RunContextWrapper, Tool, handoff
 
 from turnlane.core.errors import EngineError
+from turnlane.core.jsonio import parse
+from turnlane.engines.frameworks.added_tools import AddedTool, added_tools
 from turnlane.engines.frameworks.openai_agents.calls import gated_handoff, gated_tool
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.frameworks.openai_agents.model import WatchedModel, WatchedProvider
@@ -44,6 +46,8 @@ class Copies:
                 dialogue.is_structured = agent.output_type not in (None, str)
             agent.mcp_servers = [await self._connected(server) for server in original.mcp_servers]
             tools = await type(agent).get_all_tools(agent, run_context)
+            if not dialogue.run.ledger.parent:
+                tools = [*tools, *map(_function_tool, added_tools(dialogue.run))]
             return [self._tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
         vars(agent)["get_all_tools"] = get_all_tools
@@ -83,6 +87,13 @@ class Copies:
         # Its name may hold its address, with a key.
         message = "One of the agent's mcp_servers cannot be reached."
         raise self._dialogue.run.stop(EngineError(message, code="mcp_unavailable", retryable=True))
+
+
+def _function_tool(tool: AddedTool) -> FunctionTool:
+    async def invoke(_: object, arguments: str) -> str:
+        return await tool.function(**parse(arguments))
+
+    return FunctionTool(tool.name, tool.description, tool.schema, invoke, strict_json_schema=False)
 
 
 async def _hold(original: Any, ready: asyncio.Future[Any]) -> None:

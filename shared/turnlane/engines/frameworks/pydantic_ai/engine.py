@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pydantic_ai import AgentRunResult, FunctionToolset
+from pydantic_ai import AgentRunResult, FunctionToolset, Tool
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as ai
 from pydantic_ai.agent import AbstractAgent
@@ -15,6 +15,7 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import text_of
 from turnlane.engines import event_loop, failures
 from turnlane.engines.chat import provider_errors
+from turnlane.engines.frameworks.added_tools import added_tools
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.pydantic_ai.hooks import STOPPED_SHORT, AttemptCapability, hosted_tools
 from turnlane.engines.frameworks.pydantic_ai.messages import from_chat, to_chat
@@ -58,6 +59,8 @@ class PydanticAIEngine(FrameworkEngine[Target]):
         agent, options = _unpack(target)
         if "deps" not in options:
             options["deps"] = _turn_as_deps(agent, run)
+        if added := [Tool.from_schema(t.function, t.name, t.description, t.schema) for t in added_tools(run)]:
+            options["toolsets"] = [FunctionToolset(added)]
         before, calling = run.transcript.unanswered()
         prompt = run.prompt(before)
         first = count_instructions(prompt)
