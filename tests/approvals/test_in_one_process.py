@@ -126,6 +126,14 @@ def test_silence_is_neither_streamed_nor_stored(server, pieces, shown):
     assert "".join(hooks.pieces) == "".join(message["content"] for message in done.output) == shown
 
 
+def test_a_reply_that_repeats_part_of_its_prompt_does_not_store_an_event_as_the_users():
+    harness = AgentHarness(lambda turn: [*turn.messages[-2:], {"role": "assistant", "content": "Hello."}])
+    harness.chat("s", "hi"), harness.send_event("s", "fraud score 9")
+    assert [each["role"] for each in harness.store.get_history("s") if "fraud" in each["content"]] == [
+        "system"
+    ]
+
+
 def test_a_model_that_ran_out_of_tokens_is_not_taken_for_silent(server):
     server.script(say("", finish_reason="length"))
     assert model(server).error([event_message("ping")], trigger="event").code == "empty_reply"

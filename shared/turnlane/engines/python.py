@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from turnlane.core.agents import PythonAgent
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import Message, message_problem, text_of
-from turnlane.engines import event_loop
+from turnlane.engines import event_loop, told
 from turnlane.engines.failures import invalid_reply
 from turnlane.engines.imports import Importer
 from turnlane.engines.prompt.sequence import count_instructions
@@ -53,7 +53,7 @@ class PythonEngine(Engine):
         else:
             kind = "None" if result is None else f"a value of type {type(result).__name__}"
             raise invalid_reply(f"the function returned {kind}. Return text or a list of messages")
-        return Reply(_without_prompt(messages, run))
+        return Reply(told.without_told(_without_prompt(messages, run)))
 
 
 def _message(item: object) -> Message:

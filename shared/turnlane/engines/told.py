@@ -22,6 +22,11 @@ def as_told(messages: Iterable[Message], may_be_silent: bool = False) -> list[Me
     ]
 
 
+def without_told(messages: list[Message]) -> list[Message]:
+    """For a reply that repeats part of its prompt. Stored with the user's role, an event would be shown to them."""
+    return [each for each in messages if each["role"] != "user" or not text_of(each).startswith(_HEADING)]
+
+
 def could_be_silence(text: str) -> bool:
     """Whether a reply that begins so must be kept from streams for now."""
     return SILENT.startswith(_bare(text))
