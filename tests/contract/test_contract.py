@@ -274,3 +274,10 @@ def test_a_kill_between_two_parallel_calls_runs_only_the_unfinished_one(api, ser
 def test_a_kill_within_an_at_most_once_tool_leaves_its_outcome_unknown(api, engine, killed):
     order = f"within {engine}"
     assert (results(killed[order]["output"]), runs(api, order, "hold")) == ([UNKNOWN_OUTCOME] * 2, 1)
+
+
+def test_a_regeneration_does_not_make_a_finished_call_again(api, server, engine, order):
+    server.on(order, call(order), say("Paid."), call(order), say("Done."))
+    first = api.run(order, order, agent=engine)
+    api.run(order, None, replaces=first["id"])
+    assert (stored(api, order), runs(api, order)) == (one_refund(order), 1)

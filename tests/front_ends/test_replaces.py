@@ -92,6 +92,20 @@ def test_an_at_most_once_call_is_remembered_until_the_history_has_it_again(shop,
     assert shop.tool_runs(session) == ["pay", "pay"]
 
 
+def test_an_approved_refund_is_paid_once_however_its_turns_are_replaced(shop, session):
+    asking = shop.run(session, "call refund A", agent="shop")
+    route = f"/v1/approvals/{asking['approvals'][0]['id']}/decision"
+    turn = shop.wait({"id": ok(shop.http.post(route, json={"approve": True}))["decision_turn_id"]})
+    for _ in range(2):
+        turn = shop.run(session, None, replaces=turn["id"])
+        assert turn["output_text"] == "Result: refunded A"
+    shop.run(session, "hello", replaces=asking["id"])
+    assert (shop.chat(session, "call refund A"), shop.tool_runs(session)) == (
+        "Result: refunded A",
+        ["refund"],
+    )
+
+
 def test_a_turn_cannot_be_replaced_in_the_middle_of_a_tool_call(shop, session):
     turn = shop.submit(session, f"call pay {(gate := unique('gate'))}", agent="shop")
     wait_until(lambda: shop.tool_runs(session))
