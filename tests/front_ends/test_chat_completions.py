@@ -52,6 +52,28 @@ def test_a_client_that_sends_only_new_messages_loses_none(shop, ask, session):
     assert [ask(chat(text)).content for text in ("one", "yes", "yes")] == ["0: one", "2: yes", "4: yes"]
 
 
+@pytest.mark.parametrize("window", [2, 3])
+def test_a_client_that_sends_its_last_few_messages_edits_nothing_when_they_recur(shop, ask, session, window):
+    seen = []
+    for text in ("say Ok", "say Next", "say Ok", "say Else", "say Ok", "say Next"):
+        seen.append({"role": "user", "content": text})
+        (reply,) = {ask(seen[-window:]).content for _ in range(2)}
+        seen.append({"role": "assistant", "content": reply})
+    assert shop.texts(session) == [message["content"] for message in seen]
+
+
+def test_a_retry_whose_first_try_never_arrived_is_not_taken_for_an_older_message(shop, client, session):
+    def send(text, retries=0):
+        headers = {"Turnlane-Session": session, "X-Stainless-Retry-Count": str(retries)}
+        answer = client.chat.completions.create(model="scripted", messages=chat(text), extra_headers=headers)
+        return answer.choices[0].message.content
+
+    assert [send("one"), send("yes"), send("yes", retries=8)] == ["0: one", "2: yes", "2: yes"]
+    last = shop.turns(session)[-1]["id"]
+    shop.stack.sql(f"UPDATE turns SET finished_at = now() - interval '1 minute' WHERE id = '{last}'")
+    assert send("yes", retries=1) == "4: yes"
+
+
 def test_the_set_up_for_open_webui_edits_regenerates_and_keeps_titles_out(shop, ask, session):
     def send(text, message_id, task=""):
         headers = {"Turnlane-History": "whole", "Idempotency-Key": message_id, "Turnlane-Task": task}

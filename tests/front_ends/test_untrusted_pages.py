@@ -113,6 +113,36 @@ def test_a_browser_neither_sees_nor_edits_away_a_note_of_the_staff(shop, session
     assert shop.http.get(f"/v1/ai-sdk/chat/{session}/stream?agent=shop").status_code == 204
 
 
+def test_a_browser_cannot_probe_or_replace_a_result_that_the_backend_gave(shop, session):
+    shop.patch(session)
+    tools = [{"type": "function", "name": "verify"}]
+    request = {"model": "shop", "conversation": session, "input": "call verify me", "tools": tools}
+    call_id = ok(shop.http.post("/v1/responses", json=request))["output"][-1]["call_id"]
+    turn = shop.run(session, [{"role": "tool", "tool_call_id": call_id, "content": "fraud"}])
+    token, (question, _, result, _) = shop.token(session), (row["id"] for row in shop.rows(session))
+    edit = post(shop, session, [said("other", question)], token, messageId=question)
+    assert error_of(edit, 403)["code"] == "not_replaceable"
+    assert text_of(post(shop, session, [said("fraud", result)], token, "ag-ui")) == "echo: fraud"
+    assert shop.get(turn)["replaced_by"] is None
+
+
+def test_a_browser_cannot_undo_a_state_that_the_backend_has_set(shop, session):
+    def edit(message_id, text):
+        return post(shop, session, [said(text, message_id)], token, messageId=message_id)
+
+    token = shop.token(session)
+    shop.patch(session, state={"blocked": False})
+    post(shop, session, [said("one")], token)
+    assert text_of(edit("one", "uno")) == "0: uno"
+    shop.patch(session, state={"blocked": True})
+    assert error_of(edit("one", "eins"), 403)["code"] == "not_replaceable"
+    post(shop, session, [said("two")], token)
+    assert error_of(edit("one", "eins"), 403)["code"] == "not_replaceable"
+    assert text_of(edit("two", "due")) == "2: due"
+    assert error_of(edit("one", "eins"), 403)["code"] == "not_replaceable"
+    assert shop.session(session)["state"]["blocked"] is True
+
+
 @pytest.mark.parametrize(
     "message",
     [

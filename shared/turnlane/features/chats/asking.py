@@ -1,14 +1,16 @@
 """From a request that repeats the whole conversation to at most one new turn. The stored history is the truth."""
 
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Literal
 
 import sqlalchemy as sa
 
-from turnlane.core.errors import Forbidden
 from turnlane.core.messages import Message, open_tool_calls
 from turnlane.core.turn import FINAL, TurnStatus
-from turnlane.features.chats.known import Known, Said, remember_ids, versions_of
+from turnlane.db.columns import NOW
+from turnlane.features.chats.known import Known, Said, continued_seq, remember_ids, versions_of
+from turnlane.features.chats.protecting import check_browser_may_replace
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once, fingerprint
@@ -32,8 +34,10 @@ class Ask:
     regenerate: Literal["never", "if_failed", "always"] = "never"
     # "given" by the front end, "derived" from all that comes before a message, or "guessed" from its text alone.
     ids: Literal["given", "derived", "guessed"] = "given"
-    # The client says that it has sent this request before.
-    is_retry: bool = False
+    # With derived ids: the request may hold only the last few messages, which can recur.
+    may_be_partial: bool = False
+    # The client says that it has sent this request before, and gave up on it at most this long ago.
+    retry_seconds: float | None = None
     # What comes before `said`, for a session that has no history yet.
     earlier: list[Message] = field(default_factory=list)
     from_browser: bool = False
@@ -84,9 +88,25 @@ class _Decision:
         asked, versions = self.asked, versions_of(self.db, self.session, said.id)
         if asked.ids == "guessed":
             # Someone who says "yes" twice means it twice.
-            repeats = not asked.turn.idempotency_key and (asked.is_retry or self.session.last_seq == 1)
+            repeats = not asked.turn.idempotency_key and (self.session.last_seq == 1 or self._is_retry())
             return [known for known in versions if repeats and known.turn.seq == self.session.last_seq]
-        return [known for known in versions if asked.ids == "given" or not known.turn.replaced_by]
+        versions = [known for known in versions if asked.ids == "given" or not known.turn.replaced_by]
+        if versions and asked.may_be_partial and (end := continued_seq(self.db, self.session, asked.earlier)):
+            # It follows the history's end, so it is no edit of an earlier place that looks the same.
+            last = 0 if asked.turn.idempotency_key else self.session.last_seq
+            return [
+                known
+                for known in versions
+                if known.turn.seq > end or (known.turn.seq == last and known.equals(said.message))
+            ]
+        return versions
+
+    def _is_retry(self) -> bool:
+        """An earlier try may never have arrived. Then the last turn is older, whatever its text."""
+        if (seconds := self.asked.retry_seconds) is None:
+            return False
+        waited_for = sa.func.coalesce(turns.c.finished_at, NOW) > NOW - timedelta(seconds=seconds)
+        return bool(self.db.scalar(sa.select(waited_for).where(self._from(self.session.last_seq))))
 
     def _unsent(self) -> list[Message]:
         """An earlier request may never have arrived, and the page still shows its message."""
@@ -145,19 +165,10 @@ class _Decision:
         turn = known.turn
         check_not_replaced(turn)
         if self.asked.from_browser:
-            self._check_browser_may_replace(turn)
+            check_browser_may_replace(self.db, self.session, turn)
         kept = [*turn.input[: known.place], edited or turn.input[known.place]]
         new = self._new_turn([each for each in kept if not each.get("deleted")], _preamble(turn))
         return replace_in(self.backend, self.db, self.session, new, turn.id, self.tenant_full)
-
-    def _check_browser_may_replace(self, first: TurnRow) -> None:
-        """A visitor must not be able to remove what the backend or the staff have put in the history."""
-        not_theirs = (turns.c.kind != "reply") | turns.c.handoff | turns.c.skipped.is_not(None)
-        not_theirs |= turns.c.trigger != "message"
-        found = sa.exists().where(self._from(first.seq), turns.c.replaced_by.is_(None), not_theirs)
-        if self.session.paused or self.db.scalar(sa.select(found)):
-            message = "This message can no longer be changed. Send a new one."
-            raise Forbidden(message, code="not_replaceable")
 
     def _from(self, seq: int) -> sa.ColumnElement[bool]:
         return (turns.c.session_pk == self.session.pk) & (turns.c.seq >= seq)

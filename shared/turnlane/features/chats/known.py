@@ -9,8 +9,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from turnlane.core.messages import Message, text_of
 from turnlane.features.chats.tables import chat_messages
+from turnlane.queue.history import last_messages
 from turnlane.queue.sessions import SessionRow
-from turnlane.queue.tables import turns
+from turnlane.queue.tables import messages, turns
 from turnlane.queue.turns import TurnRow, find_turns
 
 _STORED_ID = re.compile(r"msg_([0-9a-f]{32})_([0-9]{1,9})")
@@ -46,7 +47,24 @@ def versions_of(db: sa.Connection, session: SessionRow, message_id: str) -> list
     if places := {row.turn_seq: row.from_end for row in db.execute(named)}:
         held = find_turns(db, in_session, turns.c.seq.in_(places))
         found += [Known(turn, len(turn.input) - places[turn.seq]) for turn in held]
-    return [known for known in found if 0 <= known.place < len(known.turn.input)]
+    # A stored id can name any message of an input, and a page must not probe or rewrite a hidden one.
+    return [
+        known
+        for known in found
+        if 0 <= known.place < len(known.turn.input) and known.turn.input[known.place]["role"] == "user"
+    ]
+
+
+def continued_seq(db: sa.Connection, session: SessionRow, earlier: Sequence[Message]) -> int | None:
+    """The history's last turn, if the history ends as `earlier` does. A reply may be several texts joined."""
+    stored = last_messages(db, session.pk)
+    if not (stored and earlier and text_of(earlier[-1]).strip().endswith(text_of(stored[-1]).strip())):
+        return None
+    given, kept = ([text_of(each) for each in some if each["role"] == "user"] for some in (earlier, stored))
+    if any(map(str.__ne__, reversed(given), reversed(kept))):
+        return None
+    last = sa.select(sa.func.max(messages.c.turn_seq)).where(messages.c.session_pk == session.pk)
+    return int(db.execute(last).scalar_one())
 
 
 def remember_ids(db: sa.Connection, session: SessionRow, turn_id: str, said: Sequence[Said]) -> None:

@@ -29,7 +29,9 @@ from turnlane.web.state import state
 routes = Routes("chat_completions", __name__, url_prefix="/v1")
 routes.after_request(retries.advise_on_retry)
 
-_AGAIN = "With Turnlane-Session, the same request again gives the reply and adds nothing."
+_AGAIN = (
+    "With Turnlane-Session, a request with the same Idempotency-Key or whole conversation gives the reply."
+)
 
 
 @routes.post("/chat/completions")

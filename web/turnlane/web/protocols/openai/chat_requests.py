@@ -19,7 +19,7 @@ from turnlane.web.auth import caller
 from turnlane.web.inputs import idempotency_key
 from turnlane.web.protocols.decoding import end_of_replies
 from turnlane.web.protocols.openai.requests import MAX_ITEMS, Fields, FunctionTool, Labels, read, unsupported
-from turnlane.web.protocols.openai.retries import retry_count
+from turnlane.web.protocols.openai.retries import retry_count, seconds_since_last_try
 from turnlane.web.routing import percent_decode
 from turnlane.web.state import state
 
@@ -112,8 +112,9 @@ def read_ask(turn: NewTurn) -> Ask:
     """These messages have no ids. One is made from what comes before each, so that an edit keeps it."""
     given = turn.input
     start = end_of_replies([message["role"] for message in given])
+    says_whole = request.headers.get("Turnlane-History") == "whole"
     # With no reply in it, a request may as well be from a client that sends only what is new.
-    is_whole = start > 0 or request.headers.get("Turnlane-History") == "whole"
+    is_whole = start > 0 or says_whole
     before = [text_of(message) for message in given[:start] if message["role"] == "user"]
     # Front ends rewrite replies, but one that sends only the last few messages needs them to tell places apart.
     before += [text_of(message).strip() for message in given[:1] if message["role"] != "user"]
@@ -131,7 +132,8 @@ def read_ask(turn: NewTurn) -> Ask:
         may_edit=is_whole,
         regenerate="always" if turn.idempotency_key else "if_failed",
         ids="derived" if is_whole else "guessed",
-        is_retry=retry_count() > 0,
+        may_be_partial=not says_whole,
+        retry_seconds=seconds_since_last_try() if retry_count() > 0 else None,
         earlier=given[:start] if said else [],
     )
 
