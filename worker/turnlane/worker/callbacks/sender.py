@@ -93,12 +93,12 @@ class Sender:
         free = MAX_IN_FLIGHT - busy.total()
         if not free:
             return False
-        # A receiver never holds more threads than are free, so even many slow ones leave some for the rest.
-        limit, each = max(free // 4, 1), min(MAX_FOR_A_RECEIVER, free)
-        # Nor does a tenant hold more than three times as many, however many receivers it has.
-        full = [
-            tenant for tenant, count in Counter(claim.tenant for claim in held).items() if count >= 3 * free
-        ]
+        # However many slow receivers a tenant has, it gets no more once it has three times as many as are free.
+        by_tenant = Counter(claim.tenant for claim in held)
+        full = [tenant for tenant, count in by_tenant.items() if count >= 3 * free]
+        # A receiver never holds more than is left of its tenant's part, so a few slow ones leave some for the rest.
+        room = max(free if full else free - MAX_IN_FLIGHT // 4, 1)
+        limit, each = max(room // 4, 1), min(MAX_FOR_A_RECEIVER, room)
         now, lease = time.monotonic(), self._worker.info.lease
         claims = callbacks.claim_deliveries(
             self._worker.db, limit=limit, each=each, busy=busy, full_tenants=full, lease=lease
