@@ -1,9 +1,6 @@
-import json
-
 import pytest
 
 from tests.support.api import error_of, ok, path, read_events, unique
-from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 from turnlane.sdk import Client
 
@@ -114,21 +111,25 @@ def test_a_turn_cannot_be_replaced_in_the_middle_of_a_tool_call(shop, session):
     assert shop.wait(turn)["status"] == "completed"
 
 
-def test_a_large_image_is_whole_in_the_turn_and_left_out_of_its_events_and_callback(shop, session):
+@pytest.mark.parametrize("route", ["native", "chat completions"])
+def test_a_front_ends_large_image_is_left_out_of_events_and_is_whole_in_the_turn(shop, session, route):
     small, large = (
         {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
         for size in (100, 400_000)
     )
-    sent = [{"role": "user", "content": "look"}, {"role": "user", "content": [small, large]}]
+    sent = [{"role": "user", "content": [small, large]}]
     short = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}, "omitted": 400_022}
-    with Receiver() as receiver:
-        turn = shop.run(session, sent, callback_url=receiver.url)
-        called = json.loads(wait_until(receiver.accepted)[0].body)["data"]
+    agent = shop.run(f"{session}-other", "hi")["agent"]
+    if route == "native":
+        shop.run(session, sent)
+    else:
+        body, headers = {"model": agent, "messages": sent}, {"Turnlane-Session": session}
+        ok(shop.http.post("/v1/chat/completions", json=body, headers=headers))
+    [turn] = ok(shop.http.get(path(session, "/turns")))["data"]
     with shop.events(turn) as events:
         done = list(events)[-1].data
-    assert turn["input"] == ok(shop.http.get(f"/v1/turns/{turn['id']}"))["input"] == sent
-    assert done["input"] == called["input"] == [sent[0], {"role": "user", "content": [small, short]}]
-    assert shop.rows(session)[1]["message"] == sent[1]
+    assert turn["input"] == [shop.rows(session)[0]["message"]] == sent
+    assert done["input"][0]["content"] == [small, large if route == "native" else short]
 
 
 def test_a_browser_sends_an_image_only_if_its_token_allows_that(shop, session):

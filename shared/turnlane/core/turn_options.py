@@ -24,6 +24,8 @@ class TurnOptions(TypedDict, total=False):
     resumes: tuple[int, int]
     # How many messages at the start of its input came from the turns that it interrupted.
     moved_in: int
+    # Its events and callbacks leave out the data of large images. See `short_turn_json`.
+    omit_large_data: bool
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.

@@ -32,6 +32,7 @@ class Limits(NamedTuple):
 
 
 # A decision has been paid for with a person's time, and there is one for each approval at most.
+_LARGE_CHARACTERS = 256 * 1024
 _NO_LIMIT = 2**31 - 1
 
 
@@ -59,6 +60,8 @@ class NewTurn:
     # `agent` runs this one turn, and the session stays with its own.
     as_guest: bool = False
     limits: Limits | None = None
+    # For routes that release 0.1.0 did not have. Its own promised the whole input in events and callbacks.
+    omit_large_data: bool = False
 
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
@@ -125,6 +128,9 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
     backlog = _NO_LIMIT if new.trigger == "approval" else backend.settings.max_session_backlog
+    text, options = jsonio.dumps(new.input), new.options
+    if len(text) > _LARGE_CHARACTERS and (new.omit_large_data or backend.settings.omit_large_data):
+        options = (options or {}) | {"omit_large_data": True}
     optional = {
         "kind": new.kind if new.kind != "reply" else None,
         "agent": new.agent,
@@ -132,7 +138,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "on_busy": new.on_busy,
         "callback_url": new.callback_url,
         "metadata": jsonio.dumps(new.metadata) if new.metadata else None,
-        "options": jsonio.dumps(new.options) if new.options else None,
+        "options": jsonio.dumps(options) if options else None,
         "root_id": new.root_id,
         "idempotency_key": new.idempotency_key,
         "fingerprint": new.idempotency_key and new.fingerprint(),
@@ -151,7 +157,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "session_id": new.session.id,
         "hash": new.session.stable_hash(),
         "id": new.id,
-        "input": jsonio.dumps(new.input),
+        "input": text,
         "agents": backend.agent_defaults(new.session.tenant),
         "default_agent": backend.config.default_agent,
         "max_backlog": min(backlog, new.limits.unfinished) if new.limits else backlog,

@@ -60,7 +60,7 @@ $$;
 -- For events, signals and callbacks, of which a turn has many.
 CREATE FUNCTION short_turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    IF octet_length(t.input::text) > 262144 THEN
+    IF t.options -> 'omit_large_data' IS NOT NULL THEN
         t.input := (
             SELECT jsonb_agg(CASE WHEN message @? 'strict $.content[0]' THEN jsonb_set(message, '{content}', (
                 SELECT jsonb_agg(without_data(part) ORDER BY place)

@@ -7,7 +7,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.rollout import Rollout
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
-from turnlane.features.rollouts.gate import check_gate, check_still_gated
+from turnlane.features.rollouts.gate import check_gate, check_same_approvals, check_still_gated
 from turnlane.features.rollouts.reading import read_rollout
 from turnlane.features.rollouts.tables import rollouts
 from turnlane.queue.backend import Backend
@@ -21,8 +21,9 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
 
     One that stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
     """
-    backend.config.agent_for(tenant, agent)
-    backend.config.agent_for(tenant, to, "to")
+    check_same_approvals(
+        backend.config.agent_for(tenant, agent), backend.config.agent_for(tenant, to, "to"), to
+    )
     if to == agent:
         raise InvalidRequest("to should be another agent. Copy this one under a new name.", param="to")
     if guards.get("min_score") is not None and not guards.get("gate"):

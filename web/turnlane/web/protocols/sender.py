@@ -40,7 +40,12 @@ class Sender:
         """`own_key` is what tells the request from an equal one, where the protocol has such a thing."""
         given = idempotency_key()
         # No key that a client gives holds a newline, and a page cannot take one that its backend will use.
-        new = NewTurn(session=key, input=[], idempotency_key=given or (own_key and f"\nchat {own_key}"))
+        new = NewTurn(
+            session=key,
+            input=[],
+            omit_large_data=True,
+            idempotency_key=given or (own_key and f"\nchat {own_key}"),
+        )
         new.options = {"client_tools": tools} if tools else {}
         if token := self.token:
             if agent not in (None, token.agent):

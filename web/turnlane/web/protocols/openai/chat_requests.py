@@ -98,6 +98,7 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
             filter(None, (agent.instructions if own is None else own, *added))
         )
     return NewTurn(
+        omit_large_data=True,
         session=key,
         input=[message for message in given if message["role"] not in _INSTRUCTING],
         agent=body.model,
