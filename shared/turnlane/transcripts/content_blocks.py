@@ -16,15 +16,18 @@ _TYPES = {
     "text": "text inputtext outputtext textcontent refusal userprompt message parts citationscontent",
     "system": "systemprompt",
     "reasoning": "thinking redactedthinking reasoning reasoningcontent textreasoning think thought",
-    "call": "tooluse toolcall functioncall servertooluse servertoolcall mcptooluse builtintoolcall",
+    "call": "tooluse toolcall functioncall servertooluse servertoolcall mcptooluse builtintoolcall "
+    "functioncallcontent toolinvocation dynamictool",
     "result": "toolresult toolreturn toolresponse functionresponse functionresult functioncalloutput "
-    "servertoolresult mcptoolresult websearchtoolresult builtintoolreturn retryprompt retryfeedback",
+    "servertoolresult mcptoolresult websearchtoolresult builtintoolreturn retryprompt retryfeedback "
+    "functionresultcontent",
     "attachment": "image imageurl inputimage imagefile inlinedata filedata binary file inputfile document "
-    "documenturl textplain audio audiourl inputaudio video videourl uploadedfile",
+    "documenturl textplain audio audiourl inputaudio video videourl uploadedfile imagecontent",
 }
 _KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 _TEXT = "text value content parts refusal"
 _CALL_ID = "toolcallid tooluseid callid"
+_NAME = "name toolname functionname"
 _LEFT_OUT = "values of the part field"
 
 
@@ -35,11 +38,20 @@ class Piece(NamedTuple):
 
 def kind_of(part: Json) -> tuple[str, str | None]:
     """The part's type as the file has it, and what that means here, if anything."""
-    if key := key_of(part, "partkind type kind"):
+    if key := _type_key(part):
         name = str(part[key])
+        if name.startswith("tool-") and "toolCallId" in part and "state" in part:
+            # The AI SDK's type is the tool's name, and the part holds both call and result.
+            return name, "call"
     else:
         name = next((key for key in part if fold(key) in _KINDS and part[key] is not None), "")
     return name, "reasoning" if part.get("thought") is True else _KINDS.get(fold(name))
+
+
+def _type_key(part: Json) -> str | None:
+    # These two may also hold a media type.
+    vague = key_of(part, "blocktype contenttype")
+    return key_of(part, "partkind type kind") or (vague if vague and "/" not in str(part[vague]) else None)
 
 
 def pieces(content: Any, notes: Counter[str]) -> Iterator[Piece]:
@@ -57,17 +69,21 @@ def _part(part: Json, notes: Counter[str]) -> Iterator[Piece]:
     if kind == "reasoning":
         notes[REASONING] += 1
         return
+    if part == {"type": "step-start"}:
+        return
     if kind is None:
         notes[f"parts of the unknown type {quoted(name or next(iter(part), ''))} were left out"] += 1
         yield Piece("unknown", part)
         return
     rest = dict(part)
-    take(rest, "partkind type kind")
-    if isinstance(rest.get(name), dict):
-        rest = _merged(rest, name, notes)
+    rest.pop(_type_key(rest) or "", None)
+    if isinstance(rest.get(holder := "toolInvocation" if name == "tool-invocation" else name), dict):
+        rest = _merged(rest, holder, notes)
     if kind == "attachment":
         yield Piece(*attachment(name, rest, notes))
     elif kind == "call":
+        if name.startswith("tool-") and "state" in rest:
+            rest.setdefault("toolName", name.removeprefix("tool-"))
         yield from call_pieces(rest, notes)
         return
     elif kind == "result":
@@ -97,10 +113,11 @@ def call_pieces(value: Any, notes: Counter[str]) -> Iterator[Piece]:
         rest.pop("type", None)
         if isinstance(rest.get("function"), dict):
             rest = _merged(rest, "function", notes)
-        if name := take_text(rest, "name toolname"):
+        if name := take_text(rest, _NAME):
             call_id = take_text(rest, f"{_CALL_ID} id")
-            yield Piece("call", tool_call(call_id, name, take(rest, "arguments args input parameters")))
-            if (key := next((key for key in ("output", "result") if key in rest), None)) is not None:
+            arguments = take(rest, "arguments args input parameters toolkwargs")
+            yield Piece("call", tool_call(call_id, name, arguments))
+            if key := next((key for key in ("output", "result", "errorText") if key in rest), None):
                 yield Piece("result", result(call_id, name, rest.pop(key), notes))
         elif inner := take(rest, _TEXT):
             yield from call_pieces(inner, notes)
@@ -115,9 +132,12 @@ def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
 
 
 def _result(type_name: str, rest: Json, notes: Counter[str]) -> Piece:
-    name, call_id = take_text(rest, "name toolname"), take_text(rest, f"{_CALL_ID} id")
-    keys = [key for key in ("content", "output", "response", "result", "value", "text") if key in rest]
+    name, call_id = take_text(rest, _NAME), take_text(rest, f"{_CALL_ID} id")
+    names = ("content", "output", "response", "result", "Result", "value", "text")
+    keys = [key for key in names if key in rest]
     content = rest.pop(next((key for key in keys if rest[key]), keys[0])) if keys else None
+    if type_name == "tool-result" and isinstance(content, dict) and content.keys() == {"type", "value"}:
+        content = content["value"]
     if fold(type_name).startswith("retry") and not name:
         # The framework's own request for another answer, which no person wrote.
         return Piece("system", as_text(content))
@@ -140,6 +160,8 @@ def _is_result_part(part: Any) -> bool:
             return set(part) <= {"json", "type"}
         case {"type": "text" | "input_text" | "output_text"}:
             return isinstance(part.get("text", part.get("value")), str)
+        case {"block_type": "text", "text": str()} | {"block_type": "image"}:
+            return True
         case {"type": "image" | "image_url" | "input_image"}:
             return True
     return isinstance(part, dict) and list(part) in (["text"], ["image"], ["document"])

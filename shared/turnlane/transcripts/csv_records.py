@@ -3,10 +3,11 @@
 import csv
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import TextIO
 
-from turnlane.core.jsonio import clean_text
+from turnlane.core.jsonio import Json, clean_text
+from turnlane.transcripts.cells import json_column, read_cells
 from turnlane.transcripts.json_records import MAX_RECORD, Record
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.pairs import pair_keys
@@ -34,8 +35,9 @@ def csv_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iter
 
     header_line, header, choice = _find_header(map(splits, lines), options, notes)
     delimiter = _DELIMITERS[choice]
-    padded = f"{delimiter} " in seen[-1]
-    rows = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=padded, strict=True)
+    padded = f"{delimiter} " in seen[header_line - 1]
+    rest = chain(seen[header_line:], _lines(text))
+    rows = csv.reader(rest, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
         line = header_line + rows.line_num + 1
         try:
@@ -47,19 +49,25 @@ def csv_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iter
         if cells is None:
             return
         if record := _record(cells, header, f"Put quotes around text that holds {delimiter!r}"):
-            yield line, record
+            yield line, record if isinstance(record, BadRecord) else read_cells(record, options, notes)
 
 
 def sheet_records(rows: Iterator[list[str]], options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
-    header_line, header, _ = _find_header(([cells] for cells in rows), options, notes)
-    for line, cells in enumerate(rows, header_line + 1):
+    seen: list[list[str]] = []
+
+    def splits(cells: list[str]) -> list[list[str]]:
+        seen.append(cells)
+        return [cells]
+
+    header_line, header, _ = _find_header(map(splits, rows), options, notes)
+    for line, cells in enumerate(chain(seen[header_line:], rows), header_line + 1):
         # A sheet leaves out the empty cells at the end of a row.
         cells += [""] * (len(header) - len(cells))
         if record := _record(cells, header, "Give each column a name"):
-            yield line, record
+            yield line, record if isinstance(record, BadRecord) else read_cells(record, options, notes)
 
 
-def _record(cells: list[str], header: list[str], advice: str) -> dict[str, str] | BadRecord | None:
+def _record(cells: list[str], header: list[str], advice: str) -> Json | BadRecord | None:
     stripped = [cell.strip().lstrip("\ufeff") for cell in cells]
     if not any(stripped) or stripped in (header, ["```"]):
         return None
@@ -81,8 +89,12 @@ def _lines(text: TextIO) -> Iterator[str]:
 def _find_header(
     lines: Iterator[list[list[str]]], options: ReadOptions, notes: Counter[str]
 ) -> tuple[int, list[str], int]:
-    """The first line that names a role and a content column, and which of the ways to split it does so."""
+    """The first line that names a role and a content column, or stands above a column of JSON messages.
+
+    With it come its number, and which of the ways to split it does so.
+    """
     widest: list[str] = []
+    above: list[list[str]] = []
     titles = 0
     for number, splits in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
         for choice, cells in enumerate(splits):
@@ -93,7 +105,13 @@ def _find_header(
                 if titles:
                     notes["lines above the header were left out"] += titles
                 return number, header, choice
+            names = [name.strip() for name in above[choice]] if above else []
+            if json_column(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), options):
+                if titles > 1:
+                    notes["lines above the header were left out"] += titles - 1
+                return number - 1, names, choice
             widest = max(widest, list(filter(None, header)), key=len)
+        above = splits
         titles += all(any(map(str.strip, cells)) for cells in splits)
     if len(widest) < 2:
         raise NoHeader("it is not JSON, JSONL, or a log with a header row.")

@@ -12,7 +12,7 @@ from turnlane.transcripts.speakers import is_message
 # Objects that hold a conversation's messages one level down, as a batch's `body` does.
 _ENVELOPES = {"body", "request", "params", "modelinput", "chat", "history", "values", "channelvalues"}
 _ENVELOPES |= {"conversation", "data"}
-_COLLECTIONS = ("conversations", "chats", "sessions", "threads", "data")
+_COLLECTIONS = ("conversations", "chats", "sessions", "threads", "data", "store")
 _MAX_ENVELOPES = 3
 
 
@@ -102,7 +102,9 @@ def _members(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Fi
     if found := _by_id(record, options):
         return found
     for key, value in record.items():
-        if isinstance(value, dict) and fold(key) in _COLLECTIONS:
+        if isinstance(value, dict) and key == "chat_store":
+            found = _members(value, options, notes)
+        elif isinstance(value, dict) and fold(key) in _COLLECTIONS:
             found = _by_id(value, options)
         elif key == "data" and not options.fields("id", record) and _starts_log(value, options):
             found = [Filed("", item) for item in value]
@@ -110,6 +112,78 @@ def _members(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Fi
             leave_out(record | {key: None}, notes)
             return found
     return []
+
+
+def wrapped(record: Any, options: ReadOptions, notes: Counter[str]) -> list[Any]:
+    """The records in a line or an item that lists several, as a page of an API's answers does."""
+    if isinstance(record, list):
+        return record if _lists_conversations(record, options) else []
+    if not isinstance(record, dict) or "format" in record:
+        return []
+    rest = opened(record, options)
+    field = messages_field(rest, options)
+    if not field and (is_message(record, options) or pair_keys(record, options)):
+        return []
+    for key in [field] if field else list(rest):
+        if (
+            fold(key) in _COLLECTIONS
+            and isinstance(rest[key], dict)
+            and (found := _by_id(rest[key], options))
+        ):
+            leave_out(rest | {key: None}, notes)
+            return found
+        # Under one conversation's id, other lists may be its steps.
+        may_be_many = fold(key) in _COLLECTIONS or options.messages_field or not options.fields("id", rest)
+        is_page = key == "data" and not options.fields("id", rest) and _starts_log(rest[key], options)
+        if is_page or (may_be_many and _lists_conversations(rest[key], options)):
+            items: list[Any] = rest.pop(key)
+            leave_out(rest, notes)
+            return items
+    return []
+
+
+def _lists_conversations(value: Any, options: ReadOptions) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return not is_message(first, options) and is_conversation(first, options)
+
+
+def table_rows(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Any]:
+    """The rows of a table that pandas saved by column, by index or split."""
+    columns = list(record.values())
+    rows: list[Any] = []
+    match record:
+        case {"columns": list(names), "data": list(data)} if all(isinstance(name, str) for name in names):
+            if all(isinstance(row, list) and len(row) == len(names) for row in data):
+                leave_out(record | dict.fromkeys(("columns", "data", "index")), notes)
+                return [dict(zip(names, row, strict=True)) for row in data]
+    if not columns or is_conversation(record, options):
+        return []
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        rows = [dict(zip(record, row, strict=True)) for row in zip(*columns, strict=True)]
+        return rows if _starts_log(rows, options) else []
+    if not all(isinstance(column, dict) for column in columns):
+        return []
+    if all(map(str.isdecimal, record)) and not is_conversation(columns[0], options):
+        return [item for _, item in in_key_order(record, options, notes)]
+    if all(column.keys() == columns[0].keys() for column in columns):
+        rows = [{name: column[key] for name, column in record.items()} for key in columns[0]]
+    is_row = rows and not any(isinstance(cell, dict) for cell in rows[0].values())
+    is_numbered = (
+        rows and all(map(str.isdecimal, columns[0])) and not _starts_log([*rows[0].values()], options)
+    )
+    return rows if is_numbered or (is_row and _starts_log(rows, options)) else []
+
+
+def in_key_order(keyed: Json, options: ReadOptions, notes: Counter[str]) -> list[tuple[str, Any]]:
+    """Numbers as keys are the messages' places, unless they have a field for that."""
+    items = list(keyed.items())
+    if options.order_field or any(
+        not key.isdecimal() or options.fields("order", item) for key, item in items
+    ):
+        return items
+    if (ranked := sorted(items, key=lambda item: float(item[0]))) != items:
+        notes["lists of messages were sorted by their keys; --order-field none keeps the file's order"] += 1
+    return ranked
 
 
 def _starts_log(value: Any, options: ReadOptions) -> bool:

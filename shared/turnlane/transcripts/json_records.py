@@ -1,5 +1,6 @@
 """The records of a JSON or JSONL file, one at a time, each with its line."""
 
+import io
 import json
 import re
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Any, TextIO
 from turnlane.core.jsonio import MAX_DEPTH
 from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES
 from turnlane.transcripts.fields import leave_out
-from turnlane.transcripts.finding import Filed, is_conversation, members
+from turnlane.transcripts.finding import Filed, is_conversation, members, table_rows, wrapped
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, UnreadableFile
 
@@ -29,7 +30,7 @@ Record = tuple[int, Any]
 
 def looks_like_json(head: str) -> bool:
     head = "\n".join(filter(_holds_data, head.split("\n")))
-    return re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"])', head) is not None
+    return re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"]|"\{\\")', head) is not None
 
 
 def _holds_data(line: str) -> bool:
@@ -40,7 +41,13 @@ def json_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Ite
     """The values may still hold what cannot be stored."""
     one_a_line = _is_jsonl(text)
     text.seek(0)
-    return _lines(text) if one_a_line else _Document(text, options, notes).records()
+    for line, record in _lines(text) if one_a_line else _Document(text, options, notes).records():
+        try:
+            many = wrapped(record, options, notes)
+        except RecursionError:
+            # It is refused for its depth when it is read.
+            many = []
+        yield from ((line, each) for each in many or [record])
 
 
 def _is_jsonl(text: TextIO) -> bool:
@@ -98,6 +105,9 @@ class _Document:
                 yield from self._items()
             elif first == "{":
                 yield from self._object()
+            elif self._buffer.startswith('"{', self._at):
+                # LlamaIndex has saved its store as JSON inside a JSON string.
+                yield from _Document(io.StringIO(self._value()), self._options, self._notes).records()
             elif self._buffer.startswith(_ASIDES, self._at):
                 self._advance(self._buffer.find("\n", self._at) + 1 or len(self._buffer))
             else:
@@ -137,17 +147,24 @@ class _Document:
                 held.append(item[1])
                 size = self._grown(size)
         fields = {key: value for key, value in fields.items() if value != [] or not wrapper}
-        many = (
-            [Filed(*each) for each in fields.items()]
-            if by_id
-            else members(fields, self._options, self._notes)
-        )
+        if by_id:
+            many = [Filed(*each) for each in fields.items()]
+        else:
+            many = [Filed("", row) for row in self._table(fields)] or members(
+                fields, self._options, self._notes
+            )
         if many:
             yield from _placed(many, lines, line)
         elif not wrapper or is_conversation(fields, self._options):
             yield line, fields
         else:
             leave_out(fields, self._notes)
+
+    def _table(self, fields: dict[str, Any]) -> list[Any]:
+        try:
+            return table_rows(fields, self._options, self._notes)
+        except RecursionError:
+            raise self._unreadable(_TOO_DEEP) from None
 
     def _grown(self, size: int) -> int:
         if size + self._last_size > MAX_RECORD:

@@ -10,9 +10,11 @@ from typing import Any
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, message_problem, open_tool_calls, text_of
 from turnlane.transcripts.content_blocks import tool_call
+from turnlane.transcripts.fields import key_of, leave_out
 from turnlane.transcripts.message_shapes import chat_messages, is_chat_message
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.replies import REPLY, take_reply
 from turnlane.transcripts.speakers import role_field, role_name, role_of
 from turnlane.transcripts.unsaid import unsaid_marks
 
@@ -42,8 +44,41 @@ class MessageList:
         }
         self._calls = 0
         self._called: dict[str, str] = {}
+        # A reply that the last user message had beside it. It counts unless a message of its own follows.
+        self._beside: Json = {}
 
     def add(self, item: Any) -> None:
+        options = self._options
+        if isinstance(item, dict) and (self._beside or len(item) > 2) and not options.keeps_chat_messages:
+            if (role := role_of(item, options)) == "user":
+                self._add_beside()
+                if (key := key_of(item, REPLY)) and key not in options.fields("content", item):
+                    item = dict(item)
+                    beside = {key: item.pop(key)}
+                    self._add(item, options)
+                    self._beside = beside
+                    return
+            elif role == "assistant" and not (key_of(item, "toolcalls functioncall") or self._unsaid(item)):
+                leave_out(self._beside, self._notes)
+                self._beside = {}
+        self._add(item, options)
+
+    def add_reply(self, rest: Json) -> None:
+        """Takes a reply out of `rest`, if the messages so far wait for one."""
+        last = self.messages[-1] if self.messages else {"role": "assistant"}
+        if last["role"] != "assistant":
+            for item in take_reply(rest, self._notes):
+                self._add(item, ReadOptions(roles=self._options.roles))
+
+    def _add_beside(self) -> None:
+        beside, self._beside = self._beside, {}
+        try:
+            self.add_reply(beside)
+        except BadRecord:
+            self._notes["replies beside their request that could not be read were left out"] += 1
+        leave_out(beside, self._notes)
+
+    def _add(self, item: Any, options: ReadOptions) -> None:
         match item:
             case [str(first), str() | None as second]:
                 # LangChain's (role, text), or Gradio's (question, answer).
@@ -57,7 +92,7 @@ class MessageList:
             self._notes[note] += 1
             return
         else:
-            converted = chat_messages(item, self._options, self._notes, is_row=self._is_row)
+            converted = chat_messages(item, options, self._notes, is_row=self._is_row)
         for message in chain.from_iterable(map(self._unmask, converted)):
             for call in message.get("tool_calls") or ():
                 self._calls += 1
@@ -75,6 +110,7 @@ class MessageList:
                 self.messages.append(message)
 
     def finished(self) -> list[Message]:
+        self._add_beside()
         roles = [message["role"] for message in self.messages]
         if empty := sum(
             not (m["content"] or m.get("tool_calls") or m["role"] == "tool") for m in self.messages

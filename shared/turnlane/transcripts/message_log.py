@@ -28,8 +28,6 @@ _MAY_BE_ID = re.compile(
     r"|chat|dialog|dialogue|tree|interaction)(id|uuid|sid|key|no|number|ref)$|(phone|phonenumber|email|username)$"
 )
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
-# How databases write a missing value in a CSV file.
-_NULLS = ("NULL", "null", "\\N")
 
 
 class _Trend(NamedTuple):
@@ -72,8 +70,6 @@ class MessageLog:
         elif given := options.given("id"):
             raise BadRecord(f"it has no {quoted(given)} to use as its id (its fields: {listed(record)})")
         name = id_text(message[id_key]) if id_key else ""
-        if self._is_row and name in _NULLS:
-            name = ""
         if _ROUNDED.fullmatch(name) and not is_bare_id(id_key or ""):
             raise BadRecord(
                 f"a spreadsheet has rounded its id to {name[:40]}, which may join conversations. "

@@ -7,16 +7,17 @@ from typing import Any
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, message_problem, text_of
 from turnlane.transcripts.attachments import attachment
-from turnlane.transcripts.content_blocks import Piece, call_pieces, pieces, result
+from turnlane.transcripts.content_blocks import Piece, call_pieces, kind_of, pieces, result
 from turnlane.transcripts.fields import key_of, leave_out, listed, take, take_text
 from turnlane.transcripts.markup import reply_pieces
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.pairs import take_pair
 from turnlane.transcripts.problems import BadRecord
+from turnlane.transcripts.replies import REPLY
 from turnlane.transcripts.speakers import is_part, take_role
 
 _ATTACHMENTS = "attachments files images photos videos audiofiles"
-_CALLS = "toolcalls functioncall"
+_CALLS = "toolcalls functioncall toolinvocations"
 _CHAT_PARTS = ("text", "image_url", "input_audio", "file")
 _NAME_THE_TEXT = "Name the one that holds its text with --content-field"
 # Model servers refuse any other name.
@@ -39,6 +40,8 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
         return []
     content = _take_content(role, rest, options, notes)
     if role == "tool":
+        if isinstance(extra := rest.get("additional_kwargs"), dict) and not extra.keys() & rest.keys():
+            rest |= rest.pop("additional_kwargs")
         call_id, name = take_text(rest, "toolcallid tooluseid callid"), take_text(rest, "name toolname")
         holds_results = isinstance(content, list) and content and all(map(_is_result, content))
         found = (
@@ -95,12 +98,31 @@ def _is_result(part: Any) -> bool:
     return isinstance(part, dict) and any(piece.kind == "result" for piece in pieces(part, Counter()))
 
 
+def _is_call(part: Any) -> bool:
+    return isinstance(part, dict) and kind_of(part)[1] == "call"
+
+
+def _are_parts(value: Any) -> bool:
+    return value == [] or (
+        isinstance(value, list) and any(isinstance(p, dict) and kind_of(p)[1] for p in value)
+    )
+
+
 def _take_content(role: str, rest: Json, options: ReadOptions, notes: Counter[str]) -> Any:
     keys = options.fields("content", rest)
     match rest.get("output"):
         # Open WebUI's `content` is only a rendering of this list.
         case [*_, {"type": "message"}] if role == "assistant" and not options.content_field:
             keys.insert(0, "output")
+    if not options.content_field:
+        if isinstance(rest.get("parts"), list) and any(map(_is_call, rest["parts"])):
+            # The AI SDK's `content` is only the text of these.
+            keys.insert(0, "parts")
+        keys += [
+            key for key in rest if fold(key) in ("blocks", "items") and _are_parts(rest[key]) and not keys
+        ]
+        if role == "assistant" and (reply := key_of(rest, REPLY)) and isinstance(rest[reply], str):
+            keys.append(reply)
     if not keys:
         if key_of(rest, f"{_CALLS} refusal {_ATTACHMENTS}") is None:
             raise BadRecord(f"has no content (its fields: {listed(rest)}). {_NAME_THE_TEXT}")
@@ -138,7 +160,8 @@ def _said(role: str, content: Any, rest: Json, notes: Counter[str]) -> list[Piec
         calls = take(extra, _CALLS)
     # LangChain lists a call both among the parts and in `tool_calls`.
     seen = {piece.value["id"] for piece in found if piece.kind == "call"} - {""}
-    return found + [piece for piece in call_pieces(calls, notes) if piece.value.get("id") not in seen]
+    more = call_pieces(calls, notes)
+    return found + [p for p in more if p.value["id" if p.kind == "call" else "tool_call_id"] not in seen]
 
 
 def _assembled(role: str, found: list[Piece]) -> list[Message]:

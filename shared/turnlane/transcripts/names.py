@@ -18,7 +18,7 @@ _USUAL = {
     "role": "role iscreatedbyuser from sender speaker senderrole sendertype authorrole authortype author "
     "participant direction 角色 发送者 sendername isuser isbot type kind",
     "content": "content text value message body utterance messagetext messagecontent messagebody msg parts "
-    "contents 内容 消息",
+    "contents mes 内容 消息",
     "order": "seq sequence position messageindex timestamp timestampms createdat createtime sentat datetime "
     "time date created sentdate datesent createddate turnindex turnnumber turn 时间",
 }

@@ -11,6 +11,7 @@ from turnlane.core.ids import MAX_NAME_LENGTH
 from turnlane.core.jsonio import clean, clean_text
 from turnlane.transcripts.branches import flattened
 from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
+from turnlane.transcripts.fields import leave_out
 from turnlane.transcripts.finding import Filed, is_conversation
 from turnlane.transcripts.message_log import MessageLog, id_keys
 from turnlane.transcripts.names import ReadOptions, is_bare_id
@@ -113,7 +114,7 @@ class ConversationFile:
             try:
                 if isinstance(record, BadRecord):
                     raise record
-                if source.has_rows and _is_lone_pair(record, self._options):
+                if source.has_rows and _is_whole(record, self._options):
                     self._keep(line, to_conversation(record, self._options, self.notes))
                 elif source.has_rows:
                     log.add(line, record)
@@ -139,6 +140,8 @@ class ConversationFile:
         try:
             if not is_own and _belongs_in_log(record, options):
                 log.add(line, record)
+            elif _is_heading(record, options):
+                leave_out(record, self.notes)
             else:
                 self._keep(line, to_conversation(record, options, self.notes, clean_text(filed.key)))
         except RecursionError:
@@ -183,6 +186,19 @@ def _belongs_in_log(record: Any, options: ReadOptions) -> bool:
     if is_conversation(record, options):
         return False
     return not _is_lone_pair(record, options) if pair_keys(record, options) else is_message(record, options)
+
+
+def _is_heading(record: Any, options: ReadOptions) -> bool:
+    """SillyTavern's first line describes the chat."""
+    if not isinstance(record, dict) or not record.keys() >= {"user_name", "character_name"}:
+        return False
+    return not is_conversation(record, options) and ("chat_metadata" in record or "create_date" in record)
+
+
+def _is_whole(row: Any, options: ReadOptions) -> bool:
+    return any(isinstance(row[key], list) for key in options.fields("messages", row)) or _is_lone_pair(
+        row, options
+    )
 
 
 def _is_lone_pair(record: Any, options: ReadOptions) -> bool:

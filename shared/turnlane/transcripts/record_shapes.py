@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 from turnlane.core.errors import InvalidRequest
@@ -13,17 +14,19 @@ from turnlane.transcripts.branches import CURRENT, live_branch
 from turnlane.transcripts.chatgpt import live_messages
 from turnlane.transcripts.comparing import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
-from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, take, take_text
-from turnlane.transcripts.finding import messages_field, opened
+from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, paths, take, take_text
+from turnlane.transcripts.finding import in_key_order, is_conversation, messages_field, opened
 from turnlane.transcripts.message_list import MessageList
 from turnlane.transcripts.names import ReadOptions, fold
 from turnlane.transcripts.pairs import take_pair
 from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.replies import REPLY, take_reply
 from turnlane.transcripts.row_order import ordered
-from turnlane.transcripts.speakers import unwrapped
+from turnlane.transcripts.speakers import is_message, unwrapped
 
 # Lists in which bare texts are all the user's.
 _USER_TEXTS = ("turns", "messages", "questions", "prompts")
+_SEVERAL = "it holds several lists of messages. Save each conversation as one list, on a line of its own"
 
 
 def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key: str = "") -> Conversation:
@@ -49,16 +52,32 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
     elif pair := take_pair(rest, options):
         notes["pairs with no conversation id (--id-field) were each read as a conversation"] += 1
         messages = _messages(pair, rest, ReadOptions(roles=options.roles), notes)
+    elif (ask := key_of(rest, "prompt question query")) and take_reply(dict(rest), Counter()):
+        asked = [{"role": "user", "content": rest.pop(ask)}]
+        messages = _messages(asked, rest, ReadOptions(roles=options.roles), notes)
     elif key_of(rest, "customid") and key_of(rest, "response result error"):
         raise BadRecord("it is a batch's output, which has no user messages. Use the batch's input file")
-    elif (lists := listed(record, lists=True)) != "none":
-        raise BadRecord(f"it has no list of messages (its lists: {lists}). Name it with --messages-field")
     else:
-        raise BadRecord(
-            f"it has no list of messages (its fields: {listed(record)}). If it is one message, "
-            "name its fields with --role-field and --content-field"
-        )
+        raise BadRecord(_no_messages(record, options))
     return _with_details(messages, rest, key, options, notes)
+
+
+def _no_messages(record: Json, options: ReadOptions) -> str:
+    """Advises a flag only if the record has something for it to name."""
+    held = [value for value in record.values() if is_conversation(value, options)]
+    if len(held) > 1 and isinstance(held[0], dict):
+        return _SEVERAL
+    if len(held) > 1:
+        lists = listed(record, lists=True)
+        return f"{_SEVERAL}. Or, if every record has one of {lists}, name it with --messages-field"
+    values = [value for _, value in islice(paths(record), 500)]
+    if any(isinstance(value, list) and value and isinstance(value[0], dict | list | str) for value in values):
+        lists = listed(record, lists=True)
+        return f"it has no list of messages (its lists: {lists}). Name it with --messages-field"
+    cause = f"it has no list of messages (its fields: {listed(record)})"
+    if len(values) < 2 or not any(isinstance(value, str) for value in values):
+        return f"{cause}, and no role with a text"
+    return f"{cause}. If it is one message, name its fields with --role-field and --content-field"
 
 
 def name_of(conversation: Conversation) -> str:
@@ -90,7 +109,10 @@ def _take_items(rest: Json, field: str, options: ReadOptions, notes: Counter[str
 
 
 def _messages(value: Any, rest: Json, options: ReadOptions, notes: Counter[str]) -> list[Message]:
-    items = [{"id": key, **item} for key, item in value.items()] if isinstance(value, dict) else value
+    items = value
+    if isinstance(value, dict):
+        keyed = value.items() if options.keeps_chat_messages else in_key_order(value, options, notes)
+        items = [{"id": key, **item} for key, item in keyed]
     if isinstance(items, str) or all(isinstance(item, str) for item in items):
         items = [{"role": "user", "content": item} for item in ([items] if isinstance(items, str) else items)]
     items = [unwrapped(item, options) if isinstance(item, dict) else item for item in items]
@@ -105,7 +127,16 @@ def _messages(value: Any, rest: Json, options: ReadOptions, notes: Counter[str])
         try:
             built.add(item)
         except BadRecord as error:
+            if is_conversation(item, options) and not is_message(item, options):
+                raise BadRecord(_SEVERAL) from None
             raise BadRecord(f"message {numbers[id(item)]} {error}") from None
+    if not options.keeps_chat_messages:
+        try:
+            built.add_reply(rest)
+        except BadRecord as error:
+            raise BadRecord(f"the reply beside its messages {str(error).partition('. ')[0]}") from None
+        if (key := key_of(rest, f"{REPLY} answer")) and isinstance(rest[key], str):
+            notes[f"texts in the field {quoted(key)} became metadata, and not replies"] += 1
     return _system(rest, options, notes) + built.finished()
 
 

@@ -71,7 +71,7 @@ def role_of(item: Json, options: ReadOptions) -> str | None:
 def role_name(item: Json, key: str | None) -> str:
     value = None if key is None else item[key]
     if isinstance(value, dict):
-        value = value.get(key_of(value, "role type name value") or "")
+        value = value.get(key_of(value, "role type name value label") or "")
     text = "" if value is None else str(value)
     if (roles := _FLAGS.get(fold(key or ""))) and fold(text) in ("true", "1", "false", "0"):
         return roles[fold(text) in ("false", "0")]

@@ -9,6 +9,7 @@ _THOUGHTS = "isthought=true thought=true channel=analysis type=reasoning type=th
 _PRIVATE = "private=true isprivate=true public=false ispublic=false internal=true isinternal=true"
 _NOTES = dict.fromkeys(_THOUGHTS.split(), REASONING)
 _NOTES |= dict.fromkeys(_PRIVATE.split(), "private notes, which the user never saw, were left out")
+_NOTES["issystem=true"] = "a program's own notices, marked is_system, were left out"
 _FIELDS = {mark.partition("=")[0] for mark in _NOTES}
 
 
