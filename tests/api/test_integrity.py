@@ -62,6 +62,7 @@ def test_a_tampered_history_stops_its_session(signed, session, how):
     assert error_of(signed.http.post(path(session, "/fork")), 409)["code"] == "integrity_error"
 
 
+@pytest.mark.slow
 def test_verify_names_the_damage_and_only_trust_accepts_it(signed, session):
     signed.chat(session, "one")
     signed.stack.sql(TAMPERING["edited"][0][0], {"session": session})

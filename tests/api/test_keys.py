@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.api import Api, error_of, ok
 
 
+@pytest.mark.slow
 def test_a_key_works_until_it_is_revoked_and_is_stored_only_as_a_hash(api, session):
     stack = api.stack
     key = stack.cli("keys", "create", "--tenant", "acme", "--name", "[bot]", check=True).stdout.strip()

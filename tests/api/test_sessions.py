@@ -122,6 +122,7 @@ def test_erasing_a_scope_spares_the_others(api, scoped, session):
     assert api.texts(session) == ["hi", "0: hi"]
 
 
+@pytest.mark.slow
 def test_idle_sessions_expire_and_busy_ones_do_not(scoped, gate):
     busy = scoped.start("busy", f"gate {gate}")
     scoped.patch("busy", expires_at="2020-01-01T00:00:00Z")

@@ -19,6 +19,7 @@ def two_turns_with_the_first_in_flight(stack, receiver, session_id):
     return stack.workers[-1], turns
 
 
+@pytest.mark.slow
 def test_a_killed_workers_delivery_is_sent_by_another(stack, receiver):
     receiver.script(hang())
     sender, turns = two_turns_with_the_first_in_flight(stack, receiver, "killed")

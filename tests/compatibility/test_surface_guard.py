@@ -42,7 +42,8 @@ def field(name, word, value, required=None):
         elif value is not ...:
             changed["properties"][word] = value
         if required is not None:
-            changed["required"] = [one for one in changed["required"] if one != word] + [word] * required
+            others = [one for one in changed.get("required", ()) if one != word]
+            changed["required"] = others + [word] * required
 
     return change
 
@@ -105,7 +106,7 @@ def statuses(*added, without=None):
             None,
         ),
         (bound("Mint", "expires_in", type="number", maximum=10**6), None),
-        (field("Turn", "cost", TEXT, required=True), None),
+        (field("Turn", "mood", TEXT, required=True), None),
         (field("Turn", "agent", TEXT), None),
         (statuses("waiting"), None),
         (lambda document: document["paths"].update({"/v2/{session_id}": {"post": submit(document)}}), None),

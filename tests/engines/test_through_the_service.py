@@ -72,6 +72,7 @@ def refunds(service, order):
     return (service.folder / "refunds.txt").read_text().split().count(order)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_after_a_call_was_saved_does_not_run_it_again(service, server):
     server.on("refund and hold", calls(("refund", {"order": "killed"}), ("hold", {})), say("Done."))
     turn_id = submit(service, "killed", "refund and hold")

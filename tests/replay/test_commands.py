@@ -31,6 +31,7 @@ def run(site, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_recorded_sessions_equal_their_own_agent_and_flag_exactly_a_changed_ones_turns(run, http, scope):
     for name in ("a", "b", "c"):
         for text in ("我叫李明", "我住在上海", "你还记得我吗？"):

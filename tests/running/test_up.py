@@ -19,6 +19,7 @@ def descendants(up):
     return [ProcessId.of(process.pid) for process in family(up.pid)]
 
 
+@pytest.mark.slow
 def test_up_serves_restarts_what_dies_and_leaves_nothing_after_ctrl_c(project, monkeypatch):
     up = project.up()
     curl = next(line for line in up.log().splitlines() if line.strip().startswith("curl"))

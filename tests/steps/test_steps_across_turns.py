@@ -5,6 +5,8 @@ import pytest
 from tests.support.api import Api, ok, unique
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 CONFIG = """
 default_agent = "shop"
 [agents.shop]

@@ -51,6 +51,7 @@ def test_the_default_attempts_outlast_a_two_minute_outage(monkeypatch):
     assert sum(after_failure(agent, error, failures).delay for failures in range(1, agent.max_attempts)) > 120
 
 
+@pytest.mark.slow
 def test_an_agents_rate_holds_across_workers_and_costs_no_attempt(api):
     turns = [api.wait(turn) for turn in [api.submit(unique(), "hi", agent="metered") for _ in range(14)]]
     first_submit = datetime.fromisoformat(turns[0]["created_at"])
