@@ -3,6 +3,7 @@
 import { currentAddress, link } from "./address.js";
 import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
+import { forgetAllDrafts, useDraftsOf } from "./drafts.js";
 import { forgetKey, storedKey, storeKey, takeKeyFromLink } from "./key.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { clusterPage } from "./pages/cluster.js";
@@ -46,6 +47,7 @@ async function signIn(key, keeping) {
   const [{ tenant, operator }, agents] = await Promise.all([api.get("/status"), api.get("/agents")]);
   if (keeping) storeKey(key, keeping);
   account = { key, tenant, operator, agents: agents.data };
+  useDraftsOf(tenant);
   showPage();
 }
 
@@ -59,6 +61,7 @@ function showSignIn(error) {
 
 function signOut(error) {
   forgetKey();
+  forgetAllDrafts();
   showSignIn(error);
 }
 
@@ -97,5 +100,5 @@ async function start() {
 
 addEventListener("hashchange", start);
 // Signing out in one tab must not leave the others open.
-addEventListener("storage", () => account && !storedKey() && showSignIn());
+addEventListener("storage", () => account && !storedKey() && signOut());
 start();

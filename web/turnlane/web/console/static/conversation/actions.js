@@ -3,6 +3,7 @@
 import { go, link } from "../address.js";
 import { API_URL, randomHex, sessionPath } from "../api.js";
 import { download, h } from "../dom.js";
+import { forgetDraftsOf } from "../drafts.js";
 import { count } from "../format.js";
 import { action, dialog, field } from "../widgets/controls.js";
 import { toast } from "../widgets/notices.js";
@@ -32,6 +33,7 @@ export function eraseDialog({ api, id, session }) {
     style: "danger",
     async submit() {
       await api.send("DELETE", sessionPath(id));
+      forgetDraftsOf(api.scope, id);
       toast("The session is erased.");
       go(link("sessions"));
     },

@@ -4,8 +4,8 @@ import { randomHex } from "../api.js";
 import { h } from "../dom.js";
 import { errorSlot } from "../widgets/notices.js";
 
-/** `send(text, idempotencyKey)` submits one message. `draftName` keeps unsent text across a reload. */
-export function composer({ label, draftName, send }) {
+/** `send(text, idempotencyKey)` submits one message. `draft`, from `draftOf`, keeps unsent text across a reload. */
+export function composer({ label, draft, send }) {
   const problem = errorSlot();
   const outbox = [];
   // A message whose answer was lost may have arrived, so sending it again uses the same key.
@@ -19,12 +19,11 @@ export function composer({ label, draftName, send }) {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
       onsubmit(event);
     },
-  }, sessionStorage.getItem(draftName));
+  }, draft.read());
 
   function setText(text) {
     if (input.value !== text) input.value = text;
-    if (text) sessionStorage.setItem(draftName, text);
-    else sessionStorage.removeItem(draftName);
+    draft.write(text);
   }
 
   async function drain() {

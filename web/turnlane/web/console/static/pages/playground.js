@@ -8,6 +8,7 @@ import { textOf } from "../conversation/messages.js";
 import { Conversation } from "../conversation/model.js";
 import { transcript } from "../conversation/transcript.js";
 import { fill, h, remembered } from "../dom.js";
+import { draftOf } from "../drafts.js";
 import { action, agentOptions, defaultAgent, jsonBlock, pageHeading, select } from "../widgets/controls.js";
 import { errorSlot } from "../widgets/notices.js";
 
@@ -44,7 +45,7 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
     h("p", "This session remembers what it is told. Another one beside it does not know."), openers));
   const box = composer({
     label: "Message the agent",
-    draftName: `turnlane.draft.playground/${api.scope}/${id}`,
+    draft: draftOf(api.scope, id, "playground"),
     send: (text, key) => (log.showEnd(), conversation.submit("/turns", request(text), key)),
   });
 

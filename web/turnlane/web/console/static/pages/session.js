@@ -9,6 +9,7 @@ import { Conversation } from "../conversation/model.js";
 import { transcript } from "../conversation/transcript.js";
 import { turnButton } from "../conversation/turn.js";
 import { fill, h, redraw, remembered } from "../dom.js";
+import { draftOf } from "../drafts.js";
 import { number, when } from "../format.js";
 import { action, facts, field, jsonBlock, pageHeading } from "../widgets/controls.js";
 import { empty, errorSlot, loading } from "../widgets/notices.js";
@@ -47,7 +48,7 @@ function personsReply(conversation, log) {
   });
   const box = composer({
     label: "Reply as a person",
-    draftName: `turnlane.draft.reply/${conversation.api.scope}/${conversation.id}`,
+    draft: draftOf(conversation.api.scope, conversation.id, "reply"),
     send(content, key) {
       log.showEnd();
       const body = { messages: [{ role: "assistant", content }], callback_url: url.value.trim() || null };
