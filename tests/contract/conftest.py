@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import Api
+from tests.support.collector import Collector
 from tests.support.model_server import ModelServer
 
 AGENTS = Path(__file__).with_name("agents")
@@ -56,11 +57,17 @@ def server():
 
 
 @pytest.fixture(scope="module")
-def api(make_module_stack, server, engines):
+def collector():
+    with Collector() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def api(make_module_stack, server, collector, engines):
     tables = [_table("first", settings_of("openai", server.url))]
     for engine in engines:
         settings = settings_of(engine, server.url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]
     files = {path.name: path.read_text() for path in AGENTS.glob("*.py")}
     env = {"MODEL_URL": server.url, "DEDALUS_API_KEY": "stand-in", "TURNLANE_LEASE_SECONDS": 5}
-    return Api(make_module_stack("\n".join(tables), files, env=env, concurrency=48))
+    return Api(make_module_stack("\n".join(tables), files, env=env | collector.env, concurrency=48))

@@ -281,3 +281,18 @@ def test_a_regeneration_does_not_make_a_finished_call_again(api, server, engine,
     first = api.run(order, order, agent=engine)
     api.run(order, None, replaces=first["id"])
     assert (stored(api, order), runs(api, order)) == (one_refund(order), 1)
+
+
+def test_model_calls_and_tools_are_spans_of_the_turns_trace(api, server, collector, engine, order):
+    server.on(order, call(order), say("Done."))
+    # The python agent makes each model call within a step of its own.
+    spans = collector.trace_of(api.run(unique(), order, agent=engine), 8 if engine == "python" else 6)
+
+    agent, model, *rest = (span for span in spans if "gen_ai.operation.name" in span.attributes)
+    assert (agent.name, model.name) == (f"invoke_agent {engine}", "chat gpt-4o")
+    assert [span.name for span in rest] == ["execute_tool refund", "chat gpt-4o"]
+    assert rest[0].parent == agent.id
+    assert model.attributes["gen_ai.usage.output_tokens"] > 0
+    provider = engine if engine in ("python", "dedalus") else "openai"
+    assert model.attributes["gen_ai.provider.name"] == provider
+    assert not any(order.encode() in span.raw for span in spans)

@@ -9,7 +9,7 @@ TURNLANE = [sys.executable, "-m", "turnlane.cli"]
 
 def clean_environment():
     """Ours, without settings that would point a test at someone's real installation."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("TURNLANE_")}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("TURNLANE_", "OTEL_"))}
     # Container images often set this, and each of hundreds of processes would then compile Turnlane again.
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     return env

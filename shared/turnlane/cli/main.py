@@ -1,6 +1,7 @@
 """The `turnlane` command. Each subcommand is imported only when it is used."""
 
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 
 from turnlane.core.errors import ConfigError, InvalidRequest, NotFound, TurnlaneError
 from turnlane.core.garbage import collect_rarely
+from turnlane.core.settings import unknown_variables
 
 # Each is the click command of the same name in turnlane.cli.commands.NAME (`import` is `import_`).
 _COMMANDS = (
@@ -43,11 +45,20 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         collect_rarely()
+        _warn_of_unknown_variables()
         try:
             return super().invoke(ctx)
         except TurnlaneError as error:
             click.echo(f"Error: {error.message}", err=True)
             sys.exit(2 if isinstance(error, ConfigError | InvalidRequest | NotFound) else 1)
+
+
+def _warn_of_unknown_variables() -> None:
+    """Once, and not again in each process that `turnlane up` starts."""
+    if "_TURNLANE_WARNED" not in os.environ:
+        for name, nearest in unknown_variables(os.environ).items():
+            click.echo(f"Warning: {name} is not a setting, and is ignored. Did you mean {nearest}?", err=True)
+            os.environ["_TURNLANE_WARNED"] = "1"
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -58,6 +58,8 @@ class AttemptInput:
     decision: Decision | None = None
     # A person has taken over the session. An approved call is made, and nothing is said.
     paused: bool = False
+    # The attempt's span, as W3C headers. None when no traces are sent.
+    trace: dict[str, str] | None = None
 
 
 @dataclass(kw_only=True)

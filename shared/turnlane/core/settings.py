@@ -1,6 +1,9 @@
 """Settings, from TURNLANE_* environment variables."""
 
 import base64
+import difflib
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,9 +17,13 @@ from turnlane.core.validation import first_problem
 
 CommaList = Annotated[tuple[str, ...], NoDecode]
 
+_PREFIX = "TURNLANE_"
+# Kubernetes sets such variables in every pod, for each service whose name starts with "turnlane".
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)\w*=|_PORT_\d+_\w+=|_PORT=tcp://")
+
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TURNLANE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     database_url: str | None = Field(default=None, repr=False)
     redis_url: str | None = Field(default=None, repr=False)
@@ -98,6 +105,18 @@ class Settings(BaseSettings):
 
 def _missing(name: str, example: str) -> str:
     raise ConfigError(f"{name} is not set. Set it to {example}, or start `turnlane up` first.")
+
+
+def unknown_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Each TURNLANE_* variable that is no setting, and the setting whose name is nearest."""
+    known = [name.upper() for name in Settings.model_fields]
+    return {
+        name: _PREFIX + difflib.get_close_matches(rest, known, n=1, cutoff=0)[0]
+        for name, value in environment.items()
+        if name.upper().startswith(_PREFIX)
+        and (rest := name.upper().removeprefix(_PREFIX)) not in known
+        and not _SERVICE_LINK.search(f"{name}={value}")
+    }
 
 
 def load_settings() -> Settings:

@@ -178,7 +178,7 @@ class RunningAttempt:
         if self._stopped_by:
             raise self._stopped_by
 
-    def begin_request(self, model: str, asker: str | None = None) -> SavedStep:
+    def begin_request(self, model: str, asker: str | None = None, provider: str | None = None) -> SavedStep:
         """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`.
 
         An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
@@ -191,7 +191,7 @@ class RunningAttempt:
         self._requested = True
         self.check_cancelled()
         self.end_message()
-        step = self.ledger.begin_request(model)
+        step = self.ledger.begin_request(model, provider)
         # A trial starts no step, so it cannot come to a request within one.
         if not self.ledger.parent:
             self.places.begin(step.id, len(self.transcript.all()) if asker is None else asker)

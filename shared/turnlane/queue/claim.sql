@@ -50,6 +50,7 @@ DECLARE
     neighbour turns;
     moment timestamptz := clock_timestamp();
     inputs json;
+    merged_traces json;
 BEGIN
     IF head.candidate IS NOT NULL AND on_candidate_due(s) THEN
         head := first_unfinished(s.pk, s.head_seq);
@@ -101,9 +102,11 @@ BEGIN
             not_before = NULL,
             waiting_for = NULL
         WHERE session_pk = s.pk AND seq BETWEEN head.seq AND last.seq AND finished_at IS NULL
-        RETURNING id, seq, input
+        RETURNING id, seq, input, trace
     )
-    SELECT json_agg(json_build_array(id, seq, input) ORDER BY seq) INTO inputs FROM started;
+    SELECT json_agg(json_build_array(id, seq, input) ORDER BY seq),
+        json_agg(trace) FILTER (WHERE trace IS NOT NULL AND seq < last.seq)
+    INTO inputs, merged_traces FROM started;
 
     UPDATE sessions SET
         fence = fence + 1,
@@ -125,7 +128,11 @@ BEGIN
         'trigger', last.trigger, 'paused', last.skipped IS NOT NULL,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
-        'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL
+        'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL,
+        'trace', last.trace, 'merged_traces', merged_traces,
+        -- A session's `updated_at` is when its last attempt let go of it.
+        'waited_seconds', date_part('epoch', moment - CASE WHEN last.attempts = 0 THEN last.created_at
+            ELSE greatest(s.updated_at, last.started_at) END)
     );
 END $$;
 
@@ -224,4 +231,9 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CALL called_from_python('claim_session', 'claim_overdue');
+CREATE FUNCTION begin_trace(p_session_pk bigint, p_id text, p_trace json) RETURNS void LANGUAGE sql AS $$
+    SELECT FROM sessions WHERE pk = p_session_pk FOR NO KEY UPDATE;
+    UPDATE turns SET trace = p_trace WHERE id = p_id;
+$$;
+
+CALL called_from_python('claim_session', 'claim_overdue', 'begin_trace');

@@ -21,6 +21,7 @@ from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once, check_same_request, fingerprint
 from turnlane.queue.sessions import find_session, has_key, no_session
 from turnlane.queue.turns import lock_session_of_turn, read_turn
+from turnlane.tracing.spans import current_trace
 
 
 class Limits(NamedTuple):
@@ -150,6 +151,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "as_guest": new.as_guest or None,
         "per_minute": new.limits and new.limits.per_minute,
         "per_day": new.limits and new.limits.per_day,
+        "trace": (trace := current_trace()) and jsonio.dumps(trace),
     }
     return {
         "tenant": new.session.tenant,

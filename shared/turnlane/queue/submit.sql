@@ -27,7 +27,7 @@ CREATE FUNCTION submit_turn(
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
     p_trigger text DEFAULT 'message', p_as_guest boolean DEFAULT false,
     p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0,
-    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL
+    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL, p_trace json DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -102,13 +102,13 @@ BEGIN
     arm := arm_of(s, CASE WHEN p_trigger <> 'approval' THEN turn_agent END);
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
-        trigger, skipped, not_before, waiting_for, rollout_pk, candidate, level
+        trigger, skipped, not_before, waiting_for, rollout_pk, candidate, trace, level
     ) VALUES (
         s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
         coalesce(turn_agent <> s.agent AND NOT p_as_guest, false), policy, p_input, p_metadata, p_options,
         coalesce(p_callback_url, defaults ->> 'callback_url'), p_trigger,
         CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, arm.rollout_pk, arm.candidate,
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, arm.rollout_pk, arm.candidate, p_trace,
         greatest(p_level, (defaults ->> 'level')::integer, (p_trigger <> 'message' OR arm.candidate IS NOT NULL)::integer)
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN

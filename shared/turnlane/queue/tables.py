@@ -141,6 +141,8 @@ turns = sa.Table(
     optional("options", JsonText),
     optional("progress", JsonText),
     required("trigger", sa.Text, "'message'"),
+    # The W3C headers of the span that the turn's own go below.
+    optional("trace", JsonText),
     # [[approval id, tool call id], ...], once it has ended.
     optional("approvals", JsonText),
     optional("callback_url", sa.Text),

@@ -6,6 +6,7 @@ from apiflask import APIFlask
 from werkzeug.exceptions import HTTPException
 
 from turnlane.queue.backend import Backend
+from turnlane.tracing.spans import is_tracing
 from turnlane.web import health
 from turnlane.web.browser.gate import admit
 from turnlane.web.console import routes as console
@@ -34,6 +35,7 @@ from turnlane.web.protocols.openai import chat_completions, conversations, model
 from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
 from turnlane.web.state import WebState
+from turnlane.web.traces import trace_requests
 
 
 def create_app(backend: Backend) -> APIFlask:
@@ -58,6 +60,8 @@ def create_app(backend: Backend) -> APIFlask:
     # Merging would redirect /v1/sessions//turns to the session called "turns".
     app.url_map.merge_slashes = False
     app.wsgi_app = match_undecoded(app.wsgi_app)  # type: ignore[method-assign, assignment]
+    if is_tracing():
+        trace_requests(app)
     app.before_request(admit)
     app.register_error_handler(HTTPException, error_response)
     app.register_error_handler(Exception, error_response)

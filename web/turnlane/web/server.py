@@ -19,6 +19,7 @@ from turnlane.core.agents import Config
 from turnlane.core.garbage import settle_garbage_collector
 from turnlane.core.logs import configure_logging
 from turnlane.core.settings import Settings
+from turnlane.tracing.spans import start_tracing
 
 # Connections beyond the waiting clients, so that health checks and submits still get through.
 _SPARE_CONNECTIONS = 2000
@@ -81,6 +82,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         from turnlane.web.app import create_app
 
         configure_logging(self._settings)
+        start_tracing("turnlane-web")
         app = create_app(Backend(self._settings, self._config))
         settle_garbage_collector()
         return app

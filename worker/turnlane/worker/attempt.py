@@ -20,11 +20,14 @@ from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.steps import state_after_steps
+from turnlane.tracing.genai import as_attribute
+from turnlane.tracing.spans import NO_SPAN
 from turnlane.worker import isolation
 from turnlane.worker.attempt_input import attempt_input
 from turnlane.worker.context import Refused, WorkerContext
 from turnlane.worker.history_cache import History
 from turnlane.worker.hooks import WorkerHooks
+from turnlane.worker.traces import attempt_span
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class Attempt:
         self._hooks = WorkerHooks(worker, claim)
         self._history = History(claim.epoch, claim.last_position)
         self._loaded = False
+        self._span = NO_SPAN
         self._settle_lock = threading.Lock()
 
     def run(self) -> Next:
@@ -64,7 +68,7 @@ class Attempt:
 
     def abandon(self) -> None:
         """The fence has moved, so the reply can never be stored."""
-        self._stop(_lose_lease)
+        self._stop(_lose_lease, "cancelled")
 
     def expire(self) -> None:
         """The engine's thread cannot be killed, but with the fence moved it no longer matters."""
@@ -72,10 +76,10 @@ class Attempt:
         error = EngineError(
             f"The agent did not finish within {seconds:g} seconds.", code="timeout", retryable=True
         )
-        self._stop(partial(self._after_error, error))
+        self._stop(partial(self._after_error, error), error.code)
 
     def hand_back(self, crashed: bool = False) -> None:
-        self._stop(partial(self._requeue, crashed=crashed))
+        self._stop(partial(self._requeue, crashed=crashed), "handed_back")
 
     @property
     def loop(self) -> AbstractEventLoop | None:
@@ -86,6 +90,7 @@ class Attempt:
         self._history = worker.persist(partial(worker.histories.take, claim), may_give_up_on=claim)
         self._loaded = True
         if claim.agent is None:
+            attempt_span(worker, claim)
             outcome = Outcome(
                 status=TurnStatus.COMPLETED, output=claim.progress, state=self._state_after_steps()
             )
@@ -94,7 +99,11 @@ class Attempt:
             return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)
 
         state_before = jsonio.dumps(claim.state)
-        result = self._call_engine(claim.agent)
+        with attempt_span(worker, claim) as self._span:
+            result = self._call_engine(claim.agent)
+            if self._span.wants_text:
+                output = as_attribute(result.output, result.incomplete or "stop")
+                self._span.set({"gen_ai.output.messages": output})
         outcome = Outcome(
             status=TurnStatus.COMPLETED,
             output=result.output,
@@ -112,7 +121,7 @@ class Attempt:
 
     def _call_engine(self, agent: str) -> AttemptResult:
         claim = self.claim
-        attempt = attempt_input(claim, self._history.messages)
+        attempt = attempt_input(claim, self._history.messages, self._span.trace)
         self._hooks.announce_start()
         if claim.crashes < isolation.AFTER_CRASHES:
             self._start_clock()
@@ -126,8 +135,11 @@ class Attempt:
             time.monotonic() + self._worker.backend.config.agents[self.claim.agent or ""].timeout_seconds
         )
 
-    def _stop(self, write: Callable[[], Next]) -> None:
+    def _stop(self, write: Callable[[], Next], reason: str) -> None:
         if self._begin_settling():
+            # The engine's thread may never come back to end it.
+            self._span.fail(reason)
+            self._span.end()
             self._may_continue = lambda: False
             self._hooks.cancel()
             self._settle(write)

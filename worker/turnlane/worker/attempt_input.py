@@ -6,9 +6,10 @@ from turnlane.core.approval import Decision
 from turnlane.core.attempt import AttemptInput
 from turnlane.core.messages import Message
 from turnlane.queue.claim import Claim
+from turnlane.tracing.spans import Trace
 
 
-def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
+def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> AttemptInput:
     options = claim.options
     new = [message for part in claim.inputs for message in part.messages]
     resumed: list[Message] = []
@@ -47,6 +48,7 @@ def attempt_input(claim: Claim, history: list[Message]) -> AttemptInput:
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),
         recorded_tools=options.get("recorded_tools"),
+        trace=trace,
     )
 
 

@@ -24,6 +24,7 @@ from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.run import AgentRunner
 from turnlane.queue.claim import LeaseLost
+from turnlane.tracing.spans import flush_traces, start_tracing
 
 AFTER_CRASHES = 2
 # A whole worker's turns may arrive here together, and as many interpreters would exhaust memory.
@@ -126,12 +127,17 @@ class _ParentHooks(AttemptHooks):
 def _main(pipe: Connection) -> None:
     config, agent, attempt = pipe.recv()
     runner, hooks = AgentRunner(config), _ParentHooks(pipe)
+    start_tracing("turnlane-worker")
     pipe.send(("started",))
+    answer: tuple[object, ...]
     try:
-        pipe.send(("result", runner.run(agent, attempt, hooks)))
+        answer = "result", runner.run(agent, attempt, hooks)
     except EngineError as error:
         details = {"code": error.code, "retryable": error.retryable, "retry_after": error.retry_after}
-        pipe.send(("error", error.message, details))
+        answer = "error", error.message, details
+    # This process is killed as soon as it has answered.
+    flush_traces()
+    pipe.send(answer)
 
 
 if __name__ == "__main__":

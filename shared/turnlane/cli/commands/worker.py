@@ -17,6 +17,7 @@ from turnlane.core.signing import Signer
 from turnlane.core.versions import agent_version
 from turnlane.features.sessions import note_signing
 from turnlane.queue.workers import host_has_live_worker
+from turnlane.tracing.spans import flush_traces, start_tracing
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,11 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
     from turnlane.queue.backend import Backend
     from turnlane.worker.main import run_worker
 
+    start_tracing("turnlane-worker")
     backend = Backend(settings, config)
     _wait_for_database(settings)
     status = run_worker(backend, runner, versions, concurrency)
+    flush_traces()
     sys.stdout.flush()
     # A normal exit would wait for the threads of hung engines.
     os._exit(status)

@@ -25,6 +25,8 @@ from turnlane.core.step import SavedStep, StepKind, StepStatus
 from turnlane.engines import failures
 from turnlane.engines.steps.effects import Effects
 from turnlane.engines.steps.usage import cost_of
+from turnlane.tracing.genai import describe_end, step_span
+from turnlane.tracing.spans import Span
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -40,7 +42,7 @@ class Ledger:
         self.steps = {step.id: step for step in run.attempt.steps}
         self.effects = Effects(run)
         # Model calls that have begun and not ended.
-        self._requests: dict[str, SavedStep] = {}
+        self._requests: dict[str, tuple[SavedStep, Span]] = {}
         self._asked: Counter[str] = Counter()
         self._restored: set[str] = set()
         # The parent and the work that each key was made from.
@@ -116,7 +118,7 @@ class Ledger:
                 self._restore(step, keep_newer)
 
     @contextmanager
-    def running(self, kind: StepKind, name: str, key: str) -> Iterator[SavedStep]:
+    def running(self, kind: StepKind, name: str, key: str, call: Json | None = None) -> Iterator[SavedStep]:
         """The caller does the work and sets `result`, and `error` if it failed."""
         run, step = self._run, self._new(kind, name, key)
         run.check_cancelled()
@@ -124,7 +126,9 @@ class Ledger:
         try:
             self._save(step)
             before, effects_before = digests(run.turn.state), self.effects.so_far()
-            yield step
+            with step_span(step, run.attempt, call=call) as span:
+                yield step
+                describe_end(span, step)
             step.changes = changes_since(before, run.turn.state)
             step.effects = self.effects.since(effects_before)
         except BaseException as error:
@@ -137,14 +141,15 @@ class Ledger:
             _inside.reset(inside)
         self._save(_ended(step, StepStatus.FAILED if step.error else StepStatus.COMPLETED))
 
-    def begin_request(self, model: str) -> SavedStep:
+    def begin_request(self, model: str, provider: str | None = None) -> SavedStep:
         step = self._new("model", model, None)
-        self._requests[step.id] = step
+        self._requests[step.id] = step, step_span(step, self._run.attempt, provider or self._run.agent.engine)
         return step
 
     def end_request(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> None:
         """`usage` is as `token_counts` gives it. A second end of the same request is ignored."""
-        if self._requests.pop(step.id, None) is None:
+        _, span = self._requests.pop(step.id, (None, None))
+        if span is None:
             return
         step.name = clean_text(step.name[:_MAX_NAME_LENGTH])
         if usage:
@@ -153,6 +158,8 @@ class Ledger:
         if error and self._run.hooks.cancelled:
             status, error = StepStatus.INTERRUPTED, failures.cancelled()
         step.error = failures.stored(error) if error else None
+        describe_end(span, step)
+        span.end()
         self._run.hooks.note(_ended(step, status))
         self._run.places.end(step.id, failed=error is not None)
         if not error and self._run.places.is_past_goal:
@@ -161,7 +168,7 @@ class Ledger:
             raise failures.cancelled()
 
     def end_open_requests(self, error: BaseException | None) -> None:
-        for step in list(self._requests.values()):
+        for step, _ in list(self._requests.values()):
             self.end_request(step, None, error)
 
     def _new(self, kind: StepKind, name: str, key: str | None) -> SavedStep:

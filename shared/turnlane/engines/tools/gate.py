@@ -89,7 +89,7 @@ def _answer(
         run.ledger.take_over(made, name, key)
         return text
     nested = bool(run.ledger.parent)
-    with run.ledger.running("tool", name, key) as step:
+    with run.ledger.running("tool", name, key, call) as step:
         try:
             text = _held_or_run(run, call, execute, acts, nested)
         except EngineError as error:

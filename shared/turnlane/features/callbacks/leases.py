@@ -28,6 +28,8 @@ class DeliveryClaim:
     failures: int
     # Seconds since it was written or last resent.
     age: float
+    # Its turn's, as W3C headers.
+    trace: dict[str, str] | None = None
 
 
 def claim_deliveries(

@@ -39,7 +39,8 @@ BEGIN
         -- Another worker may have taken some since they were picked.
         WHERE pk = ANY (ARRAY(SELECT pk FROM locked WHERE due_at <= moment))
         RETURNING pk, fence, id, session_pk, tenant, receiver, url, body, failures,
-            extract(epoch FROM moment - coalesce(resent_at, created_at)) AS age
+            extract(epoch FROM moment - coalesce(resent_at, created_at)) AS age,
+            (SELECT trace FROM turns WHERE turns.id = turn_id)
     )
     SELECT coalesce(json_agg(claimed), '[]') INTO claims FROM claimed;
     RETURN claims;

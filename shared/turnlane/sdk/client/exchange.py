@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import time
 from collections.abc import Generator, Mapping
 from contextlib import suppress
@@ -75,6 +76,11 @@ class Server:
         if query := {name: _as_param(value) for name, value in (params or {}).items() if value is not None}:
             url = url.copy_merge_params(query)
         sent = {"Authorization": f"Bearer {self.api_key}", **(headers or {})}
+        # A program that has not imported OpenTelemetry has no span to pass on.
+        if "opentelemetry.trace" in sys.modules:
+            from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+            TraceContextTextMapPropagator().inject(sent)
         if self.scope:
             sent["Turnlane-Scope"] = quote(self.scope, safe="")
         content = None

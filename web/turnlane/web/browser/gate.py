@@ -22,7 +22,9 @@ from turnlane.web.state import WebState, state
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
-    "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, User-Agent",
+    "Access-Control-Allow-Headers": (
+        "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, User-Agent, traceparent, tracestate"
+    ),
     "Access-Control-Max-Age": "7200",
 }
 

@@ -15,6 +15,7 @@ import httpx2
 
 from turnlane.core.callback_addresses import CallbackAddresses
 from turnlane.features.callbacks import DeliveryClaim
+from turnlane.tracing.spans import current_trace
 from turnlane.worker.callbacks.network import AddressRefused, GuardedNetwork, Limits, limits
 
 _USER_AGENT = f"Turnlane/{version('turnlane')}"
@@ -90,6 +91,7 @@ def _request(claim: DeliveryClaim, secrets: Sequence[str]) -> httpcore2.Request:
         "webhook-timestamp": timestamp,
         "webhook-signature": b" ".join(b"v1," + base64.b64encode(digest) for digest in digests),
     }
+    headers.update((current_trace() or {}).items())
     if url.userinfo:
         headers["Authorization"] = b"Basic " + base64.b64encode(f"{url.username}:{url.password}".encode())
     target = httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)

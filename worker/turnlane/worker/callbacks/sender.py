@@ -23,6 +23,7 @@ from turnlane.worker.callbacks.network import LeaseLapsed
 from turnlane.worker.callbacks.request import Answer, Poster
 from turnlane.worker.callbacks.retries import next_attempt_in
 from turnlane.worker.context import WorkerContext
+from turnlane.worker.traces import callback_span
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +125,11 @@ class Sender:
     def _send(self, sending: _Sending) -> None:
         claim, worker = sending.claim, self._worker
         at, started = datetime.now(UTC), time.monotonic()
-        answer = self._post(sending)
+        with callback_span(claim) as span:
+            answer = self._post(sending)
+            span.set({"http.response.status_code": answer.status_code})
+            if answer.error:
+                span.fail(answer.error["code"], answer.error["message"])
         attempt = {
             "at": iso(at),
             "duration_ms": round((time.monotonic() - started) * 1000),

@@ -41,7 +41,8 @@ class Meter(af.ChatMiddleware):
     async def process(self, context: af.ChatContext, call_next: Next) -> None:
         run = self._run
         model = (context.options or {}).get("model") or getattr(context.client, "model", None) or "unknown"
-        step = await event_loop.in_thread(lambda: run.begin_request(str(model)))
+        provider = getattr(context.client, "OTEL_PROVIDER_NAME", None)
+        step = await event_loop.in_thread(lambda: run.begin_request(str(model), provider=provider))
 
         def end(response: af.ChatResponse[Any]) -> None:
             error = None

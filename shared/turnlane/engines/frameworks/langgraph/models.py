@@ -93,7 +93,10 @@ class Models(BaseCallbackHandler):
             return
         name = metadata.get("ls_model_name") or options.get("_type") or "unknown"
         origin = _origin(messages, options)
-        self._requests[run_id] = self._run.begin_request(name, origin["node"]), origin
+        self._requests[run_id] = (
+            self._run.begin_request(name, origin["node"], metadata.get("ls_provider")),
+            origin,
+        )
         aside = options.get("ls_structured_output_format") or metadata.get("lc_source") == "summarization"
         if not (aside or self._run.ledger.parent or "nostream" in (about.get("tags") or ())):
             self._speaker, self.streamed = run_id, ""

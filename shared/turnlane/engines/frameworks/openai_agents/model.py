@@ -116,7 +116,7 @@ class WatchedModel(Model):
 
     async def _begin(self) -> SavedStep:
         name = str(getattr(self._model, "model", type(self._model).__name__))
-        return await event_loop.in_thread(lambda: self._run.begin_request(name))
+        return await event_loop.in_thread(lambda: self._run.begin_request(name, provider="openai"))
 
     def _end(self, step: SavedStep, usage: Any, error: Exception | None = None) -> None:
         counts = usage and token_counts(

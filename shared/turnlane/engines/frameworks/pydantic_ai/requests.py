@@ -32,7 +32,7 @@ class CountedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
         run, stream = self._run, None
-        step = await event_loop.in_thread(lambda: run.begin_request(self.model_name))
+        step = await event_loop.in_thread(lambda: run.begin_request(self.model_name, provider=self.system))
         try:
             async with self.wrapped.request_stream(
                 messages, model_settings, model_request_parameters, run_context
