@@ -1,4 +1,4 @@
-"""Walks every /v1 route that the application has, as someone who should see nothing."""
+"""Walks every /v1 route that the application has, as someone who should see nothing, and with each role."""
 
 import re
 from contextlib import suppress
@@ -16,10 +16,11 @@ from turnlane.web.app import create_app
 
 SECRET = "the-owners-secret"
 HELLO = [{"role": "user", "content": "hello"}]
+REPLY = [{"role": "assistant", "content": "hello"}]
 # What a route needs to get past validation. `{name}` stands for an id, as in the route's path.
 REQUESTS = {
     "POST /v1/sessions/<session_id>/turns": {"json": {"input": "hello"}, "params": {"wait": 60}},
-    "POST /v1/sessions/<session_id>/messages": {"json": {"messages": HELLO}, "params": {"wait": 60}},
+    "POST /v1/sessions/<session_id>/messages": {"json": {"messages": REPLY}, "params": {"wait": 60}},
     "PATCH /v1/sessions/<session_id>": {"json": {"paused": True}},
     "POST /v1/sessions/<session_id>/schedules": {"json": {"event": "ping", "in_seconds": 3600}},
     "POST /v1/approvals/<approval_id>/decision": {"json": {"approve": False}},
@@ -68,6 +69,16 @@ FROM sessions WHERE id = %s
 """
 # These answer everyone with 404.
 REFUSED = {("POST", "/v1/responses/compact"), ("POST", "/v1/responses/input_tokens")}
+# What a support key may do that a read key may not. Every other route that is not a GET needs a full key.
+FOR_SUPPORT = {
+    "PATCH /v1/sessions/<session_id>",
+    "POST /v1/sessions/<session_id>/messages",
+    "POST /v1/turns/<turn_id>/cancel",
+    "POST /v1/turns/<turn_id>/retry",
+    "POST /v1/responses/<response_id>/cancel",
+    "POST /v1/deliveries/<delivery_id>/resend",
+    "POST /v1/approvals/<approval_id>/decision",
+}
 # Reads come first, while the stranger has no session of the same id. Erasing comes last.
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
 
@@ -187,6 +198,33 @@ def test_the_walk_reaches_the_owners_data_with_the_owners_key(routes, owner):
         route: answer for route, answer in answers.items() if answer[0] not in (200, 201, 202, 204, 409)
     }.keys() == REFUSED
     assert sum(SECRET in body for _, body in answers.values()) > 10
+
+
+@pytest.mark.parametrize("role", ["read", "support"])
+def test_a_role_reaches_its_own_routes_and_no_others(api, routes, owner, role):
+    before, scope = snapshot(owner), owner.http.headers["Turnlane-Scope"]
+    allowed = FOR_SUPPORT if role == "support" else set()
+    with api.stack.client(api.stack.new_key("default", role), Turnlane_Scope=scope) as http:
+        for method, rule in routes:
+            if f"{method} {rule}" not in allowed:
+                status, body = send(http, method, rule, owner.ids)
+                assert ("role_not_allowed" in body) == (method != "GET"), (method, rule)
+                is_for_operators = rule == "/v1/status/samples"
+                assert status in ((200, 204) if method == "GET" and not is_for_operators else (403,)), rule
+        assert snapshot(owner) == before
+        for route in sorted(allowed, reverse=True):
+            assert send(http, *route.split(), owner.ids)[0] in (200, 202, 409), route
+
+
+def test_the_openapi_document_gives_each_routes_role(api):
+    roles = {
+        f"{method.upper()} {rule.replace('{', '<').replace('}', '>')}": operation["x-role"]
+        for rule, operations in ok(api.http.get("/openapi.json"))["paths"].items()
+        for method, operation in operations.items()
+        if rule.startswith("/v1/")
+    }
+    assert {route for route, role in roles.items() if role == "support"} == FOR_SUPPORT
+    assert all((role == "read") == route.startswith("GET") for route, role in roles.items())
 
 
 def test_every_route_needs_a_key(api, routes):

@@ -20,7 +20,7 @@ def test_a_key_works_until_it_is_revoked_and_is_stored_only_as_a_hash(api, sessi
 
 def test_only_an_operator_sees_the_installation(api):
     with api.stack.client(api.stack.new_key("acme")) as http:
-        assert ok(http.get("/v1/status")).keys() == {"tenant", "operator", "backlog"}
+        assert ok(http.get("/v1/status")).keys() == {"tenant", "operator", "role", "backlog"}
         assert http.get("/metrics").status_code == http.get("/v1/status/samples").status_code == 403
         assert "private" in [agent["id"] for agent in ok(http.get("/v1/agents"))["data"]]
     assert len(api.status()["workers"]) == 2

@@ -123,17 +123,19 @@ class Stack:
         options.setdefault("program", self.program)
         return run_turnlane(*args, env=self.env | _as_text(env), cwd=self.folder, check=check, **options)
 
-    def new_key(self, tenant):
+    def new_key(self, tenant, role="full"):
         """What `turnlane keys create` does, without the second that it takes to start a process."""
-        key = f"tl_{secrets.token_hex(32)}"
+        key, key_id = f"tl_{secrets.token_hex(32)}", f"key_{secrets.token_hex(16)}"
         self.sql(
             "INSERT INTO tenants (name, webhook_secret) VALUES (%s, %s) ON CONFLICT DO NOTHING",
             [tenant, f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"],
         )
         self.sql(
             "INSERT INTO api_keys (id, tenant, hash, last_four) VALUES (%s, %s, %s, %s)",
-            [f"key_{secrets.token_hex(16)}", tenant, hashlib.sha256(key.encode()).hexdigest(), key[-4:]],
+            [key_id, tenant, hashlib.sha256(key.encode()).hexdigest(), key[-4:]],
         )
+        if role != "full":
+            self.sql("UPDATE api_keys SET role = %s, hash = 'limited:' || hash WHERE id = %s", [role, key_id])
         return key
 
     def start_web(self, *args, env=None, port=None, wait=True):

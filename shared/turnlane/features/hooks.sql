@@ -46,7 +46,7 @@ BEGIN
     INSERT INTO turn_log VALUES (
         t.finished_at, coalesce(t.agent, ''), t.status, t.attempts,
         extract(epoch FROM coalesce(t.started_at, t.finished_at) - t.created_at),
-        extract(epoch FROM t.finished_at - t.created_at), 0, 0
+        extract(epoch FROM t.finished_at - t.created_at), 0, 0, s.priority > 0
     );
     PERFORM log_turn(t, s);
     IF t.rollout_pk IS NOT NULL THEN

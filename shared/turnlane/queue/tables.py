@@ -241,6 +241,8 @@ workers = sa.Table(
     "workers",
     metadata,
     required("id", Name, primary_key=True),
+    # The lowest that was free when it started. The trigger number_worker sets it.
+    required("number", sa.Integer),
     required("host", sa.Text),
     required("pid", sa.Integer),
     required("agents", ARRAY(sa.Text)),

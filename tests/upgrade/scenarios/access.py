@@ -29,6 +29,22 @@ def keys_keep_tenants_and_scopes_apart(site):
     assert re.search(r"acme\W+7\b", site.stack.cli("tenants", "list", check=True).stdout)
 
 
+def an_old_web_process_does_not_take_a_limited_key_for_a_full_one(site):
+    site.api.chat("s", "one")
+    full = _create_key(site, "default")
+
+    yield Stage.MIXED
+    old, new = site.rollout.old_web.url, site.rollout.new_web.url
+    for role in ("read", "support"):
+        key = site.stack.cli("keys", "create", "--role", role, check=True).stdout.strip()
+        error_of(site.connect(key, url=old).http.delete(path("s")), 401)
+        error_of(site.connect(key, url=new).http.delete(path("s")), 403)
+        assert site.connect(key, url=new).texts("s") == ["one", "0: one"]
+    status = site.connect(url=new).status()
+    assert len({worker["number"] for worker in status["workers"]}) == 2
+    assert site.connect(full, url=new).status()["role"] == "full"
+
+
 def a_browser_keeps_its_token_and_its_place_in_the_stream(site):
     def browser(url):
         return site.cleanup.enter_context(site.stack.client(token, url))

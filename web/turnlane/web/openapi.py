@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from flask import current_app
+
 from turnlane.core.jsonio import Json
+from turnlane.web.auth import role_needed
 from turnlane.web.browser.views import VIEWS
 from turnlane.web.native.shapes import Error
 
@@ -49,6 +52,7 @@ def complete_document(document: Any) -> Any:
     error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
     components["schemas"] |= error.pop("$defs") | {"Error": error}
     components["securitySchemes"] = _SCHEMES
+    views = {endpoint.replace(".", "_"): view for endpoint, view in current_app.view_functions.items()}
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             responses = operation["responses"] = {
@@ -57,9 +61,11 @@ def complete_document(document: Any) -> Any:
             if "202" in responses and "200" in responses:
                 responses["200"]["content"] = responses["202"]["content"]
             responses["default"] = _ERROR
+            endpoint = operation["operationId"].removeprefix(f"{method}_")
             if path.startswith(("/v1/", "/metrics")):
                 operation["security"] = [{"apiKey": []}]
-            if operation["operationId"].removeprefix(f"{method}_") in _OPEN_TO_BROWSERS:
+                operation["x-role"] = role_needed(views[endpoint], method.upper()).value
+            if endpoint in _OPEN_TO_BROWSERS:
                 operation["security"].append({"browserToken": []})
             if path.startswith("/v1/"):
                 operation["parameters"].append(_SCOPE)

@@ -78,12 +78,16 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
+        from turnlane.core.loops import start_loop
+        from turnlane.features import status
         from turnlane.queue.backend import Backend
         from turnlane.web.app import create_app
 
         configure_logging(self._settings)
         start_tracing("turnlane-web")
-        app = create_app(Backend(self._settings, self._config))
+        backend = Backend(self._settings, self._config)
+        app = create_app(backend)
+        start_loop("samples", lambda: status.sample_if_no_worker(backend.db), status.SAMPLING_SECONDS)
         settle_garbage_collector()
         return app
 

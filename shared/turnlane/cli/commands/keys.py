@@ -20,11 +20,18 @@ def keys() -> None:
 @keys.command()
 @click.option("--tenant", default=DEFAULT_TENANT, show_default=True, help="Created with its first key.")
 @click.option("--operator", is_flag=True, help="The key may also see the whole installation's status.")
+@click.option(
+    "--role",
+    type=click.Choice([role.value for role in access.Role]),
+    default="full",
+    show_default=True,
+    help="read changes nothing. support also pauses, replies, retries, cancels, resends and decides approvals.",
+)
 @click.option("--name", help="A note to tell it from the others.")
-def create(tenant: str, operator: bool, name: str | None) -> None:
+def create(tenant: str, operator: bool, role: str, name: str | None) -> None:
     """Print a new key. It cannot be shown again."""
     with open_database(server_settings()) as db, db.transaction() as connection:
-        key = access.create_key(connection, tenant, operator=operator, name=name)
+        key = access.create_key(connection, tenant, operator=operator, name=name, role=access.Role(role))
     click.echo(key)
 
 
@@ -45,10 +52,11 @@ def list_keys(tenant: str | None, as_json: bool) -> None:
             f"...{key['last_four']}",
             key["name"],
             _kind(key["operator"], key["revoked_at"]),
+            key["role"],
         )
         for key in found
     ]
-    print_table(("id", "tenant", "key", "name", "kind"), rows)
+    print_table(("id", "tenant", "key", "name", "kind", "role"), rows)
 
 
 @keys.command()

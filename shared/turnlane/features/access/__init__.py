@@ -1,4 +1,4 @@
-"""Who may do what: tenants, API keys and browser tokens."""
+"""Who may do what: tenants, API keys, their roles, and browser tokens."""
 
 from turnlane.features.access.browser_tokens import (
     BROWSER_LIMITS,
@@ -19,6 +19,7 @@ from turnlane.features.access.keys import (
     list_keys,
     revoke_key,
 )
+from turnlane.features.access.roles import Role, check_reply
 from turnlane.features.access.tenants import (
     list_tenants,
     rotate_webhook_secret,

@@ -12,33 +12,39 @@ from turnlane.core.errors import NotFound, Unauthorized
 from turnlane.core.ids import DEFAULT_TENANT, check_name, new_id
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
-from turnlane.db.rows import read_first
+from turnlane.features.access.roles import Role
 from turnlane.features.access.tables import api_keys
 from turnlane.features.access.tenants import ensure_tenant
 from turnlane.queue.backend import Backend
 
 # How long a web process goes on trusting a key that it has looked up.
 CACHE_SECONDS = 1.0
+# Before the stored hash of a key that is not full. Release 0.1.0 knows no roles, and so must not find the key.
+_LIMITED = "limited:"
 
 
 class ApiKey(NamedTuple):
     id: str
     tenant: str
     operator: bool
+    role: Role
 
 
 def hash_key(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
-def create_key(db: sa.Connection, tenant: str, *, operator: bool = False, name: str | None = None) -> str:
+def create_key(
+    db: sa.Connection, tenant: str, *, operator: bool = False, name: str | None = None, role: Role = Role.FULL
+) -> str:
     ensure_tenant(db, check_name(tenant, "A tenant's name", "tenant"))
     key = "tl_" + secrets.token_hex(32)
     db.execute(
         api_keys.insert().values(
             id=new_id("key"),
             tenant=tenant,
-            hash=hash_key(key),
+            hash=hash_key(key) if role is Role.FULL else _LIMITED + hash_key(key),
+            role=role.value,
             last_four=key[-4:],
             operator=operator,
             name=name,
@@ -55,10 +61,14 @@ def list_keys(db: sa.Connection, tenant: str | None = None) -> list[Json]:
 
 
 def revoke_key(db: sa.Connection, id_or_key: str) -> None:
-    named = (api_keys.c.id == id_or_key) | (api_keys.c.hash == hash_key(id_or_key))
+    named = (api_keys.c.id == id_or_key) | _has_hash(hash_key(id_or_key))
     revoked_at = sa.func.coalesce(api_keys.c.revoked_at, NOW)
     if not db.execute(api_keys.update().where(named).values(revoked_at=revoked_at)).rowcount:
         raise NotFound("There is no such key. `turnlane keys list` shows their ids.")
+
+
+def _has_hash(key_hash: str) -> sa.ColumnElement[bool]:
+    return (api_keys.c.hash == key_hash) | (api_keys.c.hash == _LIMITED + key_hash)
 
 
 class KeyChecker:
@@ -70,7 +80,7 @@ class KeyChecker:
 
     def check_hash(self, key_hash: str) -> ApiKey:
         if hmac.compare_digest(key_hash, self._operator_hash):
-            return ApiKey("environment", DEFAULT_TENANT, operator=True)
+            return ApiKey("environment", DEFAULT_TENANT, operator=True, role=Role.FULL)
         found = self._known(key_hash)
         if found is None:
             raise Unauthorized("This API key is unknown or revoked. `turnlane keys create` makes one.")
@@ -78,4 +88,5 @@ class KeyChecker:
 
     def _find(self, key_hash: str) -> ApiKey | None:
         with self._backend.db.connect() as db:
-            return read_first(db, ApiKey, api_keys.select().filter_by(hash=key_hash, revoked_at=None))
+            row = db.execute(api_keys.select().where(_has_hash(key_hash)).filter_by(revoked_at=None)).first()
+        return ApiKey(row.id, row.tenant, row.operator, Role(row.role)) if row else None

@@ -13,8 +13,11 @@ api_keys = sa.Table(
     required("last_four", sa.Text),
     optional("name", sa.Text),
     required("operator", sa.Boolean, "false"),
+    required("role", sa.Text, "'full'"),
     created_at(),
     optional("revoked_at", Time),
+    sa.CheckConstraint("role IN ('read', 'support', 'full')", name="known_role"),
+    sa.CheckConstraint("(role <> 'full') = starts_with(hash, 'limited:')", name="limited_keys_are_marked"),
 )
 
 

@@ -11,14 +11,17 @@ from turnlane.db.columns import NOW
 from turnlane.db.rows import read_all
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import skip_unfinished
-from turnlane.queue.sessions import SessionRow, lock_or_create_session
+from turnlane.queue.sessions import SessionRow, find_session, has_key, lock_or_create_session, no_session
 from turnlane.queue.tables import sessions
 
 
-def patch(backend: Backend, key: SessionKey, changes: Json) -> SessionRow:
-    """Like any first write, this creates the session."""
+def patch(backend: Backend, key: SessionKey, changes: Json, *, must_exist: bool = False) -> SessionRow:
+    """Like any first write, this creates the session, unless it `must_exist`."""
     with backend.db.transaction() as db:
-        session = update_session(db, lock_or_create_session(db, key), changes)
+        session = find_session(db, has_key(key), lock=True) if must_exist else lock_or_create_session(db, key)
+        if session is None:
+            raise no_session()
+        session = update_session(db, session, changes)
         pausing = changes.get("paused") and session.ready_at
         if pausing:
             skip_unfinished(db, session)

@@ -11,13 +11,15 @@ from turnlane.core.jsonio import Json
 from turnlane.core.sent import iso
 from turnlane.core.turn import TurnStatus
 from turnlane.db.columns import NOW
-from turnlane.db.pool import call
+from turnlane.db.pool import Database, call
 from turnlane.features.callbacks import count_pending
 from turnlane.features.status.tables import samples, turn_totals
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions, turns, workers
 from turnlane.queue.workers import shard_count
 
+# Twice for each ten-second sample, so that none is missed.
+SAMPLING_SECONDS = 5
 DURATION_BUCKETS = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]
 
 
@@ -58,6 +60,7 @@ def installation_status(db: sa.Connection) -> Json:
         "workers": [
             {
                 "id": row.id,
+                "number": row.number,
                 "host": row.host,
                 "pid": row.pid,
                 "agents": row.agents,
@@ -82,13 +85,22 @@ def sample_backlog(db: sa.Connection) -> None:
     call(db, "sample_backlog")
 
 
+def sample_if_no_worker(database: Database) -> None:
+    """For web processes. Workers take the samples, and a backlog grows fastest when there is none."""
+    with database.connect() as db:
+        if not db.scalar(sa.select(sa.exists().where(workers.c.alive_until > NOW, ~workers.c.draining))):
+            sample_backlog(db)
+
+
 def totals(db: sa.Connection) -> Sequence[sa.Row[Any]]:
     roll_up(db)
     return db.execute(turn_totals.select()).all()
 
 
 def recent_samples(db: sa.Connection, period: timedelta) -> list[Json]:
+    """The last one is of the ten seconds that are still going on."""
     roll_up(db)
+    sample_backlog(db)
     rows = db.execute(samples.select().where(samples.c.at > sa.func.now() - period).order_by(samples.c.at))
     return [
         {

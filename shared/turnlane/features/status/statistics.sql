@@ -1,4 +1,4 @@
--- Moves turn_log into the running totals and the ten-second samples.
+-- Moves turn_log into the running totals and, but for replays' turns, into the ten-second samples.
 CREATE FUNCTION roll_up(p_buckets double precision[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Two roll-ups at once could update the same totals in different orders and deadlock.
@@ -21,7 +21,7 @@ BEGIN
     INSERT INTO samples AS old (at, turns, failed, wait_seconds, seconds, max_seconds)
     SELECT date_bin('10 seconds', finished_at, 'epoch'), count(*), count(*) FILTER (WHERE status = 'failed'),
         sum(wait_seconds), sum(seconds), max(seconds)
-    FROM taken GROUP BY 1
+    FROM taken WHERE NOT replay GROUP BY 1
     ON CONFLICT (at) DO UPDATE SET
         turns = old.turns + excluded.turns,
         failed = old.failed + excluded.failed,
@@ -30,12 +30,16 @@ BEGIN
         max_seconds = greatest(old.max_seconds, excluded.max_seconds);
 END $$;
 
+-- Counts the live turns that are queued.
 CREATE FUNCTION sample_backlog() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO samples AS old (at, backlog)
-    SELECT date_bin('10 seconds', clock_timestamp(), 'epoch'),
-        coalesce(sum(last_seq - head_seq + (worker IS NULL)::integer), 0)
-    FROM sessions WHERE ready_at IS NOT NULL
+    SELECT date_bin('10 seconds', clock_timestamp(), 'epoch'), coalesce(sum(
+        -- Most busy sessions have one unfinished turn, and need no look at their turns.
+        CASE WHEN last_seq = head_seq THEN (worker IS NULL)::integer
+        ELSE (SELECT count(*) FROM turns WHERE session_pk = s.pk AND seq >= s.head_seq AND status = 'queued') END
+    ), 0)
+    FROM sessions s WHERE ready_at IS NOT NULL AND priority = 0
     ON CONFLICT (at) DO UPDATE SET backlog = greatest(old.backlog, excluded.backlog);
     DELETE FROM samples WHERE at < statement_timestamp() - interval '1 day';
 END $$;

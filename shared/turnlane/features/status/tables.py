@@ -17,6 +17,7 @@ turn_log = sa.Table(
     # Only release 0.1.0 counts tokens here.
     required("input_tokens", sa.BigInteger),
     required("output_tokens", sa.BigInteger),
+    required("replay", sa.Boolean, "false"),
 )
 
 turn_totals = sa.Table(

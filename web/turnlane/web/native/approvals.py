@@ -7,8 +7,9 @@ from turnlane.core.approval import Approval, ApprovalStatus
 from turnlane.core.pages import Order
 from turnlane.core.validation import ClosedModel
 from turnlane.features import approvals
+from turnlane.features.access import Role
 from turnlane.features.approvals import Reach, Verdict
-from turnlane.web.auth import caller
+from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes
 from turnlane.web.native.requests import Page
 from turnlane.web.native.shapes import list_of
@@ -60,6 +61,7 @@ def get_approval(approval_id: str) -> Response:
 
 
 @routes.post("/approvals/<approval_id>/decision")
+@needs(Role.SUPPORT)
 @routes.body(Decision)
 @routes.returns(Approval)
 def decide_approval(approval_id: str, body: Decision) -> Response:

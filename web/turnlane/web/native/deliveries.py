@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.features import callbacks
+from turnlane.features.access import Role
 from turnlane.features.callbacks import DeliveryStatus
-from turnlane.web.auth import caller
+from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes
 from turnlane.web.native.requests import Page
 from turnlane.web.native.shapes import list_of
@@ -74,6 +75,7 @@ def get_delivery(delivery_id: str) -> Response:
 
 
 @routes.post("/deliveries/<delivery_id>/resend")
+@needs(Role.SUPPORT)
 @routes.returns(DeliveryWithBody, 202)
 def resend_delivery(delivery_id: str) -> Response:
     """Send a delivery again, or try a pending one now."""

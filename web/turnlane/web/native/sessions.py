@@ -8,8 +8,9 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.session import MessageRow, Session
 from turnlane.core.turn import Turn
 from turnlane.features import sessions
+from turnlane.features.access import Role
 from turnlane.features.sessions import SessionFilter, session_json
-from turnlane.web.auth import caller
+from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
 from turnlane.web.native.requests import Fork, Page, SessionPatch, SessionSearch
@@ -39,6 +40,7 @@ def get_session(session_id: str) -> Response:
 
 
 @routes.patch("/sessions/<session_id>")
+@needs(Role.SUPPORT)
 @routes.body(SessionPatch)
 @routes.returns(Session)
 def patch_session(session_id: str, body: SessionPatch) -> Response:
@@ -46,7 +48,10 @@ def patch_session(session_id: str, body: SessionPatch) -> Response:
     changes = {name: getattr(body, name) for name in body.model_fields_set}
     if {"expires_at", "expire_after_seconds"} <= changes.keys():
         raise InvalidRequest("Send expires_at or expire_after_seconds, not both.", param="expires_at")
-    session = sessions.patch(state().backend, caller().owner.session(session_id), changes)
+    key, role = caller().owner.session(session_id), caller().role
+    for name in sorted(changes.keys() - {"paused"}):
+        role.require(Role.FULL, f"Changing {name}", name)
+    session = sessions.patch(state().backend, key, changes, must_exist=role is not Role.FULL)
     return json_response(session_json(session))
 
 

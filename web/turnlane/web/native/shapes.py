@@ -54,6 +54,7 @@ class Backlog(BaseModel):
 
 class Worker(BaseModel):
     id: str
+    number: int = Field(description="A small number that it keeps for as long as it runs.")
     host: str
     pid: int
     agents: list[str]
@@ -69,6 +70,7 @@ class Status(BaseModel):
 
     tenant: str
     operator: bool
+    role: str = Field(description="The key's role: read, support or full.")
     backlog: Backlog
     shards: int | None = None
     workers: list[Worker] | None = None

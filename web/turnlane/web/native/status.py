@@ -45,7 +45,7 @@ def get_status() -> Response:
     owner, operator = caller().owner, caller().operator
     with state().backend.db.connect() as db:
         found = status.installation_status(db) if operator else {"backlog": status.backlog(db, owner)}
-    return json_response({"tenant": owner.tenant, "operator": operator, **found})
+    return json_response({"tenant": owner.tenant, "operator": operator, "role": caller().role.value, **found})
 
 
 @routes.get("/status/samples")

@@ -10,6 +10,7 @@ from turnlane.core.messages import INPUT_ROLES, Message, as_messages
 from turnlane.core.step import Step
 from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn, Turn
+from turnlane.features.access import Role, check_reply
 from turnlane.features.sessions import list_turns_by_status
 from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
 from turnlane.queue.cancel import cancel
@@ -17,7 +18,7 @@ from turnlane.queue.replace import replace_turn
 from turnlane.queue.retry import retry
 from turnlane.queue.steps import list_steps
 from turnlane.queue.submit import NewTurn, check_new_results
-from turnlane.web.auth import caller
+from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native.event_shapes import TurnStreamEvent
 from turnlane.web.native.requests import Append, Page, Submit, TurnsByStatus, Wait
@@ -56,6 +57,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
 
 
 @routes.post("/sessions/<session_id>/messages")
+@needs(Role.SUPPORT)
 @routes.query(Wait)
 @routes.body(Append)
 @routes.returns(Turn, 202)
@@ -69,7 +71,9 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
         callback_url=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
+        must_exist=caller().role is not Role.FULL,
     )
+    check_reply(state().backend, caller().role, new.session, new.input, body.callback_url)
     return accepted(submit_and_wait(state().watcher, new, query.wait), query)
 
 
@@ -110,6 +114,7 @@ def stream_turn(turn_id: str) -> Response:
 
 
 @routes.post("/turns/<turn_id>/cancel")
+@needs(Role.SUPPORT)
 @routes.returns(Turn)
 def cancel_turn(turn_id: str) -> Response:
     """Cancel a turn. One that has ended is returned as it is."""
@@ -117,6 +122,7 @@ def cancel_turn(turn_id: str) -> Response:
 
 
 @routes.post("/turns/<turn_id>/retry")
+@needs(Role.SUPPORT)
 @routes.query(Wait)
 @routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)

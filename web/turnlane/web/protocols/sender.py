@@ -9,7 +9,7 @@ from turnlane.core.ids import SessionKey, check_name
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
 from turnlane.features import chats
-from turnlane.features.access import BROWSER_LIMITS, BrowserToken, visible_turn
+from turnlane.features.access import BROWSER_LIMITS, BrowserToken, Role, visible_turn
 from turnlane.features.chats import Ask, Said
 from turnlane.queue.sessions import no_session
 from turnlane.queue.submit import NewTurn
@@ -28,6 +28,11 @@ Shown = TypeVar("Shown", bound=Event | None)
 @dataclass
 class Sender:
     token: BrowserToken | None = None
+
+    @property
+    def takes_part(self) -> bool:
+        """False for a key that cannot chat. What it reads must not count as seen, or missed, by the user."""
+        return self.token is not None or caller().role is Role.FULL
 
     def session(self, session_id: str) -> SessionKey:
         if self.token is None:

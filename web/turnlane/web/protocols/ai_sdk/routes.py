@@ -98,7 +98,7 @@ def resume(sender: Sender, session_id: str, query: AiSdkQuery) -> Response:
 def load(sender: Sender, session_id: str) -> Response:
     backend, key = state().backend, sender.session(session_id)
     # The turn may end before the page asks to resume, which must give its reply all the same.
-    if turn_id := chats.turn_to_resume(backend, key):
+    if sender.takes_part and (turn_id := chats.turn_to_resume(backend, key)):
         chats.note_missed(backend, turn_id)
     return json_response(list(ui_messages(sender, *read_chat(key))))
 
@@ -112,7 +112,7 @@ def _stream(
     earlier: Iterable[Json] = (),
     resumed: bool = False,
 ) -> Response:
-    web = state()
+    web, takes_part = state(), sender.takes_part
 
     def encode() -> Generator[Json | None, None, None]:
         started, turn = False, None
@@ -138,9 +138,9 @@ def _stream(
                         yield from (None,) if event is None else chunks.of(event)
             finally:
                 with suppress(Unavailable):
-                    if turn is None:
+                    if takes_part and turn is None:
                         chats.note_missed(web.backend, reply.turn_ids[-1])
-                    elif resumed:
+                    elif takes_part and resumed:
                         chats.note_seen(web.backend, reply.turn_ids[-1])
         if error:
             # A stream that just ends, or ends with `abort`, is a success to the client.

@@ -9,11 +9,12 @@ from turnlane.core.errors import InvalidRequest, NotFound
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.features import responses
+from turnlane.features.access import Role
 from turnlane.features.responses import StoredResponse, no_response
 from turnlane.queue.cancel import cancel
 from turnlane.queue.idempotency import fingerprint
 from turnlane.queue.submit import NewTurn
-from turnlane.web.auth import caller
+from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import MAX_BODY_BYTES, Routes, idempotency_key
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.input_items import read_items
@@ -76,6 +77,7 @@ def retrieve_response(response_id: str, query: Retrieval) -> Response:
 
 
 @routes.post("/responses/<response_id>/cancel")
+@needs(Role.SUPPORT)
 @routes.returns(shapes.OpenAIResponse)
 def cancel_response(response_id: str) -> Response:
     """Cancel a response. One that has ended is returned as it is."""
