@@ -21,6 +21,15 @@ class Owner(NamedTuple):
         return SessionKey(self.tenant, self.scope, check_session_id(session_id))
 
 
+class AllScopes(NamedTuple):
+    """In place of an `Owner`, for a list of what all of a tenant's scopes hold."""
+
+    tenant: str
+
+
+Scopes = Owner | AllScopes
+
+
 class SessionKey(NamedTuple):
     tenant: str
     scope: str

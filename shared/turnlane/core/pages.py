@@ -15,6 +15,14 @@ class PageRequest:
     order: Order = "asc"
 
 
-def as_list(data: list[Json], has_more: bool = False) -> Json:
+def as_list(data: list[Json], has_more: bool = False, cursor: str | None = None) -> Json:
+    """A list that gives no `cursor` can go on after its last id, even if that item has gone."""
     first_id, last_id = (data[0]["id"], data[-1]["id"]) if data else (None, None)
-    return {"object": "list", "data": data, "first_id": first_id, "last_id": last_id, "has_more": has_more}
+    return {
+        "object": "list",
+        "data": data,
+        "first_id": first_id,
+        "last_id": last_id,
+        "has_more": has_more,
+        "next_cursor": (cursor or last_id) if has_more else None,
+    }

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import WithJsonSchema
+from pydantic import Field, WithJsonSchema
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -17,6 +17,7 @@ class Session(Sent):
     object: Literal["session"] = "session"
     tenant: str
     scope: NeverSentNull[str] = None
+    holds_responses: bool = Field(default=False, description="Made for responses with no conversation.")
     agent: str | None = None
     instructions: str | None = None
     state: Json
@@ -29,6 +30,13 @@ class Session(Sent):
     forked_from: Annotated[Json | str | None, WithJsonSchema(_OBJECT_OR_NULL)] = None
     created_at: IsoTime
     updated_at: IsoTime
+
+
+class Scope(Sent):
+    id: str = Field(description="Its name, which is empty for the sessions that have no scope.")
+    object: Literal["scope"] = "scope"
+    scope: str = Field(description="The same as id.")
+    updated_at: OptionalIsoTime = Field(default=None, description="When a session of it was last active.")
 
 
 class MessageRow(Sent):

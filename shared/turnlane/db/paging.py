@@ -9,38 +9,71 @@ import sqlalchemy as sa
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
-from turnlane.core.pages import PageRequest, as_list
+from turnlane.core.pages import Order, PageRequest, as_list
+from turnlane.db.cursors import SortBy, read_cursor, write_cursor
 from turnlane.db.functions import sql_function
 from turnlane.db.pool import Database
 
 # Parsing and writing more than this would hold up the process's other requests.
 MAX_PAGE_BYTES = 8 * 2**20
+# The values that a row is sorted by.
+Place = Sequence[object]
 
 
 def read_page(
     db: Database,
     query: sa.Select[Any],
     page: PageRequest,
-    sort_by: Sequence[sa.ColumnElement[Any]],
-    cursor: sa.ColumnElement[bool],
+    sort_by: SortBy,
+    named: sa.ColumnElement[bool],
     to_json: Callable[[Any], Json],
     large: Sequence[sa.ColumnElement[Any]] = (),
 ) -> Json:
-    """`cursor` picks the row that `page.after` names, and must keep to what the caller may see.
+    """`named` picks the row whose id is `page.after`, and must keep to what the caller may see.
 
     A page ends early once the columns in `large` have filled it.
     """
-    descending = page.order == "desc"
     with db.connect() as connection:
-        if page.after is not None:
-            start = connection.execute(sa.select(*sort_by).where(cursor)).first()
-            if start is None:
-                raise InvalidRequest("after is not the id of an item of this list.", param="after")
-            position, start_position = sa.tuple_(*sort_by), sa.tuple_(*start)
-            query = query.where(position < start_position if descending else position > start_position)
-        query = query.order_by(*(column.desc() if descending else column for column in sort_by))
-        rows, has_more = read_rows(connection, query, page.limit, size_of(*large) if large else None)
-    return as_list([to_json(row) for row in rows], has_more=has_more)
+        query = in_order(query, sort_by, page.order, start_of(connection, page, sort_by, named))
+        return page_of(connection, query, page.limit, sort_by, to_json, large)
+
+
+def start_of(
+    db: sa.Connection, page: PageRequest, sort_by: SortBy, named: sa.ColumnElement[bool]
+) -> Place | None:
+    """`page.after` is a cursor, or the id of a row, which then has to exist."""
+    if page.after is None:
+        return None
+    if place := read_cursor(sort_by, page.after):
+        return place
+    rows = db.execute(sa.select(*sort_by).where(named).limit(2)).all()
+    if len(rows) != 1:
+        problem = "the id of several items" if rows else "not the id of an item"
+        message = f"after is {problem} of this list. Send the next_cursor of the page before."
+        raise InvalidRequest(message, param="after")
+    return list(rows[0])
+
+
+def in_order(query: sa.Select[Any], sort_by: SortBy, order: Order, start: Place | None) -> sa.Select[Any]:
+    """The query's rows that come after `start`."""
+    if start is not None:
+        place, after = sa.tuple_(*sort_by), sa.tuple_(*start)
+        query = query.where(place < after if order == "desc" else place > after)
+    return query.order_by(*(column.desc() if order == "desc" else column for column in sort_by))
+
+
+def page_of(
+    db: sa.Connection,
+    ordered: sa.Select[Any],
+    limit: int,
+    sort_by: SortBy,
+    to_json: Callable[[Any], Json],
+    large: Sequence[sa.ColumnElement[Any]] = (),
+) -> Json:
+    placed = ordered.add_columns(*(column.label(f"place_{at}") for at, column in enumerate(sort_by)))
+    rows, has_more = read_rows(db, placed, limit, size_of(*large) if large else None)
+    cursor = write_cursor(sort_by, rows[-1][-len(sort_by) :]) if has_more else None
+    return as_list([to_json(row) for row in rows], has_more, cursor)
 
 
 def size_of(*columns: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:

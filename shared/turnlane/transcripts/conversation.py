@@ -1,9 +1,10 @@
 """A recorded conversation, and how it divides into turns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 
@@ -35,6 +36,17 @@ class Conversation:
     def to_dict(self) -> Json:
         given = {name: value for name, value in vars(self).items() if value}
         return {"id": self.id, "messages": self.messages, **given, "format": FORMAT}
+
+
+def check_one_memory(conversations: Iterable[Conversation]) -> None:
+    """For conversations that are to go into one scope, where each customer would see the others' memory."""
+    scopes = {conversation.scope for conversation in conversations if conversation.memory}
+    if len(scopes) > 1:
+        raise InvalidRequest(
+            f"These conversations have the memories of {len(scopes)} scopes, which one scope would merge. "
+            "Import each into its own, as `turnlane import` does without --scope.",
+            param="conversations",
+        )
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,17 @@ from turnlane.transcripts.conversation import Conversation
 @click.command()
 @click.option("--agent", help="Only this agent's sessions.")
 @click.option("--scope", default="", help="The scope to export. Default: sessions that have none.")
+@click.option("--all-scopes", is_flag=True, help="Every scope, with its responses that have no conversation.")
+@click.option("--include-responses", is_flag=True, help="Also responses that have no conversation.")
 @click.option("--since", callback=as_time, help="Only sessions active since a time or an age, such as 7d.")
 @click.option("--until", callback=as_time, help="Only sessions last active before this.")
 @click.option("--store", metavar="URL", help="Read a harness's store instead, as in sqlite:///chat.db.")
-def export(store: str | None, scope: str, **selection: str | None) -> None:
+def export(store: str | None, scope: str, **selection: str | bool | None) -> None:
     """Print sessions as JSONL, with their messages, state and metadata, for `import` or `replay` to read."""
     if store and (stray := [name for name, value in {"scope": scope, **selection}.items() if value]):
-        raise click.UsageError(f"--{stray[0]} has no meaning with --store.")
+        raise click.UsageError(f"--{stray[0].replace('_', '-')} has no meaning with --store.")
+    if scope and selection["all_scopes"]:
+        raise click.UsageError("--scope has no meaning with --all-scopes.")
     count = 0
     for conversation in _from_store(store) if store else _from_server(scope, selection):
         # As bytes, so that the output is UTF-8 in any locale.
@@ -29,7 +33,9 @@ def export(store: str | None, scope: str, **selection: str | None) -> None:
 
 def _from_server(scope: str, selection: Json) -> Iterator[Json]:
     with open_client(scope) as client:
-        yield from client.paginate("/v1/export", params=selection)
+        yield from client.paginate(
+            "/v1/export", params={name: value for name, value in selection.items() if value is not False}
+        )
 
 
 def _from_store(url: str) -> Iterator[Json]:

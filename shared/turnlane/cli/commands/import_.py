@@ -6,6 +6,7 @@ import click
 
 from turnlane.cli.conversation_files import FILE, FileReader, counted, reads_files
 from turnlane.cli.replay_client import batches, open_client, post, progress_bar
+from turnlane.transcripts.conversation import check_one_memory
 from turnlane.transcripts.problems import quoted
 
 _OUTCOMES = ("created", "extended", "unchanged", "refused")
@@ -24,6 +25,8 @@ def import_(file: str, agent: str | None, scope: str | None, reader: FileReader)
     Safe to repeat: a session gets only the messages it lacks, and no message is replaced.
     """
     conversations = reader.read(file)
+    if scope is not None:
+        check_one_memory(conversations)
     outcomes: Counter[str] = Counter()
     with open_client("") as client, progress_bar() as progress:
         task = progress.add_task("Importing", total=conversations.conversations)

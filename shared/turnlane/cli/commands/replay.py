@@ -23,7 +23,7 @@ from turnlane.transcripts.report.page import Heading
 
 _POSITIVE = click.IntRange(min=1)
 _TARGET = click.Path(dir_okay=False, allow_dash=True)
-_SOURCE = ("from_agent", "since", "until", "feedback")
+_SOURCE = ("from_agent", "since", "until", "feedback", "all_scopes")
 _LIMITS = ("concurrency", "max_tokens")
 _SETTINGS = ("agent", "mode", "tools", "callback_url", *_LIMITS)
 _AFTERWARDS = ("out", "report", "baseline", "scorer", "judge", "fail_under", "as_json", "scope", "served")
@@ -43,6 +43,7 @@ class _Flags:
     served: bool
     sample: int | None
     scope: str
+    all_scopes: bool
     concurrency: int | None
     max_tokens: int | None
     callback_url: str | None
@@ -86,6 +87,7 @@ class _Flags:
 )
 @click.option("--sample", type=_POSITIVE, metavar="N", help="Only N conversations, the same ones each time.")
 @click.option("--scope", default="", help="The scope of the stored sessions, and of the replay.")
+@click.option("--all-scopes", is_flag=True, help="Stored sessions of every scope, each with its own memory.")
 @click.option("--concurrency", type=_POSITIVE, metavar="N", help="Conversations at a time. Default: 32.")
 @click.option("--max-tokens", type=_POSITIVE, metavar="N", help="Start no more turns once N tokens are used.")
 @click.option("--callback-url", metavar="URL", help="Where to POST the replay when it ends.")
@@ -154,7 +156,7 @@ def _check_usage(flags: _Flags) -> None:
     }
     if (way := next((name for name in allowed if name in used), None)) is None:
         raise click.UsageError(
-            "Give a FILE, or choose stored sessions with --from-agent, --since, --feedback or --sample."
+            "Give a FILE, or choose stored sessions with --from-agent, --since, --feedback, --all-scopes or --sample."
         )
     if stray := [flag for name, flag in used.items() if name != way and name not in allowed[way]]:
         raise click.UsageError(f"{stray[0]} has no meaning with {used[way]}.")
@@ -195,9 +197,8 @@ def _with_judge(client: Client, flags: _Flags, begun: Json) -> Json:
 
 
 def _of_sessions(flags: _Flags) -> Json:
-    return flags.given(*_SETTINGS) | {
-        "sessions": {"agent": flags.from_agent, **flags.given("since", "until", "feedback", "sample")}
-    }
+    chosen = {"agent": flags.from_agent, **flags.given("since", "until", "feedback", "sample")}
+    return flags.given(*_SETTINGS) | {"sessions": chosen | ({"all_scopes": True} if flags.all_scopes else {})}
 
 
 def _see_through(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from turnlane.core.approval import ApprovalStatus, no_approval
-from turnlane.core.ids import Owner, SessionKey
+from turnlane.core.ids import Scopes, SessionKey, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.db.functions import sql_function
@@ -23,15 +23,14 @@ _AS_JSON = sa.select(sql_function.approval_json(sa.literal_column("approvals"), 
 class Reach(NamedTuple):
     """Which approvals a caller may see, and so decide."""
 
-    owner: Owner
-    all_scopes: bool = False
+    owner: Scopes
     # For a browser token: only the approvals of this session that are the user's to decide.
     user_of: SessionKey | None = None
 
     def where(self) -> sa.ColumnElement[bool]:
         if self.user_of:
             return _of_session(self.user_of) & (approvals.c.decider == "user")
-        return approvals.c.tenant == self.owner.tenant if self.all_scopes else owned_by(self.owner, approvals)
+        return owned_by(self.owner, approvals)
 
 
 def list_approvals(
@@ -45,8 +44,7 @@ def list_approvals(
     if status is not None:
         query = query.where(approvals.c.status == status)
     if session_id is not None:
-        key = reach.owner.session(session_id)
-        query = query.where(sessions.c.id == key.id if reach.all_scopes else _of_session(key))
+        query = query.where(owned_by(reach.owner), sessions.c.id == check_session_id(session_id))
     cursor = reach.where() & (approvals.c.id == page.after)
     return read_page(backend.db, query, page, [approvals.c.id], cursor, lambda row: row[0])
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnlane.core.errors import NotFound
-from turnlane.core.ids import Owner
+from turnlane.core.ids import Owner, Scopes, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.sent import iso
@@ -18,7 +18,7 @@ from turnlane.db.rows import delete_older
 from turnlane.features.callbacks.leases import DeliveryStatus
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import find_session, has_key, owned_by
+from turnlane.queue.sessions import find_session, owned_by
 from turnlane.queue.tables import sessions
 
 _WITHOUT_BODY = sa.select(
@@ -29,7 +29,7 @@ _WITHOUT_BODY = sa.select(
 
 def list_deliveries(
     backend: Backend,
-    owner: Owner,
+    owner: Scopes,
     page: PageRequest,
     *,
     status: DeliveryStatus | None = None,
@@ -41,7 +41,7 @@ def list_deliveries(
         # The planner can match a partial index only against a status written into the statement.
         query = query.where(deliveries.c.status == sa.literal(status.value, literal_execute=True))
     if session_id is not None:
-        query = query.where(has_key(owner.session(session_id)))
+        query = query.where(owned_by(owner), sessions.c.id == check_session_id(session_id))
     if turn_id is not None:
         query = query.where(deliveries.c.turn_id == turn_id)
     cursor = owned_by(owner, deliveries) & (deliveries.c.id == page.after)
@@ -102,6 +102,7 @@ def _delivery_json(row: sa.Row[Any]) -> Json:
     return {
         "id": row.id,
         "object": "delivery",
+        "scope": row.scope,
         "type": row.type,
         "session_id": row.session_id if of_turn else None,
         "turn_id": row.turn_id if of_turn else None,

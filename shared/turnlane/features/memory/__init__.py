@@ -9,3 +9,4 @@ from turnlane.features.memory.stored import (
     put_entry,
     read_memory,
 )
+from turnlane.features.memory.tables import memory

@@ -29,7 +29,7 @@ from turnlane.features.sessions import (
 )
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import check_same_request
-from turnlane.queue.sessions import create_session
+from turnlane.queue.sessions import SessionRow, create_session
 from turnlane.queue.tables import sessions
 from turnlane.transcripts.conversation import Conversation
 
@@ -88,13 +88,12 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
         pks = select_session_pks(db, Owner(replay.tenant, replay.scope), wanted, sample)
         matched, first, last = describe_selection(db, Owner(replay.tenant, replay.scope), wanted)
     if not pks:
-        message = (
-            "No stored session in this scope matches. Check the agent, the times, the feedback and the scope."
-        )
+        message = "No stored session matches. Check the agent, the times, the feedback and the scope."
         raise InvalidRequest(message, code="no_sessions", param="sessions")
     chosen = {
         "agent": wanted.agent,
         "feedback": wanted.feedback,
+        **({"all_scopes": True} if wanted.all_scopes else {}),
         "first_active": iso(first),
         "last_active": iso(last),
     }
@@ -109,7 +108,7 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
             loaded = load_sessions(db, backend.signer, batch)
         planned = [
             plan(
-                Conversation(id=row.id, messages=history, instructions=row.instructions),
+                Conversation(id=_name_of(row, wanted), messages=history, instructions=row.instructions),
                 agent,
                 replay.mode,
                 row.pk,
@@ -120,6 +119,11 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
             draft = _lock_draft(db, replay)
             fresh = set(hold_sessions(db, batch)) - copied_sessions(db, draft.pk, batch)
             store_plans(db, draft, [item for item in planned if item.source_pk in fresh])
+
+
+def _name_of(session: SessionRow, wanted: Selection) -> str:
+    """Results are told apart, and matched with a baseline's, by this name."""
+    return f"{session.scope.replace('/', '%2F')}/{session.id}" if wanted.all_scopes else session.id
 
 
 def check_judge(config: Config, tenant: str, judge: str) -> None:

@@ -66,7 +66,9 @@ BEGIN
         tenant, scope, id, hash, agent, hidden, priority, source_pk, memory, last_seq, ready_at, ready_agent,
         instructions, state
     ) VALUES (
-        r.tenant, r.scope, p_prefix || '_' || c.position, c.position, r.agent, true, 1,
+        -- In its source's scope, so that it reads the memory of that customer and of no other.
+        r.tenant, coalesce((SELECT scope FROM sessions WHERE pk = c.source_pk), r.scope),
+        p_prefix || '_' || c.position, c.position, r.agent, true, 1,
         coalesce(c.source_pk, r.session_pk), c.memory, last - first + 1, moment, r.agent, c.instructions,
         coalesce((
             SELECT state FROM replay_turns

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from turnlane.core.errors import NotFound
-from turnlane.core.ids import Owner
+from turnlane.core.ids import Owner, Scopes
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.sent import IsoTime, Sent
@@ -49,7 +49,7 @@ class Replay(Sent):
     )
     sample_of: int | None = Field(description="How many conversations there were to choose from.")
     sessions: Json | None = Field(
-        description="Of stored sessions: agent, feedback, first_active and last_active."
+        description="Of stored sessions: agent, feedback, all_scopes, first_active and last_active."
     )
     waiting_for: str | None = Field(
         default=None,
@@ -106,7 +106,7 @@ def read_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
     return _shown(row)
 
 
-def list_replays(backend: Backend, owner: Owner, page: PageRequest) -> Json:
+def list_replays(backend: Backend, owner: Scopes, page: PageRequest) -> Json:
     listed = owned_by(owner, replays) & replays.c.judged_pk.is_(None)
     cursor = listed & (replays.c.id == page.after)
     return read_page(backend.db, _WITH_PROGRESS.where(listed), page, [replays.c.pk], cursor, _shown)

@@ -6,6 +6,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, InvalidRequest, NotFound
+from turnlane.core.ids import new_id
 from turnlane.core.messages import check_tool_results
 from turnlane.core.turn import EncodedTurn
 from turnlane.db.columns import NOW
@@ -37,6 +38,9 @@ def submit_to_chain(backend: Backend, new: NewTurn, previous_id: str | None, *, 
     """`new.session` is an unused key, taken unless the response can go on in the previous one's session."""
     owner, key = new.session.owner, new.idempotency_key
     new = replace(new, hidden=True, idempotency_key=None)
+    if not store:
+        # Lists know the sessions of stored responses by their ids.
+        new = replace(new, session=owner.session(new_id("unstored")))
     given = [*(new.options or {}).get("preamble", []), *new.input]
     if previous_id is None:
         check_tool_results([], given)

@@ -23,3 +23,4 @@ from turnlane.features.sessions.reading import (
     session_json,
 )
 from turnlane.features.sessions.redaction import delete_message, redact_message, redact_turn
+from turnlane.features.sessions.scopes import list_scopes

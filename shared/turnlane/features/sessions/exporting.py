@@ -6,16 +6,18 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from turnlane.core.ids import Owner
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import AllScopes, Owner, Scopes
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.pages import as_list
 from turnlane.core.signing import SignedMessage, Signer
-from turnlane.db.paging import read_rows, size_of
+from turnlane.db.cursors import read_cursor, write_cursor
+from turnlane.db.paging import in_order, read_rows, size_of
 from turnlane.db.rows import typed
 from turnlane.features.memory import read_memory
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import SessionRow, owned_by
+from turnlane.queue.sessions import SessionRow, is_listed, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.transcripts.conversation import Conversation
 
@@ -28,9 +30,12 @@ class Selection:
     since: datetime | None = None
     until: datetime | None = None
     feedback: str | None = None
+    all_scopes: bool = False
+    include_responses: bool = False
 
     def of(self, owner: Owner) -> sa.ColumnElement[bool]:
-        where = owned_by(owner) & ~sessions.c.hidden
+        scopes: Scopes = AllScopes(owner.tenant) if self.all_scopes else owner
+        where = owned_by(scopes) & is_listed(self.include_responses)
         if self.agent is not None:
             where &= sessions.c.agent == self.agent
         if self.since is not None:
@@ -46,7 +51,10 @@ class Selection:
 def select_session_pks(db: sa.Connection, owner: Owner, wanted: Selection, sample: int | None) -> list[int]:
     """Oldest first. A sample goes by a hash of the id, so two replays to be compared get the same one."""
     query = sa.select(sessions.c.pk).where(wanted.of(owner), sessions.c.last_position > 0)
-    return sorted(db.scalars(query.order_by(sa.func.md5(sessions.c.id)).limit(sample) if sample else query))
+    shuffled = query.order_by(
+        sa.func.md5(sessions.c.scope + sessions.c.id if wanted.all_scopes else sessions.c.id)
+    )
+    return sorted(db.scalars(shuffled.limit(sample) if sample else query))
 
 
 def describe_selection(
@@ -85,12 +93,16 @@ def load_sessions(
 
 
 def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | None, limit: int) -> Json:
-    query = sa.select(sessions.c.pk, sessions.c.id).where(wanted.of(owner), sessions.c.id > (after or ""))
+    sort_by = [sessions.c.scope, sessions.c.id] if wanted.all_scopes else [sessions.c.id]
+    start: list[object] | None = [after] if after else None
+    if after and wanted.all_scopes and not (start := read_cursor(sort_by, after)):
+        raise InvalidRequest("With all_scopes, after is the next_cursor of the page before.", param="after")
+    query = in_order(sa.select(sessions.c.pk, *sort_by).where(wanted.of(owner)), sort_by, "asc", start)
     history = sa.select(sa.func.coalesce(sa.func.sum(size_of(messages.c.message)), 0))
     size = size_of(sessions.c.state, sessions.c.instructions)
     size += history.where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
     with backend.db.connect() as db:
-        page, has_more = read_rows(db, query.order_by(sessions.c.id), limit, size)
+        page, has_more = read_rows(db, query, limit, size)
         loaded = load_sessions(db, backend.signer, [row.pk for row in page])
         owners = {session.key.owner for session, _ in loaded}
         memories = {each: read_memory(db, each) for each in owners}
@@ -101,7 +113,9 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
             memory=memories[session.key.owner],
             **{name: getattr(session, name) for name in names},
         ).to_dict()
+        | ({"scope": session.scope} if wanted.all_scopes else {})
         for session, history in loaded
     ]
     # The cursor has to move on even if the page's sessions were erased meanwhile.
-    return as_list(conversations, has_more=has_more) | {"last_id": page[-1].id if page else None}
+    last = None if not page else write_cursor(sort_by, page[-1][1:]) if wanted.all_scopes else page[-1].id
+    return as_list(conversations, has_more, last) | {"last_id": last}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from turnlane.core.ids import Owner, SessionKey
+from turnlane.core.ids import AllScopes, Scopes, SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.session import Session
@@ -16,7 +16,7 @@ from turnlane.db.paging import read_page
 from turnlane.db.rows import typed
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
-from turnlane.queue.sessions import SessionRow, get_session, owned_by
+from turnlane.queue.sessions import CHAIN_PREFIX, SessionRow, get_session, is_listed, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import TURN_JSON
 
@@ -34,11 +34,12 @@ class SessionFilter:
     created_before: datetime | None = None
     updated_after: datetime | None = None
     updated_before: datetime | None = None
+    include_responses: bool = False
     sort: Literal["created_at", "updated_at"] = "created_at"
 
 
-def list_sessions(backend: Backend, owner: Owner, wanted: SessionFilter, page: PageRequest) -> Json:
-    query = sessions.select().where(owned_by(owner), ~sessions.c.hidden)
+def list_sessions(backend: Backend, owner: Scopes, wanted: SessionFilter, page: PageRequest) -> Json:
+    query = sessions.select().where(owned_by(owner), is_listed(wanted.include_responses))
     if wanted.agent is not None:
         query = query.where(sessions.c.agent == wanted.agent)
     if wanted.metadata:
@@ -61,14 +62,22 @@ def list_sessions(backend: Backend, owner: Owner, wanted: SessionFilter, page: P
     cursor = owned_by(owner) & (sessions.c.id == page.after)
     sort_by = [sessions.c[wanted.sort], sessions.c.pk]
     large = [sessions.c.state, sessions.c.instructions]
-    return read_page(
+    found = read_page(
         backend.db, query, page, sort_by, cursor, lambda row: session_json(typed(SessionRow, row)), large
+    )
+    # An id does not name one session of several scopes, and clients page by `last_id`.
+    return (
+        found | {"last_id": found["next_cursor"] or found["last_id"]}
+        if isinstance(owner, AllScopes)
+        else found
     )
 
 
 def session_json(row: SessionRow) -> Json:
     fields = {name: value for name, value in row._asdict().items() if name in Session.model_fields}
-    return Session(busy=row.ready_at is not None, turn_count=row.last_seq, **fields).model_dump(mode="json")
+    fields |= {"busy": row.ready_at is not None, "turn_count": row.last_seq}
+    fields["holds_responses"] = row.hidden and row.id.startswith(CHAIN_PREFIX)
+    return Session(**fields).model_dump(mode="json")
 
 
 def read_session(backend: Backend, key: SessionKey) -> SessionRow:
@@ -96,11 +105,15 @@ def list_turns(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
     return read_page(backend.db, _TURNS.where(in_session), page, [turns.c.seq], cursor, _parse, _LARGE)
 
 
-def list_turns_by_status(backend: Backend, owner: Owner, status: str, page: PageRequest) -> Json:
+def list_turns_by_status(
+    backend: Backend, owner: Scopes, status: str, page: PageRequest, include_responses: bool = False
+) -> Json:
     """Failed turns have an index of their own. Unfinished ones are found through their busy sessions."""
     # The planner can match a partial index only against a status written into the statement.
     query = _TURNS.where(
-        owned_by(owner), ~sessions.c.hidden, turns.c.status == sa.literal(status, literal_execute=True)
+        owned_by(owner),
+        is_listed(include_responses),
+        turns.c.status == sa.literal(status, literal_execute=True),
     )
     if status not in FINAL:
         query = query.where(

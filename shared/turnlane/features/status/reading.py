@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnlane.core.ids import Owner, shard_owner
+from turnlane.core.ids import Scopes, shard_owner
 from turnlane.core.jsonio import Json
 from turnlane.core.sent import iso
 from turnlane.core.turn import TurnStatus
@@ -23,7 +23,7 @@ SAMPLING_SECONDS = 5
 DURATION_BUCKETS = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0]
 
 
-def backlog(db: sa.Connection, owner: Owner | None = None) -> Json:
+def backlog(db: sa.Connection, owner: Scopes | None = None) -> Json:
     """Unfinished turns. `ready_sessions` are those that wait only for a slot."""
     live = sessions.c.priority == 0
     unfinished = (

@@ -138,6 +138,7 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     preview_file = _call(files.preview_file)
     request = _call(calls.request)
     paginate = _pages(listings.paginate)
+    scopes = _pages(listings.scopes)
     stream = _events(streams.turn_events)
     usage = _pages(rollouts.usage)
     budget = _call(rollouts.budget)

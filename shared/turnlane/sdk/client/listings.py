@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
-from turnlane.core.session import MessageRow, Session
+from turnlane.core.session import MessageRow, Scope, Session
 from turnlane.core.step import Step
 from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import request, session_path, turn_path
@@ -22,10 +22,10 @@ class Listing(Generic[T]):
 
     def next_page(self, server: Server) -> Plan[list[T]]:
         page = yield from request(server, "GET", self.path, params={"limit": 200, **self.params})
-        self.has_more, self.params["after"] = page["has_more"], page["last_id"]
+        self.has_more, self.params["after"] = page["has_more"], page.get("next_cursor") or page["last_id"]
         items = self._held_back + [self.read(item) for item in page["data"]]
-        # The last item is the next page's cursor. A caller that deletes as it reads must not get it yet.
-        self._held_back = [items.pop()] if self.has_more else []
+        # A 0.1.0 server needs the last item to find the next page. A caller that deletes must not get it yet.
+        self._held_back = [items.pop()] if self.has_more and "next_cursor" not in page else []
         return items
 
 
@@ -35,8 +35,13 @@ def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[J
 
 
 def sessions(**filters: object) -> Listing[Session]:
-    """Every session in this scope. `filters` are query parameters of `GET /v1/sessions`."""
+    """The sessions of this scope. `filters` are parameters of `GET /v1/sessions`, such as `q` and `all_scopes`."""
     return Listing("/v1/sessions", filters, Session.model_validate)
+
+
+def scopes(*, prefix: str | None = None) -> Listing[Scope]:
+    """The tenant's scopes that hold a session or a memory, by name."""
+    return Listing("/v1/scopes", {"prefix": prefix}, Scope.model_validate)
 
 
 def messages(session_id: str, *, after: str | None = None) -> Listing[MessageRow]:

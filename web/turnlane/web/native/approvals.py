@@ -11,7 +11,7 @@ from turnlane.features.access import Role
 from turnlane.features.approvals import Reach, Verdict
 from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes
-from turnlane.web.native.requests import Page
+from turnlane.web.native.requests import AcrossScopes, Page
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -25,8 +25,8 @@ class OwnApprovalSearch(Page):
     session_id: str | None = None
 
 
-class ApprovalSearch(OwnApprovalSearch):
-    all_scopes: bool = Field(default=False, description="List those of every scope of the tenant.")
+class ApprovalSearch(AcrossScopes, OwnApprovalSearch):
+    pass
 
 
 class OwnDecision(ClosedModel):
@@ -46,8 +46,8 @@ class Decision(OwnDecision):
 @routes.query(ApprovalSearch)
 @routes.returns(list_of(Approval))
 def list_approvals(query: ApprovalSearch) -> Response:
-    """List the approvals of this scope, newest first."""
-    reach = Reach(caller().owner, query.all_scopes)
+    """List the approvals of this scope or of all, newest first."""
+    reach = Reach(query.scopes(caller().owner))
     return json_response(
         approvals.list_approvals(state().backend, reach, query.page, query.status, query.session_id)
     )

@@ -12,7 +12,7 @@ from turnlane.features.access import Role
 from turnlane.features.callbacks import DeliveryStatus
 from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes
-from turnlane.web.native.requests import Page
+from turnlane.web.native.requests import AcrossScopes, Page
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -20,7 +20,7 @@ from turnlane.web.state import state
 routes = Routes("deliveries", __name__, url_prefix="/v1")
 
 
-class DeliverySearch(Page):
+class DeliverySearch(AcrossScopes, Page):
     order: Order = "desc"
     status: DeliveryStatus | None = None
     session_id: str | None = None
@@ -42,6 +42,7 @@ class DeliveryAttempt(BaseModel):
 class Delivery(BaseModel):
     id: str = Field(description="Also the webhook-id header of each attempt.")
     object: Literal["delivery"]
+    scope: str
     type: str
     session_id: str | None
     turn_id: str | None
@@ -62,9 +63,11 @@ class DeliveryWithBody(Delivery):
 @routes.query(DeliverySearch)
 @routes.returns(list_of(Delivery))
 def list_deliveries(query: DeliverySearch) -> Response:
-    """List the callbacks of this scope with their attempts, newest first."""
+    """List the callbacks of this scope or of all, with their attempts, newest first."""
     wanted = query.model_dump(include={"status", "session_id", "turn_id"})
-    return json_response(callbacks.list_deliveries(state().backend, caller().owner, query.page, **wanted))
+    return json_response(
+        callbacks.list_deliveries(state().backend, query.scopes(caller().owner), query.page, **wanted)
+    )
 
 
 @routes.get("/deliveries/<delivery_id>")

@@ -15,7 +15,7 @@ from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord
 from turnlane.transcripts.record_shapes import name_of, to_conversation
-from turnlane.web.native.requests import CallbackUrl, Metadata, Page, Query, Time
+from turnlane.web.native.requests import AcrossScopes, CallbackUrl, Metadata, Page, Query, Time, WithResponses
 
 Concurrency = Annotated[int, Field(ge=1, le=10_000, description="Conversations at a time.")]
 Budget = Annotated[int, Field(ge=1, le=2**53, description="No turn starts once this many tokens are used.")]
@@ -50,7 +50,7 @@ class ReplaySettings(ClosedModel):
     start: bool = Field(default=True, description="False leaves a draft, which can take more conversations.")
 
 
-class SessionSelection(ClosedModel):
+class SessionSelection(WithResponses):
     agent: str | None = None
     since: Time | None = None
     until: Time | None = None
@@ -60,7 +60,14 @@ class SessionSelection(ClosedModel):
 
     @property
     def selection(self) -> Selection:
-        return Selection(agent=self.agent, since=self.since, until=self.until, feedback=self.feedback)
+        return Selection(
+            agent=self.agent,
+            since=self.since,
+            until=self.until,
+            feedback=self.feedback,
+            all_scopes=self.all_scopes,
+            include_responses=self.wants_responses,
+        )
 
 
 class SessionSample(SessionSelection):
@@ -80,8 +87,9 @@ class NewReplay(ReplaySettings):
         left_out: Json = {"metadata": True} | {
             name: True for name in ("judge", "sample_of") if not getattr(self, name)
         }
-        if self.sessions and self.sessions.feedback is None:
-            left_out["sessions"] = {"feedback"}
+        if self.sessions:
+            added = {"feedback", "all_scopes", "include_responses"}
+            left_out["sessions"] = added - self.sessions.model_dump(exclude_defaults=True).keys()
         return self.model_dump_json(exclude=left_out)
 
 
@@ -99,7 +107,7 @@ class Judge(ClosedModel):
     judge: str
 
 
-class ReplayPage(Page):
+class ReplayPage(AcrossScopes, Page):
     order: Order = "desc"
 
 

@@ -103,8 +103,8 @@ def judge_replay(replay_id: str, body: shapes.Judge) -> Response:
 @routes.query(shapes.ReplayPage)
 @routes.returns(list_of(Replay))
 def list_replays(query: shapes.ReplayPage) -> Response:
-    """List the replays of this scope, newest first."""
-    return json_response(replays.list_replays(state().backend, caller().owner, query.page))
+    """List the replays of this scope or of all, newest first."""
+    return json_response(replays.list_replays(state().backend, query.scopes(caller().owner), query.page))
 
 
 @routes.get("/replays/<replay_id>")

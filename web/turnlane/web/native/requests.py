@@ -8,6 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BeforeValidator, ConfigDict,
 from turnlane.core import jsonio
 from turnlane.core.agents import OnBusy, Seconds
 from turnlane.core.config_file import is_http_url
+from turnlane.core.ids import AllScopes, Owner, Scopes
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order, PageRequest
 from turnlane.core.triggers import MAX_EVENT_CHARACTERS
@@ -53,7 +54,9 @@ class Wait(Query):
 
 class Page(Query):
     limit: int = Field(default=100, ge=1, le=1000)
-    after: str | None = Field(default=None, description="The last_id of the page before.")
+    after: str | None = Field(
+        default=None, description="The next_cursor of the page before, or the id of an item."
+    )
     order: Order = "asc"
 
     @property
@@ -61,12 +64,35 @@ class Page(Query):
         return PageRequest(self.limit, self.after, self.order)
 
 
-class TurnsByStatus(Page):
+class AcrossScopes(ClosedModel):
+    all_scopes: bool = Field(
+        default=False, description="Of every scope of the tenant, whatever the header says."
+    )
+
+    def scopes(self, owner: Owner) -> Scopes:
+        return AllScopes(owner.tenant) if self.all_scopes else owner
+
+
+class WithResponses(AcrossScopes):
+    include_responses: bool | None = Field(
+        default=None, description="Also responses with no conversation. By default, as all_scopes."
+    )
+
+    @property
+    def wants_responses(self) -> bool:
+        return self.all_scopes if self.include_responses is None else self.include_responses
+
+
+class ScopeSearch(Page):
+    prefix: str = Field(default="", description="Only scopes whose names start with this.")
+
+
+class TurnsByStatus(WithResponses, Page):
     status: Literal["queued", "running", "failed"]
     order: Order = "desc"
 
 
-class SessionSearch(Page):
+class SessionSearch(WithResponses, Page):
     order: Order = "desc"
     sort: Literal["created_at", "updated_at"] = "created_at"
     agent: str | None = None

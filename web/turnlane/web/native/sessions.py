@@ -5,7 +5,7 @@ from urllib.parse import quote
 from flask import Response
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.session import MessageRow, Session
+from turnlane.core.session import MessageRow, Scope, Session
 from turnlane.core.turn import Turn
 from turnlane.features import sessions
 from turnlane.features.access import Role
@@ -13,7 +13,7 @@ from turnlane.features.sessions import SessionFilter, session_json
 from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
-from turnlane.web.native.requests import Fork, Page, SessionPatch, SessionSearch
+from turnlane.web.native.requests import Fork, Page, ScopeSearch, SessionPatch, SessionSearch
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -25,9 +25,23 @@ routes = Routes("sessions", __name__, url_prefix="/v1")
 @routes.query(SessionSearch)
 @routes.returns(list_of(Session))
 def list_sessions(query: SessionSearch) -> Response:
-    """List the sessions of this scope, newest first."""
-    wanted = SessionFilter(**{name: getattr(query, name) for name in SessionFilter.__dataclass_fields__})
-    return json_response(sessions.list_sessions(state().backend, caller().owner, wanted, query.page))
+    """List the sessions of this scope or of all, newest first."""
+    given = {name: getattr(query, name) for name in SessionFilter.__dataclass_fields__}
+    given["include_responses"] = query.wants_responses
+    wanted = SessionFilter(**given)
+    return json_response(
+        sessions.list_sessions(state().backend, query.scopes(caller().owner), wanted, query.page)
+    )
+
+
+@routes.get("/scopes")
+@routes.query(ScopeSearch)
+@routes.returns(list_of(Scope))
+def list_scopes(query: ScopeSearch) -> Response:
+    """List the tenant's scopes that hold a session or a memory, by name."""
+    return json_response(
+        sessions.list_scopes(state().backend, caller().owner.tenant, query.prefix, query.page)
+    )
 
 
 @routes.get("/sessions/<session_id>")

@@ -28,6 +28,10 @@ def list_of(item: Any, name: str = "") -> type[BaseModel]:
         "first_id": str | None,
         "last_id": str | None,
         "has_more": bool,
+        "next_cursor": (
+            str | None,
+            Field(description="Send it as `after` for the next page. Null on the last."),
+        ),
     }
     return create_model(f"{name or item.__name__}List", data=list[item], **fields)
 
@@ -66,7 +70,7 @@ class Worker(BaseModel):
 
 
 class Status(BaseModel):
-    """For an operator key, the installation. For any other, only the backlog of its tenant and scope."""
+    """For an operator key, the installation. For any other, only the backlog of its scope, or of all the tenant's."""
 
     tenant: str
     operator: bool

@@ -11,7 +11,7 @@ from turnlane.queue.workers import served_versions
 from turnlane.web.auth import caller, require_operator
 from turnlane.web.inputs import Routes
 from turnlane.web.native import shapes
-from turnlane.web.native.requests import Query
+from turnlane.web.native.requests import AcrossScopes, Query
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -21,6 +21,10 @@ routes = Routes("status", __name__, url_prefix="/v1")
 
 class Period(Query):
     minutes: int = Field(default=60, ge=1, le=1440)
+
+
+class StatusQuery(AcrossScopes, Query):
+    pass
 
 
 @routes.get("/agents")
@@ -39,10 +43,11 @@ def list_agents() -> Response:
 
 
 @routes.get("/status")
+@routes.query(StatusQuery)
 @routes.returns(shapes.Status)
-def get_status() -> Response:
+def get_status(query: StatusQuery) -> Response:
     """Read the backlog. An operator key also gets the workers and their shards."""
-    owner, operator = caller().owner, caller().operator
+    owner, operator = query.scopes(caller().owner), caller().operator
     with state().backend.db.connect() as db:
         found = status.installation_status(db) if operator else {"backlog": status.backlog(db, owner)}
     return json_response({"tenant": owner.tenant, "operator": operator, "role": caller().role.value, **found})

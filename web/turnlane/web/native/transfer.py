@@ -5,6 +5,7 @@ from flask import Response
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.features import sessions
+from turnlane.transcripts.conversation import check_one_memory
 from turnlane.web.auth import caller
 from turnlane.web.inputs import Routes
 from turnlane.web.native import replay_shapes as shapes
@@ -24,6 +25,7 @@ def import_conversations(body: shapes.Import) -> Response:
     if body.agent is not None:
         backend.config.agent_for(owner.tenant, body.agent)
     conversations = shapes.read_conversations(body.conversations)
+    check_one_memory(conversations)
     outcomes = [sessions.import_conversation(backend, owner, item, body.agent) for item in conversations]
     return json_response(as_list(outcomes))
 
@@ -32,6 +34,6 @@ def import_conversations(body: shapes.Import) -> Response:
 @routes.query(shapes.ExportPage)
 @routes.returns(list_of(Json, "Export"))
 def export_sessions(query: shapes.ExportPage) -> Response:
-    """List this scope's sessions by id, each with its messages, state and metadata."""
+    """List the sessions of this scope or of all, by scope and id, each with its messages, state and metadata."""
     page = sessions.export_page(state().backend, caller().owner, query.selection, query.after, query.limit)
     return json_response(page)

@@ -82,7 +82,10 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
 @routes.returns(list_of(Turn))
 def list_turns(query: TurnsByStatus) -> Response:
     """List the queued, running or failed turns of all sessions, newest first."""
-    return json_response(list_turns_by_status(state().backend, caller().owner, query.status, query.page))
+    backend, scopes = state().backend, query.scopes(caller().owner)
+    return json_response(
+        list_turns_by_status(backend, scopes, query.status, query.page, query.wants_responses)
+    )
 
 
 @routes.get("/turns/<turn_id>")

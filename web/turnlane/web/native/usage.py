@@ -11,7 +11,7 @@ from turnlane.core.usage import GROUPS, Budget, Group, UsageRow
 from turnlane.features import usage
 from turnlane.web.auth import caller, require_operator
 from turnlane.web.inputs import Routes
-from turnlane.web.native.requests import Page, Time
+from turnlane.web.native.requests import AcrossScopes, Page, Time
 from turnlane.web.native.shapes import list_of
 from turnlane.web.responses import json_response
 from turnlane.web.state import state
@@ -26,7 +26,7 @@ def _midnight(value: Any) -> Any:
 DayOrTime = Annotated[Time, BeforeValidator(_midnight)]
 
 
-class UsageQuery(Page):
+class UsageQuery(AcrossScopes, Page):
     group_by: str = Field(default="", description=f"Any of {', '.join(GROUPS)}, with commas between.")
     since: DayOrTime | None = None
     until: DayOrTime | None = None
@@ -51,10 +51,9 @@ def list_usage(query: UsageQuery) -> Response:
         require_operator()
     if query.since and query.until and query.until < query.since:
         raise InvalidRequest("until is before since.", param="until")
+    owner = caller().owner._replace(scope="") if query.all_scopes else caller().owner
     with state().backend.db.connect() as db:
-        return json_response(
-            usage.usage_page(db, caller().owner, groups, query.since, query.until, query.page)
-        )
+        return json_response(usage.usage_page(db, owner, groups, query.since, query.until, query.page))
 
 
 @routes.get("/usage/budget")
