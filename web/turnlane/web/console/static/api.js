@@ -23,8 +23,13 @@ export const parseJson = (text) =>
 
 /** One page's access to the API. `signal` ends its reads when the page is left; writes go on. */
 export class Api {
-  constructor({ key, scope = "", signal, onRefusedKey }) {
-    Object.assign(this, { key, scope, signal, onRefusedKey });
+  constructor({ key, scope = "", allScopes = false, signal, onRefusedKey }) {
+    Object.assign(this, { key, scope, allScopes, signal, onRefusedKey });
+  }
+
+  /** For acting on a row of a list, which may be of another scope than the page. */
+  inScope(scope) {
+    return new Api({ ...this, scope, allScopes: false });
   }
 
   until(signal) {

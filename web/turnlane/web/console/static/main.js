@@ -71,10 +71,10 @@ function showPage() {
   const address = currentAddress();
   const section = Object.hasOwn(SECTIONS, address.section) ? SECTIONS[address.section] : null;
   const page = (address.id ? section?.itemPage : section?.page) ?? missingPage;
-  const api = new Api({ key: account.key, scope: address.scope, signal: leaving.signal, onRefusedKey: signOut });
+  const api = new Api({ key: account.key, scope: address.scope, allScopes: address.allScopes, signal: leaving.signal, onRefusedKey: signOut });
   document.title = [address.id, section?.title, "Turnlane"].filter(Boolean).join(" · ");
   const main = h("main", { tabindex: -1 }, page({ api, account, ...address }));
-  fill(app, topBar(SECTIONS, address, account, () => signOut()), main);
+  fill(app, topBar(SECTIONS, address, account, api, () => signOut()), main);
   scrollTo(0, 0);
   (main.querySelector("[data-first-focus]") ?? main).focus({ preventScroll: true });
 }

@@ -1,6 +1,5 @@
 // Deciding an approval, and saying what became of one.
 
-import { Api } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { action, dialog, facts, field, jsonBlock } from "../widgets/controls.js";
@@ -22,7 +21,7 @@ function decisionDialog(api, approval, approve, onDecided) {
     async submit(data) {
       localStorage.setItem(NAME, data.get("name"));
       const body = { approve, reason: data.get("reason") || null, decided_by: data.get("name") || null };
-      await new Api({ ...api, scope: approval.scope }).post(`/approvals/${approval.id}/decision`, body);
+      await api.inScope(approval.scope).post(`/approvals/${approval.id}/decision`, body);
       toast(approve ? "Approved. The agent will make the call." : "Denied. The agent will be told.");
       onDecided();
     },

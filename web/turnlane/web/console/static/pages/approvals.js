@@ -1,4 +1,4 @@
-// The inbox: calls that wait for a person, across all the tenant's scopes.
+// The inbox: calls that wait for a person.
 
 import { link } from "../address.js";
 import { decisionButtons, outcomeOf } from "../conversation/approvals.js";
@@ -15,7 +15,6 @@ export function approvalsPage({ api, params }) {
   const isPending = status === "pending";
   const columns = {
     Session: ({ session_id: id, scope }) => h("a.name", { href: link("sessions", id, { scope }) }, id),
-    Scope: ({ scope }) => scope || h("span.quiet", "none"),
     Call: (approval) => [h("code", approval.tool), jsonBlock(approval.arguments)],
     For: ({ by }) => (by === "user" ? "the customer" : "staff"),
     Asked: (approval) => when(approval.created_at),
@@ -24,7 +23,7 @@ export function approvalsPage({ api, params }) {
       : { Outcome: outcomeOf }),
   };
   return h("div.page",
-    pageHeading("Approvals", "Tool calls that wait for a person, across all scopes."),
+    pageHeading("Approvals", `Tool calls that wait for a person, ${api.allScopes ? "across all scopes" : "in this scope"}.`),
     h("nav.tabs", { "aria-label": "Lists" }, Object.entries(TITLES).map(([show, title]) =>
       h("a", {
         href: link("approvals", null, { show }),
@@ -34,8 +33,9 @@ export function approvalsPage({ api, params }) {
     pagedTable(api, {
       path: "/approvals",
       // The one that has waited longest comes first.
-      query: { status, all_scopes: true, order: isPending && "asc" },
+      query: { status, order: isPending && "asc" },
       columns,
+      scoped: true,
       seconds: 2,
       whenEmpty: isPending
         ? empty("Nothing is waiting", "A call comes here when its agent's tool_rules ask for approval.")

@@ -16,7 +16,7 @@ const sessionFields = (account) => h("div.pairs",
 function fromSessions(api, data) {
   const { agent, mode, name, max_tokens, of, days, sample, feedback, judge } = Object.fromEntries(data);
   const since = days ? new Date(Date.now() - days * 86_400_000).toISOString() : null;
-  const sessions = { agent: of || null, since, feedback: feedback || null, sample: +sample || null };
+  const sessions = { agent: of || null, since, feedback: feedback || null, sample: +sample || null, all_scopes: api.allScopes };
   return api.post("/replays", { agent, mode, judge: judge || null, name: name || null, max_tokens: +max_tokens || null, sessions });
 }
 
@@ -32,6 +32,7 @@ export function newReplayDialog({ api, account }, source) {
         field("Judge", select({ name: "judge" }, [["", "None"], ...agentOptions(account)])),
         field("Name", h("input", { name: "name", maxlength: 256, placeholder: "Optional" })),
         field("Token budget", h("input", { type: "number", name: "max_tokens", min: 1, placeholder: "None" }))),
+      !upload && api.allScopes && h("p.quiet", "Sessions are taken from all scopes, and each sees the memory of its own."),
       h("p.quiet", "No stored session changes, and configured tools get their recorded results."),
     ],
     confirm: "Start the replay",

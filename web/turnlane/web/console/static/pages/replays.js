@@ -21,7 +21,7 @@ export function outcomeOf({ status, completed, failed }) {
 }
 
 const COLUMNS = {
-  Replay: ({ id, name }) => h("a.name", { href: link("replays", id) }, name ?? id),
+  Replay: ({ id, name, scope }) => h("a.name", { href: link("replays", id, { scope }) }, name ?? id),
   Agent: (replay) => replay.agent,
   Mode: (replay) => replay.mode,
   Status: (replay) => badge(outcomeOf(replay)),
@@ -37,6 +37,7 @@ export function replaysPage(context) {
     pagedTable(context.api, {
       path: "/replays",
       columns: COLUMNS,
+      scoped: true,
       seconds: 2,
       whenEmpty: empty("No replays yet", "Before you change a prompt or a model, try it on conversations that you already have."),
     }));

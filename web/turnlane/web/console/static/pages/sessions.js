@@ -9,25 +9,37 @@ import { pagedTable } from "../widgets/table.js";
 
 const pairText = ([name, value]) => shortened(`${name}=${typeof value === "string" ? value : JSON.stringify(value)}`, 40);
 
-const COLUMNS = {
-  Session: ({ id }) => h("a.name", { href: link("sessions", id) }, id),
+const matchText = ({ role, parts }) =>
+  h("p.found", h("span.quiet", role === "user" ? "Customer: " : "Reply: "), parts.map(({ text, matched }) => (matched ? h("mark", text) : text)));
+
+const columnsFor = (words) => ({
+  Session: ({ id, scope, holds_responses: isOfResponses }) =>
+    h("a.name", { href: link("sessions", id, { scope }) }, isOfResponses ? `Responses …${id.slice(-8)}` : id),
+  ...(words && { Found: ({ matches }) => matches.map(matchText) }),
   Agent: ({ agent }) => agent,
   Status: ({ paused, busy }) => (paused ? badge("paused") : busy ? badge("busy") : h("span.quiet", "idle")),
   Turns: (session) => number(session.turn_count),
-  Metadata: ({ metadata }) => Object.entries(metadata).slice(0, 3).map((pair) => h("span.tag", pairText(pair))),
+  ...(!words && { Metadata: ({ metadata }) => Object.entries(metadata).slice(0, 3).map((pair) => h("span.tag", pairText(pair))) }),
   "Last active": (session) => when(session.updated_at),
-};
+});
 
-/** `plan=pro` is short for {"plan": "pro"}. Anything else goes to the server as it is. */
+// A value ends at a comma or a space only if another name= follows, so it may hold both. Quotes keep it whole.
+const PAIR = /([^=]+?)\s*=\s*(?:"([^"]*)"|(.*?))(?:\s*,\s*(?=[^=,]+=)|\s+(?=[^\s=,]+\s*=)|\s*,?$)/gs;
+const pairsOf = (text) => (text.startsWith("{") ? [] : [...text.matchAll(PAIR)].map(([, name, quoted, bare]) => [name, quoted ?? bare]));
+
+/** `plan=pro, lang=en` is short for {"plan": "pro", "lang": "en"}. Anything else is left as it is. */
 function metadataFilter(text) {
-  const pair = !text.startsWith("{") && text.match(/^([^=]+?)\s*=\s*(.*)$/s);
-  return pair ? JSON.stringify({ [pair[1]]: pair[2] }) : text;
+  const pairs = pairsOf(text);
+  return pairs.length && new Map(pairs).size === pairs.length ? JSON.stringify(Object.fromEntries(pairs)) : text;
 }
 
 /** `order=1042` looks for text, which is easy to miss when the application stores a number. */
 function typeHint(text) {
-  const [, name, value] = text.match(/^([^={]+?)\s*=\s*(-?\d+(?:\.\d+)?|true|false)$/) ?? [];
-  return name && [` If ${value} is not stored as text, search for `, h("code", `{${JSON.stringify(name)}: ${value}}`), "."];
+  const isTyped = (value) => /^(-?(0|[1-9]\d*)(\.\d+)?|true|false)$/.test(value);
+  const pairs = pairsOf(text);
+  const typed = pairs.find(([, value]) => isTyped(value));
+  const fields = pairs.map(([name, value]) => `${JSON.stringify(name)}: ${isTyped(value) ? value : JSON.stringify(value)}`);
+  return typed && [` If ${typed[1]} is not stored as text, search for `, h("code", `{${fields.join(", ")}}`), "."];
 }
 
 export function sessionsPage({ api, account, params, scope }) {
@@ -44,19 +56,21 @@ export function sessionsPage({ api, account, params, scope }) {
     keepInAddress(given);
     const metadata = metadataFilter(given.metadata);
     if (metadata && !metadata.startsWith("{")) {
-      return fill(results, h("div.card", empty("Search metadata as name=value", "Or as JSON, such as ", h("code", '{"order": 1042}'), ".")));
+      return fill(results, h("div.card", empty("Search metadata as name=value", "Give each name once, with commas between pairs. Or use JSON, such as ", h("code", '{"order": 1042}'), ".")));
     }
-    const where = scope ? `the scope ${scope}` : "sessions without a scope";
-    const isFiltered = given.id || given.agent || metadata;
+    const where = api.allScopes ? "all scopes" : scope ? `the scope ${scope}` : "sessions without a scope";
+    const elsewhere = !api.allScopes && " Choose another scope at the top.";
+    const isFiltered = given.q || given.id || given.agent || metadata;
     fill(results, pagedTable(api.until(searching.signal), {
       path: "/sessions",
-      query: { id_contains: given.id, agent: given.agent, metadata, sort: given.sort || "updated_at" },
-      columns: COLUMNS,
-      // A search may read every session, so it is repeated seldom.
-      seconds: isFiltered ? 30 : 4,
+      query: { q: given.q, id_contains: given.id, agent: given.agent, metadata, sort: given.sort || "updated_at", include_responses: true },
+      columns: columnsFor(given.q),
+      scoped: true,
+      // A search costs more than a list, so it is repeated less often.
+      seconds: isFiltered ? 10 : 4,
       whenEmpty: isFiltered
-        ? empty("No session matches", `This searches ${where}. Choose another scope at the top.`, typeHint(given.metadata))
-        : empty("No sessions here yet", "Start one in the ", h("a", { href: link("playground") }, "playground"), ", or choose another scope at the top."),
+        ? empty("No session matches", `This searches ${where}.`, elsewhere, typeHint(given.metadata))
+        : empty("No sessions here yet", "Start one in the ", h("a", { href: link("playground") }, "playground"), ".", elsewhere),
     }));
   }
 
@@ -68,8 +82,9 @@ export function sessionsPage({ api, account, params, scope }) {
       oninput: () => (clearTimeout(timer), (timer = setTimeout(search, 250))),
       onsubmit: (event) => event.preventDefault(),
     },
-    box("id", "Search by session id", { "data-first-focus": true }),
-    box("metadata", "Metadata, such as plan=pro"),
+    box("q", "Search what was said", { "data-first-focus": true, maxlength: 256 }),
+    box("id", "Search by session id"),
+    box("metadata", "Metadata, such as plan=pro, lang=en"),
     select({ name: "agent", "aria-label": "Agent" }, [["", "All agents"], ...agentOptions(account)], params.get("agent")),
     select({ name: "sort", "aria-label": "Order" }, [["", "Last active first"], ["created_at", "Newest first"]], params.get("sort")));
   search();

@@ -52,7 +52,8 @@ export function usagePage({ api, account, params, scope }) {
     fill(plots, plotsOf(days.data, times));
   }, problem.show);
 
-  const names = chosen.by.split(",").map((name) => [name[0].toUpperCase() + name.slice(1), (row) => row[name] || "–"]);
+  const cell = (name, value) => (name === "scope" && value ? h("a", { href: link("sessions", null, { scope: value }) }, value) : value || "–");
+  const names = chosen.by.split(",").map((name) => [name[0].toUpperCase() + name.slice(1), (row) => cell(name, row[name])]);
   return h("div.page",
     pageHeading("Usage", `${scope ? "Of this scope" : "Of all the tenant's scopes"}, replays included. Days are in UTC.`,
       chooser("by", "Group", groups), chooser("days", "Period", PERIODS)),

@@ -5,6 +5,12 @@ import { poll } from "../polling.js";
 import { action } from "./controls.js";
 import { errorSlot, loading } from "./notices.js";
 
+const PAGE = 50;
+const LARGEST_PAGE = 1000;
+
+/** Sessions of two scopes can have the same id. */
+const keyOf = ({ scope, id }) => JSON.stringify([scope, id]);
+
 /** `columns` maps each heading to a function of the item. A row is drawn again only if its item changes. */
 export function table(columns) {
   const names = Object.keys(columns);
@@ -15,44 +21,51 @@ export function table(columns) {
   return {
     element: h("table", h("thead", h("tr", names.map((name) => h("th", { scope: "col" }, name)))), body),
     show(items) {
-      rows = new Map(items.map(({ id }) => [id, rows.get(id) ?? newRow()]));
-      fill(body, items.map((item) => rows.get(item.id)(item)));
+      rows = new Map(items.map(keyOf).map((key) => [key, rows.get(key) ?? newRow()]));
+      fill(body, items.map((item) => rows.get(keyOf(item))(item)));
     },
   };
 }
 
-export function pagedTable(api, { path, query, columns, whenEmpty, seconds = 4 }) {
-  const rows = table(columns);
+function withScopeColumn(columns) {
+  const [first, ...rest] = Object.entries(columns);
+  return Object.fromEntries([first, ["Scope", ({ scope }) => scope || h("span.quiet", "none")], ...rest]);
+}
+
+/** With `scoped`, the list is of all scopes when the page is, and then has a column that names each row's. */
+export function pagedTable(api, { path, query, columns, whenEmpty, seconds = 4, scoped = false }) {
+  const allScopes = scoped && api.allScopes;
+  const rows = table(allScopes ? withScopeColumn(columns) : columns);
   const problem = errorSlot();
   const content = h("div.card", loading());
-  const readPage = (after) => api.get(path, { ...query, limit: 50, after });
-  let items = new Map();
-  let after = null;
-  let isFirstPage = true;
+  let wanted = PAGE;
+  let shown = 0;
+  let reads = 0;
 
-  function add(page) {
-    for (const item of page.data) items.set(item.id, item);
-    after = page.last_id;
+  /** Reads all the rows that are to be shown, from the top, so that a long list stays as current as a short one. */
+  async function refresh() {
+    const read = ++reads;
+    const items = new Map();
+    let page;
+    do {
+      const limit = Math.min(wanted - items.size, LARGEST_PAGE);
+      page = await api.get(path, { all_scopes: allScopes, ...query, limit, after: page?.next_cursor });
+      for (const item of page.data) items.set(keyOf(item), item);
+    } while (page.has_more && items.size < wanted);
+    // A slow answer must not undo a later one.
+    if (read < shown) return;
+    shown = read;
     rows.show([...items.values()]);
     fill(content, items.size ? rows.element : whenEmpty, page.has_more && more);
   }
 
-  async function refresh() {
-    // Someone who has paged on is reading, and would lose their place.
-    const page = isFirstPage && (await readPage());
-    if (!isFirstPage) return;
-    items = new Map();
-    add(page);
-  }
-
-  const more = h("div.more", action("Show more", async () => {
-    const page = await readPage(after);
-    isFirstPage = false;
-    add(page);
+  const more = h("div.more", action("Show more", () => {
+    wanted = rows.element.tBodies[0].rows.length + PAGE;
+    return refresh();
   }));
   poll(api.signal, seconds, refresh, (error) => {
     problem.show(error);
-    content.hidden = Boolean(error) && !items.size;
+    content.hidden = Boolean(error) && !shown;
   });
   return h("div.stack", problem.element, content);
 }
