@@ -8,7 +8,8 @@ In this folder:
     curl 127.0.0.1:5000/inbound -H "Authorization: Bearer $PLATFORM_TOKEN" \\
         --json '{"id": "m1", "from": "+15550100", "text": "My name is Ada"}'
 
-Replies are printed, or posted to PLATFORM_URL. For a real platform, change `inbound` and `send`.
+Replies, the agent's and those typed in the console, are printed, or posted to PLATFORM_URL.
+For a real platform, change `inbound` and `send`.
 """
 
 import hmac
@@ -77,9 +78,13 @@ def refused(error: TurnlaneError) -> tuple[str, int]:
 
 
 def reply_of(turn: Turn) -> str | None:
-    """Of a merged burst only the last turn speaks. A paused or cancelled turn has no text."""
+    """An agent's reply or a person's. Of a merged burst only the last turn speaks, and a paused one has no text."""
     if turn.merged_into:
         return None
+    match turn.kind, turn.status, turn.input:
+        # A person's reply that was appended with this bridge's URL, but without `as_reply`.
+        case "append", "completed", [{"role": "assistant", "content": str(text)}]:
+            return text
     return APOLOGY if turn.status == "failed" else turn.output_text
 
 

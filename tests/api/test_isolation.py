@@ -75,6 +75,7 @@ FOR_SUPPORT = {
     "POST /v1/sessions/<session_id>/messages",
     "POST /v1/turns/<turn_id>/cancel",
     "POST /v1/turns/<turn_id>/retry",
+    "POST /v1/turns/<turn_id>/try-now",
     "POST /v1/responses/<response_id>/cancel",
     "POST /v1/deliveries/<delivery_id>/resend",
     "POST /v1/approvals/<approval_id>/decision",

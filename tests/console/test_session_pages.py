@@ -154,9 +154,10 @@ def test_a_person_takes_over_and_the_reply_reaches_the_callback(console, page, a
         console.send("I am here.")
         console.shows_messages(["hello", "0: hello", "a person, please", "I am here."])
         wait_until(lambda: len(receiver.accepted()) == 2)
-        assert receiver.accepted()[1].turn["input"] == [{"role": "assistant", "content": "I am here."}]
+        assert receiver.accepted()[1].turn["output_text"] == "I am here."
 
     console.button("Resume the agent").click()
+    expect(console.button("Pause the agent")).to_be_visible()
     console.says("its callback was delivered")
     assert api.chat("alice", "thanks") == "4: thanks"
 

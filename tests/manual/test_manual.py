@@ -49,6 +49,7 @@ def test_the_readmes_examples_work(shell):
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
     assert "whsec_" in shell(blocks("docs/configuration.md", "sh")[0])
+    assert shell("python -", input=blocks("docs/diagnosis.md", "python")[0]).startswith("ok answered")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -91,6 +91,11 @@ class Api:
         body = {"messages": [{"role": role, "content": text}]}
         return ok(self.http.post(path(session, "/messages"), json=body, params=params))
 
+    def reply(self, session, text, **body):
+        """A person's reply, once it is stored."""
+        body |= {"messages": [{"role": "assistant", "content": text}], "as_reply": True}
+        return ok(self.http.post(path(session, "/messages"), json=body, params={"wait": 80}), 200)
+
     def get(self, turn):
         return ok(self.http.get(f"/v1/turns/{turn['id']}"))
 

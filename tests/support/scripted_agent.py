@@ -28,6 +28,8 @@ def reply(turn):
             case ["gate", name]:
                 while not Path(name).exists() and not turn.cancelled:
                     time.sleep(0.01)
+            case ["step", name]:
+                turn.step(name, lambda: None)
             case ["raise", text]:
                 raise ValueError(text)
             case ["retry", seconds]:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from turnlane.core.agents import Config
 from turnlane.core.errors import ConfigError, InvalidRequest
+from turnlane.core.urls import has_hidden_password
 
 Address = IPv4Address | IPv6Address
 
@@ -56,6 +57,9 @@ class CallbackAddresses:
         return bool(known) and not any(self.permits(host, address) for address in known)
 
     def check_url(self, url: str) -> None:
+        if has_hidden_password(url):
+            message = "callback_url has *** where its password was hidden. Send the URL with its password."
+            raise InvalidRequest(message, code="callback_url_refused", param="callback_url")
         if self.plainly_refuses(url):
             message = f"callback_url is a private, loopback or link-local address. {_FIX}"
             raise InvalidRequest(message, code="callback_url_refused", param="callback_url")

@@ -34,6 +34,8 @@ class TurnOptions(TypedDict, total=False):
     decision: Json
     # A schedule's turn that is skipped if the user writes while it is queued.
     unless_user_writes: bool
+    # An append that is a person's reply: its text is also the turn's `output_text`.
+    as_reply: bool
     # It came from a chat front end, whose browser may answer the calls that it leaves open.
     chat: bool
     # Of a response whose SDK may send the request again with no idempotency key: a hash of the request.

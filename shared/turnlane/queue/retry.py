@@ -1,4 +1,4 @@
-"""Retrying a failed or cancelled turn, so that no message is lost or stored twice."""
+"""Retrying a failed or cancelled turn, so that no message is lost or stored twice, or a waiting one sooner."""
 
 import sqlalchemy as sa
 
@@ -7,12 +7,35 @@ from turnlane.core.ids import Owner
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.core.turn_options import TurnOptions
+from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
 from turnlane.queue.turns import TurnRow, check_not_replaced, find_turns, lock_session_of_turn, read_turn
+
+_later = turns.alias("later")
+# For a turn that ended without a reply: it has not been replaced, retried or sent again, and no person has
+# replied since. The last of merged turns stands for them all.
+IS_UNANSWERED = sa.and_(
+    turns.c.replaced_by.is_(None),
+    turns.c.merged_into.is_(None),
+    ~sa.exists().where(
+        _later.c.session_pk == turns.c.session_pk,
+        _later.c.seq > turns.c.seq,
+        sa.or_(
+            _later.c.root_id == turns.c.root_id,
+            (sa.cast(_later.c.input, sa.Text) == sa.cast(turns.c.input, sa.Text))
+            # Retries that go on from the history all have an empty input.
+            & (sa.func.json_array_length(turns.c.input) > 0),
+            # A person's words do not make the call that was approved.
+            _later.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)
+            & (_later.c.status == TurnStatus.COMPLETED)
+            & (turns.c.trigger != "approval"),
+        ),
+    ),
+)
 
 
 def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | None = None) -> EncodedTurn:
@@ -35,6 +58,9 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         ):
             once.remember(session.pk, earlier)
             return read_turn(db, owner, earlier)
+        if pause_prevents_retry(session, turn.kind, turn.trigger):
+            message = "This session is paused, so the agent would not answer. Resume it, and then retry."
+            raise Conflict(message, code="session_paused")
         resumes = _kept_at_end(db, session, turn)
         new = NewTurn(
             session=session.key,
@@ -55,6 +81,30 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         submitted = submit_in(backend, db, new, tenant_full)
         once.remember(session.pk, new.id)
     return announce_submitted(backend, submitted)
+
+
+def pause_prevents_retry(session: SessionRow, kind: str, trigger: str) -> bool:
+    """The turn's one retry would be skipped. A pause does not stop an append, or a call that was approved."""
+    return session.paused and kind == "reply" and trigger != "approval"
+
+
+def try_now(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
+    """End the wait after a failed attempt. Any other turn is returned as it is."""
+    with backend.db.transaction() as db:
+        session, turn = lock_session_of_turn(db, owner, turn_id)
+        last_id = turn.merged_into or turn.id
+        waiting = turns.update().where(
+            turns.c.session_pk == session.pk,
+            turns.c.seq >= session.head_seq,
+            (turns.c.id == last_id) | (turns.c.merged_into == last_id),
+            turns.c.status == TurnStatus.QUEUED,
+            turns.c.waiting_for == "retry",
+        )
+        if db.execute(waiting.values(not_before=None)).rowcount:
+            call(db, "release_session", session_pk=session.pk, head_seq=session.head_seq)
+        result = read_turn(db, owner, turn_id)
+    backend.wake(session.hash, session.pk)
+    return result
 
 
 def _keep_to_decision(backend: Backend, session: SessionRow, turn: TurnRow, new: NewTurn) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from turnlane.core.approval import Approval as Approval
     from turnlane.core.approval import Decision as Decision
+    from turnlane.core.diagnosis import Diagnosis as Diagnosis
+    from turnlane.core.diagnosis import Finding as Finding
     from turnlane.core.errors import ConfigError as ConfigError
     from turnlane.core.errors import Conflict as Conflict
     from turnlane.core.errors import Forbidden as Forbidden
@@ -42,6 +44,7 @@ _NAMES = {
     "core.errors": "ConfigError Conflict Forbidden HistoryTampered InvalidRequest NotFound Overloaded "
     "RetryLater TurnlaneError Unauthorized Unavailable",
     "core.approval": "Approval Decision",
+    "core.diagnosis": "Diagnosis Finding",
     "core.memory": "MemoryEntry",
     "core.schedule": "Schedule",
     "core.messages": "Message",

@@ -14,6 +14,7 @@ from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
 from turnlane.web.native import (
     approvals,
     deliveries,
+    diagnosis,
     feedback,
     memory,
     replay_upload,
@@ -72,6 +73,7 @@ def create_app(backend: Backend) -> APIFlask:
         sessions,
         status,
         deliveries,
+        diagnosis,
         session_events,
         tokens,
         replay_upload,

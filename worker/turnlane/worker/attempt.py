@@ -94,6 +94,8 @@ class Attempt:
             outcome = Outcome(
                 status=TurnStatus.COMPLETED, output=claim.progress, state=self._state_after_steps()
             )
+            if "as_reply" in claim.options:
+                outcome.output_text = last_assistant_text(claim.inputs[-1].messages)
             return partial(self._finish, outcome, claim.progress)
         if (wait := self._hooks.book_first_request()) is not None:
             return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)

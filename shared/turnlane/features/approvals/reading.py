@@ -49,6 +49,11 @@ def list_approvals(
     return read_page(backend.db, query, page, [approvals.c.id], cursor, lambda row: row[0])
 
 
+def pending_approvals(db: sa.Connection, session_pk: int) -> list[Json]:
+    pending = _AS_JSON.where(approvals.c.session_pk == session_pk, approvals.c.status == "pending")
+    return list(db.scalars(pending.order_by(approvals.c.id)))
+
+
 def get_approval(backend: Backend, reach: Reach, approval_id: str) -> Json:
     with backend.db.connect() as db:
         return read_approval(db, reach, approval_id)

@@ -6,6 +6,8 @@ from turnlane.features.callbacks.deliveries import (
     get_delivery,
     list_deliveries,
     resend_delivery,
+    undelivered,
+    was_delivered,
 )
 from turnlane.features.callbacks.leases import (
     DeliveryClaim,
@@ -14,3 +16,4 @@ from turnlane.features.callbacks.leases import (
     finish_delivery,
     renew_deliveries,
 )
+from turnlane.features.callbacks.replying import as_reply, reply_url

@@ -11,6 +11,8 @@ from turnlane.core.ids import Owner, Scopes, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.sent import iso
+from turnlane.core.turn import TurnStatus
+from turnlane.core.urls import without_password
 from turnlane.db.columns import NOW
 from turnlane.db.paging import read_page
 from turnlane.db.pool import call
@@ -19,11 +21,20 @@ from turnlane.features.callbacks.leases import DeliveryStatus
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import find_session, owned_by
-from turnlane.queue.tables import sessions
+from turnlane.queue.tables import sessions, turns, workers
 
+_WAITING_FOR = sa.case(
+    (deliveries.c.status != "pending", None),
+    (deliveries.c.sending & (deliveries.c.due_at > NOW), None),
+    (~sa.exists().where(workers.c.alive_until > NOW, ~workers.c.draining), "no_worker"),
+    (deliveries.c.due_at.is_(None), "earlier_callback"),
+    (deliveries.c.due_at > NOW, "retry"),
+    else_="free_slot",
+)
 _WITHOUT_BODY = sa.select(
     *(column for column in deliveries.c if column.name != "body"),
     sessions.c.id.label("session_id"),
+    _WAITING_FOR.label("waiting_for"),
 ).join_from(deliveries, sessions)
 
 
@@ -81,6 +92,33 @@ def _read(db: sa.Connection, owner: Owner, delivery_id: str) -> Json:
     return _delivery_json(row) | {"body": json.loads(row.body)}
 
 
+def undelivered(db: sa.Connection, session_pk: int, status: DeliveryStatus) -> list[tuple[Json, int]]:
+    """For up to five of the session's URLs, the first delivery with this status, and how many more there are."""
+    wanted = (deliveries.c.session_pk == session_pk) & (deliveries.c.status == status.value)
+    if status == DeliveryStatus.FAILED:
+        # Nothing was lost with one that had nothing to say. While it is pending, it holds back those that do.
+        wanted &= sa.exists().where(
+            turns.c.id == deliveries.c.turn_id,
+            turns.c.status != TurnStatus.CANCELLED,
+            *(column.is_(None) for column in turns.c["merged_into", "skipped", "replaced_by"]),
+        )
+    firsts = (
+        sa.select(deliveries.c.pk, sa.func.count().over(partition_by=deliveries.c.lane).label("total"))
+        .where(wanted)
+        .distinct(deliveries.c.lane)
+        # The one that is being tried may be a later one, after an earlier one was resent.
+        .order_by(deliveries.c.lane, deliveries.c.due_at.is_(None), deliveries.c.turn_seq)
+        .subquery()
+    )
+    query = _WITHOUT_BODY.add_columns(firsts.c.total).join(firsts, firsts.c.pk == deliveries.c.pk)
+    rows = db.execute(query.order_by(deliveries.c.turn_seq).limit(5))
+    return [(_delivery_json(row), row.total - 1) for row in rows]
+
+
+def was_delivered(db: sa.Connection, turn_id: str) -> bool:
+    return db.scalar(sa.select(deliveries.c.pk).filter_by(turn_id=turn_id, status="delivered")) is not None
+
+
 def count_pending(db: sa.Connection) -> int:
     return (
         db.scalar(sa.select(sa.func.count()).where(sa.text("status = 'pending'")).select_from(deliveries))
@@ -107,8 +145,9 @@ def _delivery_json(row: sa.Row[Any]) -> Json:
         "session_id": row.session_id if of_turn else None,
         "turn_id": row.turn_id if of_turn else None,
         "replay_id": None if of_turn else row.turn_id,
-        "url": row.url,
+        "url": without_password(row.url),
         "status": row.status,
+        "waiting_for": row.waiting_for,
         "attempts": row.attempts,
         "next_attempt_at": None if row.sending else iso(row.due_at),
         "created_at": iso(row.created_at),

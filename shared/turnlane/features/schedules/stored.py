@@ -11,6 +11,7 @@ from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.schedule import MAX_SCHEDULES, NewSchedule, Schedule, too_many_schedules
+from turnlane.core.urls import without_password
 from turnlane.db.columns import NOW
 from turnlane.db.functions import sql_function
 from turnlane.db.pool import call
@@ -95,6 +96,7 @@ def _settle_agent(backend: Backend, db: sa.Connection, session: SessionRow, agen
 
 def _schedule_json(row: sa.Row[Any], session: SessionKey) -> Json:
     fields = {name: value for name, value in row._asdict().items() if name in Schedule.model_fields}
+    fields["callback_url"] = row.callback_url and without_password(row.callback_url)
     unless = row.unless_user_writes_after is not None
     return Schedule(id=row.key, session_id=session.id, unless_user_writes=unless, **fields).model_dump(
         mode="json"

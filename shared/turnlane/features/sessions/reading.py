@@ -16,6 +16,7 @@ from turnlane.db.paging import read_page
 from turnlane.db.rows import typed
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
+from turnlane.queue.retry import IS_UNANSWERED
 from turnlane.queue.sessions import CHAIN_PREFIX, SessionRow, get_session, is_listed, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import TURN_JSON
@@ -106,7 +107,12 @@ def list_turns(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
 
 
 def list_turns_by_status(
-    backend: Backend, owner: Scopes, status: str, page: PageRequest, include_responses: bool = False
+    backend: Backend,
+    owner: Scopes,
+    status: str,
+    page: PageRequest,
+    include_responses: bool = False,
+    unanswered: bool = False,
 ) -> Json:
     """Failed turns have an index of their own. Unfinished ones are found through their busy sessions."""
     # The planner can match a partial index only against a status written into the statement.
@@ -115,6 +121,8 @@ def list_turns_by_status(
         is_listed(include_responses),
         turns.c.status == sa.literal(status, literal_execute=True),
     )
+    if unanswered:
+        query = query.where(IS_UNANSWERED)
     if status not in FINAL:
         query = query.where(
             sessions.c.ready_at.is_not(None), sessions.c.priority == 0, turns.c.seq >= sessions.c.head_seq

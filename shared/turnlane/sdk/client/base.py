@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
+from turnlane.core.urls import without_password
 from turnlane.sdk.client.exchange import Server
 
 Http = TypeVar("Http")
@@ -36,7 +37,7 @@ class BaseClient(Resource[Http]):
         super().__init__(Server.find(url, api_key, scope, timeout, retry_seconds), http or self._new_http())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._server.url!r}, scope={self._server.scope!r})"
+        return f"{type(self).__name__}({without_password(self._server.url)!r}, scope={self._server.scope!r})"
 
     def scoped(self, scope: str) -> Self:
         """This client in another scope. The two share their connections."""

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 from urllib.parse import quote
 
+from turnlane.core.diagnosis import Diagnosis
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_name, check_session_id
 from turnlane.core.jsonio import Json
@@ -151,6 +152,11 @@ def retry_turn(server: Server, turn: Turn | str, *, idempotency_key: str | None 
     )
 
 
+def try_turn_now(server: Server, turn: Turn | str) -> Plan[Turn]:
+    """End a turn's wait after a failed attempt. Any other turn is returned as it is."""
+    return Turn.model_validate((yield from request(server, "POST", turn_path(turn, "/try-now"))))
+
+
 def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None = None) -> Plan[Turn]:
     """Answer the turn's input again. It and all later turns leave the history."""
     path = session_path(turn.session_id, "/turns")
@@ -160,6 +166,12 @@ def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None =
 def get_session(server: Server, session_id: str) -> Plan[Session]:
     """The session's agent, state and metadata."""
     return Session.model_validate((yield from request(server, "GET", session_path(session_id))))
+
+
+def diagnose_session(server: Server, session_id: str) -> Plan[Diagnosis]:
+    """Whether the customer has had a reply, and if not, why."""
+    answer = yield from request(server, "GET", session_path(session_id, "/diagnosis"))
+    return Diagnosis.model_validate(answer)
 
 
 def patch_session(server: Server, session_id: str, **changes: Unpack[SessionChanges]) -> Plan[Session]:
@@ -206,6 +218,22 @@ def fork_session(
     body = {"id": new_id, "turn_id": turn_id}
     answer = yield from _post_once(server, session_path(session_id, "/fork"), body, idempotency_key)
     return Session.model_validate(answer)
+
+
+def reply_as_person(
+    server: Server,
+    session_id: str,
+    text: str,
+    *,
+    callback_url: str | None = None,
+    metadata: Json | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[Turn]:
+    """Add a person's reply, which goes to the session's callback as an agent's reply does."""
+    path = session_path(session_id, "/messages")
+    body: Json = {"messages": [{"role": "assistant", "content": text}], "as_reply": True}
+    body |= {"callback_url": callback_url, "metadata": metadata}
+    return Turn.model_validate((yield from _post_once(server, path, body, idempotency_key)))
 
 
 def append_messages(

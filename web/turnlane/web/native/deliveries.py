@@ -47,8 +47,11 @@ class Delivery(BaseModel):
     session_id: str | None
     turn_id: str | None
     replay_id: str | None
-    url: str
+    url: str = Field(description="A password in it is shown as ***.")
     status: str = Field(description="pending, and finally delivered or failed.")
+    waiting_for: str | None = Field(
+        description="While pending and not being sent: no_worker, earlier_callback, retry or free_slot."
+    )
     attempts: list[DeliveryAttempt] = Field(description="The last 50, oldest first.")
     next_attempt_at: str | None = Field(description="Null while it is being sent, or waits behind another.")
     created_at: str

@@ -89,6 +89,10 @@ class ScopeSearch(Page):
 
 class TurnsByStatus(WithResponses, Page):
     status: Literal["queued", "running", "failed"]
+    unanswered: bool = Field(
+        default=False,
+        description="Leave out failed turns that were retried, replaced or sent again, or that a person answered.",
+    )
     order: Order = "desc"
 
 
@@ -132,6 +136,11 @@ class Submit(ClosedModel):
 
 class Append(ClosedModel):
     messages: Annotated[list[Any], WithJsonSchema(_MESSAGES)]
+    as_reply: bool = Field(
+        default=False,
+        description="The one assistant message is a person's reply. Its text becomes the turn's output_text, "
+        "and callback_url defaults to the session's latest, or else its agent's.",
+    )
     callback_url: CallbackUrl | None = None
     metadata: Metadata | None = None
 

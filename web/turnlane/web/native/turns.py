@@ -11,11 +11,12 @@ from turnlane.core.step import Step
 from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn, Turn
 from turnlane.features.access import Role, check_reply
+from turnlane.features.callbacks import as_reply
 from turnlane.features.sessions import list_turns_by_status
 from turnlane.features.streams import TextCursor, TurnEvent, follow_turn, submit_and_wait, wait_for_turn
 from turnlane.queue.cancel import cancel
 from turnlane.queue.replace import replace_turn
-from turnlane.queue.retry import retry
+from turnlane.queue.retry import retry, try_now
 from turnlane.queue.steps import list_steps
 from turnlane.queue.submit import NewTurn, check_new_results
 from turnlane.web.auth import caller, needs
@@ -74,6 +75,8 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
         must_exist=caller().role is not Role.FULL,
     )
     check_reply(state().backend, caller().role, new.session, new.input, body.callback_url)
+    if body.as_reply:
+        new = as_reply(state().backend, new)
     return accepted(submit_and_wait(state().watcher, new, query.wait), query)
 
 
@@ -82,9 +85,13 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
 @routes.returns(list_of(Turn))
 def list_turns(query: TurnsByStatus) -> Response:
     """List the queued, running or failed turns of all sessions, newest first."""
+    if query.unanswered and query.status != "failed":
+        raise InvalidRequest("unanswered goes only with status=failed.", param="unanswered")
     backend, scopes = state().backend, query.scopes(caller().owner)
     return json_response(
-        list_turns_by_status(backend, scopes, query.status, query.page, query.wants_responses)
+        list_turns_by_status(
+            backend, scopes, query.status, query.page, query.wants_responses, query.unanswered
+        )
     )
 
 
@@ -132,6 +139,14 @@ def cancel_turn(turn_id: str) -> Response:
 def retry_turn(turn_id: str, query: Wait) -> Response:
     """Submit a failed or cancelled turn's input as a new turn."""
     return _accepted_after_wait(retry(state().backend, caller().owner, turn_id, idempotency_key()), query)
+
+
+@routes.post("/turns/<turn_id>/try-now")
+@needs(Role.SUPPORT)
+@routes.returns(Turn)
+def try_turn_now(turn_id: str) -> Response:
+    """End a turn's wait after a failed attempt. Any other turn is returned as it is."""
+    return json_text(try_now(state().backend, caller().owner, turn_id).text)
 
 
 def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:

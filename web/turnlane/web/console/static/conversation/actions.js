@@ -1,11 +1,11 @@
-// What can be done to a session: fork, export, erase, resend a callback, and show a turn as curl.
+// What can be done to a session: fork, export, erase, and show a turn as curl.
 
 import { go, link } from "../address.js";
 import { API_URL, randomHex, sessionPath } from "../api.js";
 import { download, h } from "../dom.js";
 import { forgetDraftsOf } from "../drafts.js";
 import { count } from "../format.js";
-import { action, dialog, field } from "../widgets/controls.js";
+import { dialog, field } from "../widgets/controls.js";
 import { toast } from "../widgets/notices.js";
 
 export function forkDialog({ api, id }, turn) {
@@ -52,14 +52,6 @@ export async function exportSession({ api, id, session }) {
   const fields = Object.fromEntries(given.map((name) => [name, session[name]]));
   const line = JSON.stringify({ id, messages, ...fields, format: "turnlane/1" });
   download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, `${line}\n`);
-}
-
-export function resendButton(api, delivery, then, style = "small") {
-  return action(delivery.status === "pending" ? "Send now" : "Resend", async () => {
-    await api.post(`/deliveries/${delivery.id}/resend`);
-    toast("The callback is being sent.");
-    await then?.();
-  }, style);
 }
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -4,53 +4,84 @@ import { randomHex } from "../api.js";
 import { h } from "../dom.js";
 import { errorSlot } from "../widgets/notices.js";
 
-/** `send(text, idempotencyKey)` submits one message. `draft`, from `draftOf`, keeps unsent text across a reload. */
-export function composer({ label, draft, send }) {
+const IN_DOUBT = "No answer came, so this may have been sent. Send it again unchanged: it will not arrive twice.";
+
+/** After these the server has stored nothing. After any other error it may have. */
+const wasRefused = ({ status }) => status >= 400 && status < 500 && status !== 408;
+
+/**
+ * `send(text, idempotencyKey)` submits one message. `draft`, from `draftOf`, keeps across a reload the unsent text, and
+ * the key of each message that has not been confirmed. The box is emptied when `conversation` is erased.
+ */
+export function composer({ conversation, label, draft, send }) {
   const problem = errorSlot();
-  const outbox = [];
-  // A message whose answer was lost may have arrived, so sending it again uses the same key.
-  let unconfirmed = null;
+  const saved = draft.read() ?? {};
+  // Each is {text, key, inDoubt}. The outbox is being sent. The returned are back in the box, and keep their keys.
+  let outbox = saved.outbox ?? [];
+  let returned = saved.returned ?? [];
 
   const input = h("textarea", {
     rows: 1, placeholder: label, "aria-label": label, dir: "auto", enterkeyhint: "send",
-    oninput: () => setText(input.value),
+    oninput: save,
     onkeydown(event) {
       // Safari ends the composition before the Enter that ends it, and marks that key only by code 229.
       if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
       onsubmit(event);
     },
-  }, draft.read());
+  }, saved.text);
 
-  function setText(text) {
-    if (input.value !== text) input.value = text;
-    draft.write(text);
+  function save() {
+    draft.write((input.value || outbox.length) && { text: input.value, outbox, returned });
   }
 
-  async function drain() {
-    try {
-      for (; outbox.length; outbox.shift()) await send(outbox[0].text, outbox[0].key);
-    } catch (error) {
-      unconfirmed = outbox[0];
-      setText([...outbox.splice(0).map(({ text }) => text), input.value].filter(Boolean).join("\n"));
-      problem.show({ message: `Not sent. ${error.message}` });
+  function returnOutbox() {
+    input.value = [...outbox.map(({ text }) => text), input.value].filter(Boolean).join("\n");
+    [returned, outbox] = [[...outbox, ...returned], []];
+  }
+
+  async function drain(mine) {
+    for (; mine === outbox && mine.length; mine.shift(), save()) {
+      const [message] = mine;
+      try {
+        await send(message.text, message.key);
+      } catch (error) {
+        // The key has been used, so the message arrived before, though with other settings such as its agent.
+        if (error.code === "idempotency_conflict") continue;
+        if (mine !== outbox) return;
+        message.inDoubt ||= !wasRefused(error);
+        returnOutbox();
+        problem.show({ message: message.inDoubt ? `${error.message} ${IN_DOUBT}` : `Not sent. ${error.message}` });
+        return save();
+      }
     }
   }
 
   function onsubmit(event) {
     event.preventDefault();
-    const text = input.value;
-    if (!text.trim()) return;
+    let rest = input.value;
+    if (!rest.trim()) return;
     const wasIdle = !outbox.length;
-    const isRepeat = unconfirmed && `${text}\n`.startsWith(`${unconfirmed.text}\n`);
-    const rest = isRepeat ? text.slice(unconfirmed.text.length + 1) : text;
-    if (isRepeat) outbox.push(unconfirmed);
+    for (const message of returned.splice(0)) {
+      if (!`${rest}\n`.startsWith(`${message.text}\n`)) continue;
+      outbox.push(message);
+      rest = rest.slice(message.text.length + 1);
+    }
     if (rest.trim()) outbox.push({ text: rest, key: randomHex(16) });
-    unconfirmed = null;
     problem.show(null);
-    setText("");
+    input.value = "";
     input.focus();
-    if (wasIdle) drain();
+    save();
+    if (wasIdle) drain(outbox);
   }
+
+  conversation.addEventListener("erased", () => {
+    [input.value, outbox, returned] = ["", [], []];
+    problem.show(null);
+  });
+  // The page was left while these were on their way.
+  for (const message of outbox) message.inDoubt = true;
+  returnOutbox();
+  if (returned.some(({ inDoubt }) => inDoubt)) problem.show({ message: IN_DOUBT });
 
   return { input, element: h("form.composer", { onsubmit }, problem.element, input, h("button.primary", "Send")) };
 }

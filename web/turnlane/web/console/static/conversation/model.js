@@ -1,6 +1,7 @@
 // What the console knows of one session, kept current. It fires "change" at most once a frame.
 
 import { sessionPath } from "../api.js";
+import { forgetDraftsOf } from "../drafts.js";
 import { pause, poll } from "../polling.js";
 import { follow } from "./stream.js";
 
@@ -19,9 +20,10 @@ export class Conversation extends EventTarget {
   #refreshIsDue = false;
   #drawIsDue = false;
 
-  constructor(api, id) {
+  /** With `diagnosed`, it also keeps the server's `diagnosis` of the session. */
+  constructor(api, id, { diagnosed = false } = {}) {
     super();
-    Object.assign(this, { api, id });
+    Object.assign(this, { api, id, diagnosed });
     this.#forget();
     poll(api.signal, 3, () => (this.loaded ? this.refresh() : this.#load()), (error) => {
       this.error = error;
@@ -57,15 +59,15 @@ export class Conversation extends EventTarget {
 
   async submit(rest, body, idempotencyKey) {
     this.#take(await this.api.post(sessionPath(this.id, rest), body, idempotencyKey), { onlyNew: true });
+    this.#refreshSoon();
   }
 
-  async cancel(turn) {
-    this.#take(await this.api.post(`/turns/${turn.id}/cancel`));
-  }
-
-  async retry(turn) {
-    this.#take(await this.api.post(`/turns/${turn.id}/retry`), { onlyNew: true });
-  }
+  /** Shows the answer to a cancel, a retry or a resend, without waiting for the stream or the poll. */
+  showAnswer = (answer) => {
+    if (answer.object === "delivery") this.deliveries.set(answer.turn_id, answer);
+    else this.#take(answer, { onlyNew: !isFinal(answer) });
+    this.#refreshSoon();
+  };
 
   async patch(body) {
     await this.api.send("PATCH", sessionPath(this.id), { body });
@@ -76,18 +78,23 @@ export class Conversation extends EventTarget {
   async refresh() {
     const mine = ++this.#refreshes;
     const head = this.head;
-    const [session, deliveries, turn] = await Promise.all([
+    const [session, deliveries, turn, diagnosis] = await Promise.all([
       unlessMissing(this.api.get(sessionPath(this.id))),
       this.api.get("/deliveries", { session_id: this.id, limit: PAGE }),
       head?.status === "queued" && unlessMissing(this.api.get(`/turns/${head.id}`)),
+      this.diagnosed && unlessMissing(this.api.get(sessionPath(this.id, "/diagnosis"))),
     ]);
     // An answer that was overtaken would show an older state.
     if (mine < this.#shownRefresh) return;
     this.#shownRefresh = mine;
-    this.session = session;
+    Object.assign(this, { session, diagnosis });
     for (const delivery of deliveries.data) this.deliveries.set(delivery.turn_id, delivery);
     if (turn && this.turns.get(turn.id) === head) this.turns.set(turn.id, turn);
     this.#changed();
+    // A callback usually arrives within moments, and the stream does not tell of that.
+    if (diagnosis?.findings?.some(({ code, since }) => code === "callback_sending" && Math.abs(Date.now() - new Date(since)) < 3000)) {
+      pause(300).then(() => this.#refreshSoon());
+    }
   }
 
   async #refreshSoon() {
@@ -103,7 +110,7 @@ export class Conversation extends EventTarget {
     this.#following.abort();
     this.#following = new AbortController();
     Object.assign(this, {
-      loaded: false, session: null, rows: [], turns: new Map(), liveText: new Map(), deliveries: new Map(),
+      loaded: false, session: null, diagnosis: null, rows: [], turns: new Map(), liveText: new Map(), deliveries: new Map(),
       // Cursors: undefined before the first page, null after the last.
       earlierMessages: undefined, earlierTurns: undefined,
     });
@@ -156,13 +163,15 @@ export class Conversation extends EventTarget {
     } else if (kind === "status" || kind === "done") {
       this.#take(data);
       if (kind === "done") this.liveText.delete(data.id);
-      if (kind === "done" || !this.session) this.#refreshSoon();
+      this.#refreshSoon();
     } else if (kind === "replaced") {
       this.rows = this.rows.filter((row) => !data.turn_ids.includes(row.turn_id));
       for (const id of data.turn_ids) {
         if (this.turns.has(id)) this.turns.set(id, { ...this.turns.get(id), replaced_by: data.turn_id });
       }
     } else if (kind === "erased") {
+      forgetDraftsOf(this.api.scope, this.id);
+      this.dispatchEvent(new Event("erased"));
       this.#forget();
     }
     this.#changed();

@@ -4,10 +4,11 @@ import { fill, h, redraw, remembered } from "../dom.js";
 import { count, duration, number, secondsBetween, when } from "../format.js";
 import { action, facts, jsonBlock } from "../widgets/controls.js";
 import { badge } from "../widgets/notices.js";
-import { forkDialog, resendButton } from "./actions.js";
-import { lastFailure, whyWaiting } from "./diagnosis.js";
+import { forkDialog } from "./actions.js";
 import { bubble, drawMessages } from "./messages.js";
 import { isFinal } from "./model.js";
+import { lastFailure, resendButton, turnButton, whyWaiting } from "./remedies.js";
+import { timeLine } from "./time_line.js";
 
 // A queued append can hold a whole imported history.
 const MAX_UNSTORED = 20;
@@ -30,13 +31,13 @@ const span = (start, end) => start && end && duration(secondsBetween(start, end)
 function summaryOf(turn, delivery) {
   const notes = [
     `Turn ${turn.seq}`,
-    turn.kind === "append" ? "added without the agent" : !turn.skipped && turn.agent,
+    turn.kind === "append" ? (turn.output_text ? "a person's reply" : "added without the agent") : !turn.skipped && turn.agent,
     turn.skipped && `no reply: ${turn.skipped}`,
     turn.trigger !== "message" && `started by ${turn.trigger === "schedule" ? "a schedule" : `an ${turn.trigger}`}`,
     turn.approvals?.length > 0 && `asked for ${count(turn.approvals.length, "approval")}`,
     turn.replaces && "replaces an earlier turn",
     turn.merged_into && "joined to a later turn",
-    turn.status === "queued" && whyWaiting(turn)[0].toLowerCase(),
+    turn.status === "queued" && whyWaiting(turn).toLowerCase(),
     turn.status === "completed" && turn.kind === "reply" && span(turn.created_at, turn.finished_at),
     turn.attempts > 1 && count(turn.attempts, "attempt"),
     turn.usage && count(turn.usage.total_tokens, "token"),
@@ -71,13 +72,13 @@ function factsOf(conversation, turn, delivery) {
     ]),
     h("div.buttons",
       isFinal(turn) && !turn.replaced_by && action("Fork from here", () => forkDialog(conversation, turn), "small"),
-      delivery && resendButton(conversation.api, delivery, () => conversation.loadDelivery(turn))),
+      delivery && resendButton(conversation.api, delivery, conversation.showAnswer)),
   ];
 }
 
-export function turnButton(conversation, turn, style = "small") {
-  if (!isFinal(turn)) return action("Cancel", () => conversation.cancel(turn), style);
-  return turn.status !== "completed" && !turn.merged_into && !turn.replaced_by && action("Retry", () => conversation.retry(turn), style);
+function buttonOf({ api, showAnswer }, turn) {
+  if (!isFinal(turn)) return turnButton(api, "cancel", turn.id, showAnswer);
+  return turn.status !== "completed" && !turn.merged_into && !turn.replaced_by && turnButton(api, "retry", turn.id, showAnswer);
 }
 
 /** Returns a function that brings the turn's element up to date. A fork's copied messages have no `turn`. */
@@ -91,10 +92,11 @@ export function turnView(conversation, id) {
   const footer = h("footer");
   const drawFacts = remembered((turn, delivery) => factsOf(conversation, turn, delivery));
   const drawSummary = remembered(summaryOf);
-  const drawButton = remembered((status, merged, replaced, retried) => !retried && turnButton(conversation, shown.turn));
+  const drawButton = remembered((status, merged, replaced, retried) => !retried && buttonOf(conversation, shown.turn));
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
   let shown = {};
   let messages;
+  let steps;
 
   function ontoggle() {
     showFacts();
@@ -103,7 +105,9 @@ export function turnView(conversation, id) {
   }
 
   function showFacts() {
-    if (about.open) redraw(more, drawFacts(shown.turn, shown.delivery));
+    if (!about.open) return;
+    steps ??= timeLine(conversation.api, () => about.open && about.isConnected);
+    redraw(more, steps(shown.turn), drawFacts(shown.turn, shown.delivery));
   }
 
   return ({ rows, turn, retried }) => {

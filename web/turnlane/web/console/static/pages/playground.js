@@ -44,6 +44,7 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
   const log = transcript(conversation, h("div.empty", h("h2", "Say something"),
     h("p", "This session remembers what it is told. Another one beside it does not know."), openers));
   const box = composer({
+    conversation,
     label: "Message the agent",
     draft: draftOf(api.scope, id, "playground"),
     send: (text, key) => (log.showEnd(), conversation.submit("/turns", request(text), key)),

@@ -1,26 +1,25 @@
 // The turns and callbacks that may need a person, across the sessions of a scope.
 
 import { link } from "../address.js";
-import { resendButton } from "../conversation/actions.js";
-import { lastFailure, whyWaiting } from "../conversation/diagnosis.js";
 import { textOf } from "../conversation/messages.js";
+import { lastFailure, resendButton, turnButton, whyWaiting } from "../conversation/remedies.js";
 import { h } from "../dom.js";
 import { shortened, when } from "../format.js";
 import { action, dialog, facts, jsonBlock, pageHeading } from "../widgets/controls.js";
-import { empty, toast } from "../widgets/notices.js";
+import { empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
 
 const sessionLink = (item) => h("a.name", { href: link("sessions", item.session_id) }, item.session_id);
 
-function turnList(api, status, columns, verb, whenEmpty) {
-  const button = (turn) => action(verb, async (element) => {
-    const { seq, status } = await api.post(`/turns/${turn.id}/${verb.toLowerCase()}`);
-    element.ariaDisabled = "true";
-    toast(verb === "Retry" ? `Retried as turn ${seq}.` : `The turn is ${status}.`);
-  }, "small");
+function turnButtons(api, turn) {
+  const names = turn.status === "failed" ? ["retry"] : [turn.waiting_for === "retry" && "try-now", "cancel"];
+  return h("div.buttons", names.map((name) => name && turnButton(api, name, turn.id)));
+}
+
+function turnList(api, status, columns, whenEmpty) {
   return {
     path: "/turns",
-    query: { status },
+    query: { status, unanswered: status === "failed" },
     whenEmpty,
     columns: {
       Session: sessionLink,
@@ -28,7 +27,7 @@ function turnList(api, status, columns, verb, whenEmpty) {
       Agent: (turn) => turn.agent,
       ...columns,
       Submitted: (turn) => when(turn.created_at),
-      "": button,
+      "": (turn) => turnButtons(api, turn),
     },
   };
 }
@@ -60,12 +59,15 @@ function deliveryList(api, status, columns, whenEmpty) {
 
 function listsOf(api) {
   const error = { Error: (turn) => shortened(turn.error.message, 160) };
-  const next = { "Next attempt": ({ next_attempt_at: time }) => time && when(time) };
+  const why = (item) => {
+    const time = item.waiting_for !== "no_worker" && (item.not_before ?? item.next_attempt_at);
+    return item.waiting_for ? [whyWaiting(item), time && new Date(time) > Date.now() && [", ", when(time)]] : "Being sent";
+  };
   return {
-    failed: ["Failed turns", turnList(api, "failed", error, "Retry", empty("No failed turns", "A turn fails on an error that cannot be retried, or after its last attempt."))],
-    queued: ["Queued", turnList(api, "queued", { Why: (turn) => whyWaiting(turn)[0] }, "Cancel", empty("No turn is waiting"))],
-    running: ["Running", turnList(api, "running", { Worker: (turn) => turn.worker }, "Cancel", empty("No turn is running"))],
-    "pending-callbacks": ["Pending callbacks", deliveryList(api, "pending", next, empty("No callback is waiting"))],
+    failed: ["Failed turns", turnList(api, "failed", error, empty("No failed turn needs an answer", "A failed turn leaves this list once it is retried or sent again, or a person replies."))],
+    queued: ["Queued", turnList(api, "queued", { Why: why }, empty("No turn is waiting"))],
+    running: ["Running", turnList(api, "running", { Worker: (turn) => turn.worker }, empty("No turn is running"))],
+    "pending-callbacks": ["Pending callbacks", deliveryList(api, "pending", { Why: why }, empty("No callback is waiting"))],
     "failed-callbacks": ["Failed callbacks", deliveryList(api, "failed", { "Given up": (delivery) => when(delivery.finished_at) }, empty("No callback was given up"))],
   };
 }

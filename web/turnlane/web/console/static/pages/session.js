@@ -1,17 +1,15 @@
 // One session: why it has had no reply, its transcript, and what a person can do about it.
 
 import { link } from "../address.js";
-import { eraseDialog, exportSession, forkDialog, resendButton } from "../conversation/actions.js";
+import { eraseDialog, exportSession, forkDialog } from "../conversation/actions.js";
 import { agenda } from "../conversation/agenda.js";
-import { composer } from "../conversation/composer.js";
-import { diagnose, evidence } from "../conversation/diagnosis.js";
+import { diagnosisBox } from "../conversation/diagnosis.js";
 import { Conversation } from "../conversation/model.js";
+import { personsReply } from "../conversation/persons_reply.js";
 import { transcript } from "../conversation/transcript.js";
-import { turnButton } from "../conversation/turn.js";
-import { fill, h, redraw, remembered } from "../dom.js";
-import { draftOf } from "../drafts.js";
+import { fill, h, remembered } from "../dom.js";
 import { number, when } from "../format.js";
-import { action, facts, field, jsonBlock, pageHeading } from "../widgets/controls.js";
+import { action, facts, jsonBlock, pageHeading } from "../widgets/controls.js";
 import { empty, errorSlot, loading } from "../widgets/notices.js";
 
 function sessionFacts(session) {
@@ -37,29 +35,8 @@ function sidebar(upcoming) {
     fill(element, about(session), upcoming, state(session.state), metadata(session.metadata), instructions(session.instructions));
 }
 
-/** A person's reply is appended to the history. The customer gets it only if a callback carries it. */
-function personsReply(conversation, log) {
-  const url = h("input", { type: "url", placeholder: "The agent's callback_url, if it has one", oninput: () => (wasEdited = true) });
-  let wasEdited = false;
-  conversation.addEventListener("change", () => {
-    if (wasEdited) return;
-    const latest = conversation.orderedTurns.findLast((turn) => conversation.deliveries.has(turn.id));
-    url.value = conversation.deliveries.get(latest?.id)?.url ?? "";
-  });
-  const box = composer({
-    label: "Reply as a person",
-    draft: draftOf(conversation.api.scope, conversation.id, "reply"),
-    send(content, key) {
-      log.showEnd();
-      const body = { messages: [{ role: "assistant", content }], callback_url: url.value.trim() || null };
-      return conversation.submit("/messages", body, key);
-    },
-  });
-  return [h("div.callback", field("Callback", url)), box.element];
-}
-
 export function sessionPage({ api, id, scope }) {
-  const conversation = new Conversation(api, id);
+  const conversation = new Conversation(api, id, { diagnosed: true });
   const problem = errorSlot();
   const log = transcript(conversation, empty("No messages yet"));
   const pause = action("Pause", () => conversation.patch({ paused: !conversation.session.paused }));
@@ -70,15 +47,8 @@ export function sessionPage({ api, id, scope }) {
     action("Erase", () => eraseDialog(conversation), "risky"));
   const chat = h("section.card.chat", log.element, personsReply(conversation, log));
   const columns = h("div.session-columns");
-  const verdict = h("div", { role: "status" });
+  const drawDiagnosis = diagnosisBox(conversation);
   const drawSidebar = sidebar(agenda(api, id));
-  const drawVerdict = remembered((found) => {
-    const { tone, title, detail, turn, delivery } = diagnose(found);
-    return h(`div.notice.diagnosis.${tone}`,
-      h("div", h("h2", title), h("p", detail)),
-      turn && turnButton(conversation, turn, "plain"),
-      delivery && resendButton(api, delivery, () => conversation.refresh(), "plain"));
-  });
   const missing = h("div.card", empty("There is no such session",
     `Nothing has this id ${scope ? `in the scope ${scope}` : "without a scope"}. It may have been erased, or be in another scope.`));
   const heading = pageHeading([h("a.quiet", { href: link("sessions") }, "Sessions"), h("span.slash", " / "), id], null, actions);
@@ -92,8 +62,7 @@ export function sessionPage({ api, id, scope }) {
     if (actions.hidden) return fill(element, heading, problem.element, loaded ? missing : !error && waiting);
     const label = session.paused ? "Resume the agent" : "Pause the agent";
     if (pause.textContent !== label) pause.textContent = label;
-    redraw(verdict, drawVerdict(evidence(conversation)));
-    fill(element, heading, problem.element, verdict, fill(columns, chat, drawSidebar(session)));
+    fill(element, heading, problem.element, drawDiagnosis(), fill(columns, chat, drawSidebar(session)));
   });
   return element;
 }

@@ -3,7 +3,30 @@
 import { h } from "../dom.js";
 import { errorSlot, toast } from "./notices.js";
 
-/** Wraps a handler so that a double click does not do its work twice. `disabled` would drop the focus. */
+const DOUBLE_TAP = { milliseconds: 400, pixels: 30 };
+let lastTap;
+
+/** Some browsers count no taps in `detail`. */
+function isSecondTap(event) {
+  if (event.pointerType !== "touch") return false;
+  const before = lastTap;
+  lastTap = event;
+  return before && event.timeStamp - before.timeStamp < DOUBLE_TAP.milliseconds &&
+    Math.hypot(event.screenX - before.screenX, event.screenY - before.screenY) < DOUBLE_TAP.pixels;
+}
+
+function ignore(event) {
+  if (!event.target.closest?.("button, a")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+// By the second click of a double click, another control may be in the place of the first: Resume for Pause, Retry
+// for Cancel, or the next row's button. So no button or link takes a second click, or the repeats of a held Enter.
+addEventListener("click", (event) => (isSecondTap(event) || event.detail > 1) && ignore(event), { capture: true });
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && ignore(event), { capture: true });
+
+/** Wraps a handler so that it does not start again while it runs. `disabled` would drop the focus. */
 function oneAtATime(work, report) {
   return async (event) => {
     event.preventDefault();
@@ -24,6 +47,13 @@ export function action(label, work, style = "plain") {
   const onclick = oneAtATime(work, (error) => toast(error.message, "bad"));
   return h(`button.${style}`, { type: "button", onclick }, label);
 }
+
+/** An action that is spent once it has worked. A new drawing of its item brings a new button, if one still applies. */
+export const actionOnce = (label, work, style) =>
+  action(label, async (element) => {
+    await work();
+    element.ariaDisabled = "true";
+  }, style);
 
 /** `submit` gets the form's FormData. What it throws is shown above the buttons. */
 export function form(fields, buttons, submit) {

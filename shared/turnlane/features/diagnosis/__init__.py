@@ -1,0 +1,3 @@
+"""Diagnosis: why a session's customer has had no reply, from its turns, approvals, messages and callbacks."""
+
+from turnlane.features.diagnosis.reading import diagnose

@@ -1,0 +1,69 @@
+"""What the session's first unfinished turn is waiting for."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnlane.core.diagnosis import Finding
+from turnlane.core.jsonio import Json
+from turnlane.core.turn import TurnStatus
+from turnlane.db.functions import sql_function
+from turnlane.db.rows import read_first
+from turnlane.features.diagnosis.wording import count, finding
+from turnlane.queue.sessions import SessionRow
+from turnlane.queue.tables import sessions, turns
+
+_WHY = sql_function.why_unfinished(sa.literal_column("turns"), sa.literal_column("sessions"))
+_HEAD = sa.select(turns, _WHY.label("why")).join_from(turns, sessions)
+
+
+class _Head(NamedTuple):
+    id: str
+    status: TurnStatus
+    attempts: int
+    last_error: Json | None
+    not_before: datetime | None
+    created_at: datetime
+    why: Json
+
+
+def find(db: sa.Connection, session: SessionRow) -> Finding | None:
+    unfinished = sa.and_(
+        turns.c.session_pk == session.pk, turns.c.seq >= session.head_seq, turns.c.finished_at.is_(None)
+    )
+    if (turn := read_first(db, _Head, _HEAD.where(unfinished).order_by(turns.c.seq).limit(1))) is None:
+        return None
+    groups = sa.select(sa.func.count()).where(unfinished, turns.c.merged_into.is_(None))
+    behind = db.execute(groups).scalar_one() - 1
+    code, detail = _reason(turn)
+    return finding(
+        code,
+        detail,
+        f"Queued behind it: {count(behind, 'turn')}" if behind > 0 else None,
+        turn_id=turn.id,
+        since=turn.created_at,
+        next_attempt_at=turn.not_before if code in ("retry", "merge", "rate_limit") else None,
+        actions=["try-now", "cancel"] if code == "retry" else ["cancel"],
+    )
+
+
+def _reason(turn: _Head) -> tuple[str, str | None]:
+    agent, error = turn.why["agent"], turn.last_error["message"] if turn.last_error else None
+    if turn.status == TurnStatus.RUNNING and not turn.why["is_abandoned"]:
+        return "running", error and f"This is attempt {turn.attempts}. The last one failed: {error}"
+    if turn.why["lacks_worker"]:
+        lack = f"No live worker has the agent {agent}. Start one whose turnlane.toml has it."
+        return "no_worker", f"{lack if agent else 'Start a worker.'} The turn is kept until then."
+    if turn.status == TurnStatus.RUNNING:
+        return "worker_lost", "Another worker is about to take the turn over."
+    match turn.why["waiting_for"]:
+        case "retry":
+            return "retry", f"Attempt {turn.attempts} failed" + (f": {error}" if error else "")
+        case "merge":
+            return "merge", "Messages close together get one reply."
+        case "rate_limit":
+            return "rate_limit", f"The agent {agent} has used its requests_per_minute."
+        case "tenant_limit":
+            return "tenant_limit", "This tenant already runs as many turns at once as it may."
+    return "free_slot", "The next worker with room takes it. If this lasts, add workers."

@@ -1,0 +1,45 @@
+"""The severity and the title of each kind of finding."""
+
+from typing import Any
+
+from turnlane.core.diagnosis import Finding
+
+_KINDS = {
+    "running": ("info", "The agent is working on a reply"),
+    "no_worker": ("error", "No worker can run this turn"),
+    "worker_lost": ("warning", "The worker that ran this turn has stopped"),
+    "retry": ("warning", "Waiting to try again"),
+    "merge": ("info", "Waiting for a pause in the typing"),
+    "rate_limit": ("warning", "Waiting for the agent's rate limit"),
+    "tenant_limit": ("warning", "Waiting for the tenant's limit"),
+    "free_slot": ("info", "Waiting for a free slot"),
+    "turn_failed": ("error", "The last turn failed, so there is no reply"),
+    "turn_cancelled": ("warning", "The last turn was cancelled before it had a reply"),
+    "earlier_turn_failed": ("warning", "An earlier message was never answered"),
+    "staff_approval": ("warning", "Waiting for staff to approve a call"),
+    "user_approval": ("info", "Waiting for the customer to confirm a call"),
+    "tool_result": ("warning", "Waiting for your application to run a tool"),
+    "needs_person": ("warning", "Paused, and waiting for a person to reply"),
+    "skipped": ("warning", "The last message came while the session was paused"),
+    "not_asked": ("warning", "No reply was asked for"),
+    "empty_reply": ("warning", "The agent finished without saying anything"),
+    "callback_no_worker": ("error", "The reply is written, but no worker is running to send it"),
+    "callback_pending": ("warning", "The reply is written, but its callback has not arrived"),
+    "callback_sending": ("info", "The reply is written, and its callback is on its way"),
+    "callback_failed": ("error", "A reply was written, but its callback failed"),
+    "reply_not_sent": ("warning", "A person's reply is stored, but was not sent"),
+    "no_messages": ("info", "No messages yet"),
+    "paused": ("info", "Paused: a person has taken over"),
+    "silent": ("ok", "The agent was told of an event, and stayed silent"),
+    "answered": ("ok", "The last message has a reply"),
+}
+
+
+def finding(code: str, *sentences: str | None, **fields: Any) -> Finding:
+    severity, title = _KINDS[code]
+    ended = (text if text[-1] in ".!?。" else f"{text}." for text in sentences if text)
+    return Finding(code=code, severity=severity, title=title, detail=" ".join(ended), **fields)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

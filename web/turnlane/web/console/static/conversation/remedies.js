@@ -1,0 +1,64 @@
+// The buttons that get a turn or a callback moving. Each says what really came of it, and gives `then` the answer.
+
+import { h } from "../dom.js";
+import { action, actionOnce, dialog } from "../widgets/controls.js";
+import { toast } from "../widgets/notices.js";
+
+const WAITS = {
+  earlier_turn: "Waiting for an earlier turn",
+  earlier_callback: "Waiting for an earlier callback",
+  retry: "Waiting to try again",
+  merge: "Waiting for a pause in the typing",
+  rate_limit: "Waiting for the agent's rate limit",
+  tenant_limit: "Waiting for the tenant's limit",
+  no_worker: "Waiting for a worker: none can take it",
+  free_slot: "Waiting for a free slot",
+};
+
+/** Of a queued turn or a pending delivery. */
+export const whyWaiting = ({ waiting_for: reason }) => WAITS[reason] ?? "Waiting";
+
+export function lastFailure(delivery) {
+  const attempt = delivery.attempts.at(-1);
+  return attempt?.error?.message ?? (attempt?.status_code ? `The receiver answered ${attempt.status_code}` : null);
+}
+
+const unlessNoWorker = (item, text) =>
+  (item.waiting_for === "no_worker" ? `${text} No worker can take it, so it waits until you start one.` : text);
+
+const TURN_ACTIONS = {
+  cancel: ["Cancel", ({ status }) => (status === "cancelled" ? "The turn is cancelled." : `The turn had already ${status}.`)],
+  "try-now": ["Try now", (turn) =>
+    (turn.status === "queued" ? unlessNoWorker(turn, "The next attempt is due now.") : `The turn is already ${turn.status}.`)],
+  // A turn has one retry, and asking again gives that one.
+  retry: ["Retry", (turn) => (turn.attempts || turn.finished_at
+    ? `It had already been retried, as turn ${turn.seq}, whose status is ${turn.status}.`
+    : unlessNoWorker(turn, `Retried as turn ${turn.seq}.`))],
+};
+
+/** `name` is the end of the route: cancel, try-now or retry. */
+export function turnButton(api, name, turnId, then, style = "small") {
+  const [label, outcome] = TURN_ACTIONS[name];
+  return actionOnce(label, async () => {
+    const turn = await api.post(`/turns/${turnId}/${name}`);
+    toast(outcome(turn));
+    then?.(turn);
+  }, style);
+}
+
+/** There is none for a pending delivery that a resend would not speed up. */
+export function resendButton(api, { id, status, waiting_for: reason }, then, style = "small") {
+  async function resend() {
+    const delivery = await api.post(`/deliveries/${id}/resend`);
+    toast(unlessNoWorker(delivery, "The callback is queued."));
+    then?.(delivery);
+  }
+  if (status === "failed") return actionOnce("Resend", resend, style);
+  if (status === "pending") return reason === "retry" && actionOnce("Send now", resend, style);
+  return action("Send again…", () => dialog({
+    title: "Send this callback again?",
+    fields: h("p", "It was delivered. If the receiver does not drop repeats, the customer gets the reply twice."),
+    confirm: "Send again",
+    submit: resend,
+  }), style);
+}
