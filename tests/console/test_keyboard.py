@@ -27,9 +27,9 @@ def test_the_queues_tabs_and_buttons_keep_the_focus(console, page, api):
     expect(page.get_by_role("link", name="Failed turns")).to_be_focused()
 
     retry = console.button("Retry", within="tbody tr:last-child")
-    retry.press("Enter")
-    expect(retry).to_be_disabled()
-    expect(page.locator("td")).to_have_count(12)
+    retry.focus()
+    api.run("bob", "raise card expired")
+    console.lists(["bob", "alice"])
     expect(retry).to_be_focused()
 
 

@@ -151,6 +151,33 @@ def test_the_queue_says_what_came_of_a_retry_and_drops_answered_turns(console, p
     expect(page.get_by_text("No failed turn needs an answer")).to_be_visible()
 
 
+def test_the_queue_acts_on_the_turns_of_every_scope(console, page, api):
+    session = unique()
+    turn = api.submit(session, "retry 540@1")
+    page.goto(f"{console.stack.url}/console#/queue?show=queued")
+    row = page.get_by_role("row", name=session)
+    expect(row).to_contain_text(console.scope)
+    row.get_by_role("button", name="Try now").click()
+    assert api.wait(turn)["attempts"] == 2
+
+    api.run(session, "raise card expired")
+    page.get_by_role("link", name="Failed turns").click()
+    page.get_by_role("row", name=f"{session} {console.scope} raise").get_by_role("link").click()
+    console.says("card expired")
+
+
+def test_a_held_enter_presses_one_button(console, page, api):
+    api.chat("alice", "hello")
+    console.open("sessions", "alice")
+    writes = writes_of(page)
+    console.button("Pause the agent").focus()
+    for _ in range(2):
+        page.keyboard.down("Enter")
+        console.says("Paused")
+    page.keyboard.up("Enter")
+    assert writes == ["alice"]
+
+
 def test_a_waiting_turn_is_tried_now_and_its_details_show_a_time_line(console, page, api):
     api.submit("alice", "step look-up;retry 540@1;step refund")
     console.open("sessions", "alice")

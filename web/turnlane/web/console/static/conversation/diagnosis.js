@@ -1,6 +1,6 @@
 // The server's answer to "why has this customer had no reply?", with the buttons that can help.
 
-import { h, redraw, remembered } from "../dom.js";
+import { fill, h, remembered } from "../dom.js";
 import { when } from "../format.js";
 import { resendButton, turnButton } from "./remedies.js";
 
@@ -23,12 +23,21 @@ function drawFinding(conversation, finding) {
 
 /** Returns a function that brings the box up to date. A finding that has not changed keeps its buttons. */
 export function diagnosisBox(conversation) {
-  const element = h("div.diagnosis", { role: "status" });
+  const element = h("div.diagnosis", { role: "status", tabindex: -1 });
   const drawers = [];
   const draw = (finding, place) => (drawers[place] ??= remembered((one) => drawFinding(conversation, one)))(finding);
+  // A button is away while its attempt runs. The box holds the focus for it until it is back.
+  let focusedLabel;
   return () => {
+    const focused = element.contains(document.activeElement) && document.activeElement;
+    if (focused !== element) focusedLabel = focused?.textContent;
     const findings = conversation.diagnosis?.findings ?? [];
     drawers.length = findings.length;
-    return redraw(element, findings.map(draw));
+    fill(element, findings.map(draw));
+    if (focused && (focused === element || !focused.isConnected)) {
+      const button = [...element.querySelectorAll("button")].find(({ textContent }) => textContent === focusedLabel);
+      (button ?? element).focus({ preventScroll: true });
+    }
+    return element;
   };
 }

@@ -1,4 +1,4 @@
-// The turns and callbacks that may need a person, across the sessions of a scope.
+// The turns and callbacks that may need a person, across the sessions of one scope or of all.
 
 import { link } from "../address.js";
 import { textOf } from "../conversation/messages.js";
@@ -9,11 +9,11 @@ import { action, dialog, facts, jsonBlock, pageHeading } from "../widgets/contro
 import { empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
 
-const sessionLink = (item) => h("a.name", { href: link("sessions", item.session_id) }, item.session_id);
+const sessionLink = (item) => h("a.name", { href: link("sessions", item.session_id, { scope: item.scope }) }, item.session_id);
 
 function turnButtons(api, turn) {
   const names = turn.status === "failed" ? ["retry"] : [turn.waiting_for === "retry" && "try-now", "cancel"];
-  return h("div.buttons", names.map((name) => name && turnButton(api, name, turn.id)));
+  return h("div.buttons", names.map((name) => name && turnButton(api.inScope(turn.scope), name, turn.id)));
 }
 
 function turnList(api, status, columns, whenEmpty) {
@@ -39,6 +39,9 @@ async function showDelivery(api, id) {
   dialog({ title: "Callback", dismiss: "Close", fields: [facts([["Id", id], ["URL", url], ...tried]), jsonBlock(body)] });
 }
 
+const deliveryButtons = (api, delivery) =>
+  h("div.buttons", action("Details", () => showDelivery(api, delivery.id), "small"), resendButton(api, delivery));
+
 function deliveryList(api, status, columns, whenEmpty) {
   return {
     path: "/deliveries",
@@ -46,13 +49,12 @@ function deliveryList(api, status, columns, whenEmpty) {
     whenEmpty,
     columns: {
       Session: (delivery) =>
-        (delivery.session_id ? sessionLink(delivery) : h("a", { href: link("replays", delivery.replay_id) }, "A replay")),
+        (delivery.session_id ? sessionLink(delivery) : h("a", { href: link("replays", delivery.replay_id, { scope: delivery.scope }) }, "A replay")),
       URL: (delivery) => shortened(delivery.url, 60),
       "Last attempt": (delivery) => lastFailure(delivery) ?? h("span.quiet", "None yet"),
       Attempts: (delivery) => delivery.attempts.length,
       ...columns,
-      "": (delivery) =>
-        h("div.buttons", action("Details", () => showDelivery(api, delivery.id), "small"), resendButton(api, delivery)),
+      "": (delivery) => deliveryButtons(api.inScope(delivery.scope), delivery),
     },
   };
 }
@@ -76,12 +78,12 @@ export function queuePage({ api, params }) {
   const lists = listsOf(api);
   const chosen = Object.hasOwn(lists, params.get("show")) ? params.get("show") : "failed";
   return h("div.page",
-    pageHeading("Queue", "What has failed or is still waiting, across the sessions of this scope."),
+    pageHeading("Queue", `What has failed or is still waiting, in ${api.allScopes ? "all scopes" : "this scope"}.`),
     h("nav.tabs", { "aria-label": "Lists" }, Object.entries(lists).map(([show, [title]]) =>
       h("a", {
         href: link("queue", null, { show }),
         "aria-current": show === chosen && "page",
         "data-first-focus": show === params.get("show"),
       }, title))),
-    pagedTable(api, lists[chosen][1]));
+    pagedTable(api, { ...lists[chosen][1], scoped: true }));
 }
