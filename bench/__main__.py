@@ -13,7 +13,7 @@ from bench.systems.known import SYSTEMS, is_available
 COMPARED = ("throughput", "latency", "long_session")
 ALONE = (
     *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
-    *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage"),
+    *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search"),
 )
 COMPARED_REPEATS = 3
 

@@ -17,14 +17,21 @@ FROM pg_stat_user_tables tables WHERE relname IN ('sessions', 'turns', 'messages
 """
 SEARCHES = (
     *("", "order=asc", "sort=updated_at", "agent=instant", "agent=slow", "agent=slow&sort=updated_at"),
-    *("id_prefix=abc", "id_contains=nowhere", "metadata=" + quote('{"plan":"gold"}')),
+    *(
+        "id_prefix=abc",
+        "id_contains=nowhere",
+        "id_contains=a",
+        "q=nowhere",
+        "metadata=" + quote('{"plan":"gold"}'),
+    ),
     *("created_before=2001-01-01T00:00:00Z", "updated_before=2001-01-01T00:00:00Z"),
 )
 TENANT_ROUTES = (
-    *(f"/v1/sessions?{search}" for search in SEARCHES),
+    *(f"/v1/sessions?{search}{wide}" for search in SEARCHES for wide in ("", "&all_scopes=true")),
     *(f"/v1/turns?status={status}" for status in ("queued", "running", "failed")),
     *("/v1/sessions?after={id}", "/v1/sessions/{id}/messages", "/v1/sessions/{id}/turns"),
-    *("/v1/deliveries", "/v1/replays", "/v1/status"),
+    *("/v1/deliveries", "/v1/replays", "/v1/status", "/v1/scopes"),
+    *(f"/v1/{route}all_scopes=true" for route in ("turns?status=failed&", "deliveries?", "status?")),
 )
 OPERATOR_ROUTES = ("/v1/status", "/v1/status/samples", "/metrics", "/readyz")
 

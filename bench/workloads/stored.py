@@ -7,6 +7,8 @@ from bench.results import Target
 from bench.scans import find_scans, rows_read
 from bench.systems import turnlane
 from bench.workloads.throughput import CLIENTS
+from turnlane.core.ids import Owner
+from turnlane.features.search.matching import words_of_id
 
 TARGETS = [Target("full / empty", "at least", 0.9), Target("sweeps and routes that scan", "at most", 0)]
 
@@ -33,6 +35,10 @@ FROM sessions, generate_series(1, 10) seq, LATERAL (
 INSERT INTO messages (session_pk, position, id, turn_id, turn_seq, message, created_at)
 SELECT session_pk, 2 * seq - 1 + i, 'msg_' || substr(id, 6) || '_' || i, id, seq, message, created_at
 FROM turns, LATERAL (VALUES (0, (input -> 0)::jsonb), (1, (output -> 0)::jsonb)) pair (i, message);
+
+-- The sessions are in the search index already. Their messages are left out: the `search` workload has those.
+INSERT INTO catalog SELECT pk, tenant, created_at, updated_at, epoch, last_position FROM sessions;
+UPDATE index_progress SET walked_pk = {sessions}, seen_pk = {sessions};
 """
 
 
@@ -41,6 +47,7 @@ async def measure(quick):
     with turnlane.start() as empty, turnlane.start(workers=0) as full:
         began = time.monotonic()
         full.stack.sql(FILL.format(tenant=turnlane.TENANT, sessions=sessions))
+        index_ids(full.stack)
         # As autovacuum and the checkpointer would have left a database that grew over months.
         full.stack.sql("VACUUM ANALYZE")
         full.stack.sql("CHECKPOINT")
@@ -59,6 +66,15 @@ async def measure(quick):
             "notes": scans
             or ["No sweep, list, status or metrics route scanned sessions, turns or messages."],
         }
+
+
+def index_ids(stack):
+    found = stack.sql("SELECT pk, id FROM sessions")
+    words = [words_of_id(Owner(turnlane.TENANT), session_id) for _, session_id in found]
+    stack.sql(
+        "INSERT INTO id_words SELECT unnest(%s::bigint[]), unnest(%s::text[])::tsvector",
+        [[pk for pk, _ in found], words],
+    )
 
 
 async def rates_in_turns(empty, full, clients, rounds, seconds):

@@ -12,7 +12,7 @@ def test_the_inbox_decides_across_scopes_and_a_session_shows_what_is_to_come(pag
     desk.schedule("Ask <i>how</i> it went", in_seconds=7200, unless_user_writes=True)
     page.context.add_init_script(f"sessionStorage['turnlane.key'] = '{desk.stack.key}'")
     console = Console(page, desk.stack, "")
-    console.open("approvals")
+    page.goto(f"{desk.stack.url}/console#/approvals")
     rows = page.locator("tr", has_text=desk.id)
     expect(rows).to_have_count(2)
     rows.filter(has_text='"amount": 250').get_by_role("button", name="Approve").click()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import ConfigDict, Field, WithJsonSchema
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -30,6 +30,27 @@ class Session(Sent):
     forked_from: Annotated[Json | str | None, WithJsonSchema(_OBJECT_OR_NULL)] = None
     created_at: IsoTime
     updated_at: IsoTime
+
+
+class MatchPart(Sent):
+    text: str
+    matched: bool
+
+
+class MessageMatch(Sent):
+    message_id: str
+    role: str
+    created_at: IsoTime
+    text: str = Field(description="The matching words and what is around them, as plain text.")
+    parts: list[MatchPart] = Field(description="The same text, divided where matches start and end.")
+
+
+class FoundSession(Session):
+    model_config = ConfigDict(json_schema_extra={"required": [*Session.model_fields]})
+
+    matches: list[MessageMatch] = Field(
+        default_factory=list, description="With q, up to three of its matching messages, the newest first."
+    )
 
 
 class Scope(Sent):

@@ -46,7 +46,7 @@ BEGIN
     INSERT INTO turn_log VALUES (
         t.finished_at, coalesce(t.agent, ''), t.status, t.attempts,
         extract(epoch FROM coalesce(t.started_at, t.finished_at) - t.created_at),
-        extract(epoch FROM t.finished_at - t.created_at), 0, 0, s.priority > 0
+        extract(epoch FROM t.finished_at - t.created_at), 0, 0, s.priority > 0, s.pk
     );
     PERFORM log_turn(t, s);
     IF t.rollout_pk IS NOT NULL THEN
@@ -116,6 +116,12 @@ BEGIN
     PERFORM forget_replay_source(p_session_pk);
 END $$;
 
+-- A session's own fields have been changed, by something other than a turn.
+CREATE FUNCTION on_session_changed(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO stale_sessions VALUES (p_session_pk);
+END $$;
+
 -- Which of a worker's loops have work. Each sweep asks.
 CREATE FUNCTION loops_with_work() RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
@@ -127,4 +133,4 @@ BEGIN
     );
 END $$;
 
-CALL called_from_python('on_turns_replaced', 'on_turn_redacted', 'on_history_redacted');
+CALL called_from_python('on_turns_replaced', 'on_turn_redacted', 'on_history_redacted', 'on_session_changed');

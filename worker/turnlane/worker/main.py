@@ -22,6 +22,7 @@ from turnlane.worker.callbacks.sender import SENDER_SECONDS, Sender
 from turnlane.worker.consumer import Consumer
 from turnlane.worker.context import WorkerContext
 from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS, keep_house
+from turnlane.worker.loops.indexing import INDEXING_SECONDS, keep_index
 from turnlane.worker.loops.lease_keeper import LeaseKeeper
 from turnlane.worker.loops.replays import REPLAYS_SECONDS, Replays
 from turnlane.worker.loops.sweep import SWEEP_SECONDS, Sweep
@@ -57,6 +58,7 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     start_loop("timers", partial(run_timers, worker), TIMERS_SECONDS)
     start_loop("callbacks", sender.run, SENDER_SECONDS)
     start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
+    start_loop("indexing", partial(keep_index, backend), INDEXING_SECONDS)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
 
     while not stop_signals and consumer.is_alive and not watchdog.needs_restart:

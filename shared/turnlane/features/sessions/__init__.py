@@ -14,9 +14,7 @@ from turnlane.features.sessions.forking import fork, fork_session
 from turnlane.features.sessions.importing import import_conversation
 from turnlane.features.sessions.integrity import Checked, note_signing, sign_sessions, verify_sessions
 from turnlane.features.sessions.reading import (
-    SessionFilter,
     list_messages,
-    list_sessions,
     list_turns,
     list_turns_by_status,
     read_session,

@@ -8,6 +8,7 @@ from turnlane.core.errors import Conflict
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
+from turnlane.db.pool import call
 from turnlane.db.rows import read_all
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import skip_unfinished
@@ -46,6 +47,7 @@ def update_session(db: sa.Connection, session: SessionRow, changes: Json) -> Ses
         values |= {"own_expiry": True, "expires_at": NOW + timedelta(seconds=seconds) if seconds else None}
     elif "expires_at" in changes:
         values |= {"own_expiry": True, "expire_after_seconds": None}
+    call(db, "on_session_changed", session_pk=session.pk)
     return read_all(
         db,
         SessionRow,

@@ -1,19 +1,16 @@
 """Reading and listing sessions, their messages and their turns."""
 
 import json
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
-from turnlane.core.ids import AllScopes, Scopes, SessionKey
+from turnlane.core.ids import Scopes, SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.session import Session
 from turnlane.core.turn import FINAL
 from turnlane.db.paging import read_page
-from turnlane.db.rows import typed
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
 from turnlane.queue.retry import IS_UNANSWERED
@@ -23,55 +20,6 @@ from turnlane.queue.turns import TURN_JSON
 
 _TURNS = sa.select(TURN_JSON).select_from(turns.join(sessions))
 _LARGE = [turns.c.input, turns.c.output]
-
-
-@dataclass(frozen=True)
-class SessionFilter:
-    agent: str | None = None
-    metadata: Json | None = None
-    id_prefix: str | None = None
-    id_contains: str | None = None
-    created_after: datetime | None = None
-    created_before: datetime | None = None
-    updated_after: datetime | None = None
-    updated_before: datetime | None = None
-    include_responses: bool = False
-    sort: Literal["created_at", "updated_at"] = "created_at"
-
-
-def list_sessions(backend: Backend, owner: Scopes, wanted: SessionFilter, page: PageRequest) -> Json:
-    query = sessions.select().where(owned_by(owner), is_listed(wanted.include_responses))
-    if wanted.agent is not None:
-        query = query.where(sessions.c.agent == wanted.agent)
-    if wanted.metadata:
-        # The first condition lets PostgreSQL use the partial index.
-        query = query.where(sa.text("metadata <> '{}'"), sessions.c.metadata.contains(wanted.metadata))
-    if wanted.id_prefix:
-        query = query.where(
-            sessions.c.id >= wanted.id_prefix, sessions.c.id <= wanted.id_prefix + "\U0010ffff"
-        )
-    if wanted.id_contains:
-        query = query.where(sessions.c.id.icontains(wanted.id_contains, autoescape=True))
-    for column, after, before in (
-        (sessions.c.created_at, wanted.created_after, wanted.created_before),
-        (sessions.c.updated_at, wanted.updated_after, wanted.updated_before),
-    ):
-        if after is not None:
-            query = query.where(column >= after)
-        if before is not None:
-            query = query.where(column < before)
-    cursor = owned_by(owner) & (sessions.c.id == page.after)
-    sort_by = [sessions.c[wanted.sort], sessions.c.pk]
-    large = [sessions.c.state, sessions.c.instructions]
-    found = read_page(
-        backend.db, query, page, sort_by, cursor, lambda row: session_json(typed(SessionRow, row)), large
-    )
-    # An id does not name one session of several scopes, and clients page by `last_id`.
-    return (
-        found | {"last_id": found["next_cursor"] or found["last_id"]}
-        if isinstance(owner, AllScopes)
-        else found
-    )
 
 
 def session_json(row: SessionRow) -> Json:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from turnlane.db.columns import Name, Time, metadata, required
+from turnlane.db.columns import Name, Time, metadata, optional, required
 
 # Finishing turns append here and a periodic roll-up empties it, so no counter is a hot row.
 turn_log = sa.Table(
@@ -18,6 +18,8 @@ turn_log = sa.Table(
     required("input_tokens", sa.BigInteger),
     required("output_tokens", sa.BigInteger),
     required("replay", sa.Boolean, "false"),
+    # For the search index, which gets it from a trigger when the row is deleted. Null from release 0.1.0.
+    optional("of_session", sa.BigInteger),
 )
 
 turn_totals = sa.Table(

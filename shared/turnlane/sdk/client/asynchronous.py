@@ -99,6 +99,7 @@ class AsyncSessions(_Self):
     reply = _call(calls.reply_as_person)
     diagnose = _call(calls.diagnose_session)
     list = _pages(listings.sessions)
+    search = _pages(listings.search)
     messages = _pages(listings.messages)
     turns = _pages(listings.turns)
     stream = _events(streams.session_events)

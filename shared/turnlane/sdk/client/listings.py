@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from turnlane.core.jsonio import Json
-from turnlane.core.session import MessageRow, Scope, Session
+from turnlane.core.session import FoundSession, MessageRow, Scope, Session
 from turnlane.core.step import Step
 from turnlane.core.turn import Turn
 from turnlane.sdk.client.calls import request, session_path, turn_path
@@ -35,8 +35,13 @@ def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[J
 
 
 def sessions(**filters: object) -> Listing[Session]:
-    """The sessions of this scope. `filters` are parameters of `GET /v1/sessions`, such as `q` and `all_scopes`."""
+    """The sessions of this scope. `filters` are parameters of `GET /v1/sessions`, such as `all_scopes`."""
     return Listing("/v1/sessions", filters, Session.model_validate)
+
+
+def search(q: str, **filters: object) -> Listing[FoundSession]:
+    """The sessions in which one message holds these words, each with its `matches`."""
+    return Listing("/v1/sessions", {"q": q, **filters}, FoundSession.model_validate)
 
 
 def scopes(*, prefix: str | None = None) -> Listing[Scope]:

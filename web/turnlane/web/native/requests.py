@@ -99,6 +99,7 @@ class TurnsByStatus(WithResponses, Page):
 class SessionSearch(WithResponses, Page):
     order: Order = "desc"
     sort: Literal["created_at", "updated_at"] = "created_at"
+    q: str | None = Field(default=None, max_length=256, description="Words that one message must hold.")
     agent: str | None = None
     metadata: Annotated[
         Json | None,

@@ -5,11 +5,12 @@ from urllib.parse import quote
 from flask import Response
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.session import MessageRow, Scope, Session
+from turnlane.core.session import FoundSession, MessageRow, Scope, Session
 from turnlane.core.turn import Turn
-from turnlane.features import sessions
+from turnlane.features import search, sessions
 from turnlane.features.access import Role
-from turnlane.features.sessions import SessionFilter, session_json
+from turnlane.features.search import SessionFilter
+from turnlane.features.sessions import session_json
 from turnlane.web.auth import caller, needs
 from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.native import shapes
@@ -23,14 +24,14 @@ routes = Routes("sessions", __name__, url_prefix="/v1")
 
 @routes.get("/sessions")
 @routes.query(SessionSearch)
-@routes.returns(list_of(Session))
+@routes.returns(list_of(FoundSession, "Session"))
 def list_sessions(query: SessionSearch) -> Response:
-    """List the sessions of this scope or of all, newest first."""
+    """List or search the sessions of this scope or of all, newest first."""
     given = {name: getattr(query, name) for name in SessionFilter.__dataclass_fields__}
     given["include_responses"] = query.wants_responses
     wanted = SessionFilter(**given)
     return json_response(
-        sessions.list_sessions(state().backend, query.scopes(caller().owner), wanted, query.page)
+        search.list_sessions(state().backend, query.scopes(caller().owner), wanted, query.page)
     )
 
 
