@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import unique
+from tests.support.api import ok, unique
 from tests.support.stack import clean_environment
 
 pytestmark = pytest.mark.slow
@@ -88,6 +88,39 @@ def test_choosing_another_agent_hands_the_session_over(console, page, api):
     page.get_by_label("Agent", exact=True).select_option("rules")
     console.send("我叫李明")
     console.shows_messages(["hello", "0: hello", "我叫李明", "你好 李明！我已记住你。"])
+
+
+def test_the_picker_follows_a_handoff_and_does_not_hand_the_session_back(console, page, api):
+    api.chat("moving", "hello")
+    console.open("playground", session="moving")
+    picker, note = page.get_by_label("Agent", exact=True), page.get_by_text("Your next message hands")
+    console.shows_messages(["hello", "0: hello"])
+    picker.select_option("rules")
+    expect(note).to_contain_text("from scripted to rules")
+    console.send("我叫李明")
+    expect(page.locator("[data-status=completed]")).to_have_count(2)
+    expect(note).to_have_count(0)
+
+    api.chat("moving", "My name is Sam", agent="rules-en", handoff=True)
+    console.send("Do you remember me?")
+    expect(page.locator("[data-status=completed]")).to_have_count(4)
+    expect(picker).to_have_value("rules-en")
+    assert api.session("moving")["agent"] == "rules-en"
+
+
+@pytest.mark.parametrize(
+    ("language", "default", "first"),
+    [("en-GB", "rules", "rules-en"), ("zh-CN", "rules", "rules"), ("en-GB", "scripted", "scripted")],
+)
+def test_the_demonstration_agent_is_in_the_browsers_language(browser, stack, language, default, first):
+    agents = ok(stack.http.get("/v1/agents"))
+    for agent in agents["data"]:
+        agent["default"] = agent["id"] == default
+    with browser.new_context(locale=language) as context:
+        context.route("**/v1/agents", lambda route: route.fulfill(json=agents))
+        page = context.new_page()
+        page.goto(f"{stack.url}/console#key={stack.key}")
+        expect(page.get_by_label("Agent", exact=True)).to_have_value(first)
 
 
 def test_the_curl_command_sends_the_same_text_and_holds_no_key(console, page, stack, scope):

@@ -70,3 +70,67 @@ def test_a_revoked_key_signs_the_console_out(page, stack):
     stack.sql("UPDATE api_keys SET revoked_at = now() WHERE tenant = 'leaver'")
     expect(page.get_by_label("API key")).to_be_visible()
     assert page.evaluate("localStorage['turnlane.key']") is None
+
+
+def stored(page):
+    return page.evaluate("JSON.stringify([sessionStorage, localStorage])")
+
+
+def test_signing_out_reaches_every_tab_and_removes_its_drafts(page, stack):
+    address = f"{stack.url}/console#/playground?session=drafted"
+    tabs = [page, page.context.new_page(), away := page.context.new_page()]
+    for tab in tabs:
+        tab.goto(address)
+        sign_in(tab, stack.key)
+        tab.locator("textarea").fill("card 4242")
+    away.goto(f"{stack.url}/healthz")
+
+    page.get_by_role("button", name="Sign out").click()
+    away.goto(address)
+    for tab in tabs:
+        expect(tab.get_by_label("API key")).to_be_visible()
+        assert "4242" not in stored(tab)
+        assert stack.key not in stored(tab)
+    sign_in(page, stack.key)
+    expect(page.locator("textarea")).to_have_value("")
+    page.reload()
+    expect(page.locator("textarea")).to_be_visible()
+
+
+def test_a_link_changes_a_tabs_key_only_if_asked_and_drafts_stay_with_their_tenant(
+    page, stack, other_tenants_key
+):
+    tenant, address = page.locator(".tenant"), f"{stack.url}/console#/playground?session=drafted"
+    page.goto(f"{stack.url}/console#key={stack.key}")
+    expect(tenant).to_contain_text("default")
+    page.goto(address)
+    expect(page.get_by_role("link", name="drafted")).to_be_visible()
+    page.locator("textarea").fill("card 4242")
+
+    second = page.context.new_page()
+    second.goto(f"{stack.url}/console#key={other_tenants_key}")
+    expect(second.get_by_text("Only this tab uses the link's key")).to_be_visible()
+    expect(second.locator(".tenant")).to_contain_text("acme")
+    page.reload()
+    expect(tenant).to_contain_text("default")
+    expect(page.locator("textarea")).to_have_value("card 4242")
+
+    page.goto(f"{stack.url}/console#key=tl_wrong")
+    expect(page.get_by_text("The link's key was not used")).to_be_visible()
+    for answer, then in (("Keep my key", "default"), ("Use the link's key", "acme")):
+        expect(tenant).to_contain_text("default")
+        page.goto(f"{stack.url}/console#key={other_tenants_key}")
+        page.get_by_role("button", name=answer).click()
+        page.reload()
+        expect(tenant).to_contain_text(then)
+    page.goto(address)
+    expect(page.get_by_role("link", name="drafted")).to_be_visible()
+    expect(page.locator("textarea")).to_have_value("")
+
+
+def test_a_link_replaces_a_key_that_no_longer_works(page, stack):
+    page.goto(f"{stack.url}/healthz")
+    page.evaluate("localStorage['turnlane.key'] = sessionStorage['turnlane.key'] = 'tl_old'")
+    page.goto(f"{stack.url}/console#key={stack.key}")
+    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+    assert "tl_old" not in stored(page)

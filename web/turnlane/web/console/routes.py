@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 from apiflask import APIBlueprint
-from flask import Response, redirect, request, send_from_directory
+from flask import Response, redirect, send_from_directory
 from werkzeug.wrappers import Response as BaseResponse
 
 from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY as REPORT_POLICY
@@ -39,7 +39,7 @@ def page() -> Response:
 @routes.get("/")
 def page_with_slash() -> BaseResponse:
     """The page's addresses are relative, so that it also works behind a proxy's path prefix."""
-    return redirect(f"{request.script_root}/console")
+    return redirect("../console")
 
 
 @routes.get("/report-frame")

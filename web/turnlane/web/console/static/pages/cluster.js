@@ -74,7 +74,7 @@ export function clusterPage({ api, account, params }) {
   startPlots();
   poll(api.signal, 2, async () => {
     const status = await api.get("/status");
-    const numbered = status.workers.map((worker, index) => ({ ...worker, number: index + 1 }));
+    const numbered = status.workers.toSorted((one, other) => one.number - other.number);
     workers.show(numbered);
     fill(figures, drawTiles(status));
     fill(workersCard, numbered.length ? workers.element : noWorkers);
@@ -82,7 +82,7 @@ export function clusterPage({ api, account, params }) {
   }, statusProblem.show);
 
   return h("div.page",
-    pageHeading("Cluster", "The whole installation, across all tenants.",
+    pageHeading("Cluster", "The whole installation, across all tenants. The plots leave out replays.",
       inQueue("failed", "Failed turns"), inQueue("pending-callbacks", "Stuck callbacks"), period),
     statusProblem.element, figures, plotProblem.element, plots, workersCard,
     h("section.card.padded.stack",

@@ -7,12 +7,13 @@ const MAX_POINTS = 90;
 
 const sum = (samples, of) => samples.reduce((total, sample) => total + of(sample), 0);
 
-/** Equal spans of time, each with its samples. A quiet ten seconds may have no sample at all. */
+/** Equal spans of time, each with its samples. There is no sample for a time when no process was running. */
 function spansOf({ data, seconds_per_sample: step }, minutes) {
   const seconds = Math.ceil((minutes * 60) / MAX_POINTS / step) * step;
   // The period begins inside a span, which would look emptier than it was.
   const length = Math.floor((minutes * 60) / seconds) - 1;
-  const now = Math.max(Date.now(), new Date(data.at(-1)?.at ?? 0));
+  // By the server's clock, which the browser's may not agree with.
+  const now = new Date(data.at(-1)?.at ?? Date.now());
   // The last span ends with the last whole sample: one still being filled would look like a drop.
   const start = Math.floor(now / step / 1000) * step * 1000 - length * seconds * 1000;
   const spans = Array.from({ length }, () => []);
@@ -27,7 +28,9 @@ export function clusterPlots(samples, minutes) {
     const turns = sum(span, (sample) => sample.turns);
     return turns ? sum(span, (sample) => sample[name] * sample.turns) / turns : null;
   });
-  const backlog = spans.map((span) => Math.max(0, ...span.map((sample) => sample.backlog)));
+  // A backlog is true as soon as it is counted, so the last span takes the newest sample too.
+  const backlog = spans.with(-1, [...spans.at(-1), ...samples.data.slice(-1)])
+    .map((span) => (span.length ? Math.max(...span.map((sample) => sample.backlog)) : null));
   return [
     plot({
       title: "Turns a minute", times, format: number, leastTop: 10,

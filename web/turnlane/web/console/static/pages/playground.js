@@ -9,8 +9,9 @@ import { Conversation } from "../conversation/model.js";
 import { transcript } from "../conversation/transcript.js";
 import { fill, h, remembered } from "../dom.js";
 import { draftOf } from "../drafts.js";
-import { action, agentOptions, defaultAgent, jsonBlock, pageHeading, select } from "../widgets/controls.js";
+import { action, jsonBlock, pageHeading } from "../widgets/controls.js";
 import { errorSlot } from "../widgets/notices.js";
+import { agentPicker, firstAgent } from "./playground_agent.js";
 
 const MAX_PANES = 3;
 const OPENERS = {
@@ -37,17 +38,15 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
   const conversation = new Conversation(api.until(closing.signal), id);
   const problem = errorSlot();
   const openers = h("div.buttons");
-  let agentWasChosen = false;
-  const agent = select({ "aria-label": "Agent", onchange: () => ((agentWasChosen = true), showOpeners()) }, agentOptions(account), agentName);
-  // With `handoff`, choosing another agent in mid-conversation moves the session to it.
-  const request = (input) => ({ input, agent: agent.value, ...(agentWasChosen && { handoff: true }) });
+  const picker = agentPicker(account, conversation, agentName, showOpeners);
+  const agent = picker.element;
   const log = transcript(conversation, h("div.empty", h("h2", "Say something"),
     h("p", "This session remembers what it is told. Another one beside it does not know."), openers));
   const box = composer({
     conversation,
     label: "Message the agent",
     draft: draftOf(api.scope, id, "playground"),
-    send: (text, key) => (log.showEnd(), conversation.submit("/turns", request(text), key)),
+    send: (text, key) => (log.showEnd(), picker.use((fields) => conversation.submit("/turns", { input: text, ...fields }, key))),
   });
 
   function showOpeners() {
@@ -60,24 +59,22 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
 
   function showCurl() {
     const last = conversation.orderedTurns.findLast((turn) => turn.kind === "reply");
-    curlDialog(conversation, request(box.input.value || (last?.input.length ? textOf(last.input.at(-1)) : "Hello")));
+    const input = box.input.value || (last?.input.length ? textOf(last.input.at(-1)) : "Hello");
+    curlDialog(conversation, { input, ...picker.fields() });
   }
 
-  conversation.addEventListener("change", () => {
-    problem.show(conversation.error);
-    if (!agentWasChosen && conversation.session?.agent) agent.value = conversation.session.agent;
-  });
+  conversation.addEventListener("change", () => problem.show(conversation.error));
   showOpeners();
   const close = h("button.bare.close", { "aria-label": "Close this session", onclick: onClose }, "✕");
   const element = h("section.card.chat", { "aria-label": `Session ${id}` },
     h("header", agent, h("a.name", { href: link("sessions", id), title: "Open this session's page" }, id),
       h("div.buttons", action("curl", showCurl, "bare"), action("New session", onRestart, "bare"), close)),
-    problem.element, log.element, stateBag(conversation), box.element);
+    problem.element, picker.note, log.element, stateBag(conversation), box.element);
   return { id, element, agent, input: box.input, stop: () => closing.abort() };
 }
 
 export function playgroundPage(context) {
-  const lastName = `turnlane.playground/${context.account.tenant}/${context.scope}`;
+  const lastOpen = draftOf(context.scope, "", "panes");
   const grid = h("div.panes");
   const panes = [];
 
@@ -97,7 +94,7 @@ export function playgroundPage(context) {
   function show(focused) {
     const ids = panes.map(({ id }) => id);
     keepInAddress({ session: ids });
-    sessionStorage.setItem(lastName, JSON.stringify(ids));
+    lastOpen.write(ids);
     fill(grid, panes.map(({ element }) => element));
     add.disabled = panes.length >= MAX_PANES;
     focused.input.focus();
@@ -108,8 +105,8 @@ export function playgroundPage(context) {
     show(panes.at(-1));
   });
   const named = [...new Set(context.params.getAll("session"))].filter(Boolean).slice(0, MAX_PANES);
-  const ids = named.length ? named : (JSON.parse(sessionStorage.getItem(lastName)) ?? [newId()]);
-  panes.push(...ids.map((id) => open(id, defaultAgent(context.account))));
+  const ids = named.length ? named : (lastOpen.read() ?? [newId()]);
+  panes.push(...ids.map((id) => open(id, firstAgent(context.account))));
   panes[0].input.dataset.firstFocus = "";
   show(panes[0]);
   return h("div.page.full-height", pageHeading("Playground", "These are real sessions, on the same queue as your application's.", add), grid);

@@ -4,6 +4,7 @@ import { go, link } from "../address.js";
 import { download, fill, h, remembered } from "../dom.js";
 import { count } from "../format.js";
 import { poll } from "../polling.js";
+import { needs } from "../roles.js";
 import { action, agentOptions, dialog, field, pageHeading, select } from "../widgets/controls.js";
 import { badge, empty, errorSlot, loading } from "../widgets/notices.js";
 import { outcomeOf, progressOf } from "./replays.js";
@@ -56,14 +57,16 @@ export function replayPage({ api, account, id }) {
 
   const drawHeading = remembered((name, status, hasEnded, canRetry, canJudge, stoppedAt) =>
     pageHeading([h("a.quiet", { href: link("replays") }, "Replays"), h("span.slash", " / "), name, " ", badge(status)], null,
-      status === "draft" && change("Start", "start"),
-      status === "running" && change("Cancel", "cancel"),
-      canRetry && change("Retry what failed or did not run", "retry"),
-      stoppedAt !== null && action("Continue", () => askForTokens(stoppedAt), "primary"),
-      canJudge && action("Judge", askForJudge),
+      needs("full", [
+        status === "draft" && change("Start", "start"),
+        status === "running" && change("Cancel", "cancel"),
+        canRetry && change("Retry what failed or did not run", "retry"),
+        stoppedAt !== null && action("Continue", () => askForTokens(stoppedAt), "primary"),
+        canJudge && action("Judge", askForJudge),
+      ]),
       hasEnded && ["html", "csv", "jsonl"].map((format) =>
         action(`Save ${format.toUpperCase()}`, async () => download(`${id}.${format}`, await (await readReport(format)).blob()))),
-      action("Erase", confirmErase, "risky")));
+      needs("full", action("Erase", confirmErase, "risky"))));
 
   const drawProgress = remembered((replay) => h("div.card.padded.stack",
     h("p", `${count(replay.conversations, "conversation")} against `, h("strong", replay.agent), `, in ${replay.mode} mode. `,

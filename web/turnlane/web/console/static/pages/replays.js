@@ -3,6 +3,7 @@
 import { link } from "../address.js";
 import { h } from "../dom.js";
 import { number, when } from "../format.js";
+import { needs } from "../roles.js";
 import { action, pageHeading } from "../widgets/controls.js";
 import { badge, empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
@@ -32,8 +33,8 @@ const COLUMNS = {
 export function replaysPage(context) {
   return h("div.page",
     pageHeading("Replays", "Run recorded conversations against an agent, and see which replies change.",
-      action("Replay stored sessions", () => newReplayDialog(context, "sessions")),
-      action("Replay a file", () => newReplayDialog(context, "file"), "primary")),
+      needs("full", action("Replay stored sessions", () => newReplayDialog(context, "sessions"))),
+      needs("full", action("Replay a file", () => newReplayDialog(context, "file"), "primary"))),
     pagedTable(context.api, {
       path: "/replays",
       columns: COLUMNS,

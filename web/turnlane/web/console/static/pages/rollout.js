@@ -4,6 +4,7 @@ import { link } from "../address.js";
 import { fill, h, remembered } from "../dom.js";
 import { dollars, duration, number, percent } from "../format.js";
 import { poll } from "../polling.js";
+import { needs } from "../roles.js";
 import { action, pageHeading } from "../widgets/controls.js";
 import { badge, empty, errorSlot, loading } from "../widgets/notices.js";
 import { plot } from "../widgets/plot.js";
@@ -35,10 +36,9 @@ function plotsOf({ data, seconds_per_sample: step }) {
   const times = data.map((sample) => sample.at);
   const series = (read) => ["busy", "warn"].map((tone, index) =>
     ({ name: data[0].arms[index].name, tone, always: true, values: data.map((sample) => read(sample.arms[index])) }));
-  const formatTime = (time) => new Date(time).toLocaleString([], { weekday: step > 600 ? "short" : undefined, hour: "2-digit", minute: "2-digit" });
   return [
-    plot({ title: "Turns a minute", times, formatTime, format: number, leastTop: 10, series: series((arm) => (arm.turns * 60) / step) }),
-    MEASURES.map((measure) => plot({ ...measure, times, formatTime, series: series((arm) => arm[measure.id].value) })),
+    plot({ title: "Turns a minute", times, format: number, leastTop: 10, series: series((arm) => (arm.turns * 60) / step) }),
+    MEASURES.map((measure) => plot({ ...measure, times, series: series((arm) => arm[measure.id].value) })),
   ];
 }
 
@@ -64,8 +64,10 @@ export function rolloutPage(context) {
   const drawPlots = remembered(plotsOf);
   const drawHeading = remembered((rollout) => h("div.stack",
     pageHeading([h("a.quiet", { href: link("rollouts") }, "Rollouts"), h("span.slash", " / "), id, " ", badge(statusOf(rollout))], about(rollout),
-      action(rollout.stopped_at ? "Start again" : "Change", () => rolloutDialog(context, rollout, show)),
-      !rollout.stopped_at && action("Stop", async () => show(await api.send("DELETE", rolloutPath(id))), "risky")),
+      needs("full", [
+        action(rollout.stopped_at ? "Start again" : "Change", () => rolloutDialog(context, rollout, show)),
+        !rollout.stopped_at && action("Stop", async () => show(await api.send("DELETE", rolloutPath(id))), "risky"),
+      ])),
     rollout.stop_reason === "max_failure_rate" && h("p.notice.bad", rollout.stop_message)));
 
   function show(rollout) {

@@ -3,6 +3,7 @@
 import { go, link } from "../address.js";
 import { h } from "../dom.js";
 import { number, when } from "../format.js";
+import { needs } from "../roles.js";
 import { action, agentOptions, defaultAgent, dialog, field, pageHeading, select } from "../widgets/controls.js";
 import { badge, empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
@@ -51,7 +52,7 @@ const COLUMNS = {
 export function rolloutsPage(context) {
   return h("div.page",
     pageHeading("Rollouts", "Send a share of an agent's sessions to another agent, in every scope.",
-      action("Start a rollout", () => rolloutDialog(context, null, ({ agent }) => go(link("rollouts", agent))), "primary")),
+      needs("full", action("Start a rollout", () => rolloutDialog(context, null, ({ agent }) => go(link("rollouts", agent))), "primary"))),
     pagedTable(context.api, {
       path: "/rollouts",
       columns: COLUMNS,

@@ -26,5 +26,5 @@ export function errorSlot() {
 export function toast(text, tone = "plain") {
   const element = h(`div.toast.${tone}`, text);
   document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), tone === "bad" ? 9000 : 3500);
+  setTimeout(() => element.remove(), tone === "plain" ? 3500 : 9000);
 }

@@ -1,6 +1,7 @@
 // A small plot of values over time, which can be read by pointing at it.
 
 import { fill, h, svg } from "../dom.js";
+import { duration } from "../format.js";
 
 const WIDTH = 600;
 const HEIGHT = 100;
@@ -10,7 +11,20 @@ function roundUp(value) {
   return magnitude * [1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= value);
 }
 
-const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+/** A top that `format` writes exactly, and half of it too. 200 s would read "3 min", and its half "1 min". */
+function topFor(value, format) {
+  const unit = (format === duration && [86_400, 3600, 60].find((seconds) => value > seconds)) || 1;
+  return unit * roundUp(value / unit);
+}
+
+/** Times of day, with their dates unless all are of today. */
+function clockFor(times) {
+  const isToday = (time) => new Date(time).toDateString() === new Date().toDateString();
+  const clock = (time) => new Date(time).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit" });
+  const date = (time) => new Date(time).toLocaleDateString([], { month: "short", day: "numeric" });
+  const isShort = new Date(times.at(-1)) - new Date(times[0]) < 12 * 3_600_000;
+  return isShort && times.every(isToday) ? clock : (time) => `${date(time)}\n${clock(time)}`;
+}
 
 /** Runs of [x, y]. A null value, such as the latency of no turns, breaks the line. */
 function runsOf(values, top) {
@@ -31,9 +45,9 @@ function drawSeries({ values, tone }, top) {
 }
 
 /** `series` are {name, tone, values}, with one value for each of `times`. With `always`, one is drawn even if all zero. */
-export function plot({ title, times, series, format, leastTop, formatTime = clock }) {
+export function plot({ title, times, series, format, leastTop, formatTime = clockFor(times) }) {
   const highest = Math.max(0, ...series.flatMap(({ values }) => values));
-  const top = roundUp(Math.max(highest, leastTop));
+  const top = topFor(Math.max(highest, leastTop), format);
   const legend = h("div.legend");
   const showLegend = (index) => fill(legend,
     series.map(({ name, tone, values }) =>
