@@ -82,6 +82,20 @@ def test_a_message_whose_answer_was_lost_is_kept_and_not_doubled(console, page, 
     assert api.texts("flaky") == ["one", "0: one", "two", "2: two"]
 
 
+def test_messages_show_while_they_are_on_their_way(console, page):
+    held = []
+    console.open("playground", session="slow")
+    page.route("**/turns", lambda route: held.append(route), times=1)
+    with page.expect_request("**/turns"):
+        console.send("one")
+    console.send("two")
+    expect(page.locator(".outbox p")).to_have_text(["one", "two"])
+
+    held[0].continue_()
+    console.shows_messages(["one", "0: one", "two", "2: two"])
+    expect(page.locator(".outbox")).to_be_hidden()
+
+
 def test_choosing_another_agent_hands_the_session_over(console, page, api):
     api.chat("moving", "hello")
     console.open("playground", session="moving")

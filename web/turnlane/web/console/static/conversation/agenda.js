@@ -4,6 +4,7 @@ import { sessionPath } from "../api.js";
 import { fill, h, remembered } from "../dom.js";
 import { shortened, when } from "../format.js";
 import { poll } from "../polling.js";
+import { needs } from "../roles.js";
 import { action, jsonBlock } from "../widgets/controls.js";
 import { badge, errorSlot } from "../widgets/notices.js";
 import { decisionButtons, outcomeOf } from "./approvals.js";
@@ -15,7 +16,7 @@ export function agenda(api, id) {
   const problem = errorSlot();
   const section = (title, draw) =>
     remembered((items) => items.length > 0 && h("section", h("h2", title), h("div.stack", items.map(draw))));
-  const remove = (path) => action("Remove", () => api.send("DELETE", path).then(refresh), "small");
+  const remove = (path) => needs("full", action("Remove", () => api.send("DELETE", path).then(refresh), "small"));
 
   const approvals = section("Approvals", (approval) => h("div",
     h("p", badge(approval.status), " ", h("code", approval.tool), approval.by === "user" && h("span.quiet", " for the customer")),

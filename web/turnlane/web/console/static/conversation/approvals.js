@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { when } from "../format.js";
+import { needs } from "../roles.js";
 import { action, dialog, facts, field, jsonBlock } from "../widgets/controls.js";
 import { toast } from "../widgets/notices.js";
 
@@ -32,7 +33,7 @@ export function decisionButtons(api, approval) {
   const button = (label, approve) =>
     action(label, () => decisionDialog(api, approval, approve, () => buttons.remove()), "small");
   const buttons = h("div.buttons", button("Approve", true), button("Deny", false));
-  return buttons;
+  return needs("support", buttons);
 }
 
 export const outcomeOf = ({ decided_at: time, decided_by: name, reason }) =>

@@ -1,7 +1,7 @@
 // The box that a message is typed in. Messages go one at a time, in order, and come back to the box if they fail.
 
 import { randomHex } from "../api.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { errorSlot } from "../widgets/notices.js";
 
 const IN_DOUBT = "No answer came, so this may have been sent. Send it again unchanged: it will not arrive twice.";
@@ -15,6 +15,7 @@ const wasRefused = ({ status }) => status >= 400 && status < 500 && status !== 4
  */
 export function composer({ conversation, label, draft, send }) {
   const problem = errorSlot();
+  const onTheirWay = h("div.outbox", { role: "status" });
   const saved = draft.read() ?? {};
   // Each is {text, key, inDoubt}. The outbox is being sent. The returned are back in the box, and keep their keys.
   let outbox = saved.outbox ?? [];
@@ -32,6 +33,7 @@ export function composer({ conversation, label, draft, send }) {
 
   function save() {
     draft.write((input.value || outbox.length) && { text: input.value, outbox, returned });
+    fill(onTheirWay, outbox.map(({ text }) => h("p", { dir: "auto" }, text)), outbox.length > 0 && h("small", "Sending…"));
   }
 
   function returnOutbox() {
@@ -76,6 +78,7 @@ export function composer({ conversation, label, draft, send }) {
 
   conversation.addEventListener("erased", () => {
     [input.value, outbox, returned] = ["", [], []];
+    save();
     problem.show(null);
   });
   // The page was left while these were on their way.
@@ -83,5 +86,5 @@ export function composer({ conversation, label, draft, send }) {
   returnOutbox();
   if (returned.some(({ inDoubt }) => inDoubt)) problem.show({ message: IN_DOUBT });
 
-  return { input, element: h("form.composer", { onsubmit }, problem.element, input, h("button.primary", "Send")) };
+  return { input, element: h("form.composer", { onsubmit }, onTheirWay, problem.element, input, h("button.primary", "Send")) };
 }

@@ -2,15 +2,16 @@
 
 import { h } from "../dom.js";
 import { draftOf } from "../drafts.js";
+import { may } from "../roles.js";
 import { field } from "../widgets/controls.js";
 import { composer } from "./composer.js";
 
 export function personsReply(conversation, log) {
   // Left empty, the server chooses the URL. Only the server knows its password.
-  const url = h("input", { type: "url", oninput: showDestination });
+  const url = h("input", { type: "url", readonly: !may("full"), oninput: showDestination });
   const warning = h("p.notice.warn", { hidden: true },
     "This session and its agent have no callback URL, so a reply is stored and sent nowhere. " +
-    "Enter a URL, unless your application reads the session itself.");
+    `${may("full") ? "Enter a URL" : "Someone with a full key must enter a URL"}, unless your application reads the session itself.`);
 
   function showDestination() {
     const { diagnosis } = conversation;

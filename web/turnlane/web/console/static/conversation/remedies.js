@@ -1,6 +1,7 @@
 // The buttons that get a turn or a callback moving. Each says what really came of it, and gives `then` the answer.
 
 import { h } from "../dom.js";
+import { may } from "../roles.js";
 import { action, actionOnce, dialog } from "../widgets/controls.js";
 import { toast } from "../widgets/notices.js";
 
@@ -38,6 +39,7 @@ const TURN_ACTIONS = {
 
 /** `name` is the end of the route: cancel, try-now or retry. */
 export function turnButton(api, name, turnId, then, style = "small") {
+  if (!may("support")) return null;
   const [label, outcome] = TURN_ACTIONS[name];
   return actionOnce(label, async () => {
     const turn = await api.post(`/turns/${turnId}/${name}`);
@@ -48,6 +50,7 @@ export function turnButton(api, name, turnId, then, style = "small") {
 
 /** There is none for a pending delivery that a resend would not speed up. */
 export function resendButton(api, { id, status, waiting_for: reason }, then, style = "small") {
+  if (!may("support")) return null;
   async function resend() {
     const delivery = await api.post(`/deliveries/${id}/resend`);
     toast(unlessNoWorker(delivery, "The callback is queued."));

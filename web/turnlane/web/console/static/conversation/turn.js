@@ -2,6 +2,7 @@
 
 import { fill, h, redraw, remembered } from "../dom.js";
 import { count, duration, number, secondsBetween, when } from "../format.js";
+import { needs } from "../roles.js";
 import { action, facts, jsonBlock } from "../widgets/controls.js";
 import { badge } from "../widgets/notices.js";
 import { forkDialog } from "./actions.js";
@@ -71,7 +72,7 @@ function factsOf(conversation, turn, delivery) {
       ["Metadata", Object.keys(turn.metadata ?? {}).length > 0 && jsonBlock(turn.metadata)],
     ]),
     h("div.buttons",
-      isFinal(turn) && !turn.replaced_by && action("Fork from here", () => forkDialog(conversation, turn), "small"),
+      isFinal(turn) && !turn.replaced_by && needs("full", action("Fork from here", () => forkDialog(conversation, turn), "small")),
       delivery && resendButton(conversation.api, delivery, conversation.showAnswer)),
   ];
 }

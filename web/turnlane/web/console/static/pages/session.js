@@ -9,6 +9,7 @@ import { personsReply } from "../conversation/persons_reply.js";
 import { transcript } from "../conversation/transcript.js";
 import { fill, h, remembered } from "../dom.js";
 import { number, when } from "../format.js";
+import { needs } from "../roles.js";
 import { action, facts, jsonBlock, pageHeading } from "../widgets/controls.js";
 import { empty, errorSlot, loading } from "../widgets/notices.js";
 
@@ -41,11 +42,11 @@ export function sessionPage({ api, id, scope }) {
   const log = transcript(conversation, empty("No messages yet"));
   const pause = action("Pause", () => conversation.patch({ paused: !conversation.session.paused }));
   const actions = h("div.buttons", { hidden: true },
-    pause,
-    action("Fork", () => forkDialog(conversation)),
+    needs("support", pause),
+    needs("full", action("Fork", () => forkDialog(conversation))),
     action("Export", () => exportSession(conversation)),
-    action("Erase", () => eraseDialog(conversation), "risky"));
-  const chat = h("section.card.chat", log.element, personsReply(conversation, log));
+    needs("full", action("Erase", () => eraseDialog(conversation), "risky")));
+  const chat = h("section.card.chat", log.element, needs("support", personsReply(conversation, log)));
   const columns = h("div.session-columns");
   const drawDiagnosis = diagnosisBox(conversation);
   const drawSidebar = sidebar(agenda(api, id));
