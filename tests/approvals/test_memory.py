@@ -83,3 +83,28 @@ def test_a_replay_reads_a_copy_and_leaves_no_memory_schedule_or_approval(desk):
     planned = "SELECT 1 FROM schedules JOIN sessions ON pk = session_pk WHERE scope = %s"
     assert desk.memory() == {"n": 1}
     assert desk.approvals() == desk.payments() == desk.stack.sql(planned, [desk.scope]) == []
+
+
+@pytest.mark.slow
+def test_all_scopes_are_exported_imported_and_replayed_each_with_its_own_memory(desk):
+    stack, keys = desk.stack, [desk.stack.new_key(unique("tenant")) for _ in range(2)]
+    source, target = ({"TURNLANE_API_KEY": key} for key in keys)
+    for scope in ("ann", "bob"):
+        with stack.client(keys[0], Turnlane_Scope=scope) as http:
+            ok(http.put("/v1/memory/name", json={"value": scope}))
+            Api(stack, http).chat("chat", json.dumps([["memory"]]), agent="desk")
+    exported = stack.cli("export", "--all-scopes", env=source, check=True).stdout
+    file = stack.folder / unique("export")
+    file.write_text(exported)
+
+    assert "would merge" in stack.cli("import", file, "--scope", "one", env=target).stderr
+    stack.cli("import", file, env=target, check=True)
+    assert stack.cli("export", "--all-scopes", env=target, check=True).stdout == exported
+
+    out = stack.folder / f"{unique('out')}.jsonl"
+    stack.cli("replay", "--all-scopes", "--agent", "desk", "--out", out, env=target, check=True)
+    results = [json.loads(line) for line in out.read_text().splitlines()]
+    assert [(each["conversation"], json.loads(each["reply"])) for each in results] == [
+        ("ann/chat", [{"name": "ann"}]),
+        ("bob/chat", [{"name": "bob"}]),
+    ]

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import Api, ok, path, unique
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +32,27 @@ def test_staff_see_all_scopes_until_they_choose_one(console, page, stack, scope)
     console.button(f"Scope: {scope}2").click()
     page.get_by_role("link", name="All scopes").click()
     expect(page.get_by_role("link", name=name)).to_have_count(3)
+
+
+def test_a_search_marks_the_words_and_shows_markup_as_text(console, page, api):
+    said = "😀 <img src=x onerror=alert(1)> 我要退款 <b>refunds</b>"
+    api.append("wanted", said, "user", wait=60)
+    api.append("other", "No refund here", "user", wait=60)
+    console.open("sessions")
+    wait_until(lambda: ok(api.http.get("/v1/sessions?q=退款"))["data"])
+    page.get_by_label("Search what was said").fill("退款 refund")
+    console.lists(["wanted"])
+    expect(page.locator(".found")).to_have_text(f"Customer: {said}")
+    expect(page.locator(".found mark")).to_have_text(["退款", "refunds"])
+
+
+def test_the_queue_shows_a_failed_response_of_any_scope(console, page, api, stack, scope):
+    api.http.post("/v1/responses", json={"model": "scripted", "input": "raise card expired"})
+    page.goto(f"{stack.url}/console#/queue")
+    row = page.locator("tr", has_text=scope)
+    expect(row).to_contain_text("card expired")
+    row.get_by_role("link").first.click()
+    console.shows_messages(["raise card expired"])
 
 
 def test_metadata_is_searched_by_several_pairs(console, page, api):

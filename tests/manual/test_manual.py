@@ -48,6 +48,7 @@ def test_the_readmes_examples_work(shell):
 @pytest.mark.slow
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
+    assert '"object":"scope"' in shell(blocks("docs/search.md", "sh")[0])
     assert "whsec_" in shell(blocks("docs/configuration.md", "sh")[0])
     assert shell("python -", input=blocks("docs/diagnosis.md", "python")[0]).startswith("ok answered")
 
