@@ -19,7 +19,7 @@ function turnButtons(api, turn) {
 function turnList(api, status, columns, whenEmpty) {
   return {
     path: "/turns",
-    query: { status, unanswered: status === "failed" },
+    query: { status, unanswered: status === "failed", include_responses: true },
     whenEmpty,
     columns: {
       Session: sessionLink,

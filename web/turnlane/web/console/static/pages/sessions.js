@@ -84,7 +84,7 @@ export function sessionsPage({ api, account, params, scope }) {
     },
     box("q", "Search what was said", { "data-first-focus": true, maxlength: 256 }),
     box("id", "Search by session id"),
-    box("metadata", "Metadata, such as plan=pro, lang=en"),
+    box("metadata", "Metadata, such as plan=pro"),
     select({ name: "agent", "aria-label": "Agent" }, [["", "All agents"], ...agentOptions(account)], params.get("agent")),
     select({ name: "sort", "aria-label": "Order" }, [["", "Last active first"], ["created_at", "Newest first"]], params.get("sort")));
   search();
