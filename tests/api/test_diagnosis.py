@@ -167,6 +167,7 @@ def test_a_persons_reply_goes_to_the_sessions_url_whose_password_is_never_shown(
 def test_a_plain_append_has_no_output_text(api, client, receiver):
     turn = client.sessions.append("s", REPLY["messages"], callback_url=receiver.url)
     assert client.wait(turn).output_text is None
+    assert "no output_text" in findings(api, "answered")[0]["detail"]
 
 
 def test_a_persons_reply_is_one_message_in_a_session_that_exists(api):

@@ -22,6 +22,7 @@ def test_the_inbox_decides_across_scopes_and_a_session_shows_what_is_to_come(pag
 
     rows.get_by_role("link").click()
     expect(page.locator(".bubble .text").last).to_have_text(f"approved: refunded {desk.id}")
+    console.says("Waiting for staff to approve a call")
     aside = page.locator("aside")
     for text in ("by ben", "Ask <i>how</i> it went", '"<b>Ana</b>"'):
         expect(aside).to_contain_text(text)

@@ -3,8 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import ok, path, unique
-from tests.support.receiver import Receiver, answer
+from tests.console.conftest import Console
+from tests.support.api import Api, config, ok, path, unique
+from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -164,6 +165,22 @@ def test_the_queue_acts_on_the_turns_of_every_scope(console, page, api):
     page.get_by_role("link", name="Failed turns").click()
     page.get_by_role("row", name=f"{session} {console.scope} raise").get_by_role("link").click()
     console.says("card expired")
+
+
+def test_with_no_worker_nothing_offers_to_send(page, make_stack):
+    stack = make_stack(config(), env=ALLOW_LOOPBACK, workers=0)
+    api, console = Api(stack), Console(page, stack, "")
+    page.context.add_init_script(f"sessionStorage['turnlane.key'] = '{stack.key}'")
+    with Receiver() as receiver:
+        api.cancel(api.submit("alice", "hello", callback_url=receiver.url))
+        console.open("queue", show="pending-callbacks")
+        expect(page.locator("tbody")).to_contain_text("Waiting for a worker")
+        expect(console.button("Send now")).to_have_count(0)
+        console.open("sessions", "alice")
+        console.says("no worker is running to send its callback")
+        expect(console.button("Send now")).to_have_count(0)
+        console.button("Retry", ".diagnosis").click()
+        expect(page.get_by_text("it waits until you start one")).to_be_visible()
 
 
 def test_a_held_enter_presses_one_button(console, page, api):

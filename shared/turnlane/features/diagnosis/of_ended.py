@@ -149,6 +149,8 @@ def _why_unanswered(session: SessionRow, turn: _Ended | None) -> tuple[str, str]
 def _how_it_left(db: sa.Connection, turn: _Ended | None) -> str:
     if not (turn and turn.callback_url):
         return "There is no callback, so your application has to fetch the reply."
+    if turn.kind == "append" and "as_reply" not in (turn.options or {}):
+        return "It was appended without as_reply, so its callback has the text in input and no output_text."
     # A callback that has not arrived is a finding of its own, and an old one may have been deleted.
     return "The reply is stored" + (
         ", and its callback was delivered." if was_delivered(db, turn.id) else "."
