@@ -105,7 +105,10 @@ def test_a_reply_with_nowhere_to_go_is_warned_of_and_a_password_is_not_shown(con
     assert "hunter2" not in page.content()
 
 
-def test_a_draft_goes_when_its_session_is_erased_elsewhere(console, page, api):
+@pytest.mark.parametrize("has_stream", [True, False])
+def test_a_draft_goes_when_its_session_is_erased_elsewhere(console, page, api, has_stream):
+    if not has_stream:
+        page.route("**/events*", lambda route: route.abort())
     api.chat("alice", "hello")
     console.open("sessions", "alice")
     console.shows_messages(["hello", "0: hello"])

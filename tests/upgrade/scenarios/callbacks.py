@@ -69,3 +69,16 @@ def a_delivery_that_waits_for_its_next_attempt_gets_it(site):
     _wait_for_statuses(site.api, ["delivered"])
     attempts = _deliveries(site.api)[0]["attempts"]
     assert (attempts[0]["status_code"], attempts[-1]["status_code"]) == (503, 204)
+
+
+def a_persons_reply_has_its_text_beside_an_old_worker(site):
+    # Enough sessions that the old worker owns the shards of some.
+    receiver, sessions = site.receiver(), [f"s{number}" for number in range(8)]
+    for session in sessions:
+        site.api.chat(session, "hello", callback_url=receiver.url)
+
+    yield Stage.MIXED
+    for session in sessions:
+        site.api.reply(session, "I am here.")
+    wait_until(lambda: len(receiver.accepted()) == 2 * len(sessions))
+    assert {receiver.accepted(session)[1].turn["output_text"] for session in sessions} == {"I am here."}

@@ -19,6 +19,7 @@ export class Conversation extends EventTarget {
   #shownRefresh = 0;
   #refreshIsDue = false;
   #drawIsDue = false;
+  #exists = false;
 
   /** With `diagnosed`, it also keeps the server's `diagnosis` of the session. */
   constructor(api, id, { diagnosed = false } = {}) {
@@ -88,6 +89,7 @@ export class Conversation extends EventTarget {
     if (mine < this.#shownRefresh) return;
     this.#shownRefresh = mine;
     Object.assign(this, { session, diagnosis });
+    this.#noteExists(Boolean(session));
     for (const delivery of deliveries.data) this.deliveries.set(delivery.turn_id, delivery);
     if (turn && this.turns.get(turn.id) === head) this.turns.set(turn.id, turn);
     this.#changed();
@@ -104,6 +106,15 @@ export class Conversation extends EventTarget {
     this.#refreshIsDue = false;
     // The poll reports a failure that lasts.
     await this.refresh().catch(() => {});
+  }
+
+  /** A hidden tab has no stream, and learns of an erasure only when it next reads the session. */
+  #noteExists(exists) {
+    if (this.#exists && !exists) {
+      forgetDraftsOf(this.api.scope, this.id);
+      this.dispatchEvent(new Event("erased"));
+    }
+    this.#exists = exists;
   }
 
   #forget() {
@@ -170,8 +181,7 @@ export class Conversation extends EventTarget {
         if (this.turns.has(id)) this.turns.set(id, { ...this.turns.get(id), replaced_by: data.turn_id });
       }
     } else if (kind === "erased") {
-      forgetDraftsOf(this.api.scope, this.id);
-      this.dispatchEvent(new Event("erased"));
+      this.#noteExists(false);
       this.#forget();
     }
     this.#changed();
