@@ -37,7 +37,7 @@ SELECT session_pk, 2 * seq - 1 + i, 'msg_' || substr(id, 6) || '_' || i, id, seq
 FROM turns, LATERAL (VALUES (0, (input -> 0)::jsonb), (1, (output -> 0)::jsonb)) pair (i, message);
 
 -- The sessions are in the search index already. Their messages are left out: the `search` workload has those.
-INSERT INTO catalog SELECT pk, tenant, created_at, updated_at, epoch, last_position FROM sessions;
+INSERT INTO catalog SELECT pk, tenant, agent, created_at, updated_at, epoch, last_position FROM sessions;
 UPDATE index_progress SET walked_pk = {sessions}, seen_pk = {sessions};
 """
 

@@ -121,6 +121,14 @@ def test_lists_do_not_wait_for_the_index(queue):
     check("cba")
 
 
+def test_a_handoff_moves_a_session_to_its_new_agents_list(queue):
+    for agent, other in (("rules", "rules-en"), ("rules-en", "rules")):
+        say(queue, "s", "hi", agent=agent, handoff=True)
+        for _ in ("before indexing", "after"):
+            assert [listed(queue, AllScopes("default"), agent=name) for name in (agent, other)] == [["s"], []]
+            catch_up(queue)
+
+
 @pytest.mark.parametrize("scopes", [OWNER, AllScopes("default")])
 @pytest.mark.parametrize("rare, tried", [(5000, 30), (2, 30), (2, 1)])
 def test_rare_and_common_words_page_alike(queue, monkeypatch, scopes, rare, tried):

@@ -92,6 +92,7 @@ def _settle_agent(backend: Backend, db: sa.Connection, session: SessionRow, agen
         message = f'This session belongs to agent "{session.agent}", which gets its schedules.'
         raise Conflict(message, code="agent_mismatch", param="agent")
     db.execute(sessions.update().filter_by(pk=session.pk).values(agent=agent))
+    call(db, "on_session_changed", session_pk=session.pk)
 
 
 def _schedule_json(row: sa.Row[Any], session: SessionKey) -> Json:

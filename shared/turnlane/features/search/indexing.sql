@@ -31,11 +31,12 @@ DECLARE
     stopped_at bigint;
 BEGIN
     WITH next AS (
-        SELECT pk, updated_at, epoch, last_position FROM sessions WHERE pk > p_after AND pk <= p_last
+        SELECT pk, agent, updated_at, epoch, last_position FROM sessions WHERE pk > p_after AND pk <= p_last
         ORDER BY pk LIMIT p_limit
     ), marked AS (
         INSERT INTO stale_sessions SELECT pk FROM next WHERE (
-            SELECT (c.updated_at, c.epoch, c.last_position) = (next.updated_at, next.epoch, next.last_position)
+            SELECT (c.agent, c.updated_at, c.epoch, c.last_position)
+                IS NOT DISTINCT FROM (next.agent, next.updated_at, next.epoch, next.last_position)
             FROM catalog c WHERE c.session_pk = next.pk
         ) IS NOT TRUE
     )
@@ -106,7 +107,7 @@ BEGIN
     WHERE pk = ANY (ARRAY(SELECT of_session FROM removed)) AND (NOT hidden OR starts_with(id, p_chain_prefix));
 
     WITH held AS (
-        SELECT pk, tenant, scope, id, created_at, updated_at, epoch, last_position FROM sessions
+        SELECT pk, tenant, scope, id, agent, created_at, updated_at, epoch, last_position FROM sessions
         WHERE pk = ANY (pks) FOR KEY SHARE SKIP LOCKED
     ), left_stale AS (
         INSERT INTO stale_sessions SELECT unnest(pks) EXCEPT SELECT pk FROM held
@@ -166,7 +167,7 @@ BEGIN
     SELECT * FROM json_to_recordset(p_messages) AS given (pk bigint, "position" integer, words tsvector);
     WITH given AS (
         SELECT * FROM json_to_recordset(p_sessions) AS given (
-            pk bigint, tenant text, created_at timestamptz, updated_at timestamptz, epoch integer,
+            pk bigint, tenant text, agent text, created_at timestamptz, updated_at timestamptz, epoch integer,
             last_position integer, read_to integer, id_words tsvector
         )
     ), named AS (
@@ -174,9 +175,10 @@ BEGIN
     ), unfinished AS (
         INSERT INTO stale_sessions SELECT pk FROM given WHERE read_to < last_position
     )
-    INSERT INTO catalog SELECT pk, tenant, created_at, updated_at, epoch, read_to FROM given
+    INSERT INTO catalog SELECT pk, tenant, agent, created_at, updated_at, epoch, read_to FROM given
     ON CONFLICT (session_pk) DO UPDATE
-    SET updated_at = excluded.updated_at, epoch = excluded.epoch, last_position = excluded.last_position;
+    SET agent = excluded.agent, updated_at = excluded.updated_at, epoch = excluded.epoch,
+        last_position = excluded.last_position;
 END $$;
 
 CALL called_from_python(

@@ -54,8 +54,6 @@ class SessionFilter:
 
     def on_fields(self) -> list[Where]:
         where = [is_listed(self.include_responses)]
-        if self.agent is not None:
-            where.append(sessions.c.agent == self.agent)
         if self.metadata:
             # The first condition lets PostgreSQL use the partial index.
             where += [sessions.c.metadata != sa.text("'{}'"), sessions.c.metadata.contains(self.metadata)]
@@ -65,8 +63,9 @@ class SessionFilter:
             where.append(sessions.c.id.icontains(self.id_contains, autoescape=True))
         return where
 
-    def on_times(self, table: sa.Table) -> list[Where]:
-        where = []
+    def on_copied(self, table: sa.Table) -> list[Where]:
+        """On the fields that the catalog has too."""
+        where = [] if self.agent is None else [table.c.agent == self.agent]
         for column, after, before in (
             (table.c.created_at, self.created_after, self.created_before),
             (table.c.updated_at, self.updated_after, self.updated_before),
@@ -123,7 +122,7 @@ class _Finder:
                 catalog.c.session_pk.not_in(self._changed),
                 owned_by(scopes),
                 *wanted.on_fields(),
-                *wanted.on_times(catalog),
+                *wanted.on_copied(catalog),
             )
         )
         current = in_order(current, place, self._page.order, self._start).limit(count)
@@ -155,7 +154,7 @@ class _Finder:
         ]
 
     def _of_sessions(self, count: int, *where: Where) -> sa.Select[Any]:
-        wanted = (owned_by(self._scopes), *self._wanted.on_fields(), *self._wanted.on_times(sessions))
+        wanted = (owned_by(self._scopes), *self._wanted.on_fields(), *self._wanted.on_copied(sessions))
         query = sa.select(*self._place).where(*wanted, *where)
         return in_order(query, self._place, self._page.order, self._start).limit(count)
 

@@ -11,11 +11,13 @@ catalog = sa.Table(
     metadata,
     session_pk(primary_key=True),
     required("tenant", Name),
+    optional("agent", Name),
     required("created_at", Time),
     required("updated_at", Time),
     # How far its messages have been indexed, and in which epoch of its history.
     required("epoch", sa.Integer),
     required("last_position", sa.Integer),
+    sa.Index("catalog_by_agent", "tenant", "agent", "created_at"),
     sa.Index("catalog_by_creation", "tenant", "created_at", "session_pk"),
     sa.Index("catalog_by_update", "tenant", "updated_at", "session_pk"),
 )

@@ -57,6 +57,7 @@ def _import_session(
     this_session = sessions.update().where(sessions.c.pk == session.pk)
     if session.agent is None and columns["agent"]:
         db.execute(this_session.values(agent=columns["agent"]))
+        call(db, "on_session_changed", session_pk=session.pk)
     if len(history) <= len(stored):
         return "unchanged"
     if session.ready_at is not None:

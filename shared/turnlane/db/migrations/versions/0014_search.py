@@ -10,11 +10,13 @@ SET LOCAL search_path = turnlane;
 CREATE TABLE catalog (
     session_pk bigint PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
     tenant text COLLATE "C" NOT NULL,
+    agent text COLLATE "C",
     created_at timestamptz NOT NULL,
     updated_at timestamptz NOT NULL,
     epoch integer NOT NULL,
     last_position integer NOT NULL
 );
+CREATE INDEX catalog_by_agent ON catalog (tenant, agent, created_at);
 CREATE INDEX catalog_by_creation ON catalog (tenant, created_at, session_pk);
 CREATE INDEX catalog_by_update ON catalog (tenant, updated_at, session_pk);
 
