@@ -7,6 +7,12 @@ import pytest
 from tests.support.api import Api, error_of, ok, path
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
+from turnlane.core.agents import Agent, Config
+from turnlane.core.errors import Forbidden
+from turnlane.core.ids import SessionKey
+from turnlane.core.settings import Settings
+from turnlane.features.access import Role, check_reply
+from turnlane.queue.backend import Backend
 
 REPLY = {"role": "assistant", "content": "Hello from Ana"}
 CALL = {"id": "a", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
@@ -88,6 +94,16 @@ def test_supports_reply_goes_only_where_the_sessions_replies_go(api, support, se
         assert refused(reply(f"{receiver.url}/theirs")) == "callback_url"
         ok(reply(f"{receiver.url}/ours"))
         wait_until(lambda: len(receiver.accepted()) == 3)
+
+
+def test_support_may_name_the_callback_url_of_its_own_tenants_agent(api, session):
+    url = "https://shop.example/replies"
+    agents = {"shop": Agent(engine="rules", callback_url=url, tenants=["acme"])}
+    settings = Settings(database_url=api.stack.database_url, redis_url=api.stack.redis_url)
+    with Backend(settings, Config(agents)) as backend:
+        check_reply(backend, Role.SUPPORT, SessionKey("acme", "", session), [REPLY], url)
+        with pytest.raises(Forbidden, match="callback_url"):
+            check_reply(backend, Role.SUPPORT, SessionKey("default", "", session), [REPLY], url)
 
 
 def test_reading_a_chat_does_not_use_up_the_reply_that_its_page_missed(api, support, session, gate):

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import Api, unique
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -126,6 +127,21 @@ def test_a_link_changes_a_tabs_key_only_if_asked_and_drafts_stay_with_their_tena
     page.goto(address)
     expect(page.get_by_role("link", name="drafted")).to_be_visible()
     expect(page.locator("textarea")).to_have_value("")
+
+
+def test_erasing_a_session_removes_its_drafts_from_every_tab(console, page, api):
+    other = page.context.new_page()
+    for session in ("erased", "erased/2"):
+        api.patch(session)
+        other.goto(console.address("playground", session=session))
+        expect(other.get_by_role("link", name=session, exact=True)).to_be_visible()
+        other.locator("textarea").fill(f"draft of {session}.")
+    console.open("sessions", "erased")
+    page.locator("textarea").fill("draft of erased.")
+    console.button("Erase").click()
+    console.button("Erase for good").click()
+    wait_until(lambda: "draft of erased." not in stored(page) + stored(other))
+    assert "draft of erased/2." in stored(other)
 
 
 def test_a_link_replaces_a_key_that_no_longer_works(page, stack):
