@@ -8,8 +8,8 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent / ".peers"
 PYTHON_PACKAGES = {
-    "restate": ["restate-sdk==1.5.5", "hypercorn==0.18.0", "uvloop"],
-    "dbos": ["dbos==3.9.0", "flask", "gunicorn"],
+    "restate": ["restate-sdk==1.5.5", "hypercorn==0.18.0", "uvloop", "aiohttp"],
+    "dbos": ["dbos==3.9.0", "flask", "gunicorn", "urllib3"],
     "aegra": ["aegra-api==0.11.0", "setuptools<80", "uvloop", "httptools"],
 }
 RESTATE_SERVER = "@restatedev/restate-server@1.8.1"

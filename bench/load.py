@@ -79,10 +79,10 @@ async def keep_talking(system, clients, is_over, **options):
     return sum(await asyncio.gather(*(client() for _ in range(clients))))
 
 
-async def talk_for(system, clients, seconds):
+async def talk_for(system, clients, seconds, **options):
     """The turns done, and the seconds until the last of them ended."""
     began = time.monotonic()
-    turns = await keep_talking(system, clients, lambda: time.monotonic() - began > seconds)
+    turns = await keep_talking(system, clients, lambda: time.monotonic() - began > seconds, **options)
     return turns, time.monotonic() - began
 
 

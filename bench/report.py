@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.systems.known import SYSTEMS
+from bench.comparing import Ratio
 
 
 def report(workloads, results, quick):
@@ -17,7 +17,8 @@ def report(workloads, results, quick):
         parts.append("**A quick run: the sizes are tiny, so the figures and verdicts mean nothing.**")
     for name, workload in workloads.items():
         if samples := results.samples.get(name):
-            parts += section(name, workload, {key: samples[key] for key in SYSTEMS if key in samples})
+            parts += [f"### {name}", workload.__doc__.splitlines()[0]]
+            parts += alone(samples[None]) if None in samples else compared(samples)
     verdicts = [
         [name, *verdict(target, results.samples.get(name, {}))]
         for name, workload in workloads.items()
@@ -29,28 +30,42 @@ def report(workloads, results, quick):
     return "\n\n".join(parts)
 
 
-def section(name, workload, samples):
-    yield f"### {name}"
-    yield workload.__doc__.splitlines()[0]
-    every = [sample for repeats in samples.values() for sample in repeats]
-    figures = [figure for figure in every[0] if figure not in ("cpu", "notes")]
-    rows = [
-        [figure, *(spread([sample[figure] for sample in repeats]) for repeats in samples.values())]
-        for figure in figures
-    ]
-    yield table(["median (range)", *samples], [*rows, ["runs", *map(len, samples.values())]])
-    if "cpu" in every[0]:
-        rows = [[system, *cpu_cells(repeats)] for system, repeats in samples.items()]
-        yield table(["CPU ms a turn", "system", "by process", "load generator"], rows)
-    if notes := dict.fromkeys(note for sample in every for note in sample.get("notes", ())):
+def figures_of(sample):
+    return [figure for figure in sample if figure not in ("cpu", "notes")]
+
+
+def alone(repeats):
+    rows = [[figure, spread([sample[figure] for sample in repeats])] for figure in figures_of(repeats[0])]
+    yield table(["figure", "median (range)"], [*rows, ["runs", len(repeats)]])
+    if "cpu" in repeats[0]:
+        yield f"CPU ms a turn: {cpu_of(repeats)}."
+    if notes := dict.fromkeys(note for sample in repeats for note in sample.get("notes", ())):
         yield "\n".join(f"- {note}" for note in notes)
 
 
-def cpu_cells(repeats):
-    medians = {name: statistics.median(it["cpu"][name] for it in repeats) for name in repeats[0]["cpu"]}
-    load = medians.pop("load generator")
-    parts = ", ".join(f"{name} {number(value)}" for name, value in medians.items())
-    return number(sum(medians.values())), parts, number(load)
+def compared(samples):
+    rows, used = [], []
+    for peer, rounds in samples.items():
+        pairs = {name: [[it[name] for it in pair] for pair in rounds] for name in figures_of(rounds[0][0])}
+        if "cpu" in rounds[0][0]:
+            pairs["CPU ms a turn"] = [[system_cpu(it["cpu"]) for it in pair] for pair in rounds]
+            used.append([peer, *map(cpu_of, zip(*rounds, strict=True))])
+        for figure, values in pairs.items():
+            medians = (number(statistics.median(side)) for side in zip(*values, strict=True))
+            rows.append([peer, figure, *medians, shown(Ratio.of(values)), len(rounds)])
+    yield table(["peer", "figure", "Turnlane's median", "the peer's", "ratio (95% interval)", "rounds"], rows)
+    if used:
+        yield table(["peer", "Turnlane's CPU ms a turn", "the peer's"], used)
+
+
+def system_cpu(cpu):
+    # A quick round can end before the kernel has counted one tick.
+    return max(sum(cpu.values()) - cpu["load generator"], 0.001)
+
+
+def cpu_of(repeats):
+    means = {name: statistics.fmean(it["cpu"][name] for it in repeats) for name in repeats[0]["cpu"]}
+    return ", ".join(f"{name} {number(value)}" for name, value in means.items())
 
 
 def verdict(target, samples):
@@ -59,7 +74,11 @@ def verdict(target, samples):
     value = target.measured(samples)
     if value is None:
         return target.figure, wanted, "", "not measured"
-    return target.figure, wanted, number(value) + unit, "met" if target.is_met_by(value) else "**missed**"
+    return target.figure, wanted, shown(value), "met" if target.is_met_by(value) else "**missed**"
+
+
+def shown(value):
+    return "{:.2f}x ({:.2f} to {:.2f})".format(*value) if isinstance(value, Ratio) else number(value)
 
 
 def spread(values):

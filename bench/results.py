@@ -11,12 +11,14 @@ import traceback
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from bench.comparing import Ratio
+
 WORKLOAD_TIMEOUT = 600
 BOUNDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
 class Target(NamedTuple):
-    """With `peer`, the limit is on Turnlane's median divided by the peer's."""
+    """With `peer`, the limit is on Turnlane's figure divided by the peer's, and the interval must not reach 1."""
 
     figure: str
     bound: str
@@ -24,25 +26,22 @@ class Target(NamedTuple):
     peer: str | None = None
 
     def measured(self, samples):
-        """None if a side of it was not measured."""
-        medians = [
-            statistics.median(sample[self.figure] for sample in samples[system])
-            for system in ("turnlane", self.peer)
-            if system in samples
-        ]
-        if len(medians) < (2 if self.peer else 1):
+        """A number, a Ratio, or None if it was not measured."""
+        if not (taken := samples.get(self.peer)):
             return None
-        if self.limit == 0:
-            # A median would forgive a lost turn in one run of three.
-            return max(sample[self.figure] for sample in samples["turnlane"])
-        return medians[0] / medians[1] if self.peer else medians[0]
+        if self.peer:
+            return Ratio.of((ours[self.figure], theirs[self.figure]) for ours, theirs in taken)
+        # A median would forgive a lost turn in one run of three.
+        return (max if self.limit == 0 else statistics.median)(sample[self.figure] for sample in taken)
 
     def is_met_by(self, value):
+        if self.peer:
+            return BOUNDS[self.bound](value.value, self.limit) and not value.low < 1 < value.high
         return BOUNDS[self.bound](value, self.limit)
 
 
 class Results:
-    """`samples[workload][system]` has a dict for each repeat.
+    """`samples[workload][None]` has a dict for each repeat, and `samples[workload][peer]` a pair for each round.
 
     Such a dict maps the names of figures to numbers. It may also have "cpu", which maps processes to
     milliseconds a turn, and "notes", a list of sentences.
@@ -54,16 +53,14 @@ class Results:
         self.began = time.monotonic()
         self.load_before = os.getloadavg()[0]
 
-    def take(self, workload, system, measure, *arguments):
+    def take(self, workload, peer, measure, *arguments):
         began = time.monotonic()
-        with self.guard(workload, system):
-            sample = measure(*arguments)
-            if inspect.iscoroutine(sample):
-                sample = asyncio.run(asyncio.wait_for(sample, WORKLOAD_TIMEOUT))
-            self.samples.setdefault(workload, {}).setdefault(system, []).append(sample)
-            figure, value = next(iter(sample.items()))
-            seconds = time.monotonic() - began
-            print(f"{workload}, {system}: {figure} = {value:.4g} (took {seconds:.0f} s)", file=sys.stderr)
+        with self.guard(workload, peer or "turnlane"):
+            taken = measure(*arguments)
+            if inspect.iscoroutine(taken):
+                taken = asyncio.run(asyncio.wait_for(taken, WORKLOAD_TIMEOUT))
+            self.samples.setdefault(workload, {}).setdefault(peer, []).extend(taken if peer else [taken])
+            print(f"{workload}, {peer or 'turnlane'}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
     @contextmanager
     def guard(self, what, system):

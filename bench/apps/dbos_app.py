@@ -1,12 +1,14 @@
-"""One workflow of one step, on a queue that is partitioned by session."""
+"""A workflow for each turn, on a queue that is partitioned by session."""
 
+import json
 import os
 import uuid
 from concurrent.futures import Future
 
 import sqlalchemy as sa
+import urllib3
 from dbos import DBOS, SetEnqueueOptions
-from engine import reply_to
+from engine import model_request, reply_to, run_tool
 from flask import Flask, request
 
 URL = os.environ["DATABASE_URL"]
@@ -14,6 +16,7 @@ READ = sa.text("SELECT role, content FROM messages WHERE session = :session ORDE
 WRITE = sa.text(
     "INSERT INTO messages (session, role, content) VALUES (:session, 'user', :text), (:session, 'assistant', :reply)"
 )
+WRITE_TURN = sa.text("INSERT INTO messages (session, content) VALUES (:session, :turn)")
 
 DBOS(config={"name": "bench", "system_database_url": URL, "log_level": "WARNING", "enable_otlp": False})
 database = sa.create_engine(
@@ -22,6 +25,7 @@ database = sa.create_engine(
 app = Flask(__name__)
 # A handle's get_result polls, which would be unfair to DBOS.
 waiting = {}
+http = urllib3.PoolManager(maxsize=64)
 
 
 @DBOS.step()
@@ -39,6 +43,35 @@ def run_turn(session, text, waiter):
     return reply
 
 
+@DBOS.step()
+def ask_model(session, new):
+    """The second call also stores the turn, which spares DBOS a fourth step."""
+    with database.connect() as db:
+        history = [
+            message for _, turn in db.execute(READ, {"session": session}) for message in json.loads(turn)
+        ]
+        url = f"{os.environ['MODEL_URL']}/chat/completions"
+        message = http.request("POST", url, json=model_request(history + new)).json()["choices"][0]["message"]
+        if not message.get("tool_calls"):
+            db.execute(WRITE_TURN, {"session": session, "turn": json.dumps([*new, message])})
+    return message
+
+
+@DBOS.step()
+def call_tool(message):
+    return run_tool(message)
+
+
+@DBOS.workflow()
+def run_tool_turn(session, text, waiter):
+    new = [{"role": "user", "content": text}]
+    new.append(ask_model(session, new))
+    new.append(call_tool(new[-1]))
+    reply = ask_model(session, new)["content"]
+    waiting.pop(waiter).set_result(reply)
+    return reply
+
+
 @app.get("/health")
 def health():
     return {}
@@ -49,7 +82,8 @@ def submit(session):
     waiter = uuid.uuid4().hex
     reply = waiting[waiter] = Future()
     with SetEnqueueOptions(queue_partition_key=session):
-        turns.enqueue(run_turn, session, request.json["input"], waiter)
+        workflow = run_tool_turn if "agent" in request.json else run_turn
+        turns.enqueue(workflow, session, request.json["input"], waiter)
     return {"reply": reply.result(timeout=60)}
 
 

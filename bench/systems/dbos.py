@@ -11,5 +11,6 @@ from tests.support.servers import PostgresServer
 def start():
     with Peer() as peer:
         peer.env["DATABASE_URL"] = peer.serve("PostgreSQL", PostgresServer())
+        peer.serve_model()
         peer.run_flask("app", peer_python("dbos"), "dbos_app:app")
         yield peer

@@ -1,6 +1,7 @@
 """The processes of a system other than Turnlane."""
 
 import os
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +41,15 @@ class Peer(ExitStack):
         pids.append(child.pid)
         return child
 
+    def serve_model(self):
+        """Start the instant stand-in, whose CPU counts for no system. Returns its base URL."""
+        port = free_port()
+        server = self.run("model", sys.executable, APPS / "instant_model.py", port)
+        del self.processes["model"]
+        server.wait_until(lambda: "Listening" in server.log())
+        self.env["MODEL_URL"] = f"http://127.0.0.1:{port}/v1"
+        return self.env["MODEL_URL"]
+
     def run_flask(self, name, python, app):
         """One process, with a thread for each client."""
         options = ["--threads", 40, "--keep-alive", 75, "--no-control-socket"]
@@ -50,8 +60,9 @@ class Peer(ExitStack):
     def connect(self):
         return Connection(self.port)
 
-    async def turn(self, connection, session, text):
-        return (await call(connection, "POST", f"/sessions/{session}/turns", {"input": text}))["reply"]
+    async def turn(self, connection, session, text, **fields):
+        body = {"input": text, **fields}
+        return (await call(connection, "POST", f"/sessions/{session}/turns", body))["reply"]
 
 
 def answers(port, path, method="GET", **options):

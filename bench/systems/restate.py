@@ -34,13 +34,14 @@ h2_max_concurrent_streams = 2000
 
 
 class Restate(Peer):
-    async def turn(self, connection, session, text):
-        return await call(connection, "POST", f"/Chat/{session}/turn", text)
+    async def turn(self, connection, session, text, agent="turn"):
+        return await call(connection, "POST", f"/Chat/{session}/{agent}", text)
 
 
 @contextmanager
 def start():
     with Restate() as peer:
+        peer.serve_model()
         admin, port = free_port(), free_port()
         (peer.folder / "restate.toml").write_text(
             CONFIG.format(node=free_port(), admin=admin, ingress=peer.port)

@@ -4,19 +4,27 @@ import asyncio
 from contextlib import closing, contextmanager
 
 from bench.load import Conversation, WrongReply, call, expect
-from bench.systems.peer import APPS
+from bench.systems.peer import APPS, Peer
 from tests.support.light_http import Connection
-from tests.support.stack import Stack
+from tests.support.stack import TURNLANE, Stack
 
 TENANT = "bench"
 
 
 @contextmanager
-def start(more_agents="", *, workers=1, concurrency=256, env=None):
+def start(more_agents="", *, workers=1, concurrency=256, env=None, program=TURNLANE):
     files = {name: (APPS / name).read_text() for name in ("agents.py", "engine.py", "misbehaving.py")}
     config = (APPS / "turnlane.toml").read_text() + more_agents
-    with Stack(config, files, env=env, workers=workers, concurrency=concurrency) as stack:
+    with Stack(config, files, env=env, workers=workers, concurrency=concurrency, program=program) as stack:
         yield Turnlane(stack, stack.new_key(TENANT))
+
+
+@contextmanager
+def start_with_model(**options):
+    with Peer() as model:
+        settings = f'model = "gpt-4o", base_url = "{model.serve_model()}", tools = ["engine:look_up"]'
+        with start(f'tools = {{ engine = "openai", {settings} }}\n', **options) as system:
+            yield system
 
 
 class Turnlane:

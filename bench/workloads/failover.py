@@ -8,7 +8,7 @@ from bench.results import Target
 from bench.systems import turnlane
 
 TARGETS = [
-    Target("kill to the last rerun's reply, s", "at most", 12),
+    Target("kill to the last rerun's reply, s", "at most", 3),
     Target("turns rerun by the restart", "at most", 0),
     Target("turns failed by the restart", "at most", 0),
 ]

@@ -12,7 +12,7 @@ from tests.support.stack import TURNLANE, answers_ready, clean_environment
 from turnlane.sdk import Client
 
 KEY = "tl_" + "0123456789abcdef" * 3
-TARGETS = [Target("% of a core", "under", 2)]
+TARGETS = [Target("% of a core", "under", 1.5)]
 
 
 def role(process):

@@ -10,9 +10,8 @@ TARGETS = [Target("p50 ms", "at most", 1.0, "restate")]
 
 
 async def measure(system, quick):
-    await one_session(system, 5)
     cpu = CpuMeter(system.processes)
-    end = time.monotonic() + (0 if quick else 2)
+    end = time.monotonic() + (0 if quick else 0.4)
     trips = []
     while not trips or time.monotonic() < end:
         trips += await one_session(system, 5 if quick else SESSION_TURNS)

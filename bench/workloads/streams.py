@@ -12,7 +12,7 @@ from bench.results import Target
 from bench.systems import turnlane
 from bench.systems.peer import APPS, Peer
 
-TARGETS = [Target("p99 added delay, ms", "under", 150)]
+TARGETS = [Target("p99 added delay, ms", "under", 100)]
 # A 99th percentile varies widely from run to run.
 REPEATS = 5
 

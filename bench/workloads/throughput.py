@@ -7,13 +7,12 @@ from bench.results import Target
 CLIENTS = 32
 TARGETS = [
     Target("turns/s", "at least", ratio, peer)
-    for peer, ratio in {"restate": 1.0, "textbook": 1.6, "dbos": 3, "aegra": 12}.items()
+    for peer, ratio in {"restate": 1.2, "textbook": 2, "dbos": 3, "aegra": 12}.items()
 ]
 
 
-async def measure(system, quick):
-    clients, warm_up, seconds = (4, 0.2, 0.5) if quick else (CLIENTS, 1, 4)
-    await talk_for(system, clients, warm_up)
+async def measure(system, quick, **options):
+    clients, seconds = (4, 0.3) if quick else (CLIENTS, 1.5)
     cpu = CpuMeter(system.processes)
-    turns, seconds = await talk_for(system, clients, seconds)
+    turns, seconds = await talk_for(system, clients, seconds, **options)
     return {"turns/s": turns / seconds, "cpu": cpu.per_turn(turns)}
