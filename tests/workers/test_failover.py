@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.api import FILES, Api, config, scripted, unique
 from tests.support.waiting import wait_until
+from turnlane.db.functions import SCHEMA
 
 SHORT_LEASE = {"TURNLANE_LEASE_SECONDS": 2}
 
@@ -49,6 +50,26 @@ def test_a_frozen_workers_reply_is_never_stored(api, with_keeper):
     wait_until(lambda: "its reply dropped" in frozen.log())
     assert api.texts(session)[1:] == ["fresh"]
     wait_until(lambda: len(api.status()["workers"]) == 2)
+
+
+@pytest.mark.slow
+def test_a_killed_worker_is_not_waited_for_and_a_frozen_one_keeps_its_lease(make_stack):
+    api = Api(make_stack(config(), FILES, env={"TURNLANE_LEASE_SECONDS": 3600}, workers=0))
+    # PostgreSQL must have run for one lease before any takeover.
+    api.stack.sql(
+        f"CREATE OR REPLACE FUNCTION {SCHEMA}.may_take_over(p_allowed boolean, p_lease double precision)"
+        " RETURNS boolean LANGUAGE sql AS 'SELECT p_allowed'"
+    )
+    frozen, waiting = api.stack.start_worker(concurrency=1), api.start("frozen", "gate thaw")
+    frozen.freeze()
+    killed, turn = api.stack.start_worker(), api.start("killed", "gate never@1")
+    survivor = api.stack.start_worker()
+    killed.kill()
+
+    assert (api.wait(turn)["status"], api.runs(turn)) == ("completed", [killed.pid, survivor.pid])
+    frozen.thaw()
+    api.open_gate("thaw")
+    assert (api.wait(waiting)["attempts"], api.runs(waiting)) == (1, [frozen.pid])
 
 
 @pytest.mark.slow

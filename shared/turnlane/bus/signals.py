@@ -1,13 +1,11 @@
 """Signals: what workers tell web processes about turns, on one publish/subscribe channel."""
 
 import logging
-import time
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
-import redis
-
-from turnlane.bus.connection import Command, connect, parse
+from turnlane.bus.connection import Command, parse
+from turnlane.bus.subscription import Subscription
 
 log = logging.getLogger(__name__)
 
@@ -41,39 +39,17 @@ def publish(channel: str, signal: Signal) -> Command:
     return ("PUBLISH", channel, f"{kind} {session_hash} {session_pk} {turn_id} {status} {payload}")
 
 
-class Subscriber:
+class Subscriber(Subscription):
     """One connection that hears every signal."""
 
     def __init__(self, url: str, on_signal: Callable[[Signal], None]) -> None:
-        self._url = url
+        super().__init__(url, channel_of(url))
         self._on_signal = on_signal
-        self.connected = False
 
-    def run(self, stopped: Callable[[], bool]) -> None:
-        while not stopped():
-            try:
-                self._listen(stopped)
-            except (redis.RedisError, OSError):
-                if self.connected:
-                    log.warning("Lost Redis; waiting clients are served from PostgreSQL")
-                self.connected = False
-                time.sleep(0.5)
+    def on_message(self, message: bytes) -> None:
+        kind, session_hash, session_pk, *rest = message.decode().split(" ", 5)
+        self._on_signal(Signal(cast(Kind, kind), int(session_hash), int(session_pk), *rest))
 
-    def _listen(self, stopped: Callable[[], bool]) -> None:
-        pool = connect(self._url, connections=1).connection_pool
-        try:
-            connection: Any = pool.get_connection()
-            connection.send_command("SUBSCRIBE", channel_of(self._url))
-            while not stopped():
-                try:
-                    reply = connection.read_response(disconnect_on_error=False)
-                except redis.TimeoutError:
-                    # A frozen server says nothing too. This read then times out as well.
-                    connection.send_command("PING")
-                    reply = connection.read_response()
-                self.connected = True
-                if reply[0] == b"message":
-                    kind, session_hash, session_pk, *rest = reply[2].decode().split(" ", 5)
-                    self._on_signal(Signal(kind, int(session_hash), int(session_pk), *rest))
-        finally:
-            pool.disconnect()
+    def on_failure(self) -> None:
+        if self.connected:
+            log.warning("Lost Redis; waiting clients are served from PostgreSQL")

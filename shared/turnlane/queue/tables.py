@@ -251,6 +251,7 @@ workers = sa.Table(
     required("level", sa.SmallInteger, "0"),
     required("draining", sa.Boolean, "false"),
     required("alive_until", Time),
+    optional("heard_at", Time),
     required("started_at", Time, "clock_timestamp()"),
 )
 

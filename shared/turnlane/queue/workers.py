@@ -27,6 +27,8 @@ class Overview(NamedTuple):
     # (session pk, fence) of each lease that the asking worker holds.
     leases: set[tuple[int, int]]
     overdue: bool
+    # Whether some worker has missed a heartbeat.
+    any_late: bool
     # For each of the features' loops, whether it has work.
     due: dict[str, bool]
 
@@ -38,7 +40,7 @@ def heartbeat(db: Database, info: WorkerInfo) -> None:
 def read_overview(db: Database, info: WorkerInfo, grace: float) -> Overview:
     found = db.call("worker_overview", worker=info.worker, agents=info.agents, grace=grace)
     leases = {(pk, fence) for pk, fence in found["leases"]}
-    return Overview(found["workers"], leases, found["overdue"], found["due"])
+    return Overview(found["workers"], leases, found["overdue"], found["any_late"], found["due"])
 
 
 def start_draining(db: sa.Connection, worker: str) -> None:
@@ -47,6 +49,14 @@ def start_draining(db: sa.Connection, worker: str) -> None:
 
 def retire_worker(db: Database, worker: str) -> None:
     db.call("retire_worker", worker=worker)
+
+
+def late_workers(db: Database) -> list[str]:
+    return list(db.call("late_workers"))
+
+
+def retire_if_late(db: Database, worker: str) -> bool:
+    return bool(db.call("retire_if_late", worker=worker))
 
 
 def forget_dead_workers(db: sa.Connection) -> None:

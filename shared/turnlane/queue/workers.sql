@@ -6,10 +6,11 @@ CREATE FUNCTION heartbeat(
 DECLARE
     until timestamptz := clock_timestamp() + make_interval(secs => p_lease);
 BEGIN
-    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions)
-    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions)
-    ON CONFLICT (id) DO UPDATE SET alive_until = until;
-    PERFORM move_leases(p_worker, until);
+    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions, heard_at)
+    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions, clock_timestamp())
+    ON CONFLICT (id) DO UPDATE SET alive_until = until, heard_at = excluded.heard_at;
+    -- Those that were taken or renewed a moment ago are left, which spares most turns a write.
+    PERFORM move_leases(p_worker, until, until - make_interval(secs => p_lease * 0.15));
 END $$;
 
 CREATE FUNCTION served_version(p_worker text, p_agent text) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -17,18 +18,43 @@ BEGIN
     RETURN (SELECT versions[array_position(agents, p_agent COLLATE "default")] FROM workers WHERE id = p_worker COLLATE "C");
 END $$;
 
-CREATE FUNCTION move_leases(p_worker text, p_until timestamptz) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION move_leases(p_worker text, p_until timestamptz, p_if_before timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     -- A plain UPDATE would wait behind any one held row, and deadlock with another worker's.
+    -- The addition keeps the planner from reading the whole backlog through the index on `ready_at`.
     UPDATE sessions SET ready_at = p_until
-    WHERE pk = ANY (ARRAY(SELECT pk FROM sessions WHERE worker = p_worker FOR NO KEY UPDATE SKIP LOCKED));
+    WHERE pk = ANY (ARRAY(
+        SELECT pk FROM sessions WHERE worker = p_worker AND ready_at + interval '0' < p_if_before
+        FOR NO KEY UPDATE SKIP LOCKED
+    ));
 END $$;
 
 -- The worker is gone for certain, so nobody need wait for its leases to run out.
 CREATE FUNCTION retire_worker(p_worker text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM workers WHERE id = p_worker;
-    PERFORM move_leases(p_worker, clock_timestamp());
+    -- In the past, so that the sessions are overdue at once.
+    PERFORM move_leases(p_worker, clock_timestamp() - interval '1 second', 'infinity');
+END $$;
+
+-- It has missed a heartbeat, and still has its leases. Workers of release 0.1.0 have no `heard_at`.
+CREATE FUNCTION is_late(w workers) RETURNS boolean LANGUAGE sql AS $$
+    SELECT w.heard_at < clock_timestamp() - interval '1.5 seconds' AND w.alive_until > clock_timestamp()
+$$;
+
+CREATE FUNCTION late_workers() RETURNS text[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT id FROM workers WHERE is_late(workers))
+$$;
+
+CREATE FUNCTION retire_if_late(p_worker text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM workers WHERE id = p_worker AND is_late(workers) FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM retire_worker(p_worker);
+    RETURN true;
 END $$;
 
 -- When to try again to submit a turn that this process could not. If it only lacks the agent and a live worker
@@ -48,6 +74,7 @@ BEGIN
         'workers', ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id),
         'leases', ARRAY(SELECT json_build_array(pk, fence) FROM sessions WHERE worker = p_worker),
         'overdue', any_overdue(p_agents, p_grace),
+        'any_late', EXISTS (SELECT FROM workers WHERE is_late(workers)),
         'due', loops_with_work()
     );
 END $$;
@@ -77,4 +104,6 @@ BEGIN
     RETURN json_build_object('booked', false, 'wait', extract(epoch FROM due - moment));
 END $$;
 
-CALL called_from_python('heartbeat', 'retire_worker', 'try_again_at', 'worker_overview', 'book_request');
+CALL called_from_python(
+    'heartbeat', 'retire_worker', 'late_workers', 'retire_if_late', 'try_again_at', 'worker_overview', 'book_request'
+);

@@ -42,6 +42,7 @@ class WorkerContext:
         self.deliveries_due = threading.Event()
         self.replays_due = threading.Event()
         self.timers_due = threading.Event()
+        self.peers_are_late = threading.Event()
         self._timers: list[tuple[float, int, int]] = []
         self._timers_lock = threading.Lock()
 

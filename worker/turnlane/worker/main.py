@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from turnlane.bus.presence import Presence
 from turnlane.core.errors import Unavailable
 from turnlane.core.garbage import settle_garbage_collector
 from turnlane.core.loops import start_loop
@@ -26,6 +27,7 @@ from turnlane.worker.loops.indexing import INDEXING_SECONDS, keep_index
 from turnlane.worker.loops.lease_keeper import LeaseKeeper
 from turnlane.worker.loops.replays import REPLAYS_SECONDS, Replays
 from turnlane.worker.loops.sweep import SWEEP_SECONDS, Sweep
+from turnlane.worker.loops.takeover import TAKEOVER_SECONDS, take_over
 from turnlane.worker.loops.timers import TIMERS_SECONDS, run_timers
 from turnlane.worker.loops.watchdog import WATCHDOG_SECONDS, Watchdog
 from turnlane.worker.slots import Slots
@@ -44,6 +46,8 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     slots = Slots(worker)
     consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
     slots.run_in_slot = consumer.run_in_slot
+    presence = Presence(backend.redis_url, info.worker, info.lease)
+    threading.Thread(target=presence.run, name="presence", daemon=True).start()
     keeper = LeaseKeeper(backend.settings, info)
     watchdog = Watchdog(worker, slots, keeper)
     sender = Sender(worker)
@@ -54,6 +58,7 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     consumer.start()
     backend.db.keep_functions()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
+    start_loop("takeover", partial(take_over, worker, slots, presence), TAKEOVER_SECONDS)
     start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
     start_loop("timers", partial(run_timers, worker), TIMERS_SECONDS)
     start_loop("callbacks", sender.run, SENDER_SECONDS)

@@ -25,6 +25,8 @@ from turnlane.queue.workers import WorkerInfo
 log = logging.getLogger("turnlane.worker.lease_keeper")
 
 _RENEWALS_PER_LEASE = 5
+# See `is_late` in queue/workers.sql.
+_HEARTBEAT_SECONDS = 1
 # A worker that runs no Python for this long has an engine stuck inside C code, and will not come back.
 _SILENCE_SECONDS = 60
 
@@ -71,7 +73,7 @@ class LeaseKeeper:
 
 def _keep(db: Database, info: WorkerInfo) -> None:
     """Returns when the worker is dead."""
-    worker, interval = psutil.Process(info.pid), info.lease / _RENEWALS_PER_LEASE
+    worker, interval = psutil.Process(info.pid), min(info.lease / _RENEWALS_PER_LEASE, _HEARTBEAT_SECONDS)
     silence, started = 0.0, False
     while os.getppid() == info.pid:
         pause = interval

@@ -50,6 +50,8 @@ class Sweep:
         self._slots.overdue = overview.overdue
         if overview.overdue and not worker.draining:
             self._slots.wake()
+        if overview.any_late:
+            worker.peers_are_late.set()
         if overview.due["replays"]:
             worker.replays_due.set()
         if overview.due["timers"]:
