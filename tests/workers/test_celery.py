@@ -118,7 +118,7 @@ def test_a_worker_runs_a_wake_up_of_the_first_release(api):
 
 def test_queues_that_nobody_consumes_are_bounded(redis_url):
     wake_ups = WakeUps(outbox := Outbox(redis_url))
-    for session_pk in range(3000):
+    for session_pk in range(100_000):
         wake_ups.wake_session(0, session_pk)
     outbox.close()
     with redis.Redis.from_url(redis_url) as client:

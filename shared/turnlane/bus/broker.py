@@ -1,8 +1,10 @@
 """Turnlane's Celery app. It shares its process with the agents' own apps, and must leave them alone."""
-# mypy: disable-error-code="attr-defined, no-untyped-call"
+# mypy: disable-error-code="arg-type, assignment, attr-defined, no-untyped-call"
 
+import time
 from typing import Any
 
+import hiredis
 from celery import Celery
 from celery.loaders.base import BaseLoader
 from kombu import Connection
@@ -24,6 +26,13 @@ class Transport(redis.Transport):
         ack_emulation = False
         # Each priority step is one more list to poll for every shard.
         priority_steps = [0]  # noqa: RUF012
+
+        def _brpop_start(self, timeout: Any = None) -> None:
+            """kombu's, without encoding the names of 65 queues in Python before every message."""
+            if queues := self._queue_cycle.consume(len(self._active_queues)):
+                self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
+                command = hiredis.pack_command(("BRPOP", *queues, timeout or self.brpop_timeout or 0))
+                self.client.connection.send_packed_command([command])
 
         def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
             options = _TIMEOUTS | parse(self.connection.client.password)

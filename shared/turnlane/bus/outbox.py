@@ -38,12 +38,15 @@ class Outbox:
         self._warned_at = -math.inf
         # How many batches have been dropped.
         self.failures = 0
+        # Called on the outbox's thread. What it sends goes out in the same round trip.
+        self.before_sending: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="outbox", daemon=True)
         self._thread.start()
 
     def send(self, commands: list[Command]) -> None:
         self._urgent.append(commands)
-        self._work.set()
+        if threading.get_ident() != self._thread.ident:
+            self._work.set()
 
     def send_soon(self, make_commands: Callable[[], list[Command]]) -> None:
         """For what gains by a short wait, and may be overtaken. `make_commands` is called on sending."""
@@ -85,6 +88,7 @@ class Outbox:
                 commands += self._lingering.popleft()()
         if self._lingering and self._due is None:
             self._due = now + self._linger
+        self.before_sending()
         for _ in range(len(self._urgent)):
             commands += self._urgent.popleft()
         return commands

@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+import orjson
+
 from turnlane.core.errors import InvalidRequest
 
 Json = dict[str, Any]
@@ -55,6 +57,18 @@ def parse(raw: bytes | str, what: str = "The request body") -> Any:
 def dumps(value: Any) -> str:
     """Compact JSON that keeps key order and integers of any size."""
     return _ENCODER.encode(value)
+
+
+def encode(value: Any) -> bytes:
+    """Like `dumps` and several times as fast, for cleaned values that are sent and not hashed.
+
+    It may spell a float differently, and writes NaN as null.
+    """
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        # It has an integer of more than 64 bits.
+        return dumps(value).encode()
 
 
 def copy_json(value: Any) -> Any:

@@ -11,7 +11,7 @@ import orjson
 
 from turnlane.core.agents import OpenAIAgent
 from turnlane.core.errors import ConfigError, EngineError
-from turnlane.core.jsonio import Json, dumps
+from turnlane.core.jsonio import Json, encode
 from turnlane.core.messages import Message
 from turnlane.engines.chat import provider_errors
 from turnlane.engines.chat.completion import Completion
@@ -78,7 +78,7 @@ class OpenAIEngine(Engine):
 
     def _receive(self, run: RunningAttempt, body: Json, completion: Completion) -> None:
         try:
-            with self._connections.post(dumps(body).encode(), run.hooks) as (response, exchange):
+            with self._connections.post(encode(body), run.hooks) as (response, exchange):
                 if not response.is_success:
                     raise self._refusal(response)
                 chunks = _limited(response.iter_bytes())

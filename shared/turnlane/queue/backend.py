@@ -33,7 +33,7 @@ class Backend:
         self.wake_ups = WakeUps(self.outbox)
         self.signer = Signer(settings.signing_keys)
         self.agent_defaults = lru_cache(1024)(self._agent_defaults)
-        self._backlog = ttl_cache(10_000, ttl=1)(lambda tenant: self.db.call("tenant_backlog", tenant=tenant))
+        self._backlog = ttl_cache(10_000, ttl=1)(self._read_backlog)
 
     @cached_property
     def shards(self) -> int:
@@ -57,6 +57,12 @@ class Backend:
         done = (signals.Signal("done", session_hash, session_pk, *turn) for turn in ended)
         if commands := [signals.publish(self.channel, signal) for signal in done]:
             self.outbox.send(commands)
+
+    def _read_backlog(self, tenant: str) -> int:
+        """A process that submits calls this once a second, so it also follows the workers here."""
+        backlog, workers = self.db.call("backlog_and_workers", tenant=tenant)
+        self.wake_ups.workers = tuple(workers)
+        return int(backlog)
 
     def _agent_defaults(self, tenant: str) -> str:
         """What `submit_turn` needs to know of each agent, as JSON."""

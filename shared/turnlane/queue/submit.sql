@@ -151,4 +151,9 @@ BEGIN
     );
 END $$;
 
-CALL called_from_python('submit_turn', 'last_barrier', 'tenant_backlog');
+CREATE FUNCTION backlog_and_workers(p_tenant text) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_build_array(tenant_backlog(p_tenant), shard_workers());
+END $$;
+
+CALL called_from_python('submit_turn', 'last_barrier', 'tenant_backlog', 'backlog_and_workers');

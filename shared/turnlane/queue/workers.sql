@@ -66,12 +66,18 @@ BEGIN
     ) THEN p_due_at ELSE clock_timestamp() + interval '10 seconds' END;
 END $$;
 
+-- Those that share the shards.
+CREATE FUNCTION shard_workers() RETURNS text[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id);
+END $$;
+
 -- All that a worker's sweep needs, in one round trip.
 CREATE FUNCTION worker_overview(p_worker text, p_agents text[], p_grace double precision) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN json_build_object(
-        'workers', ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id),
+        'workers', shard_workers(),
         'leases', ARRAY(SELECT json_build_array(pk, fence) FROM sessions WHERE worker = p_worker),
         'overdue', any_overdue(p_agents, p_grace),
         'any_late', EXISTS (SELECT FROM workers WHERE is_late(workers)),

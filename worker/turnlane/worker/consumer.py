@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from celery import current_app
@@ -29,7 +30,13 @@ class _Pool(TaskPool):  # type: ignore[misc]
 class Consumer:
     def __init__(self, redis_url: str, info: WorkerInfo, on_wake_up: Callable[[int | None], None]) -> None:
         app = _celery_app(redis_url, wake_ups.worker_queue(info.worker))
-        app.task(on_wake_up, name=wake_ups.TASK, shared=False, trail=False)
+
+        def wake_up(task: Any, session_pk: int | None) -> None:
+            for other in task.request.get(wake_ups.OTHERS, ()):
+                self.run_in_slot(partial(on_wake_up, other))
+            on_wake_up(session_pk)
+
+        app.task(wake_up, name=wake_ups.TASK, bind=True, shared=False, trail=False)
         # An app that the agents made on import is current in this thread only, and slots would miss it.
         current_app.set_default()
         # `shutdown` would skip the drain, and `cancel_consumer` would leave a shard with no consumer.

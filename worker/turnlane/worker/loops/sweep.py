@@ -64,6 +64,7 @@ class Sweep:
             me, shards = self._worker.info.worker, self._worker.backend.shards
             self._shards = {shard for shard in range(shards) if shard_owner(shard, peers) == me}
             self._peers = peers
+            self._worker.backend.wake_ups.workers = tuple(peers)
         self._consumer.consume(self._shards)
 
     def _free_unused(self, leases: set[Lease]) -> None:
