@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 from turnlane.bus.broker import Broker
 from turnlane.bus.outbox import Outbox
-from turnlane.bus.wake_ups import WakeUps
+from turnlane.bus.wake_ups import OTHERS, WakeUps, shard_queue
+from turnlane.core.ids import shard_owner
 
 pytestmark = pytest.mark.slow
 
@@ -116,6 +118,25 @@ def test_a_worker_runs_a_wake_up_of_the_first_release(api):
     assert '"error"' not in api.stack.workers[0].log()
 
 
+def test_a_burst_of_wake_ups_is_one_task_for_each_worker(redis_url):
+    wake_ups = WakeUps(outbox := Outbox(redis_url))
+    wake_ups.workers = ("a", "b")
+    publish, burst_is_over = outbox.before_sending, threading.Event()
+    outbox.before_sending = lambda: (burst_is_over.wait(), publish())
+    for shard in range(20):
+        wake_ups.wake_session(shard, 100 + shard)
+    burst_is_over.set()
+    outbox.close()
+    with Celery(broker=kombu_url(redis_url), set_as_current=False).connection_for_read() as connection:
+        get = connection.default_channel.basic_get
+        tasks = {shard: task for shard in range(20) if (task := get(shard_queue(shard), no_ack=True))}
+    assert len(tasks) == 2
+    for first, task in tasks.items():
+        owner = shard_owner(first, ("a", "b"))
+        owned = [100 + shard for shard in range(20) if shard_owner(shard, ("a", "b")) == owner]
+        assert task.decode()[0] + task.headers[OTHERS] == owned
+
+
 def test_queues_that_nobody_consumes_are_bounded(redis_url):
     wake_ups = WakeUps(outbox := Outbox(redis_url))
     for session_pk in range(100_000):
@@ -168,6 +189,9 @@ def test_inspect_still_answers_after_redis_is_flushed_frozen_or_killed(make_stac
     assert ask(stack, "inspect", "ping") == {"ok": "pong"}
     stack.redis.restart()
     api.chat(unique(), "after")
+    # A broadcast is lost if it is sent before the worker has subscribed again.
+    with redis.Redis.from_url(stack.redis_url) as client:
+        wait_until(client.pubsub_numpat)
     assert ask(stack, "inspect", "ping") == {"ok": "pong"}
 
 
