@@ -1,6 +1,7 @@
 """Messages in OpenAI's chat format. Fields that Turnlane does not know are kept."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 from turnlane.core.errors import InvalidRequest
@@ -106,7 +107,16 @@ def _is_tool_call(call: object) -> bool:
     return all(isinstance(field, str) for field in fields)
 
 
-def copy_messages(messages: Iterable[Message]) -> list[Message]:
+def are_plain(messages: Sequence[Message]) -> bool:
+    """Whether each is only a role and a text. It runs no Python for each, so a long history costs little."""
+    return sum(map(len, messages)) == 2 * len(messages) and all(
+        map(isinstance, map(dict.get, messages, repeat("content")), repeat(str))
+    )
+
+
+def copy_messages(messages: Sequence[Message]) -> list[Message]:
+    if are_plain(messages):
+        return list(map(dict.copy, messages))
     return [
         message.copy() if len(message) == 2 and type(message.get("content")) is str else copy_json(message)
         for message in messages

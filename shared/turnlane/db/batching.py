@@ -44,7 +44,7 @@ class Batcher:
 
     def call(self, function: str, **arguments: object) -> Any:
         """Like `Database.call`."""
-        row = jsonio.dumps(list(arguments.values()))
+        row = jsonio.encode(list(arguments.values())).decode()
         if len(row) <= _MAX_CHARACTERS:
             shape = (function, *arguments)
             batches = self._batches.get(shape) or self._batches.setdefault(shape, _Batches(self._db, *shape))

@@ -1,7 +1,7 @@
 """The contract of an engine, and one attempt while it runs: what its engine reads, and what it has done."""
 
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from turnlane.core.attempt import AttemptHooks, AttemptInput
 from turnlane.core.errors import EngineError
 from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json, clean_text
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, are_plain
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures, told
 from turnlane.engines.prompt import memory
@@ -84,6 +84,7 @@ class RunningAttempt:
         self._tools: dict[str, Tool] | None = None
         self._tools_lock = threading.Lock()
         self._repaired: tuple[list[Message], list[Message]] | None = None
+        self._authors: dict[Hashable, bool] | None = None
         self.places = Places()
         self._requested = False
         self._streamed = 0
@@ -114,17 +115,22 @@ class RunningAttempt:
 
     def show(self, window: Sequence[Message], start: int = 0) -> None:
         """Let the engine see `window` in place of the whole history."""
-        self.window, self.window_start, self._repaired = window, start, None
+        self.window, self.window_start = window, start
+        self._repaired = self._authors = None
         self.turn._history = self.turn._messages = None
 
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
         """As an agent's own code sees them. They are shared with the history cache and must not be changed."""
         if self._repaired is None:
-            history = told.as_told(for_engine(self.agent.engine, self.window))
+            new = told.as_told(self.attempt.input, self.may_be_silent)
+            if are_plain(self.window):
+                history, new = list(self.window), repair([], new)[1]
+            else:
+                history, new = repair(told.as_told(for_engine(self.agent.engine, self.window)), new)
             if self.remembered:
                 place = count_instructions(history)
                 history[place:place] = self.remembered
-            self._repaired = repair(history, told.as_told(self.attempt.input, self.may_be_silent))
+            self._repaired = history, new
         return self._repaired
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
@@ -137,8 +143,10 @@ class RunningAttempt:
         return self.prompt_in_parts(self.so_far(transcript)).messages
 
     def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
-        authors = memory.authors(self.agent, self.attempt, self.window_start)
-        authors |= {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
+        if self._authors is None:
+            self._authors = memory.authors(self.agent, self.attempt, self.window_start)
+        begun = {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
+        authors = self._authors | begun
         # An approved call is made again by Turnlane, with no provider's signature.
         own = (
             each for each in self.own_messages() if self.holds.approved not in (each.get("tool_calls") or ())

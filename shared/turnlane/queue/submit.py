@@ -78,12 +78,16 @@ class Submitted(NamedTuple):
     interrupted: list[EncodedTurn]
 
 
-def submit(backend: Backend, new: NewTurn) -> EncodedTurn:
-    """Commit the turn, then wake its shard. With a known idempotency key, the earlier turn as it is now."""
+def submit(backend: Backend, new: NewTurn, *, with_reason: bool = True) -> EncodedTurn:
+    """Commit the turn, then wake its shard. With a known idempotency key, the earlier turn as it is now.
+
+    `with_reason` fills in `waiting_for`. That takes two queries, which a caller that will wait can save.
+    """
     if new.agent is not None:
         backend.config.agent_for(new.session.tenant, new.agent)
     tenant_full = backend.is_full(new.session.tenant)
-    result = backend.db.batched.call("submit_turn", **_arguments(backend, new, tenant_full))
+    arguments = _arguments(backend, new, tenant_full)
+    result = backend.db.batched.call("submit_turn", with_reason=with_reason, **arguments)
     if result["outcome"] != "must_interrupt":
         return announce_submitted(backend, _submitted(backend, new, result))
     # An interrupt may have to sign messages, which PostgreSQL cannot do.

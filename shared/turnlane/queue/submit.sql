@@ -27,7 +27,8 @@ CREATE FUNCTION submit_turn(
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
     p_trigger text DEFAULT 'message', p_as_guest boolean DEFAULT false,
     p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0,
-    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL, p_trace json DEFAULT NULL
+    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL, p_trace json DEFAULT NULL,
+    p_with_reason boolean DEFAULT true
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -137,8 +138,8 @@ BEGIN
     END IF;
 
     RETURN json_build_object(
-        'outcome', 'created', 'id', t.id, 'status', t.status, 'session_pk', s.pk, 'turn', turn_json(t, s),
-        'was_idle', was_idle
+        'outcome', 'created', 'id', t.id, 'status', t.status, 'session_pk', s.pk,
+        'turn', turn_json(t, s, p_with_reason), 'was_idle', was_idle
     );
 END $$;
 

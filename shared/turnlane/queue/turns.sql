@@ -24,7 +24,8 @@ BEGIN
     RETURN 'free_slot';
 END $$;
 
-CREATE FUNCTION turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION turn_json(t turns, s sessions, p_with_reason boolean DEFAULT true) RETURNS text
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT row_to_json(turn) FROM (
         SELECT
@@ -40,7 +41,7 @@ BEGIN
                 ELSE (t.usage::jsonb || '{"cached_tokens": 0, "reasoning_tokens": 0}')::json END AS usage,
             t.cost, t.metadata, t.root_id, t.trigger,
             CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,
-            CASE WHEN t.status = 'queued' THEN why_waiting(t, s) END AS waiting_for,
+            CASE WHEN t.status = 'queued' AND p_with_reason THEN why_waiting(t, s) END AS waiting_for,
             CASE WHEN t.status = 'queued' THEN iso(t.not_before) END AS not_before,
             iso(t.created_at) AS created_at, iso(t.started_at) AS started_at, iso(t.finished_at) AS finished_at
     ) turn);

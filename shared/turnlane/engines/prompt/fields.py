@@ -29,6 +29,8 @@ def for_engine(engine: str, messages: Iterable[Message]) -> list[Message]:
 
 def extra_fields(message_or_call: Json) -> Json:
     known = _OF_MESSAGE if "role" in message_or_call else _OF_CALL
+    if known.issuperset(message_or_call):
+        return {}
     return {name: value for name, value in message_or_call.items() if name not in known}
 
 

@@ -18,7 +18,7 @@ def submit_and_wait(watcher: Watcher, new: NewTurn, seconds: float) -> EncodedTu
     if not seconds:
         return submit(watcher.backend, new)
     with watcher.watch(new.id, only_end=True) as watch:
-        turn = submit(watcher.backend, new)
+        turn = submit(watcher.backend, new, with_reason=False)
         if turn.id == new.id:
             return _wait(watcher, watch, new.session.owner, turn, seconds)
     return turn if turn.is_final else wait_for_turn(watcher, new.session.owner, turn.id, seconds)
