@@ -39,7 +39,7 @@ format: setup
 	$(BIN)/ruff format .
 
 chaos: setup
-	$(BIN)/python -m tests.chaos --turns 50000 --faults 100 $(ARGS)
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: setup
 	$(BIN)/python -m bench $(ARGS)

@@ -1,4 +1,4 @@
-"""A long chaos run: python -m tests.chaos --turns 50000 --faults 100"""
+"""A long chaos run: python -m tests.chaos --turns 200000 --faults 400"""
 
 import sys
 from collections import Counter
@@ -9,10 +9,10 @@ from tests.chaos.run import run_chaos
 
 
 @click.command()
-@click.option("--turns", default=50_000)
-@click.option("--faults", default=100)
+@click.option("--turns", default=200_000)
+@click.option("--faults", default=400)
 @click.option("--seed", default=1)
-@click.option("--redis-outage", default=60, help="Seconds for which Redis stays dead.")
+@click.option("--redis-outage", default=60, help="Seconds for which Redis stays dead the first time.")
 def main(turns, faults, seed, redis_outage):
     report = run_chaos(
         turns, faults, seed, progress=lambda line: click.echo(line, err=True), redis_outage=redis_outage

@@ -49,6 +49,7 @@ class Faults:
             answered = "SELECT 1 FROM turns WHERE created_at > %s AND status = 'completed' LIMIT 1"
             wait_until(lambda since=since, answered=answered: self._stack.sql(answered, [since]), 20, 0.5)
         self._stack.redis.start()
+        self._redis_outage = min(self._redis_outage, LEASE_SECONDS + 1)
 
     def flush_redis(self):
         self._stack.redis.flush()

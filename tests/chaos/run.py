@@ -3,12 +3,14 @@
 import asyncio
 import itertools
 import random
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.chaos import decisions
 from tests.chaos.checker import check_callbacks, check_session, check_tools
 from tests.chaos.clients import Client, Record
 from tests.chaos.faults import LEASE_SECONDS, Faults, kinds, port_of
@@ -26,7 +28,11 @@ target = "chaos_agent:reply"
 tools = ["chaos_agent:pay", "chaos_agent:wire"]
 tool_rules.wire.at_most_once = true
 """
-FILES = {"chaos_agent.py": Path(__file__).with_name("chaos_agent.py").read_text()}
+FILES = {
+    "chaos_agent.py": Path(__file__).with_name("chaos_agent.py").read_text(),
+    "desk.py": decisions.AGENT,
+    "refunds.txt": "",
+}
 CLIENTS = 48
 # A conversation that makes no progress for this long has stalled.
 PATIENCE_SECONDS = 180
@@ -46,7 +52,7 @@ def run_chaos(turns, faults, seed, sabotage=None, progress=lambda _: None, redis
         receiver, pair = running.enter_context(Receiver()), running.enter_context(Pair())
         env["TURNLANE_DATABASE_URL"] = pair.url
         stack = running.enter_context(
-            Stack(CONFIG, FILES, env=env, workers=2, concurrency=32, postgres=pair.primary)
+            Stack(CONFIG + decisions.CONFIG, FILES, env=env, workers=2, concurrency=32, postgres=pair.primary)
         )
         receiver.default = _fail_a_third(random.Random(seed))
         stack.start_web()
@@ -91,8 +97,15 @@ class _Run:
     async def run(self):
         ports = [port_of(web) for web in self.stack.webs]
         breaking = asyncio.create_task(asyncio.to_thread(self.break_things))
-        await asyncio.gather(*(self.talk(ports, number, breaking) for number in range(CLIENTS)))
+        desk, talking = decisions.Desk(self.stack, self.seed), threading.Event()
+        talking.set()
+        deciding = asyncio.create_task(asyncio.to_thread(desk.talk, talking.is_set))
+        try:
+            await asyncio.gather(*(self.talk(ports, number, breaking) for number in range(CLIENTS)))
+        finally:
+            talking.clear()
         await breaking
+        await deciding
 
         await asyncio.to_thread(wait_until, self.all_delivered, 600, 0.5)
         checker = Client(ports, random.Random(self.seed))
@@ -117,6 +130,7 @@ class _Run:
             callbacks=len(self.receiver.accepted()),
             callback_requests=len(self.receiver.requests),
         )
+        desk.check(self.report)
         return self.report
 
     def all_delivered(self):

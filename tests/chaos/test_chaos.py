@@ -9,12 +9,23 @@ from turnlane.db.functions import SCHEMA
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def report():
+    return run_chaos(turns=1500, faults=len(kinds()), seed=1)
+
+
 @pytest.mark.timeout(600)
-def test_every_promise_holds_through_every_kind_of_fault():
-    report = run_chaos(turns=1500, faults=len(kinds()), seed=1)
+def test_every_promise_holds_through_every_kind_of_fault(report):
     assert report.problems == []
     assert set(report.faults) == set(kinds())
     assert all(report.counts.values()), report.counts
+
+
+@pytest.mark.timeout(600)
+def test_no_decision_or_schedule_runs_twice_or_is_lost(report):
+    assert [problem for problem in report.problems if problem[0] == "approval or schedule"] == []
+    for outcome in ("approvals_given", "approvals_denied_or_expired", "reminders_sent", "reminders_dropped"):
+        assert report.counts[outcome], report.counts
 
 
 def test_the_checker_fails_when_the_fence_guard_is_removed():

@@ -1,25 +1,17 @@
-"""Racing decisions, expiries and schedules while processes are killed and frozen. None may run twice or be lost."""
+"""Customers whose decisions, expiries and schedules race each other. None may run twice or be lost."""
 
 import itertools
 import random
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import httpx2
-import pytest
 
-from tests.chaos.faults import LEASE_SECONDS, Faults
 from tests.support.api import ok
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.slow
-
 CONFIG = """
-default_agent = "desk"
-
 [agents.desk]
 engine = "python"
 target = "desk:reply"
@@ -28,7 +20,7 @@ tool_rules.refund = { approval = "staff", approval_expires_seconds = 1.5, at_mos
 """
 AGENT = """
 def refund(order: str) -> str:
-    with open("ledger.txt", "a") as ledger:
+    with open("refunds.txt", "a") as ledger:
         print(order, file=ledger)
     return "paid"
 
@@ -40,8 +32,7 @@ def reply(turn):
         turn.call_tool("refund", order=turn.session_id)
     return turn.text
 """
-FAULTS = ("kill_worker", "kill_web", "crash_postgres", "freeze_worker", "flush_redis", "kill_worker")
-CUSTOMERS = 8
+CUSTOMERS = 6
 
 
 def send(http, method, path, key=None, **options):
@@ -60,7 +51,7 @@ def send(http, method, path, key=None, **options):
 def converse(http, racers, session, chance):
     """Returns the approval's id, and each decision that was sent with its answer's status."""
     base = f"/v1/sessions/{session}"
-    turn = ok(send(http, "POST", f"{base}/turns", "ask", json={"input": "refund"}))
+    turn = ok(send(http, "POST", f"{base}/turns", "ask", json={"input": "refund", "agent": "desk"}))
     while not turn["finished_at"]:
         turn = ok(send(http, "GET", f"/v1/turns/{turn['id']}", params={"wait": 5}))
     (approval,) = turn["approvals"]
@@ -83,6 +74,7 @@ def converse(http, racers, session, chance):
 
 
 def check(http, session, approval_id, answers, payments):
+    """Returns counts of what happened."""
     approval = ok(send(http, "GET", f"/v1/approvals/{approval_id}"))
     turns = ok(send(http, "GET", f"/v1/sessions/{session}/turns"))["data"]
     assert {turn["status"] for turn in turns} == {"completed"}, turns
@@ -99,35 +91,34 @@ def check(http, session, approval_id, answers, payments):
     said = [turn["output_text"] for turn in turns]
     assert [said.count(text) for text in ("by the turn", "by the route", "back")] == [1, 1, 1], said
     assert said.count("reminder") <= 1 and "reminder" not in said[said.index("back") :], said
-    return approval["status"], "reminded" if "reminder" in said else "came back first"
+    reminder = "reminders_sent" if "reminder" in said else "reminders_dropped"
+    scheduled = sum(turn["trigger"] == "schedule" for turn in turns)
+    decided = "approvals_given" if approval["status"] == "approved" else "approvals_denied_or_expired"
+    return {"turns": len(turns), "sessions": 1, decided: 1, "schedules_fired": scheduled, reminder: 1}
 
 
-@pytest.mark.timeout(400)
-def test_no_decision_or_schedule_runs_twice_or_is_lost(make_stack):
-    env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS}
-    stack = make_stack(CONFIG, {"desk.py": AGENT}, private=True, env=env, workers=2)
-    faults = Faults(stack, SimpleNamespace(primary=stack.postgres), random.Random(1), 0)
-    records, numbers, stopping = {}, itertools.count(), threading.Event()
+class Desk:
+    def __init__(self, stack, seed):
+        self._stack, self._seed = stack, seed
+        self._numbers = itertools.count()
+        self.records = {}
 
-    def talk():
-        while not stopping.is_set():
-            session = f"s{next(numbers)}"
-            records[session] = converse(stack.http, racers, session, random.Random(session))
+    def talk(self, goes_on):
+        def customer(_):
+            while goes_on():
+                session = f"desk{next(self._numbers)}"
+                chance = random.Random(f"{self._seed} {session}")
+                self.records[session] = converse(self._stack.http, racers, session, chance)
 
-    with ThreadPoolExecutor(4 * CUSTOMERS) as racers, ThreadPoolExecutor(CUSTOMERS) as customers:
-        talking = [customers.submit(talk) for _ in range(CUSTOMERS)]
-        try:
-            for fault in FAULTS:
-                due = len(records) + CUSTOMERS
-                wait_until(lambda due=due: len(records) >= due or any(each.done() for each in talking), 120)
-                getattr(faults, fault)()
-        finally:
-            stopping.set()
-        for each in talking:
-            each.result()
+        with ThreadPoolExecutor(4 * CUSTOMERS) as racers, ThreadPoolExecutor(CUSTOMERS) as customers:
+            list(customers.map(customer, range(CUSTOMERS)))
 
-    unfinished = "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM sessions WHERE ready_at IS NOT NULL"
-    wait_until(lambda: not stack.sql(unfinished), 120, 0.2)
-    paid = Counter((stack.folder / "ledger.txt").read_text().split())
-    seen = {each for name, record in records.items() for each in check(stack.http, name, *record, paid[name])}
-    assert seen >= {"approved", "denied", "reminded", "came back first"}
+    def check(self, report):
+        unfinished = "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM sessions WHERE ready_at IS NOT NULL"
+        wait_until(lambda: not self._stack.sql(unfinished), 120, 0.2)
+        paid = Counter((self._stack.folder / "refunds.txt").read_text().split())
+        for session, record in self.records.items():
+            try:
+                report.counts.update(check(self._stack.http, session, *record, paid[session]))
+            except (AssertionError, ValueError) as error:
+                report.problems.append(("approval or schedule", f"{session}: {error!r:.2000}"))
