@@ -17,6 +17,7 @@ from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import last_messages, load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
+from turnlane.queue.resubmit import prepare_resubmit
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import messages, sessions, steps, turns
@@ -49,6 +50,7 @@ def replace_in(
         new = replace(new, input=[*_inputs([turn for turn in group if turn.seq < named.seq]), *new.input])
     else:
         new = _regenerated(new, group)
+        prepare_resubmit(backend, db, session, group[-1], new)
 
     leaving = (turns.c.session_pk == session.pk) & (turns.c.seq >= first.seq) & turns.c.replaced_by.is_(None)
     _refuse_running_calls(db, session, leaving)

@@ -10,6 +10,7 @@ from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
+from turnlane.queue.resubmit import prepare_resubmit
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
@@ -76,8 +77,7 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
             trigger=turn.trigger,
             idempotency_key=key,
         )
-        if turn.trigger == "approval":
-            _keep_to_decision(backend, session, turn, new)
+        prepare_resubmit(backend, db, session, turn, new)
         submitted = submit_in(backend, db, new, tenant_full)
         once.remember(session.pk, new.id)
     return announce_submitted(backend, submitted)
@@ -105,14 +105,6 @@ def try_now(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
         result = read_turn(db, owner, turn_id)
     backend.wake(session.hash, session.pk)
     return result
-
-
-def _keep_to_decision(backend: Backend, session: SessionRow, turn: TurnRow, new: NewTurn) -> None:
-    """Only the agent that asked is sure to have the tool."""
-    if "decision" not in (turn.options or {}):
-        raise Conflict("The call that this turn was about has been deleted.", code="not_retryable")
-    if turn.agent != session.agent and turn.agent in backend.config.agents_of(session.tenant):
-        new.agent, new.as_guest = turn.agent, True
 
 
 def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:

@@ -15,6 +15,7 @@ from turnlane.db.rows import read_first
 from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.approvals.tables import approvals
 from turnlane.queue.backend import Backend
+from turnlane.queue.resubmit import give_to_asker
 from turnlane.queue.sessions import SessionRow, find_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import sessions, turns
@@ -85,18 +86,15 @@ def _settle(
     options = TurnOptions(decision=asdict(decision))
     if asking.options and "instructions" in asking.options:
         options["instructions"] = asking.options["instructions"]
-    # Only the agent that asked is sure to have the tool.
-    as_guest = row.agent != session.agent and row.agent in backend.config.agents_of(session.tenant)
     new = NewTurn(
         session=session.key,
         input=[decision.message()],
         trigger="approval",
-        agent=row.agent if as_guest else None,
-        as_guest=as_guest,
         callback_url=asking.callback_url,
         metadata=asking.metadata,
         options=options,
     )
+    give_to_asker(backend, session, row.agent, new)
     submitted = submit_in(backend, db, new, tenant_full=False)
     marks: Json = {"status": status, "reason": reason, "decision_turn_id": new.id, "decided_at": NOW}
     if verdict:
