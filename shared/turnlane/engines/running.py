@@ -126,7 +126,7 @@ class RunningAttempt:
             if are_plain(self.window):
                 history, new = list(self.window), repair([], new)[1]
             else:
-                history, new = repair(told.as_told(for_engine(self.agent.engine, self.window)), new)
+                history, new = repair(told.history_as_told(for_engine(self.agent.engine, self.window)), new)
             if self.remembered:
                 place = count_instructions(history)
                 history[place:place] = self.remembered

@@ -9,17 +9,28 @@ from turnlane.core.triggers import is_event
 SILENT = "[silent]"
 _HEADING = "[Event. The user did not write this, and cannot see it.]"
 _WAY_OUT = f"[If there is nothing to tell the user, answer only {SILENT}]"
+_END = "[End of the event.]"
 
 
-def as_told(messages: Iterable[Message], may_be_silent: bool = False) -> list[Message]:
-    """Events get the user's role: many models answer nothing else, and an event may quote anybody."""
+def as_told(messages: Iterable[Message], may_be_silent: bool) -> list[Message]:
+    """A turn's input."""
     ending = f"\n{_WAY_OUT}" if may_be_silent else ""
-    return [
-        {"role": "user", "content": f"{_HEADING}\n{text_of(each)}{ending}"}
-        if "name" in each and is_event(each)
-        else each
-        for each in messages
-    ]
+    return [_told(each, ending) if is_event(each) else each for each in messages]
+
+
+def history_as_told(messages: Iterable[Message]) -> list[Message]:
+    """An event that got no reply is joined with the user's next message, so it has to say where it ends."""
+    history = list(messages)
+    for index, each in enumerate(history):
+        if "name" in each and is_event(each):
+            answered = index + 1 < len(history) and history[index + 1]["role"] == "assistant"
+            history[index] = _told(each, "" if answered else f"\n{_END}")
+    return history
+
+
+def _told(event: Message, ending: str) -> Message:
+    """Events get the user's role: many models answer nothing else, and an event may quote anybody."""
+    return {"role": "user", "content": f"{_HEADING}\n{text_of(event)}{ending}"}
 
 
 def without_told(messages: list[Message]) -> list[Message]:
