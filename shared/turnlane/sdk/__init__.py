@@ -21,12 +21,18 @@ if TYPE_CHECKING:
     from turnlane.core.errors import Unavailable as Unavailable
     from turnlane.core.memory import MemoryEntry as MemoryEntry
     from turnlane.core.messages import Message as Message
+    from turnlane.core.rollout import Rollout as Rollout
+    from turnlane.core.rollout import RolloutSamples as RolloutSamples
     from turnlane.core.schedule import Schedule as Schedule
+    from turnlane.core.session import FoundSession as FoundSession
     from turnlane.core.session import MessageRow as MessageRow
+    from turnlane.core.session import Scope as Scope
     from turnlane.core.step import Step as Step
     from turnlane.core.turn import Turn as Turn
     from turnlane.core.turn import TurnFailed as TurnFailed
     from turnlane.core.turn_context import TurnContext as TurnContext
+    from turnlane.core.usage import Budget as Budget
+    from turnlane.core.usage import UsageRow as UsageRow
     from turnlane.sdk.client import AsyncClient as AsyncClient
     from turnlane.sdk.client import Client as Client
     from turnlane.sdk.client import Event as Event
@@ -46,9 +52,11 @@ _NAMES = {
     "core.approval": "Approval Decision",
     "core.diagnosis": "Diagnosis Finding",
     "core.memory": "MemoryEntry",
+    "core.rollout": "Rollout RolloutSamples",
+    "core.usage": "Budget UsageRow",
     "core.schedule": "Schedule",
     "core.messages": "Message",
-    "core.session": "MessageRow",
+    "core.session": "FoundSession MessageRow Scope",
     "core.step": "Step",
     "core.turn": "Turn TurnFailed",
     "core.turn_context": "TurnContext",

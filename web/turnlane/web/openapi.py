@@ -35,6 +35,9 @@ _IDEMPOTENT = (
     "/completions",
     "/chat",
     "/ag-ui",
+    "/schedules",
+    "/replays",
+    "/conversations",
 )
 _SCHEMES = {
     "apiKey": {"type": "http", "scheme": "bearer"},
