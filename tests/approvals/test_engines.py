@@ -142,6 +142,20 @@ def test_a_model_is_told_an_event_and_may_stay_silent(shop, tmp_path, engine):
     assert told.index("packed") < told.index("shipped") < told.index("[silent]")
 
 
+@pytest.mark.parametrize(
+    ("reason", "engine"),
+    # OpenAI's Agents SDK turns a filtered reply into a refusal of its own wording.
+    [("length", each) for each in ENGINES]
+    + [("content_filter", each) for each in ENGINES if each != "openai_agents"],
+)
+def test_a_model_that_was_stopped_did_not_choose_silence(shop, tmp_path, engine, reason):
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path))
+    shop.server.default = say(finish_reason=reason)
+    with pytest.raises(TurnFailed) as failed:
+        harness.send_event("s", "shipped")
+    assert failed.value.code == "empty_reply"
+
+
 @pytest.mark.parametrize("engine", [each for each in ENGINES if each != "langgraph"])
 def test_a_model_remembers_and_forgets_under_the_rules(shop, tmp_path, engine):
     settings = {"memory": True, "scope": "ana", "tool_rules": {"forget": {"approval": "staff"}}}

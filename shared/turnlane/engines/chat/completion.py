@@ -3,16 +3,14 @@
 import secrets
 from typing import Any, Self
 
-from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, text_of
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings, provider_errors
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.usage import token_counts
 
 _TEXT_FIELDS = ("reasoning_content", "reasoning")
 _NOT_STORED = ("role", "index", "token_id", "channel")
-_STOPPED_SHORT = {"length": "length", "max_tokens": "length", "content_filter": "content_filter"}
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
@@ -103,18 +101,18 @@ class Completion:
 
     def finish(self) -> tuple[Message, str | None]:
         """The message, and why it stopped short if it did."""
-        if self._finish_reason is None or self._finish_reason in _BROKEN_OFF:
-            how = f'finish_reason "{self._finish_reason}"' if self._finish_reason else "no finish_reason"
-            raise provider_errors.unavailable(f"The model's reply was cut off ({how}).", "incomplete_stream")
-        incomplete = _STOPPED_SHORT.get(self._finish_reason)
+        if self._finish_reason is None:
+            raise endings.broke_off()
+        if self._finish_reason in _BROKEN_OFF:
+            raise endings.broke_off(f'finish_reason "{self._finish_reason}"')
+        incomplete = endings.incomplete_for(self._finish_reason)
         message: Message = {"role": "assistant", "content": "".join(self._text) or None, **self._other}
         # A call that was cut short may lack arguments that matter, so it is never run.
         if self._calls and not incomplete:
             message["tool_calls"] = self._finished_calls()
         elif not self._text:
-            hint = " Raise max_tokens." if incomplete == "length" else ""
-            reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").{hint}'
-            raise EngineError(reason, code="empty_reply")
+            reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").'
+            raise endings.empty_reply(reason, incomplete)
         elif message.get("reasoning_content") == "":
             del message["reasoning_content"]
         try:

@@ -7,7 +7,7 @@ import agent_framework as af
 
 from turnlane.core.errors import EngineError
 from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.agent_framework.messages import contents_of, is_call, to_chat
 from turnlane.engines.frameworks.agent_framework.pauses import refuse_pauses
 from turnlane.engines.running import RunningAttempt
@@ -16,7 +16,6 @@ from turnlane.engines.steps.usage import token_counts
 from turnlane.engines.tools import gate
 
 Next = Callable[[], Awaitable[None]]
-STOPPED_SHORT = ("length", "content_filter")
 
 
 class Watch(af.AgentMiddleware):
@@ -48,8 +47,7 @@ class Meter(af.ChatMiddleware):
             error = None
             # A client with no provider behind it has no raw events, and need not say why it finished.
             if context.stream and not response.finish_reason and any(response.raw_representation or ()):
-                reason = "The model's reply was cut off (no finish_reason)."
-                error = provider_errors.unavailable(reason, "incomplete_stream")
+                error = endings.broke_off()
             run.ledger.end_request(step, _tokens(response.usage_details), error)
             if error:
                 raise error
@@ -90,7 +88,7 @@ class Recorder(af.ChatMiddleware):
         await _as_stream(context, call_next, af.ChatResponseUpdate)
 
     async def _record(self, response: af.ChatResponse[Any], options: Any) -> None:
-        self.incomplete = response.finish_reason if response.finish_reason in STOPPED_SHORT else None
+        self.incomplete = endings.incomplete_for(response.finish_reason)
         if self.incomplete:
             # A call that was cut short may lack arguments that matter, so it is never run.
             for message in response.messages:

@@ -15,7 +15,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message
 from turnlane.core.turn_context import TurnContext
 from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.langgraph import hooks, reviews, survey
 from turnlane.engines.frameworks.langgraph.messages import from_chat, messages_in, stopped_short, to_chat
@@ -67,7 +67,7 @@ class LangGraphEngine(FrameworkEngine[Graph]):
             message = "The graph reached its recursion_limit without a reply."
             raise EngineError(message, code="max_steps_exceeded") from None
         except IncompleteStreamError:
-            raise provider_errors.unavailable("The model's reply was cut off.", "incomplete_stream") from None
+            raise endings.broke_off() from None
         end = await graph.aget_state(config)
         if end.next:
             raise paused(f'the node "{name}"' for name in end.next)
@@ -110,4 +110,5 @@ def _last_word(values: dict[str, Any], given: list[BaseMessage]) -> tuple[Messag
     if isinstance(last, ToolMessage) and last.text:
         # The tool has return_direct, or an edge to the end.
         return {"role": "assistant", "content": str(last.text)}, None
-    raise EngineError('The graph ended without a reply as the last of its "messages".', code="empty_reply")
+    incomplete = stopped_short(last) if isinstance(last, AIMessage) else None
+    raise endings.empty_reply('The graph ended without a reply as the last of its "messages".', incomplete)

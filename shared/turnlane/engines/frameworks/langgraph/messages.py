@@ -9,13 +9,11 @@ from pydantic_core import to_jsonable_python
 
 from turnlane.core.jsonio import Json, clean, copy_json
 from turnlane.core.messages import Message, text_of
+from turnlane.engines.chat import endings
 from turnlane.engines.steps.transcript import new_call
 
 # The field of a stored assistant message that only this engine reads.
 FIELD = "langgraph"
-_STOPPED_SHORT = {"length": "length", "max_tokens": "length", "max_output_tokens": "length"} | dict.fromkeys(
-    ("content_filter", "safety"), "content_filter"
-)
 
 
 def from_chat(message: Message) -> BaseMessage:
@@ -79,7 +77,7 @@ def stopped_short(message: BaseMessage) -> str | None:
     about = message.response_metadata
     details = about.get("incomplete_details") or {}
     reason = about.get("finish_reason") or about.get("stop_reason") or details.get("reason")
-    return _STOPPED_SHORT.get(str(reason).lower())
+    return endings.incomplete_for(reason)
 
 
 def messages_in(state: object) -> list[Any]:

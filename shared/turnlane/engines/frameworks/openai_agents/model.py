@@ -15,13 +15,11 @@ from openai.types.responses import Response, ResponseCompletedEvent
 from turnlane.core.errors import EngineError
 from turnlane.core.step import SavedStep
 from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings, provider_errors
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.steps.usage import token_counts
 
 _CHAT_ITEMS = (None, "message", "reasoning", "function_call", "function_call_output")
-_INCOMPLETE = {"length": "length", "max_output_tokens": "length", "content_filter": "content_filter"}
-_BROKE_OFF = "The model server's stream ended before the reply did."
 
 
 class WatchedProvider(ModelProvider):
@@ -85,7 +83,7 @@ class WatchedModel(Model):
                     yield event
         except ModelBehaviorError as error:
             if model is not self._model and not reasons:
-                raise provider_errors.unavailable(_BROKE_OFF, "incomplete_stream") from error
+                raise endings.broke_off() from error
             if "length" not in reasons:
                 raise
             raise _cut_short("length") from error
@@ -94,7 +92,7 @@ class WatchedModel(Model):
                 raise
             raise provider_errors.from_event(error.body or error.message, None) from error
         if response is None or (model is not self._model and not reasons):
-            raise provider_errors.unavailable(_BROKE_OFF, "incomplete_stream")
+            raise endings.broke_off()
         if event.type == "response.failed":
             failure = provider_errors.from_event(response.error and response.error.model_dump(), None)
             self._end(step, response.usage, failure)
@@ -102,7 +100,7 @@ class WatchedModel(Model):
         self._end(step, response.usage)
         if event.type == "response.incomplete":
             reasons.append(getattr(response.incomplete_details, "reason", None) or "length")
-        incomplete = _INCOMPLETE.get(reasons[-1]) if reasons else None
+        incomplete = endings.incomplete_for(reasons[-1]) if reasons else None
         if is_outer:
             dialogue.incomplete = incomplete
         # A call that was cut short may lack arguments that matter, so it is never run.
@@ -129,8 +127,7 @@ class WatchedModel(Model):
 
 
 def _cut_short(reason: str) -> EngineError:
-    hint = " Raise max_tokens." if reason == "length" else ""
-    return EngineError(f"The model was cut short before any reply ({reason}).{hint}", code="empty_reply")
+    return endings.empty_reply(f"The model was cut short before any reply ({reason}).", reason)
 
 
 def _completed(response: Response) -> ResponseCompletedEvent:

@@ -14,10 +14,10 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import text_of
 from turnlane.engines import event_loop, failures
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings, provider_errors
 from turnlane.engines.frameworks.added_tools import added_tools
 from turnlane.engines.frameworks.base import FrameworkEngine
-from turnlane.engines.frameworks.pydantic_ai.hooks import STOPPED_SHORT, AttemptCapability, hosted_tools
+from turnlane.engines.frameworks.pydantic_ai.hooks import AttemptCapability, hosted_tools
 from turnlane.engines.frameworks.pydantic_ai.messages import from_chat, to_chat
 from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Reply, RunningAttempt
@@ -122,16 +122,17 @@ def _reply(result: AgentRunResult[Any], run: RunningAttempt, streamed: str) -> R
     if isinstance(result.output, ai.BinaryContent):
         raise failures.invalid_reply("it is a file, not text")
     text = "" if result.output is None else clean_text(gate.as_text(result.output))
+    response = result.response
+    incomplete = endings.incomplete_for(response.finish_reason)
     if not text:
-        raise EngineError("The agent gave no reply.", code="empty_reply")
+        raise endings.empty_reply("The agent gave no reply.", incomplete)
     if text != streamed:
         run.end_message()
         run.stream(text)
-    response = result.response
     message = to_chat(response)
     if response.tool_calls or message["content"] != text:
         message = {"role": "assistant", "content": text}
-    return Reply([message], response.finish_reason if response.finish_reason in STOPPED_SHORT else None)
+    return Reply([message], incomplete)
 
 
 def _as_failure(error: errors.AgentRunError) -> EngineError | None:

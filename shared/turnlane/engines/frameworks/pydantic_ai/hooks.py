@@ -19,6 +19,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import Model, ModelRequestContext
 
 from turnlane.core.errors import EngineError
+from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
 from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
@@ -27,7 +28,6 @@ from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
 
-STOPPED_SHORT = ("length", "content_filter")
 # These only change what the model is offered, which the framework reads from their results in its own form.
 _LOADERS = ("tool-search", "capability-load")
 
@@ -146,7 +146,7 @@ class AttemptCapability(AbstractCapability[Any]):
         raise unsupported_pause(self._run, f"The call of {names} waits for a deferred result")
 
     def _add_calls(self, response: ai.ModelResponse, output_tools: set[str]) -> None:
-        if response.finish_reason in STOPPED_SHORT:
+        if endings.incomplete_for(response.finish_reason):
             # A call that was cut short may lack arguments that matter, so it is never run.
             response.parts = [part for part in response.parts if not isinstance(part, ai.ToolCallPart)]
         seen = {""}

@@ -13,7 +13,7 @@ from pydantic_ai.usage import RequestUsage, RunUsage
 
 from turnlane.core.jsonio import Json
 from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.usage import token_counts
 
@@ -41,7 +41,7 @@ class CountedModel(WrapperModel):
                     step.name = stream.model_name
                 yield stream
             if _broke_off(stream):
-                raise provider_errors.unavailable("The model's reply was cut off.", "incomplete_stream")
+                raise endings.broke_off()
         except Exception as error:
             run.ledger.end_request(step, counts(stream.get().usage) if stream else None, error)
             raise
