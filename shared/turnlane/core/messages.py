@@ -22,6 +22,11 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else ""
 
 
+def as_parts(content: Any) -> list[Json]:
+    """A message's content as a list of parts, be it one already or text."""
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
 def user_text(messages: Iterable[Message]) -> str:
     return "\n".join(text_of(message) for message in messages if message.get("role") == "user")
 

@@ -52,7 +52,7 @@ def replace_in(
         new = _regenerated(new, group)
         prepare_resubmit(backend, db, session, group[-1], new)
 
-    leaving = (turns.c.session_pk == session.pk) & (turns.c.seq >= first.seq) & turns.c.replaced_by.is_(None)
+    leaving = leaving_with(first)
     _refuse_running_calls(db, session, leaving)
     if db.scalar(
         sa.select(sa.exists().where(leaving, turns.c.trigger != "message", turns.c.finished_at.is_(None)))
@@ -76,6 +76,13 @@ def replace_in(
     submitted = submit_in(backend, db, replace(new, on_busy="enqueue", level=1), tenant_full)
     db.execute(turns.update().where(turns.c.id == new.id).values(replaces=turn_id))
     return submitted._replace(turn=read_turn(db, new.session.owner, new.id), interrupted=cancelled)
+
+
+def leaving_with(first: TurnRow) -> sa.ColumnElement[bool]:
+    """The turns that leave the history if this one is replaced."""
+    return (
+        (turns.c.session_pk == first.session_pk) & (turns.c.seq >= first.seq) & turns.c.replaced_by.is_(None)
+    )
 
 
 def replaced_ids(backend: Backend, session_pk: int, turn_id: str) -> list[str]:

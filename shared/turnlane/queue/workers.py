@@ -9,6 +9,8 @@ from turnlane.db.columns import NOW
 from turnlane.db.pool import Database
 from turnlane.queue.tables import installation, workers
 
+TAKES_WORK = (workers.c.alive_until > NOW) & ~workers.c.draining
+
 
 class WorkerInfo(NamedTuple):
     worker: str
@@ -70,9 +72,7 @@ def host_has_live_worker(db: sa.Connection, host: str) -> bool:
 def served_versions(db: sa.Connection) -> dict[str, list[str]]:
     """For each agent that a live worker has, its versions. A worker of release 0.1.0 tells none."""
     found: dict[str, set[str]] = {}
-    live = sa.select(workers.c.agents, workers.c.versions).where(
-        workers.c.alive_until > NOW, ~workers.c.draining
-    )
+    live = sa.select(workers.c.agents, workers.c.versions).where(TAKES_WORK)
     for agents, versions in db.execute(live):
         for index, agent in enumerate(agents):
             found.setdefault(agent, set()).update((versions or [])[index : index + 1])

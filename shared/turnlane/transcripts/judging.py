@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from turnlane.core.jsonio import Json, dumps
 from turnlane.transcripts.similarity import shortened_differences
 
-VERDICTS = ("better", "same", "worse")
 _VERDICT = re.compile(r"\W*(?:verdict\W*)?(better|same|worse)\b[\s*_.:,\-–—]*(.*)", re.I | re.S)
 TURNS_OF_CONTEXT = 4
 _MAX_TEXT = 8000

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.prompt.concessions import SYSTEM_AS_USER, Concession, Concessions
 from turnlane.engines.prompt.content import Simplifier
 from turnlane.engines.prompt.sequence import INSTRUCTION_ROLES
@@ -90,6 +90,6 @@ def _joined(messages: list[Message]) -> Message:
             joined.pop("name", None)
             parts.append({"type": "text", "text": f"[{message['name']}]"})
         if content := message["content"]:
-            parts += content if isinstance(content, list) else [{"type": "text", "text": content}]
+            parts += as_parts(content)
     all_text = not any(isinstance(message["content"], list) for message in messages)
     return joined | {"content": "\n\n".join(part["text"] for part in parts) if all_text else parts}

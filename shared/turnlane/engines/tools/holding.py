@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Conditions = Mapping[str, Callable[..., Any]]
 
-_BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
+BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
 _REFUSED = "This call has not run: it has just been refused. Do not ask for it again unless the user does."
 
 
@@ -96,7 +96,8 @@ class Holds:
             raise NeedsApproval
         if not rule_for(self._run, call).approval:
             return
-        condition, arguments = self._conditions.get(call["function"]["name"]), _arguments(call)
+        condition = self._conditions.get(call["function"]["name"])
+        arguments = parse_arguments(call["function"]["arguments"])
         if condition and arguments is not None:
             wanted = condition(arguments, self._run.turn)
             if inspect.isawaitable(wanted):
@@ -108,8 +109,8 @@ class Holds:
     def hold(self, call: Json, nested: bool) -> str:
         """Ask for the approval, and return what the model is told."""
         run, name, what = self._run, call["function"]["name"], identity(call["function"])
-        if (arguments := _arguments(call)) is None:
-            return _BAD_ARGUMENTS
+        if (arguments := parse_arguments(call["function"]["arguments"])) is None:
+            return BAD_ARGUMENTS
         if call is self.approved:
             raise unsupported_pause(run, f'The tool "{name}" asked for approval again after it was approved')
         if what == self._decided:
@@ -137,9 +138,9 @@ class Holds:
 _NO_RULE = ToolRule()
 
 
-def _arguments(call: Json) -> Json | None:
+def parse_arguments(text: str) -> Json | None:
     try:
-        arguments = jsonio.parse(call["function"]["arguments"].strip() or "{}")
+        arguments = jsonio.parse(text.strip() or "{}")
     except InvalidRequest:
         return None
     return arguments if isinstance(arguments, dict) else None

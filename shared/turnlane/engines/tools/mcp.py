@@ -1,7 +1,6 @@
 """The tools of an MCP server, over HTTP or stdio. One connection serves all of an agent's turns."""
 
 import asyncio
-import json
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -21,6 +20,7 @@ from turnlane.engines import event_loop
 from turnlane.engines.failures import describe
 from turnlane.engines.secrets import read_secret
 from turnlane.engines.tools.gate import ToolError
+from turnlane.engines.tools.holding import BAD_ARGUMENTS, parse_arguments
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -167,12 +167,8 @@ class _Tool:
         self.definition: Json = {"type": "function", "function": function}
 
     def call(self, arguments: str, run: "RunningAttempt") -> object:
-        try:
-            given = json.loads(arguments.strip() or "{}")
-        except (ValueError, RecursionError):
-            given = None
-        if not isinstance(given, dict):
-            raise ToolError("Error: the arguments are not valid: they must be a JSON object.")
+        if (given := parse_arguments(arguments)) is None:
+            raise ToolError(BAD_ARGUMENTS)
         # A cancel would not stop the server's work, so the call is followed to its end.
         result = event_loop.run_to_end(self._server.call(self.name, given))
         text = "\n".join(map(_text_of, result.content))

@@ -21,12 +21,13 @@ from turnlane.features.callbacks.leases import DeliveryStatus
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import find_session, owned_by
-from turnlane.queue.tables import sessions, turns, workers
+from turnlane.queue.tables import sessions, turns
+from turnlane.queue.workers import TAKES_WORK
 
 _WAITING_FOR = sa.case(
     (deliveries.c.status != "pending", None),
     (deliveries.c.sending & (deliveries.c.due_at > NOW), None),
-    (~sa.exists().where(workers.c.alive_until > NOW, ~workers.c.draining), "no_worker"),
+    (~sa.exists().where(TAKES_WORK), "no_worker"),
     (deliveries.c.due_at.is_(None), "earlier_callback"),
     (deliveries.c.due_at > NOW, "retry"),
     else_="free_slot",

@@ -4,13 +4,14 @@ import sqlalchemy as sa
 
 from turnlane.core.errors import Forbidden
 from turnlane.queue.past_states import state_after_turn
+from turnlane.queue.replace import leaving_with
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import sessions, turns
 from turnlane.queue.turns import TurnRow, find_turns
 
 
 def check_browser_may_replace(db: sa.Connection, session: SessionRow, first: TurnRow) -> None:
-    leaving = (turns.c.session_pk == session.pk) & (turns.c.seq >= first.seq) & turns.c.replaced_by.is_(None)
+    leaving = leaving_with(first)
     if session.paused or _has_others_turn(db, leaving) or _undoes_set_state(db, session, first.seq):
         raise Forbidden("This message can no longer be changed. Send a new one.", code="not_replaceable")
 

@@ -16,7 +16,7 @@ from turnlane.features.callbacks import count_pending
 from turnlane.features.status.tables import samples, turn_totals
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions, turns, workers
-from turnlane.queue.workers import shard_count
+from turnlane.queue.workers import TAKES_WORK, shard_count
 
 # Twice for each ten-second sample, so that none is missed.
 SAMPLING_SECONDS = 5
@@ -88,7 +88,7 @@ def sample_backlog(db: sa.Connection) -> None:
 def sample_if_no_worker(database: Database) -> None:
     """For web processes. Workers take the samples, and a backlog grows fastest when there is none."""
     with database.connect() as db:
-        if not db.scalar(sa.select(sa.exists().where(workers.c.alive_until > NOW, ~workers.c.draining))):
+        if not db.scalar(sa.select(sa.exists().where(TAKES_WORK))):
             sample_backlog(db)
 
 

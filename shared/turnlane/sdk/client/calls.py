@@ -46,9 +46,13 @@ def session_path(session_id: str, rest: str = "") -> str:
     return f"/v1/sessions/{quote(check_session_id(session_id), safe='')}{rest}"
 
 
+def segment(name: str, what: str, param: str) -> str:
+    """A name as part of a path. Unescaped, "." or ".." would name what holds it, and a DELETE would erase that."""
+    return quote(check_name(name, what, param), safe="").replace(".", "%2E")
+
+
 def turn_path(turn: Turn | str, rest: str = "") -> str:
-    turn_id = check_name(turn.id if isinstance(turn, Turn) else turn, "A turn id", "turn_id")
-    return f"/v1/turns/{quote(turn_id, safe='').replace('.', '%2E')}{rest}"
+    return f"/v1/turns/{segment(turn.id if isinstance(turn, Turn) else turn, 'A turn id', 'turn_id')}{rest}"
 
 
 def request(
@@ -70,7 +74,7 @@ def request(
     return (yield from exchange(server, built, repeatable=built.method != "POST" or bool(headers)))
 
 
-def _post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
+def post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
     given = {name: value for name, value in body.items() if value is not None}
     key = secrets.token_urlsafe(18) if key in (None, "") else key
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
@@ -79,7 +83,7 @@ def _post_once(server: Server, path: str, body: Json, key: str | None, wait: flo
 def _submit(server: Server, session_id: str, input: Input, options: SubmitOptions, wait: float) -> Plan[Turn]:
     key = options.pop("idempotency_key", None)
     path = session_path(session_id, "/turns")
-    return Turn.model_validate((yield from _post_once(server, path, {"input": input, **options}, key, wait)))
+    return Turn.model_validate((yield from post_once(server, path, {"input": input, **options}, key, wait)))
 
 
 def submit(server: Server, session_id: str, input: Input, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
@@ -147,9 +151,7 @@ def cancel_turn(server: Server, turn: Turn | str) -> Plan[Turn]:
 
 def retry_turn(server: Server, turn: Turn | str, *, idempotency_key: str | None = None) -> Plan[Turn]:
     """Submit a failed or cancelled turn's input as a new turn."""
-    return Turn.model_validate(
-        (yield from _post_once(server, turn_path(turn, "/retry"), {}, idempotency_key))
-    )
+    return Turn.model_validate((yield from post_once(server, turn_path(turn, "/retry"), {}, idempotency_key)))
 
 
 def try_turn_now(server: Server, turn: Turn | str) -> Plan[Turn]:
@@ -160,7 +162,7 @@ def try_turn_now(server: Server, turn: Turn | str) -> Plan[Turn]:
 def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None = None) -> Plan[Turn]:
     """Answer the turn's input again. It and all later turns leave the history."""
     path = session_path(turn.session_id, "/turns")
-    return Turn.model_validate((yield from _post_once(server, path, {"replaces": turn.id}, idempotency_key)))
+    return Turn.model_validate((yield from post_once(server, path, {"replaces": turn.id}, idempotency_key)))
 
 
 def get_session(server: Server, session_id: str) -> Plan[Session]:
@@ -201,8 +203,7 @@ def delete_session(server: Server, session_id: str) -> Plan[None]:
 
 def delete_message(server: Server, session_id: str, message_id: str) -> Plan[None]:
     """Remove one message from the history, with every copy of it."""
-    # A "." or ".." in the path would name the session, and erase it.
-    name = quote(check_name(message_id, "A message id", "message_id"), safe="").replace(".", "%2E")
+    name = segment(message_id, "A message id", "message_id")
     yield from request(server, "DELETE", session_path(session_id, f"/messages/{name}"))
 
 
@@ -216,7 +217,7 @@ def fork_session(
 ) -> Plan[Session]:
     """Copy the session, up to `turn_id` if given, and return the copy."""
     body = {"id": new_id, "turn_id": turn_id}
-    answer = yield from _post_once(server, session_path(session_id, "/fork"), body, idempotency_key)
+    answer = yield from post_once(server, session_path(session_id, "/fork"), body, idempotency_key)
     return Session.model_validate(answer)
 
 
@@ -233,7 +234,7 @@ def reply_as_person(
     path = session_path(session_id, "/messages")
     body: Json = {"messages": [{"role": "assistant", "content": text}], "as_reply": True}
     body |= {"callback_url": callback_url, "metadata": metadata}
-    return Turn.model_validate((yield from _post_once(server, path, body, idempotency_key)))
+    return Turn.model_validate((yield from post_once(server, path, body, idempotency_key)))
 
 
 def append_messages(
@@ -248,4 +249,4 @@ def append_messages(
     """Add messages in queue order, with no engine call."""
     path = session_path(session_id, "/messages")
     body = {"messages": messages, "callback_url": callback_url, "metadata": metadata}
-    return Turn.model_validate((yield from _post_once(server, path, body, idempotency_key)))
+    return Turn.model_validate((yield from post_once(server, path, body, idempotency_key)))

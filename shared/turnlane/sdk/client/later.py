@@ -3,27 +3,21 @@
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack
-from urllib.parse import quote
 
 from turnlane.core.approval import Approval, ApprovalStatus
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.ids import check_name
 from turnlane.core.jsonio import Json
 from turnlane.core.memory import MemoryEntry
 from turnlane.core.schedule import Schedule
 from turnlane.core.turn import Turn
-from turnlane.sdk.client.calls import SubmitOptions, _post_once, request, session_path
+from turnlane.sdk.client.calls import SubmitOptions, post_once, request, segment, session_path
 from turnlane.sdk.client.exchange import Plan, Server
 from turnlane.sdk.client.listings import Listing
 
 
-def _segment(name: str, what: str, param: str) -> str:
-    return quote(check_name(name, what, param), safe="").replace(".", "%2E")
-
-
 def _approval_path(approval: Approval | str, rest: str = "") -> str:
     approval_id = approval.id if isinstance(approval, Approval) else approval
-    return f"/v1/approvals/{_segment(approval_id, 'An approval id', 'approval_id')}{rest}"
+    return f"/v1/approvals/{segment(approval_id, 'An approval id', 'approval_id')}{rest}"
 
 
 def _in_scope_of(server: Server, approval: Approval | str) -> Server:
@@ -56,13 +50,13 @@ def decide(
     """Approve or deny. Raises `Conflict` if it has been decided otherwise, or has expired."""
     body = {"approve": approve, "reason": reason, "decided_by": decided_by}
     path = _approval_path(approval, "/decision")
-    return Approval.model_validate((yield from _post_once(_in_scope_of(server, approval), path, body, None)))
+    return Approval.model_validate((yield from post_once(_in_scope_of(server, approval), path, body, None)))
 
 
 def send_event(server: Server, session_id: str, event: str, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Tell the agent something that the user never sees. It may reply or stay silent."""
     key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
-    return Turn.model_validate((yield from _post_once(server, path, {"event": event, **options}, key)))
+    return Turn.model_validate((yield from post_once(server, path, {"event": event, **options}, key)))
 
 
 def add_schedule(
@@ -87,7 +81,7 @@ def add_schedule(
     body: Json = {"in_seconds": in_seconds, "at": at and at.isoformat(), "cron": cron, "timezone": timezone}
     body |= {"event": event, "key": key, "unless_user_writes": unless_user_writes}
     body |= {"agent": agent, "callback_url": callback_url, "metadata": metadata}
-    answer = yield from _post_once(server, session_path(session_id, "/schedules"), body, idempotency_key)
+    answer = yield from post_once(server, session_path(session_id, "/schedules"), body, idempotency_key)
     return Schedule.model_validate(answer)
 
 
@@ -99,12 +93,12 @@ def schedules(session_id: str) -> Listing[Schedule]:
 def remove_schedule(server: Server, session_id: str, key: str) -> Plan[None]:
     """Raises `NotFound` if it has fired already."""
     yield from request(
-        server, "DELETE", session_path(session_id, f"/schedules/{_segment(key, 'A key', 'key')}")
+        server, "DELETE", session_path(session_id, f"/schedules/{segment(key, 'A key', 'key')}")
     )
 
 
 def _memory_path(key: str) -> str:
-    return f"/v1/memory/{_segment(key, 'A memory key', 'key')}"
+    return f"/v1/memory/{segment(key, 'A memory key', 'key')}"
 
 
 def memory() -> Listing[MemoryEntry]:

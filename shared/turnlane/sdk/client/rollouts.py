@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from datetime import date
 from typing import Literal, TypedDict, Unpack
-from urllib.parse import quote
 
-from turnlane.core.ids import check_name
 from turnlane.core.rollout import Rollout, RolloutSamples
 from turnlane.core.turn import Turn
 from turnlane.core.usage import Budget, UsageRow
-from turnlane.sdk.client.calls import request, turn_path
+from turnlane.sdk.client.calls import request, segment, turn_path
 from turnlane.sdk.client.exchange import Plan, Server
 from turnlane.sdk.client.listings import Listing
 
@@ -21,7 +19,7 @@ class Guards(TypedDict, total=False):
 
 
 def _path(agent: str, rest: str = "") -> str:
-    return f"/v1/rollouts/{quote(check_name(agent, 'An agent', 'agent'), safe='').replace('.', '%2E')}{rest}"
+    return f"/v1/rollouts/{segment(agent, 'An agent', 'agent')}{rest}"
 
 
 def start(server: Server, agent: str, *, to: str, percent: float, **guards: Unpack[Guards]) -> Plan[Rollout]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from flask import Response, request
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, Forbidden, InvalidRequest
+from turnlane.core.errors import Conflict, Forbidden
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features import access
@@ -33,6 +33,7 @@ from turnlane.features.streams import (
 from turnlane.queue.submit import NewTurn
 from turnlane.web.browser import approvals
 from turnlane.web.browser.content import too_long, user_message
+from turnlane.web.browser.errors import other_agents_hidden
 from turnlane.web.inputs import Model, idempotency_key, read_body, validate
 from turnlane.web.native.approvals import OwnApprovalSearch
 from turnlane.web.native.feedback import NewFeedback
@@ -64,13 +65,8 @@ def _submit(token: BrowserToken) -> Response:
         # The page must not be able to take a key that its backend will use. No client's key holds a newline.
         idempotency_key=key and f"\nbrowser {key}",
     )
-    try:
+    with other_agents_hidden():
         turn = _submit_to_present_agent(new, query.wait)
-    except InvalidRequest as error:
-        if error.code != "unknown_agent":
-            raise
-        # The usual message lists the tenant's other agents.
-        raise InvalidRequest("This session's agent is no longer available.", code=error.code) from None
     return accepted(_visible(turn, token), query)
 
 

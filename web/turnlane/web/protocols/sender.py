@@ -1,6 +1,7 @@
 """Who is at the other end of a chat: an API key, or a browser with a token, which may send and see less."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from turnlane.queue.sessions import no_session
 from turnlane.queue.submit import NewTurn
 from turnlane.web.auth import caller
 from turnlane.web.browser.content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
+from turnlane.web.browser.errors import other_agents_hidden
 from turnlane.web.inputs import idempotency_key
 from turnlane.web.protocols.deciding import Answer, decide
 from turnlane.web.protocols.items import Call, Item, Result, items_of, with_approvals
@@ -96,15 +98,8 @@ class Sender:
 
     def _ask(self, asked: Ask) -> str | None:
         asked.from_browser = self.token is not None
-        try:
+        with other_agents_hidden() if self.token else nullcontext():
             return chats.ask(state().backend, asked)
-        except InvalidRequest as error:
-            if self.token and error.code == "unknown_agent":
-                # The usual message lists the tenant's other agents.
-                raise InvalidRequest(
-                    "This session's agent is no longer available.", code=error.code
-                ) from None
-            raise
 
     def visible(self, events: Iterable[Shown]) -> Iterator[Shown | Result]:
         """A browser that sees no tools still sees the call that it is asked about, and that it was made."""

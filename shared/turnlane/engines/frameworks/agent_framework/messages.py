@@ -9,7 +9,7 @@ import agent_framework as af
 from agent_framework.exceptions import ContentError
 
 from turnlane.core.jsonio import Json, copy_json
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.gate import as_text
 
@@ -83,7 +83,7 @@ def _in_order(message: Message, source: str) -> list[af.Content]:
 
 
 def _parts(content: str | list[Json] | None) -> Iterator[af.Content]:
-    parts: list[Json] = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    parts = as_parts(content)
     for part in parts:
         if part["type"] in ("text", "refusal"):
             if text := part.get(part["type"]):
@@ -117,5 +117,5 @@ def rejoined(prepare: Callable[..., list[Json]] | None, message: af.Message, sen
         return sent
     parts: list[Json] = []
     for content in (each["content"] for each in sent):
-        parts += content if isinstance(content, list) else [{"type": "text", "text": content}]
+        parts += as_parts(content)
     return [sent[0] | {"content": parts}]

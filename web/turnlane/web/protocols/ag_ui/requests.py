@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
+from turnlane.core.messages import as_parts
 from turnlane.features.chats import Ask
 from turnlane.queue.idempotency import fingerprint
 from turnlane.web.inputs import validate
@@ -106,7 +107,7 @@ def read_answers(run: AgUiRun) -> Iterator[Answer]:
 
 
 def _parts(content: object, param: str) -> Iterator[Json]:
-    for part in content if isinstance(content, list) else [{"type": "text", "text": content}]:
+    for part in as_parts(content):
         match part:
             case {"type": "text", "text": str(text)}:
                 yield {"type": "text", "text": text}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.core.turn_options import TurnOptions
 from turnlane.features.responses import StoredMessage, no_item
 from turnlane.web.protocols.openai.requests import ItemPage
@@ -100,7 +100,7 @@ def item_list(data: list[Json], has_more: bool = False) -> Json:
 
 def _parts(message: Message) -> list[Json]:
     content = message.get("content") or ""
-    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    parts = as_parts(content)
     if message["role"] != "assistant":
         return [_input_part(part) for part in parts]
     if isinstance(refusal := message.get("refusal"), str) and refusal and text_of(message) in ("", refusal):
