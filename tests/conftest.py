@@ -19,7 +19,7 @@ NO_UPLOADS = {
 }
 
 # Each has one stack for all its files, which a second pytest process would start again.
-_KEPT_TOGETHER = ("api", "approvals", "front_ends", "openai_api", "replay")
+_KEPT_TOGETHER = ("api", "approvals", "front_ends", "openai_api", "pairs", "replay")
 
 
 @pytest.hookimpl(tryfirst=True)
