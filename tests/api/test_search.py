@@ -11,6 +11,7 @@ SAID = {
     "chinese": "你好，我想申请退款，订单号是1042。",
     "apart": "上海 海南 申请 请退",
     "accents": "Größe des CAFÉS, Привет, ＡＢＣ, नमस्ते दुनिया",
+    "unspaced": "ｶﾞｲﾄﾞを か\u3099っこう น้ำดื่ม",
     "long": "start " + "filler " * 300 + "needle " + "filler " * 300,
 }
 
@@ -54,6 +55,9 @@ def http(api):
         ("款 订", {"chinese": ["款", "订"]}),
         ("是1042", {"chinese": ["是1042"]}),
         ("grosse cafe привет abc दुनिया", {"accents": ["Größe", "CAFÉS", "Привет", "ＡＢＣ", "दुनिया"]}),
+        ("ガイド がっこう", {"unspaced": ["ｶﾞｲﾄﾞ", "か\u3099っこう"]}),
+        ("ガ น้ำ", {"unspaced": ["ｶﾞ", "น้ำ"]}),
+        ("カ", {}),
         ("never' | !(came:* \\", {"refund": ["never", "came"]}),
     ],
 )

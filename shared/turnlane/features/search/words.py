@@ -20,8 +20,10 @@ _SHORTEST_STEM = 4
 # Han, kana, Hangul, Thai, Lao, Burmese and Khmer, in which spaces do not divide words.
 _UNSPACED = (
     "\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af\u3041-\u3096\u30a1-\u30fa\u30fc"
-    "\uff66-\uff9f\uac00-\ud7a3\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3"
+    "\u3099\u309a\uff66-\uff9f\uac00-\ud7a3\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3"
 )
+# Half-width and decomposed kana have their voicing mark as a second code point.
+_CHARACTER = re.compile(".[\u3099\u309a\uff9e\uff9f]?")
 # Accents, and the optional vowel marks of Hebrew and Arabic.
 _ACCENTS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f"
 # Python does not count the vowel signs of Indian scripts as letters.
@@ -36,7 +38,8 @@ class Word(NamedTuple):
     text: str
     start: int
     end: int
-    unspaced: bool
+    # Only in a script with no spaces: where the first of its two characters ends.
+    first_end: int | None = None
 
 
 class Phrase(NamedTuple):
@@ -54,7 +57,7 @@ class Phrase(NamedTuple):
             word = said[at]
             ends_here = word.text.startswith(last) if self.open_end else word.text == last
             if ends_here and [each.text for each in said[at - len(before) : at]] == before:
-                yield said[at - len(before)].start, word.start + len(last) if word.unspaced else word.end
+                yield said[at - len(before)].start, (self.open_end and word.first_end) or word.end
 
 
 def words_of(text: str) -> list[Word]:
@@ -82,7 +85,7 @@ def parse_search(text: str) -> list[Phrase]:
             phrases.append(Phrase(words[:-1], open_end=False))
         else:
             is_stem = bool(bare) and len(last.text) >= _SHORTEST_STEM and last.text.isalpha()
-            phrases.append(Phrase(words, open_end=last.unspaced or is_stem))
+            phrases.append(Phrase(words, open_end=last.first_end is not None or is_stem))
     if not phrases:
         raise InvalidRequest("q has no letter or digit to search for.", param="q")
     return phrases
@@ -93,11 +96,11 @@ def _divide(text: str) -> Iterator[Word]:
     for run in _RUN.finditer(text):
         start, end = run.span()
         if run[1]:
-            for at in range(start, end):
-                pair_end = min(at + 2, end)
-                yield Word(unicodedata.normalize("NFKC", text[at:pair_end]), at, pair_end, True)
+            edges = [*(each.start() for each in _CHARACTER.finditer(text, start, end)), end, end]
+            for at, first_end, pair_end in zip(edges, edges[1:], edges[2:], strict=False):
+                yield Word(unicodedata.normalize("NFKC", text[at:pair_end]), at, pair_end, first_end)
         elif word := _fold(run[0][: 4 * _MAX_WORD_LENGTH]):
-            yield Word(word, start, end, False)
+            yield Word(word, start, end)
 
 
 def _fold(word: str) -> str:
