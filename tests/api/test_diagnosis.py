@@ -137,6 +137,25 @@ def test_a_turn_that_waits_to_retry_is_tried_now_and_no_other_wait_is_cut_short(
     assert client.turns.try_now(api.submit("t", "hi", agent="patient")["id"]).waiting_for == "merge"
 
 
+def test_a_persons_reply_that_waits_behind_a_turn_is_told_and_a_pause_sends_it(api, receiver):
+    api.submit("s", "retry 540@1", callback_url=receiver.url)
+    assert "person" not in findings(api, "retry")[0]["detail"]
+    ok(api.http.post(path("s", "/messages"), json=REPLY), 202)
+    [found] = findings(api, "retry")
+    assert "A person's reply is not sent until this turn ends. Pause the agent" in found["detail"]
+    api.patch("s", paused=True)
+    findings(api, "paused")
+    assert [each.turn["output_text"] for each in receiver.accepted()] == [None, "Hi"]
+
+
+@pytest.mark.parametrize(
+    "error, shown", [("no", "no."), ("(See the log.)", "(See the log.)"), ("不行！", "不行！")]
+)
+def test_an_error_is_shown_as_one_sentence(api, error, shown):
+    api.run("s", f"raise {error}")
+    assert f"{shown} It ended" in findings(api, "turn_failed")[0]["detail"]
+
+
 def test_a_persons_reply_goes_to_the_sessions_url_whose_password_is_never_shown(api, client, receiver):
     url, hidden = (receiver.url.replace("//", f"//bot:{password}@") for password in ("hunter2", "***"))
     api.chat("s", "hello", callback_url=url)

@@ -97,7 +97,7 @@ def find_approvals(db: sa.Connection, session: SessionRow) -> Iterator[Finding]:
             tools = ", ".join(dict.fromkeys(approval["tool"] for approval in theirs))
             yield finding(
                 f"{decider}_approval",
-                f"The agent asked to call {tools}, and goes on once that is decided.",
+                f"The agent asked to call {tools}, and continues once that is decided.",
                 turn_id=theirs[0]["turn_id"],
                 since=theirs[0]["created_at"],
             )

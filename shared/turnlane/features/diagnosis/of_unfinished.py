@@ -16,10 +16,13 @@ from turnlane.queue.tables import sessions, turns
 
 _WHY = sql_function.why_unfinished(sa.literal_column("turns"), sa.literal_column("sessions"))
 _HEAD = sa.select(turns, _WHY.label("why")).join_from(turns, sessions)
+_IS_PERSONS_REPLY = turns.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)
 
 
 class _Head(NamedTuple):
     id: str
+    kind: str
+    trigger: str
     status: TurnStatus
     attempts: int
     last_error: Json | None
@@ -34,13 +37,21 @@ def find(db: sa.Connection, session: SessionRow) -> Finding | None:
     )
     if (turn := read_first(db, _Head, _HEAD.where(unfinished).order_by(turns.c.seq).limit(1))) is None:
         return None
-    groups = sa.select(sa.func.count()).where(unfinished, turns.c.merged_into.is_(None))
-    behind = db.execute(groups).scalar_one() - 1
+    by_person = sa.func.bool_or(_IS_PERSONS_REPLY & (turns.c.id != turn.id))
+    groups, holds_reply = db.execute(
+        sa.select(sa.func.count(), by_person).where(unfinished, turns.c.merged_into.is_(None))
+    ).one()
+    behind = groups - 1
     code, detail = _reason(turn)
+    # A pause does not stop an append, or a call that was approved.
+    is_skippable = turn.kind == "reply" and turn.trigger != "approval"
+    pause_helps = holds_reply and is_skippable and not session.paused and code != "no_worker"
     return finding(
         code,
         detail,
         f"Queued behind it: {count(behind, 'turn')}" if behind > 0 else None,
+        "A person's reply is not sent until this turn ends." if holds_reply else None,
+        "Pause the agent to send it now." if pause_helps else None,
         turn_id=turn.id,
         since=turn.created_at,
         next_attempt_at=turn.not_before if code in ("retry", "merge", "rate_limit") else None,

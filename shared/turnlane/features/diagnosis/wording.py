@@ -1,9 +1,11 @@
 """The severity and the title of each kind of finding."""
 
+import re
 from typing import Any
 
 from turnlane.core.diagnosis import Finding
 
+_HAS_END = re.compile(r"""[.!?\u3002\uff01\uff1f][)"']?$""")
 _KINDS = {
     "running": ("info", "The agent is working on a reply"),
     "no_worker": ("error", "No worker can run this turn"),
@@ -37,7 +39,7 @@ _KINDS = {
 
 def finding(code: str, *sentences: str | None, **fields: Any) -> Finding:
     severity, title = _KINDS[code]
-    ended = (text if text[-1] in ".!?。" else f"{text}." for text in sentences if text)
+    ended = (text if _HAS_END.search(text) else f"{text}." for text in sentences if text)
     return Finding(code=code, severity=severity, title=title, detail=" ".join(ended), **fields)
 
 
