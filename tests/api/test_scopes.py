@@ -134,6 +134,23 @@ def test_responses_with_no_conversation_are_listed_exported_and_erased(own):
     assert [each["id"] for each in ok(http.get("/v1/export", params=ALL))["data"]] == [failed["id"]]
 
 
+def test_erasing_a_session_of_responses_takes_its_branches_and_leaves_a_fork(own):
+    def respond(previous=None):
+        body = {"model": "scripted", "input": "hello", "previous_response_id": previous}
+        return ok(own.http.post("/v1/responses", json=body))["id"]
+
+    def listed():
+        return [each["id"] for each in ok(own.http.get("/v1/sessions", params=ALL))["data"]]
+
+    first = respond()
+    respond(first)
+    respond(first)
+    _, chain = listed()
+    ok(own.http.post(path(chain, "/fork"), json={"id": "fork"}))
+    ok(own.http.delete(path(chain)))
+    assert listed() == ["fork"]
+
+
 @pytest.mark.parametrize("params", [{}, ALL])
 @pytest.mark.parametrize("change", ["erased", "active again"])
 def test_a_cursor_keeps_its_place_when_its_row_changes(own, change, params):

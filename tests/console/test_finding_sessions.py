@@ -53,6 +53,8 @@ def test_the_queue_shows_a_failed_response_of_any_scope(console, page, api, stac
     expect(row).to_contain_text("card expired")
     row.get_by_role("link").first.click()
     console.shows_messages(["raise card expired"])
+    console.button("Erase").click()
+    expect(page.locator("dialog")).to_contain_text("The responses that branched from it are erased too.")
 
 
 def test_metadata_is_searched_by_several_pairs(console, page, api):

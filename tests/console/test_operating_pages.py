@@ -105,6 +105,20 @@ def test_a_list_says_when_the_server_is_away_and_recovers(console, page, api):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_the_top_bar_shows_every_section_and_whole_names_at_any_width(console, page):
+    scope = "customer-48211"
+    cut_or_outside = """(all) => all
+        .filter((one) => one.scrollWidth > one.clientWidth || one.getBoundingClientRect().right > innerWidth)
+        .map((one) => one.textContent)"""
+    for width, name in [(1280, scope * 3), (1200, scope * 3), (1024, scope * 3), (880, scope), (390, scope)]:
+        page.set_viewport_size({"width": width, "height": 800})
+        console.open("playground", scope=name)
+        expect(page.locator("button.scope")).to_have_text(f"Scope: {name}")
+        expect(page.locator(".tenant")).to_be_visible()
+        assert page.locator(".top-bar :is(a, button, .tenant)").evaluate_all(cut_or_outside) == [], width
+        expect(console.button("Send")).to_be_in_viewport(ratio=1)
+
+
 def test_no_page_is_wider_than_a_phone(console, page, api):
     long = "x" * 250
     api.patch(long, metadata={long: long})
@@ -118,6 +132,7 @@ def test_no_page_is_wider_than_a_phone(console, page, api):
         (console.address("queue"), "td button"),
         (console.address("replays"), "td progress"),
         (console.address("replays", replay["id"]), "h1 .badge"),
+        (console.address("usage"), ".plot"),
         (console.address("cluster"), ".shard"),
     ]:
         page.goto(address)

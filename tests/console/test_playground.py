@@ -96,6 +96,24 @@ def test_messages_show_while_they_are_on_their_way(console, page):
     expect(page.locator(".outbox")).to_be_hidden()
 
 
+def test_a_message_shows_once_if_the_stream_outruns_the_answer(console, page, api):
+    held = []
+    api.chat("slow", "again")
+    console.open("playground", session="slow")
+    console.shows_messages(["again", "0: again"])
+    page.route("**/turns", lambda route: held.append(route), times=1)
+    with page.expect_request("**/turns"):
+        console.send("again")
+    console.send("next")
+    expect(page.locator(".outbox p")).to_have_text(["again", "next"])
+
+    answer = held[0].fetch()
+    console.shows_messages(["again", "0: again", "again", "2: again"])
+    assert page.locator(".outbox p").all_inner_texts() == ["next"]
+    held[0].fulfill(response=answer)
+    expect(page.locator("[data-status=completed]")).to_have_count(3)
+
+
 def test_choosing_another_agent_hands_the_session_over(console, page, api):
     api.chat("moving", "hello")
     console.open("playground", session="moving")

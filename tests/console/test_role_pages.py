@@ -89,3 +89,10 @@ def test_a_support_key_pauses_and_its_reply_reaches_the_customer(console, page, 
         console.send("Ana here")
         console.shows_messages(["hello", "0: hello", "Ana here"])
         wait_until(lambda: len(receiver.accepted()) == 2)
+
+
+def test_an_empty_list_does_not_send_support_to_the_playground(console, page, stack):
+    use_key(page, stack, "support")
+    console.open("sessions")
+    expect(page.locator(".empty")).to_contain_text("No sessions here yet")
+    expect(page.locator(".empty a")).to_have_count(0)

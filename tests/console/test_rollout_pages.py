@@ -18,6 +18,8 @@ def test_a_rollout_is_started_watched_and_stopped(console, page, api):
         assert api.run("s", "hi", agent="rules-en")["served_by"] == "scripted"
         expect(page.get_by_text("too few to tell")).to_have_count(4)
         expect(page.locator(".plot")).to_have_count(5)
+        times = page.locator(".x-axis").first.locator("span").all_inner_texts()
+        assert len(set(times)) == len(times)
         console.button("Stop").click()
         expect(page.locator("h1 .badge")).to_have_text("stopped")
     finally:

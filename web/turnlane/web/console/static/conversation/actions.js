@@ -28,7 +28,8 @@ export function eraseDialog({ api, id, session }) {
   dialog({
     title: "Erase this session?",
     fields: h("p", h("strong", id), ` and its ${count(session.turn_count, "turn")}, messages, state and callbacks ` +
-      "are erased for good. Unfinished turns end. Forks stay."),
+      "are erased for good. Unfinished turns end. " +
+      (session.holds_responses ? "The responses that branched from it are erased too. Other forks stay." : "Forks stay.")),
     confirm: "Erase for good",
     style: "danger",
     async submit() {

@@ -3,6 +3,7 @@
 import { randomHex } from "../api.js";
 import { fill, h } from "../dom.js";
 import { errorSlot } from "../widgets/notices.js";
+import { textOf } from "./messages.js";
 
 const IN_DOUBT = "No answer came, so this may have been sent. Send it again unchanged: it will not arrive twice.";
 
@@ -20,6 +21,8 @@ export function composer({ conversation, label, draft, send }) {
   // Each is {text, key, inDoubt}. The outbox is being sent. The returned are back in the box, and keep their keys.
   let outbox = saved.outbox ?? [];
   let returned = saved.returned ?? [];
+  // The seq of the last turn that was known when the outbox's first message left.
+  let sentAfter = Infinity;
 
   const input = h("textarea", {
     rows: 1, placeholder: label, "aria-label": label, dir: "auto", enterkeyhint: "send",
@@ -33,7 +36,14 @@ export function composer({ conversation, label, draft, send }) {
 
   function save() {
     draft.write((input.value || outbox.length) && { text: input.value, outbox, returned });
-    fill(onTheirWay, outbox.map(({ text }) => h("p", { dir: "auto" }, text)), outbox.length > 0 && h("small", "Sending…"));
+    showOutbox();
+  }
+
+  /** The stream can bring a message's turn into the transcript before its request is answered. */
+  function showOutbox() {
+    const isFirst = ({ seq, input: given }) => seq > sentAfter && textOf(given.at(-1) ?? {}) === outbox[0].text;
+    const unseen = outbox.slice(outbox.length && conversation.orderedTurns.some(isFirst) ? 1 : 0);
+    fill(onTheirWay, unseen.map(({ text }) => h("p", { dir: "auto" }, text)), unseen.length > 0 && h("small", "Sending…"));
   }
 
   function returnOutbox() {
@@ -44,6 +54,7 @@ export function composer({ conversation, label, draft, send }) {
   async function drain(mine) {
     for (; mine === outbox && mine.length; mine.shift(), save()) {
       const [message] = mine;
+      sentAfter = conversation.loaded ? (conversation.orderedTurns.at(-1)?.seq ?? 0) : Infinity;
       try {
         await send(message.text, message.key);
       } catch (error) {
@@ -54,6 +65,8 @@ export function composer({ conversation, label, draft, send }) {
         returnOutbox();
         problem.show({ message: message.inDoubt ? `${error.message} ${IN_DOUBT}` : `Not sent. ${error.message}` });
         return save();
+      } finally {
+        sentAfter = Infinity;
       }
     }
   }
@@ -76,6 +89,7 @@ export function composer({ conversation, label, draft, send }) {
     if (wasIdle) drain(outbox);
   }
 
+  conversation.addEventListener("change", () => outbox.length && showOutbox());
   conversation.addEventListener("erased", () => {
     [input.value, outbox, returned] = ["", [], []];
     save();

@@ -57,7 +57,7 @@ export function rolloutPage(context) {
     Measure: (row) => row.title,
     Control: (row) => estimate(row.cells[0], row.id),
     Candidate: (row) => estimate(row.cells[1], row.id),
-    "The candidate is": (row) => row.verdict && badge(row.verdict.replaceAll("_", " ")),
+    "Candidate is": (row) => row.verdict && badge(row.verdict.replaceAll("_", " ")),
   });
   const card = h("div.card", arms.element);
   const note = h("p.quiet", "Ranges are 95% intervals. A verdict needs 30 turns or ratings in each arm.");

@@ -3,6 +3,7 @@
 import { keepInAddress, link } from "../address.js";
 import { fill, h } from "../dom.js";
 import { number, shortened, when } from "../format.js";
+import { needs } from "../roles.js";
 import { agentOptions, pageHeading, select } from "../widgets/controls.js";
 import { badge, empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
@@ -70,7 +71,7 @@ export function sessionsPage({ api, account, params, scope }) {
       seconds: isFiltered ? 10 : 4,
       whenEmpty: isFiltered
         ? empty("No session matches", `This searches ${where}.`, elsewhere, typeHint(given.metadata))
-        : empty("No sessions here yet", "Start one in the ", h("a", { href: link("playground") }, "playground"), ".", elsewhere),
+        : empty("No sessions here yet", needs("full", ["Start one in the ", h("a", { href: link("playground") }, "playground"), "."]), elsewhere),
     }));
   }
 

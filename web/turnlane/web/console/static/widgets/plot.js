@@ -26,6 +26,12 @@ function clockFor(times) {
   return isShort && times.every(isToday) ? clock : (time) => `${date(time)}\n${clock(time)}`;
 }
 
+/** Which of the times the axis names. A few of even number have none near the middle, where its label would stand. */
+function labelled(length) {
+  const hasMiddle = length % 2 === 1 || length > 10;
+  return [...new Set([0, hasMiddle ? length >> 1 : 0, length - 1])];
+}
+
 /** Runs of [x, y]. A null value, such as the latency of no turns, breaks the line. */
 function runsOf(values, top) {
   const runs = [[]];
@@ -69,5 +75,5 @@ export function plot({ title, times, series, format, leastTop, formatTime = cloc
     h("figcaption", h("h2", title), legend),
     h("div.y-axis", h("span", format(top)), h("span", format(top / 2)), h("span", "0")),
     picture,
-    h("div.x-axis", [0, times.length >> 1, times.length - 1].map((index) => h("span", formatTime(times[index])))));
+    h("div.x-axis", labelled(times.length).map((index) => h("span", formatTime(times[index])))));
 }

@@ -37,5 +37,5 @@ function chooseScope(api, section) {
 }
 
 export const scopePicker = (api, { section, scope, allScopes }) =>
-  h(`button.scope.${allScopes ? "plain" : "chosen"}`, { onclick: () => chooseScope(api, section) },
+  h(`button.scope.${allScopes ? "plain" : "chosen"}`, { title: !allScopes && scope, onclick: () => chooseScope(api, section) },
     h("span.quiet", "Scope: "), allScopes ? "all" : scope || "none");

@@ -14,7 +14,7 @@ export function topBar(sections, address, account, api, signOut) {
     brand(),
     h("nav", { "aria-label": "Sections" }, links),
     h("div.account",
-      h("span.tenant", h("span.quiet", "Tenant: "), account.tenant),
+      h("span.tenant", { title: account.tenant }, h("span.quiet", "Tenant: "), account.tenant),
       account.role !== "full" && h("span.badge.plain.role", { title: "The role of your key" }, account.role === "read" ? "read only" : account.role),
       scopePicker(api, address),
       h("button.bare", { onclick: signOut }, "Sign out")));
