@@ -122,6 +122,21 @@ def test_a_chat_that_was_rated_down_is_replayed_without_paying_and_gates_a_rollo
     assert shop.client.rollouts.start("shop", to="shop-v2", percent=5, gate=replay["id"]).status == "running"
 
 
+def test_a_chain_of_responses_hears_of_a_decision_and_takes_it_along_when_deleted(shop):
+    def respond(text, previous=None):
+        body = {"model": "shop", "input": text, "previous_response_id": previous}
+        return ok(shop.http.post("/v1/responses", json=body))["id"]
+
+    first = respond(shop.order("refund"))
+    shop.outcome(shop.approvals()[0])
+    second = respond("Is it paid?", first)
+    assert shop.stack.model.requests[-1].messages[-2]["content"] == f"refunded {shop.id}"
+
+    for response in (first, second):
+        ok(shop.http.delete(f"/v1/responses/{response}"))
+    assert shop.stack.sql("SELECT id FROM sessions WHERE tenant = %s", [shop.tenant]) == []
+
+
 def test_search_forgets_what_an_edit_took_out(shop):
     first = shop.say("aardvark")
     wait_until(lambda: list(shop.client.sessions.search("aardvark")))

@@ -18,7 +18,7 @@ from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn, announce_submitted, check_new_results, submit, submit_in
-from turnlane.queue.tables import sessions
+from turnlane.queue.tables import sessions, turns
 from turnlane.queue.turns import lock_session_of_turn
 
 # If web dies before it can erase a response that is not to be stored, a worker does, this long after its end.
@@ -67,7 +67,7 @@ def submit_to_chain(backend: Backend, new: NewTurn, previous_id: str | None, *, 
 def _session_after(
     backend: Backend, db: sa.Connection, new: NewTurn, turn_id: str, store: bool
 ) -> SessionRow:
-    """A locked session whose history ends with the given response."""
+    """A locked session whose history ends with the given response, and any events and decisions since."""
     owner = new.session.owner
     try:
         origin = lock_origin(db, owner, turn_id)
@@ -83,7 +83,7 @@ def _session_after(
         # An idle origin that expired would take along a branch that is in use.
         later = NOW + timedelta(seconds=origin.expire_after_seconds)
         db.execute(sessions.update().where(sessions.c.pk == origin.pk).values(expires_at=later))
-    if store and session.hidden and session.last_seq == turn.seq:
+    if store and session.hidden and _goes_on_from(db, session, turn.seq, new):
         return session
     if turn.seq >= session.head_seq:
         message = "The previous response, or one before it, has not ended. Wait for it, then branch from it."
@@ -91,3 +91,14 @@ def _session_after(
     branch = fork_session(db, backend.signer, session, new.session, turn_id, hidden=True)
     db.execute(sessions.update().where(sessions.c.pk == branch.pk).values(source_pk=origin.pk))
     return branch
+
+
+def _goes_on_from(db: sa.Connection, chain: SessionRow, seq: int, new: NewTurn) -> bool:
+    """A decision's turn is no response, so no client can name it. A branch would not know that a refund was paid."""
+    if chain.last_seq == seq:
+        return True
+    # Results must come right after their calls.
+    if any(message["role"] == "tool" for message in new.input):
+        return False
+    later = sa.exists().where(turns.c.session_pk == chain.pk, turns.c.seq > seq, turns.c.trigger == "message")
+    return not db.scalar(sa.select(later))

@@ -67,12 +67,13 @@ def lock_origin(db: sa.Connection, owner: Owner, turn_id: str) -> SessionRow:
 def _drop_if_unused(db: sa.Connection, session: SessionRow) -> None:
     """Erase a locked hidden session that has no response left and no branch, since nothing can reach it."""
     branches = sessions.alias("branches")
+    is_response = sa.func.json_extract_path(turns.c.options, "response").is_not(None)
     db.execute(
         sessions.delete().where(
             sessions.c.pk == session.pk,
             sessions.c.hidden,
             sessions.c.ready_at.is_(None),
-            ~sa.exists().where(turns.c.session_pk == session.pk, turns.c.options.is_not(None)),
+            ~sa.exists().where(turns.c.session_pk == session.pk, is_response),
             ~sa.exists().where(branches.c.source_pk == session.pk),
         )
     )
