@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.model_server import ModelServer, calls, say
 from turnlane.core.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -20,9 +21,17 @@ def blocks(page, language):
 
 
 @pytest.fixture(scope="module")
-def shell(make_module_stack):
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def shell(make_module_stack, model):
     stack = make_module_stack(
-        blocks("README.md", "toml")[0], {"my_agent.py": blocks("README.md", "python")[0]}
+        blocks("README.md", "toml")[0],
+        {"shop_graph.py": blocks("README.md", "python")[0]},
+        env={"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "stand-in"},
     )
     shutil.copytree(ROOT / "examples" / "conversations", stack.folder / "examples" / "conversations")
     programs = Path(sys.executable).parent
@@ -38,10 +47,12 @@ def shell(make_module_stack):
 
 
 @pytest.mark.slow
-def test_the_readmes_examples_work(shell):
+def test_the_readmes_examples_work(shell, model):
     command, said, reply = blocks("README.md", "console")[0].splitlines()
     assert shell(command.removeprefix("$ "), input=said.removeprefix("> ")).strip() == reply
-    shell("python -", input=blocks("README.md", "python")[1])
+    model.script(calls(("refund", {"order": "A7"})), say("I have asked."), say("It is paid."))
+    assert shell("python -", input=blocks("README.md", "python")[1]) == "I have asked.\nIt is paid.\n"
+    assert model.requests[-1].body["messages"][-1]["content"] == "Refunded A7."
     assert "report.html" in shell(blocks("README.md", "sh")[1] + "ls").split()
 
 
@@ -75,3 +86,8 @@ def test_every_promise_names_a_test_that_exists():
     source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/*/test_*.py"))
     assert len(named) >= len(re.findall(r"^\| \d+ \|", (ROOT / "docs" / "promises.md").read_text(), re.M)) > 0
     assert [name for name in named if f"def {name}(" not in source] == []
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
