@@ -1,1 +1,1 @@
-"""Redis: wake-ups and live events. Nothing here needs to survive."""
+"""Redis: wake-ups and live events. Losing any of this data loses no turn."""

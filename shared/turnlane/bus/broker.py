@@ -12,7 +12,7 @@ from kombu.transport import redis
 
 from turnlane.bus.connection import parse
 
-# Without them a worker would wait for ever on a frozen Redis, or on a connection that has gone silent.
+# Without timeouts a worker would wait for ever on a frozen Redis, or on a connection that has gone silent.
 _TIMEOUTS: dict[str, Any] = {"socket_timeout": 5, "socket_connect_timeout": 2, "health_check_interval": 25}
 
 
@@ -22,13 +22,13 @@ class Transport(redis.Transport):
     can_parse_url = True
 
     class Channel(redis.Channel):
-        # With it, a restart of Redis kills a busy worker. The sweep recovers lost wake-ups anyway.
+        # With ack emulation, a restart of Redis kills a busy worker. The sweep recovers lost wake-ups anyway.
         ack_emulation = False
         # Each priority step is one more list to poll for every shard.
         priority_steps = [0]  # noqa: RUF012
 
         def _brpop_start(self, timeout: Any = None) -> None:
-            """kombu's, without encoding the names of 65 queues in Python before every message."""
+            """Like kombu's method, but it encodes the 65 queue names in C. This runs before every message."""
             if queues := self._queue_cycle.consume(len(self._active_queues)):
                 self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
                 command = hiredis.pack_command(("BRPOP", *queues, timeout or self.brpop_timeout or 0))
@@ -37,7 +37,7 @@ class Transport(redis.Transport):
         def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
             options = _TIMEOUTS | parse(self.connection.client.password)
             self.connection_class = options.get("connection_class", self.connection_class)
-            # kombu extends the class, to hear of disconnections.
+            # kombu subclasses the connection class, so that it is told of disconnections.
             return options | {"connection_class": super()._connparams(asynchronous)["connection_class"]}
 
 

@@ -42,7 +42,7 @@ class TextWriter:
         self._part = 0
         self._sent = ""
         self._unsent: list[str] = []
-        # Of parts that have ended. They wait here, or a `_take` queued earlier would overtake them.
+        # Commands for parts that have ended. If sent at once, a `_take` queued earlier could overtake them.
         self._ended_parts: list[Command] = []
         self._failures = outbox.failures
         self._closed = False
@@ -62,7 +62,7 @@ class TextWriter:
                 self._part, self._sent = self._part + 1, ""
 
     def close(self) -> None:
-        """From now on PostgreSQL has the text, or nobody should."""
+        """Delete the live text. A finished reply is in PostgreSQL, and an abandoned one must not be kept."""
         with self._lock:
             if not self._closed:
                 self._closed = True

@@ -30,7 +30,7 @@ class Outbox:
         self._connection: Any = connect(url, connections=1).connection_pool.make_connection()
         self._urgent: deque[list[Command]] = deque()
         self._lingering: deque[Callable[[], list[Command]]] = deque()
-        # When those that linger will be sent.
+        # When the commands given to `send_soon` will be sent.
         self._due: float | None = None
         self._linger = _LINGER_SECONDS
         self._work = FastEvent()
@@ -49,7 +49,7 @@ class Outbox:
             self._work.set()
 
     def send_soon(self, make_commands: Callable[[], list[Command]]) -> None:
-        """For what gains by a short wait, and may be overtaken. `make_commands` is called on sending."""
+        """Send after a short delay, so `send` may overtake it. `make_commands` is called at that time."""
         self._lingering.append(make_commands)
         if self._due is None:
             self._work.set()
@@ -98,7 +98,7 @@ class Outbox:
         connection = self._connection
         was_open = connection.is_connected
         try:
-            # In one write: each lets go of the interpreter, and among 100 busy threads gets it back slowly.
+            # One write for all: each write releases the GIL, which is slow to get back among 100 busy threads.
             connection.send_packed_command([b"".join(connection.pack_commands(commands))], check_health=False)
             for _ in commands:
                 try:
@@ -113,7 +113,7 @@ class Outbox:
             self._send(commands)
 
     def _note_refusal(self, error: redis.ResponseError) -> None:
-        # An erasure blocks a key on purpose. Other errors' words may quote the command, and so its text.
+        # An erasure blocks a key on purpose. Other error messages may quote the command, and so a reply.
         if "WRONGTYPE" not in str(error) and time.monotonic() - self._warned_at > _WARN_SECONDS:
             self._warned_at = time.monotonic()
             log.warning("Redis refuses writes", extra={"error": type(error).__name__})

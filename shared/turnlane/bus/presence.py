@@ -23,7 +23,7 @@ class Presence(Subscription):
         self._failed_at = time.monotonic()
 
     def absent(self, workers: list[str]) -> list[str]:
-        """Those whose connection has closed. There are none if Redis cannot say."""
+        """The workers whose Redis connection has closed. Empty if Redis cannot tell."""
         # After a restart of Redis, a frozen worker has not subscribed again.
         if time.monotonic() - self._failed_at < self._lease:
             return []

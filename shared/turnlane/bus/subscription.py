@@ -39,7 +39,7 @@ class Subscription:
                 try:
                     reply = connection.read_response(disconnect_on_error=False)
                 except redis.TimeoutError:
-                    # A frozen server says nothing too. This read then times out as well.
+                    # Silence may also mean that the server is frozen. In that case this read times out.
                     connection.send_command("PING")
                     reply = connection.read_response()
                 self.connected = True

@@ -82,7 +82,7 @@ class Scoring:
         try:
             score = scorer(copy.deepcopy(result))
         except Exception as error:
-            raise TurnlaneError(f"{self._scorer_name} raised {error!r} at {place}. Mend it.") from error
+            raise TurnlaneError(f"{self._scorer_name} raised {error!r} at {place}. Fix it.") from error
         if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
             raise TurnlaneError(
                 f"{self._scorer_name} gave {score!r:.60} at {place}. Return 0 to 1, True, False or None."

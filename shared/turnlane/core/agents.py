@@ -98,7 +98,10 @@ class Agent(ClosedModel):
 
     @property
     def level(self) -> int:
-        """Of its turns. A worker of release 0.1.0 would run them as if these settings were not there."""
+        """The level of this agent's turns.
+
+        A worker of release 0.1.0 would run them as if these settings were not there.
+        """
         rules = getattr(self, "tool_rules", {}).values()
         return int(bool(self.follow_up or getattr(self, "memory", False) or any(r.approval for r in rules)))
 
@@ -118,7 +121,7 @@ class FrameworkAgent(CapableAgent):
 
 
 class RememberingAgent(CapableAgent):
-    """Of every engine that can be given tools. A graph's are fixed when it is compiled."""
+    """The settings of engines that can be given more tools. A graph's tools are fixed when it is compiled."""
 
     memory: bool = False
 

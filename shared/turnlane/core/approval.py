@@ -53,7 +53,7 @@ class Decision:
     reason: str | None = None
     # Where in the agent the call was made, in its engine's own terms.
     place: Json | None = None
-    # Of an approved call, once it has run.
+    # The result of an approved call, once it has run.
     result: str | None = None
 
     @property

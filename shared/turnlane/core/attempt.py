@@ -33,7 +33,7 @@ class AttemptInput:
     metadata: Json = field(default_factory=dict)
     # The turn's or the session's own instructions, which replace the agent's.
     instructions: str | None = None
-    # The request's own, which follow those or the agent's.
+    # The request's own instructions, which are added after the session's or the agent's.
     added_instructions: str | None = None
     # Where the context window starts, and the summary of what is before it. Only the runner reads it.
     window_state: Json | None = None
@@ -41,7 +41,7 @@ class AttemptInput:
     resent: int = 0
     # The tool calls and results that earlier attempts saved.
     progress: list[Message] = field(default_factory=list)
-    # Those that come before `progress`, from the turns that this one retries. They are stored already.
+    # Calls and results from the turns that this one retries. They precede `progress`, and are stored.
     resumed: list[Message] = field(default_factory=list)
     # The tool calls and `turn.step`s of earlier attempts, and of the turns that this one retries.
     steps: list[SavedStep] = field(default_factory=list)
@@ -82,7 +82,7 @@ class AttemptHooks:
 
     def __init__(self) -> None:
         self.cancelled = False
-        # The one that the attempt has waited for, if any.
+        # The event loop that the attempt has waited for, if any.
         self.loop: AbstractEventLoop | None = None
         self._on_cancel: list[Callable[[], object]] = []
         self._cancel_lock = threading.Lock()

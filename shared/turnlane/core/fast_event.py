@@ -5,7 +5,7 @@ import threading
 
 class FastEvent:
     def __init__(self) -> None:
-        # Held while the event is clear.
+        # This lock is held while the event is clear.
         self._clear = threading.Lock()
         self._clear.acquire()
 

@@ -15,7 +15,7 @@ _SMALL_CHARACTERS = 2000
 
 
 def short_delta(old: Any, new: Any) -> Delta | None:
-    """None if `new` had better be stored whole."""
+    """None if a delta would save too little, and `new` should be stored whole."""
     text = dumps(new)
     if len(text) <= _SMALL_CHARACTERS:
         return None

@@ -1,4 +1,4 @@
-"""Background loops, which outlive any one failure."""
+"""Background loops. An error in one round is logged, and the loop continues."""
 
 import logging
 import threading

@@ -11,7 +11,7 @@ class Requester(Protocol):
     tenant: str
     # Set for a browser token.
     browser_session: SessionKey | None
-    # Why it must be sent nothing more, once one of the methods has found a reason.
+    # The error that ends this client's request, once `has_access` or `is_present` has found one.
     ended_by: TurnlaneError | None
 
     def has_access(self) -> bool:

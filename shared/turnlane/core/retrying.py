@@ -8,7 +8,7 @@ from turnlane.core.errors import EngineError
 
 MAX_BACKOFF_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600
-# Waiting does not cure this error, but another provider can.
+# Retrying will not fix this error, but a fallback on another provider may succeed.
 NO_QUOTA = "insufficient_quota"
 
 

@@ -82,7 +82,7 @@ class NewSchedule(ClosedModel):
         return self
 
     def stored(self, now: datetime) -> Json:
-        """As `put_schedule` takes it. A delay stays one, and counts from the commit."""
+        """The argument of `put_schedule`. A delay is not turned into a time, since it counts from the commit."""
         zone = self.cron and (self.timezone or "UTC")
         at = next_time(self.cron, zone, now) if self.cron and zone else self.at
         return self.model_dump(include={"event", "in_seconds", "cron", "unless_user_writes"}) | {

@@ -1,4 +1,4 @@
-"""Sharing a process's scarce places, so that no tenant can take all of them."""
+"""Sharing a limited resource, such as a pool of connections, so that no tenant can take all of it."""
 
 import threading
 from collections import Counter, OrderedDict
@@ -10,9 +10,9 @@ _Ratios = tuple[tuple[Hashable, float], ...]
 
 
 class Shares:
-    """A holder gets one more place only while it has fewer than `ratio` times as many as are free.
+    """Counts places, such as connections. A holder may take one while it has under `ratio` times the free ones.
 
-    A place that is given back goes straight to one who waits: holders take turns, and each one's oldest is first.
+    A returned place goes straight to a waiting caller. Holders are served in rotation, oldest caller first.
     """
 
     def __init__(self, total: int) -> None:

@@ -49,7 +49,7 @@ class Signer:
             if signature is None:
                 raise HistoryTampered(
                     f"Message {position} has no signature: it was inserted, or written while signing was off "
-                    "(`turnlane sign` mends that)."
+                    "(`turnlane sign` fixes that)."
                 )
             if not self._accepts(_link(session, previous, position, message), signature):
                 raise HistoryTampered(
@@ -70,7 +70,7 @@ def _mac(key: bytes, content: bytes) -> str:
 
 def _link(session: str, previous: int, position: int, message: Message) -> bytes:
     if not position % 500:
-        # A web process serves other requests only while this one waits, and a long history takes seconds.
+        # Yield to other requests: under gevent they run only while this one waits, and this can take seconds.
         time.sleep(0.001)
     return _canonical(["message", session, previous, position, message]).encode()
 

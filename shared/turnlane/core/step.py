@@ -17,7 +17,7 @@ class StepStatus(StrEnum):
     RUNNING = "running"
     COMPLETED = "completed"
     FAILED = "failed"
-    # It was started, and nobody saw it end.
+    # The step was started, and its worker stopped before saving a result.
     INTERRUPTED = "interrupted"
 
 
@@ -50,7 +50,7 @@ class SavedStep:
     kind: StepKind
     name: str
     status: StepStatus = StepStatus.RUNNING
-    # As `iso` writes them.
+    # Times in the format of the SQL function `iso`.
     started_at: str
     finished_at: str | None = None
     usage: Json | None = None

@@ -10,7 +10,7 @@ MAX_EVENT_CHARACTERS = 32_000
 
 
 def event_message(text: str) -> Message:
-    """A system message, since no release shows those to a browser."""
+    """An event is stored as a system message, because no release shows system messages to a browser."""
     return {"role": "system", "name": "event", "content": text}
 
 

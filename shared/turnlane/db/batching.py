@@ -1,4 +1,4 @@
-"""Transitions that are asked for at the same moment share one round trip and one commit.
+"""Transitions that are requested at the same moment share one round trip and one commit.
 
 A call is never delayed to fill a batch: those that arrive while one statement runs form the next. A batch
 holds several sessions' locks, so it gives up quickly on one that is taken. If PostgreSQL refuses it for that

@@ -1,4 +1,4 @@
-"""The line between "PostgreSQL is away" and "this statement is wrong"."""
+"""Tells an outage of PostgreSQL from an error in a statement."""
 
 import psycopg
 import sqlalchemy as sa
@@ -18,7 +18,7 @@ def database_unavailable(error: BaseException | None = None) -> Unavailable:
 
 
 def reason_of(error: BaseException) -> str:
-    """Only the kind of the error, since its words may quote a value."""
+    """Only the kind of the error, since its message may quote a user's data."""
     return type(_cause(error) or error).__name__
 
 

@@ -69,7 +69,7 @@ def _upgrade(connection: sa.Connection) -> None:
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_HERE / "migrations").replace("%", "%%"))
-    # Live traffic queues behind a migration that waits for a table, and may deadlock with it. So it lets go soon.
+    # Live traffic queues behind a migration that waits for a table lock, so the migration waits only briefly.
     connection.exec_driver_sql("SET LOCAL lock_timeout = '300ms'")
     for tries_left in reversed(range(30)):
         try:

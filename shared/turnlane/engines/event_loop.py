@@ -93,7 +93,7 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 def current() -> asyncio.AbstractEventLoop:
-    """The caller's own loop if it has one, or else the shared one."""
+    """The agent's own event loop if it has one, or else the shared one."""
     return _running_loop() or _loop()
 
 

@@ -31,7 +31,7 @@ def describe(error: BaseException) -> str:
 
 
 def stored(error: BaseException) -> Json:
-    """As a step or a turn keeps it."""
+    """The error in the form that is stored on a step or a turn."""
     known = error if isinstance(error, TurnlaneError) else from_exception(error)
     return known.to_dict() | {"message": clean_text(known.message[:4000])}
 

@@ -50,7 +50,7 @@ def _import(target: str, key: str, folder: Path | None) -> Any:
     try:
         module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        fix = "Mend the module."
+        fix = "Fix the module."
         if isinstance(error, ModuleNotFoundError):
             fix = f"Install {error.name}, or put it in {folder or 'a folder on the Python path'}."
         raise ConfigError(f'{key} "{target}" cannot be imported ({describe(error)}). {fix}') from error

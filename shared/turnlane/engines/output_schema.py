@@ -19,7 +19,7 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class Misfit(Exception):
-    """Says why a reply does not fit."""
+    """A reply does not match the schema. The message says why."""
 
 
 class OutputSchema:
@@ -28,7 +28,7 @@ class OutputSchema:
         self.schema, self._check = (
             _from_model(target, importer) if is_model else _from_file((importer.folder or Path()) / target)
         )
-        # Said in words too, since frameworks and many servers take no schema in a request.
+        # The schema is also put in the instructions, since frameworks and many servers take none in a request.
         self.instruction = f"Reply with JSON alone, which fits this JSON Schema: {jsonio.dumps(self.schema)}"
 
     def read(self, reply: str) -> tuple[str, Any]:

@@ -22,12 +22,12 @@ from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
 from turnlane.engines.tools import remembering
 
-# As much as one request can set.
+# The same limit as for a state that is set through the API.
 MAX_STATE_CHARACTERS = 20 * 2**20
 
 
 class AgentRunner:
-    """Thread-safe. Retries, fallback and the deadline are the caller's."""
+    """Thread-safe. The caller handles retries, fallback and the deadline."""
 
     def __init__(self, config: Config, given: Mapping[str, Any] | None = None) -> None:
         """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
@@ -199,7 +199,7 @@ def _last_text(output: list[Message]) -> str:
 
 
 def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> AttemptResult:
-    # Calls that stay open are the client's to answer, unless a reply came after them.
+    # The client must answer calls that have no result, unless a reply came after them.
     if reply.messages:
         run.transcript.close_calls(NO_RESULT)
     try:

@@ -52,7 +52,7 @@ class Engine:
         raise NotImplementedError
 
     def own_tool_names(self) -> Collection[str] | None:
-        """Of the tools that the agents file does not list. None if they cannot be known before a turn."""
+        """The names of tools that the agents file does not list. None if they cannot be known before a turn."""
         return ()
 
 
@@ -69,7 +69,7 @@ class RunningAttempt:
             self.instructions = "\n\n".join(filter(None, (self.instructions, attempt.added_instructions)))
         self.window = attempt.history
         self.window_start = 0
-        # What the prompt gives up, to be accepted.
+        # What is left out of the prompt, or rewritten, so that the model server accepts it.
         self.concessions = memory.recall(agent, attempt)
         # How long the attempt has waited for its summariser.
         self.summary_seconds = 0.0
@@ -134,7 +134,7 @@ class RunningAttempt:
         return self._repaired
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
-        """What follows the input."""
+        """The tool calls and results that follow the input so far."""
         messages = self.transcript.all() if transcript is None else transcript
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
@@ -187,7 +187,7 @@ class RunningAttempt:
             raise self._stopped_by
 
     def begin_request(self, model: str, asker: str | None = None, provider: str | None = None) -> SavedStep:
-        """Blocks while the agent's rate is used up. Pass the step to `ledger.end_request`.
+        """Blocks while the agent is at its rate limit. Pass the step to `ledger.end_request`.
 
         An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
         """

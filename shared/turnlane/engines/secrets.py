@@ -9,7 +9,7 @@ def read_secret(variable: str | None, setting: str) -> str | None:
     if variable is None:
         return None
     if not variable.replace("_", "").isalnum() or len(variable) > 48:
-        # It is not repeated here, since it is likely the key itself.
+        # The value is left out of the error, since it is probably the key itself.
         raise ConfigError(f'{setting} must be the name of an environment variable, such as "OPENAI_API_KEY".')
     key = os.environ.get(variable, "").strip()
     if not key:

@@ -52,7 +52,7 @@ def without_silence(messages: list[Message]) -> list[Message]:
 
 
 def means_silence(error: BaseException) -> bool:
-    """A model that had no more room did not choose to say nothing."""
+    """A reply that is empty because the model ran out of tokens is not silence."""
     if not isinstance(error, EngineError) or error.code != "empty_reply":
         return False
     return not any(sign in error.message for sign in ("max_tokens", "cut short", "filter"))

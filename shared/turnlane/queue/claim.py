@@ -31,7 +31,7 @@ class Claim:
     scope: str
     session_id: str
     hash: int
-    # 0 for live turns. Others give way to those, and are not announced.
+    # 0 for live turns. Turns with a higher number run after live ones, and send no signals.
     priority: int
     state: Json
     window_state: Json | None

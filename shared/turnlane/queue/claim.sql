@@ -64,7 +64,7 @@ BEGIN
         RETURN NULL;
     END IF;
     IF EXISTS (SELECT FROM tenants WHERE name = s.tenant AND max_running IS NOT NULL) THEN
-        -- Without the lock a burst of claims would all count the same free place.
+        -- Without the lock, concurrent claims would each pass the check, and together exceed the limit.
         PERFORM pg_advisory_xact_lock(hashtext('turnlane.tenant'), hashtext(s.tenant));
         IF tenant_is_full(s.tenant, s.pk) THEN
             RETURN NULL;
@@ -130,19 +130,19 @@ BEGIN
         'crashes', last.crashes + (last.status = 'running')::integer,
         'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL,
         'trace', last.trace, 'merged_traces', merged_traces,
-        -- A session's `updated_at` is when its last attempt let go of it.
+        -- A session's `updated_at` is when its last attempt released it.
         'waited_seconds', date_part('epoch', moment - CASE WHEN last.attempts = 0 THEN last.created_at
             ELSE greatest(s.updated_at, last.started_at) END)
     );
 END $$;
 
--- After a restart of PostgreSQL every lease looks expired, though its worker may be alive and about to renew.
+-- After a restart of PostgreSQL every lease looks expired, though its worker may be alive and about to renew it.
 CREATE FUNCTION may_take_over(p_allowed boolean, p_lease double precision) RETURNS boolean
 LANGUAGE sql AS $$
     SELECT p_allowed AND clock_timestamp() > pg_postmaster_start_time() + make_interval(secs => p_lease)
 $$;
 
--- A heartbeat skips a session whose row is locked, so its lease can run out while its worker is well.
+-- A heartbeat skips a session whose row is locked, so its lease can expire while its worker is alive.
 CREATE FUNCTION is_abandoned(s sessions) RETURNS boolean LANGUAGE sql AS $$
     SELECT NOT EXISTS (SELECT FROM workers WHERE id = s.worker AND alive_until > clock_timestamp())
 $$;

@@ -31,7 +31,7 @@ class Outcome:
     # None leaves these two as they are.
     state: Json | None = None
     window_state: Json | None = None
-    # None commits those of the turn's saved steps.
+    # None commits the effects of the turn's saved steps.
     effects: Json | None = None
 
 

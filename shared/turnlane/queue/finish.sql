@@ -9,7 +9,7 @@ BEGIN
     RETURN s;
 END $$;
 
--- Whether a write to this session would have to wait for nobody. Locking the tables to find out could
+-- Whether this session can be written to without waiting for a lock. Locking the tables to find out could
 -- deadlock with a migration.
 CREATE FUNCTION is_unlocked(p_session_pk bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN

@@ -57,7 +57,7 @@ def replace_in(
     if db.scalar(
         sa.select(sa.exists().where(leaving, turns.c.trigger != "message", turns.c.finished_at.is_(None)))
     ):
-        # Cancelled unseen, an approved refund would never be paid.
+        # If the decision's turn were cancelled here, an approved refund would silently never be paid.
         message = "A turn for an event or a decision has not ended. Wait for it, or cancel it."
         raise Conflict(message, code="session_busy", param="replaces", retry_after=1)
     state = _state_before(db, session, leaving)
@@ -65,7 +65,7 @@ def replace_in(
     cancelled = cancel_unfinished(db, session) if session.ready_at else []
     call(db, "on_turns_replaced", session_pk=session.pk, by=new.id)
     _cut_history(db, backend.signer, session, first.seq)
-    # The summary may tell of what has left.
+    # The summary may mention messages that have left the history.
     back = {"state": state, "state_on_turn": False, "window_state": None, "has_replaced": True}
     db.execute(sessions.update().where(sessions.c.pk == session.pk).values(back))
 

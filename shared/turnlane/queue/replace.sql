@@ -1,6 +1,6 @@
 -- The tool calls of replaced turns that no turn of the history has taken over. One that is taken over is saved
 -- again with the same id. A call is `recent` until a turn after it has completed.
--- It counts as its turn's last retry's, which got its result without saving it again.
+-- A call is attributed to its turn's last retry, which reused the result without saving it again.
 CREATE FUNCTION replaced_calls(p_session_pk bigint) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     completed_seq integer := (

@@ -30,7 +30,7 @@ IS_UNANSWERED = sa.and_(
             (sa.cast(_later.c.input, sa.Text) == sa.cast(turns.c.input, sa.Text))
             # Retries that go on from the history all have an empty input.
             & (sa.func.json_array_length(turns.c.input) > 0),
-            # A person's words do not make the call that was approved.
+            # A person's reply does not answer a decision's turn: the approved call has still not run.
             _later.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)
             & (_later.c.status == TurnStatus.COMPLETED)
             & (turns.c.trigger != "approval"),

@@ -32,8 +32,8 @@ class Limits(NamedTuple):
     per_day: int
 
 
-# A decision has been paid for with a person's time, and there is one for each approval at most.
 _LARGE_CHARACTERS = 256 * 1024
+# The backlog limit of a decision's turn. Refusing it would lose the decision, and each approval has only one.
 _NO_LIMIT = 2**31 - 1
 
 
@@ -61,7 +61,7 @@ class NewTurn:
     # `agent` runs this one turn, and the session stays with its own.
     as_guest: bool = False
     limits: Limits | None = None
-    # For routes that release 0.1.0 did not have. Its own promised the whole input in events and callbacks.
+    # Set by routes added after 0.1.0. The older routes promise the whole input in events and callbacks.
     omit_large_data: bool = False
 
     def fingerprint(self) -> str:

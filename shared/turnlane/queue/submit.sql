@@ -75,7 +75,7 @@ BEGIN
             RETURN json_build_object('outcome', 'session_full');
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
-        -- Nobody could send a decision's or a schedule's turn again.
+        -- A decision's or a schedule's turn is never refused for the budget, since no client could resend it.
         ELSIF p_kind = 'reply' AND p_trigger IN ('message', 'event') AND s.paused IS NOT TRUE
             AND is_over_budget(p_tenant) THEN
             RETURN json_build_object('outcome', 'budget_exceeded');
@@ -116,7 +116,7 @@ BEGIN
         INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);
     END IF;
     IF typing_until IS NOT NULL AND NOT was_idle THEN
-        -- Each earlier turn of the burst waits on, up to its own cap, so steady typing still gets an answer.
+        -- Each earlier turn of the burst waits longer, up to its own cap, so steady typing still gets an answer.
         UPDATE turns SET not_before = least(
             typing_until, created_at + make_interval(secs => (defaults ->> 'merge_max_wait')::double precision)
         )

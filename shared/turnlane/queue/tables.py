@@ -110,7 +110,7 @@ turns = sa.Table(
     # The rollout that it counts for, and the agent that runs it in place of `agent` if it is in that arm.
     optional("rollout_pk", sa.BigInteger),
     optional("candidate", Name),
-    # Of its latest attempt.
+    # The agent and version of its latest attempt.
     optional("served_by", Name),
     optional("agent_version", Name),
     optional("feedback", JsonText),
@@ -192,7 +192,7 @@ steps = sa.Table(
     optional("error", JsonText),
     optional("result", JsonText),
     optional("changes", JsonText),
-    # After its turn had, so its changes are not in the session's state.
+    # The step ended after its turn did, so its changes are not in the session's state.
     optional("ended_late", sa.Boolean),
     # What it did outside the session's state, until that is committed. See `on_turn_ending`.
     optional("effects", JsonText),
@@ -227,7 +227,7 @@ idempotency_keys = sa.Table(
 scope_keys = sa.Table(
     "scope_keys",
     metadata,
-    # Of the tenant, the scope and the key, which together can be too long for an index.
+    # A hash of the tenant, the scope and the key, which together can be too long for an index.
     required("hash", Name, primary_key=True),
     session_pk(),
     required("fingerprint", sa.Text),
@@ -260,6 +260,6 @@ rate_limits = sa.Table(
     metadata,
     required("agent", Name, primary_key=True),
     required("next_request_at", Time),
-    # When the last of the turns that were sent back to wait is due.
+    # When the last turn that was requeued because of this rate limit is due.
     required("waiting_until", Time),
 )

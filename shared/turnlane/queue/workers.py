@@ -19,12 +19,12 @@ class WorkerInfo(NamedTuple):
     agents: list[str]
     slots: int
     lease: float
-    # Of each of `agents`, in their order.
+    # The version of each of `agents`, in the same order.
     versions: list[str] | None = None
 
 
 class Overview(NamedTuple):
-    # Those that share the shards: alive and not draining.
+    # The workers that share the shards: alive and not draining.
     workers: list[str]
     # (session pk, fence) of each lease that the asking worker holds.
     leases: set[tuple[int, int]]

@@ -9,7 +9,7 @@ BEGIN
     INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions, heard_at)
     VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions, clock_timestamp())
     ON CONFLICT (id) DO UPDATE SET alive_until = until, heard_at = excluded.heard_at;
-    -- Those that were taken or renewed a moment ago are left, which spares most turns a write.
+    -- Leases that were taken or renewed a moment ago are skipped, which spares most turns a write.
     PERFORM move_leases(p_worker, until, until - make_interval(secs => p_lease * 0.15));
 END $$;
 
@@ -66,7 +66,7 @@ BEGIN
     ) THEN p_due_at ELSE clock_timestamp() + interval '10 seconds' END;
 END $$;
 
--- Those that share the shards.
+-- The workers that share the shards.
 CREATE FUNCTION shard_workers() RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(SELECT id FROM workers WHERE alive_until > clock_timestamp() AND NOT draining ORDER BY id);
@@ -87,7 +87,7 @@ END $$;
 
 -- Books the agent's next model request, p_gap seconds after the one before it. If that is more than
 -- p_patience away nothing is booked, and the wait returned spreads the turned-away turns over time.
--- A newcomer waits behind those, or a steady load would starve them.
+-- A new turn waits behind the requeued ones, or a steady load would starve them.
 CREATE FUNCTION book_request(
     p_agent text, p_gap double precision, p_patience double precision, p_newcomer boolean
 ) RETURNS json LANGUAGE plpgsql AS $$

@@ -5,7 +5,7 @@ from turnlane.core.turn import Turn
 
 
 class WaitTimeout(TurnlaneError, TimeoutError):
-    """The wait is over and the turn is not. It goes on: wait for `turn` again, or cancel it."""
+    """The wait timed out, but the turn has not ended. Wait for `turn` again, or cancel it."""
 
     code = "wait_timeout"
 
@@ -15,7 +15,7 @@ class WaitTimeout(TurnlaneError, TimeoutError):
 
 
 class InvalidCallback(TurnlaneError):
-    """A request does not come from Turnlane, or is too old. Answer it with 400 and do not act on it."""
+    """A request does not come from Turnlane, or is too old. Answer it with 401 and do not act on it."""
 
     status = 400
     type = "invalid_request_error"

@@ -165,7 +165,7 @@ class AgentHarness:
         return run()
 
     def schedules(self, session_id: str | None = None) -> list[Schedule]:
-        """Those that are still to fire, the next one first."""
+        """The schedules that are still to fire, the next one first."""
         found = sorted(self._agenda.schedules.values(), key=lambda each: each.at)
         return [each for each in found if session_id in (None, each.session_id)]
 

@@ -60,7 +60,7 @@ class Tracer:
         return _trace_of(trace.get_current_span())
 
     def flush(self) -> None:
-        """A collector that is away must not hold up a shutdown."""
+        """A collector that is down must not hold up a shutdown."""
         flushing = threading.Thread(target=self._provider.force_flush, daemon=True)
         flushing.start()
         flushing.join(_FLUSH_SECONDS)

@@ -26,7 +26,7 @@ class Conversation:
     agent: str | None = None
     instructions: str | None = None
     scope: str = ""
-    # Of its scope.
+    # The memory of its scope.
     memory: Json = field(default_factory=dict)
 
     @property

@@ -227,4 +227,4 @@ class _Document:
         return bool(more)
 
     def _unreadable(self, cause: str) -> UnreadableFile:
-        return UnreadableFile(f"line {self._line} {cause}. Mend the file there.")
+        return UnreadableFile(f"line {self._line} {cause}. Fix the file there.")

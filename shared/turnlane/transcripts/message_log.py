@@ -31,7 +31,7 @@ _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
 class _Trend(NamedTuple):
-    """How the file runs under one reading of its dates. The lesser is the likelier reading."""
+    """How the file runs under one reading of its dates. The smaller value is the likelier reading."""
 
     unreadable: int
     # The sum of the gaps between neighbouring messages.

@@ -73,7 +73,7 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
 
 
 def _is_bare_text(item: Json, options: ReadOptions) -> bool:
-    """Most messages are, and have nothing to convert."""
+    """True of most messages, which then need no conversion."""
     if len(item) != 2 or options.roles or options.role_field or options.content_field:
         return False
     text = item.get("content")

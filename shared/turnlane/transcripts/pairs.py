@@ -6,7 +6,7 @@ from turnlane.core.jsonio import Json
 from turnlane.transcripts.names import ReadOptions, fold
 
 _REPLIES = "response completion answer botresponse botreply botmessage assistantmessage assistantresponse"
-# Folded, and in order of preference. A vague name needs a telling one: beside `text`, `bot` is a flag.
+# Folded, and in order of preference. A vague name counts only beside a clear one: beside `text`, `bot` is a flag.
 _PAIRS = (
     ("prompt question query instruction usermessage userinput userquery input", f"{_REPLIES} output reply"),
     ("message text", _REPLIES),

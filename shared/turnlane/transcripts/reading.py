@@ -39,12 +39,12 @@ class ConversationFile:
     ) -> None:
         """`pause` is called every few records, for a server that has other requests to attend to."""
         self._pause, self._steps = pause, 0
-        # Of the archive's file or the workbook's sheet that is being read.
+        # The name of the archive's file or the workbook's sheet that is being read.
         self._source_number, self._source_name = 0, ""
         self.name = name
         self.conversations = self.turns = self.bad_records = 0
         self.problems: list[Problem] = []
-        # What was left out or changed, and how often. A key reads on from its count.
+        # What was left out or changed, and how often. Each key is worded to follow its count.
         self.notes: Counter[str] = Counter()
         self._options = options or ReadOptions()
         self._db = scratch_database()
@@ -78,7 +78,7 @@ class ConversationFile:
             if more := self.bad_records - len(lines):
                 lines.append(f"  and {more:,} more.")
             count = "1 bad record" if self.bad_records == 1 else f"{self.bad_records:,} bad records"
-            fix = ["Mend the file, or go on without them with --skip-bad."] if self.conversations else []
+            fix = ["Fix the file, or go on without them with --skip-bad."] if self.conversations else []
             message = "\n".join([f"{self.name} has {count}:", *lines, *fix])
             raise InvalidRequest(message, code="bad_records", param="file")
         if not self.conversations:

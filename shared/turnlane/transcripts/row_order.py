@@ -82,7 +82,7 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 def ordered(items: list[Any], options: ReadOptions, notes: Counter[str]) -> list[Any]:
-    """The messages of one record. Unasked, they are only turned around, and only by real times."""
+    """The messages of one record. Without --order-field they are only ever reversed, and only by real times."""
     if options.keeps_chat_messages or not all(isinstance(item, dict) for item in items):
         return items
     found = []
@@ -130,6 +130,6 @@ def in_order(
         return rows
     if may_sort:
         return [rows[index] for index in sorted(range(len(rows)), key=ranks.__getitem__)]
-    # Clocks disagree and ids get reused, so sorting unasked could shuffle a sound conversation.
+    # Clocks disagree and ids get reused, so sorting by default could shuffle a correct conversation.
     notes["conversations whose times go back kept the file's order; --order-field sorts them"] += 1
     return rows

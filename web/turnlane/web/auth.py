@@ -1,4 +1,7 @@
-"""Whose API key a request carries, and whether its role will do. Only the routes listed here as open need none."""
+"""Whose API key a request carries, and whether its role is sufficient.
+
+Only the routes listed here as open need none.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -64,7 +64,7 @@ class Consumer:
         self._thread.start()
 
     def run_in_slot(self, work: Callable[[], None]) -> None:
-        """On the pool's threads, with no message: the sweep must be able to start turns while Redis is away."""
+        """On the pool's threads, with no message: the sweep must be able to start turns while Redis is down."""
         self._controller.pool.executor.submit(work)
 
     def consume(self, shards: set[int]) -> None:
@@ -85,7 +85,7 @@ def _celery_app(redis_url: str, own_queue: str) -> Broker:
         task_default_queue=own_queue,
         task_ignore_result=True,
         worker_disable_rate_limits=True,
-        # Without this pair a worker hoards wake-ups that it has no slot for.
+        # Without these two settings a worker would prefetch wake-ups that it has no slot for.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         # A read-only or full Redis would otherwise kill the worker.

@@ -54,7 +54,7 @@ class WorkerContext:
     def persist(self, write: Callable[[], T], *, may_give_up_on: Claim | None = None) -> T:
         """Wait out an outage of PostgreSQL, so that a reply already paid for is not made again.
 
-        With `may_give_up_on`, a statement that keeps failing though nothing is in its way raises Refused.
+        With `may_give_up_on`, a statement that keeps failing with no outage or lock to blame raises Refused.
         """
         refusals = 0
         while True:

@@ -1,6 +1,6 @@
 """Runs an attempt in a child process, for a turn whose workers keep dying.
 
-Every turn on a dead worker is equally suspect. Here only the deadly one can crash, and it fails alone.
+Any turn on a dead worker may have caused the crash. In a child process, the one that did fails alone.
 """
 
 import os

@@ -95,7 +95,7 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
 
 def _introduce(backend: Backend, versions: dict[str, str], concurrency: int) -> WorkerInfo:
     host, pid = socket.gethostname(), os.getpid()
-    # A restarted container has the same host and pid, and must not pass for its predecessor.
+    # A restarted container has the same host and pid, and must not be mistaken for the earlier worker.
     name = f"{re.sub(r'[^A-Za-z0-9.-]', '', host)[:40]}-{pid}-{secrets.token_hex(3)}"
     return WorkerInfo(
         name, host, pid, list(versions), concurrency, backend.settings.lease_seconds, list(versions.values())
@@ -111,7 +111,7 @@ def _announce_draining(worker: WorkerContext) -> None:
 
 
 def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, sender: Sender) -> None:
-    """Hand unfinished turns back at once. If PostgreSQL is away their leases run out instead."""
+    """Hand unfinished turns back at once. If PostgreSQL is down, their leases run out instead."""
 
     def hand_back() -> None:
         for attempt in slots.attempts():

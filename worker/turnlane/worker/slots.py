@@ -14,7 +14,7 @@ from turnlane.worker.context import OVERDUE_SECONDS, WorkerContext
 
 log = logging.getLogger(__name__)
 
-# On a full worker a session gives way after this long, so one session cannot hold a slot.
+# On a full worker a session releases its slot after this long, so that others get a turn.
 _SHARE_SECONDS = 0.25
 # Even with slots to spare it goes back through its shard now and then, to follow the shard's owner.
 _MAX_TURNS_IN_A_ROW = 100

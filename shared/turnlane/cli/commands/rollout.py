@@ -60,7 +60,7 @@ def status(agent: str | None, as_json: bool) -> None:
 @rollout.command()
 @click.argument("agent")
 def stop(agent: str) -> None:
-    """Give every session back to the agent."""
+    """Stop the rollout, so that every session uses the original agent again."""
     with open_client("") as client:
         click.echo(_headline(client.rollouts.stop(agent)))
 

@@ -117,7 +117,7 @@ class Postgres:
             os.close(descriptor)
 
     def _remove_stale_locks(self) -> None:
-        """PostgreSQL takes a zombie, or a stranger that has the old pid, for a running server."""
+        """PostgreSQL mistakes a zombie, or another process that has the old pid, for a running server."""
         for lock in (self._data / "postmaster.pid", *self._sockets.glob(".s.PGSQL.*.lock")):
             with suppress(OSError, ValueError, psutil.Error):
                 holder = psutil.Process(int(lock.read_text().partition("\n")[0]))

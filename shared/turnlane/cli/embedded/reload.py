@@ -43,7 +43,7 @@ def reload_forever(supervisor: Supervisor, changes: Iterator[bool], check: Calla
             checking = supervisor.run_once(check)
         elif checking and not checking.alive:
             if checking.exit_code:
-                log.error("Not reloading. Mend the error above, and save again.")
+                log.error("Not reloading. Fix the error above, and save again.")
             else:
                 log.warning("The agents changed. Restarting web and workers.")
                 supervisor.restart_roles()

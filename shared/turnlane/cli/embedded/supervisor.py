@@ -81,7 +81,7 @@ class Supervisor:
             raise job.failure(f"exited with status {job.exit_code}")
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
-        """For start-up, when a process that keeps exiting is an error to show and not one to outlast."""
+        """Used during start-up, when a process that keeps exiting must be reported rather than restarted."""
         while not ready():
             self.step(0.05)
             for service in self._services:
@@ -89,7 +89,7 @@ class Supervisor:
                     raise service.child.failure("keeps exiting")
 
     def restart_roles(self) -> None:
-        """Each starts again when it has stopped, which a worker does after its running turns."""
+        """Restart web and workers. A worker finishes its running turns first."""
         for service in self._services:
             if not service.is_server:
                 service.child.terminate()
@@ -157,11 +157,11 @@ class Supervisor:
         self._stop_requests += number != signal.SIGCHLD
 
     def _sleep(self, seconds: float) -> None:
-        """Any signal ends it early, and a child's exit is one."""
+        """Any signal ends the sleep early, including the one for a child's exit."""
         if select.select([self._signals], [], [], max(seconds, 0))[0]:
             self._signals.recv(4096)
 
 
 def _refuse_config_mistake(child: Child) -> None:
     if child.exit_code == _CONFIG_MISTAKE:
-        raise ConfigError(f"{child.name} cannot start. Mend what it reported above, then start again.")
+        raise ConfigError(f"{child.name} cannot start. Fix what it reported above, then start again.")

@@ -28,7 +28,7 @@ END_OF_BODY_SECONDS = 0.25
 
 @cache
 def shared_ssl_context() -> ssl.SSLContext:
-    """One takes milliseconds to load and about a megabyte to keep."""
+    """Shared, because each SSL context takes milliseconds to load and about a megabyte of memory."""
     return httpx2.create_ssl_context()
 
 
@@ -41,7 +41,7 @@ class _Connection:
 
 
 class Exchange:
-    """One request's hold on a connection."""
+    """One request's use of a connection, which another thread can abort."""
 
     def __init__(self, connection: _Connection) -> None:
         self._connection: _Connection | None = connection
@@ -58,7 +58,7 @@ class Exchange:
                     socket.socket.shutdown(self._connection.socket, socket.SHUT_RDWR)
 
     def abort_soon(self) -> None:
-        """Unless it has been released by then."""
+        """Abort after a short delay, unless the connection has been released by then."""
         _late_exchanges(os.getpid()).put((time.monotonic() + END_OF_BODY_SECONDS, self))
 
     def trace(self, event: str, info: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from turnlane.core.jsonio import clean_text
 from turnlane.core.retrying import NO_QUOTA
 from turnlane.engines.failures import CONTEXT_OVERFLOW, MAX_REASON_LENGTH, retry_after
 
-# Servers share no code for a prompt that is too long, only these turns of phrase.
+# Servers have no common error code for a prompt that is too long, so their messages are matched.
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size|limit)|maximum (context|prompt|model|sequence) length"
     r"|too many (input )?tokens|(prompt|input)( is)? too long|reduce the length"
@@ -23,7 +23,7 @@ _KEY = re.compile(r"\b(sk|gsk|dsk|xai|hf)[-_][\w*.-]{12,}|(?<=Bearer )[\w*.=+/-]
 
 
 class ProviderError(EngineError):
-    """The model server said no. For an error within a stream, `status` is the one that it stands for."""
+    """An error from the model server. For an error within a stream, `status` is the equivalent HTTP status."""
 
     status = 0
 
@@ -57,7 +57,7 @@ def from_status(
 
 
 def from_event(detail: object, key: str | None) -> EngineError:
-    """An error that came under status 200. It is taken to be passing, unless it says otherwise."""
+    """An error inside a 200 response. It is treated as temporary, unless it says otherwise."""
     status = 500
     if isinstance(detail, dict) and isinstance(detail.get("error"), dict):
         detail = detail["error"]

@@ -28,7 +28,7 @@ def _added(tool: Tool, run: RunningAttempt) -> AddedTool:
             # The memory was read for the prompt, so this does not block.
             return as_text(tool.call(dumps(arguments), run))
         except ToolError as error:
-            # A framework would put its own words in place of the cause.
+            # If this were raised, a framework would replace the cause with a message of its own.
             return str(error)
 
     about = tool.definition["function"]

@@ -22,7 +22,7 @@ _CONNECTION_ERRORS = {"APIConnectionError", "TransportError", "ClientConnectionE
 
 
 class FrameworkEngine(Engine, Generic[T]):
-    # For messages, as in "a compiled graph".
+    # What the target must be, for error messages, as in "a compiled graph".
     expects: str
     takes_prompt = True
 
@@ -43,7 +43,7 @@ class FrameworkEngine(Engine, Generic[T]):
         raise NotImplementedError
 
     def tool_names(self, target: T) -> Collection[str] | None:
-        """Of the tools that pass the gate. None if more may appear during a turn."""
+        """The names of the tools that pass the gate. None if more may appear during a turn."""
         raise NotImplementedError
 
     def ungated(self, target: T) -> list[str]:

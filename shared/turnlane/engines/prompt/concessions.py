@@ -1,4 +1,4 @@
-"""What a prompt can give up to be accepted, and what a session remembers of that."""
+"""Concessions: what can be left out of a refused prompt, or rewritten, so that a server accepts it."""
 
 import hashlib
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ Concessions = frozenset[Concession]
 
 
 def digest(value: str | Json) -> str:
-    """Content is known by this, and not by its place, which changes when a turn is stored or a reducer runs."""
+    """Identifies content. A position would not do, since it changes when a turn is stored or a reducer runs."""
     text = value if isinstance(value, str) else dumps(value.get(value["type"], value["type"]))
     # PostgreSQL reorders an object's keys, so the order of the pieces must not count.
     pieces = [text] if isinstance(value, str) else sorted(text.strip("{}").split(","))
@@ -48,7 +48,7 @@ def keys_of(concessions: Iterable[Concession], kind: str) -> set[str]:
 
 
 def text_limits(concessions: Iterable[Concession], kind: str) -> dict[str, int]:
-    """The lowest for each text."""
+    """The lowest length limit for each text, by its digest."""
     return {each.key: each.number for each in sorted(concessions, reverse=True) if each.kind == kind}
 
 
@@ -62,7 +62,7 @@ def left_out(concessions: Iterable[Concession]) -> set[int]:
 
 
 def shortened(text: str, limits: dict[str, int]) -> str:
-    """`text` itself, unless it has a limit that it passes."""
+    """The text cut to its limit. If it has none, or is short enough, the same object is returned."""
     keep = limits.get(digest(text)) if limits else None
     if keep is None or keep >= len(text):
         return text

@@ -12,7 +12,7 @@ ENGINE_FIELDS = {
     "openai-agents": "openai_agents_items",
     "agent-framework": "agent_framework",
 }
-# Some server demands each of these back with the call that it came with.
+# Some servers refuse a later request unless these fields are sent back with their tool call.
 DEMANDED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _OF_MESSAGE = frozenset(("role", "content", "name", "tool_calls", "refusal", "annotations"))
 _OF_CALL = frozenset(("id", "type", "function"))

@@ -79,7 +79,7 @@ def remember(
 
 
 def _read(attempt: AttemptInput) -> _Memory:
-    """It can be learnt again, so one that does not match the history is dropped."""
+    """A record that does not match the history is dropped, since it can be learnt again."""
     try:
         memory = _Memory.model_validate((attempt.window_state or {}).get(KEY, {}))
     except ValidationError:

@@ -8,7 +8,7 @@ Place = tuple[Hashable, int]
 
 
 class Places:
-    """Of one run of an engine. A trial's has a `goal`: the places that were refused."""
+    """The requests of one run of an engine. In a trial, `goal` holds the requests that were refused."""
 
     def __init__(self, goal: frozenset[Place] | None = None) -> None:
         self.is_trial = goal is not None

@@ -52,7 +52,7 @@ def plain_prompt(
             elif place == 0:
                 system.append(text_of(message))
             else:
-                # The model is to answer it, so it must stay last.
+                # A system message in the input is what the model must answer, so it stays last, as a user message.
                 placed.append((place, {"role": "user", "content": message["content"]}))
         if place == 1 and part and len(placed) == before:
             placed.append((place, {"role": "user", "content": EMPTY_INPUT}))

@@ -78,7 +78,7 @@ class _TrialHooks(AttemptHooks):
 
 
 class Recovery:
-    """Of one attempt."""
+    """The search, within one attempt, for a prompt that the server accepts."""
 
     def __init__(self, run: RunningAttempt, trial: Trial, show: Callable[[Concessions], object]) -> None:
         self._run, self._trial, self._show = run, trial, show
@@ -90,7 +90,7 @@ class Recovery:
         self._chances = 0
 
     def after(self, error: EngineError, *, takes_prompt: bool) -> Concessions:
-        """What to ask again with. Raises `error` if giving something up cannot help."""
+        """The concessions for the next request. Raises `error` if changing the prompt cannot help."""
         run, too_long = self._run, error.code == failures.CONTEXT_OVERFLOW
         self._requests += 1
         if self._requests >= MAX_REQUESTS_PER_ATTEMPT or not (
@@ -126,7 +126,7 @@ class Recovery:
             return _is_refusal(error)
         if not isinstance(error, ProviderError) or error.retry_after is not None:
             return False
-        # An outage is likelier, so waiting comes first.
+        # An outage is the likelier cause, so ordinary retries come first.
         if error.code == "rate_limited":
             return run.attempt.attempt >= run.agent.max_attempts and not run.agent.fallback
         return run.attempt.attempt >= min(2, run.agent.max_attempts)
@@ -167,7 +167,7 @@ class Recovery:
             if accepts(restored := frozenset(suspects.form(UNCLAIMED_FIELDS))):
                 return restored
         found = least(groups, accepts)
-        # So may two, from a server that is recovering, or a router with one broken provider.
+        # Two may also be chance, from a server that is recovering or a router with one broken provider.
         if not too_long and not self._ask(_NOTHING, error):
             return _NOTHING
         loses_messages = not too_long and any(each.kind in ("start", "exchange") for each in found)
@@ -178,7 +178,7 @@ class Recovery:
     def _confirm(
         self, found: Concessions, doubts: dict[Concessions, EngineError], error: EngineError
     ) -> None:
-        """A server that is to be believed gives the same answers again. Refused trials cost no tokens."""
+        """Repeat the trials, and trust the result only if the answers are the same. Refused trials cost no tokens."""
         # Twice in a row, since a balancer may give every second request to a broken server.
         again = [found, found, *doubts, *[_NOTHING, _NOTHING, found] * (2 if error.retryable else 1)]
         for more in again:
@@ -206,7 +206,7 @@ class Recovery:
                 raise refusal from None
             if hooks.cancelled:
                 return None
-            # llama.cpp has 400 for one fault and 500 for another, but any other temporary error may pass.
+            # llama.cpp has 400 for one fault and 500 for another, but any other temporary error may go away by itself.
             expected = (500, _status(refusal) or 500)
             if error.code == NO_QUOTA or _status(error) == 401:
                 raise

@@ -1,4 +1,4 @@
-"""Finds how little a refused prompt must give up. It knows nothing of a server but its yes or no."""
+"""Finds the least that must be left out of a refused prompt, using only whether each trial is accepted."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ def least(groups: Sequence[Sequence[Concession]], accepts: Accepts) -> Concessio
 
 
 def _fewest(most: int, works: Callable[[int], bool]) -> int:
-    """`most` works, and none does not."""
+    """A search for the smallest count. The prompt is accepted with `most`, and refused with none."""
     return 1 + bisect_left(range(1, most), True, key=works)
 
 
@@ -46,7 +46,7 @@ def _within(group: Sequence[Concession], others: Concessions, accepts: Accepts) 
         count = _fewest(count, lambda n: accepts(given.union(group[:n])))  # noqa: B023
         suspect = group[count - 1]
         if accepts(given.union(group) - {suspect}):
-            # Nothing is wrong with it: there is too much. Without room to grow, every turn would search again.
+            # The prompt is simply too long. Leave room to grow, or every turn would have to search again.
             count += 0 if suspect.kind == "attachment" else (len(group) - count) // 2
             break
         culprits, count = culprits | {suspect}, count - 1

@@ -1,4 +1,4 @@
-"""All that a refused prompt could give up, in groups from the cheapest to the dearest."""
+"""Everything that could be left out of a refused prompt, in groups from the least to the most important."""
 
 from collections.abc import Iterable
 from itertools import pairwise

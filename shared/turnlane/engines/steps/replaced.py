@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def replaced_call(run: "RunningAttempt", key: str, *, at_most_once: bool) -> Json | None:
-    """The call that stands for this one, if it must not be made again.
+    """A replaced turn's equal call, whose result is reused so that the tool does not run again.
 
     An old one would give a lookup a stale result, and one that failed is worth another try. So those count
     only for a tool that says that it has side effects.

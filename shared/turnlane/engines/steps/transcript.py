@@ -42,7 +42,7 @@ class Transcript:
             return list(self._messages)
 
     def new(self) -> list[Message]:
-        """Without those that the history holds already."""
+        """The transcript without the messages that are already in the history."""
         return self.all()[self._stored :]
 
     def add(self, message: Message) -> list[Json]:

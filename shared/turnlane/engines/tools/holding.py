@@ -45,7 +45,7 @@ def unsupported_pause(run: "RunningAttempt", what: str) -> EngineError:
 
 
 class Holds:
-    """One attempt's."""
+    """The calls that one attempt has held for approval, and the decision that it carries out."""
 
     def __init__(self, run: "RunningAttempt", conditions: Conditions) -> None:
         self._run, self._conditions = run, conditions
@@ -129,7 +129,7 @@ class Holds:
         return WAITING[by]
 
     def heard(self, result: str) -> str:
-        """Every result passes here, saved or new."""
+        """Called with every tool result, whether it was saved earlier or is new."""
         if result == WAITING["user"]:
             self.waits_for_user = True
         return result

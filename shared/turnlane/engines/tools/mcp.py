@@ -112,7 +112,7 @@ class McpTools:
             raise EngineError(message, code="mcp_unavailable", retryable=True) from None
         finally:
             connection.users -= 1
-            # Not before, or other turns' calls would be cut off.
+            # Closing the connection any earlier would cut off other turns' calls.
             if self._connection is not connection and not connection.users:
                 connection.close()
 

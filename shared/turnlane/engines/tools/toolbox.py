@@ -82,7 +82,7 @@ def executor(run: "RunningAttempt", call: Json) -> Callable[[], object]:
 
 
 def answer_open_calls(run: "RunningAttempt", *, parallel: bool = True) -> bool:
-    """False if calls remain, which are the client's to answer."""
+    """Run the calls that have no result. False if some remain, which the client must answer."""
     _, calling = run.transcript.unanswered()
     waiting = [call for call in (calling or {}).get("tool_calls", ()) if run.transcript.result(call) is None]
     ours = [call for call in waiting if call["function"]["name"] not in client_names(run)]

@@ -26,7 +26,7 @@ from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import no_turn
 
 TOKEN_PREFIX = "tlb_"
-# Anyone who can open the page holds a token.
+# Anyone who can open the page has a token, so a token gets low limits.
 BROWSER_LIMITS = Limits(unfinished=20, per_minute=60, per_day=2000)
 
 _HAS_TEXT = """strict $ ? (@.content > "" || exists(@.content[*] ? (@.text > "")))"""

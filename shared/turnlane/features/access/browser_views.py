@@ -46,7 +46,7 @@ def visible_turn(turn: Json, show_tools: bool) -> Json:
 
 
 def visible_approval(approval: Json) -> Json | None:
-    """None for one that is the staff's. A reason is left out, since staff may have written it."""
+    """None for a staff approval. A reason is left out, since staff may have written it."""
     return {name: approval[name] for name in _APPROVAL_FIELDS} if approval["by"] == "user" else None
 
 

@@ -19,7 +19,7 @@ from turnlane.queue.backend import Backend
 
 # How long a web process goes on trusting a key that it has looked up.
 CACHE_SECONDS = 1.0
-# Before the stored hash of a key that is not full. Release 0.1.0 knows no roles, and so must not find the key.
+# Prefixed to the stored hash of a key with a limited role. Release 0.1.0 knows no roles, and so must not find the key.
 _LIMITED = "limited:"
 
 

@@ -13,7 +13,7 @@ from turnlane.queue.tables import sessions, turns
 
 
 class Role(StrEnum):
-    """Each may do all that those before it may."""
+    """Each role includes the rights of the roles listed before it."""
 
     READ = "read"
     SUPPORT = "support"

@@ -25,7 +25,7 @@ browser_tokens = sa.Table(
     "browser_tokens",
     metadata,
     required("hash", Name, primary_key=True),
-    # Of the API key that minted it, which may be TURNLANE_OPERATOR_KEY and so have no row.
+    # The hash of the API key that minted it, which may be TURNLANE_OPERATOR_KEY and so have no row.
     required("key_hash", Name),
     required("tenant", Name),
     required("scope", Name),

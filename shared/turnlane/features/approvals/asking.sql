@@ -10,7 +10,7 @@ CREATE FUNCTION approval_json(a approvals, p_session_id text) RETURNS json LANGU
     )
 $$;
 
--- Those that the turn asked for, each with the id of this turn's own call.
+-- The approvals that the turn asked for, each with the id of this turn's own call.
 CREATE FUNCTION approvals_of(t turns, s sessions) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     asked json;

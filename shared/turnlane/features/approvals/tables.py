@@ -22,7 +22,7 @@ approvals = sa.Table(
     required("tenant", Name),
     required("scope", Name),
     required("turn_id", Name),
-    # The one that made the call: the turn's, or its fallback.
+    # The agent that made the call: the turn's agent, or its fallback.
     required("agent", Name),
     required("tool", sa.Text),
     required("arguments", JsonText),

@@ -1,4 +1,4 @@
-"""Deliveries: the callbacks that are owed, in order. The worker sends them."""
+"""Deliveries: the callbacks that are to be sent, in order. The worker sends them."""
 
 from turnlane.features.callbacks.deliveries import (
     count_pending,

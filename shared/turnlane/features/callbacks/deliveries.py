@@ -66,7 +66,7 @@ def get_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
 
 
 def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
-    """Put it back in its lane, and end the lane's wait for a retry."""
+    """Queue the delivery again. If its session's callbacks to that URL are waiting to retry, end that wait."""
     with backend.db.transaction() as db:
         named = deliveries.c.id == delivery_id
         session_pk = sa.select(deliveries.c.session_pk).where(named).scalar_subquery()
@@ -97,7 +97,7 @@ def undelivered(db: sa.Connection, session_pk: int, status: DeliveryStatus) -> l
     """For up to five of the session's URLs, the first delivery with this status, and how many more there are."""
     wanted = (deliveries.c.session_pk == session_pk) & (deliveries.c.status == status.value)
     if status == DeliveryStatus.FAILED:
-        # Nothing was lost with one that had nothing to say. While it is pending, it holds back those that do.
+        # A failed callback with no reply in it lost nothing. A pending one still delays those behind it.
         wanted &= sa.exists().where(
             turns.c.id == deliveries.c.turn_id,
             turns.c.status != TurnStatus.CANCELLED,

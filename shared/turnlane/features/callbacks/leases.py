@@ -28,7 +28,7 @@ class DeliveryClaim:
     failures: int
     # Seconds since it was written or last resent.
     age: float
-    # Its turn's, as W3C headers.
+    # The trace context of its turn, as W3C headers.
     trace: dict[str, str] | None = None
 
 
@@ -47,7 +47,7 @@ def claim_deliveries(
 
 
 def renew_deliveries(db: Database, claims: Iterable[DeliveryClaim], lease: float) -> set[int]:
-    """The pks of those still held. A lease of 0 hands them back."""
+    """Returns the pks of the deliveries that are still leased. A lease of 0 releases them."""
     leases = jsonio.dumps([{"pk": claim.pk, "fence": claim.fence} for claim in claims])
     return set(db.call("renew_deliveries", leases=leases, lease=lease))
 

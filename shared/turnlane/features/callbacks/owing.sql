@@ -2,7 +2,7 @@ CREATE FUNCTION callback_body(p_type text, p_at timestamptz, p_data text) RETURN
     SELECT format('{"type":"%s","timestamp":"%s","data":%s}', p_type, iso(p_at), p_data)
 $$;
 
--- Owes p_url a callback about p_subject, which is the id of a turn or a replay. A session's callbacks to one
+-- Queues a callback to p_url about p_subject, which is the id of a turn or a replay. A session's callbacks to one
 -- URL are sent in the order of p_seq, which by default puts this one last. The caller holds the session's lock.
 CREATE FUNCTION owe_callback(
     p_session_pk bigint, p_id text, p_subject text, p_url text, p_type text, p_at timestamptz, p_data text,

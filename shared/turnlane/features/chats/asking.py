@@ -23,7 +23,7 @@ from turnlane.queue.turns import TurnRow, check_not_replaced, find_turns
 
 @dataclass(kw_only=True)
 class Ask:
-    # Without its input. Unless it is a handoff, its agent is only the one that a new session starts with.
+    # The new turn, without its input. Unless it is a handoff, its agent applies only to a new session.
     turn: NewTurn
     # The user's messages at the end of the conversation, and the results of the tool calls just before them.
     said: list[Said]
@@ -87,7 +87,7 @@ class _Decision:
     def _versions(self, said: Said) -> list[Known]:
         asked, versions = self.asked, versions_of(self.db, self.session, said.id)
         if asked.ids == "guessed":
-            # Someone who says "yes" twice means it twice.
+            # A user who sends "yes" twice has sent two messages, so equal text alone is no repeat.
             repeats = not asked.turn.idempotency_key and (self.session.last_seq == 1 or self._is_retry())
             return [known for known in versions if repeats and known.turn.seq == self.session.last_seq]
         versions = [known for known in versions if asked.ids == "given" or not known.turn.replaced_by]

@@ -24,7 +24,7 @@ class Said(NamedTuple):
 
 class Known(NamedTuple):
     turn: TurnRow
-    # Of the message, in the turn's input.
+    # The index of the message in the turn's input.
     place: int
 
     def equals(self, message: Message) -> bool:
@@ -68,7 +68,7 @@ def continued_seq(db: sa.Connection, session: SessionRow, earlier: Sequence[Mess
 
 
 def remember_ids(db: sa.Connection, session: SessionRow, turn_id: str, said: Sequence[Said]) -> None:
-    """For those of `said` with which the turn's input ends."""
+    """Store the front end's ids of those messages in `said` that end the turn's input."""
     turn = find_turns(db, turns.c.id == turn_id)[0]
     for from_end, (each, stored) in enumerate(zip(said[::-1], turn.input[::-1], strict=False), 1):
         if stored["role"] != "user" or text_of(stored) != text_of(each.message):

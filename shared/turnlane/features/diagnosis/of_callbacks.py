@@ -12,7 +12,7 @@ from turnlane.queue.sessions import SessionRow
 
 
 def find(db: sa.Connection, session: SessionRow) -> Iterator[Finding]:
-    """The first of each URL speaks for the others."""
+    """One finding for each URL, about its first undelivered callback."""
     for delivery, others in undelivered(db, session.pk, DeliveryStatus.FAILED):
         yield finding(
             "callback_failed",

@@ -22,7 +22,7 @@ def diagnose(backend: Backend, key: SessionKey) -> Diagnosis:
             *of_ended.find_earlier_failures(db, session, latest.turn_id),
         ]
         url = reply_url(db, backend.config, session)
-    # A session is never said to be well while something else in it is not.
+    # Never report that all is well beside a finding that says otherwise.
     findings = others if others and latest.severity == "ok" else [latest, *others]
     return Diagnosis(
         session_id=session.id, findings=sorted(findings, key=_rank), reply_url=url and without_password(url)

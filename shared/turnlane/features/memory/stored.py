@@ -71,7 +71,7 @@ def erase_memory(backend: Backend, owner: Owner) -> None:
 
 
 def _lock(db: sa.Connection, owner: Owner) -> Json:
-    """Without the lock, a burst of requests would all count the same free room."""
+    """Without the lock, concurrent writes would each pass the size check, and together exceed the limit."""
     check_scope(owner.scope)
     name = sa.func.hashtext(jsonio.dumps(owner))
     db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext("turnlane.memory"), name)))

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from turnlane.db.columns import JsonText, Name, Time, metadata, required, session_pk
 
-# One row for each key, so sessions that change different keys never meet.
+# One row for each key, so sessions that change different keys never wait for each other.
 memory = sa.Table(
     "memory",
     metadata,

@@ -36,7 +36,7 @@ from turnlane.transcripts.conversation import Conversation
 _DRAFT_LIFETIME = timedelta(days=1)
 
 
-# Conversations to a transaction, which holds a connection that live turns also need.
+# How many conversations one transaction stores. It holds a connection that live turns also need.
 _BATCH = 200
 
 

@@ -39,7 +39,7 @@ def start_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
 
 
 def advance_replay(backend: Backend, replay_pk: int) -> Advanced:
-    """Does nothing if it has ended, or someone else is at work on it."""
+    """Does nothing if the replay has ended, or another worker is advancing it."""
     with backend.db.transaction() as db:
         replay = lock_first(
             db, replays.select().where(replays.c.pk == replay_pk, _IS_ACTIVE), skip_locked=True
@@ -91,7 +91,7 @@ def cancel_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
     with backend.db.transaction() as db:
         if (replay := lock_replay(db, owner, replay_id)).finished_at is None:
             _update(db, replay, status=ReplayStatus.CANCELLING)
-    # Not left to the workers: there may be none.
+    # Done here, because there may be no worker running.
     advance_replay(backend, replay.pk)
     return read_replay(backend, owner, replay_id)
 

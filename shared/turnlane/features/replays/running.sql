@@ -55,7 +55,7 @@ DECLARE
 BEGIN
     SELECT min(turn), max(turn) INTO first, last FROM replay_turns
     WHERE replay_pk = r.pk AND position = c.position AND status IS NULL;
-    -- Under a budget, each turn has to come back here before the next may spend.
+    -- With a budget, only one turn is queued at a time, so that spending is checked before each.
     last := CASE WHEN r.max_tokens IS NOT NULL OR EXISTS (SELECT FROM tenants WHERE name = r.tenant AND budget IS NOT NULL)
     THEN first ELSE least(last, (
         SELECT min(turn) - 1 FROM replay_turns

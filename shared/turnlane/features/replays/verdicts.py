@@ -13,7 +13,7 @@ from turnlane.features.sessions import hold_sessions
 from turnlane.queue.sessions import create_session
 from turnlane.transcripts import judging
 
-# Results to a transaction.
+# How many results one transaction handles.
 _PAGE = 200
 
 

@@ -22,7 +22,7 @@ from turnlane.queue.tables import messages, sessions, turns
 class StoredMessage(NamedTuple):
     id: str
     message: Message
-    # Those of its turn: see `TurnOptions`.
+    # The options of its turn: see `TurnOptions`.
     phases: dict[str, str] | None
 
 

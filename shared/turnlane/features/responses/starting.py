@@ -80,7 +80,7 @@ def _session_after(
             message, code="previous_response_not_found", param="previous_response_id"
         ) from None
     if origin.expire_after_seconds:
-        # An idle origin that expired would take along a branch that is in use.
+        # If the idle origin expired, its branches would be erased with it, even one that is in use.
         later = NOW + timedelta(seconds=origin.expire_after_seconds)
         db.execute(sessions.update().where(sessions.c.pk == origin.pk).values(expires_at=later))
     if store and session.hidden and _goes_on_from(db, session, turn.seq, new):

@@ -43,7 +43,7 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
         values.pop("min_score", None)
 
     with backend.db.transaction() as db:
-        # A first rollout has no row that two requests could queue on.
+        # An agent's first rollout has no row yet, so two requests need something else to lock.
         db.execute(
             sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(tenant), sa.func.hashtext(agent)))
         )

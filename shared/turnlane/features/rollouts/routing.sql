@@ -1,5 +1,5 @@
 -- The running rollout of the agent, if there is one, and its candidate if the session is in that arm.
--- A session has a fixed place from 0 to 100, so raising the percentage only adds sessions.
+-- A session hashes to a fixed number from 0 to 100, so raising the percentage only adds sessions.
 CREATE FUNCTION arm_of(s sessions, p_agent text, OUT rollout_pk bigint, OUT candidate text)
 LANGUAGE plpgsql AS $$
 DECLARE

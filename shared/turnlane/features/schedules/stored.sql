@@ -33,7 +33,7 @@ BEGIN
     );
 END $$;
 
--- For a turn that is ending. A message that came while it ran counts as the user's return.
+-- For a turn that is ending. A message that came while it ran counts for `unless_user_writes`.
 CREATE FUNCTION change_schedule(t turns, p_key text, p_new json) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF p_new IS NULL THEN

@@ -15,7 +15,7 @@ schedules = sa.Table(
     required("due_at", Time),
     optional("cron", sa.Text),
     optional("timezone", sa.Text),
-    # A seq. See `is_overtaken`.
+    # The seq of a turn. See `is_overtaken`.
     optional("unless_user_writes_after", sa.Integer),
     optional("callback_url", sa.Text),
     required("metadata", JsonText),

@@ -29,12 +29,12 @@ def index_batch(database: Database) -> bool:
             return False
         can_walk_on = call(db, "walk_sessions", limit=_SESSIONS)
         taken = call(db, "take_stale_sessions", limit=_SESSIONS, chain_prefix=CHAIN_PREFIX)
-        # Without having got anywhere, another call would only meet the same locks.
+        # If this call made no progress, another would only meet the same locks.
         return bool((taken and _index(db, taken) and db.scalar(_ANY_STALE)) or can_walk_on)
 
 
 def _index(db: sa.Connection, taken: list[Json]) -> bool:
-    """Returns whether it got anywhere."""
+    """Returns whether it made any progress."""
     unread = call(db, "unread_messages", sessions=jsonio.dumps(taken), length=MAX_CHARACTERS, bytes=_BYTES)
     by_pk = {session["pk"]: session for session in taken}
     owners = {session["pk"]: Owner(session["tenant"], session["scope"]) for session in taken}

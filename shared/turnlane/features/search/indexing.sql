@@ -44,7 +44,7 @@ BEGIN
     RETURN stopped_at;
 END $$;
 
--- Whoever may be inserting a session now. The lock is taken before the pk is drawn, and kept until the commit shows.
+-- The transactions that may be inserting a session. Each takes this lock before it allocates a pk.
 CREATE FUNCTION session_writers() RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY(
         SELECT virtualtransaction FROM pg_locks
@@ -68,7 +68,7 @@ BEGIN
         p.seen_pk := (SELECT max(pk) FROM sessions);
         p.writers := session_writers();
     END IF;
-    -- Sessions do not commit in the order of their pks. The walk must not pass one that has yet to show.
+    -- Sessions do not commit in the order of their pks. The walk must not pass one that is not yet visible.
     IF p.writers <> '{}' AND NOT p.writers && session_writers() THEN
         p.writers := '{}';
     END IF;

@@ -66,7 +66,7 @@ def words_of(text: str) -> list[Word]:
 
 def as_tsvector(text: str) -> str:
     if text.isascii():
-        # The same words as `words_of` gives, several times sooner.
+        # The same words as `words_of` gives, but several times as fast.
         words = [word[:_MAX_WORD_LENGTH] for word in _ASCII_WORD.findall(text.lower())[:_MAX_WORDS]]
     else:
         words = [word.text for word in words_of(text)]

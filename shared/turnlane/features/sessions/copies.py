@@ -11,7 +11,7 @@ from turnlane.queue.turns import TurnRow, find_turns
 
 
 def related_turns(db: sa.Connection, session_pk: int, turn_id: str) -> list[TurnRow]:
-    """The turn, and all that interrupts, merges, retries and edits tie to it, however many steps away."""
+    """The turn, and every turn linked to it, directly or not, by an interrupt, a merge, a retry or an edit."""
     links = (turns.c.id, turns.c.root_id, turns.c.merged_into, turns.c.replaced_by)
     tied = (
         (turns.c.root_id != turns.c.id) | turns.c.merged_into.is_not(None) | turns.c.replaced_by.is_not(None)

@@ -29,7 +29,7 @@ def fork(
 
     def attempt() -> SessionRow:
         with backend.db.transaction(snapshot=True) as db:
-            # This only makes an erasure wait.
+            # This lock blocks only an erasure of the source.
             held = sessions.select().where(has_key(source_key)).with_for_update(read=True, key_share=True)
             if (source := read_first(db, SessionRow, held)) is None:
                 raise no_session()
@@ -44,7 +44,7 @@ def fork(
     try:
         return attempt()
     except (sa.exc.IntegrityError, Unavailable) as error:
-        # An equal request or an erasure may commit first, and a second look sees it. After any other
+        # An equal request or an erasure may commit first, and a second try sees it. After any other
         # failure the copy may have been made.
         if not lost_race(error):
             raise

@@ -19,7 +19,7 @@ from turnlane.features.streams.turn_stream import KEEP_ALIVE_SECONDS, TurnFollow
 from turnlane.features.streams.watching import Watch, Watcher
 from turnlane.queue.replace import replaced_ids
 
-# Equal to no session's progress.
+# A value that differs from every session's progress.
 _BEHIND = ()
 
 
@@ -70,7 +70,7 @@ class _SessionFollower:
             yield from self.catch_up()
 
     def catch_up(self) -> Iterator[SessionEvent]:
-        # If PostgreSQL is away, the poll finds this watch behind once it is back.
+        # If PostgreSQL is down, the poll finds this watch behind once it is back.
         self._watch.polled = _BEHIND
         with suppress(Unavailable):
             while changes := self._read():

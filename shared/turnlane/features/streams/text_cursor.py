@@ -29,7 +29,7 @@ class TextCursor:
     attempt: int = 0
     part: int = 0
     offset: int = 0
-    # Of the text so far. It shows whether the stored reply begins with what the client was sent.
+    # A checksum of the text so far. It shows whether the stored reply begins with what the client was sent.
     checksum: int = 0
     status: str = ""
     # How many tool calls have been sent, and a bit for each whose result has not: the lowest is the last call's.

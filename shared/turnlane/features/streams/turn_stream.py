@@ -38,7 +38,7 @@ class TurnFollower:
             return
         yield from self._cursor.show_status(turn.status, fields["attempts"], turn.text)
         if fields["attempts"]:
-            # If PostgreSQL is away, they come with the next status or with the turn's end.
+            # If PostgreSQL is down, they come with the next status or with the turn's end.
             with suppress(Unavailable):
                 yield from self._cursor.show_tools(read_progress(self._watcher.backend, self._turn_id))
         if turn.status == TurnStatus.RUNNING:

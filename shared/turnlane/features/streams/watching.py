@@ -109,7 +109,7 @@ class Watcher:
                     del self._watches[topic]
 
     def close(self) -> None:
-        """Let every waiting client go, to ask another process."""
+        """End every client's wait, so that it reconnects to another process."""
         self.closing = True
         for watches in list(self._watches.values()):
             for watch in list(watches):
@@ -121,7 +121,7 @@ class Watcher:
         if client and client.ended_by:
             raise client.ended_by
         if client:
-            # Alone, a tenant gets nine tenths of the places, and its browsers eight.
+            # A single tenant may have 90% of the waiting clients, and its browser tokens 80%.
             holders[client.tenant] = 9
         if client and (session := client.browser_session):
             holders |= {(client.tenant, "browsers"): 4, session: math.inf}

@@ -46,7 +46,7 @@ def usage_page(
     until: datetime | None,
     page: PageRequest,
 ) -> Json:
-    """Of the owner's scope if it has one, or else its tenant. Grouped by tenant, it is of all tenants."""
+    """Usage of the owner's scope if it has one, or else its tenant. Grouping by tenant covers all tenants."""
     roll_up_usage(db)
     by_time = since or until or "day" in groups
     grain = "scope" if owner.scope or "scope" in groups else "hour" if by_time else "month"
@@ -71,7 +71,7 @@ def usage_page(
 
 
 def usage_ever(db: sa.Connection) -> Sequence[sa.Row[Any]]:
-    """Of the whole installation, for its metrics."""
+    """All usage of the whole installation, for its metrics."""
     roll_up_usage(db)
     groups = (_own.tenant, _own.agent, _own.model, _own.status)
     return db.execute(sa.select(*groups, *_SUMS).where(_own.grain == "month").group_by(*groups)).all()

@@ -20,7 +20,7 @@ def _columns() -> list[sa.Column[Any]]:
         required("agent", Name),
         optional("version", Name),
         optional("model", Name),
-        # Of the turn.
+        # The status of the turn.
         required("status", sa.Text),
         required("replay", sa.Boolean),
         *(required(name, sa.BigInteger, "0") for name in COUNTS),

@@ -31,7 +31,7 @@ class BaseClient(Resource[Http]):
     ) -> None:
         """`url` and `api_key` default to TURNLANE_URL and TURNLANE_API_KEY, then to the running `up`'s.
 
-        `timeout` bounds a request, not a turn. Passing failures are retried for `retry_seconds`.
+        `timeout` bounds a request, not a turn. Temporary failures are retried for `retry_seconds`.
         `http` is an httpx2 client of your own, for a proxy or a private certificate authority.
         """
         super().__init__(Server.find(url, api_key, scope, timeout, retry_seconds), http or self._new_http())

@@ -138,7 +138,7 @@ def is_passing(outcome: Outcome) -> bool:
 def as_error(server: Server, outcome: Outcome) -> errors.TurnlaneError:
     if not isinstance(outcome, httpx2.Response):
         host = httpx2.URL(server.url).netloc.decode()
-        # The words of a LocalProtocolError quote the header at fault.
+        # The message of a LocalProtocolError quotes the bad header, which may hold the key.
         cause = "a header is not valid" if isinstance(outcome, httpx2.LocalProtocolError) else str(outcome)
         message = f"No answer from Turnlane at {host}: {cause or type(outcome).__name__}"
         return errors.Unavailable(message, code="connection_error")

@@ -24,7 +24,7 @@ class Listing(Generic[T]):
         page = yield from request(server, "GET", self.path, params={"limit": 200, **self.params})
         self.has_more, self.params["after"] = page["has_more"], page.get("next_cursor") or page["last_id"]
         items = self._held_back + [self.read(item) for item in page["data"]]
-        # A 0.1.0 server needs the last item to find the next page. A caller that deletes must not get it yet.
+        # A 0.1.0 server needs the last item to find the next page. So it is held back from a caller that may delete it.
         self._held_back = [items.pop()] if self.has_more and "next_cursor" not in page else []
         return items
 

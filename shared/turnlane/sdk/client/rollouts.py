@@ -34,7 +34,7 @@ def get(server: Server, agent: str) -> Plan[Rollout]:
 
 
 def stop(server: Server, agent: str) -> Plan[Rollout]:
-    """Give every session back to the agent."""
+    """Stop the rollout, so that every session uses the original agent again."""
     return Rollout.model_validate((yield from request(server, "DELETE", _path(agent))))
 
 

@@ -48,7 +48,7 @@ def storable(value: Any, name: str) -> Any:
 
 
 class Store(ABC):
-    # What the driver raises when the store is damaged or away.
+    # What the driver raises when the store is damaged or unreachable.
     _failures: tuple[type[Exception], ...] = ()
 
     def __init__(self, name: str, place: object) -> None:

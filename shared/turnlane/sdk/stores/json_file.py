@@ -112,7 +112,7 @@ class JsonStore(Store):
 
     def _damaged(self, problem: str) -> StoreError:
         return StoreError(
-            f"{self._path} is damaged: {problem.rstrip('.')}. It was left as it is. Mend it or move it."
+            f"{self._path} is damaged: {problem.rstrip('.')}. It was left as it is. Fix it or move it."
         )
 
     def _replace(self, file: Json) -> None:

@@ -32,7 +32,7 @@ _PREFLIGHT = {
 def admit() -> Response | None:
     """None lets the request go on to its route."""
     environ = request.environ
-    # A connection's earlier request has left its own here.
+    # Clear the value left by an earlier request on the same connection.
     requester.set(None)
     if (
         is_open(request.endpoint)

@@ -1,4 +1,4 @@
-"""Approvals in a chat. Whoever chats is the user, even behind an API key, and so never decides the staff's."""
+"""Approvals in a chat. The sender counts as the user, even with an API key, and cannot decide staff approvals."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Answer(NamedTuple):
     approval_id: str
     approve: bool
     reason: object = None
-    # As the client knows it. A call that was asked for twice has one approval and two ids.
+    # The id that the client knows. A call that was asked for twice has one approval and two ids.
     call_id: str | None = None
 
 
@@ -39,7 +39,7 @@ def decide(key: SessionKey, answer: Answer, token: BrowserToken | None) -> Json:
 
 
 def read_chat(key: SessionKey) -> tuple[list[Entry], list[Json]]:
-    """With the user's approvals."""
+    """The chat, together with the approvals that its user may decide."""
     backend, newest = state().backend, PageRequest(1000, None, "desc")
     own: list[Json] = approvals.list_approvals(backend, Reach(key.owner, user_of=key), newest)["data"][::-1]
     return chats.read_chat(backend, key, {each["decision_turn_id"]: each["turn_id"] for each in own}), own

@@ -10,7 +10,7 @@ from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 
-# Of those that a request ends with. A page has several only if earlier ones got no reply.
+# The most user messages that a request may end with. There are several only if earlier ones got no reply.
 MAX_NEW_MESSAGES = 20
 MAX_TOOLS = 128
 

@@ -87,7 +87,7 @@ class Sender:
     def ask(self, asked: Ask, answers: Sequence[Answer] = ()) -> Reply | None:
         """None if the request has nothing new."""
         web, turn = state(), asked.turn
-        # A process with no room for another waiting client must say so before it accepts the turn.
+        # A process at its limit of waiting clients must refuse before it accepts the turn.
         with web.watcher.watch(turn.id):
             # Results must come right after their calls, and a decision before what the user says next.
             first = None if asked.said else self._ask(asked)

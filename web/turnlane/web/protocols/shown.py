@@ -1,6 +1,6 @@
 """What a client has been sent of a reply, and the events that bring it up to date.
 
-The turn's saved messages are the truth, and live text only runs ahead of them. Whenever what a client has been
+The turn's saved messages are final, and live text is only a preview of them. Whenever what a client has been
 sent is not the beginning of what is now true, it gets a `Retraction`, and then everything again.
 """
 
@@ -46,7 +46,7 @@ class Shown:
 
     def move_to(self, turn_id: str, items: Sequence[Item], *, final: bool = False) -> Iterator[Event]:
         """Until the end, `items` may be behind: a new attempt may be about to say the same again."""
-        # No sooner, since only then is it known which of merged turns has the reply.
+        # Only at the end is it known which of several merged turns has the reply.
         if not self._begun and (items or final):
             self._begun = True
             yield Begin(turn_id)

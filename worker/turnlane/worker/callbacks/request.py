@@ -27,7 +27,7 @@ _BAD_URL = (httpx2.InvalidURL, httpcore2.UnsupportedProtocol, UnicodeError)
 
 
 class Answer(NamedTuple):
-    """`error` is None after a 2xx. Its words are our own: a library's could quote the URL."""
+    """`error` is None after a 2xx. We write the message, since a library's could quote the URL."""
 
     status_code: int | None
     error: dict[str, str] | None

@@ -94,10 +94,10 @@ class Sender:
         free = MAX_IN_FLIGHT - busy.total()
         if not free:
             return False
-        # However many slow receivers a tenant has, it gets no more once it has three times as many as are free.
+        # One tenant may use at most three quarters of the senders, however many slow receivers it has.
         by_tenant = Counter(claim.tenant for claim in held)
         full = [tenant for tenant, count in by_tenant.items() if count >= 3 * free]
-        # A receiver never holds more than is left of its tenant's part, so a few slow ones leave some for the rest.
+        # One receiver may use no more senders than its tenant has left, so a few slow ones cannot use them all.
         room = max(free if full else free - MAX_IN_FLIGHT // 4, 1)
         limit, each = max(room // 4, 1), min(MAX_FOR_A_RECEIVER, room)
         now, lease = time.monotonic(), self._worker.info.lease

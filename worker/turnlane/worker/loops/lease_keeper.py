@@ -85,7 +85,7 @@ def _keep(db: Database, info: WorkerInfo) -> None:
             except Unavailable:
                 pause = min(interval, 0.25)
             silence += pause
-        # Asking for no events waits only for the hang-up.
+        # With no events requested, poll returns only when the pipe is closed.
         hang_up = select.poll()
         hang_up.register(0, 0)
         if hang_up.poll(pause * 1000):

@@ -1,4 +1,4 @@
-"""Moves replays on: collects finished conversations and queues the next. Any worker may, for any replay."""
+"""Advances replays: collects finished conversations and queues the next. Any worker may, for any replay."""
 
 import logging
 

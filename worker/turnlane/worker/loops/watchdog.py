@@ -1,4 +1,4 @@
-"""Keeps time for attempts. It never waits for a server, so an outage cannot delay a deadline."""
+"""Enforces the deadlines of attempts. It never waits for a server, so an outage cannot delay a deadline."""
 
 import threading
 import time
@@ -49,5 +49,6 @@ class Watchdog:
             self.loop_is_stuck = self._worker.draining = True
             for attempt in self._slots.attempts():
                 if attempt.loop is loop and attempt.settling_since is None:
-                    # Each may be the cause. After two such times a turn runs in a process of its own.
+                    # Any of these turns may have blocked the loop. After two such hand-backs a turn runs in its
+                    # own process.
                     threading.Thread(target=attempt.hand_back, args=(True,), daemon=True).start()

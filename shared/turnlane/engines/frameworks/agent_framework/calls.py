@@ -58,7 +58,7 @@ class Gate(af.FunctionMiddleware):
         if isinstance(raised, af.MiddlewareTermination):
             raise raised
         if raised and context.result == self._wording(raised):
-            # The framework words it the same, and counts it towards its limit of errors in a row.
+            # The framework gives the same message, and counts it towards its limit of errors in a row.
             raise raised
 
     def _text(self, result: object) -> str:

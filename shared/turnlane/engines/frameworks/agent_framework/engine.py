@@ -75,7 +75,7 @@ def _prepare(target: AnyAgent, run: RunningAttempt, source: str) -> tuple[Record
     options: Any = {"instructions": prompt.system or None}
     choice = agent.default_options.get("tool_choice")
     if before and (choice.get("mode") if isinstance(choice, dict) else choice) == "required":
-        # It holds for a run's first request only, and an earlier attempt has made that.
+        # The setting applies only to a run's first request, which an earlier attempt has already made.
         options["tool_choice"] = "auto"
     session = open_session(run, span(0, input_at))
     start_run = partial(

@@ -18,7 +18,7 @@ _EXTRA = "agent_framework"
 
 
 def is_call(content: af.Content) -> bool:
-    """Calls that the provider has run itself are not."""
+    """Whether this is a call for the agent to run. Calls that the provider has run itself do not count."""
     return content.type == "function_call" and not content.informational_only and not content.hosted
 
 
@@ -43,7 +43,10 @@ def _kept(content: af.Content) -> Json | str:
 
 
 def from_chat(messages: Iterable[Message], source: str) -> list[af.Message]:
-    """One for each. Repeated call ids are made distinct, since some providers refuse them."""
+    """One framework message for each stored one.
+
+    Repeated call ids are made distinct, since some providers refuse them.
+    """
     converted: list[af.Message] = []
     used: set[str] = set()
     waiting: dict[str, list[str]] = {}

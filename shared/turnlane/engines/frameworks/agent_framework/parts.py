@@ -20,7 +20,7 @@ def tools_of(agent: AnyAgent) -> list[Any]:
 
 
 def agent_behind(tool: object) -> object:
-    """Of a tool from `as_tool`."""
+    """The agent that a tool from `as_tool` runs."""
     return _as_tool_arguments(tool).get("self")
 
 
@@ -36,7 +36,7 @@ def with_agent(tool: Any, change: Callable[[AnyAgent], AnyAgent]) -> Any:
 
 
 def _as_tool_arguments(tool: object) -> Mapping[str, Any]:
-    # The framework keeps them nowhere but in the closure.
+    # The framework keeps the agent and its settings only in this function's closure.
     function: Any = getattr(tool, "func", None)
     is_agent = getattr(function, "__qualname__", "").startswith("BaseAgent.as_tool.")
     return inspect.getclosurevars(function).nonlocals if is_agent else {}

@@ -37,7 +37,7 @@ def _from_assistant(message: Message) -> AIMessage:
         whole = AIMessage(
             **{"content": plain.content, **copy_json(message[FIELD]["message"])}, tool_calls=calls
         )
-        # The stored text is the truth, and may have been edited since.
+        # The stored text takes priority, since it may have been edited.
         if whole.text == plain.text:
             return whole
     return plain

@@ -58,7 +58,7 @@ class Models(BaseCallbackHandler):
         self._requests: dict[UUID, tuple[SavedStep, Json]] = {}
         self._speaker: UUID | None = None
         self.streamed = ""
-        # Of the latest response with each call id.
+        # For each call id, from the latest response that had it.
         self.origins: dict[str | None, Json] = {}
 
     def stand_in(self, model: BaseChatModel, messages: Sequence[BaseMessage], options: Json) -> BaseChatModel:
@@ -107,7 +107,7 @@ class Models(BaseCallbackHandler):
             self._run.check_cancelled()
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        """`Beginnings` takes these."""
+        """The `Beginnings` handler deals with this event."""
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
         # Nothing else stops a model that a sync node calls on its thread.
@@ -136,7 +136,7 @@ class Models(BaseCallbackHandler):
 
 
 class Beginnings(BaseCallbackHandler):
-    """Apart from `Models`, since a request may wait for the agent's rate, and so must begin on a thread."""
+    """Separate from `Models` because starting a request may block on the rate limit, and so needs a thread."""
 
     raise_error = True
     ignore_llm = ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True

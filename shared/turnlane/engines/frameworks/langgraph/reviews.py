@@ -25,7 +25,7 @@ def _wrap(middleware: Any) -> None:
 
 
 def _batched(should_interrupt: Callable[..., bool]) -> Callable[..., bool]:
-    """It is asked after the model, before any call comes to the gate."""
+    """In this mode the middleware runs after the model, before any call reaches the gate."""
 
     def ask(self: Any, call: Any, config: Any, *rest: Any) -> bool:
         wanted = should_interrupt(self, call, config, *rest)
@@ -38,7 +38,7 @@ def _batched(should_interrupt: Callable[..., bool]) -> Callable[..., bool]:
 
 
 def _per_call(resolve: Callable[..., Any]) -> Callable[..., Any]:
-    """It is asked within the gate, which takes its interrupt for a request for approval."""
+    """In this mode the middleware runs inside the gate, which treats its interrupt as a request for approval."""
 
     def ask(self: Any, request: Any) -> Any:
         attempt, name = current.get(), request.tool_call["name"]

@@ -79,7 +79,7 @@ class GraphState:
             return None
         parts: list[Json] = self._unpack(change[1][_EFFECTS][key]["parts"])
         if step.turn_id != self._run.attempt.id and key not in self._at_start.get(_EFFECTS, {}):
-            # A turn since the one that is retried has taken the updates in.
+            # A turn that came after the one being retried has already applied the updates.
             return [part | {"update": {}} if "update" in part else part for part in parts]
         return parts
 

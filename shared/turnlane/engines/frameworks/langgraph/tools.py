@@ -29,7 +29,7 @@ from turnlane.engines.tools.holding import NeedsApproval
 
 
 def paused(where: Iterable[str]) -> EngineError:
-    """For every way to wait for a person that is not the approval of a call."""
+    """The error for any pause other than the approval of a tool call."""
     message = (
         f"The graph paused at {', '.join(where)}, and the langgraph engine cannot resume a paused graph. "
         "To have a person approve a tool's calls, use tool_rules or HumanInTheLoopMiddleware."

@@ -15,7 +15,7 @@ from turnlane.engines.tools import gate
 class Dialogue:
     """A later attempt starts at the first agent, and is given the saved responses in place of requests.
 
-    So the SDK itself comes to where it was: the agent that was handed to, with the history that it was left.
+    The SDK thus reaches the same point: the agent that took the handoff, with the history that it was given.
     """
 
     def __init__(self, run: RunningAttempt) -> None:

@@ -137,7 +137,7 @@ def _completed(response: Response) -> ResponseCompletedEvent:
 
 
 def _noting_finish(model: Any, reasons: list[str]) -> Any:
-    """The SDK hides why a chat completion ended, and takes one that broke off for whole."""
+    """The SDK hides why a chat completion ended, and treats one that was cut off as complete."""
     if not isinstance(model, OpenAIChatCompletionsModel):
         return model
 

@@ -146,7 +146,7 @@ def _as_failure(error: errors.AgentRunError) -> EngineError | None:
     if isinstance(error, errors.OutputTokenLimitExceeded | errors.ContentFilterError):
         return EngineError(f"The model gave no reply. {error.message}", code="empty_reply")
     if isinstance(error, errors.ToolRetriesExceeded):
-        # Whatever the tool's own trouble was, it is not the model server's.
+        # An error raised by a tool must not be reported as a failure of the model server.
         return EngineError(reason)
     if isinstance(error, errors.ModelAPIError) and not isinstance(error, errors.ModelHTTPError):
         # It came within a stream, so it has no status of its own.

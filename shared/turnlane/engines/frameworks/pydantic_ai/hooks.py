@@ -136,7 +136,7 @@ class AttemptCapability(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
-        """The framework is told yes, so that the calls come to the gate, which holds them."""
+        """Approve all calls for the framework, so that they reach the gate, which holds them for a person."""
         if requests.calls:
             self._pause(requests.calls)
         return DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})

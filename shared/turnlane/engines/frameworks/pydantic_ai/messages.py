@@ -74,7 +74,7 @@ def _response(message: Message) -> ai.ModelResponse:
             [kept] = ai.ModelMessagesTypeAdapter.validate_python([message[KEPT]])
             if isinstance(kept, ai.ModelResponse):
                 said = _text_and_calls(kept)
-                # The message is the truth, and may have been changed since.
+                # The stored message takes priority, since it may have been edited.
                 if (text_of(said), said.get("tool_calls", [])) == (text, calls):
                     return kept
     made = [

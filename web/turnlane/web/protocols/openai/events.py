@@ -23,7 +23,7 @@ from turnlane.web.protocols.openai.response_object import (
     wants_json,
 )
 
-# Longer than any reply.
+# More characters than any reply has.
 SPAN = 100_000_000
 _CREATED, _QUEUED, _IN_PROGRESS, _ITEM_ADDED, _PART_ADDED = range(5)
 # Deltas end only where a word does. Some clients resume by asking for everything and dropping the numbers

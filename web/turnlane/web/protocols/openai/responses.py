@@ -146,7 +146,7 @@ def _submit(body: NewResponse) -> StoredResponse:
         ):
             retries.mark_accepted()
             return earlier
-    # A process with no room for another waiting client must say so before it accepts the turn.
+    # A process at its limit of waiting clients must refuse before it accepts the turn.
     with web.watcher.watch(new.id) if body.stream or not body.background else nullcontext():
         if conversation is None:
             turn = responses.submit_to_chain(web.backend, new, previous, store=body.store)

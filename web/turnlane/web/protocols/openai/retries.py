@@ -93,5 +93,5 @@ def retry_count() -> int:
 
 
 def seconds_since_last_try() -> float:
-    """At most. The SDKs wait half a second before the first retry, and twice as long each time, up to eight."""
+    """An upper bound. The SDKs wait half a second before the first retry, and twice as long each time, up to eight."""
     return float(min(2 ** (min(retry_count(), 8) - 2), 8)) + 2
