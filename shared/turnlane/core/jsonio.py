@@ -18,6 +18,12 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(","
 
 
 def clean_text(text: str) -> str:
+    # The pattern is many times slower than these checks, and holds up other threads while it reads a large text.
+    try:
+        if "\x00" not in text and (text.isascii() or text.encode("utf-16")):
+            return str.__str__(text)
+    except UnicodeEncodeError:
+        pass
     return _UNSTORABLE.sub("\ufffd", text)
 
 
