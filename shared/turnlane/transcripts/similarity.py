@@ -3,8 +3,7 @@
 import re
 import unicodedata
 from itertools import islice
-
-from rapidfuzz.distance import Indel, Prefix
+from typing import Any
 
 # Scripts written without spaces (Thai, Lao, Myanmar, Khmer, kana, Han) are compared a character at a time.
 _UNSPACED = (
@@ -23,7 +22,7 @@ def similarity(first: str, second: str) -> float:
     """From 0 to 1, and exactly 1 only for equal texts."""
     if first.strip() == second.strip():
         return 1.0
-    return min(round(Indel.normalized_similarity(_words(first), _words(second)), 4), 0.9999)
+    return min(round(_distance().Indel.normalized_similarity(_words(first), _words(second)), 4), 0.9999)
 
 
 def _words(text: str) -> list[str]:
@@ -35,7 +34,7 @@ def differences(first: str, second: str) -> tuple[list[str], list[str]]:
     """Each text in pieces that are by turns shared and its own, starting with shared."""
     words = _WORD_AND_SPACE.findall(first), _WORD_AND_SPACE.findall(second)
     pieces = [""], [""]
-    for step in Indel.opcodes(*([word.strip() for word in side] for side in words)):
+    for step in _distance().Indel.opcodes(*([word.strip() for word in side] for side in words)):
         texts = words[0][step.src_start : step.src_end], words[1][step.dest_start : step.dest_end]
         for side, text in zip(pieces, map("".join, texts), strict=True):
             if text and (len(side) % 2 == 1) != (step.tag == "equal"):
@@ -48,7 +47,7 @@ def shortened_differences(first: str, second: str, limit: int) -> tuple[list[str
     """As `differences`. Of a text over `limit` characters it leaves out what is shared before what differs."""
     if max(len(first), len(second)) <= limit:
         return differences(first, second)
-    same = first[: Prefix.similarity(first, second)]
+    same = first[: _distance().Prefix.similarity(first, second)]
     start = max(same.rfind(" "), len(same) - _CONTEXT, 0)
     end = start + _MAX_COMPARED
     sides = differences(first[start:end], second[start:end])
@@ -73,3 +72,10 @@ def shortened(text: str, limit: int) -> str:
         if len(text) <= 2 * half
         else f"{text[:half]} [{len(text) - 2 * half:,} more characters] {text[-half:]}"
     )
+
+
+def _distance() -> Any:
+    # Imported on first use, so that a worker that compares nothing does not keep it in memory.
+    from rapidfuzz import distance
+
+    return distance

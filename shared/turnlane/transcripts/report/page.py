@@ -5,10 +5,10 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from turnlane.core.jsonio import Json, dumps
@@ -16,6 +16,9 @@ from turnlane.transcripts.comparing import outcome
 from turnlane.transcripts.scratch import scratch_database
 from turnlane.transcripts.similarity import shortened_differences
 from turnlane.transcripts.summary import OUTCOMES, duration, floored, score_bin, source_text
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 # A browser has to hold all of the page. The JSONL and CSV files have no such limits.
 MAX_TURNS = 20_000
@@ -33,9 +36,18 @@ CONTENT_SECURITY_POLICY = (
     f"default-src 'none'; style-src {_source_hash(_STYLE)}; script-src {_source_hash(_SCRIPT)}; "
     "base-uri 'none'; form-action 'none'"
 )
-_ENVIRONMENT = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-_ENVIRONMENT.filters |= {"floored": floored, "duration": duration, "number": "{:,}".format}
-_TEMPLATE = _ENVIRONMENT.from_string(_FILES.joinpath("report.html").read_text("utf-8"))
+
+
+@cache
+def _template() -> "Template":
+    # Imported here, so that workers do not keep it in memory.
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"floored": floored, "duration": duration, "number": "{:,}".format}
+    return environment.from_string(_FILES.joinpath("report.html").read_text("utf-8"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +79,7 @@ class HtmlReport:
         self._db.execute("INSERT INTO results VALUES (?, ?, ?)", (rank, result["score"], dumps(result)))
 
     def render(self, heading: Heading, summary: Json) -> Iterator[str]:
-        return _TEMPLATE.generate(
+        return _template().generate(
             heading=heading,
             replay=heading.replay,
             summary=summary,

@@ -58,6 +58,9 @@ class Sweep:
             worker.timers_due.set()
         if overview.due["callbacks"]:
             worker.deliveries_due.set()
+        if not (overview.leases or overview.overdue or overview.any_late or any(overview.due.values())):
+            # An idle worker sweeps half as often, since sweeping is most of its CPU time.
+            time.sleep(SWEEP_SECONDS)
 
     def _follow(self, peers: list[str]) -> None:
         if peers != self._peers:
