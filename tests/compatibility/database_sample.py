@@ -9,7 +9,8 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.support.api import FILES, Api, config, ok, path
+from tests.compatibility.shop import CONFIG, FILES
+from tests.support.api import Api, ok, path
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver
 from tests.support.stack import Stack
 from tests.support.waiting import wait_until
@@ -36,9 +37,17 @@ def store_a_little_of_everything(api, receiver):
     wait_until(lambda: ok(http.get(f"/v1/replays/{replay['id']}"))["status"] == "completed")
     [delivery] = wait_until(lambda: [d for d in ok(http.get("/v1/deliveries"))["data"] if d["finished_at"]])
 
-    urls = [
-        path(session, rest) for session in ("李明", "a/b", "fork") for rest in ("", "/messages", "/turns")
-    ]
+    ok(http.put("/v1/rollouts/rules-en", json={"to": "rules", "percent": 100}))
+    first = api.run("edited", "My name is Ana", agent="rules-en")
+    api.run("edited", "My name is Anna", replaces=first["id"])
+    asked = api.run("refund", "A7", agent="shop")
+    ok(http.put(f"/v1/turns/{asked['id']}/feedback", json={"rating": "up", "comment": "Quick."}))
+    wait_until(lambda: ok(http.get("/v1/sessions?q=colleague"))["data"])
+
+    sessions = ("李明", "a/b", "fork", "edited", "refund")
+    urls = [path(session, rest) for session in sessions for rest in ("", "/messages", "/turns")]
+    urls += [path("refund", "/schedules"), f"/v1/turns/{asked['id']}/steps", "/v1/approvals", "/v1/memory"]
+    urls += ["/v1/rollouts/rules-en", "/v1/sessions?q=colleague"]
     urls += [
         f"/v1/turns/{failed['id']}",
         f"/v1/deliveries/{delivery['id']}",
@@ -49,11 +58,12 @@ def store_a_little_of_everything(api, receiver):
 
 
 def main():
-    with Receiver() as receiver, Stack(config(), FILES, env=ENV) as stack:
+    with Receiver() as receiver, Stack(CONFIG, FILES, env=ENV) as stack:
         key = stack.new_key("sample")
         with stack.client(key, Turnlane_Scope=SCOPE) as http:
             api = Api(stack, http)
             answers = store_a_little_of_everything(api, receiver)
+            export = http.get("/v1/export").raise_for_status().text
             unfinished = [api.start("unfinished", "hang@1")["id"], api.submit("unfinished", "queued")["id"]]
         stack.workers[0].kill()
         dump = [stack.postgres.server.programs / "pg_dump", "--inserts", "--no-owner", stack.database_url]
@@ -61,7 +71,7 @@ def main():
 
     # Backslash lines are psql's own commands, and older servers do not know transaction_timeout.
     sql = "\n".join(line for line in lines if not line.startswith(("\\", "SET transaction_timeout")))
-    sample = {"key": key, "answers": answers, "unfinished": unfinished, "sql": sql}
+    sample = {"key": key, "answers": answers, "unfinished": unfinished, "export": export, "sql": sql}
     with gzip.open(SAMPLES / f"{version('turnlane')}.json.gz", "xt", encoding="utf-8") as file:
         json.dump(sample, file)
 

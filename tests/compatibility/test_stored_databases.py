@@ -5,8 +5,9 @@ import psycopg
 import pytest
 
 from tests.compatibility.database_sample import ENV, SAMPLES, SCOPE
+from tests.compatibility.shop import CONFIG, FILES
 from tests.support.additions import without_additions
-from tests.support.api import FILES, Api, config, ok
+from tests.support.api import Api, ok, path
 
 
 @pytest.mark.parametrize("release", sorted(file.name for file in SAMPLES.iterdir()))
@@ -15,7 +16,7 @@ def test_what_a_release_stored_opens_whole_and_goes_on(database_url, make_stack,
     with psycopg.connect(database_url) as db:
         db.execute(sample["sql"])
     env = ENV | {"TURNLANE_DATABASE_URL": database_url, "TURNLANE_LEASE_SECONDS": 2}
-    stack = make_stack(config(), FILES, workers=0, env=env)
+    stack = make_stack(CONFIG, FILES, workers=0, env=env)
     stack.start_worker(wait=False)
 
     with stack.client(sample["key"], Turnlane_Scope=SCOPE) as http:
@@ -25,4 +26,21 @@ def test_what_a_release_stored_opens_whole_and_goes_on(database_url, make_stack,
         assert [api.wait({"id": turn})["status"] for turn in sample["unfinished"]] == ["completed"] * 2
         assert api.run("李明", "我叫李明", agent="rules", key="first")["seq"] == 1
         assert api.chat("李明", "你还记得我吗？") == "李明，我在听，请继续说。"
+        if release != "0.1.0.json.gz":
+            [approval] = ok(http.get("/v1/approvals"))["data"]
+            decided = ok(http.post(f"/v1/approvals/{approval['id']}/decision", json={"approve": True}))
+            assert api.wait({"id": decided["decision_turn_id"]})["output_text"] == "Refunded A7."
+            check_export(stack, sample)
     stack.cli("verify", check=True)
+
+
+def check_export(stack, sample):
+    (stack.folder / "export.jsonl").write_text(sample["export"], encoding="utf-8")
+    stack.cli("import", "export.jsonl", "--scope", "imported", check=True)
+    with stack.client(Turnlane_Scope="imported") as http:
+        for session in ("李明", "a/b", "edited", "refund"):
+            then = sample["answers"][path(session, "/messages")]["data"]
+            assert [row["message"] for row in Api(stack, http).rows(session)] == [
+                row["message"] for row in then
+            ]
+        assert ok(http.get("/v1/memory/order"))["value"] == "A7"

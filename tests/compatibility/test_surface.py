@@ -1,13 +1,16 @@
+from importlib.metadata import version as version_of
+
 import pytest
 
-from tests.compatibility.surface.records import STACK_OPTIONS, recorded, releases, take_surface
+from tests.compatibility.database_sample import SAMPLES
+from tests.compatibility.surface.records import recorded, releases, stack_options, take_surface
 from tests.compatibility.surface.rules import breaks
-from tests.upgrade.releases import Release
+from tests.upgrade.releases import COMMITS, Release
 
 
 @pytest.fixture(scope="module")
-def surface(stack):
-    return take_surface(stack)
+def surface(make_module_stack):
+    return take_surface(make_module_stack(**stack_options()))
 
 
 @pytest.mark.parametrize("release", releases())
@@ -18,10 +21,15 @@ def test_nothing_that_a_program_for_a_release_relies_on_has_changed(surface, rel
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)  # The first run on a machine installs the release.
-@pytest.mark.parametrize("version", releases())
+@pytest.mark.parametrize("version", COMMITS)
 def test_a_record_is_what_its_release_really_has(make_stack, version):
     release = Release(version)
-    real = take_surface(make_stack(**STACK_OPTIONS, program=release.turnlane), release.python)
+    real = take_surface(make_stack(**stack_options(version), program=release.turnlane), release.python)
     record = recorded(version)
     # Later docs can name more of the codes that the release had.
     assert record == {name: real[name] for name in real if name in record or not name.startswith("code ")}
+
+
+def test_this_version_has_a_record_and_a_stored_sample():
+    assert version_of("turnlane") in releases()
+    assert (SAMPLES / f"{version_of('turnlane')}.json.gz").exists()

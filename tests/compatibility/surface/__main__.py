@@ -1,13 +1,18 @@
-"""Records a release's surface, from its commit: python -m tests.compatibility.surface VERSION"""
+"""Records a release's surface: python -m tests.compatibility.surface VERSION
+
+It is taken from the release's commit, or from this checkout if that has the version and no commit is listed yet.
+"""
 
 import sys
+from importlib.metadata import version
 
-from tests.compatibility.surface.records import STACK_OPTIONS, record, take_surface
-from tests.support.stack import Stack
+from tests.compatibility.surface.records import record, stack_options, take_surface
+from tests.support.stack import TURNLANE, Stack
 from tests.upgrade.releases import COMMITS, Release
 
-if len(sys.argv) != 2 or sys.argv[1] not in COMMITS:
-    sys.exit(f"Name a release of tests/upgrade/releases.py: {', '.join(COMMITS)}")
-release = Release(sys.argv[1])
-with Stack(**STACK_OPTIONS, program=release.turnlane) as stack:
-    record(release.version, take_surface(stack, release.python))
+known = sorted({*COMMITS, version("turnlane")})
+if len(sys.argv) != 2 or (name := sys.argv[1]) not in known:
+    sys.exit(f"Name a release: {', '.join(known)}")
+release = Release(name) if name in COMMITS else None
+with Stack(**stack_options(name), program=release.turnlane if release else TURNLANE) as stack:
+    record(name, take_surface(stack, release.python if release else [sys.executable]))

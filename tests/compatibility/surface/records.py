@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.compatibility import shop
 from tests.compatibility.surface.schemas import describe_routes
 from tests.compatibility.surface.served import describe_served
 from tests.support.api import FILES, config, ok, unique
 from tests.support.receiver import ALLOW_LOOPBACK
 
 RECORDS = Path(__file__).parents[1] / "surfaces"
-STACK_OPTIONS = {"config": config(), "files": FILES, "env": ALLOW_LOOPBACK}
 
 _DESCRIBE_PACKAGE = f"""
 import json, sys
@@ -19,6 +19,11 @@ sys.path.append({str(Path(__file__).parents[3])!r})
 from tests.compatibility.surface.package import describe_package
 print(json.dumps(dict(describe_package(sys.argv[1:]))))
 """
+
+
+def stack_options(release=None):
+    agents = (config(), FILES) if release == "0.1.0" else (shop.CONFIG, shop.FILES)
+    return {"config": agents[0], "files": agents[1], "env": ALLOW_LOOPBACK}
 
 
 def take_surface(stack, python=(sys.executable,)):

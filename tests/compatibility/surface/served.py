@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import httpx2
 
+from tests.compatibility.surface import served_tools
 from tests.compatibility.surface.rules import json_type
 from tests.support.api import Api, ok, path
 from tests.support.receiver import Receiver
@@ -20,6 +21,10 @@ def describe_served(stack, scope):
         for name, value in (*_streams(api, scope), *_openai_streams(http), *_callbacks(api)):
             samples[name].append(value)
         yield from _errors(api)
+        if (stack.folder / "shop.py").exists():
+            for name, value in served_tools.events(api):
+                samples[name].append(value)
+            yield from _describe_errors(served_tools.errors(api))
     for name, values in samples.items():
         yield from describe_samples(name, values)
     for line in stack.http.get("/metrics").text.splitlines():
@@ -135,6 +140,10 @@ def _errors(api):
     for kind in ("sessions", "turns", "deliveries", "replays", "responses", "conversations", "models"):
         answers[f"absent_from_{kind}"] = http.get(f"/v1/{kind}/absent")
     api.cancel(held)
+    return _describe_errors(answers)
+
+
+def _describe_errors(answers):
     for cause, answer in answers.items():
         error = answer.json().get("error") or {}
         facts = {"status": answer.status_code} | {key: error.get(key) for key in ("type", "code", "param")}
