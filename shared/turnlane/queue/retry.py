@@ -14,7 +14,14 @@ from turnlane.queue.resubmit import prepare_resubmit
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
-from turnlane.queue.turns import TurnRow, check_not_replaced, find_turns, lock_session_of_turn, read_turn
+from turnlane.queue.turns import (
+    TurnRow,
+    check_not_replaced,
+    find_turns,
+    is_persons_reply,
+    lock_session_of_turn,
+    read_turn,
+)
 
 _later = turns.alias("later")
 # For a turn that ended without a reply: it has not been replaced, retried or sent again, and no person has
@@ -31,7 +38,7 @@ IS_UNANSWERED = sa.and_(
             # Retries that go on from the history all have an empty input.
             & (sa.func.json_array_length(turns.c.input) > 0),
             # A person's reply does not answer a decision's turn: the approved call has still not run.
-            _later.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)
+            is_persons_reply(_later)
             & (_later.c.status == TurnStatus.COMPLETED)
             & (turns.c.trigger != "approval"),
         ),

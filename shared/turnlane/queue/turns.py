@@ -88,3 +88,8 @@ def lock_session_of_turn(db: sa.Connection, owner: Owner, turn_id: str) -> tuple
     if session is None:
         raise no_turn()
     return session, find_turns(db, turns.c.id == turn_id)[0]
+
+
+def is_persons_reply(rows: sa.FromClause) -> sa.ColumnElement[bool]:
+    """`rows` is the table of turns, or an alias of it."""
+    return rows.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)

@@ -13,10 +13,10 @@ from turnlane.db.rows import read_first
 from turnlane.features.diagnosis.wording import count, finding
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import sessions, turns
+from turnlane.queue.turns import is_persons_reply
 
 _WHY = sql_function.why_unfinished(sa.literal_column("turns"), sa.literal_column("sessions"))
 _HEAD = sa.select(turns, _WHY.label("why")).join_from(turns, sessions)
-_IS_PERSONS_REPLY = turns.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)
 
 
 class _Head(NamedTuple):
@@ -37,7 +37,7 @@ def find(db: sa.Connection, session: SessionRow) -> Finding | None:
     )
     if (turn := read_first(db, _Head, _HEAD.where(unfinished).order_by(turns.c.seq).limit(1))) is None:
         return None
-    by_person = sa.func.bool_or(_IS_PERSONS_REPLY & (turns.c.id != turn.id))
+    by_person = sa.func.bool_or(is_persons_reply(turns) & (turns.c.id != turn.id))
     groups, holds_reply = db.execute(
         sa.select(sa.func.count(), by_person).where(unfinished, turns.c.merged_into.is_(None))
     ).one()
