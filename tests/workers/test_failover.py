@@ -53,17 +53,23 @@ def test_a_frozen_workers_reply_is_never_stored(api, with_keeper):
 
 
 @pytest.mark.slow
-def test_a_killed_worker_is_not_waited_for_and_a_frozen_one_keeps_its_lease(make_stack):
+@pytest.mark.parametrize("has_redis", [True, False])
+def test_a_killed_worker_is_not_waited_for_and_a_frozen_one_keeps_its_lease(make_stack, tmp_path, has_redis):
     api = Api(make_stack(config(), FILES, env={"TURNLANE_LEASE_SECONDS": 3600}, workers=0))
     # PostgreSQL must have run for one lease before any takeover.
     api.stack.sql(
         f"CREATE OR REPLACE FUNCTION {SCHEMA}.may_take_over(p_allowed boolean, p_lease double precision)"
         " RETURNS boolean LANGUAGE sql AS 'SELECT p_allowed'"
     )
-    frozen, waiting = api.stack.start_worker(concurrency=1), api.start("frozen", "gate thaw")
+    env = {} if has_redis else {"TURNLANE_REDIS_URL": f"unix://{tmp_path}/absent"}
+    frozen, waiting = api.stack.start_worker(concurrency=1, env=env), api.start("frozen", "gate thaw")
     frozen.freeze()
     killed, turn = api.stack.start_worker(), api.start("killed", "gate never@1")
     survivor = api.stack.start_worker()
+    # A worker's first heartbeat can come before its connection to Redis.
+    wait_until(
+        lambda: api.stack.sql("SELECT heard_at FROM turnlane.workers WHERE pid = %s", [killed.pid])[0][0]
+    )
     killed.kill()
 
     assert (api.wait(turn)["status"], api.runs(turn)) == ("completed", [killed.pid, survivor.pid])

@@ -35,8 +35,8 @@ class Overview(NamedTuple):
     due: dict[str, bool]
 
 
-def heartbeat(db: Database, info: WorkerInfo) -> None:
-    db.call("heartbeat", **info._asdict())
+def heartbeat(db: Database, info: WorkerInfo, has_redis: bool = False) -> None:
+    db.call("heartbeat", **info._asdict(), has_redis=has_redis)
 
 
 def read_overview(db: Database, info: WorkerInfo, grace: float) -> Overview:

@@ -1,14 +1,16 @@
--- Marks the worker alive and renews all its leases.
+-- Marks the worker alive and renews all its leases. A worker without Redis would look killed after one late
+-- heartbeat, so it gets no `heard_at` and is never late.
 CREATE FUNCTION heartbeat(
     p_worker text, p_host text, p_pid integer, p_agents text[], p_slots integer, p_lease double precision,
-    p_versions text[]
+    p_versions text[], p_has_redis boolean
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     until timestamptz := clock_timestamp() + make_interval(secs => p_lease);
+    heard timestamptz := CASE WHEN p_has_redis THEN clock_timestamp() END;
 BEGIN
     INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions, heard_at)
-    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions, clock_timestamp())
-    ON CONFLICT (id) DO UPDATE SET alive_until = until, heard_at = excluded.heard_at;
+    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions, heard)
+    ON CONFLICT (id) DO UPDATE SET alive_until = until, heard_at = heard;
     -- Leases that were taken or renewed a moment ago are skipped, which spares most turns a write.
     PERFORM move_leases(p_worker, until, until - make_interval(secs => p_lease * 0.15));
 END $$;

@@ -48,7 +48,7 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     slots.run_in_slot = consumer.run_in_slot
     presence = Presence(backend.redis_url, info.worker, info.lease)
     threading.Thread(target=presence.run, name="presence", daemon=True).start()
-    keeper = LeaseKeeper(backend.settings, info)
+    keeper = LeaseKeeper(backend.settings, info, lambda: presence.connected)
     watchdog = Watchdog(worker, slots, keeper)
     sender = Sender(worker)
     settle_garbage_collector()

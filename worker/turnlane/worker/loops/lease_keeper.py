@@ -1,7 +1,8 @@
 """A child process that heartbeats for its worker and renews its leases.
 
 A thread could not: with hundreds of engines computing at once it may wait many seconds for the interpreter.
-The worker writes to this process's input to show that it is alive, and the input closes when it dies.
+The worker writes to this process's input to show that it is alive, and whether it is connected to Redis.
+The input closes when it dies.
 """
 
 import json
@@ -11,6 +12,7 @@ import select
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -29,12 +31,14 @@ _RENEWALS_PER_LEASE = 5
 _HEARTBEAT_SECONDS = 1
 # A worker that runs no Python for this long has an engine stuck inside C code, and will not come back.
 _SILENCE_SECONDS = 60
+_WITH_REDIS, _WITHOUT_REDIS = b"+", b"-"
 
 
 class LeaseKeeper:
     """The worker's side."""
 
-    def __init__(self, settings: Settings, info: WorkerInfo) -> None:
+    def __init__(self, settings: Settings, info: WorkerInfo, has_redis: Callable[[], bool]) -> None:
+        self._has_redis = has_redis
         self._command = [sys.executable, "-P", "-m", __name__, json.dumps(info)]
         self._environment = {**os.environ, "TURNLANE_DATABASE_URL": settings.require_database_url()}
         self._process = self._start()
@@ -51,7 +55,7 @@ class LeaseKeeper:
             self._process = self._start()
         with suppress(OSError):
             assert self._process.stdin is not None
-            self._process.stdin.write(b".")
+            self._process.stdin.write(_WITH_REDIS if self._has_redis() else _WITHOUT_REDIS)
 
     def stop(self) -> None:
         self._process.kill()
@@ -74,13 +78,20 @@ class LeaseKeeper:
 def _keep(db: Database, info: WorkerInfo) -> None:
     """Returns when the worker is dead."""
     worker, interval = psutil.Process(info.pid), min(info.lease / _RENEWALS_PER_LEASE, _HEARTBEAT_SECONDS)
-    silence, started = 0.0, False
+    silence, started, has_redis = 0.0, False, False
     while os.getppid() == info.pid:
+        with suppress(BlockingIOError):
+            if signs := os.read(0, 65_536):
+                silence, has_redis = 0, signs.endswith(_WITH_REDIS)
+        if silence > _SILENCE_SECONDS:
+            log.error("The worker has stopped running Python, and is being killed")
+            worker.kill()
+            return
         pause = interval
         # A frozen worker must lose its leases, or its sessions would wait for as long as it does.
         if worker.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
             try:
-                workers.heartbeat(db, info)
+                workers.heartbeat(db, info, has_redis)
                 started = started or bool(os.write(1, b"."))
             except Unavailable:
                 pause = min(interval, 0.25)
@@ -89,13 +100,6 @@ def _keep(db: Database, info: WorkerInfo) -> None:
         hang_up = select.poll()
         hang_up.register(0, 0)
         if hang_up.poll(pause * 1000):
-            return
-        with suppress(BlockingIOError):
-            if os.read(0, 65_536):
-                silence = 0
-        if silence > _SILENCE_SECONDS:
-            log.error("The worker has stopped running Python, and is being killed")
-            worker.kill()
             return
 
 
