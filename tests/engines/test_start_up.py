@@ -51,6 +51,15 @@ def test_a_mistake_is_reported_at_start_up_with_its_fix(tmp_path, monkeypatch, e
     assert "sk-pasted" not in raised.value.message
 
 
+@pytest.mark.parametrize(("settings", "warnings"), [('model = "m"', 1), (MODEL, 0)])
+def test_an_unused_openai_base_url_gets_a_warning(tmp_path, monkeypatch, caplog, settings, warnings):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    (tmp_path / "turnlane.toml").write_text(f'[agents.mine]\nengine = "openai"\n{settings}')
+    AgentRunner(load_config(tmp_path / "turnlane.toml"))
+    assert caplog.text.count("does not read OPENAI_BASE_URL") == warnings
+
+
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "dedalus_labs", None)
     (tmp_path / "turnlane.toml").write_text(f'[agents.mine]\nengine = "dedalus"\n{MODEL}')

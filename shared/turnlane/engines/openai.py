@@ -1,6 +1,8 @@
 """The `openai` engine: any server that speaks OpenAI's chat completions."""
 
 import json
+import logging
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -23,6 +25,8 @@ from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt
 from turnlane.engines.tools.toolbox import answer_open_calls
 
+log = logging.getLogger(__name__)
+
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 MAX_RESPONSE_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 2**20
@@ -35,6 +39,12 @@ class OpenAIEngine(Engine):
         self._agent = agent
         # OpenAI's key goes to no other server unless the agent says so.
         self._model = Model(agent, None if agent.base_url else "OPENAI_API_KEY")
+        if not agent.base_url and os.environ.get("OPENAI_BASE_URL"):
+            log.warning(
+                "The openai engine does not read OPENAI_BASE_URL, so this agent will call OpenAI. To call"
+                " another server, set its base_url and api_key_env.",
+                extra={"model": agent.model},
+            )
         try:
             base = httpx2.URL(agent.base_url or DEFAULT_BASE_URL)
         except httpx2.InvalidURL as error:

@@ -86,10 +86,10 @@ def _classify(opening: str, status: int, detail: object, key: str | None) -> Eng
     elif status in (408, 409) or status >= 500:
         code = "provider_unavailable"
     elif status in (401, 403):
-        code, message = "provider_unauthorized", f"{message} (Check the agent's api_key_env.)"
+        code, message = "provider_unauthorized", f"{message} (Check the model's API key.)"
     else:
         code = "provider_rejected"
-        message += " (Check the agent's base_url and model.)" if status == 404 or status < 400 else ""
+        message += " (Check the model's name and base URL.)" if status == 404 or status < 400 else ""
     error = ProviderError(message, code=code, retryable=code in ("rate_limited", "provider_unavailable"))
     error.status = status
     return error
