@@ -34,12 +34,14 @@ def refused(response):
 @pytest.mark.slow
 def test_the_command_makes_lists_and_revokes_a_key_with_a_role(api):
     stack = api.stack
-    key = stack.cli("keys", "create", "--role", "read", "--operator", check=True).stdout.strip()
+    options = ("--role", "read", "--operator", "--name", "reader")
+    key = stack.cli("keys", "create", *options, check=True).stdout.strip()
     with stack.client(key) as http:
         assert ok(http.get("/v1/status"))["role"] == "read"
         assert http.get("/metrics").status_code == 200
         assert "--role support" in error_of(http.post("/v1/turns/any/cancel"), 403)["message"]
-        assert json.loads(stack.cli("keys", "list", "--json").stdout)[-1]["role"] == "read"
+        listed = json.loads(stack.cli("keys", "list", "--json").stdout)
+        assert [each["role"] for each in listed if each["name"] == "reader"] == ["read"]
         stack.cli("keys", "revoke", key, check=True)
         error_of(http.get("/v1/status"), 401)
 
