@@ -5,6 +5,7 @@ import pytest
 from tests.support.model_server import ModelServer, calls, fail, say
 from turnlane.core.approval import WAITING
 from turnlane.core.messages import text_of
+from turnlane.engines.steps.ledger import Ledger
 from turnlane.sdk import AgentHarness, TurnFailed
 
 pytestmark = pytest.mark.slow
@@ -117,6 +118,26 @@ def test_a_call_waits_while_the_chat_goes_on_and_runs_once_when_approved(shop, t
     assert harness.decide(approval, True) == "Paid."
     assert results(server.requests[-1])[-2:] == ["refunded 7", "refunded 7"]
     assert (shop.paid, harness.approvals(status="pending")) == (["7"], [])
+
+
+@pytest.mark.parametrize(
+    ("engine", "asks"),
+    [
+        *((engine, None) for engine in ENGINES),
+        *(way for way in OWN_WAYS if way[1] not in ("per_call", "raised")),
+    ],
+)
+def test_a_held_call_is_never_saved_as_under_way(shop, tmp_path, monkeypatch, engine, asks):
+    """After a crash at that moment, its outcome would be unknown and nobody would be asked."""
+    saved, save = [], Ledger._save
+    monkeypatch.setattr(Ledger, "_save", lambda self, step: (saved.append(step.status), save(self, step)))
+    rules = {"refund": {"at_most_once": True} | ({} if asks else {"approval": "staff"})}
+    harness = AgentHarness(**getattr(shop, engine)(asks, tmp_path), tool_rules=rules)
+    shop.server.script(calls(REFUND), say("It waits."), say("Paid."))
+    harness.chat("s", "refund")
+    assert saved == ["completed"]
+    harness.decide(harness.approvals()[0], True)
+    assert (saved[1:], shop.paid) == (["running", "completed"], ["7"])
 
 
 @pytest.mark.parametrize("engine", ENGINES)

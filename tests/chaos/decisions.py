@@ -54,6 +54,7 @@ def converse(http, racers, session, chance):
     turn = ok(send(http, "POST", f"{base}/turns", "ask", json={"input": "refund", "agent": "desk"}))
     while not turn["finished_at"]:
         turn = ok(send(http, "GET", f"/v1/turns/{turn['id']}", params={"wait": 5}))
+    assert len(turn["approvals"]) == 1, turn
     (approval,) = turn["approvals"]
     for event, unless in (("by the route", False), ("reminder", True)):
         body = {"event": event, "in_seconds": chance.uniform(0, 0.2), "unless_user_writes": unless}
@@ -101,14 +102,17 @@ class Desk:
     def __init__(self, stack, seed):
         self._stack, self._seed = stack, seed
         self._numbers = itertools.count()
-        self.records = {}
+        self.records, self._problems = {}, []
 
     def talk(self, goes_on):
         def customer(_):
             while goes_on():
                 session = f"desk{next(self._numbers)}"
                 chance = random.Random(f"{self._seed} {session}")
-                self.records[session] = converse(self._stack.http, racers, session, chance)
+                try:
+                    self.records[session] = converse(self._stack.http, racers, session, chance)
+                except AssertionError as error:
+                    self._problems.append(_problem(session, error))
 
         with ThreadPoolExecutor(4 * CUSTOMERS) as racers, ThreadPoolExecutor(CUSTOMERS) as customers:
             list(customers.map(customer, range(CUSTOMERS)))
@@ -121,4 +125,9 @@ class Desk:
             try:
                 report.counts.update(check(self._stack.http, session, *record, paid[session]))
             except (AssertionError, ValueError) as error:
-                report.problems.append(("approval or schedule", f"{session}: {error!r:.2000}"))
+                self._problems.append(_problem(session, error))
+        report.problems += self._problems
+
+
+def _problem(session, error):
+    return "approval or schedule", f"{session}: {error!r:.2000}"

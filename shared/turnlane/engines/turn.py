@@ -135,6 +135,7 @@ class RunningTurn(TurnContext):
             if (saved := ledger.earlier(key)) and saved.status == StepStatus.COMPLETED:
                 return copy_json(saved.result)
             with ledger.running("step", name, key) as step:
+                ledger.begin(step)
                 result = function()
                 if inspect.isawaitable(result):
                     result = event_loop.run_to_end(result, run.hooks, loop)

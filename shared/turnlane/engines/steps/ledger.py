@@ -119,12 +119,11 @@ class Ledger:
 
     @contextmanager
     def running(self, kind: StepKind, name: str, key: str, call: Json | None = None) -> Iterator[SavedStep]:
-        """The caller does the work and sets `result`, and `error` if it failed."""
+        """The caller calls `begin`, does the work and sets `result`, and `error` if it failed."""
         run, step = self._run, self._new(kind, name, key)
         run.check_cancelled()
         inside = _inside.set((self, key))
         try:
-            self._save(step)
             before, effects_before = digests(run.turn.state), self.effects.so_far()
             with step_span(step, run.attempt, call=call) as span:
                 yield step
@@ -134,12 +133,17 @@ class Ledger:
         except BaseException as error:
             cut_short = isinstance(error, EngineError) or not isinstance(error, Exception)
             step.error = failures.stored(error)
-            with suppress(EngineError):
-                self._save(_ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))
+            if step.id in self.steps:
+                with suppress(EngineError):
+                    self._save(_ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))
             raise
         finally:
             _inside.reset(inside)
         self._save(_ended(step, StepStatus.FAILED if step.error else StepStatus.COMPLETED))
+
+    def begin(self, step: SavedStep) -> None:
+        """From here on, a crash leaves the step's outcome unknown. Before, it leaves no trace of the step."""
+        self._save(step)
 
     def begin_request(self, model: str, provider: str | None = None) -> SavedStep:
         step = self._new("model", model, None)

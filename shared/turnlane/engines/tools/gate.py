@@ -33,28 +33,36 @@ class ToolError(Exception):
 
 
 def pass_through(
-    run: "RunningAttempt", call: Json, execute: Callable[[], object], *, acts: bool = True
+    run: "RunningAttempt", call: Json, execute: Callable[[], object], *, acts: bool = True, asks: bool = False
 ) -> str:
     """The result of `call`, which the run's transcript has returned, as the text that the model gets.
 
     Without `acts`, `execute` only gives a framework's own answer, and so needs no approval.
+    With `asks`, the framework wants a person to approve the call.
     """
     text = run.transcript.result(call)
     number = run.transcript.number(call)
     if text is None:
-        text = _answer(run, call, number, execute, lambda text: run.transcript.answer(call, text), acts)
+        text = _answer(run, call, number, execute, lambda text: run.transcript.answer(call, text), acts, asks)
     else:
         run.ledger.earlier(run.ledger.key(identity(call["function"]), number))
     return run.holds.heard(text)
 
 
-def pass_unlisted(run: "RunningAttempt", call: Json, number: int, execute: Callable[[], object]) -> str:
+def pass_unlisted(
+    run: "RunningAttempt", call: Json, number: int, execute: Callable[[], object], *, asks: bool = False
+) -> str:
     """For a call made within another step. It is saved, but is no part of the conversation."""
-    return run.holds.heard(_answer(run, call, number, execute, lambda _: None, True))
+    return run.holds.heard(_answer(run, call, number, execute, lambda _: None, True, asks))
 
 
 async def apass_through(
-    run: "RunningAttempt", call: Json, execute: Callable[[], Awaitable[object]], *, acts: bool = True
+    run: "RunningAttempt",
+    call: Json,
+    execute: Callable[[], Awaitable[object]],
+    *,
+    acts: bool = True,
+    asks: bool = False,
 ) -> str:
     """For a framework's call, in chat format. A cancel does not stop it: its tool may be running on a thread."""
     loop = event_loop.current()
@@ -64,9 +72,11 @@ async def apass_through(
 
     if run.ledger.parent:
         number = run.ledger.count(identity(call["function"]))
-        return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end))
+        return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end, asks=asks))
     known = run.transcript.find(call)
-    return run.as_shown(await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts)))
+    return run.as_shown(
+        await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts, asks=asks))
+    )
 
 
 def _answer(
@@ -76,6 +86,7 @@ def _answer(
     execute: Callable[[], object],
     tell: Callable[[str], None],
     acts: bool,
+    asks: bool,
 ) -> str:
     """`tell` gets the result before the step is saved, so that both are stored together."""
     name, key = call["function"]["name"], run.ledger.key(identity(call["function"]), number)
@@ -91,9 +102,15 @@ def _answer(
     nested = bool(run.ledger.parent)
     with run.ledger.running("tool", name, key, call) as step:
         try:
-            text = _held_or_run(run, call, execute, acts, nested)
+            try:
+                if acts:
+                    run.holds.check(call, asks)
+                run.ledger.begin(step)
+                text = as_text(execute())
+            except NeedsApproval:
+                text = run.holds.hold(call, nested)
         except EngineError as error:
-            raise run.stop(error) from None
+            raise run.stop(error) from error.__cause__
         except BaseException as error:
             # A tool that gave up because of a cancel has no result.
             run.check_cancelled()
@@ -104,17 +121,6 @@ def _answer(
         text = step.result = _storable(text)
         tell(text)
     return text
-
-
-def _held_or_run(
-    run: "RunningAttempt", call: Json, execute: Callable[[], object], acts: bool, nested: bool
-) -> str:
-    try:
-        if acts:
-            run.holds.check(call)
-        return as_text(execute())
-    except NeedsApproval:
-        return run.holds.hold(call, nested)
 
 
 def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> str | None:

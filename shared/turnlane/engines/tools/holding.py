@@ -87,8 +87,10 @@ class Holds:
         # A model can give a later call the same id.
         return self.is_approved_call_open
 
-    def check(self, call: Json) -> None:
-        """Raises NeedsApproval if the agent's `tool_rules` hold this call, or if it has just been decided."""
+    def check(self, call: Json, asks: bool) -> None:
+        """Raises NeedsApproval if the framework `asks`, `tool_rules` hold this call, or it has just been decided."""
+        if asks:
+            raise NeedsApproval
         if call is self.approved:
             return
         # The decision stands whatever the rules now say: they may have changed, or be a fallback's.

@@ -15,7 +15,6 @@ from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.holding import NeedsApproval
 
 
 class Gate(af.FunctionMiddleware):
@@ -32,8 +31,6 @@ class Gate(af.FunctionMiddleware):
 
         async def execute() -> str:
             nonlocal raised
-            if needs_approval(context.function) and not run.holds.is_approved(call["id"]):
-                raise NeedsApproval
             try:
                 await call_next()
             except af.MiddlewareTermination as ending:
@@ -51,7 +48,8 @@ class Gate(af.FunctionMiddleware):
 
         call = new_call(context.function.name, gate.as_text(context.arguments), context.metadata["call_id"])
         try:
-            context.result = await gate.apass_through(run, call, execute)
+            asks = needs_approval(context.function) and not run.holds.is_approved(call["id"])
+            context.result = await gate.apass_through(run, call, execute, asks=asks)
         except Exception as error:
             # The framework would give any other exception to the model, and go on.
             raise af.MiddlewareFailure("The attempt cannot go on.") from error

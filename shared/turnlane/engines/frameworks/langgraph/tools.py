@@ -63,10 +63,6 @@ class Tools(BaseCallbackHandler):
             nonlocal parts
             if known is run.holds.approved:
                 self._approved_key = key
-            elif any(
-                wanted for at, wanted in list(self.reviewed.items()) if at[1:] == (call["id"], call["name"])
-            ):
-                raise NeedsApproval
             try:
                 output = execute()
             except GraphInterrupt as pause:
@@ -87,10 +83,13 @@ class Tools(BaseCallbackHandler):
         what = identity(known["function"])
         number = run.ledger.count(what) if nested else run.transcript.number(known)
         key = run.ledger.key(what, number)
+        asks = known is not run.holds.approved and any(
+            wanted for at, wanted in list(self.reviewed.items()) if at[1:] == (call["id"], call["name"])
+        )
         text = (
-            gate.pass_unlisted(run, known, number, run_tool)
+            gate.pass_unlisted(run, known, number, run_tool, asks=asks)
             if nested
-            else run.as_shown(gate.pass_through(run, known, run_tool))
+            else run.as_shown(gate.pass_through(run, known, run_tool, asks=asks))
         )
         step = run.ledger.earlier(key)
         status = "error" if step and step.status != StepStatus.COMPLETED else "success"

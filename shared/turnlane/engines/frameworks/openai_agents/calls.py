@@ -21,7 +21,7 @@ from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
+from turnlane.engines.tools.holding import unsupported_pause
 
 
 def refuse_pause(run: RunningAttempt, tool_names: list[str | None]) -> None:
@@ -44,8 +44,6 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
         stops: list[EngineError] = []
 
         async def execute() -> str:
-            if asks and not run.holds.is_approved(call["id"]):
-                raise NeedsApproval
             try:
                 return await _execute(tool, context, run)
             except (ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered) as error:
@@ -63,11 +61,10 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
         if (text := dialogue.result(call)) is not None:
             return text
         assert context.tool_call
-        asks = (
-            await tool_execution.function_needs_approval(tool, context, context.tool_call)
-        ).outcome != "invoke"
+        wanted = await tool_execution.function_needs_approval(tool, context, context.tool_call)
+        asks = wanted.outcome != "invoke" and not run.holds.is_approved(call["id"])
         run.holds.note_place(call, {"agent": context.agent and context.agent.name})
-        text = await gate.apass_through(run, call, execute)
+        text = await gate.apass_through(run, call, execute, asks=asks)
         if stops:
             raise run.stop(stops[0])
         return text

@@ -109,8 +109,6 @@ class AttemptCapability(AbstractCapability[Any]):
 
         async def execute() -> str:
             nonlocal returned, refusal
-            if ctx.tool_call_approved and not is_approved:
-                raise NeedsApproval
             try:
                 result = await handler(args)
             except errors.SkipToolExecution as skipped:
@@ -127,7 +125,8 @@ class AttemptCapability(AbstractCapability[Any]):
             text, returned = split_result(result)
             return text
 
-        text = await gate.apass_through(self._run, chat_call(call), execute)
+        asks = ctx.tool_call_approved and not is_approved
+        text = await gate.apass_through(self._run, chat_call(call), execute, asks=asks)
         if refusal:
             # The framework counts it against the tool's retries.
             raise refusal
