@@ -13,9 +13,9 @@ import psycopg
 from bench.load import expect
 from bench.results import Target
 from bench.systems import turnlane
-from turnlane.core.settings import Settings
+from turnlane.config.settings import Settings
 from turnlane.db.pool import Database
-from turnlane.features import search
+from turnlane.features.search.indexing import has_work, index_batch
 
 TARGETS = [Target("slowest search, ms", "at most", 300), Target("slowest list, ms", "at most", 300)]
 MESSAGES_EACH, WORDS_EACH = 10, 14
@@ -63,8 +63,8 @@ def measure(quick):
         _fill(stack, sessions)
         began = time.monotonic()
         with closing(Database(Settings(database_url=stack.database_url))) as db:
-            while search.has_work(db):
-                search.index_batch(db)
+            while has_work(db):
+                index_batch(db)
         indexing = time.monotonic() - began
         stack.sql("VACUUM ANALYZE")
         with stack.client(system.key, Turnlane_Scope="user-1") as http:

@@ -9,8 +9,8 @@ import pytest
 from tests.support.api import Api, ok, path, unique
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
-from turnlane.core.agents import Config
-from turnlane.core.settings import Settings
+from turnlane.config.agents import Config
+from turnlane.config.settings import Settings
 from turnlane.queue.backend import Backend
 from turnlane.web.app import create_app
 

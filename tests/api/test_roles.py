@@ -7,11 +7,12 @@ import pytest
 from tests.support.api import Api, error_of, ok, path
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
-from turnlane.core.agents import Agent, Config
+from turnlane.config.agents import Agent, Config
+from turnlane.config.settings import Settings
 from turnlane.core.errors import Forbidden
 from turnlane.core.ids import SessionKey
-from turnlane.core.settings import Settings
-from turnlane.features.access import Role, check_reply
+from turnlane.core.roles import Role
+from turnlane.features.access.replies import check_reply
 from turnlane.queue.backend import Backend
 
 REPLY = {"role": "assistant", "content": "Hello from Ana"}

@@ -6,8 +6,8 @@ from tests.engines.attempts import calling, result, user
 from tests.support.api import Api, error_of, ok, path, unique
 from tests.support.waiting import wait_until
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.session import Session
-from turnlane.core.turn import Turn
+from turnlane.features.sessions.types import Session
+from turnlane.features.turns.types import Turn
 from turnlane.sdk import AgentHarness
 
 

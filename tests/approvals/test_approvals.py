@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import Api, error_of, ok, path
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
-from turnlane.core.approval import WAITING
+from turnlane.features.approvals.types import WAITING
 from turnlane.sdk import Client, Conflict
 
 

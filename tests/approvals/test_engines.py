@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.model_server import ModelServer, calls, fail, say
-from turnlane.core.approval import WAITING
 from turnlane.core.messages import text_of
 from turnlane.engines.steps.ledger import Ledger
+from turnlane.features.approvals.types import WAITING
 from turnlane.sdk import AgentHarness, TurnFailed
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 
 from tests.replay.installation import replayed
 from tests.support.api import Api, error_of, ok, unique
-from turnlane.core.memory import MAX_MEMORY_BYTES
+from turnlane.features.memory.types import MAX_MEMORY_BYTES
 from turnlane.sdk import InvalidRequest, NotFound
 
 

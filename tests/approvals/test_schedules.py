@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import error_of, ok, path
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
-from turnlane.core.schedule import MAX_SCHEDULES, next_time
+from turnlane.features.schedules.types import MAX_SCHEDULES, next_time
 from turnlane.sdk import NotFound
 
 HOUR = 3600

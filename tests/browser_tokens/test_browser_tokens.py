@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.session_stream import contents, open_stream, text_of_turn
 from tests.support.waiting import wait_until
+from turnlane.config.settings import load_settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import load_settings
-from turnlane.features.access import BROWSER_LIMITS
+from turnlane.features.access.browser_tokens import BROWSER_LIMITS
 from turnlane.web.browser.content import MAX_TEXT_CHARACTERS
 
 ORIGIN = "https://shop.example"

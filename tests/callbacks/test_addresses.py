@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 from turnlane.cli.commands.web import web
 from turnlane.cli.commands.worker import worker
-from turnlane.core.callback_addresses import CallbackAddresses
+from turnlane.config.callback_addresses import CallbackAddresses
+from turnlane.config.settings import load_settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import load_settings
 
 NOT_PUBLIC = """
     0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.1.1 172.16.0.1 192.0.0.170 192.168.1.1 198.18.0.1 224.0.0.1

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.receiver import Receiver, drip, hang
-from turnlane.core.callback_addresses import CallbackAddresses
+from turnlane.config.callback_addresses import CallbackAddresses
 from turnlane.features.callbacks.leases import DeliveryClaim
 from turnlane.worker.callbacks.network import LeaseLapsed
 from turnlane.worker.callbacks.request import Answer, Poster

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from turnlane.core.agents import AGENT_TYPES, Config
-from turnlane.core.attempt import AttemptHooks, AttemptInput
+from turnlane.config.agents import AGENT_TYPES, Config
 from turnlane.core.errors import EngineError
-from turnlane.core.events import Text
 from turnlane.engines.run import AgentRunner
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput
+from turnlane.runtime.events import Text
 
 
 def user(text):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from turnlane.core.config_file import load_config
+from turnlane.config.agents_file import load_config
 from turnlane.core.errors import ConfigError
 from turnlane.engines.run import AgentRunner
 from turnlane.sdk import AgentHarness

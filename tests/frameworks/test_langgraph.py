@@ -26,8 +26,8 @@ from tests.manual.test_manual import blocks
 from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
-from turnlane.core.state_changes import state_after
 from turnlane.engines.frameworks.langgraph.messages import from_chat, to_chat
+from turnlane.runtime.state_changes import state_after
 from turnlane.sdk import AgentHarness, TurnContext
 
 REFUND = calls(("refund", {"order": "7"}))

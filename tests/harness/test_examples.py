@@ -65,6 +65,6 @@ def test_the_examples_in_the_docs_run(page, tmp_path):
             script += code
     assert "assert" in script
     # This loads every agent of the page, and so checks its settings and tools. It sends no request.
-    script += "from turnlane.engines.run import *; from turnlane.core.config_file import *\n"
+    script += "from turnlane.engines.run import *; from turnlane.config.agents_file import *\n"
     script += "AgentRunner(load_config(None))"
     python(tmp_path, "-c", script, OPENAI_API_KEY="stand-in", DEDALUS_API_KEY="stand-in")

@@ -18,9 +18,9 @@ from uv import find_uv_bin
 from tests.support.stack import clean_environment
 from turnlane.cli.embedded.child import Child
 from turnlane.cli.embedded.programs import find_postgres, find_redis
-from turnlane.core.settings import Settings
+from turnlane.client.running import find_server
+from turnlane.config.settings import Settings
 from turnlane.sdk import Client
-from turnlane.sdk.running import find_server
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 

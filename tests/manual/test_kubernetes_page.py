@@ -7,7 +7,7 @@ from flask import Flask
 
 from tests.manual.test_manual import blocks
 from turnlane.cli.main import main
-from turnlane.core.settings import Settings, unknown_variables
+from turnlane.config.settings import Settings, unknown_variables
 from turnlane.web import health
 
 MANIFESTS = {

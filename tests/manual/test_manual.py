@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import ModelServer, calls, say
-from turnlane.core.settings import Settings
+from turnlane.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.api import FILES, Api, config, error_of, ok, path, unique
 from tests.support.waiting import wait_until
-from turnlane.features.access import hash_key
+from turnlane.features.access.keys import hash_key
 from turnlane.features.streams.watching import MAX_WAITING_FOR_A_BROWSER
 from turnlane.web.auth import is_open
 

@@ -10,8 +10,8 @@ import pytest
 from tests.queue.driver import Queue
 from tests.support.api import FILES, Api, config, error_of, ok, path, unique
 from tests.support.waiting import wait_until
+from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import Settings
 from turnlane.db.migrate import migrate
 from turnlane.db.pool import Database
 

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.waiting import wait_until
-from turnlane.core.shares import Shares
+from turnlane.process.shares import Shares
 
 
 def test_those_who_wait_are_served_in_order_and_tenants_take_turns():

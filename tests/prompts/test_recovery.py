@@ -17,9 +17,9 @@ from tests.engines.attempts import (
 )
 from tests.prompts.strict import Conversation, broken_rule, found, image, strict
 from tests.support.model_server import calls, delta, events, fail, say
-from turnlane.core.agents import OpenAIAgent
-from turnlane.core.retrying import Retry, after_failure
+from turnlane.config.agents import OpenAIAgent
 from turnlane.engines.prompt.recovery import MAX_REQUESTS_PER_ATTEMPT
+from turnlane.runtime.retrying import Retry, after_failure
 
 MESSY = [
     assistant("Welcome") | {"weight": 1},

@@ -1,8 +1,8 @@
 """The queue's transitions on a real database, with the test playing the worker."""
 
-from turnlane.core.agents import Config
+from turnlane.config.agents import Config
+from turnlane.config.settings import Settings
 from turnlane.core.ids import Owner, new_id
-from turnlane.core.settings import Settings
 from turnlane.db.migrate import migrate
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claimant, LeaseLost, claim_session

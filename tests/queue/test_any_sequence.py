@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 from tests.queue.driver import OWNER, WORKER
 from tests.queue.test_transitions import TOOL_CALL
 from turnlane.core.errors import Conflict
-from turnlane.features import sessions
+from turnlane.features.sessions.changing import patch
 from turnlane.features.sessions.integrity import verify_sessions
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
@@ -38,7 +38,7 @@ class OneSession(RuleBasedStateMachine):
         self.texts = {}
         self.claims = []
         self.dropped = set()
-        sessions.patch(queue, OWNER.session(self.name), {})
+        patch(queue, OWNER.session(self.name), {})
 
     @rule(
         on_busy=st.sampled_from(["enqueue", "merge", "merge", "interrupt", "reject"]),
@@ -66,7 +66,7 @@ class OneSession(RuleBasedStateMachine):
 
     @rule(paused=st.booleans())
     def pause(self, paused):
-        sessions.patch(self.queue, OWNER.session(self.name), {"paused": paused})
+        patch(self.queue, OWNER.session(self.name), {"paused": paused})
 
     @rule(expire=st.booleans())
     def claim(self, expire):

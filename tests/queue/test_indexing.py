@@ -6,8 +6,12 @@ import pytest
 from tests.queue.driver import OWNER
 from turnlane.core.ids import AllScopes, Owner
 from turnlane.core.pages import PageRequest
-from turnlane.features import search, sessions, status
 from turnlane.features.search import indexing, listing
+from turnlane.features.search.indexing import has_work, index_batch
+from turnlane.features.search.listing import SessionFilter, list_sessions
+from turnlane.features.sessions.changing import patch
+from turnlane.features.sessions.erasing import erase_expired
+from turnlane.features.status.reading import roll_up
 
 # As an earlier release, or a fork, leaves it: no ended turn names it.
 STORE = """
@@ -19,8 +23,8 @@ WITH made AS (
 
 def catch_up(queue):
     with queue.db.connect() as db:
-        status.roll_up(db)
-    while search.index_batch(queue.db):
+        roll_up(db)
+    while index_batch(queue.db):
         pass
 
 
@@ -28,7 +32,7 @@ def listed(queue, scopes=OWNER, limit=100, **wanted):
     ids, page = [], {"has_more": True, "next_cursor": None}
     while page["has_more"]:
         asked = PageRequest(limit, page["next_cursor"], "desc")
-        page = search.list_sessions(queue, scopes, search.SessionFilter(**wanted), asked)
+        page = list_sessions(queue, scopes, SessionFilter(**wanted), asked)
         ids += [session["id"] for session in page["data"]]
     return ids
 
@@ -46,7 +50,7 @@ def test_a_session_that_commits_after_a_later_one_is_not_missed(queue, migrated_
         catch_up(queue)
     catch_up(queue)
     assert listed(queue, q="stored") == ["late", "early"]
-    assert not search.has_work(queue.db)
+    assert not has_work(queue.db)
 
 
 def test_turns_that_do_not_name_their_session_are_indexed(queue):
@@ -56,7 +60,7 @@ def test_turns_that_do_not_name_their_session_are_indexed(queue):
     queue.sql("UPDATE turnlane.turn_log SET of_session = NULL")  # As release 0.1.0 writes it.
     catch_up(queue)
     assert listed(queue, q="second") == ["s"]
-    assert not search.has_work(queue.db)
+    assert not has_work(queue.db)
 
 
 def test_a_history_longer_than_a_batch_and_the_largest_message_are_indexed(queue, monkeypatch):
@@ -96,7 +100,7 @@ def test_an_expired_session_leaves_nothing_in_the_index(queue):
     say(queue, "s", "secret")
     catch_up(queue)
     queue.sql("UPDATE turnlane.sessions SET expires_at = '2020-01-01'")
-    assert sessions.erase_expired(queue, 10) == 1
+    assert erase_expired(queue, 10) == 1
     for table in ("catalog", "id_words", "message_words"):
         assert queue.sql(f"SELECT * FROM turnlane.{table}") == []
 
@@ -115,7 +119,7 @@ def test_lists_do_not_wait_for_the_index(queue):
     check("cba")
     say(queue, "id-a", "again", owner=Owner("default", "a"))
     check("acb")
-    sessions.patch(queue, Owner("default", "b").session("id-b"), {"metadata": {}})
+    patch(queue, Owner("default", "b").session("id-b"), {"metadata": {}})
     check("bac")
     queue.submit("id-c", owner=Owner("default", "c"))
     check("cba")

@@ -11,16 +11,17 @@ from alembic.migration import MigrationContext
 
 import turnlane.features
 from tests.support.waiting import wait_until
+from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import Settings
 from turnlane.db.columns import metadata
 from turnlane.db.migrate import _upgrade, check_migrated, migrate
 from turnlane.db.pool import Database
 
 
 def test_migrations_give_exactly_the_tables_that_the_code_describes(queue):
-    for feature in pkgutil.iter_modules(turnlane.features.__path__):
-        importlib.import_module(f"turnlane.features.{feature.name}")
+    for module in pkgutil.walk_packages(turnlane.features.__path__, "turnlane.features."):
+        if module.name.endswith(".tables"):
+            importlib.import_module(module.name)
     with queue.db.transaction() as db:
         db.exec_driver_sql("SET LOCAL search_path = public")
         db.dialect.default_schema_name = "public"

@@ -10,7 +10,8 @@ from turnlane.core.errors import Unavailable
 from turnlane.core.ids import Owner
 from turnlane.db.functions import SCHEMA
 from turnlane.db.pool import Database
-from turnlane.features import sessions
+from turnlane.features.sessions.changing import patch
+from turnlane.features.sessions.erasing import erase_session
 from turnlane.queue import workers
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost, claim_overdue
@@ -82,7 +83,7 @@ def test_a_finish_that_fails_part_way_stores_nothing(queue):
 def test_an_attempt_on_an_erased_session_cannot_touch_its_namesake(queue):
     queue.submit("s", "old")
     stale = queue.claim("s")
-    sessions.erase_session(queue, OWNER.session("s"))
+    erase_session(queue, OWNER.session("s"))
     queue.submit("s", "new")
     queue.complete(queue.claim("s"))
     with pytest.raises(LeaseLost):
@@ -97,7 +98,7 @@ def test_finished_tool_calls_are_kept_however_the_turn_is_stopped(queue, how):
     if how == "cancel":
         cancel(queue, OWNER, turn)
     elif how == "pause":
-        sessions.patch(queue, OWNER.session("s"), {"paused": True})
+        patch(queue, OWNER.session("s"), {"paused": True})
     queue.submit("s", "next", on_busy="interrupt" if how == "interrupt" else None)
     while claim := queue.claim("s"):
         queue.complete(claim)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from turnlane.client import AsyncClient, Client
 from turnlane.core.errors import InvalidRequest
-from turnlane.sdk.client import AsyncClient, Client
 
 LOG = b"case,role,text\n1,user,Hi\n1,clerk,Yes\n2,user,Bye\n2,--encoding,?\n"
 

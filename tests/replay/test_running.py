@@ -15,11 +15,11 @@ from tests.replay.installation import (
 )
 from tests.support.model_server import calls, say
 from tests.support.waiting import wait_until
-from turnlane.core.agents import Agent, Config, DedalusAgent
+from turnlane.config.agents import Agent, Config, DedalusAgent
+from turnlane.config.settings import Settings
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import Owner
-from turnlane.core.settings import Settings
-from turnlane.features import replays
+from turnlane.features.replays.drafts import create_replay
 from turnlane.queue.backend import Backend
 
 REFUND = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": '{"order": 7}'}}
@@ -189,6 +189,4 @@ def test_an_agent_whose_tools_run_at_its_provider_needs_live_tools(site):
     }
     settings = Settings(database_url=site.database_url, redis_url=site.redis_url)
     with Backend(settings, Config(agents)) as backend, pytest.raises(InvalidRequest, match="--tools live"):
-        replays.create_replay(
-            backend, Owner("default"), {"agent": "first", "tools": "recorded"}, print, start=True
-        )
+        create_replay(backend, Owner("default"), {"agent": "first", "tools": "recorded"}, print, start=True)

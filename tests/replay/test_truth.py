@@ -4,9 +4,9 @@ from tests.replay.installation import conversation, ended, results, start
 from tests.support.api import Api, ok
 from tests.support.model_server import fail
 from tests.support.waiting import wait_until
-from turnlane.transcripts.comparing import turn_result
-from turnlane.transcripts.judging import question
-from turnlane.transcripts.similarity import shortened_differences
+from turnlane.transcripts.comparing.judging import question
+from turnlane.transcripts.comparing.results import turn_result
+from turnlane.transcripts.comparing.similarity import shortened_differences
 
 
 def test_what_is_said_before_a_tool_call_is_compared():

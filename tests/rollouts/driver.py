@@ -7,7 +7,9 @@ from turnlane.core.ids import new_id
 from turnlane.core.pages import PageRequest
 from turnlane.core.step import SavedStep
 from turnlane.engines.steps.usage import token_counts
-from turnlane.features import rollouts, usage
+from turnlane.features.rollouts.changing import put_rollout, stop_rollout, watch_rollouts
+from turnlane.features.rollouts.reading import read_rollout
+from turnlane.features.usage.reading import usage_page
 from turnlane.queue import workers
 from turnlane.queue.finish import Outcome, finish_turn
 
@@ -51,18 +53,18 @@ class Site(Queue):
         return self.turn(self.run(session))["served_by"]
 
     def roll_out(self, percent, **guards):
-        return rollouts.put_rollout(self, "default", OLD, NEW, percent, guards)
+        return put_rollout(self, "default", OLD, NEW, percent, guards)
 
     def rollout(self):
-        return rollouts.read_rollout(self, "default", OLD)
+        return read_rollout(self, "default", OLD)
 
     def stop(self):
-        return rollouts.stop_rollout(self, "default", OLD)
+        return stop_rollout(self, "default", OLD)
 
     def watch(self):
         with self.db.connect() as db:
-            rollouts.watch_rollouts(db)
+            watch_rollouts(db)
 
     def usage(self, *groups, owner=OWNER, since=None, until=None, **page):
         with self.db.connect() as db:
-            return usage.usage_page(db, owner, groups, since, until, PageRequest(**page))["data"]
+            return usage_page(db, owner, groups, since, until, PageRequest(**page))["data"]

@@ -2,12 +2,12 @@ import pytest
 
 from tests.queue.driver import OWNER, WORKER
 from tests.rollouts.driver import NEW, OLD
-from turnlane.core.agents import PythonAgent
+from turnlane.config.agents import PythonAgent
 from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.ids import Owner
-from turnlane.features.feedback import rate_turn
-from turnlane.features.rollouts import rollout_samples
+from turnlane.features.feedback.rating import rate_turn
 from turnlane.features.rollouts.gate import check_same_approvals
+from turnlane.features.rollouts.reading import rollout_samples
 from turnlane.queue.finish import requeue_turn
 
 

@@ -6,7 +6,7 @@ from tests.queue.driver import OWNER, WORKER
 from tests.rollouts.driver import NEW, OLD, model_call
 from turnlane.core.errors import InvalidRequest, Overloaded
 from turnlane.core.ids import Owner
-from turnlane.core.usage import GROUPS
+from turnlane.features.usage.types import GROUPS
 from turnlane.queue.cancel import cancel
 from turnlane.queue.steps import save_steps
 

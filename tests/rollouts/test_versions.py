@@ -1,8 +1,8 @@
 import pytest
 
-from turnlane.core.config_file import load_config
+from turnlane.cli.versions import agent_version
+from turnlane.config.agents_file import load_config
 from turnlane.core.errors import ConfigError
-from turnlane.core.versions import agent_version
 
 FILES = {
     "turnlane.toml": """

@@ -5,9 +5,9 @@ import psutil
 
 from tests.support.stack import TURNLANE, answers_ready, clean_environment
 from turnlane.cli.embedded.child import Child
-from turnlane.core.settings import Settings
+from turnlane.client.running import find_server
+from turnlane.config.settings import Settings
 from turnlane.sdk import Client
-from turnlane.sdk.running import find_server
 
 
 class Project:

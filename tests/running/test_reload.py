@@ -6,8 +6,8 @@ import pytest
 from tests.running.project import child_of
 from tests.support.waiting import wait_until
 from turnlane.cli.embedded.reload import _affects, watch_agents
+from turnlane.client.running import find_server
 from turnlane.sdk import Client
-from turnlane.sdk.running import find_server
 
 CONFIG = 'default_agent = "mine"\n[agents.mine]\nengine = "python"\ntarget = "agent:reply"\n'
 AGENT = """

@@ -1,7 +1,7 @@
 """A misspelt setting gets a warning."""
 
 from tests.support.commands import clean_environment, run_turnlane
-from turnlane.core.settings import unknown_variables
+from turnlane.config.settings import unknown_variables
 
 
 def test_a_command_names_the_nearest_setting_but_not_the_value(tmp_path):

@@ -10,9 +10,9 @@ import pytest
 from tests.running.project import child_of
 from tests.support.waiting import wait_until
 from turnlane.cli.embedded.child import family, send_signal
+from turnlane.client.running import ProcessId, find_running_up, find_server
 from turnlane.core.errors import ConfigError
 from turnlane.sdk import Client
-from turnlane.sdk.running import ProcessId, find_running_up, find_server
 
 
 def descendants(up):

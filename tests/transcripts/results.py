@@ -1,6 +1,6 @@
 """Results to compare and report, in few words."""
 
-from turnlane.transcripts.comparing import turn_result
+from turnlane.transcripts.comparing.results import turn_result
 
 
 def said(text):

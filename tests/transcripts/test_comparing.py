@@ -5,12 +5,12 @@ import pytest
 
 from tests.transcripts.results import call, result, said
 from turnlane.core.errors import InvalidRequest
-from turnlane.transcripts.baseline import Baseline
-from turnlane.transcripts.comparing import outcome, recorded_tools, reply_text
-from turnlane.transcripts.judging import with_verdict
-from turnlane.transcripts.result_files import csv_header, csv_line
-from turnlane.transcripts.similarity import differences, similarity
-from turnlane.transcripts.summary import Summary, floored
+from turnlane.transcripts.comparing.baseline import Baseline
+from turnlane.transcripts.comparing.judging import with_verdict
+from turnlane.transcripts.comparing.result_files import csv_header, csv_line
+from turnlane.transcripts.comparing.results import outcome, recorded_tools, reply_text
+from turnlane.transcripts.comparing.similarity import differences, similarity
+from turnlane.transcripts.comparing.summary import Summary, floored
 
 
 def test_chinese_is_compared_by_character():

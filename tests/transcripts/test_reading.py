@@ -4,7 +4,7 @@ import pytest
 
 from tests.transcripts.files import opened, read
 from turnlane.core.errors import InvalidRequest
-from turnlane.transcripts import json_records
+from turnlane.transcripts.formats import json_records
 from turnlane.transcripts.names import parse_roles
 
 CHAT = [{"role": "user", "content": "你好, there"}, {"role": "assistant", "content": "Hello\nagain"}]

@@ -3,8 +3,8 @@ from playwright.sync_api import expect
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.transcripts.results import result
-from turnlane.transcripts.report.page import Heading, HtmlReport
-from turnlane.transcripts.summary import Summary
+from turnlane.transcripts.comparing.report.page import Heading, HtmlReport
+from turnlane.transcripts.comparing.summary import Summary
 
 MARKUP = "</script><!--<script><img src=x onerror=\"document.title='ran'\">"
 REPLAY = {

@@ -6,7 +6,7 @@ import pytest
 
 from tests.transcripts.files import notes, opened, read, said
 from turnlane.core.errors import InvalidRequest
-from turnlane.transcripts import json_records
+from turnlane.transcripts.formats import json_records
 
 
 def texts(data, **options):

@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.api import FILES, Api, config, error_of, scripted, unique
 from tests.support.waiting import wait_until
-from turnlane.core.agents import Agent
+from turnlane.config.agents import Agent
 from turnlane.core.errors import EngineError
-from turnlane.core.retrying import after_failure
+from turnlane.runtime.retrying import after_failure
 
 CONFIG = config(
     scripted("twice", max_attempts=2),

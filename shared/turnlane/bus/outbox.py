@@ -14,7 +14,7 @@ from typing import Any
 import redis
 
 from turnlane.bus.connection import Command, connect
-from turnlane.core.fast_event import FastEvent
+from turnlane.process.fast_event import FastEvent
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import click
 from turnlane.cli.embedded.child import Child, turnlane_command
 from turnlane.cli.embedded.folders import make_data_folder
 from turnlane.cli.embedded.orphans import OrphanGuard
+from turnlane.client.running import find_running_up, find_server
+from turnlane.config.settings import Settings, load_settings
 from turnlane.core.errors import ConfigError, Unavailable
-from turnlane.core.settings import Settings, load_settings
-from turnlane.sdk.running import find_running_up, find_server
 
 
 def server_settings() -> Settings:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from turnlane.config.settings import Settings
 from turnlane.core.errors import Unavailable
-from turnlane.core.settings import Settings
 from turnlane.db.migrate import check_migrated
 from turnlane.db.pool import Database
 

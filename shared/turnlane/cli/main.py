@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from turnlane.config.settings import unknown_variables
 from turnlane.core.errors import ConfigError, InvalidRequest, NotFound, TurnlaneError
-from turnlane.core.garbage import collect_rarely
-from turnlane.core.settings import unknown_variables
+from turnlane.process.garbage import collect_rarely
 
 # Each is the click command of the same name in turnlane.cli.commands.NAME (`import` is `import_`).
 _COMMANDS = (

@@ -11,9 +11,9 @@ import click
 from turnlane.cli.conversation_files import counted
 from turnlane.core.errors import InvalidRequest, TurnlaneError
 from turnlane.core.jsonio import Json
-from turnlane.transcripts.report.page import Heading, HtmlReport
-from turnlane.transcripts.result_files import csv_header, csv_line, jsonl_line
-from turnlane.transcripts.summary import Summary, duration, floored, source_text
+from turnlane.transcripts.comparing.report.page import Heading, HtmlReport
+from turnlane.transcripts.comparing.result_files import csv_header, csv_line, jsonl_line
+from turnlane.transcripts.comparing.summary import Summary, duration, floored, source_text
 
 
 def check_targets(targets: Sequence[str], sources: Sequence[str]) -> None:

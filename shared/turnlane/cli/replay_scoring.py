@@ -15,8 +15,8 @@ from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest, TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
-from turnlane.transcripts import judging
-from turnlane.transcripts.baseline import Baseline
+from turnlane.transcripts.comparing import judging
+from turnlane.transcripts.comparing.baseline import Baseline
 
 
 class Scoring:

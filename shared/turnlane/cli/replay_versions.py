@@ -1,9 +1,9 @@
 """Makes sure that a replay tries the agent as it is in the files here, and not as a server loaded it earlier."""
 
 from turnlane.cli.connection import server_settings
-from turnlane.core.config_file import load_config
+from turnlane.cli.versions import agent_version
+from turnlane.config.agents_file import load_config
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.versions import agent_version
 from turnlane.sdk import Client
 
 

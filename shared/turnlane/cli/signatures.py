@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
-from turnlane.features.sessions import Checked
+from turnlane.features.sessions.integrity import Checked
 
 
 def session_options(command: Callable[..., None]) -> Callable[..., Any]:

@@ -4,11 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import Field
-
 from turnlane.core.jsonio import Json
-from turnlane.core.sent import IsoTime, Sent
-from turnlane.core.turn import Problem, Usage
 
 StepKind = Literal["model", "tool", "step"]
 
@@ -19,22 +15,6 @@ class StepStatus(StrEnum):
     FAILED = "failed"
     # The step was started, and its worker stopped before saving a result.
     INTERRUPTED = "interrupted"
-
-
-class Step(Sent):
-    id: str
-    object: Literal["step"] = "step"
-    turn_id: str
-    kind: str = Field(description="model, tool, or step for a piece of the agent's own code.")
-    name: str = Field(description="Of the model, the tool or the step.")
-    agent: str = Field(description="The agent that ran it: the turn's, its fallback or its summariser.")
-    attempt: int
-    status: str = Field(description="running, and then completed, failed or interrupted.")
-    started_at: IsoTime
-    finished_at: IsoTime | None = None
-    usage: Usage | None = None
-    cost: float | None = Field(None, description="In US dollars, if the model's price is known.")
-    error: Problem | None = None
 
 
 @dataclass(slots=True, kw_only=True)

@@ -13,10 +13,7 @@ import sqlalchemy as sa
 from psycopg.pq import TransactionStatus
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from turnlane.core.loops import start_loop
-from turnlane.core.requester import requester
-from turnlane.core.settings import Settings
-from turnlane.core.shares import Shares
+from turnlane.config.settings import Settings
 from turnlane.db.batching import Batcher
 from turnlane.db.failures import (
     database_unavailable,
@@ -27,6 +24,9 @@ from turnlane.db.failures import (
     was_rolled_back,
 )
 from turnlane.db.functions import NOTE_USE_SECONDS, SCHEMA, note_use
+from turnlane.process.loops import start_loop
+from turnlane.process.requester import requester
+from turnlane.process.shares import Shares
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 import httpx
 from dedalus_labs import APIConnectionError, APIStatusError, AsyncDedalus, DedalusRunner
 
-from turnlane.core.agents import DedalusAgent
+from turnlane.config.agents import DedalusAgent
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.engines import event_loop

@@ -10,10 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from turnlane.core.agents import SHARED_LOOP
-from turnlane.core.attempt import AttemptHooks
+from turnlane.config.agents import SHARED_LOOP
 from turnlane.core.errors import EngineError
 from turnlane.engines.failures import cancelled
+from turnlane.runtime.attempt import AttemptHooks
 
 T = TypeVar("T")
 

@@ -4,8 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from turnlane.core.agents import Agent, AgentWithTools, CapableAgent, Config, RememberingAgent
-from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.config.agents import Agent, AgentWithTools, CapableAgent, Config, RememberingAgent
 from turnlane.core.errors import ConfigError
 from turnlane.core.validation import suggest
 from turnlane.engines.imports import Importer, require_extra
@@ -16,6 +15,7 @@ from turnlane.engines.registry import build_engine
 from turnlane.engines.running import Engine
 from turnlane.engines.tools import remembering
 from turnlane.engines.tools.toolbox import Toolbox, ToolServer
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 
 RunAgent = Callable[[str, AttemptInput, AttemptHooks], AttemptResult]
 

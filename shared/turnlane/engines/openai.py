@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 import orjson
 
-from turnlane.core.agents import OpenAIAgent
+from turnlane.config.agents import OpenAIAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, encode
 from turnlane.core.messages import Message

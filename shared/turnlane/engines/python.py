@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from pydantic import BaseModel
 
-from turnlane.core.agents import PythonAgent
+from turnlane.config.agents import PythonAgent
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import Message, message_problem, text_of
 from turnlane.engines import event_loop, told

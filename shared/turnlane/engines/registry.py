@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from turnlane.core.agents import Agent
+from turnlane.config.agents import Agent
 from turnlane.engines.imports import Importer, require_extra
 from turnlane.engines.running import Engine
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from turnlane.core.agents import Agent
+from turnlane.config.agents import Agent
 from turnlane.core.messages import text_of, user_text
 from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from turnlane.core.agents import Config, RememberingAgent
-from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.config.agents import Config, RememberingAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
@@ -21,6 +20,7 @@ from turnlane.engines.prompt.recovery import Recovery
 from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
 from turnlane.engines.tools import remembering
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 
 # The same limit as for a state that is set through the API.
 MAX_STATE_CHARACTERS = 20 * 2**20

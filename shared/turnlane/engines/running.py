@@ -5,10 +5,8 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from turnlane.core.agents import Agent
-from turnlane.core.attempt import AttemptHooks, AttemptInput
+from turnlane.config.agents import Agent
 from turnlane.core.errors import EngineError
-from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message, are_plain
 from turnlane.core.step import SavedStep
@@ -24,6 +22,8 @@ from turnlane.engines.steps.transcript import Transcript
 from turnlane.engines.tools.holding import Holds, TurnOver
 from turnlane.engines.tools.toolbox import Tool, Toolbox
 from turnlane.engines.turn import RunningTurn
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput
+from turnlane.runtime.events import Restart, Text
 
 MAX_REPLY_CHARACTERS = 20 * 2**20
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from turnlane.core.approval import WAITING, Decision
 from turnlane.core.errors import EngineError
 from turnlane.core.ids import check_name
 from turnlane.core.jsonio import clean, copy_json, dumps
 from turnlane.core.messages import Message, copy_messages, text_of
 from turnlane.core.step import StepStatus
-from turnlane.core.turn_context import TurnContext
 from turnlane.engines import event_loop
 from turnlane.engines.steps.transcript import identity, new_call
 from turnlane.engines.steps.usage import token_counts
 from turnlane.engines.tools import gate, toolbox
 from turnlane.engines.tools.holding import TurnOver
+from turnlane.features.approvals.types import WAITING, Decision
+from turnlane.runtime.turn_context import TurnContext
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

@@ -9,10 +9,10 @@ from cachetools.func import ttl_cache
 from turnlane.bus import signals
 from turnlane.bus.outbox import Outbox
 from turnlane.bus.wake_ups import WakeUps
+from turnlane.config.agents import Config
+from turnlane.config.settings import Settings
 from turnlane.core import jsonio
-from turnlane.core.agents import Config
 from turnlane.core.errors import Unavailable
-from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
 from turnlane.core.turn import EncodedTurn
 from turnlane.db.pool import Database

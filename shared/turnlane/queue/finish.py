@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnlane.core import jsonio
-from turnlane.core.json_delta import short_delta
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
@@ -13,6 +12,7 @@ from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, Claimant, LeaseLost, Next, as_claim
 from turnlane.queue.history import NewMessages
+from turnlane.queue.json_delta import short_delta
 from turnlane.queue.steps import encode_steps
 
 

@@ -5,21 +5,12 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
-from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.pages import PageRequest
-from turnlane.core.state_changes import state_after
-from turnlane.core.step import SavedStep, Step
-from turnlane.db.functions import sql_function
-from turnlane.db.paging import read_page
+from turnlane.core.step import SavedStep
 from turnlane.db.pool import Database, call
-from turnlane.db.rows import typed
-from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim, LeaseLost
-from turnlane.queue.sessions import owned_by
-from turnlane.queue.tables import sessions, steps, turns
-from turnlane.queue.turns import no_turn
+from turnlane.runtime.state_changes import state_after
 
 
 def encode_steps(new: Sequence[SavedStep]) -> str:
@@ -54,26 +45,3 @@ def state_after_steps(
     """The session's state once a turn that gives no reply has ended. None if its steps changed nothing."""
     saved = call(db, "saved_steps", session_pk=session_pk, root_id=root_id) or ()
     return state_after(state, (SavedStep.read(step) for step in saved if step["turn_id"] == turn_id))
-
-
-def list_steps(backend: Backend, owner: Owner, turn_id: str, page: PageRequest) -> Json:
-    found = sa.select(turns.c.session_pk, turns.c.root_id).join(sessions)
-    with backend.db.connect() as db:
-        turn = db.execute(found.where(turns.c.id == turn_id, owned_by(owner))).first()
-    if turn is None:
-        raise no_turn()
-    of_turn = (
-        (steps.c.session_pk == turn.session_pk)
-        & (steps.c.root_id == turn.root_id)
-        & (steps.c.turn_id == turn_id)
-    )
-    shown = [column for column in steps.c if column.name in Step.model_fields.keys() - {"status"}]
-    query = sa.select(*shown, sql_function.step_status(sa.literal_column("steps")).label("status"))
-    return read_page(
-        backend.db,
-        query.where(of_turn),
-        page,
-        [steps.c.attempt, steps.c.started_at, steps.c.id],
-        of_turn & (steps.c.id == page.after),
-        lambda row: typed(Step, row).model_dump(mode="json"),
-    )

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from turnlane.config.agents import OnBusy
 from turnlane.core import jsonio
-from turnlane.core.agents import OnBusy
 from turnlane.core.errors import Conflict, Overloaded, budget_exceeded
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json

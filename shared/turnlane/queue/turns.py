@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.agents import OnBusy
+from turnlane.config.agents import OnBusy
 from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json

@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from turnlane.core.approval import Approval as Approval
-    from turnlane.core.approval import Decision as Decision
-    from turnlane.core.diagnosis import Diagnosis as Diagnosis
-    from turnlane.core.diagnosis import Finding as Finding
+    from turnlane.client import AsyncClient as AsyncClient
+    from turnlane.client import Client as Client
+    from turnlane.client import Event as Event
+    from turnlane.client import SessionInfo as SessionInfo
+    from turnlane.client.errors import InvalidCallback as InvalidCallback
+    from turnlane.client.errors import WaitTimeout as WaitTimeout
+    from turnlane.client.webhooks import Callback as Callback
+    from turnlane.client.webhooks import verify_callback as verify_callback
     from turnlane.core.errors import ConfigError as ConfigError
     from turnlane.core.errors import Conflict as Conflict
     from turnlane.core.errors import Forbidden as Forbidden
@@ -19,53 +23,48 @@ if TYPE_CHECKING:
     from turnlane.core.errors import TurnlaneError as TurnlaneError
     from turnlane.core.errors import Unauthorized as Unauthorized
     from turnlane.core.errors import Unavailable as Unavailable
-    from turnlane.core.memory import MemoryEntry as MemoryEntry
     from turnlane.core.messages import Message as Message
-    from turnlane.core.rollout import Rollout as Rollout
-    from turnlane.core.rollout import RolloutSamples as RolloutSamples
-    from turnlane.core.schedule import Schedule as Schedule
-    from turnlane.core.session import FoundSession as FoundSession
-    from turnlane.core.session import MessageRow as MessageRow
-    from turnlane.core.session import Scope as Scope
-    from turnlane.core.step import Step as Step
-    from turnlane.core.turn import Turn as Turn
-    from turnlane.core.turn import TurnFailed as TurnFailed
-    from turnlane.core.turn_context import TurnContext as TurnContext
-    from turnlane.core.usage import Budget as Budget
-    from turnlane.core.usage import UsageRow as UsageRow
-    from turnlane.sdk.client import AsyncClient as AsyncClient
-    from turnlane.sdk.client import Client as Client
-    from turnlane.sdk.client import Event as Event
-    from turnlane.sdk.client import SessionInfo as SessionInfo
-    from turnlane.sdk.errors import InvalidCallback as InvalidCallback
-    from turnlane.sdk.errors import WaitTimeout as WaitTimeout
+    from turnlane.features.approvals.types import Approval as Approval
+    from turnlane.features.approvals.types import Decision as Decision
+    from turnlane.features.diagnosis.types import Diagnosis as Diagnosis
+    from turnlane.features.diagnosis.types import Finding as Finding
+    from turnlane.features.memory.types import MemoryEntry as MemoryEntry
+    from turnlane.features.rollouts.types import Rollout as Rollout
+    from turnlane.features.rollouts.types import RolloutSamples as RolloutSamples
+    from turnlane.features.schedules.types import Schedule as Schedule
+    from turnlane.features.sessions.types import FoundSession as FoundSession
+    from turnlane.features.sessions.types import MessageRow as MessageRow
+    from turnlane.features.sessions.types import Scope as Scope
+    from turnlane.features.turns.types import Step as Step
+    from turnlane.features.turns.types import Turn as Turn
+    from turnlane.features.turns.types import TurnFailed as TurnFailed
+    from turnlane.features.usage.types import Budget as Budget
+    from turnlane.features.usage.types import UsageRow as UsageRow
+    from turnlane.runtime.turn_context import TurnContext as TurnContext
     from turnlane.sdk.harness import AgentHarness as AgentHarness
     from turnlane.sdk.stores.base import Session as Session
     from turnlane.sdk.stores.base import StoreError as StoreError
     from turnlane.sdk.stores.memory import SessionStore as SessionStore
-    from turnlane.sdk.webhooks import Callback as Callback
-    from turnlane.sdk.webhooks import verify_callback as verify_callback
 
 _NAMES = {
     "core.errors": "ConfigError Conflict Forbidden HistoryTampered InvalidRequest NotFound Overloaded "
     "RetryLater TurnlaneError Unauthorized Unavailable",
-    "core.approval": "Approval Decision",
-    "core.diagnosis": "Diagnosis Finding",
-    "core.memory": "MemoryEntry",
-    "core.rollout": "Rollout RolloutSamples",
-    "core.usage": "Budget UsageRow",
-    "core.schedule": "Schedule",
+    "features.approvals.types": "Approval Decision",
+    "features.diagnosis.types": "Diagnosis Finding",
+    "features.memory.types": "MemoryEntry",
+    "features.rollouts.types": "Rollout RolloutSamples",
+    "features.usage.types": "Budget UsageRow",
+    "features.schedules.types": "Schedule",
     "core.messages": "Message",
-    "core.session": "FoundSession MessageRow Scope",
-    "core.step": "Step",
-    "core.turn": "Turn TurnFailed",
-    "core.turn_context": "TurnContext",
-    "sdk.client": "AsyncClient Client Event SessionInfo",
-    "sdk.errors": "InvalidCallback WaitTimeout",
+    "features.sessions.types": "FoundSession MessageRow Scope",
+    "features.turns.types": "Step Turn TurnFailed",
+    "runtime.turn_context": "TurnContext",
+    "client": "AsyncClient Client Event SessionInfo",
+    "client.errors": "InvalidCallback WaitTimeout",
     "sdk.harness": "AgentHarness",
     "sdk.stores.base": "Session StoreError",
     "sdk.stores.memory": "SessionStore",
-    "sdk.webhooks": "Callback verify_callback",
+    "client.webhooks": "Callback verify_callback",
 }
 _MODULES = {name: f"turnlane.{module}" for module, names in _NAMES.items() for name in names.split()}
 

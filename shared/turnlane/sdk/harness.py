@@ -12,8 +12,6 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from turnlane.core.approval import Approval, ApprovalStatus, Decision, check_same_decision
-from turnlane.core.attempt import AttemptInput
 from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json
@@ -24,13 +22,15 @@ from turnlane.core.messages import (
     check_tool_results,
     last_assistant_text,
 )
-from turnlane.core.schedule import Schedule
 from turnlane.core.signing import Signer
-from turnlane.core.state_changes import in_order_of_ending, state_after
 from turnlane.core.triggers import Trigger, event_message
-from turnlane.core.turn import TurnFailed
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
+from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, check_same_decision
+from turnlane.features.schedules.types import Schedule
+from turnlane.features.turns.types import TurnFailed
+from turnlane.runtime.attempt import AttemptInput
+from turnlane.runtime.state_changes import in_order_of_ending, state_after
 from turnlane.sdk.harness_agenda import Agenda, Asked
 from turnlane.sdk.harness_config import Function, choose_agents
 from turnlane.sdk.harness_turn import HarnessTurn, Rates

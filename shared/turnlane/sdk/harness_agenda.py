@@ -4,11 +4,11 @@ import threading
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from turnlane.core.approval import Approval, ApprovalStatus, Decision, no_approval
-from turnlane.core.attempt import AttemptInput
 from turnlane.core.jsonio import Json, copy_json
-from turnlane.core.schedule import Schedule, first_time, next_time
 from turnlane.engines.steps.effects import of_kind
+from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, no_approval
+from turnlane.features.schedules.types import Schedule, first_time, next_time
+from turnlane.runtime.attempt import AttemptInput
 
 
 class Asked(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from turnlane.core.agents import AGENT_TYPES, Config
-from turnlane.core.config_file import check_references, load_config
+from turnlane.config.agents import AGENT_TYPES, Config
+from turnlane.config.agents_file import check_references, load_config
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
 from turnlane.core.validation import first_problem, suggest

@@ -6,17 +6,17 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 
-from turnlane.core.agents import Config
-from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.config.agents import Config
 from turnlane.core.errors import EngineError
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.retrying import after_failure
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.runtime.retrying import after_failure
 from turnlane.sdk.harness_agenda import Agenda
 
 

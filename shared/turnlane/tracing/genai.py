@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from turnlane.core import jsonio
-from turnlane.core.attempt import AttemptInput
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
 from turnlane.core.step import SavedStep
+from turnlane.runtime.attempt import AttemptInput
 from turnlane.tracing.spans import NO_SPAN, Span, start_span
 
 _TOKENS = {

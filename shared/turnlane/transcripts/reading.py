@@ -9,18 +9,18 @@ from typing import IO, Any, Self
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import MAX_NAME_LENGTH
 from turnlane.core.jsonio import clean, clean_text
-from turnlane.transcripts.branches import flattened
 from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
 from turnlane.transcripts.fields import leave_out
-from turnlane.transcripts.finding import Filed, is_conversation
-from turnlane.transcripts.message_log import MessageLog, id_keys
+from turnlane.transcripts.formats.unpacking import MAX_UNPACKED_BYTES, Source, Unpacker
+from turnlane.transcripts.layouts.branches import flattened
+from turnlane.transcripts.layouts.finding import Filed, is_conversation
+from turnlane.transcripts.layouts.message_log import MessageLog, id_keys
+from turnlane.transcripts.layouts.record_shapes import name_of, to_conversation
+from turnlane.transcripts.messages.pairs import pair_keys
+from turnlane.transcripts.messages.speakers import is_message
 from turnlane.transcripts.names import ReadOptions, is_bare_id
-from turnlane.transcripts.pairs import pair_keys
 from turnlane.transcripts.problems import BadRecord, Problem, UnreadableFile
-from turnlane.transcripts.record_shapes import name_of, to_conversation
 from turnlane.transcripts.scratch import scratch_database
-from turnlane.transcripts.speakers import is_message
-from turnlane.transcripts.unpacking import MAX_UNPACKED_BYTES, Source, Unpacker
 
 MAX_PROBLEMS_KEPT = 1000
 _PROBLEMS_IN_ERROR = 20

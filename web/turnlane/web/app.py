@@ -5,37 +5,36 @@ from importlib.metadata import version
 from apiflask import APIFlask
 from werkzeug.exceptions import HTTPException
 
+from turnlane.api.inputs import MAX_BODY_BYTES, refuse_stray_query
+from turnlane.api.responses import error_response
+from turnlane.api.state import WebState
+from turnlane.features.access import routes as tokens
+from turnlane.features.approvals import routes as approvals
+from turnlane.features.callbacks import routes as deliveries
+from turnlane.features.diagnosis import routes as diagnosis
+from turnlane.features.feedback import routes as feedback
+from turnlane.features.memory import routes as memory
+from turnlane.features.replays import routes as replays
+from turnlane.features.replays import upload_routes as replay_upload
+from turnlane.features.rollouts import routes as rollouts
+from turnlane.features.schedules import routes as schedules
+from turnlane.features.sessions import routes as sessions
+from turnlane.features.sessions import transfer_routes as transfer
+from turnlane.features.status import routes as status
+from turnlane.features.streams import routes as session_events
+from turnlane.features.streams.watching import Watcher
+from turnlane.features.turns import routes as turns
+from turnlane.features.usage import routes as usage
 from turnlane.queue.backend import Backend
 from turnlane.tracing.spans import is_tracing
 from turnlane.web import health
 from turnlane.web.browser.gate import admit
 from turnlane.web.console import routes as console
-from turnlane.web.inputs import MAX_BODY_BYTES, refuse_stray_query
-from turnlane.web.native import (
-    approvals,
-    deliveries,
-    diagnosis,
-    feedback,
-    memory,
-    replay_upload,
-    replays,
-    rollouts,
-    schedules,
-    session_events,
-    sessions,
-    status,
-    tokens,
-    transfer,
-    turns,
-    usage,
-)
 from turnlane.web.openapi import complete_document
 from turnlane.web.protocols.ag_ui import routes as ag_ui
 from turnlane.web.protocols.ai_sdk import routes as ai_sdk
 from turnlane.web.protocols.openai import chat_completions, conversations, models, responses
-from turnlane.web.responses import error_response
 from turnlane.web.routing import Segment, match_undecoded
-from turnlane.web.state import WebState
 from turnlane.web.traces import trace_requests
 
 
@@ -56,7 +55,10 @@ def create_app(backend: Backend) -> APIFlask:
         AUTO_404_RESPONSE=False,
         AUTO_SERVERS=False,
     )
-    app.extensions["turnlane"] = WebState(backend)
+    app.extensions["turnlane"] = web = WebState(backend)
+    # It subscribes to signals, which must have happened before the first client waits for one.
+    web.one(Watcher)
+    backend.db.keep_functions()
     app.url_map.converters["default"] = Segment
     # Merging would redirect /v1/sessions//turns to the session called "turns".
     app.url_map.merge_slashes = False

@@ -3,13 +3,14 @@
 from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from turnlane.api.caller import require_operator
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import json_response
+from turnlane.api.state import state
 from turnlane.core.errors import ConfigError, Unavailable
 from turnlane.db.migrate import check_migrated
-from turnlane.web.auth import require_operator
-from turnlane.web.inputs import Routes
+from turnlane.features.streams.watching import Watcher
 from turnlane.web.metrics import Metrics
-from turnlane.web.responses import json_response
-from turnlane.web.state import state
 
 routes = Routes("health", __name__)
 
@@ -23,14 +24,14 @@ def health() -> Response:
 @routes.get("/readyz")
 def readiness() -> Response:
     """200 once turns can be accepted, which needs a PostgreSQL that takes writes, but not Redis or a worker."""
-    if state().watcher.closing:
+    if state().one(Watcher).closing:
         raise Unavailable("This web process is stopping.", code="stopping")
     try:
         check_migrated(state().backend.db)
     except ConfigError as error:
         raise Unavailable(error.message, code="not_migrated") from None
     state().backend.db.check_writable()
-    return json_response({"status": "ok", "redis": state().watcher.redis_takes_writes()})
+    return json_response({"status": "ok", "redis": state().one(Watcher).redis_takes_writes()})
 
 
 @routes.get("/metrics")

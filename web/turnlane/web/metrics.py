@@ -9,7 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from turnlane.core.jsonio import Json
-from turnlane.features import status, usage
+from turnlane.features.status.reading import DURATION_BUCKETS, installation_status, totals
+from turnlane.features.usage.reading import usage_ever
 from turnlane.queue.backend import Backend
 
 _COUNTERS = (
@@ -27,9 +28,9 @@ class Metrics(Collector):
 
     def collect(self) -> list[Metric]:
         with self._db.connect() as db:
-            now, totals = status.installation_status(db), status.totals(db)
-            spent = usage.usage_ever(db)
-        return [*_gauges(now), *_counters(totals, spent), *_spending(spent), _durations(totals)]
+            now, ended = installation_status(db), totals(db)
+            spent = usage_ever(db)
+        return [*_gauges(now), *_counters(ended, spent), *_spending(spent), _durations(ended)]
 
 
 def _gauges(now: Json) -> Iterator[Metric]:
@@ -89,7 +90,7 @@ def _durations(totals: Sequence[Any]) -> Metric:
         rows = [row for row in totals if row.agent == agent]
         buckets = [
             (str(bound).replace("inf", "+Inf"), sum(row.turns for row in rows if row.up_to_seconds <= bound))
-            for bound in (*status.DURATION_BUCKETS, math.inf)
+            for bound in (*DURATION_BUCKETS, math.inf)
         ]
         family.add_metric([agent], buckets, sum(row.seconds for row in rows))
     return family

@@ -4,10 +4,10 @@ from typing import Any
 
 from flask import current_app
 
+from turnlane.api.caller import role_needed
+from turnlane.api.shapes import Error
 from turnlane.core.jsonio import Json
-from turnlane.web.auth import role_needed
 from turnlane.web.browser.views import VIEWS
-from turnlane.web.native.shapes import Error
 
 
 def _header(name: str, description: str) -> Json:

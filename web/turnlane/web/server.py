@@ -15,10 +15,10 @@ import gevent
 from gunicorn.app.base import BaseApplication
 from gunicorn.workers.ggevent import GeventWorker
 
-from turnlane.core.agents import Config
-from turnlane.core.garbage import settle_garbage_collector
-from turnlane.core.logs import configure_logging
-from turnlane.core.settings import Settings
+from turnlane.config.agents import Config
+from turnlane.config.settings import Settings
+from turnlane.process.garbage import settle_garbage_collector
+from turnlane.process.logs import configure_logging
 from turnlane.tracing.spans import start_tracing
 
 # Connections beyond the waiting clients, so that health checks and submits still get through.
@@ -46,7 +46,9 @@ class _Worker(GeventWorker):  # type: ignore[misc]
 
     def _let_clients_go(self) -> None:
         if app := getattr(self, "wsgi", None):
-            app.extensions["turnlane"].watcher.close()
+            from turnlane.features.streams.watching import Watcher
+
+            app.extensions["turnlane"].one(Watcher).close()
         while self._idle:
             # To gunicorn this is a client that has hung up.
             self._idle.pop().kill(ConnectionResetError(errno.ECONNRESET, "The server is stopping"))
@@ -78,8 +80,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        from turnlane.core.loops import start_loop
-        from turnlane.features import status
+        from turnlane.features.status.reading import SAMPLING_SECONDS, sample_if_no_worker
+        from turnlane.process.loops import start_loop
         from turnlane.queue.backend import Backend
         from turnlane.web.app import create_app
 
@@ -87,7 +89,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         start_tracing("turnlane-web")
         backend = Backend(self._settings, self._config)
         app = create_app(backend)
-        start_loop("samples", lambda: status.sample_if_no_worker(backend.db), status.SAMPLING_SECONDS)
+        start_loop("samples", lambda: sample_if_no_worker(backend.db), SAMPLING_SECONDS)
         settle_garbage_collector()
         return app
 

@@ -10,16 +10,16 @@ from functools import partial
 from typing import Any
 
 from turnlane.core import jsonio
-from turnlane.core.attempt import AttemptResult
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.messages import Message, last_assistant_text
-from turnlane.core.retrying import after_failure
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.steps import state_after_steps
+from turnlane.runtime.attempt import AttemptResult
+from turnlane.runtime.retrying import after_failure
 from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN
 from turnlane.worker import isolation

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from turnlane.core.approval import Decision
-from turnlane.core.attempt import AttemptInput
 from turnlane.core.messages import Message
+from turnlane.features.approvals.types import Decision
 from turnlane.queue.claim import Claim
+from turnlane.runtime.attempt import AttemptInput
 from turnlane.tracing.spans import Trace
 
 

@@ -9,17 +9,17 @@ from typing import Literal
 from turnlane.bus.connection import Command
 from turnlane.bus.live_text import TextWriter
 from turnlane.bus.signals import Signal, publish
-from turnlane.core.attempt import AttemptHooks
-from turnlane.core.events import Restart, Text
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
-from turnlane.features.memory import read_memory
-from turnlane.features.schedules import schedule_keys
+from turnlane.features.memory.stored import read_memory
+from turnlane.features.schedules.stored import schedule_keys
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.steps import read_step, save_steps
+from turnlane.runtime.attempt import AttemptHooks
+from turnlane.runtime.events import Restart, Text
 from turnlane.worker.context import Refused, WorkerContext
 
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.

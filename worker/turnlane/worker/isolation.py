@@ -15,15 +15,15 @@ from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
 from typing import Any, Literal
 
-from turnlane.core.agents import Config
-from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.config.agents import Config
 from turnlane.core.errors import EngineError
-from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.run import AgentRunner
 from turnlane.queue.claim import LeaseLost
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.runtime.events import Restart, Text
 from turnlane.tracing.spans import flush_traces, start_tracing
 
 AFTER_CRASHES = 2

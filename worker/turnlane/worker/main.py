@@ -13,9 +13,9 @@ from functools import partial
 
 from turnlane.bus.presence import Presence
 from turnlane.core.errors import Unavailable
-from turnlane.core.garbage import settle_garbage_collector
-from turnlane.core.loops import start_loop
 from turnlane.engines.run import AgentRunner
+from turnlane.process.garbage import settle_garbage_collector
+from turnlane.process.loops import start_loop
 from turnlane.queue import workers
 from turnlane.queue.backend import Backend
 from turnlane.queue.workers import WorkerInfo

@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from turnlane.core import jsonio
-from turnlane.features.callbacks import DeliveryClaim
+from turnlane.features.callbacks.leases import DeliveryClaim
 from turnlane.queue.claim import Claim
 from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN, Span, is_tracing, start_span

@@ -10,11 +10,11 @@ from functools import partial
 import click
 
 from turnlane.cli.connection import connect
-from turnlane.core.config_file import DEFAULT_PATH
+from turnlane.client import Client, Turn
+from turnlane.config.agents_file import DEFAULT_PATH
+from turnlane.config.settings import load_settings
 from turnlane.core.ids import check_session_id, new_id
-from turnlane.core.settings import load_settings
-from turnlane.core.turn import TurnFailed
-from turnlane.sdk.client import Client, Turn
+from turnlane.features.turns.types import TurnFailed
 
 # A reply could otherwise move the cursor, retitle the window or write to the clipboard.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -8,8 +8,10 @@ from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
+from turnlane.core.roles import Role
 from turnlane.core.sent import iso
-from turnlane.features import access
+from turnlane.features.access.keys import CACHE_SECONDS, create_key, list_keys, revoke_key
+from turnlane.features.access.tenants import rotate_webhook_secret, webhook_secrets
 
 
 @click.group()
@@ -22,7 +24,7 @@ def keys() -> None:
 @click.option("--operator", is_flag=True, help="The key may also see the whole installation's status.")
 @click.option(
     "--role",
-    type=click.Choice([role.value for role in access.Role]),
+    type=click.Choice([role.value for role in Role]),
     default="full",
     show_default=True,
     help="read changes nothing. support also pauses, replies, retries, cancels, resends and decides approvals.",
@@ -31,17 +33,17 @@ def keys() -> None:
 def create(tenant: str, operator: bool, role: str, name: str | None) -> None:
     """Print a new key. It cannot be shown again."""
     with open_database(server_settings()) as db, db.transaction() as connection:
-        key = access.create_key(connection, tenant, operator=operator, name=name, role=access.Role(role))
+        key = create_key(connection, tenant, operator=operator, name=name, role=Role(role))
     click.echo(key)
 
 
 @keys.command(name="list")
 @click.option("--tenant")
 @click.option("--json", "as_json", is_flag=True)
-def list_keys(tenant: str | None, as_json: bool) -> None:
+def list_(tenant: str | None, as_json: bool) -> None:
     """List keys, without the keys themselves."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        found = access.list_keys(connection, tenant)
+        found = list_keys(connection, tenant)
     if as_json:
         click.echo(json.dumps(found, default=iso))
         return
@@ -64,9 +66,9 @@ def list_keys(tenant: str | None, as_json: bool) -> None:
 def revoke(id_or_key: str) -> None:
     """Revoke a key, named by its id or given whole."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        access.revoke_key(connection, id_or_key)
+        revoke_key(connection, id_or_key)
     # So that no web process still trusts it once this command has returned.
-    time.sleep(access.CACHE_SECONDS)
+    time.sleep(CACHE_SECONDS)
     click.echo("Revoked.", err=True)
 
 
@@ -85,8 +87,8 @@ def secret(tenant: str, rotate: bool) -> None:
         return
     with open_database(settings) as db, db.connect() as connection:
         if rotate:
-            access.rotate_webhook_secret(connection, tenant)
-        click.echo(access.webhook_secrets(connection, tenant)[0])
+            rotate_webhook_secret(connection, tenant)
+        click.echo(webhook_secrets(connection, tenant)[0])
 
 
 def _kind(operator: bool, revoked_at: object) -> str:

@@ -4,7 +4,7 @@ from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
 from turnlane.core.signing import Signer
 from turnlane.db import migrate as migrations
-from turnlane.features.sessions import note_signing
+from turnlane.features.sessions.integrity import note_signing
 
 
 @click.command()

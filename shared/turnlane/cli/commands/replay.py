@@ -17,9 +17,9 @@ from turnlane.cli.replay_versions import check_served, local_version
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean_text, dumps
 from turnlane.sdk import Client
+from turnlane.transcripts.comparing.report.page import Heading
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.reading import ConversationFile
-from turnlane.transcripts.report.page import Heading
 
 _POSITIVE = click.IntRange(min=1)
 _TARGET = click.Path(dir_okay=False, allow_dash=True)

@@ -6,8 +6,8 @@ import click
 from turnlane.cli.replay_client import open_client, replay_id_of
 from turnlane.cli.tables import dollars, print_table
 from turnlane.core.jsonio import dumps
-from turnlane.core.rollout import Estimate, Rollout
-from turnlane.transcripts.summary import duration
+from turnlane.features.rollouts.types import Estimate, Rollout
+from turnlane.transcripts.comparing.summary import duration
 
 _SHARE = click.FloatRange(0, 1)
 _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {

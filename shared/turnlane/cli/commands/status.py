@@ -5,9 +5,9 @@ import click
 from turnlane.cli.connection import connect, server_settings
 from turnlane.cli.database import open_database
 from turnlane.cli.tables import print_table
+from turnlane.config.settings import load_settings
 from turnlane.core.jsonio import Json
-from turnlane.core.settings import load_settings
-from turnlane.features.status import installation_status
+from turnlane.features.status.reading import installation_status
 
 
 @click.command()

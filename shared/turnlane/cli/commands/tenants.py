@@ -3,7 +3,8 @@ import click
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
 from turnlane.cli.tables import dollars, print_table
-from turnlane.features import access, usage
+from turnlane.features.access.tenants import list_tenants, set_budget, set_max_running
+from turnlane.features.usage.reading import spent_this_month
 
 
 @click.group()
@@ -12,12 +13,10 @@ def tenants() -> None:
 
 
 @tenants.command(name="list")
-def list_tenants() -> None:
+def list_() -> None:
     """List tenants and their limits."""
     with open_database(server_settings()) as db, db.connect() as connection:
-        found = [
-            (row, usage.spent_this_month(connection, row["name"])) for row in access.list_tenants(connection)
-        ]
+        found = [(row, spent_this_month(connection, row["name"])) for row in list_tenants(connection)]
     print_table(
         ("tenant", "max running", "budget", "spent this month"),
         [
@@ -43,6 +42,6 @@ def set_tenant(tenant: str, max_running: int | None, budget: float | None) -> No
         raise click.BadParameter("give a number of dollars, such as 250.", param_hint="--budget")
     with open_database(server_settings()) as db, db.transaction() as connection:
         if max_running is not None:
-            access.set_max_running(connection, tenant, max_running or None)
+            set_max_running(connection, tenant, max_running or None)
         if budget is not None:
-            access.set_budget(connection, tenant, budget or None)
+            set_budget(connection, tenant, budget or None)

@@ -3,8 +3,8 @@
 import click
 
 from turnlane.cli.embedded.installation import run_installation
-from turnlane.core.logs import configure_logging
-from turnlane.core.settings import load_settings
+from turnlane.config.settings import load_settings
+from turnlane.process.logs import configure_logging
 
 
 @click.command()

@@ -3,7 +3,7 @@ import click
 from turnlane.cli.replay_client import as_time, open_client
 from turnlane.cli.tables import dollars, print_table
 from turnlane.core.jsonio import dumps
-from turnlane.core.usage import GROUPS
+from turnlane.features.usage.types import GROUPS
 
 
 @click.command()

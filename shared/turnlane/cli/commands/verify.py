@@ -3,7 +3,7 @@ import click
 from turnlane.cli import signatures
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
-from turnlane.features.sessions import verify_sessions
+from turnlane.features.sessions.integrity import verify_sessions
 
 
 @click.command()

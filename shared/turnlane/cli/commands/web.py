@@ -1,8 +1,8 @@
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.core.config_file import load_config
+from turnlane.config.agents_file import load_config
+from turnlane.config.callback_addresses import CallbackAddresses
 
 
 @click.command()

@@ -8,14 +8,14 @@ import click
 
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
-from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.core.config_file import load_config
+from turnlane.cli.versions import agent_version
+from turnlane.config.agents_file import load_config
+from turnlane.config.callback_addresses import CallbackAddresses
+from turnlane.config.settings import Settings
 from turnlane.core.errors import Unavailable
-from turnlane.core.logs import configure_logging
-from turnlane.core.settings import Settings
 from turnlane.core.signing import Signer
-from turnlane.core.versions import agent_version
-from turnlane.features.sessions import note_signing
+from turnlane.features.sessions.integrity import note_signing
+from turnlane.process.logs import configure_logging
 from turnlane.queue.workers import host_has_live_worker
 from turnlane.tracing.spans import flush_traces, start_tracing
 

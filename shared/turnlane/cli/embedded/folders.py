@@ -7,9 +7,9 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from turnlane.client.running import data_folder
+from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import Settings
-from turnlane.sdk.running import data_folder
 
 # A unix socket's path holds about 100 bytes, and goes unquoted into URLs and server options.
 _FITS_A_SOCKET = re.compile(r"[A-Za-z0-9_./-]{1,70}")

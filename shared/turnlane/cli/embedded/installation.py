@@ -20,10 +20,10 @@ from turnlane.cli.embedded.postgres import Postgres
 from turnlane.cli.embedded.redis import Redis
 from turnlane.cli.embedded.reload import reload_forever, watch_agents
 from turnlane.cli.embedded.supervisor import StopRequested, Supervisor
-from turnlane.core.config_file import DEFAULT_PATH, load_config
+from turnlane.client.running import ProcessId, RunningUp, find_running_up, record_path, write_private
+from turnlane.config.agents_file import DEFAULT_PATH, load_config
+from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
-from turnlane.core.settings import Settings
-from turnlane.sdk.running import ProcessId, RunningUp, find_running_up, record_path, write_private
 
 HOST = "127.0.0.1"
 

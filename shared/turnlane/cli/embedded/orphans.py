@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from turnlane.cli.embedded.child import Child, family, send_signal
-from turnlane.sdk.running import ProcessId, write_private
+from turnlane.client.running import ProcessId, write_private
 
 _PATIENCE_SECONDS = 10
 

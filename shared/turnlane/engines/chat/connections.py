@@ -18,7 +18,7 @@ from typing import Any
 
 import httpx2
 
-from turnlane.core.attempt import AttemptHooks
+from turnlane.runtime.attempt import AttemptHooks
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from turnlane.core.agents import ModelAgent
+from turnlane.config.agents import ModelAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import clean_text
-from turnlane.core.retrying import NO_QUOTA
 from turnlane.engines.failures import CONTEXT_OVERFLOW, MAX_REASON_LENGTH, retry_after
+from turnlane.runtime.retrying import NO_QUOTA
 
 # Servers have no common error code for a prompt that is too long, so their messages are matched.
 _OVERFLOW = re.compile(

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection, Iterator, Mapping
 from typing import Generic, TypeVar, cast
 
-from turnlane.core.agents import FrameworkAgent
+from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import ConfigError, EngineError, RetryLater
 from turnlane.engines import event_loop
 from turnlane.engines.chat import provider_errors

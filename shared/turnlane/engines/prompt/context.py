@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from turnlane.core.agents import Agent
+from turnlane.config.agents import Agent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, copy_messages, message_problem

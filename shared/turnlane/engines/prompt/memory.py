@@ -8,12 +8,12 @@ from collections.abc import Hashable, Sequence
 
 from pydantic import BaseModel, ValidationError
 
-from turnlane.core.agents import Agent
-from turnlane.core.attempt import AttemptInput
+from turnlane.config.agents import Agent
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.engines.prompt.concessions import Concession, Concessions, first_index
 from turnlane.engines.prompt.fields import authorship_key, has_author
+from turnlane.runtime.attempt import AttemptInput
 
 KEY = "servers"
 MAX_SERVERS = 8

@@ -8,12 +8,9 @@ from typing import Literal
 
 from cachetools import LRUCache
 
-from turnlane.core.attempt import AttemptHooks
 from turnlane.core.errors import EngineError
-from turnlane.core.events import Restart, Text
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.retrying import NO_QUOTA
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
 from turnlane.engines.chat.provider_errors import ProviderError
@@ -23,6 +20,9 @@ from turnlane.engines.prompt.search import least
 from turnlane.engines.prompt.suspects import Suspects
 from turnlane.engines.prompt.window import shrink
 from turnlane.engines.running import RunningAttempt
+from turnlane.runtime.attempt import AttemptHooks
+from turnlane.runtime.events import Restart, Text
+from turnlane.runtime.retrying import NO_QUOTA
 
 MAX_TRIALS_PER_REFUSAL = 24
 MAX_REQUESTS_PER_ATTEMPT = 48

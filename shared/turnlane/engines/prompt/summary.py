@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from turnlane.core.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message, last_assistant_text, text_of
 from turnlane.core.step import SavedStep
@@ -18,6 +17,7 @@ from turnlane.engines.failures import CONTEXT_OVERFLOW
 from turnlane.engines.prompt.concessions import Concessions, left_out, shortened, text_limits
 from turnlane.engines.prompt.window import estimate_tokens
 from turnlane.engines.running import RunningAttempt
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean
-from turnlane.core.schedule import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 from turnlane.core.validation import first_problem
 from turnlane.engines.steps.memory import Memory
+from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

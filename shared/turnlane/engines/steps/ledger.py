@@ -14,17 +14,17 @@ from turnlane.core.errors import EngineError
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.sent import iso
-from turnlane.core.state_changes import (
+from turnlane.core.step import SavedStep, StepKind, StepStatus
+from turnlane.engines import failures
+from turnlane.engines.steps.effects import Effects
+from turnlane.engines.steps.usage import cost_of
+from turnlane.runtime.state_changes import (
     apply_changes,
     changes_since,
     digests,
     in_order_of_ending,
     without_undone,
 )
-from turnlane.core.step import SavedStep, StepKind, StepStatus
-from turnlane.engines import failures
-from turnlane.engines.steps.effects import Effects
-from turnlane.engines.steps.usage import cost_of
 from turnlane.tracing.genai import describe_end, step_span
 from turnlane.tracing.spans import Span
 

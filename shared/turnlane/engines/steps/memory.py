@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
-from turnlane.core.memory import check_key, check_scope, check_size, size_of
+from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

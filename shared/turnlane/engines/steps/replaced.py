@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from turnlane.core.approval import WAITING
 from turnlane.core.jsonio import Json
 from turnlane.core.step import StepStatus
+from turnlane.features.approvals.types import WAITING
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

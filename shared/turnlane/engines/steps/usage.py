@@ -1,6 +1,6 @@
 """Tokens, and what they cost."""
 
-from turnlane.core.agents import Prices
+from turnlane.config.agents import Prices
 from turnlane.core.jsonio import Json
 
 

@@ -10,11 +10,11 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
-from turnlane.core.turn_context import TurnContext
 from turnlane.core.validation import first_problem
 from turnlane.engines import event_loop
 from turnlane.engines.failures import describe
 from turnlane.engines.tools.gate import ToolError
+from turnlane.runtime.turn_context import TurnContext
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

@@ -5,14 +5,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from turnlane.config.agents import CapableAgent, FrameworkAgent, ToolRule
 from turnlane.core import jsonio
-from turnlane.core.agents import CapableAgent, FrameworkAgent, ToolRule
-from turnlane.core.approval import WAITING, Decider, approved_call_id
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.engines import event_loop
 from turnlane.engines.steps.transcript import identity, new_call
+from turnlane.features.approvals.types import WAITING, Decider, approved_call_id
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt

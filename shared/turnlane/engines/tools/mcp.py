@@ -12,7 +12,7 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from turnlane.core.agents import McpServer
+from turnlane.config.agents import McpServer
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.validation import suggest

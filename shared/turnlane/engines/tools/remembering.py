@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import dumps
 from turnlane.core.messages import Message
-from turnlane.core.turn_context import TurnContext
 from turnlane.engines.tools.gate import ToolError
+from turnlane.runtime.turn_context import TurnContext
 
 
 def remember(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.agents import OnBusy
+from turnlane.config.agents import OnBusy
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest

@@ -11,8 +11,8 @@ from cachetools.func import ttl_cache
 from turnlane.core.errors import NotFound, Unauthorized
 from turnlane.core.ids import DEFAULT_TENANT, check_name, new_id
 from turnlane.core.jsonio import Json
+from turnlane.core.roles import Role
 from turnlane.db.columns import NOW
-from turnlane.features.access.roles import Role
 from turnlane.features.access.tables import api_keys
 from turnlane.features.access.tenants import ensure_tenant
 from turnlane.queue.backend import Backend

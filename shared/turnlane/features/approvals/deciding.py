@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.approval import ApprovalStatus, Decision, check_same_decision, no_approval
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions
@@ -14,6 +13,7 @@ from turnlane.db.functions import sql_function
 from turnlane.db.rows import read_first
 from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.approvals.tables import approvals
+from turnlane.features.approvals.types import ApprovalStatus, Decision, check_same_decision, no_approval
 from turnlane.queue.backend import Backend
 from turnlane.queue.resubmit import give_to_asker
 from turnlane.queue.sessions import SessionRow, find_session

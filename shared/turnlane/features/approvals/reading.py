@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.approval import ApprovalStatus, no_approval
 from turnlane.core.ids import Scopes, SessionKey, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.db.functions import sql_function
 from turnlane.db.paging import read_page
 from turnlane.features.approvals.tables import approvals
+from turnlane.features.approvals.types import ApprovalStatus, no_approval
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import has_key, owned_by
 from turnlane.queue.tables import sessions

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from turnlane.core.agents import Config
+from turnlane.config.agents import Config
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import last_assistant_text
 from turnlane.queue.backend import Backend

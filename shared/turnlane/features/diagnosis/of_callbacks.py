@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from turnlane.core.diagnosis import Finding
 from turnlane.core.jsonio import Json
-from turnlane.features.callbacks import DeliveryStatus, undelivered
+from turnlane.features.callbacks.deliveries import undelivered
+from turnlane.features.callbacks.leases import DeliveryStatus
+from turnlane.features.diagnosis.types import Finding
 from turnlane.features.diagnosis.wording import count, finding
 from turnlane.queue.sessions import SessionRow
 

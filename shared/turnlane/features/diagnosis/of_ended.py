@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.diagnosis import Finding
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import open_tool_calls, text_of
 from turnlane.core.turn import TurnStatus
 from turnlane.db.rows import read_first
-from turnlane.features.approvals import pending_approvals
-from turnlane.features.callbacks import was_delivered
+from turnlane.features.approvals.reading import pending_approvals
+from turnlane.features.callbacks.deliveries import was_delivered
+from turnlane.features.diagnosis.types import Finding
 from turnlane.features.diagnosis.wording import count, finding
 from turnlane.queue.history import last_messages
 from turnlane.queue.retry import IS_UNANSWERED, pause_prevents_retry

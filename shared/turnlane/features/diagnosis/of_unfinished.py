@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core.diagnosis import Finding
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import TurnStatus
 from turnlane.db.functions import sql_function
 from turnlane.db.rows import read_first
+from turnlane.features.diagnosis.types import Finding
 from turnlane.features.diagnosis.wording import count, finding
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import sessions, turns

@@ -1,10 +1,10 @@
 """Gathering the findings about one session."""
 
-from turnlane.core.diagnosis import Diagnosis, Finding
 from turnlane.core.ids import SessionKey
 from turnlane.core.urls import without_password
-from turnlane.features.callbacks import reply_url
+from turnlane.features.callbacks.replying import reply_url
 from turnlane.features.diagnosis import of_callbacks, of_ended, of_unfinished
+from turnlane.features.diagnosis.types import Diagnosis, Finding
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import get_session
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from turnlane.core.diagnosis import Finding
+from turnlane.features.diagnosis.types import Finding
 
 _HAS_END = re.compile(r"""[.!?\u3002\uff01\uff1f][)"']?$""")
 _KINDS = {

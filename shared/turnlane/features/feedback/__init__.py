@@ -1,3 +1,1 @@
 """A rating of a turn, up or down, with a comment. It is stored on the turn, and erased with it."""
-
-from turnlane.features.feedback.rating import rate_turn

@@ -8,11 +8,11 @@ from turnlane.core import jsonio
 from turnlane.core.errors import NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
-from turnlane.core.memory import check_key, check_scope, check_size, size_of
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.sent import iso
 from turnlane.db.pool import call
 from turnlane.features.memory.tables import memory, replay_memory
+from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import owned_by
 

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from turnlane.core.agents import Config, DedalusAgent
+from turnlane.config.agents import Config, DedalusAgent
 from turnlane.core.errors import Conflict, InvalidRequest, TurnlaneError
 from turnlane.core.ids import Owner, new_id
 from turnlane.core.jsonio import Json
@@ -20,7 +20,7 @@ from turnlane.features.replays.plans import copied_sessions, plan, store_plans
 from turnlane.features.replays.running import erase_replay, start_replay
 from turnlane.features.replays.stored import ReplayRow, lock_replay, read_replay
 from turnlane.features.replays.tables import ReplayStatus, replays
-from turnlane.features.sessions import (
+from turnlane.features.sessions.exporting import (
     Selection,
     describe_selection,
     hold_sessions,

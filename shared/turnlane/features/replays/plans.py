@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from turnlane.config.agents import Agent, ModelAgent
 from turnlane.core import jsonio
-from turnlane.core.agents import Agent, ModelAgent
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.triggers import is_event
 from turnlane.features.replays.stored import ReplayRow
 from turnlane.features.replays.tables import replay_conversations, replays
-from turnlane.transcripts.comparing import recorded_tools
+from turnlane.transcripts.comparing.results import recorded_tools
 from turnlane.transcripts.conversation import SYSTEM_ROLES, Conversation, split_turns
 
 # Sharing gives every queued turn a copy of all the conversation's tool results.

@@ -11,12 +11,12 @@ from turnlane.core.turn import Usage
 from turnlane.db.functions import SCHEMA
 from turnlane.features.replays.stored import ReplayRow, get_replay, read_replay
 from turnlane.queue.backend import Backend
-from turnlane.transcripts.baseline import Baseline
-from turnlane.transcripts.comparing import turn_result
-from turnlane.transcripts.judging import with_verdict
-from turnlane.transcripts.report.page import Heading, HtmlReport
-from turnlane.transcripts.result_files import csv_header, csv_line, jsonl_line
-from turnlane.transcripts.summary import Summary
+from turnlane.transcripts.comparing.baseline import Baseline
+from turnlane.transcripts.comparing.judging import with_verdict
+from turnlane.transcripts.comparing.report.page import Heading, HtmlReport
+from turnlane.transcripts.comparing.result_files import csv_header, csv_line, jsonl_line
+from turnlane.transcripts.comparing.results import turn_result
+from turnlane.transcripts.comparing.summary import Summary
 
 # Comparing holds up a web process's other requests until the next page is fetched.
 _PAGE = 200

@@ -11,7 +11,8 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.pages import Order
 from turnlane.db.paging import read_rows, size_of
-from turnlane.features.sessions import redact_message, update_session
+from turnlane.features.sessions.changing import update_session
+from turnlane.features.sessions.redaction import redact_message
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key

@@ -12,7 +12,8 @@ from turnlane.core.turn import EncodedTurn
 from turnlane.db.columns import NOW
 from turnlane.features.responses.conversations import no_conversation
 from turnlane.features.responses.stored import lock_origin, no_response, read_response
-from turnlane.features.sessions import fork_session, update_session
+from turnlane.features.sessions.changing import update_session
+from turnlane.features.sessions.forking import fork_session
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once

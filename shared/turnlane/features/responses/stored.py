@@ -16,7 +16,8 @@ from turnlane.core.ids import Owner
 from turnlane.core.turn import EncodedTurn
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.columns import NOW
-from turnlane.features.sessions import erase_session, redact_turn
+from turnlane.features.sessions.erasing import erase_session
+from turnlane.features.sessions.redaction import redact_turn
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel
 from turnlane.queue.sessions import SessionRow, find_session, owned_by
@@ -92,7 +93,7 @@ def delete_response(backend: Backend, owner: Owner, turn_id: str) -> None:
         backend.outbox.send(live_text.forget({turn_id: turn.attempts}, running=[]))
 
 
-def discard(backend: Backend, owner: Owner, turn: EncodedTurn) -> None:
+def discard_response(backend: Backend, owner: Owner, turn: EncodedTurn) -> None:
     """Erase a response that is not to be stored. If that fails, its session expires."""
     with suppress(NotFound, Unavailable):
         erase_session(backend, owner.session(turn.to_json()["session_id"]))

@@ -4,12 +4,12 @@ import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.jsonio import Json
-from turnlane.core.rollout import Rollout
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.features.rollouts.gate import check_gate, check_same_approvals, check_still_gated
 from turnlane.features.rollouts.reading import read_rollout
 from turnlane.features.rollouts.tables import rollouts
+from turnlane.features.rollouts.types import Rollout
 from turnlane.queue.backend import Backend
 from turnlane.queue.workers import served_versions
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from turnlane.core.rollout import Arm, Estimate
+from turnlane.features.rollouts.types import Arm, Estimate
 
 MEASURES = ("failure_rate", "latency_seconds", "cost_per_turn", "down_rate")
 # With fewer turns or ratings in either arm, nothing is said.

@@ -1,10 +1,11 @@
 """Whether a replay shows that a candidate, as it is served now, may have live sessions."""
 
-from turnlane.core.agents import Agent, AgentWithTools, CapableAgent
+from turnlane.config.agents import Agent, AgentWithTools, CapableAgent
 from turnlane.core.errors import Conflict, InvalidRequest
-from turnlane.features.replays import Results, owner_of_replay
+from turnlane.features.replays.results import Results
+from turnlane.features.replays.stored import owner_of_replay
 from turnlane.queue.backend import Backend
-from turnlane.transcripts.summary import Summary, floored
+from turnlane.transcripts.comparing.summary import Summary, floored
 
 
 def check_gate(

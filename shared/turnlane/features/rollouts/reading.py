@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from turnlane.core.errors import NotFound
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.rollout import Arm, Rollout, RolloutSample, RolloutSamples
 from turnlane.db.functions import sql_function
 from turnlane.db.paging import read_page
 from turnlane.db.pool import call
 from turnlane.features.rollouts.estimates import MEASURES, as_arm, compare
 from turnlane.features.rollouts.tables import AMOUNTS, COUNTS, arm_totals, rollouts
+from turnlane.features.rollouts.types import Arm, Rollout, RolloutSample, RolloutSamples
 from turnlane.queue.backend import Backend
 
 _MAX_SAMPLES = 60

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from turnlane.core import jsonio
 from turnlane.core.ids import new_id
-from turnlane.core.schedule import next_time
 from turnlane.core.triggers import event_message
 from turnlane.features.schedules.tables import schedules
+from turnlane.features.schedules.types import next_time
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import sessions
 

@@ -10,12 +10,12 @@ from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
-from turnlane.core.schedule import MAX_SCHEDULES, NewSchedule, Schedule, too_many_schedules
 from turnlane.core.urls import without_password
 from turnlane.db.columns import NOW
 from turnlane.db.functions import sql_function
 from turnlane.db.pool import call
 from turnlane.features.schedules.tables import schedules
+from turnlane.features.schedules.types import MAX_SCHEDULES, NewSchedule, Schedule, too_many_schedules
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.sessions import SessionRow, get_session, lock_or_create_session

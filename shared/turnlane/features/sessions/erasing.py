@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
-from turnlane.features.memory import erase_memory
+from turnlane.features.memory.stored import erase_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by

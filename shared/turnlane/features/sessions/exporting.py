@@ -15,7 +15,7 @@ from turnlane.core.signing import SignedMessage, Signer
 from turnlane.db.cursors import read_cursor, write_cursor
 from turnlane.db.paging import in_order, read_rows, size_of
 from turnlane.db.rows import typed
-from turnlane.features.memory import read_memory
+from turnlane.features.memory.stored import read_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, is_listed, owned_by
 from turnlane.queue.tables import messages, sessions, turns

@@ -11,7 +11,7 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
-from turnlane.features.memory import add_memory
+from turnlane.features.memory.stored import add_memory
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key

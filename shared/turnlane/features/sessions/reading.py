@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from turnlane.core.ids import Scopes, SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
-from turnlane.core.session import Session
 from turnlane.core.turn import FINAL
 from turnlane.db.paging import read_page
+from turnlane.features.sessions.types import Session
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
 from turnlane.queue.retry import IS_UNANSWERED

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
-from turnlane.core.session import Scope
 from turnlane.db.cursors import read_cursor, write_cursor
-from turnlane.features.memory import memory
+from turnlane.features.memory.tables import memory
+from turnlane.features.sessions.types import Scope
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import sessions
 

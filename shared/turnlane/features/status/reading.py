@@ -12,7 +12,7 @@ from turnlane.core.sent import iso
 from turnlane.core.turn import TurnStatus
 from turnlane.db.columns import NOW
 from turnlane.db.pool import Database, call
-from turnlane.features.callbacks import count_pending
+from turnlane.features.callbacks.deliveries import count_pending
 from turnlane.features.status.tables import samples, turn_totals
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions, turns, workers

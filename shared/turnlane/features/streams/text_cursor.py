@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.events import tool_events
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
+from turnlane.features.streams.types import tool_events
 
 _ID = re.compile(
     r"([0-9]{1,9})-([0-9]{1,9})-([0-9]{1,12})-([0-9a-f]{1,8})-([a-z]{0,12})(?:-([0-9]{1,9})-([0-9a-f]{1,4000}))?"

@@ -14,12 +14,12 @@ import sqlalchemy as sa
 from turnlane.bus.connection import connect
 from turnlane.bus.signals import Signal, Subscriber
 from turnlane.core.errors import Overloaded, Unavailable
-from turnlane.core.fast_event import FastEvent
 from turnlane.core.ids import SessionKey
-from turnlane.core.requester import Requester, requester
-from turnlane.core.shares import Shares
 from turnlane.core.turn import FINAL
 from turnlane.features.streams.session_changes import session_progress
+from turnlane.process.fast_event import FastEvent
+from turnlane.process.requester import Requester, requester
+from turnlane.process.shares import Shares
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import turns
 

@@ -12,9 +12,9 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.pages import PageRequest, as_list
-from turnlane.core.usage import GROUPS, Budget, Group
 from turnlane.db.pool import call
 from turnlane.features.usage.tables import COUNTS, usage_totals
+from turnlane.features.usage.types import GROUPS, Budget, Group
 from turnlane.queue.tables import tenants
 
 _own = usage_totals.c

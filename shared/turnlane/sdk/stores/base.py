@@ -10,11 +10,11 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from turnlane.config.settings import load_settings
 from turnlane.core.errors import ConfigError, InvalidRequest, TurnlaneError
 from turnlane.core.ids import check_session_id
 from turnlane.core.jsonio import Json, clean, copy_json
 from turnlane.core.messages import Message, as_messages, copy_messages
-from turnlane.core.settings import load_settings
 from turnlane.core.signing import Signer
 from turnlane.sdk.stores.record import FORMAT_VERSION, Record
 

@@ -2,14 +2,15 @@
 
 from flask import Response
 
+from turnlane.api.inputs import read_body, validate
+from turnlane.api.responses import json_response
+from turnlane.api.state import state
 from turnlane.core.jsonio import Json
-from turnlane.features import approvals
-from turnlane.features.access import BrowserToken, visible_approval
-from turnlane.features.approvals import Reach, Verdict
-from turnlane.web.inputs import read_body, validate
-from turnlane.web.native.approvals import OwnApprovalSearch, OwnDecision
-from turnlane.web.responses import json_response
-from turnlane.web.state import state
+from turnlane.features.access.browser_tokens import BrowserToken
+from turnlane.features.access.browser_views import visible_approval
+from turnlane.features.approvals.deciding import Verdict, decide
+from turnlane.features.approvals.reading import Reach, get_approval, list_approvals
+from turnlane.features.approvals.routes import OwnApprovalSearch, OwnDecision
 
 
 def reach_of(token: BrowserToken) -> Reach:
@@ -19,20 +20,16 @@ def reach_of(token: BrowserToken) -> Reach:
 def decide_as_user(token: BrowserToken, approval_id: str, approve: bool, reason: str | None = None) -> Json:
     """Returns the whole approval. One that is the staff's is not found."""
     verdict = Verdict(approve, reason, "user", "browser_token")
-    return approvals.decide(state().backend, reach_of(token), approval_id, verdict)
+    return decide(state().backend, reach_of(token), approval_id, verdict)
 
 
 def list_own(token: BrowserToken, query: OwnApprovalSearch) -> Response:
-    page = approvals.list_approvals(
-        state().backend, reach_of(token), query.page, query.status, query.session_id
-    )
+    page = list_approvals(state().backend, reach_of(token), query.page, query.status, query.session_id)
     return json_response(page | {"data": [visible_approval(each) for each in page["data"]]})
 
 
 def get_own(token: BrowserToken, approval_id: str) -> Response:
-    return json_response(
-        visible_approval(approvals.get_approval(state().backend, reach_of(token), approval_id))
-    )
+    return json_response(visible_approval(get_approval(state().backend, reach_of(token), approval_id)))
 
 
 def decide_own(token: BrowserToken, approval_id: str) -> Response:

@@ -6,7 +6,7 @@ from turnlane.core import jsonio
 from turnlane.core.errors import Forbidden, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.features.access import BrowserToken
+from turnlane.features.access.browser_tokens import BrowserToken
 
 MAX_TEXT_CHARACTERS = 32_000
 MAX_IMAGES = 4

@@ -10,15 +10,17 @@ from functools import partial
 from flask import Response, after_this_request, current_app, request
 from werkzeug.exceptions import HTTPException
 
+from turnlane.api.caller import bearer
+from turnlane.api.connection import admit_as
+from turnlane.api.state import WebState, state
+from turnlane.config.origins import ANY_ORIGIN
 from turnlane.core.errors import Forbidden, Unauthorized
-from turnlane.core.origins import ANY_ORIGIN
-from turnlane.core.requester import requester
-from turnlane.features.access import TOKEN_PREFIX, BrowserToken, find_token, hash_key
+from turnlane.features.access.browser_tokens import TOKEN_PREFIX, BrowserToken, find_token
+from turnlane.features.access.keys import KeyChecker, hash_key
+from turnlane.process.requester import requester
 from turnlane.queue.sessions import no_session
-from turnlane.web.auth import authenticate, bearer, is_open
+from turnlane.web.auth import authenticate, is_open
 from turnlane.web.browser.views import VIEWS
-from turnlane.web.requester import admit_as
-from turnlane.web.state import WebState, state
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
@@ -92,7 +94,7 @@ def _check(web: WebState, credential: str) -> BrowserToken:
 
 def _check_alive(web: WebState, token: BrowserToken | None) -> BrowserToken:
     with suppress(Unauthorized):
-        if token and time.monotonic() < token.deadline and web.keys.check_hash(token.key_hash):
+        if token and time.monotonic() < token.deadline and web.one(KeyChecker).check_hash(token.key_hash):
             return token
     raise Unauthorized(
         "This browser token is unknown, expired or revoked. Ask your backend for a new one.",

@@ -7,46 +7,43 @@ from typing import TypeVar
 
 from flask import Response, request
 
+from turnlane.api.inputs import Model, idempotency_key, read_body, validate
+from turnlane.api.requests import Page
+from turnlane.api.responses import json_response, json_text, sse_response
+from turnlane.api.state import state
 from turnlane.core import jsonio
 from turnlane.core.errors import Conflict, Forbidden
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
-from turnlane.features import access
-from turnlane.features.access import (
+from turnlane.features.access.browser_tokens import (
     BROWSER_LIMITS,
     BrowserToken,
-    is_visible,
-    visible_approval,
-    visible_row,
-    visible_turn,
+    check_turn_of,
+    find_token,
+    list_visible_messages,
 )
-from turnlane.features.feedback import rate_turn
-from turnlane.features.streams import (
-    SessionEvent,
-    TextCursor,
-    TurnEvent,
-    follow_session,
-    follow_turn,
-    submit_and_wait,
-    wait_for_turn,
-)
+from turnlane.features.access.browser_views import is_visible, visible_approval, visible_row, visible_turn
+from turnlane.features.approvals.routes import OwnApprovalSearch
+from turnlane.features.feedback.rating import rate_turn
+from turnlane.features.feedback.routes import NewFeedback
+from turnlane.features.streams.routes import StreamStart, session_frame, starting_cursor
+from turnlane.features.streams.session_cursor import SessionEvent
+from turnlane.features.streams.session_stream import follow_session
+from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
+from turnlane.features.streams.turn_stream import follow_turn
+from turnlane.features.streams.waiting import submit_and_wait, wait_for_turn
+from turnlane.features.streams.watching import Watcher
+from turnlane.features.turns.routes import accepted, turn_frame
+from turnlane.features.turns.shapes import Wait
 from turnlane.queue.submit import NewTurn
 from turnlane.web.browser import approvals
 from turnlane.web.browser.content import too_long, user_message
 from turnlane.web.browser.errors import other_agents_hidden
-from turnlane.web.inputs import Model, idempotency_key, read_body, validate
-from turnlane.web.native.approvals import OwnApprovalSearch
-from turnlane.web.native.feedback import NewFeedback
-from turnlane.web.native.requests import Page, Wait
-from turnlane.web.native.session_events import StreamStart, session_frame, starting_cursor
-from turnlane.web.native.turns import accepted, turn_frame
 from turnlane.web.protocols.ag_ui import routes as ag_ui
 from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun
 from turnlane.web.protocols.ai_sdk import routes as ai_sdk
 from turnlane.web.protocols.ai_sdk.requests import AiSdkChat, AiSdkQuery
 from turnlane.web.protocols.sender import Sender
-from turnlane.web.responses import json_response, json_text, sse_response
-from turnlane.web.state import state
 
 Event = TypeVar("Event", TurnEvent, SessionEvent)
 
@@ -73,13 +70,13 @@ def _submit(token: BrowserToken) -> Response:
 def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
     """The backend may have handed the session to another agent, and the page must not hand it back."""
     try:
-        return submit_and_wait(state().watcher, new, wait)
+        return submit_and_wait(state().one(Watcher), new, wait)
     except Conflict as error:
         # A repeated key conflicts if its first request took the path below.
         if error.code not in ("agent_mismatch", "idempotency_conflict"):
             raise
     new.agent = None
-    return submit_and_wait(state().watcher, new, wait)
+    return submit_and_wait(state().one(Watcher), new, wait)
 
 
 def _read_message(token: BrowserToken) -> Message:
@@ -95,29 +92,29 @@ def _read_message(token: BrowserToken) -> Message:
 
 
 def _get_turn(token: BrowserToken, turn_id: str) -> Response:
-    access.check_turn_of(state().backend, token.session, turn_id)
-    turn = wait_for_turn(state().watcher, token.session.owner, turn_id, _query(Wait).wait)
+    check_turn_of(state().backend, token.session, turn_id)
+    turn = wait_for_turn(state().one(Watcher), token.session.owner, turn_id, _query(Wait).wait)
     return json_text(_visible(turn, token).text)
 
 
 def _rate_turn(token: BrowserToken, turn_id: str) -> Response:
     backend = state().backend
-    access.check_turn_of(backend, token.session, turn_id)
+    check_turn_of(backend, token.session, turn_id)
     given = validate(NewFeedback, read_body()).model_dump() if request.method == "PUT" else None
     turn = rate_turn(backend, token.session.owner, turn_id, given)
     return json_response(_visible(turn, token).to_json() | {"feedback": given})
 
 
 def _list_messages(token: BrowserToken) -> Response:
-    return json_response(access.list_visible_messages(state().backend, token, _query(Page).page))
+    return json_response(list_visible_messages(state().backend, token, _query(Page).page))
 
 
 def _stream_turn(token: BrowserToken, turn_id: str) -> Response:
-    access.check_turn_of(state().backend, token.session, turn_id)
+    check_turn_of(state().backend, token.session, turn_id)
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
     if cursor.status == "done":
         return Response(status=204)
-    events = follow_turn(state().watcher, token.session.owner, turn_id, cursor)
+    events = follow_turn(state().one(Watcher), token.session.owner, turn_id, cursor)
     return sse_response(_visible_events(token, events), turn_frame)
 
 
@@ -125,10 +122,10 @@ def _stream_session(token: BrowserToken) -> Response:
     web = state()
 
     def is_not_erased() -> bool:
-        return access.find_token(web.backend, token.hash) is not None
+        return find_token(web.backend, token.hash) is not None
 
     cursor = starting_cursor(token.session, _query(StreamStart))
-    events = follow_session(web.watcher, token.session, cursor, is_not_erased)
+    events = follow_session(web.one(Watcher), token.session, cursor, is_not_erased)
     return sse_response(_visible_events(token, events), session_frame)
 
 

@@ -8,7 +8,7 @@ from apiflask import APIBlueprint
 from flask import Response, redirect, send_from_directory
 from werkzeug.wrappers import Response as BaseResponse
 
-from turnlane.transcripts.report.page import CONTENT_SECURITY_POLICY as REPORT_POLICY
+from turnlane.transcripts.comparing.report.page import CONTENT_SECURITY_POLICY as REPORT_POLICY
 
 routes = APIBlueprint("console", __name__, url_prefix="/console", enable_openapi=False)
 

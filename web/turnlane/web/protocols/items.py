@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from turnlane.core.approval import WAITING, approved_call_id
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
+from turnlane.features.approvals.types import WAITING, approved_call_id
 
 
 class Text(NamedTuple):

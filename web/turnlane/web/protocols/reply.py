@@ -9,8 +9,10 @@ from functools import cache, partial
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.features.chats import client_tools_of
-from turnlane.features.streams import TextCursor, TurnEvent, Watcher, follow_turn
+from turnlane.features.chats.reading import client_tools_of
+from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
+from turnlane.features.streams.turn_stream import follow_turn
+from turnlane.features.streams.watching import Watcher
 from turnlane.web.protocols.items import Call, Item, Result, Text, items_of, with_approvals
 from turnlane.web.protocols.shown import End, Event, Shown, with_live
 

@@ -5,24 +5,27 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
+from turnlane.api.caller import caller
+from turnlane.api.inputs import idempotency_key
+from turnlane.api.state import state
 from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TurnlaneError, Unavailable
 from turnlane.core.ids import SessionKey, check_name
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
-from turnlane.features import chats
-from turnlane.features.access import BROWSER_LIMITS, BrowserToken, Role, visible_turn
-from turnlane.features.chats import Ask, Said
+from turnlane.core.roles import Role
+from turnlane.features.access.browser_tokens import BROWSER_LIMITS, BrowserToken
+from turnlane.features.access.browser_views import visible_turn
+from turnlane.features.chats.asking import Ask, ask
+from turnlane.features.chats.known import Said
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.sessions import no_session
 from turnlane.queue.submit import NewTurn
-from turnlane.web.auth import caller
 from turnlane.web.browser.content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
 from turnlane.web.browser.errors import other_agents_hidden
-from turnlane.web.inputs import idempotency_key
 from turnlane.web.protocols.deciding import Answer, decide
 from turnlane.web.protocols.items import Call, Item, Result, items_of, with_approvals
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.shown import Event
-from turnlane.web.state import state
 
 Shown = TypeVar("Shown", bound=Event | None)
 
@@ -88,18 +91,18 @@ class Sender:
         """None if the request has nothing new."""
         web, turn = state(), asked.turn
         # A process at its limit of waiting clients must refuse before it accepts the turn.
-        with web.watcher.watch(turn.id):
+        with web.one(Watcher).watch(turn.id):
             # Results must come right after their calls, and a decision before what the user says next.
             first = None if asked.said else self._ask(asked)
             decided = [decide(turn.session, answer, self.token) for answer in answers]
             last = self._ask(asked) if asked.said else None
         turn_ids = list(filter(None, (first, *(each["decision_turn_id"] for each in decided), last)))
-        return Reply(web.watcher, turn.session.owner, turn_ids, decided) if turn_ids else None
+        return Reply(web.one(Watcher), turn.session.owner, turn_ids, decided) if turn_ids else None
 
     def _ask(self, asked: Ask) -> str | None:
         asked.from_browser = self.token is not None
         with other_agents_hidden() if self.token else nullcontext():
-            return chats.ask(state().backend, asked)
+            return ask(state().backend, asked)
 
     def visible(self, events: Iterable[Shown]) -> Iterator[Shown | Result]:
         """A browser that sees no tools still sees the call that it is asked about, and that it was made."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import httpcore2
 
-from turnlane.core.callback_addresses import CallbackAddresses
+from turnlane.config.callback_addresses import CallbackAddresses
 
 _WRITE_BYTES = 16 * 1024
 

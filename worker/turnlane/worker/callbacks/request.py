@@ -13,8 +13,8 @@ from typing import NamedTuple
 import httpcore2
 import httpx2
 
-from turnlane.core.callback_addresses import CallbackAddresses
-from turnlane.features.callbacks import DeliveryClaim
+from turnlane.config.callback_addresses import CallbackAddresses
+from turnlane.features.callbacks.leases import DeliveryClaim
 from turnlane.tracing.spans import current_trace
 from turnlane.worker.callbacks.network import AddressRefused, GuardedNetwork, Limits, limits
 

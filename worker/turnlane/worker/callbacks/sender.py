@@ -12,13 +12,18 @@ from functools import partial
 
 from cachetools.func import ttl_cache
 
-from turnlane.core.callback_addresses import CallbackAddresses
+from turnlane.config.callback_addresses import CallbackAddresses
 from turnlane.core.errors import Unavailable
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.sent import iso
-from turnlane.features import callbacks
-from turnlane.features.access import webhook_secrets
-from turnlane.features.callbacks import DeliveryClaim, DeliveryStatus
+from turnlane.features.access.tenants import webhook_secrets
+from turnlane.features.callbacks.leases import (
+    DeliveryClaim,
+    DeliveryStatus,
+    claim_deliveries,
+    finish_delivery,
+    renew_deliveries,
+)
 from turnlane.worker.callbacks.network import LeaseLapsed
 from turnlane.worker.callbacks.request import Answer, Poster
 from turnlane.worker.callbacks.retries import next_attempt_in
@@ -76,12 +81,12 @@ class Sender:
             for sending in held:
                 sending.lease_until = 0
             if held:
-                callbacks.renew_deliveries(self._worker.db, (sending.claim for sending in held), 0)
+                renew_deliveries(self._worker.db, (sending.claim for sending in held), 0)
 
     def _renew(self) -> None:
         now, lease, held = time.monotonic(), self._worker.info.lease, self._sending.copy()
         if held and now - self._renewed_at >= lease / _RENEWALS_PER_LEASE:
-            renewed = callbacks.renew_deliveries(self._worker.db, (sending.claim for sending in held), lease)
+            renewed = renew_deliveries(self._worker.db, (sending.claim for sending in held), lease)
             self._renewed_at = now
             for sending in held:
                 if sending.claim.pk in renewed:
@@ -101,7 +106,7 @@ class Sender:
         room = max(free if full else free - MAX_IN_FLIGHT // 4, 1)
         limit, each = max(room // 4, 1), min(MAX_FOR_A_RECEIVER, room)
         now, lease = time.monotonic(), self._worker.info.lease
-        claims = callbacks.claim_deliveries(
+        claims = claim_deliveries(
             self._worker.db, limit=limit, each=each, busy=busy, full_tenants=full, lease=lease
         )
         for claim in claims:
@@ -139,7 +144,7 @@ class Sender:
         retry_in = next_attempt_in(answer, claim.failures + 1, claim.age) if answer.error else None
         ended = DeliveryStatus.FAILED if answer.error else DeliveryStatus.DELIVERED
         status = DeliveryStatus.PENDING if retry_in else ended
-        if worker.persist(partial(callbacks.finish_delivery, worker.db, claim, status, attempt, retry_in)):
+        if worker.persist(partial(finish_delivery, worker.db, claim, status, attempt, retry_in)):
             _log_failure(claim, answer, status)
 
     def _post(self, sending: _Sending) -> Answer:

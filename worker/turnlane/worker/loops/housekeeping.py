@@ -3,10 +3,12 @@
 import time
 from datetime import timedelta
 
-from turnlane.features import rollouts, status, usage
-from turnlane.features.access import forget_expired_tokens
-from turnlane.features.callbacks import forget_old_deliveries
-from turnlane.features.sessions import erase_expired
+from turnlane.features.access.browser_tokens import forget_expired_tokens
+from turnlane.features.callbacks.deliveries import forget_old_deliveries
+from turnlane.features.rollouts.changing import watch_rollouts
+from turnlane.features.sessions.erasing import erase_expired
+from turnlane.features.status.reading import roll_up, sample_backlog
+from turnlane.features.usage.reading import roll_up_usage
 from turnlane.queue import workers
 from turnlane.queue.backend import Backend
 
@@ -16,10 +18,10 @@ _BATCH = 500
 
 def keep_house(backend: Backend) -> None:
     with backend.db.connect() as db:
-        status.roll_up(db)
-        usage.roll_up_usage(db)
-        rollouts.watch_rollouts(db)
-        status.sample_backlog(db)
+        roll_up(db)
+        roll_up_usage(db)
+        watch_rollouts(db)
+        sample_backlog(db)
         workers.forget_dead_workers(db)
         give_way_at = time.monotonic() + 1
         # One batch in each round would fall behind a busy installation.

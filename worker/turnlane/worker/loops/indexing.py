@@ -2,7 +2,8 @@
 
 import time
 
-from turnlane.features import search, status
+from turnlane.features.search.indexing import has_work, index_batch
+from turnlane.features.status.reading import roll_up
 from turnlane.queue.backend import Backend
 
 INDEXING_SECONDS = 1
@@ -11,11 +12,11 @@ _WORK_SECONDS = 0.5
 
 
 def keep_index(backend: Backend) -> None:
-    if not search.has_work(backend.db):
+    if not has_work(backend.db):
         return
     with backend.db.connect() as db:
         # This is what marks the sessions of ended turns as stale.
-        status.roll_up(db)
+        roll_up(db)
     give_way_at = time.monotonic() + _WORK_SECONDS
-    while search.index_batch(backend.db) and time.monotonic() < give_way_at:
+    while index_batch(backend.db) and time.monotonic() < give_way_at:
         pass

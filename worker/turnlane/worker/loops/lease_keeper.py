@@ -17,10 +17,10 @@ from contextlib import suppress
 
 import psutil
 
+from turnlane.config.settings import Settings, load_settings
 from turnlane.core.errors import Unavailable
-from turnlane.core.logs import configure_logging
-from turnlane.core.settings import Settings, load_settings
 from turnlane.db.pool import Database
+from turnlane.process.logs import configure_logging
 from turnlane.queue import workers
 from turnlane.queue.workers import WorkerInfo
 

@@ -3,7 +3,7 @@
 import logging
 
 from turnlane.core.errors import Unavailable
-from turnlane.features.replays import active_replay_pks, advance_replay
+from turnlane.features.replays.running import active_replay_pks, advance_replay
 from turnlane.worker.context import WorkerContext
 from turnlane.worker.slots import Slots
 

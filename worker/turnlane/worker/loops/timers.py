@@ -1,7 +1,7 @@
 """Queues the turns of schedules that are due and of approvals that have expired. Any worker may, for any."""
 
-from turnlane.features.approvals import expire_due
-from turnlane.features.schedules import fire_due
+from turnlane.features.approvals.deciding import expire_due
+from turnlane.features.schedules.firing import fire_due
 from turnlane.worker.context import WorkerContext
 
 TIMERS_SECONDS = 0.01

@@ -13,7 +13,6 @@ from langgraph.graph.state import CompiledStateGraph
 
 from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message
-from turnlane.core.turn_context import TurnContext
 from turnlane.engines import event_loop
 from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.base import FrameworkEngine
@@ -24,6 +23,7 @@ from turnlane.engines.frameworks.langgraph.state import Graph, GraphState
 from turnlane.engines.frameworks.langgraph.tools import Tools, paused
 from turnlane.engines.running import Reply, RunningAttempt
 from turnlane.engines.tools.gate import as_text
+from turnlane.runtime.turn_context import TurnContext
 
 
 class LangGraphEngine(FrameworkEngine[Graph]):

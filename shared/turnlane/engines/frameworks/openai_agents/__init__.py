@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from agents import Agent, FunctionTool, RunConfig, Runner, exceptions
 
-from turnlane.core.agents import OpenAIAgentsAgent
+from turnlane.config.agents import OpenAIAgentsAgent
 from turnlane.core.errors import EngineError
 from turnlane.engines.chat import provider_errors
 from turnlane.engines.frameworks.base import FrameworkEngine

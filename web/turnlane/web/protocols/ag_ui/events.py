@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from turnlane.core.jsonio import Json
-from turnlane.features.chats import Entry, reply_id
+from turnlane.features.chats.reading import Entry, reply_id
 from turnlane.web.protocols.items import Call, Item, Question, Result, Text, asked_call
 from turnlane.web.protocols.sender import Sender
 

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from turnlane.api.inputs import validate
+from turnlane.api.requests import Metadata, Query
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import as_parts
-from turnlane.features.chats import Ask
+from turnlane.features.chats.asking import Ask
 from turnlane.queue.idempotency import fingerprint
-from turnlane.web.inputs import validate
-from turnlane.web.native.requests import Metadata, Query
 from turnlane.web.protocols.deciding import Answer
 from turnlane.web.protocols.decoding import (
     MAX_TOOLS,

@@ -6,18 +6,19 @@ from contextlib import closing
 from flask import Response
 from pydantic import BaseModel, ConfigDict
 
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import data_frame, sse_response
+from turnlane.api.state import state
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
-from turnlane.features import chats
-from turnlane.web.inputs import Routes
+from turnlane.features.chats.reading import reply_id, turn_to_resume
+from turnlane.features.streams.watching import Watcher
 from turnlane.web.protocols.ag_ui.events import Events, chat_messages, outcome, snapshot
 from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun, read_answers, read_ask
 from turnlane.web.protocols.deciding import read_chat
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.protocols.shown import Begin, End, Retraction
-from turnlane.web.responses import data_frame, sse_response
-from turnlane.web.state import state
 
 routes = Routes("ag_ui", __name__, url_prefix="/v1")
 
@@ -47,9 +48,9 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
     if reply := sender.ask(read_ask(sender, body, query.agent), list(read_answers(body))):
         before = [message.model_dump(exclude_none=True) for message in body.messages]
     else:
-        turn_id = chats.turn_to_resume(web.backend, key)
+        turn_id = turn_to_resume(web.backend, key)
         entries, approvals = read_chat(key)
-        reply = Reply(web.watcher, key.owner, [turn_id], decided=approvals) if turn_id else None
+        reply = Reply(web.one(Watcher), key.owner, [turn_id], decided=approvals) if turn_id else None
         before = chat_messages(sender, entries, approvals, turn_id)
         # A client keeps the messages that it knows where they are, and would put the others after them.
         opening += [snapshot([]), snapshot(before)]
@@ -72,10 +73,10 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
                     before.extend(encoder.messages.values())
                     approvals.extend(each for each in encoder.questions if each not in approvals)
                 if isinstance(event, End):
-                    yield end(sender.failure(event.turn, web.watcher.closing))
+                    yield end(sender.failure(event.turn, web.one(Watcher).closing))
                 else:
                     turn_id = event.turn_id if isinstance(event, Begin) else turn_id
-                    encoder = Events(chats.reply_id(turn_id))
+                    encoder = Events(reply_id(turn_id))
 
     def end(error: TurnlaneError | None) -> Json:
         if error:

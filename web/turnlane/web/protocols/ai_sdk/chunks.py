@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from turnlane.core.jsonio import Json
-from turnlane.features.chats import Entry
+from turnlane.features.chats.reading import Entry
 from turnlane.web.protocols.decoding import as_value
 from turnlane.web.protocols.items import Call, Denial, Item, Question, Result, Text, asked_call
 from turnlane.web.protocols.sender import Sender

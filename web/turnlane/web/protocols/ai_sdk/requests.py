@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from turnlane.api.requests import Query
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
-from turnlane.features.chats import Ask
+from turnlane.features.chats.asking import Ask
 from turnlane.queue.idempotency import fingerprint
-from turnlane.web.native.requests import Query
 from turnlane.web.protocols.deciding import Answer
 from turnlane.web.protocols.decoding import (
     MAX_TOOLS,

@@ -7,10 +7,13 @@ from itertools import takewhile
 from flask import Response
 from pydantic import BaseModel, ConfigDict, RootModel
 
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import data_frame, json_response, sse_response
+from turnlane.api.state import state
 from turnlane.core.errors import InvalidRequest, TurnlaneError, Unavailable
 from turnlane.core.jsonio import Json
-from turnlane.features import chats
-from turnlane.web.inputs import Routes
+from turnlane.features.chats.reading import note_missed, note_seen, reply_id, turn_to_resume
+from turnlane.features.streams.watching import Watcher
 from turnlane.web.protocols.ai_sdk.chunks import Chunks, ui_messages
 from turnlane.web.protocols.ai_sdk.requests import AiSdkChat, AiSdkQuery, UIMessage, read_answers, read_ask
 from turnlane.web.protocols.deciding import read_chat
@@ -18,8 +21,6 @@ from turnlane.web.protocols.items import items_of
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.protocols.shown import Begin, End, Retraction, restarted
-from turnlane.web.responses import data_frame, json_response, sse_response
-from turnlane.web.state import state
 
 routes = Routes("ai_sdk", __name__, url_prefix="/v1/ai-sdk")
 
@@ -78,7 +79,7 @@ def send(sender: Sender, query: AiSdkQuery, body: AiSdkChat) -> Response:
 
 def resume(sender: Sender, session_id: str, query: AiSdkQuery) -> Response:
     web, key = state(), sender.session(session_id)
-    if (turn_id := chats.turn_to_resume(web.backend, key, or_missed=True)) is None:
+    if (turn_id := turn_to_resume(web.backend, key, or_missed=True)) is None:
         return Response(status=204)
     # A replay takes the place of the whole message, which earlier turns may have begun.
     entries, approvals = read_chat(key)
@@ -91,15 +92,15 @@ def resume(sender: Sender, session_id: str, query: AiSdkQuery) -> Response:
             items = sender.stored_items(its_id, messages, approvals)
             earlier += chunks.start_step()
         earlier += [chunk for item in sender.visible(items) for chunk in chunks.of(item)]
-    reply = Reply(web.watcher, key.owner, [turn_id], decided=approvals)
+    reply = Reply(web.one(Watcher), key.owner, [turn_id], decided=approvals)
     return _stream(sender, reply, chunks, query.version, entry.id if entry else None, earlier, resumed=True)
 
 
 def load(sender: Sender, session_id: str) -> Response:
     backend, key = state().backend, sender.session(session_id)
     # The turn may end before the page asks to resume, which must give its reply all the same.
-    if sender.takes_part and (turn_id := chats.turn_to_resume(backend, key)):
-        chats.note_missed(backend, turn_id)
+    if sender.takes_part and (turn_id := turn_to_resume(backend, key)):
+        note_missed(backend, turn_id)
     return json_response(list(ui_messages(sender, *read_chat(key))))
 
 
@@ -125,7 +126,7 @@ def _stream(
                     if isinstance(event, Begin):
                         if not started:
                             started = True
-                            yield {"type": "start", "messageId": message_id or chats.reply_id(event.turn_id)}
+                            yield {"type": "start", "messageId": message_id or reply_id(event.turn_id)}
                             yield from earlier
                         yield from chunks.start_step()
                     elif isinstance(event, Retraction):
@@ -133,15 +134,15 @@ def _stream(
                             break
                         yield from (*chunks.close_text(), {"type": "reset-step"})
                     elif isinstance(event, End):
-                        turn, error = event.turn, sender.failure(event.turn, web.watcher.closing)
+                        turn, error = event.turn, sender.failure(event.turn, web.one(Watcher).closing)
                     else:
                         yield from (None,) if event is None else chunks.of(event)
             finally:
                 with suppress(Unavailable):
                     if takes_part and turn is None:
-                        chats.note_missed(web.backend, reply.turn_ids[-1])
+                        note_missed(web.backend, reply.turn_ids[-1])
                     elif takes_part and resumed:
-                        chats.note_seen(web.backend, reply.turn_ids[-1])
+                        note_seen(web.backend, reply.turn_ids[-1])
         if error:
             # A stream that just ends, or ends with `abort`, is a success to the client.
             yield from (

@@ -7,15 +7,19 @@ from datetime import datetime
 
 from flask import Response
 
+from turnlane.api.caller import caller
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import data_frame, json_response, sse_response
+from turnlane.api.state import state
 from turnlane.core.errors import Conflict, InvalidRequest, TurnlaneError, Unavailable
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn
-from turnlane.features import responses
+from turnlane.features.responses.starting import submit_to_chain
+from turnlane.features.responses.stored import discard_response
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.submit import NewTurn
 from turnlane.queue.turns import get_turn
-from turnlane.web.auth import caller
-from turnlane.web.inputs import Routes
 from turnlane.web.protocols.items import Call, Text, items_of
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.chat_requests import NewChatCompletion, named_session, new_turn, read_ask
@@ -23,8 +27,6 @@ from turnlane.web.protocols.openai.response_object import BETWEEN_TEXTS, reply_t
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.protocols.shown import End, Retraction, restarted
-from turnlane.web.responses import data_frame, json_response, sse_response
-from turnlane.web.state import state
 
 routes = Routes("chat_completions", __name__, url_prefix="/v1")
 routes.after_request(retries.advise_on_retry)
@@ -53,13 +55,13 @@ def create_chat_completion(body: NewChatCompletion) -> Response:
 
     def discard() -> None:
         if key is None:
-            responses.discard(web.backend, owner, turn)
+            discard_response(web.backend, owner, turn)
 
     if body.stream:
         response = sse_response(_chunks(reply, body, turn, discard), data_frame, last="data: [DONE]\n\n")
     else:
         try:
-            response = _whole(retries.wait_while_client_does(web.watcher, owner, turn), body)
+            response = _whole(retries.wait_while_client_does(web.one(Watcher), owner, turn), body)
         finally:
             discard()
     if key:
@@ -75,16 +77,14 @@ def _unkept(new: NewTurn) -> Reply:
         (at + 1 for at, message in enumerate(given[:-1]) if message["role"] == "assistant"), default=0
     )
     options = (new.options or {}) | {"preamble": given[:start]}
-    with web.watcher.watch(new.id):
-        responses.submit_to_chain(
-            web.backend, replace(new, input=given[start:], options=options), None, store=False
-        )
-    return Reply(web.watcher, new.session.owner, [new.id])
+    with web.one(Watcher).watch(new.id):
+        submit_to_chain(web.backend, replace(new, input=given[start:], options=options), None, store=False)
+    return Reply(web.one(Watcher), new.session.owner, [new.id])
 
 
 def _whole(ended: EncodedTurn, body: NewChatCompletion) -> Response:
     if not ended.is_final:
-        if state().watcher.closing:
+        if state().one(Watcher).closing:
             raise Unavailable(f"This web process is stopping. {_AGAIN}", code="web_stopping")
         error = TurnlaneError(f"The reply was not ready in time. {_AGAIN}", code="response_not_ready")
         error.status = 504
@@ -111,7 +111,7 @@ def _whole(ended: EncodedTurn, body: NewChatCompletion) -> Response:
 def _chunks(
     reply: Reply, body: NewChatCompletion, first: EncodedTurn, discard: Callable[[], None]
 ) -> Generator[Json | None, None, None]:
-    head, watcher = _head(first.to_json(), "chat.completion.chunk"), state().watcher
+    head, watcher = _head(first.to_json(), "chat.completion.chunk"), state().one(Watcher)
     texts: list[str] = []
 
     def chunk(reason: str | None = None, **delta: object) -> Json:

@@ -6,22 +6,23 @@ from typing import Annotated, Any, Literal
 from flask import request
 from pydantic import Field, WithJsonSchema
 
+from turnlane.api.caller import caller
+from turnlane.api.inputs import idempotency_key
+from turnlane.api.state import state
 from turnlane.core.errors import InvalidRequest, NotFound
 from turnlane.core.ids import SessionKey, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, as_messages, text_of
 from turnlane.core.turn_options import TurnOptions
-from turnlane.features.chats import Ask, Said
-from turnlane.features.sessions import read_session
+from turnlane.features.chats.asking import Ask
+from turnlane.features.chats.known import Said
+from turnlane.features.sessions.reading import read_session
 from turnlane.queue.idempotency import fingerprint
 from turnlane.queue.submit import NewTurn
-from turnlane.web.auth import caller
-from turnlane.web.inputs import idempotency_key
 from turnlane.web.protocols.decoding import end_of_replies
 from turnlane.web.protocols.openai.requests import MAX_ITEMS, Fields, FunctionTool, Labels, read, unsupported
 from turnlane.web.protocols.openai.retries import retry_count, seconds_since_last_try
 from turnlane.web.routing import percent_decode
-from turnlane.web.state import state
 
 _KEPT_FIELDS = ("role", "content", "name", "tool_calls", "tool_call_id")
 _INSTRUCTING = ("system", "developer")

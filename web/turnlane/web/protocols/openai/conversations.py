@@ -4,19 +4,28 @@ from functools import partial
 
 from flask import Response
 
+from turnlane.api.caller import caller
+from turnlane.api.inputs import Routes, idempotency_key
+from turnlane.api.responses import json_response
+from turnlane.api.state import state
 from turnlane.core.errors import Conflict, Overloaded
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.turn import EncodedTurn
-from turnlane.features import responses
-from turnlane.features.responses import StoredMessage
-from turnlane.features.sessions import erase_session
+from turnlane.features.responses import conversations
+from turnlane.features.responses.conversations import (
+    StoredMessage,
+    list_stored,
+    read_conversation,
+    set_metadata,
+)
+from turnlane.features.responses.starting import submit_to_conversation
+from turnlane.features.sessions.erasing import erase_session
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn
 from turnlane.queue.turns import get_turn
-from turnlane.web.auth import caller
-from turnlane.web.inputs import Routes, idempotency_key
 from turnlane.web.protocols.openai import items, retries, shapes
 from turnlane.web.protocols.openai.input_items import read_items
 from turnlane.web.protocols.openai.requests import (
@@ -26,8 +35,6 @@ from turnlane.web.protocols.openai.requests import (
     NewConversation,
     NewItems,
 )
-from turnlane.web.responses import json_response
-from turnlane.web.state import state
 
 routes = Routes("conversations", __name__, url_prefix="/v1")
 routes.after_request(retries.advise_on_retry)
@@ -39,7 +46,7 @@ routes.after_request(retries.advise_on_retry)
 def create_conversation(body: NewConversation) -> Response:
     """Create a conversation, with any first items."""
     backend, first = state().backend, _append(new_id("conv"), body.items)
-    session = responses.create_conversation(backend, first, body.metadata, idempotency_key())
+    session = conversations.create_conversation(backend, first, body.metadata, idempotency_key())
     retries.mark_accepted()
     if first.input and session.id == first.session.id:
         _wait_until_stored(get_turn(backend, caller().owner, first.id))
@@ -50,7 +57,7 @@ def create_conversation(body: NewConversation) -> Response:
 @routes.returns(shapes.OpenAIConversation)
 def retrieve_conversation(conversation_id: str) -> Response:
     """Read a conversation."""
-    return _answer(responses.read_conversation(state().backend, caller().owner.session(conversation_id)))
+    return _answer(read_conversation(state().backend, caller().owner.session(conversation_id)))
 
 
 @routes.post("/conversations/<conversation_id>")
@@ -59,7 +66,7 @@ def retrieve_conversation(conversation_id: str) -> Response:
 def update_conversation(conversation_id: str, body: ConversationUpdate) -> Response:
     """Replace a conversation's metadata."""
     key = caller().owner.session(conversation_id)
-    return _answer(responses.set_metadata(state().backend, key, body.metadata))
+    return _answer(set_metadata(state().backend, key, body.metadata))
 
 
 @routes.delete("/conversations/<conversation_id>")
@@ -67,7 +74,7 @@ def update_conversation(conversation_id: str, body: ConversationUpdate) -> Respo
 def delete_conversation(conversation_id: str) -> Response:
     """Erase a conversation with its items, its responses and those that branched from them."""
     backend, key = state().backend, caller().owner.session(conversation_id)
-    responses.read_conversation(backend, key)
+    read_conversation(backend, key)
     erase_session(backend, key)
     return json_response({"id": conversation_id, "object": "conversation.deleted", "deleted": True})
 
@@ -80,7 +87,7 @@ def create_items(conversation_id: str, query: Including, body: NewItems) -> Resp
     """Append items, behind the conversation's unfinished responses."""
     new = _append(conversation_id, body.items)
     new.idempotency_key = idempotency_key()
-    turn = responses.submit_to_conversation(state().backend, new)
+    turn = submit_to_conversation(state().backend, new)
     retries.mark_accepted()
     _wait_until_stored(turn)
     return json_response(items.item_list(items.input_items(turn.to_json(), new.options or {})))
@@ -111,7 +118,7 @@ def retrieve_item(conversation_id: str, item_id: str, query: Including) -> Respo
 def delete_item(conversation_id: str, item_id: str) -> Response:
     """Delete an item, from the history and from the response that it belongs to."""
     key, cut = caller().owner.session(conversation_id), partial(items.without_item, item_id=item_id)
-    return _answer(responses.delete_item(state().backend, key, items.message_id_of(item_id), cut))
+    return _answer(conversations.delete_item(state().backend, key, items.message_id_of(item_id), cut))
 
 
 def _append(conversation_id: str, given: list[Json]) -> NewTurn:
@@ -123,7 +130,7 @@ def _append(conversation_id: str, given: list[Json]) -> NewTurn:
 def _wait_until_stored(turn: EncodedTurn) -> None:
     """Waiting only lets the client read its items back at once. They are committed, so it may be cut short."""
     try:
-        turn = retries.wait_while_client_does(state().watcher, caller().owner, turn)
+        turn = retries.wait_while_client_does(state().one(Watcher), caller().owner, turn)
     except Overloaded:
         return
     if turn.status in ("failed", "cancelled"):
@@ -135,9 +142,7 @@ def _read(
     conversation_id: str, item_id: str | None, count: int, order: Order = "asc"
 ) -> tuple[list[StoredMessage], bool]:
     first_id = None if item_id is None else items.message_id_of(item_id)
-    return responses.list_stored(
-        state().backend, caller().owner.session(conversation_id), first_id, count, order
-    )
+    return list_stored(state().backend, caller().owner.session(conversation_id), first_id, count, order)
 
 
 def _answer(session: SessionRow) -> Response:

@@ -8,7 +8,7 @@ from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.core.turn_options import TurnOptions
-from turnlane.features.responses import StoredMessage, no_item
+from turnlane.features.responses.conversations import StoredMessage, no_item
 from turnlane.web.protocols.openai.requests import ItemPage
 
 

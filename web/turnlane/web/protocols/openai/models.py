@@ -2,13 +2,13 @@
 
 from flask import Response
 
+from turnlane.api.caller import caller
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import json_response
+from turnlane.api.state import state
 from turnlane.core.errors import NotFound
 from turnlane.core.jsonio import Json
-from turnlane.web.auth import caller
-from turnlane.web.inputs import Routes
 from turnlane.web.protocols.openai import shapes
-from turnlane.web.responses import json_response
-from turnlane.web.state import state
 
 routes = Routes("models", __name__, url_prefix="/v1")
 

@@ -4,18 +4,28 @@ from contextlib import nullcontext, suppress
 
 from flask import Response, request
 
+from turnlane.api.caller import caller, needs
+from turnlane.api.inputs import MAX_BODY_BYTES, Routes, idempotency_key
+from turnlane.api.responses import error_response, json_response
+from turnlane.api.state import state
 from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest, NotFound
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
-from turnlane.features import responses
-from turnlane.features.access import Role
-from turnlane.features.responses import StoredResponse, no_response
+from turnlane.core.roles import Role
+from turnlane.features.responses import stored
+from turnlane.features.responses.starting import submit_to_chain, submit_to_conversation
+from turnlane.features.responses.stored import (
+    StoredResponse,
+    discard_response,
+    find_unanswered,
+    get_response,
+    no_response,
+)
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.cancel import cancel
 from turnlane.queue.idempotency import fingerprint
 from turnlane.queue.submit import NewTurn
-from turnlane.web.auth import caller, needs
-from turnlane.web.inputs import MAX_BODY_BYTES, Routes, idempotency_key
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.input_items import read_items
 from turnlane.web.protocols.openai.items import input_items, message_id_of, page_of
@@ -23,8 +33,6 @@ from turnlane.web.protocols.openai.requests import MAX_ITEMS, ItemPage, NewRespo
 from turnlane.web.protocols.openai.response_object import response_id_of, response_json, turn_id_of
 from turnlane.web.protocols.openai.settings import turn_options
 from turnlane.web.protocols.openai.streaming import stream_response
-from turnlane.web.responses import error_response, json_response
-from turnlane.web.state import state
 
 routes = Routes("responses", __name__, url_prefix="/v1")
 routes.after_request(retries.advise_on_retry)
@@ -42,17 +50,19 @@ def create_response(body: NewResponse) -> Response:
 
     def discard() -> None:
         if not body.store:
-            responses.discard(web.backend, owner, stored.turn)
+            discard_response(web.backend, owner, stored.turn)
 
     if body.stream:
-        return stream_response(web.watcher, owner, stored, on_end=discard)
+        return stream_response(web.one(Watcher), owner, stored, on_end=discard)
     try:
-        turn = retries.wait_while_client_does(web.watcher, owner, stored.turn)
+        turn = retries.wait_while_client_does(web.one(Watcher), owner, stored.turn)
     finally:
         discard()
     # A 200 with no output would look like an empty reply to clients that never read the status.
     if not turn.is_final:
-        answer = error_response((retries.web_stopping if web.watcher.closing else retries.not_ready)(stored))
+        answer = error_response(
+            (retries.web_stopping if web.one(Watcher).closing else retries.not_ready)(stored)
+        )
     elif turn.status == "failed":
         retries.mark_final()
         answer = error_response(retries.failure(turn.to_json()["error"]))
@@ -70,7 +80,9 @@ def retrieve_response(response_id: str, query: Retrieval) -> Response:
     """Read a response, or with `stream` get its events from any point."""
     stored, after = _find(response_id), query.starting_after
     if query.stream:
-        return stream_response(state().watcher, caller().owner, stored, after=after, by_word=after is None)
+        return stream_response(
+            state().one(Watcher), caller().owner, stored, after=after, by_word=after is None
+        )
     if after is not None:
         raise InvalidRequest("starting_after resumes a stream. Add stream=true.", param="starting_after")
     return _answer(stored)
@@ -89,7 +101,7 @@ def cancel_response(response_id: str) -> Response:
 @routes.returns(shapes.OpenAIDeleted)
 def delete_response(response_id: str) -> Response:
     """Delete a response, and take its input and output out of every history that has them."""
-    responses.delete_response(state().backend, caller().owner, turn_id_of(response_id))
+    stored.delete_response(state().backend, caller().owner, turn_id_of(response_id))
     return json_response({"id": response_id, "object": "response", "deleted": True})
 
 
@@ -142,23 +154,19 @@ def _submit(body: NewResponse) -> StoredResponse:
         if conversation is None:
             new.session = owner.session(new_id(f"chain_{mark}"))
         if retries.retry_count() > 0 and (
-            earlier := responses.find_unanswered(web.backend, new, previous, retries.seconds_since_last_try())
+            earlier := find_unanswered(web.backend, new, previous, retries.seconds_since_last_try())
         ):
             retries.mark_accepted()
             return earlier
     # A process at its limit of waiting clients must refuse before it accepts the turn.
-    with web.watcher.watch(new.id) if body.stream or not body.background else nullcontext():
+    with web.one(Watcher).watch(new.id) if body.stream or not body.background else nullcontext():
         if conversation is None:
-            turn = responses.submit_to_chain(web.backend, new, previous, store=body.store)
+            turn = submit_to_chain(web.backend, new, previous, store=body.store)
         else:
-            turn = responses.submit_to_conversation(web.backend, new)
+            turn = submit_to_conversation(web.backend, new)
     retries.mark_accepted()
     # An idempotency key may lead to a response that has been deleted since.
-    return (
-        StoredResponse(turn, options)
-        if turn.id == new.id
-        else responses.get_response(web.backend, owner, turn.id)
-    )
+    return StoredResponse(turn, options) if turn.id == new.id else get_response(web.backend, owner, turn.id)
 
 
 def _with_references_resolved(items: object) -> object:
@@ -201,7 +209,7 @@ def _conversation_id(body: NewResponse) -> str | None:
 
 
 def _find(response_id: str) -> StoredResponse:
-    stored = responses.get_response(state().backend, caller().owner, turn_id_of(response_id))
+    stored = get_response(state().backend, caller().owner, turn_id_of(response_id))
     if not stored.options["response"]["store"]:
         raise no_response()
     return stored

@@ -9,8 +9,9 @@ from turnlane.core.errors import InvalidRequest, TurnlaneError, Unavailable
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn
-from turnlane.features.responses import StoredResponse
-from turnlane.features.streams import Watcher, wait_for_turn
+from turnlane.features.responses.stored import StoredResponse
+from turnlane.features.streams.waiting import wait_for_turn
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.turns import get_turn
 from turnlane.web.protocols.openai.response_object import response_id_of
 

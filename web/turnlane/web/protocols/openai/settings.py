@@ -1,6 +1,6 @@
 """From a request's settings to a turn's options: what the engine gets, and what the response gives back."""
 
-from turnlane.core.agents import Agent, DedalusAgent, ModelAgent
+from turnlane.config.agents import Agent, DedalusAgent, ModelAgent
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions

@@ -6,16 +6,18 @@ from contextlib import closing
 
 from flask import Response, request
 
+from turnlane.api.responses import sse_frame, sse_response
 from turnlane.core import jsonio
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
-from turnlane.features.responses import StoredResponse, no_response
-from turnlane.features.streams import TextCursor, TurnEvent, Watcher, follow_turn
+from turnlane.features.responses.stored import StoredResponse, no_response
+from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
+from turnlane.features.streams.turn_stream import follow_turn
+from turnlane.features.streams.watching import Watcher
 from turnlane.web.protocols.openai.events import ResponseEvents
 from turnlane.web.protocols.openai.response_object import response_id_of
 from turnlane.web.protocols.openai.retries import web_stopping
 from turnlane.web.protocols.shown import restarted
-from turnlane.web.responses import sse_frame, sse_response
 
 
 class _LiveCursor(TextCursor):

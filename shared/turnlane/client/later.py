@@ -1,0 +1,122 @@
+"""The clients' methods for approvals, events, schedules and memory."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Unpack
+
+from turnlane.client.calls import SubmitOptions, post_once, request, segment, session_path
+from turnlane.client.exchange import Plan, Server
+from turnlane.client.listings import Listing
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json
+from turnlane.features.approvals.types import Approval, ApprovalStatus
+from turnlane.features.memory.types import MemoryEntry
+from turnlane.features.schedules.types import Schedule
+from turnlane.features.turns.types import Turn
+
+
+def _approval_path(approval: Approval | str, rest: str = "") -> str:
+    approval_id = approval.id if isinstance(approval, Approval) else approval
+    return f"/v1/approvals/{segment(approval_id, 'An approval id', 'approval_id')}{rest}"
+
+
+def _in_scope_of(server: Server, approval: Approval | str) -> Server:
+    """One that was listed with `all_scopes` belongs to another scope than the client."""
+    return replace(server, scope=approval.scope) if isinstance(approval, Approval) else server
+
+
+def approvals(
+    *, status: ApprovalStatus | None = None, session_id: str | None = None, all_scopes: bool = False
+) -> Listing[Approval]:
+    """The approvals of this scope, or of all the tenant's, newest first."""
+    wanted = {"status": status, "session_id": session_id, "all_scopes": "true" if all_scopes else None}
+    return Listing("/v1/approvals", wanted, Approval.model_validate)
+
+
+def get_approval(server: Server, approval: Approval | str) -> Plan[Approval]:
+    """The approval as it is now."""
+    answer = yield from request(_in_scope_of(server, approval), "GET", _approval_path(approval))
+    return Approval.model_validate(answer)
+
+
+def decide(
+    server: Server,
+    approval: Approval | str,
+    approve: bool,
+    *,
+    reason: str | None = None,
+    decided_by: str | None = None,
+) -> Plan[Approval]:
+    """Approve or deny. Raises `Conflict` if it has been decided otherwise, or has expired."""
+    body = {"approve": approve, "reason": reason, "decided_by": decided_by}
+    path = _approval_path(approval, "/decision")
+    return Approval.model_validate((yield from post_once(_in_scope_of(server, approval), path, body, None)))
+
+
+def send_event(server: Server, session_id: str, event: str, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
+    """Tell the agent something that the user never sees. It may reply or stay silent."""
+    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
+    return Turn.model_validate((yield from post_once(server, path, {"event": event, **options}, key)))
+
+
+def add_schedule(
+    server: Server,
+    session_id: str,
+    event: str,
+    *,
+    in_seconds: float | None = None,
+    at: datetime | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    key: str | None = None,
+    unless_user_writes: bool = False,
+    agent: str | None = None,
+    callback_url: str | None = None,
+    metadata: Json | None = None,
+    idempotency_key: str | None = None,
+) -> Plan[Schedule]:
+    """Have the session get `event` later. Give one of `in_seconds`, `at` and `cron`."""
+    if at is not None and at.tzinfo is None:
+        raise InvalidRequest("at needs a time zone, such as datetime.UTC.", param="at")
+    body: Json = {"in_seconds": in_seconds, "at": at and at.isoformat(), "cron": cron, "timezone": timezone}
+    body |= {"event": event, "key": key, "unless_user_writes": unless_user_writes}
+    body |= {"agent": agent, "callback_url": callback_url, "metadata": metadata}
+    answer = yield from post_once(server, session_path(session_id, "/schedules"), body, idempotency_key)
+    return Schedule.model_validate(answer)
+
+
+def schedules(session_id: str) -> Listing[Schedule]:
+    """The session's schedules that are still to fire."""
+    return Listing(session_path(session_id, "/schedules"), {}, Schedule.model_validate)
+
+
+def remove_schedule(server: Server, session_id: str, key: str) -> Plan[None]:
+    """Raises `NotFound` if it has fired already."""
+    yield from request(
+        server, "DELETE", session_path(session_id, f"/schedules/{segment(key, 'A key', 'key')}")
+    )
+
+
+def _memory_path(key: str) -> str:
+    return f"/v1/memory/{segment(key, 'A memory key', 'key')}"
+
+
+def memory() -> Listing[MemoryEntry]:
+    """This scope's memory, by key."""
+    return Listing("/v1/memory", {}, MemoryEntry.model_validate)
+
+
+def get_memory(server: Server, key: str) -> Plan[MemoryEntry]:
+    """One entry of this scope's memory."""
+    return MemoryEntry.model_validate((yield from request(server, "GET", _memory_path(key))))
+
+
+def put_memory(server: Server, key: str, value: Any) -> Plan[MemoryEntry]:
+    """Set a key to any JSON value."""
+    answer = yield from request(server, "PUT", _memory_path(key), json={"value": value})
+    return MemoryEntry.model_validate(answer)
+
+
+def delete_memory(server: Server, key: str) -> Plan[None]:
+    """Remove a key."""
+    yield from request(server, "DELETE", _memory_path(key))

@@ -1,0 +1,1 @@
+"""What an operator sets: the environment's settings and the agents file."""

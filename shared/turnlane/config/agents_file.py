@@ -1,0 +1,96 @@
+"""Reads turnlane.toml. Every mistake is reported at start-up, with its fix."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field, ValidationError
+
+from turnlane.config.agents import AGENT_TYPES, Agent, Config, built_in_agents
+from turnlane.core.errors import ConfigError
+from turnlane.core.validation import ClosedModel, first_problem, suggest
+
+DEFAULT_PATH = Path("turnlane.toml")
+
+
+class _File(ClosedModel):
+    default_agent: str = "rules"
+    agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+
+def load_config(path: Path | None) -> Config:
+    """Read `path`. With None, read ./turnlane.toml if it is there."""
+    if path is None and not DEFAULT_PATH.exists():
+        return Config()
+    path = path or DEFAULT_PATH
+    try:
+        file = _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the agents file {path}: {error.strerror}.") from None
+    except ValidationError as error:
+        raise ConfigError("{}: {} {}".format(path.name, *first_problem(error))) from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path.name} is not valid TOML: {error}.") from None
+
+    agents = built_in_agents() | {name: _agent(name, table, path) for name, table in file.agents.items()}
+    if file.default_agent not in agents:
+        hint = suggest(file.default_agent, agents)
+        raise ConfigError(f'{path.name}: default_agent "{file.default_agent}" is not an agent. {hint}')
+    for name in agents:
+        check_references(name, agents)
+    return Config(agents, file.default_agent, path.resolve().parent)
+
+
+def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
+    place = f"under [agents.{name}] in {path.name}"
+    engine = table.get("engine")
+    if engine is None:
+        raise ConfigError(f'agent "{name}": engine is missing. Add engine = "..." {place}.')
+    if not isinstance(engine, str) or engine not in AGENT_TYPES:
+        raise ConfigError(
+            f'agent "{name}": there is no engine "{engine}". {suggest(str(engine), AGENT_TYPES)}'
+        )
+    try:
+        agent = AGENT_TYPES[engine].model_validate(table)
+    except ValidationError as error:
+        key, problem = first_problem(error)
+        fix = f'Add {key} = "..."' if problem == "is missing." else "Change it"
+        raise ConfigError(f'agent "{name}": {key} {problem} {fix} {place}.') from None
+    for key in ("base_url", "callback_url"):
+        if key in table and not is_http_url(table[key]):
+            raise ConfigError(f'agent "{name}": {key} must be an http:// or https:// URL. Change it {place}.')
+    if not all(is_http_url(server["url"]) for server in table.get("mcp", ()) if "url" in server):
+        raise ConfigError(
+            f'agent "{name}": an mcp url must be an http:// or https:// URL. Change it {place}.'
+        )
+    return agent
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def check_references(name: str, agents: dict[str, Agent]) -> None:
+    agent = agents[name]
+    context = agent.context
+    for key, other in (("fallback", agent.fallback), ("context.summarize_with", context.summarize_with)):
+        if other is not None and other not in agents:
+            raise ConfigError(f'agent "{name}": {key} "{other}" is not an agent. {suggest(other, agents)}')
+    if context.summarize_with and not (context.max_messages or context.max_tokens):
+        raise ConfigError(
+            f'agent "{name}": context.summarize_with summarises what leaves the window, and there is no '
+            "window. Add max_messages or max_tokens to its context."
+        )
+    chain = [name]
+    while (following := agents[chain[-1]].fallback) in agents:
+        if following in chain:
+            loop = " -> ".join([*chain, following])
+            raise ConfigError(f'agent "{name}": its fallbacks form a loop ({loop}). Remove one of them.')
+        chain.append(following)

@@ -1,0 +1,1 @@
+"""Turns as clients use them: submit, poll, stream, cancel and retry."""

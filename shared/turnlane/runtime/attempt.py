@@ -1,0 +1,130 @@
+"""What goes into one attempt at a turn, and what comes out.
+
+The worker and `AgentHarness` both build an `AttemptInput` and pass it to `engines.run.AgentRunner`.
+Inputs and results can be pickled, so an attempt can run in a child process.
+"""
+
+import threading
+from asyncio import AbstractEventLoop
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.core.step import SavedStep
+from turnlane.core.triggers import Trigger
+from turnlane.features.approvals.types import Decision
+from turnlane.runtime.events import Restart, Text
+
+
+@dataclass(kw_only=True)
+class AttemptInput:
+    id: str
+    root_id: str
+    session_id: str
+    tenant: str
+    scope: str
+    attempt: int
+    input: list[Message]
+    # The whole stored history. It is shared with a cache, so neither it nor its messages may be changed.
+    history: Sequence[Message]
+    state: Json
+    metadata: Json = field(default_factory=dict)
+    # The turn's or the session's own instructions, which replace the agent's.
+    instructions: str | None = None
+    # The request's own instructions, which are added after the session's or the agent's.
+    added_instructions: str | None = None
+    # Where the context window starts, and the summary of what is before it. Only the runner reads it.
+    window_state: Json | None = None
+    # How many messages at the history's end came with the request, from a client that keeps the conversation.
+    resent: int = 0
+    # The tool calls and results that earlier attempts saved.
+    progress: list[Message] = field(default_factory=list)
+    # Calls and results from the turns that this one retries. They precede `progress`, and are stored.
+    resumed: list[Message] = field(default_factory=list)
+    # The tool calls and `turn.step`s of earlier attempts, and of the turns that this one retries.
+    steps: list[SavedStep] = field(default_factory=list)
+    # The tool calls of turns that were replaced, as queue/replace.sql gives them.
+    replaced_calls: list[Json] = field(default_factory=list)
+    # Chat-completions request fields, laid over the agent's `params`.
+    params: Json = field(default_factory=dict)
+    # Chat-completions tool definitions that the client runs. A call to one ends the turn.
+    client_tools: list[Json] = field(default_factory=list)
+    is_replay: bool = False
+    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}.
+    recorded_tools: list[Json] | None = None
+    trigger: Trigger = "message"
+    decision: Decision | None = None
+    # A person has taken over the session. An approved call is made, and nothing is said.
+    paused: bool = False
+    # The attempt's span, as W3C headers. None when no traces are sent.
+    trace: dict[str, str] | None = None
+
+
+@dataclass(kw_only=True)
+class AttemptResult:
+    # Every new message, those of `AttemptInput.progress` included. Checked and storable.
+    output: list[Message]
+    state: Json
+    window_state: Json | None = None
+    output_json: Any = None
+    # Why the reply stopped short, if it did: "length" or "content_filter".
+    incomplete: str | None = None
+    # See engines.steps.effects.
+    effects: Json | None = None
+    # Codes for what was left out of the prompt to get it accepted.
+    prompt_changes: list[str] = field(default_factory=list)
+
+
+class AttemptHooks:
+    """How an engine reaches whoever runs the attempt. Subclasses override the methods before `on_cancel`."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        # The event loop that the attempt has waited for, if any.
+        self.loop: AbstractEventLoop | None = None
+        self._on_cancel: list[Callable[[], object]] = []
+        self._cancel_lock = threading.Lock()
+
+    def emit(self, event: Text | Restart) -> None:
+        """Show the reply as it is written."""
+
+    def note(self, step: SavedStep) -> None:
+        """A model call has ended. It is stored with whatever is written next, so this must not block."""
+
+    def save(self, step: SavedStep, progress: list[Message]) -> None:
+        """Durably keep a step's start or end, and the turn's tool calls and results so far.
+
+        Raises if the attempt has been replaced. The end of a step is kept even then.
+        """
+
+    def wait_for_step(self, step: SavedStep) -> SavedStep:
+        """Block while an earlier attempt is still running `step`, and return it as it ended."""
+        return step
+
+    def before_request(self) -> None:
+        """Called before each model request after the first. Blocks while the agent's rate is used up."""
+
+    def read(self, what: Literal["memory", "schedules"]) -> Json:
+        """The scope's memory, or the session's schedules, by key."""
+        return {}
+
+    def model_is_writing(self) -> None:
+        """A piece of a model's answer has come, which need not be text."""
+
+    def on_cancel(self, callback: Callable[[], object]) -> None:
+        """Run `callback`, which must not block, when the attempt is cancelled, or now if it has been."""
+        with self._cancel_lock:
+            if not self.cancelled:
+                self._on_cancel.append(callback)
+                return
+        callback()
+
+    def cancel(self) -> None:
+        """End the attempt from another thread: it was cancelled, replaced or ran out of time."""
+        with self._cancel_lock:
+            self.cancelled = True
+            callbacks, self._on_cancel = self._on_cancel, []
+        for callback in callbacks:
+            callback()

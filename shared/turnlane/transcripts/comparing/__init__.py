@@ -1,0 +1,1 @@
+"""Comparing replayed replies with recorded ones, and reporting the results."""

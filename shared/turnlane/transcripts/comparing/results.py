@@ -1,0 +1,110 @@
+"""Compares a turn's reply with the recorded one. A result is the object that `--out` has on each line."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from turnlane.core.jsonio import Json, clean
+from turnlane.core.messages import Message, text_of
+from turnlane.transcripts.comparing.similarity import similarity
+
+
+def reply_text(messages: Sequence[Message]) -> str | None:
+    """All that the agent said, before, between and after its tool calls."""
+    texts = (text_of(message) for message in messages if message["role"] == "assistant")
+    return "\n".join(filter(None, texts)) or None
+
+
+def tool_calls(messages: Sequence[Message]) -> list[Json]:
+    functions = (call["function"] for message in messages for call in message.get("tool_calls") or ())
+    return [{"name": function["name"], "arguments": _parsed(function["arguments"])} for function in functions]
+
+
+def recorded_tools(messages: Sequence[Message]) -> list[Json]:
+    """Each answered call with its result. Logs reuse ids, so a result answers the latest call with its id."""
+    waiting: list[Json] = []
+    answered = []
+    for message in messages:
+        if message.get("tool_calls"):
+            waiting = list(message["tool_calls"])
+        elif message["role"] == "tool":
+            for call in waiting:
+                if call["id"] == message["tool_call_id"]:
+                    name, arguments = call["function"]["name"], call["function"]["arguments"]
+                    answered.append({"name": name, "arguments": arguments, "result": text_of(message)})
+                    waiting.remove(call)
+                    break
+    return answered
+
+
+def turn_result(
+    *,
+    conversation: str,
+    turn: int,
+    input: Message,
+    recorded: Sequence[Message],
+    output: Sequence[Message],
+    status: str,
+    latency_ms: float | None = None,
+    usage: Json | None = None,
+    error: Json | None = None,
+) -> Json:
+    return compared(
+        {
+            "conversation": conversation,
+            "turn": turn,
+            "input": text_of(input),
+            "recorded": reply_text(recorded),
+            "reply": reply_text(output),
+            "tool_calls": tool_calls(output),
+            "recorded_tool_calls": tool_calls(recorded),
+            "status": status,
+            "latency_ms": latency_ms,
+            "usage": usage,
+            "error": error,
+        }
+    )
+
+
+def compared(result: Json) -> Json:
+    """`result` with the fields that follow from its two sides."""
+    recorded, reply = result["recorded"], result["reply"]
+    has_recording = recorded is not None or bool(result["recorded_tool_calls"])
+    lexical = None if recorded is None or reply is None else similarity(recorded, reply)
+    tools_match = equal = None
+    score = 0.0 if result["status"] == "failed" else None
+    if result["status"] == "completed":
+        tools_match = _as_bag(result["tool_calls"]) == _as_bag(result["recorded_tool_calls"])
+        if has_recording:
+            text_score = 1.0 if recorded is None and reply is None else lexical or 0.0
+            score = text_score if tools_match else 0.0
+            equal = score == 1
+    return result | {"tools_match": tools_match, "similarity": lexical, "equal": equal, "score": score}
+
+
+def outcome(result: Json) -> str:
+    """One of: equal, changed, unrecorded, failed, unfinished."""
+    if result["status"] != "completed":
+        return "failed" if result["status"] == "failed" else "unfinished"
+    return {True: "equal", False: "changed", None: "unrecorded"}[result["equal"]]
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return clean(json.loads(arguments or "{}"))
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _as_bag(calls: list[Json]) -> Counter[str]:
+    """Parallel calls come in any order, keys too, and 2.0 is 2."""
+    return Counter(json.dumps(_whole_numbers(call), sort_keys=True) for call in calls)
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,1 +1,0 @@
-"""Turnlane's own HTTP API."""
