@@ -8,6 +8,7 @@ from pathlib import Path
 import openai
 import pytest
 
+from tests.support.loopback_only import STARTUP_FOLDER
 from tests.support.model_server import calls, echo, say
 
 MANUAL = Path(__file__).parents[2] / "docs" / "openai-api.md"
@@ -77,7 +78,8 @@ def test_llm_comply_reports_no_failure(service, model, monkeypatch):
     monkeypatch.setattr(model, "default", answer)
     program, stack = Path(sys.executable).with_name("llm-comply"), service.stack
     command = [program, "-u", f"{stack.url}/v1", "-k", stack.key, "-m", "chat", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, env={}, timeout=120)
+    env = {"PYTHONPATH": STARTUP_FOLDER}
+    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     summary = json.loads(done.stdout)["summary"]
     assert summary["failed"] == 0 and summary["passed"] >= 10
