@@ -41,6 +41,7 @@ MODEL = 'model = "m"\nbase_url = "http://127.0.0.1:1/v1"\n'
 def test_a_mistake_is_reported_at_start_up_with_its_fix(tmp_path, monkeypatch, engine, settings, fix):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.delenv("DEDALUS_API_KEY", raising=False)
     (tmp_path / "start_up_agent.py").write_text(MODULE)
     (tmp_path / "start_up_exit.py").write_text("raise SystemExit(3)")
@@ -49,15 +50,6 @@ def test_a_mistake_is_reported_at_start_up_with_its_fix(tmp_path, monkeypatch, e
         AgentRunner(load_config(tmp_path / "turnlane.toml"))
     assert fix in raised.value.message
     assert "sk-pasted" not in raised.value.message
-
-
-@pytest.mark.parametrize(("settings", "warnings"), [('model = "m"', 1), (MODEL, 0)])
-def test_an_unused_openai_base_url_gets_a_warning(tmp_path, monkeypatch, caplog, settings, warnings):
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
-    (tmp_path / "turnlane.toml").write_text(f'[agents.mine]\nengine = "openai"\n{settings}')
-    AgentRunner(load_config(tmp_path / "turnlane.toml"))
-    assert caplog.text.count("does not read OPENAI_BASE_URL") == warnings
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

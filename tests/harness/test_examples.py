@@ -39,10 +39,8 @@ def test_the_refund_is_paid_once_though_the_model_fails_and_asks_twice(example):
     folder = example("refund_tool")
     refund = calls(("refund", {"order_id": "A-1001"}))
     with ModelServer() as server:
-        config = folder / "turnlane.toml"
-        config.write_text(re.sub('base_url = ".*"', f'base_url = "{server.url}"', config.read_text()))
         server.script(refund, fail(503, headers={"Retry-After": 0}), refund, say("Refunded."))
-        assert python(folder, "-c", CHAT, "Refund A-1001", OPENAI_API_KEY="stand-in") == "Refunded.\n"
+        assert python(folder, "-c", CHAT, "Refund A-1001", OPENAI_BASE_URL=server.url) == "Refunded.\n"
     with closing(sqlite3.connect(folder / "ledger.db")) as ledger:
         assert ledger.execute("SELECT order_id, cents FROM refunds").fetchall() == [("A-1001", 4200)]
 

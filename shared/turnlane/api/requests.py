@@ -6,11 +6,11 @@ from typing import Annotated
 from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
 
 from turnlane.api.state import state
-from turnlane.config.agents_file import is_http_url
 from turnlane.core import jsonio
 from turnlane.core.ids import AllScopes, Owner, Scopes
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order, PageRequest
+from turnlane.core.urls import is_http_url
 from turnlane.core.validation import ClosedModel
 
 MAX_METADATA_BYTES = 64 * 1024

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
-from turnlane.config.agents_file import is_http_url
 from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
+from turnlane.core.urls import is_http_url
 
 
 class ProcessId(NamedTuple):

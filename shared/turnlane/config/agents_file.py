@@ -3,12 +3,12 @@
 import tomllib
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError
 
 from turnlane.config.agents import AGENT_TYPES, Agent, Config, built_in_agents
 from turnlane.core.errors import ConfigError
+from turnlane.core.urls import is_http_url
 from turnlane.core.validation import ClosedModel, first_problem, suggest
 
 DEFAULT_PATH = Path("turnlane.toml")
@@ -67,14 +67,6 @@ def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
             f'agent "{name}": an mcp url must be an http:// or https:// URL. Change it {place}.'
         )
     return agent
-
-
-def is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 def check_references(name: str, agents: dict[str, Agent]) -> None:

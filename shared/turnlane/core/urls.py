@@ -1,9 +1,18 @@
-"""Showing a URL without its password."""
+"""Checking a URL, and showing it without its password."""
 
 import re
+from urllib.parse import urlsplit
 
 _HIDDEN = "***"
 _CREDENTIALS = re.compile(r"(?P<scheme>[^/]*//)(?P<user>[^/?#:]*:)?[^/?#]*@")
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def without_password(url: str) -> str:

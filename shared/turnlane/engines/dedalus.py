@@ -7,6 +7,7 @@ import httpx
 from dedalus_labs import APIConnectionError, APIStatusError, AsyncDedalus, DedalusRunner
 
 from turnlane.config.agents import DedalusAgent
+from turnlane.config.model_servers import server_url
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.engines import event_loop
@@ -29,7 +30,7 @@ class DedalusEngine(Engine):
         # Only an async request can be cut by a cancel.
         self._client = AsyncDedalus(
             api_key=self._model.key,
-            base_url=agent.base_url and agent.base_url.rstrip("/").removesuffix("/v1"),
+            base_url=server_url(agent).rstrip("/").removesuffix("/v1"),
             max_retries=0,
             timeout=httpx.Timeout(agent.timeout_seconds, connect=CONNECT_SECONDS),
             http_client=httpx.AsyncClient(

@@ -1,7 +1,6 @@
 """The `openai` engine: any server that speaks OpenAI's chat completions."""
 
 import json
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ import httpx2
 import orjson
 
 from turnlane.config.agents import OpenAIAgent
+from turnlane.config.model_servers import is_at_openai, server_url, url_setting
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, encode
 from turnlane.core.messages import Message
@@ -25,9 +25,6 @@ from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt
 from turnlane.engines.tools.toolbox import answer_open_calls
 
-log = logging.getLogger(__name__)
-
-DEFAULT_BASE_URL = "https://api.openai.com/v1"
 MAX_RESPONSE_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 2**20
 
@@ -37,18 +34,11 @@ class OpenAIEngine(Engine):
 
     def __init__(self, agent: OpenAIAgent, _: Importer) -> None:
         self._agent = agent
-        # OpenAI's key goes to no other server unless the agent says so.
-        self._model = Model(agent, None if agent.base_url else "OPENAI_API_KEY")
-        if not agent.base_url and os.environ.get("OPENAI_BASE_URL"):
-            log.warning(
-                "The openai engine does not read OPENAI_BASE_URL, so this agent will call OpenAI. To call"
-                " another server, set its base_url and api_key_env.",
-                extra={"model": agent.model},
-            )
         try:
-            base = httpx2.URL(agent.base_url or DEFAULT_BASE_URL)
+            base = httpx2.URL(server_url(agent))
         except httpx2.InvalidURL as error:
-            raise ConfigError(f"base_url is not a valid URL ({error}). Change it.") from None
+            raise ConfigError(f"{url_setting(agent)} is not a valid URL ({error}). Change it.") from None
+        self._model = Model(agent, _default_key_variable(agent))
         url = base.copy_with(
             path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         )
@@ -117,6 +107,12 @@ class OpenAIEngine(Engine):
                 _read_to_end(chunks, exchange)
                 return
             completion.add(_parse(data))
+
+
+def _default_key_variable(agent: OpenAIAgent) -> str | None:
+    """OPENAI_API_KEY goes with OPENAI_BASE_URL, and never to an agent's own `base_url`. Only OpenAI requires it."""
+    is_wanted = is_at_openai(agent) or os.environ.get("OPENAI_API_KEY", "").strip()
+    return "OPENAI_API_KEY" if agent.base_url is None and is_wanted else None
 
 
 def _read_to_end(chunks: Iterator[bytes], exchange: Exchange) -> None:

@@ -1,6 +1,6 @@
 """What a session keeps about its model servers: what each refused, and which messages each wrote.
 
-It is kept beside the window, and not in the messages, where a client or an older worker would pass it on.
+It is kept beside the window, and not in the messages, where a client would pass it on.
 """
 
 import hashlib
@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 
 from pydantic import BaseModel, ValidationError
 
-from turnlane.config.agents import Agent
+from turnlane.config.agents import Agent, ModelAgent
+from turnlane.config.model_servers import chosen_url
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.engines.prompt.concessions import Concession, Concessions, first_index
@@ -27,7 +28,8 @@ class _Memory(BaseModel):
 
 
 def server_of(agent: Agent) -> str:
-    names = [agent.engine, *(getattr(agent, name, None) for name in ("base_url", "model", "target"))]
+    url = chosen_url(agent) if isinstance(agent, ModelAgent) else None
+    names = [agent.engine, url, *(getattr(agent, name, None) for name in ("model", "target"))]
     return hashlib.blake2b(ascii(names).encode(), digest_size=6).hexdigest()
 
 

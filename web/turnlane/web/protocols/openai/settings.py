@@ -1,6 +1,7 @@
 """From a request's settings to a turn's options: what the engine gets, and what the response gives back."""
 
 from turnlane.config.agents import Agent, DedalusAgent, ModelAgent
+from turnlane.config.model_servers import is_at_openai
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions
@@ -97,5 +98,5 @@ def _token_limit_name(agent: Agent) -> str:
     """OpenAI's newer models refuse max_tokens, and many other servers know no other name."""
     if not isinstance(agent, ModelAgent):
         return "max_tokens"
-    at_openai = agent.engine == "openai" and "api.openai.com" in (agent.base_url or "api.openai.com")
-    return "max_completion_tokens" if at_openai or "max_completion_tokens" in agent.params else "max_tokens"
+    is_newer_name = is_at_openai(agent) or "max_completion_tokens" in agent.params
+    return "max_completion_tokens" if is_newer_name else "max_tokens"
