@@ -14,7 +14,6 @@ from typing import Any
 import redis
 
 from turnlane.bus.connection import Command, connect
-from turnlane.process.fast_event import FastEvent
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ class Outbox:
         # When the commands given to `send_soon` will be sent.
         self._due: float | None = None
         self._linger = _LINGER_SECONDS
-        self._work = FastEvent()
+        self._work = threading.Event()
         self._closed = False
         self._warned_at = -math.inf
         # How many batches have been dropped.
@@ -65,6 +64,7 @@ class Outbox:
         healthy, last_round = True, False
         while not last_round:
             self._work.wait(None if self._due is None else max(self._due - time.monotonic(), 0))
+            self._work.clear()
             last_round = self._closed
             try:
                 if commands := self._take(everything=last_round):

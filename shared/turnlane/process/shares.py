@@ -4,8 +4,6 @@ import threading
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Mapping
 
-from turnlane.process.fast_event import FastEvent
-
 _Ratios = tuple[tuple[Hashable, float], ...]
 
 
@@ -18,7 +16,7 @@ class Shares:
     def __init__(self, total: int) -> None:
         self.free = total
         self.held: Counter[Hashable] = Counter()
-        self._lines: dict[_Ratios, OrderedDict[FastEvent, None]] = {}
+        self._lines: dict[_Ratios, OrderedDict[threading.Event, None]] = {}
         self._lock = threading.Lock()
 
     def take(self, ratios: Mapping[Hashable, float], patience: float = 0) -> bool:
@@ -27,7 +25,7 @@ class Shares:
         with self._lock:
             if (taken := self._take_if_allowed(wanted)) or not patience:
                 return taken
-            called = FastEvent()
+            called = threading.Event()
             self._lines.setdefault(wanted, OrderedDict())[called] = None
         try:
             called.wait(patience)
@@ -58,7 +56,7 @@ class Shares:
             self.held[holder] += 1
         return True
 
-    def _leave_line(self, wanted: _Ratios, called: FastEvent) -> bool:
+    def _leave_line(self, wanted: _Ratios, called: threading.Event) -> bool:
         """False if it has been given a place."""
         with self._lock:
             if called not in (line := self._lines.get(wanted, OrderedDict())):

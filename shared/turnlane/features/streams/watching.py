@@ -17,7 +17,6 @@ from turnlane.core.errors import Overloaded, Unavailable
 from turnlane.core.ids import SessionKey
 from turnlane.core.turn import FINAL
 from turnlane.features.streams.session_changes import session_progress
-from turnlane.process.fast_event import FastEvent
 from turnlane.process.requester import Requester, requester
 from turnlane.process.shares import Shares
 from turnlane.queue.backend import Backend
@@ -44,7 +43,7 @@ class Watch:
         # The turn's status and attempts when the poll last looked, or the session's progress as last read.
         self.polled: tuple[object, ...] | None = None
         self._signals: deque[Signal] = deque(maxlen=_MAX_UNREAD)
-        self._arrived = FastEvent()
+        self._arrived = threading.Event()
         self.client = requester.get()
         # The wait must end: this process is stopping, or the client has gone or lost its access.
         self.is_over = False
