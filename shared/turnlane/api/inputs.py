@@ -71,7 +71,7 @@ class Routes(APIBlueprint):
 
     def returns(self, model: type[BaseModel], status: int = 200) -> Callable[[View], View]:
         """Describes the response only: views send JSON that is ready, and a test holds it to the model."""
-        return lambda view: _described(view, self.output(model, status_code=status)(view))
+        return lambda view: _described_only(view, self.output(model, status_code=status))
 
     def sends(self, content_type: str) -> Callable[[View], View]:
         """Describes a 200 response that is not JSON."""
@@ -80,24 +80,28 @@ class Routes(APIBlueprint):
 
     def streams(self, event: type[BaseModel]) -> Callable[[View], View]:
         """Describes a 200 response of server-sent events."""
-        output = self.output(event, content_type="text/event-stream")
-        return lambda view: _described(view, output(view))
+        return lambda view: _described_only(view, self.output(event, content_type="text/event-stream"))
 
     def _takes(
         self, model: type[BaseModel], place: str, name: str, read: Callable[[], Any]
     ) -> Callable[[View], View]:
         def decorate(view: View) -> View:
             # APIFlask's own validation would lose which field is wrong, and let NaN and NUL through.
-            @wraps(view)
+            @wraps(self.input(model, location=place)(view))
             def checked(**arguments: Any) -> Any:
                 return view(**arguments, **{name: validate(model, read())})
 
             vars(checked)[f"takes_{name}"] = True
-            return _described(checked, self.input(model, location=place)(checked))
+            return checked
 
         return decorate
 
 
-def _described(view: View, wrapped_by_apiflask: View) -> View:
-    vars(view)["_spec"] = vars(wrapped_by_apiflask)["_spec"]
-    return view
+def _described_only(view: View, decorator: Callable[[View], View]) -> View:
+    """The view with the description that one of APIFlask's decorators gives it, and without its behaviour."""
+
+    @wraps(decorator(view))
+    def described(**arguments: Any) -> Any:
+        return view(**arguments)
+
+    return described
