@@ -21,7 +21,7 @@ _W3C = TraceContextTextMapPropagator()
 _FLUSH_SECONDS = 2
 
 
-class Tracer:
+class ExportingTracer:
     """Its provider is not the process's global one, which is left to the agents' own code."""
 
     def __init__(self, service: str, to_console: bool, with_text: bool) -> None:

@@ -1,24 +1,13 @@
-"""Turning tracing on, and starting spans. OpenTelemetry is imported only if the environment asks for traces."""
+"""Starting spans, which do nothing until a tracer has been set. It does not import OpenTelemetry."""
 
-import atexit
-import logging
-import os
 from collections.abc import Mapping, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Literal, Self
-
-if TYPE_CHECKING:
-    from turnlane.tracing.exporting import Tracer
-
-log = logging.getLogger(__name__)
+from typing import Literal, Protocol, Self
 
 Kind = Literal["internal", "server", "client"]
 Attributes = Mapping[str, str | int | float | None]
 # The W3C headers `traceparent` and `tracestate`. In this form a span is stored, and passed between processes.
 Trace = dict[str, str]
-
-_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
-_tracer: "Tracer | None" = None
 
 
 class Span:
@@ -49,7 +38,29 @@ class Span:
         pass
 
 
+class Tracer(Protocol):
+    def start(
+        self,
+        name: str,
+        attributes: Attributes,
+        parent: Mapping[str, str] | None,
+        kind: Kind,
+        seconds_ago: float,
+        links: Sequence[Trace],
+    ) -> Span: ...
+
+    def current(self) -> Trace | None: ...
+
+    def flush(self) -> None: ...
+
+
 NO_SPAN = Span()
+_tracer: Tracer | None = None
+
+
+def set_tracer(tracer: Tracer) -> None:
+    global _tracer
+    _tracer = tracer
 
 
 def is_tracing() -> bool:
@@ -73,34 +84,7 @@ def current_trace() -> Trace | None:
     return _tracer.current() if _tracer else None
 
 
-def start_tracing(service: str) -> None:
-    """A platform may set OTEL_* variables for all its programs, so what cannot be done is only a warning."""
-    global _tracer
-    has_endpoint = any(map(os.environ.get, _ENDPOINTS))
-    exporter = _variable("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
-    if exporter == "none" or _variable("OTEL_SDK_DISABLED") == "true":
-        return
-    protocol = _variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _variable("OTEL_EXPORTER_OTLP_PROTOCOL")
-    if exporter not in ("otlp", "console"):
-        log.warning("No traces are sent: OTEL_TRACES_EXPORTER must be otlp, console or none")
-    elif exporter == "otlp" and protocol not in ("", "http/protobuf"):
-        log.warning("No traces are sent: OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf")
-    else:
-        try:
-            from turnlane.tracing.exporting import Tracer
-        except ImportError:
-            log.warning("No traces are sent: install the extra with `pip install 'turnlane[otel]'`")
-            return
-        text = _variable("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
-        _tracer = Tracer(service, exporter == "console", text in ("true", "span_only", "span_and_event"))
-        atexit.register(flush_traces)
-
-
 def flush_traces() -> None:
     """Call before a process ends without running its exit handlers."""
     if _tracer:
         _tracer.flush()
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()

@@ -4,66 +4,39 @@ Nothing that touches a socket may be imported here: psycopg, imported before gev
 process, would block every request for the length of each query.
 """
 
-import errno
 import resource
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
-from typing import Any, ClassVar
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
 
 import gevent
 from gunicorn.app.base import BaseApplication
-from gunicorn.workers.ggevent import GeventWorker
 
 from turnlane.config.agents import Config
 from turnlane.config.settings import Settings
 from turnlane.process.garbage import settle_garbage_collector
 from turnlane.process.logs import configure_logging
-from turnlane.tracing.spans import start_tracing
+from turnlane.tracing.starting import start_tracing
 
 # Connections beyond the waiting clients, so that health checks and submits still get through.
 _SPARE_CONNECTIONS = 2000
-
-
-class _Worker(GeventWorker):  # type: ignore[misc]
-    """Stops promptly. Open streams and idle connections would each hold it for the whole graceful timeout."""
-
-    _idle: ClassVar[set[Any]] = set()  # Each worker has a process of its own.
-
-    @contextmanager
-    def timeout_ctx(self) -> Iterator[None]:
-        """Surrounds the wait for a connection's next request."""
-        self._idle.add(connection := gevent.getcurrent())
-        try:
-            with gevent.Timeout(self.cfg.keepalive if self.alive else 0.1, False):
-                yield
-        finally:
-            self._idle.discard(connection)
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        super().handle_exit(sig, frame)
-        gevent.spawn(self._let_clients_go)
-
-    def _let_clients_go(self) -> None:
-        if app := getattr(self, "wsgi", None):
-            from turnlane.features.streams.watching import Watcher
-
-            app.extensions["turnlane"].one(Watcher).close()
-        while self._idle:
-            # To gunicorn this is a client that has hung up.
-            self._idle.pop().kill(ConnectionResetError(errno.ECONNRESET, "The server is stopping"))
+_STOP_CHECK_SECONDS = 0.1
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, settings: Settings, config: Config, host: str, port: int, processes: int) -> None:
         self._settings = settings
         self._config = config
+        # Each of gunicorn's processes has its own copy of these two.
+        self._requests: set[object] = set()
+        self._end_waits: Callable[[], None]
         connections = settings.max_waiting_clients + _SPARE_CONNECTIONS
         _raise_file_limit(connections + 1000)
         self._options = {
             "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
             "workers": processes,
-            "worker_class": _Worker,
+            "worker_class": "gevent",
             "worker_connections": connections,
             # Longer than a load balancer's usual 60 s, so it is never we who close a connection it is reusing.
             "keepalive": 75,
@@ -72,6 +45,9 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "limit_request_line": 8190,
             "control_socket_disable": True,
             "loglevel": "warning",
+            "pre_request": lambda _worker, request: self._requests.add(request),
+            "post_request": lambda _worker, request, _environ, _response: self._requests.discard(request),
+            "post_worker_init": lambda _worker: self._stop_promptly_on_sigterm(),
         }
         super().__init__()
 
@@ -81,6 +57,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Any:
         from turnlane.features.status.reading import SAMPLING_SECONDS, sample_if_no_worker
+        from turnlane.features.streams.watching import Watcher
         from turnlane.process.loops import start_loop
         from turnlane.queue.backend import Backend
         from turnlane.web.app import create_app
@@ -89,9 +66,29 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         start_tracing("turnlane-web")
         backend = Backend(self._settings, self._config)
         app = create_app(backend)
+        self._end_waits = app.extensions["turnlane"].one(Watcher).close
         start_loop("samples", lambda: sample_if_no_worker(backend.db), SAMPLING_SECONDS)
         settle_garbage_collector()
         return app
+
+    def _stop_promptly_on_sigterm(self) -> None:
+        """Open streams and idle connections would each hold gunicorn for the whole graceful timeout."""
+        stop_accepting: Any = signal.getsignal(signal.SIGTERM)
+
+        def on_sigterm(*arguments: object) -> None:
+            stop_accepting(*arguments)
+            gevent.spawn(self._exit_after_requests)
+
+        signal.signal(signal.SIGTERM, on_sigterm)
+
+    def _exit_after_requests(self) -> None:
+        self._end_waits()
+        # A connection that has just been accepted gets a moment to send its request.
+        gevent.sleep(_STOP_CHECK_SECONDS)
+        while self._requests:
+            gevent.sleep(_STOP_CHECK_SECONDS)
+        # gevent raises this in the main greenlet, so the process ends as it does when gunicorn is done.
+        sys.exit(0)
 
 
 def _raise_file_limit(wanted: int) -> None:

@@ -24,7 +24,8 @@ from turnlane.engines.run import AgentRunner
 from turnlane.queue.claim import LeaseLost
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.runtime.events import Restart, Text
-from turnlane.tracing.spans import flush_traces, start_tracing
+from turnlane.tracing.spans import flush_traces
+from turnlane.tracing.starting import start_tracing
 
 AFTER_CRASHES = 2
 # A whole worker's turns may arrive here together, and as many interpreters would exhaust memory.

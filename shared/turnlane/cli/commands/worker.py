@@ -17,7 +17,8 @@ from turnlane.core.signing import Signer
 from turnlane.features.sessions.integrity import note_signing
 from turnlane.process.logs import configure_logging
 from turnlane.queue.workers import host_has_live_worker
-from turnlane.tracing.spans import flush_traces, start_tracing
+from turnlane.tracing.spans import flush_traces
+from turnlane.tracing.starting import start_tracing
 
 log = logging.getLogger(__name__)
 
