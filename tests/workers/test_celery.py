@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import redis
 from celery import Celery
+from celery.worker.control import Panel
 from kombu import Producer
 
 from tests.support.api import FILES, Api, config, unique
@@ -18,8 +19,9 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 from turnlane.bus.broker import Broker
 from turnlane.bus.outbox import Outbox
-from turnlane.bus.wake_ups import OTHERS, WakeUps, shard_queue
+from turnlane.bus.wake_ups import WakeUps, shard_queue
 from turnlane.core.ids import shard_owner
+from turnlane.worker.consumer import REFUSED_COMMANDS
 
 pytestmark = pytest.mark.slow
 
@@ -50,13 +52,6 @@ async def reply_async(turn):
 AGENTS = config(
     '[agents.mailer]\nengine = "python"\ntarget = "mailer:reply"',
     '[agents.async_mailer]\nengine = "python"\ntarget = "mailer:reply_async"',
-)
-# As release 0.1.0 writes it, for session 0, which never exists.
-OLD_WAKE_UP = (
-    '{"body":"W1swXSx7fSx7fV0=","content-encoding":"utf-8","content-type":"application/json",'
-    '"headers":{"lang":"py","task":"turnlane.wake_up","id":"1f","argsrepr":"","kwargsrepr":""},'
-    '"properties":{"body_encoding":"base64","delivery_info":{"exchange":"","routing_key":"%s"},'
-    '"delivery_tag":"1f"}}'
 )
 
 
@@ -109,15 +104,6 @@ def test_kombu_publishes_a_wake_up_that_a_plain_celery_app_can_read(redis_url, m
     assert (len(published), message.headers["task"], message.decode()[0]) == (1, "turnlane.wake_up", [42])
 
 
-def test_a_worker_runs_a_wake_up_of_the_first_release(api):
-    before = ask(api.stack, "inspect", "stats")["total"]["turnlane.wake_up"]
-    [(worker,)] = api.stack.sql("SELECT id FROM workers")
-    with redis.Redis.from_url(api.stack.redis_url) as client:
-        client.lpush(queue := f"turnlane.worker.{worker}", OLD_WAKE_UP % queue)
-    wait_until(lambda: ask(api.stack, "inspect", "stats")["total"]["turnlane.wake_up"] > before)
-    assert '"error"' not in api.stack.workers[0].log()
-
-
 def test_a_burst_of_wake_ups_is_one_task_for_each_worker(redis_url):
     wake_ups = WakeUps(outbox := Outbox(redis_url))
     wake_ups.workers = ("a", "b")
@@ -134,7 +120,7 @@ def test_a_burst_of_wake_ups_is_one_task_for_each_worker(redis_url):
     for first, task in tasks.items():
         owner = shard_owner(first, ("a", "b"))
         owned = [100 + shard for shard in range(20) if shard_owner(shard, ("a", "b")) == owner]
-        assert task.decode()[0] + task.headers[OTHERS] == owned
+        assert task.decode()[0] == owned
 
 
 def test_queues_that_nobody_consumes_are_bounded(redis_url):
@@ -164,16 +150,24 @@ def test_the_documented_command_finds_the_worker(api):
     assert "pong" in celery(api.stack, *shlex.split(arguments), "--timeout=3")
 
 
-def test_inspect_shows_the_slots_and_queues_of_a_full_worker_and_not_its_url(api):
+def test_a_full_worker_leaves_wake_ups_in_redis_and_shows_its_queues_but_not_its_url(api):
     gate = unique()
     turns = [api.start(unique(), f"gate {gate}") for _ in range(2)]
-    assert [task["name"] for task in ask(api.stack, "inspect", "active")] == ["turnlane.wake_up"] * 2
+    wake_ups = WakeUps(outbox := Outbox(api.stack.redis_url))
+    # Session 0 never exists. This many take 200 tasks or more, which a worker with a slot runs in a moment.
+    for _ in range(6400):
+        wake_ups.wake_session(0, 0)
+    outbox.close()
+    assert ask(api.stack, "inspect", "reserved") == []
     assert "turnlane.shard.63" in [queue["name"] for queue in ask(api.stack, "inspect", "active_queues")]
     stats = ask(api.stack, "inspect", "stats")
-    assert stats["pool"]["max-concurrency"] == 2
+    assert stats["total"]["turnlane.wake_up"] > 0
     assert "redis.sock" not in json.dumps([stats, ask(api.stack, "inspect", "conf")])
-    api.open_gate(gate)
-    assert [api.wait(turn)["status"] for turn in turns] == ["completed"] * 2
+    with redis.Redis.from_url(api.stack.redis_url) as client:
+        assert client.llen(shard_queue(0)) > 0
+        api.open_gate(gate)
+        assert [api.wait(turn)["status"] for turn in turns] == ["completed"] * 2
+        wait_until(lambda: not client.llen(shard_queue(0)))
 
 
 def test_inspect_still_answers_after_redis_is_flushed_frozen_or_killed(make_stack):
@@ -199,6 +193,10 @@ def test_inspect_still_answers_after_redis_is_flushed_frozen_or_killed(make_stac
 def test_control_commands_are_refused(api, command):
     assert "SIGTERM" in ask(api.stack, "control", *command)["error"]
     assert api.chat(unique(), "hi") == "0: hi"
+
+
+def test_no_control_command_of_the_installed_celery_is_left_out():
+    assert {name for name, about in Panel.meta.items() if about.type == "control"} == set(REFUSED_COMMANDS)
 
 
 @pytest.mark.parametrize("agent", ["mailer", "async_mailer"])

@@ -1,44 +1,52 @@
 """Turnlane's Celery app. It shares its process with the agents' own apps, and must leave them alone."""
-# mypy: disable-error-code="arg-type, assignment, attr-defined, no-untyped-call"
+# mypy: disable-error-code="attr-defined, no-untyped-call"
 
-import time
 from typing import Any
+from urllib.parse import quote
 
-import hiredis
 from celery import Celery
 from celery.loaders.base import BaseLoader
 from kombu import Connection
-from kombu.transport import redis
+from redis import SSLConnection
 
 from turnlane.bus.connection import parse
 
-# Without timeouts a worker would wait for ever on a frozen Redis, or on a connection that has gone silent.
-_TIMEOUTS: dict[str, Any] = {"socket_timeout": 5, "socket_connect_timeout": 2, "health_check_interval": 25}
+_TRANSPORT_OPTIONS = {
+    # With ack emulation, a restart of Redis kills a busy worker. The sweep recovers lost wake-ups anyway.
+    "ack_emulation": False,
+    # Each priority step is one more list to poll for every shard.
+    "priority_steps": [0],
+    # Without timeouts a worker would wait for ever on a frozen Redis, or on a connection that has gone silent.
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+    "socket_keepalive": True,
+}
 
 
-class Transport(redis.Transport):
-    """Lets redis-py read the URL. kombu misreads many, and verifies no certificate."""
+class _Connection(Connection):
+    """Keeps the URL out of logs and of `celery inspect stats`. It can hold a password that kombu would not mask."""
 
-    can_parse_url = True
+    def info(self) -> dict[str, Any]:
+        return {"transport": "redis"}
 
-    class Channel(redis.Channel):
-        # With ack emulation, a restart of Redis kills a busy worker. The sweep recovers lost wake-ups anyway.
-        ack_emulation = False
-        # Each priority step is one more list to poll for every shard.
-        priority_steps = [0]  # noqa: RUF012
+    def as_uri(self, *_: Any, **__: Any) -> str:
+        return "redis://"
 
-        def _brpop_start(self, timeout: Any = None) -> None:
-            """Like kombu's method, but it encodes the 65 queue names in C. This runs before every message."""
-            if queues := self._queue_cycle.consume(len(self._active_queues)):
-                self._in_poll, self._brpop_sent_at = self.client.connection, time.monotonic()
-                command = hiredis.pack_command(("BRPOP", *queues, timeout or self.brpop_timeout or 0))
-                self.client.connection.send_packed_command([command])
 
-        def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
-            options = _TIMEOUTS | parse(self.connection.client.password)
-            self.connection_class = options.get("connection_class", self.connection_class)
-            # kombu subclasses the connection class, so that it is told of disconnections.
-            return options | {"connection_class": super()._connparams(asynchronous)["connection_class"]}
+def _connection(redis_url: str) -> Connection:
+    """Let redis-py read the URL. kombu misreads many, and by default verifies no certificate."""
+    options = parse(redis_url)
+    user, password = options.pop("username", ""), options.pop("password", "")
+    address: dict[str, Any]
+    if path := options.get("path"):
+        address = {"hostname": f"redis+socket://{quote(user, '')}:{quote(password, '')}@{quote(path)}"}
+    else:
+        address = {"hostname": options.get("host"), "port": options.get("port")}
+        address |= {"transport": "redis", "userid": user or None, "password": password or None}
+    if options.get("connection_class") is SSLConnection:
+        tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
+        address["ssl"] = {"ssl_cert_reqs": "required"} | tls
+    return _Connection(**address, virtual_host=options["db"], transport_options=_TRANSPORT_OPTIONS | options)
 
 
 class _Loader(BaseLoader):  # type: ignore[misc]
@@ -58,7 +66,6 @@ class Broker(Celery):  # type: ignore[misc]
         self.conf.control_exchange = "turnlane"
 
     def connection_for_read(self, *_: Any, **__: Any) -> Connection:
-        # The URL goes as the password, which is kept out of logs and of `celery inspect stats`.
-        return Connection("Redis", password=self._redis_url, transport=f"{__name__}:Transport")
+        return _connection(self._redis_url)
 
     connection_for_write = connection_for_read

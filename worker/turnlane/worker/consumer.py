@@ -1,60 +1,66 @@
-"""The Celery worker: a pool of threads that consumes this worker's own queue and those of its shards."""
+"""The Celery worker: one thread that consumes wake-ups from this worker's shards, and passes them on."""
 
 import logging
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from celery import current_app
-from celery.concurrency.thread import TaskPool
-from celery.worker import WorkController
-from celery.worker.control import Panel, control_command
+from celery import bootsteps, current_app
+from celery.worker.control import control_command
 
 from turnlane.bus import wake_ups
 from turnlane.bus.broker import Broker
-from turnlane.queue.workers import WorkerInfo
+from turnlane.bus.celery_internals import InlinePool, reply_without_a_pool
 
 log = logging.getLogger(__name__)
 
-
-class _Pool(TaskPool):  # type: ignore[misc]
-    # Celery would otherwise refuse an agent that waits for the result of a task of its own.
-    task_join_will_block = False
-
-    def on_apply(self, target: Any, args: Any, _kwargs: Any, **options: Any) -> Any:
-        # Celery would otherwise look for the task in the current app, which is the agents'.
-        return super().on_apply(target, args, {"app": self.app}, **options)
+# All that `celery control` offers. `shutdown` would skip the drain, and `cancel_consumer` would orphan a shard.
+REFUSED_COMMANDS = (
+    "add_consumer",
+    "autoscale",
+    "cancel_consumer",
+    "disable_events",
+    "election",
+    "enable_events",
+    "heartbeat",
+    "pool_grow",
+    "pool_restart",
+    "pool_shrink",
+    "rate_limit",
+    "revoke",
+    "revoke_by_stamped_headers",
+    "shutdown",
+    "terminate",
+    "time_limit",
+)
 
 
 class Consumer:
-    def __init__(self, redis_url: str, info: WorkerInfo, on_wake_up: Callable[[int | None], None]) -> None:
-        app = _celery_app(redis_url, wake_ups.worker_queue(info.worker))
+    def __init__(self, redis_url: str, worker: str, on_wake_up: Callable[[list[int]], None]) -> None:
+        """Nothing is taken from Redis while `on_wake_up` runs, and `celery inspect` waits for it."""
+        self._app = _celery_app(redis_url, wake_ups.worker_queue(worker))
 
-        def wake_up(task: Any, session_pk: int | None) -> None:
-            for other in task.request.get(wake_ups.OTHERS, ()):
-                self.run_in_slot(partial(on_wake_up, other))
-            on_wake_up(session_pk)
+        def wake_up(*session_pks: int) -> None:
+            on_wake_up(list(session_pks))
 
-        app.task(wake_up, name=wake_ups.TASK, bind=True, shared=False, trail=False)
+        self._app.task(wake_up, name=wake_ups.TASK, shared=False, trail=False)
         # An app that the agents made on import is current in this thread only, and slots would miss it.
         current_app.set_default()
-        # `shutdown` would skip the drain, and `cancel_consumer` would leave a shard with no consumer.
-        for name in [name for name, about in Panel.meta.items() if about.type == "control"]:
+        for name in REFUSED_COMMANDS:
             control_command(name=name)(lambda *_, **__: {"error": "Refused. Stop a worker with SIGTERM."})
-        self._ready = threading.Event()
-        self._controller = WorkController(
-            app=app,
-            hostname=info.worker,
-            pool_cls=_Pool,
-            concurrency=info.slots,
+        # Celery's own consumer, once it has connected.
+        self._consumer: Any = None
+        self._app.steps["consumer"].add(_once_connected(self._set_consumer))
+        self._controller = self._app.WorkController(
+            hostname=worker,
+            pool_cls=InlinePool,
+            concurrency=1,
             without_gossip=True,
             without_mingle=True,
             without_heartbeat=True,
-            ready_callback=lambda _consumer: self._ready.set(),
         )
         self._shards: set[int] = set()
-        self._thread = threading.Thread(target=self._controller.start, name="celery", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="celery", daemon=True)
 
     @property
     def is_alive(self) -> bool:
@@ -63,20 +69,35 @@ class Consumer:
     def start(self) -> None:
         self._thread.start()
 
-    def run_in_slot(self, work: Callable[[], None]) -> None:
-        """On the pool's threads, with no message: the sweep must be able to start turns while Redis is down."""
-        self._controller.pool.executor.submit(work)
-
     def consume(self, shards: set[int]) -> None:
-        if shards == self._shards or not self._ready.is_set():
+        if shards == self._shards or not (consumer := self._consumer):
             return
-        consumer: Any = self._controller.consumer
         for shard in shards - self._shards:
-            consumer.call_soon(consumer.add_task_queue, wake_ups.shard_queue(shard))
+            consumer.hub.call_soon(consumer.add_task_queue, wake_ups.shard_queue(shard))
         for shard in self._shards - shards:
-            consumer.call_soon(consumer.cancel_task_queue, wake_ups.shard_queue(shard))
+            consumer.hub.call_soon(consumer.cancel_task_queue, wake_ups.shard_queue(shard))
         self._shards = shards
         log.info("Shards changed", extra={"shards": len(shards)})
+
+    def _set_consumer(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def _run(self) -> None:
+        # Celery looks for a task in the thread's current app. No agent's code runs on this thread.
+        self._app.set_current()
+        self._controller.start()
+
+
+def _once_connected(callback: Callable[[Any], None]) -> type:
+    """A bootstep that passes Celery's consumer to the callback, when queues can be added to it."""
+
+    class Connected(bootsteps.StartStopStep):  # type: ignore[misc]
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, consumer: Any) -> None:
+            callback(consumer)
+
+    return Connected
 
 
 def _celery_app(redis_url: str, own_queue: str) -> Broker:
@@ -85,17 +106,13 @@ def _celery_app(redis_url: str, own_queue: str) -> Broker:
         task_default_queue=own_queue,
         task_ignore_result=True,
         worker_disable_rate_limits=True,
-        # Without these two settings a worker would prefetch wake-ups that it has no slot for.
-        task_acks_late=True,
-        worker_prefetch_multiplier=1,
+        # No limit is needed, since a task runs on the thread that would fetch the next.
+        worker_prefetch_multiplier=0,
         # A read-only or full Redis would otherwise kill the worker.
         broker_channel_error_retry=True,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        # After a reconnect the slots would come back one at a time.
-        worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
-    # Replying through a pool would resize those of the agents' apps: kombu has one limit for all.
-    app.control.mailbox.producer_pool = None
+    reply_without_a_pool(app)
     return app

@@ -44,8 +44,7 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     info = _introduce(backend, versions, concurrency)
     worker = WorkerContext(backend, runner, info)
     slots = Slots(worker)
-    consumer = Consumer(backend.redis_url, info, slots.on_wake_up)
-    slots.run_in_slot = consumer.run_in_slot
+    consumer = Consumer(backend.redis_url, info.worker, slots.on_wake_up)
     presence = Presence(backend.redis_url, info.worker, info.lease)
     threading.Thread(target=presence.run, name="presence", daemon=True).start()
     keeper = LeaseKeeper(backend.settings, info, lambda: presence.connected)

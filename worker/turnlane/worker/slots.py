@@ -1,11 +1,10 @@
-"""A slot's work: claim a session, run its turns, then look for overdue sessions before going idle."""
+"""A worker's slots. Each claims a session, runs its turns, then looks for overdue sessions before going idle."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 
 from turnlane.core.errors import Unavailable
 from turnlane.queue.claim import Claim, claim_overdue, claim_session
@@ -29,13 +28,14 @@ class Slot:
 class Slots:
     def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker
+        self._threads = ThreadPoolExecutor(worker.info.slots, thread_name_prefix="slot")
+        self._vacancies = threading.Semaphore(worker.info.slots)
         self._busy: dict[int, Slot] = {}
         self._last_tenant = ""
         # Until then, a slot has been woken for each session that a replay queued.
         self._counted_until = 0.0
         # What the sweep last saw. Without it every turn would end with one more query.
         self.overdue = False
-        self.run_in_slot: Callable[[Callable[[], None]], None]
 
     @property
     def free(self) -> int:
@@ -49,15 +49,31 @@ class Slots:
 
     def wake(self, count: int = 1) -> None:
         """Have idle slots look for overdue sessions."""
-        for _ in range(min(count, self.free)):
-            self.run_in_slot(partial(self.on_wake_up, None))
+        for _ in range(count):
+            if not self._start(None, patience=0):
+                return
 
     def wake_for_replay(self, sessions: int) -> None:
         self._counted_until = time.monotonic() + _SHARE_SECONDS
+        self.overdue = True
         self.wake(sessions)
 
-    def on_wake_up(self, session_pk: int | None) -> None:
-        """The body of the Celery task."""
+    def on_wake_up(self, session_pks: list[int]) -> None:
+        """Hand each session to a slot once one is free. Meanwhile, further wake-ups stay in Redis."""
+        deadline = time.monotonic() + OVERDUE_SECONDS
+        for session_pk in session_pks:
+            if not self._start(session_pk, patience=max(deadline - time.monotonic(), 0)):
+                # The rest need no wake-up any more: the first free slot of any worker takes them.
+                self.overdue = True
+                return
+
+    def _start(self, session_pk: int | None, patience: float) -> bool:
+        """Start a slot on this session, or on overdue ones. False if no slot came free in time."""
+        if has_slot := self._vacancies.acquire(timeout=patience):
+            self._threads.submit(self._work, session_pk)
+        return has_slot
+
+    def _work(self, session_pk: int | None) -> None:
         slot = self._busy[threading.get_ident()] = Slot()
         try:
             if session_pk is not None:
@@ -77,6 +93,7 @@ class Slots:
             log.exception("A slot failed")
         finally:
             del self._busy[threading.get_ident()]
+            self._vacancies.release()
 
     def _claim(self, session_pk: int) -> Claim | None:
         worker = self._worker
