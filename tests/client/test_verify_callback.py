@@ -9,6 +9,7 @@ from turnlane.sdk import ConfigError, InvalidCallback, verify_callback
 
 SECRET, OTHER = ("whsec_" + base64.b64encode(letter * 32).decode() for letter in (b"a", b"b"))
 TURN = {"id": "turn_1", "tenant": "t", "session_id": "李明", "seq": 1, "status": "completed"}
+TURN |= {"scope": "", "input": [], "metadata": {}}
 NOW = "2026-01-01T00:00:00Z"
 BODY = json.dumps(
     {"type": "turn.completed", "timestamp": NOW, "data": TURN | {"created_at": NOW}}, ensure_ascii=False

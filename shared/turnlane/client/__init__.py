@@ -7,10 +7,9 @@
 from turnlane.client.asynchronous import AsyncClient
 from turnlane.client.blocking import Client
 from turnlane.client.streams import Event
-from turnlane.core.turn import Problem as TurnError
 from turnlane.core.turn import Usage
 from turnlane.features.sessions.types import MessageRow
 from turnlane.features.sessions.types import Session as SessionInfo
 from turnlane.features.turns.types import Turn
 
-__all__ = ["AsyncClient", "Client", "Event", "MessageRow", "SessionInfo", "Turn", "TurnError", "Usage"]
+__all__ = ["AsyncClient", "Client", "Event", "MessageRow", "SessionInfo", "Turn", "Usage"]

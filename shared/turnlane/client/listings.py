@@ -1,7 +1,7 @@
 """The clients' methods that page through a list."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic
 
 from turnlane.client.calls import request, session_path, turn_path
@@ -17,15 +17,12 @@ class Listing(Generic[T]):
     params: Json
     read: Callable[[Any], T]
     has_more: bool = True
-    _held_back: list[T] = field(default_factory=list)
 
     def next_page(self, server: Server) -> Plan[list[T]]:
         page = yield from request(server, "GET", self.path, params={"limit": 200, **self.params})
+        # The lists of OpenAI's protocol have no next_cursor.
         self.has_more, self.params["after"] = page["has_more"], page.get("next_cursor") or page["last_id"]
-        items = self._held_back + [self.read(item) for item in page["data"]]
-        # A 0.1.0 server needs the last item to find the next page. So it is held back from a caller that may delete it.
-        self._held_back = [items.pop()] if self.has_more and "next_cursor" not in page else []
-        return items
+        return [self.read(item) for item in page["data"]]
 
 
 def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[Json]:

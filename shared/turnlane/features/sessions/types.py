@@ -1,33 +1,31 @@
 """A session and its messages, as clients see them."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import ConfigDict, Field, WithJsonSchema
+from pydantic import ConfigDict, Field
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, NeverSentNull, OptionalIsoTime, Sent
-
-_OBJECT_OR_NULL: Json = {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "null"}]}
+from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent
 
 
 class Session(Sent):
     id: str
     object: Literal["session"] = "session"
     tenant: str
-    scope: NeverSentNull[str] = None
-    holds_responses: bool = Field(default=False, description="Made for responses with no conversation.")
+    scope: str
+    holds_responses: bool = Field(description="Made for responses with no conversation.")
     agent: str | None = None
     instructions: str | None = None
     state: Json
-    metadata: NeverSentNull[Json] = None
+    metadata: Json
     paused: bool
     busy: bool
     turn_count: int
     expire_after_seconds: float | None = None
     expires_at: OptionalIsoTime = None
-    forked_from: Annotated[Json | str | None, WithJsonSchema(_OBJECT_OR_NULL)] = None
+    forked_from: Json | None = None
     created_at: IsoTime
     updated_at: IsoTime
 
@@ -62,6 +60,6 @@ class Scope(Sent):
 
 class MessageRow(Sent):
     id: str
-    turn_id: NeverSentNull[str] = None
+    turn_id: str
     created_at: datetime
     message: Message

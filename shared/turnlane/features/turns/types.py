@@ -8,7 +8,7 @@ from pydantic import Field
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, NeverSentNull, Sent
+from turnlane.core.sent import IsoTime, Sent
 from turnlane.core.turn import FINAL, Problem, TurnStatus, Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
@@ -18,13 +18,13 @@ class Turn(Sent):
     id: str
     object: Literal["turn"] = "turn"
     tenant: str
-    scope: NeverSentNull[str] = None
+    scope: str
     session_id: str
     seq: int
     kind: str = Field("reply", description="reply, or append for messages stored with no engine call.")
     agent: str | None = None
     status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
-    input: NeverSentNull[list[Message]] = None
+    input: list[Message]
     output: list[Message] | None = None
     output_text: str | None = None
     output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
@@ -48,7 +48,7 @@ class Turn(Sent):
     feedback: Feedback | None = None
     usage: Usage | None = Field(None, description="Of all attempts.")
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
-    metadata: NeverSentNull[Json] = None
+    metadata: Json
     root_id: str = ""
     trigger: str = Field("message", description="What started it: message, event, schedule or approval.")
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")

@@ -71,7 +71,7 @@ class Summary:
     def _cost(self) -> float | None:
         if costs := self._numbers["cost"]:
             return round(math.fsum(costs), 6)
-        # Release 0.1.0 kept no cost with a turn.
+        # No turn has a stored cost, so it is worked out from the replay's prices.
         if not self._prices or not self._usage:
             return None
         return round(Prices(**self._prices).cost_of(self._usage), 6)

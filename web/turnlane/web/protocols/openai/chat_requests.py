@@ -91,7 +91,7 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
         options["client_tools"] = [_tool(tool, f"tools[{index}]") for index, tool in enumerate(body.tools)]
     if added := [text_of(message) for message in given if message["role"] in _INSTRUCTING]:
         options["added_instructions"] = "\n\n".join(filter(None, added))
-        # Workers of release 0.1.0 know only `instructions`.
+        # The turn that carries out an approval inherits only `instructions`.
         own = None
         with suppress(NotFound):
             own = read_session(backend, key).instructions
