@@ -44,8 +44,10 @@ def test_what_the_reference_library_signs_is_accepted_even_during_a_rotation():
     ],
 )
 def test_a_changed_foreign_or_stale_callback_is_refused(body, secret, age, changed, cause):
-    with pytest.raises(InvalidCallback, match=cause):
+    with pytest.raises(InvalidCallback, match=cause) as refused:
         verify_callback(body, signed(secret, age=age) | changed, SECRET)
+    # After a 400, Turnlane would give the delivery up in three attempts.
+    assert refused.value.status == 401
 
 
 @pytest.mark.parametrize("secret", ["", "whsec_", "not base64!"])

@@ -17,6 +17,6 @@ class WaitTimeout(TurnlaneError, TimeoutError):
 class InvalidCallback(TurnlaneError):
     """A request does not come from Turnlane, or is too old. Answer it with 401 and do not act on it."""
 
-    status = 400
-    type = "invalid_request_error"
+    status = 401
+    type = "authentication_error"
     code = "invalid_callback"
