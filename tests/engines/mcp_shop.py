@@ -13,6 +13,8 @@ class Shop(MCPServer):
         result = await super().call_tool(name, arguments, context)
         if arguments == {"order": 500}:
             raise MCPError(code=types.INTERNAL_ERROR, message="The receipt was lost.")
+        if arguments == {"order": 503}:
+            raise MCPError(code=types.INTERNAL_ERROR, message="Server returned an error response")
         if arguments == {"order": 501}:
             result.structured_content = {"result": 501}
         return result

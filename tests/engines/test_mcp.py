@@ -1,10 +1,14 @@
 """Tools of a real MCP server, over stdio and HTTP."""
 
+import json
 import os
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.engines.attempts import Recorder, model, python
@@ -97,3 +101,37 @@ def test_a_server_that_answers_badly_is_not_taken_for_down(server, shop):
     failed, misfit = results(model(server, mcp=[{"command": shop.command}]).run())
     assert (failed, sorted(shop.paid())) == ("Error: The receipt was lost.", ["500", "501"])
     assert misfit.startswith("Error: the tool ran, but its result is unusable.")
+
+
+@pytest.fixture
+def gateway(shop):
+    """The URL of a gateway to the shop, which answers a refund of order 502 with that status."""
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if json.loads(body).get("params", {}).get("arguments") == {"order": 502}:
+                answer = httpx2.Response(502, json={"error": "Bad gateway"})
+            else:
+                answer = httpx2.post(shop.url, content=body, headers=dict(self.headers), trust_env=False)
+            self.send_response(answer.status_code)
+            for name in {"content-type", "mcp-session-id"} & answer.headers.keys():
+                self.send_header(name, answer.headers[name])
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+    shop.start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as listening:
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{listening.server_port}/mcp"
+        listening.shutdown()
+
+
+def test_a_gateways_error_is_told_from_the_servers_whatever_their_words(server, gateway):
+    agent = model(server, mcp=[{"url": gateway}])
+    server.script(calls(("refund", {"order": 503})))
+    assert results(agent.run()) == ["Error: Server returned an error response"]
+
+    server.script(calls(("refund", {"order": 502})))
+    down = agent.error()
+    assert (down.code, down.retryable, "502" in down.message) == ("mcp_unavailable", True, True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message, text_of
 from turnlane.core.triggers import is_event
+from turnlane.engines.chat.endings import EmptyReply
 
 SILENT = "[silent]"
 _HEADING = "[Event. The user did not write this, and cannot see it.]"
@@ -52,10 +52,8 @@ def without_silence(messages: list[Message]) -> list[Message]:
 
 
 def means_silence(error: BaseException) -> bool:
-    """A reply that is empty because the model ran out of tokens is not silence."""
-    if not isinstance(error, EngineError) or error.code != "empty_reply":
-        return False
-    return not any(sign in error.message for sign in ("max_tokens", "cut short", "filter"))
+    """A reply that is empty because the model ran out of tokens, or was filtered, is not silence."""
+    return isinstance(error, EmptyReply) and error.incomplete is None
 
 
 def _bare(text: str) -> str:

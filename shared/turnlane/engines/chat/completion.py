@@ -112,7 +112,7 @@ class Completion:
             message["tool_calls"] = self._finished_calls()
         elif not self._text:
             reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").'
-            raise endings.empty_reply(reason, incomplete)
+            raise endings.EmptyReply(reason, incomplete)
         elif message.get("reasoning_content") == "":
             del message["reasoning_content"]
         try:

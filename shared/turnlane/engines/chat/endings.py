@@ -6,7 +6,6 @@ from turnlane.engines.chat.provider_errors import unavailable
 _INCOMPLETE = dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length") | dict.fromkeys(
     ("content_filter", "safety"), "content_filter"
 )
-# `told.means_silence` and the recovery of prompts look for these words.
 _CAUSES = {"length": " Raise max_tokens.", "content_filter": " The provider's filter stopped it."}
 
 
@@ -15,8 +14,14 @@ def incomplete_for(finish_reason: object) -> str | None:
     return _INCOMPLETE.get(str(finish_reason).lower())
 
 
-def empty_reply(message: str, incomplete: str | None) -> EngineError:
-    return EngineError(message + _CAUSES.get(incomplete or "", ""), code="empty_reply")
+class EmptyReply(EngineError):
+    """The model gave no text. `incomplete` is what stopped it, or None if it ended by itself."""
+
+    code = "empty_reply"
+
+    def __init__(self, message: str, incomplete: str | None) -> None:
+        super().__init__(message + _CAUSES.get(incomplete or "", ""))
+        self.incomplete = incomplete
 
 
 def broke_off(how: str = "no finish_reason") -> EngineError:

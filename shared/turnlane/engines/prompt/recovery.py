@@ -13,6 +13,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
+from turnlane.engines.chat.endings import EmptyReply
 from turnlane.engines.chat.provider_errors import ProviderError
 from turnlane.engines.prompt.concessions import NO_FIELDS, UNCLAIMED_FIELDS, Concession, Concessions
 from turnlane.engines.prompt.places import Places
@@ -227,4 +228,4 @@ def _is_refusal(error: EngineError) -> bool:
 
 
 def _is_filtered(error: EngineError) -> bool:
-    return error.code == "empty_reply" and "filter" in error.message.lower()
+    return isinstance(error, EmptyReply) and error.incomplete == "content_filter"

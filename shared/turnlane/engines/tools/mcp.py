@@ -21,6 +21,7 @@ from turnlane.engines.failures import describe
 from turnlane.engines.secrets import read_secret
 from turnlane.engines.tools.gate import ToolError
 from turnlane.engines.tools.holding import BAD_ARGUMENTS, parse_arguments
+from turnlane.engines.tools.mcp_http import McpHttpClient
 
 if TYPE_CHECKING:
     from turnlane.engines.running import RunningAttempt
@@ -34,8 +35,6 @@ _MAX_EVENT_BYTES = 32 * 2**20
 _DEADLINES_PER_CALL = 10
 # The server read the request, and refused it or failed at it.
 _ANSWERS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND, types.INTERNAL_ERROR)
-# What the client makes of a bare HTTP error, such as a gateway's 502.
-_HTTP_ERROR = "Server returned an error response"
 
 
 class McpTools:
@@ -81,16 +80,17 @@ class McpTools:
     async def call(self, name: str, arguments: Json) -> types.CallToolResult:
         async def once(client: Client) -> types.CallToolResult:
             try:
-                return await client.call_tool(name, arguments)
+                result = await client.call_tool(name, arguments)
             except MCPError as error:
-                if error.code in _ANSWERS and error.message != _HTTP_ERROR:
+                if error.code in _ANSWERS:
                     raise ToolError(f"Error: {error.message}") from None
                 raise
-            except RuntimeError as error:
-                # The client's errors about a result, such as one that breaks its schema, name the tool.
-                if f"tool {name}".lower() in str(error).lower():
+            if not result.is_error:
+                try:
+                    await client.session.validate_tool_result(name, result)
+                except RuntimeError as error:
                     raise ToolError(f"Error: the tool ran, but its result is unusable. {error}") from None
-                raise
+            return result
 
         return await self._use(once, self._call_seconds)
 
@@ -117,15 +117,16 @@ class McpTools:
                 connection.close()
 
     async def _connect(self, stack: AsyncExitStack) -> Client:
+        """The client checks no result, so that `call` can tell a bad result from any other error."""
         server = self._server
         if server.command:
             variables = {name: os.environ[name] for name in server.pass_env if name in os.environ}
             transport = StdioServerParameters(
                 command=server.command[0], args=server.command[1:], env=variables, cwd=self._folder
             )
-            return await stack.enter_async_context(Client(transport))
+            return await stack.enter_async_context(Client(transport, validate_tool_results=False))
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
-        http = httpx2.AsyncClient(
+        http = McpHttpClient(
             headers=headers,
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None),
@@ -135,7 +136,7 @@ class McpTools:
             http_client=await stack.enter_async_context(http),
             max_sse_event_size=_MAX_EVENT_BYTES,
         )
-        return await stack.enter_async_context(Client(streams))
+        return await stack.enter_async_context(Client(streams, validate_tool_results=False))
 
 
 class _Connection:

@@ -56,7 +56,7 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
         start = max((index + 1 for index, each in enumerate(messages) if each.role == "tool"), default=0)
         message = to_chat([each for each in contents_of(messages[start:]) if not is_call(each)], source)
         if not message["content"]:
-            raise endings.empty_reply("The agent ended without a reply.", recorder.incomplete)
+            raise endings.EmptyReply("The agent ended without a reply.", recorder.incomplete)
         return Reply([message], recorder.incomplete)
 
 

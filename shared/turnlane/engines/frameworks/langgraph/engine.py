@@ -111,4 +111,4 @@ def _last_word(values: dict[str, Any], given: list[BaseMessage]) -> tuple[Messag
         # The tool has return_direct, or an edge to the end.
         return {"role": "assistant", "content": str(last.text)}, None
     incomplete = stopped_short(last) if isinstance(last, AIMessage) else None
-    raise endings.empty_reply('The graph ended without a reply as the last of its "messages".', incomplete)
+    raise endings.EmptyReply('The graph ended without a reply as the last of its "messages".', incomplete)

@@ -12,6 +12,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import calls_with_results
 from turnlane.core.step import StepStatus
+from turnlane.engines.chat.endings import EmptyReply
 from turnlane.engines.frameworks.langgraph.effects import PLAIN, put_together, take_apart, text_of_result
 from turnlane.engines.frameworks.langgraph.messages import (
     FIELD,
@@ -112,9 +113,7 @@ class Tools(BaseCallbackHandler):
         run = self._run
         if reason := stopped_short(message):
             # LangChain completes arguments that were cut off, and they may lack what matters.
-            raise run.stop(
-                EngineError(f"The model's tool call was cut short ({reason}).", code="empty_reply")
-            )
+            raise run.stop(EmptyReply(f"The model's tool call was cut short ({reason}).", reason))
         calls = [chat_call(call) for call in message.tool_calls]
         numbers = [run.ledger.count(identity(call["function"])) for call in calls]
         listed = [

@@ -7,7 +7,7 @@ from agents import Agent, FunctionTool, RunConfig, Runner, exceptions
 
 from turnlane.config.agents import OpenAIAgentsAgent
 from turnlane.core.errors import EngineError
-from turnlane.engines.chat import provider_errors
+from turnlane.engines.chat import endings, provider_errors
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.openai_agents.calls import refuse_pause, target_of, tripped
 from turnlane.engines.frameworks.openai_agents.copies import Copies, handoffs_of
@@ -49,7 +49,7 @@ class OpenAIAgentsEngine(FrameworkEngine[Agent[Any]]):
                 raise failure from None
             raise
         if not text:
-            raise EngineError("The model gave no reply.", code="empty_reply")
+            raise endings.EmptyReply("The model gave no reply.", dialogue.incomplete)
         if text != dialogue.streamed:
             run.end_message()
             text = run.stream(text)

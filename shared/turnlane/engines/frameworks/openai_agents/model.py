@@ -127,7 +127,7 @@ class WatchedModel(Model):
 
 
 def _cut_short(reason: str) -> EngineError:
-    return endings.empty_reply(f"The model was cut short before any reply ({reason}).", reason)
+    return endings.EmptyReply(f"The model was cut short before any reply ({reason}).", reason)
 
 
 def _completed(response: Response) -> ResponseCompletedEvent:

@@ -125,7 +125,7 @@ def _reply(result: AgentRunResult[Any], run: RunningAttempt, streamed: str) -> R
     response = result.response
     incomplete = endings.incomplete_for(response.finish_reason)
     if not text:
-        raise endings.empty_reply("The agent gave no reply.", incomplete)
+        raise endings.EmptyReply("The agent gave no reply.", incomplete)
     if text != streamed:
         run.end_message()
         run.stream(text)
@@ -140,11 +140,12 @@ def _as_failure(error: errors.AgentRunError) -> EngineError | None:
     if isinstance(error, errors.UsageLimitExceeded):
         return EngineError(reason, code="max_steps_exceeded")
     if isinstance(error, errors.OutputRetriesExceeded):
-        return EngineError(
-            reason, code="empty_reply" if error.last_cause == "no_output" else "invalid_output"
-        )
+        if error.last_cause == "no_output":
+            return endings.EmptyReply(reason, None)
+        return EngineError(reason, code="invalid_output")
     if isinstance(error, errors.OutputTokenLimitExceeded | errors.ContentFilterError):
-        return EngineError(f"The model gave no reply. {error.message}", code="empty_reply")
+        incomplete = "content_filter" if isinstance(error, errors.ContentFilterError) else "length"
+        return endings.EmptyReply(f"The model gave no reply. {error.message}", incomplete)
     if isinstance(error, errors.ToolRetriesExceeded):
         # An error raised by a tool must not be reported as a failure of the model server.
         return EngineError(reason)
