@@ -120,8 +120,6 @@ def are_plain(messages: Sequence[Message]) -> bool:
 
 
 def copy_messages(messages: Sequence[Message]) -> list[Message]:
-    if are_plain(messages):
-        return list(map(dict.copy, messages))
     return [
         message.copy() if len(message) == 2 and type(message.get("content")) is str else copy_json(message)
         for message in messages

@@ -1,6 +1,8 @@
 """The public Python API. Names load on first use, so an agent that needs only `TurnContext` starts fast."""
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -46,27 +48,16 @@ if TYPE_CHECKING:
     from turnlane.sdk.stores.base import StoreError as StoreError
     from turnlane.sdk.stores.memory import SessionStore as SessionStore
 
-_NAMES = {
-    "core.errors": "ConfigError Conflict Forbidden HistoryTampered InvalidRequest NotFound Overloaded "
-    "RetryLater TurnlaneError Unauthorized Unavailable",
-    "features.approvals.types": "Approval Decision",
-    "features.diagnosis.types": "Diagnosis Finding",
-    "features.memory.types": "MemoryEntry",
-    "features.rollouts.types": "Rollout RolloutSamples",
-    "features.usage.types": "Budget UsageRow",
-    "features.schedules.types": "Schedule",
-    "core.messages": "Message",
-    "features.sessions.types": "FoundSession MessageRow Scope",
-    "features.turns.types": "Step Turn TurnFailed",
-    "runtime.turn_context": "TurnContext",
-    "client": "AsyncClient Client Event SessionInfo",
-    "client.errors": "InvalidCallback WaitTimeout",
-    "sdk.harness": "AgentHarness",
-    "sdk.stores.base": "Session StoreError",
-    "sdk.stores.memory": "SessionStore",
-    "client.webhooks": "Callback verify_callback",
-}
-_MODULES = {name: f"turnlane.{module}" for module, names in _NAMES.items() for name in names.split()}
+
+def _read_modules() -> dict[str, str]:
+    """The module of each name, from the imports above, which only type checkers run."""
+    tree = ast.parse(Path(__file__).read_bytes())
+    [block] = (node for node in tree.body if isinstance(node, ast.If))
+    imports = (node for node in block.body if isinstance(node, ast.ImportFrom))
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
+
+
+_MODULES = _read_modules()
 
 __all__ = list(_MODULES)
 
