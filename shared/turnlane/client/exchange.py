@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import httpx2
 
+from turnlane.client.environment import read_environment
 from turnlane.client.running import find_server
-from turnlane.config.settings import load_settings
 from turnlane.core import errors
 from turnlane.core.ids import check_name
 
@@ -56,7 +56,7 @@ class Server:
     def find(
         cls, url: str | None, api_key: str | None, scope: str, timeout: float, retry_seconds: float
     ) -> "Server":
-        url, api_key = find_server(load_settings(), url, api_key)
+        url, api_key = find_server(read_environment(), url, api_key)
         if not (api_key.isascii() and api_key.isprintable()):
             raise errors.ConfigError("The API key has characters that no key has. Copy it again.")
         return cls(url, api_key, scope, timeout, retry_seconds)

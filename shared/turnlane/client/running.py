@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
-from turnlane.config.settings import Settings
+from turnlane.client.environment import ClientSettings
 from turnlane.core.errors import ConfigError
 from turnlane.core.urls import is_http_url
 
@@ -44,7 +44,7 @@ class RunningUp(BaseModel):
     webhook_secret: str | None = Field(None, repr=False)
 
 
-def data_folder(settings: Settings) -> Path:
+def data_folder(settings: ClientSettings) -> Path:
     return (settings.data_dir or Path(".turnlane")).expanduser().resolve()
 
 
@@ -52,7 +52,7 @@ def record_path(folder: Path) -> Path:
     return folder / "up.json"
 
 
-def find_running_up(settings: Settings) -> RunningUp | None:
+def find_running_up(settings: ClientSettings) -> RunningUp | None:
     try:
         record = RunningUp.model_validate_json(record_path(data_folder(settings)).read_bytes())
     except (OSError, ValidationError):
@@ -60,7 +60,9 @@ def find_running_up(settings: Settings) -> RunningUp | None:
     return record if record.process.is_alive() else None
 
 
-def find_server(settings: Settings, url: str | None = None, api_key: str | None = None) -> tuple[str, str]:
+def find_server(
+    settings: ClientSettings, url: str | None = None, api_key: str | None = None
+) -> tuple[str, str]:
     """The URL and key for a client: as given, else from the environment, else the running `up`'s."""
     url, api_key = url or settings.url, api_key or settings.api_key
     up = None if url and api_key else find_running_up(settings)
