@@ -32,7 +32,8 @@ class Slots:
         self._vacancies = threading.Semaphore(worker.info.slots)
         self._busy: dict[int, Slot] = {}
         self._last_tenant = ""
-        # Until then, a slot has been woken for each session that a replay queued.
+        # Until then, a slot has been woken for each session that a replay queued. Waking more would add
+        # two queries that find nothing to each of its conversations.
         self._counted_until = 0.0
         # What the sweep last saw. Without it every turn would end with one more query.
         self.overdue = False
@@ -54,6 +55,7 @@ class Slots:
                 return
 
     def wake_for_replay(self, sessions: int) -> None:
+        """Wake a slot for each of these sessions. Slots that come free take the rest, without the sweep."""
         self._counted_until = time.monotonic() + _SHARE_SECONDS
         self.overdue = True
         self.wake(sessions)
