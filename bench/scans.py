@@ -4,9 +4,10 @@ import time
 from collections import Counter
 from urllib.parse import quote
 
+from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS
+
 from bench.load import expect
 from tests.support.waiting import wait_until
-from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS
 
 # Enough for the driver to prepare a statement, and for PostgreSQL then to try a generic plan.
 CALLS = 12

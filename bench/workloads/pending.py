@@ -16,20 +16,24 @@ SET session_replication_role = replica;
 INSERT INTO sessions (tenant, scope, id, hash, agent)
 SELECT '{tenant}', '', md5(n::text), hashtext(n::text) & 2147483647, 'instant' FROM generate_series(1, {sessions}) n;
 
-INSERT INTO schedules (session_pk, key, event, at, due_at, unless_user_writes_after, metadata)
-SELECT pk, n, 'The customer has been silent for a day.', at, at, 0, '{{}}'
+INSERT INTO schedules (session_pk, key, event, at, unless_user_writes_after, metadata)
+SELECT pk, n, 'The customer has been silent for a day.', at, 0, '{{}}'
 FROM sessions, generate_series(1, 10) n, LATERAL (SELECT now() + (3600 + pk * 10 + n) * interval '1 s' AS at) times;
 
 INSERT INTO approvals (
     id, session_pk, tenant, scope, turn_id, agent, tool, arguments, fingerprint, tool_call_id, decider,
-    expires_at, due_at
+    expires_at
 )
-SELECT 'apr_' || id, pk, tenant, scope, 'turn_' || id, agent, 'refund', '{{"order": 7}}', id, 'call_1', 'staff', at, at
+SELECT 'apr_' || id, pk, tenant, scope, 'turn_' || id, agent, 'refund', '{{"order": 7}}', id, 'call_1', 'staff', at
 FROM sessions, LATERAL (SELECT now() + (3600 + pk) * interval '1 s' AS at) times;
+
+INSERT INTO jobs (session_pk, kind, key, tenant, target, due_at)
+SELECT session_pk, 'schedule', key, '{tenant}', 0, at FROM schedules
+UNION ALL SELECT session_pk, 'approval', id, tenant, 0, expires_at FROM approvals;
 """
 # Twenty of them fall due, 50 ms apart.
 MAKE_DUE = """
-UPDATE schedules SET due_at = now() + (10 + session_pk) * interval '50 ms' WHERE session_pk <= 20 AND key = '1'
+UPDATE jobs SET due_at = now() + (10 + session_pk) * interval '50 ms' WHERE session_pk <= 20 AND key = '1'
 RETURNING session_pk, due_at
 """
 

@@ -5,7 +5,7 @@ import time
 
 from bench.results import Target
 from bench.systems import turnlane
-from turnlane.db.functions import SCHEMA
+from turnlane.db.revision import SCHEMA
 
 TARGETS = [Target("slowest grouping, ms", "at most", 200)]
 GROUPINGS = ("", "agent", "agent,version", "model", "day", "day,agent,model", "scope", "tenant")

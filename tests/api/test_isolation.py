@@ -63,8 +63,8 @@ REQUESTS = {
 ASK = """
 INSERT INTO approvals (
     id, turn_id, tool, session_pk, tenant, scope, agent, arguments, fingerprint, tool_call_id, decider,
-    expires_at, due_at
-) SELECT %s, %s, %s, pk, tenant, scope, agent, '{}', '', '', 'staff', '2999-01-01', '2999-01-01'
+    expires_at
+) SELECT %s, %s, %s, pk, tenant, scope, agent, '{}', '', '', 'staff', '2999-01-01'
 FROM sessions WHERE id = %s
 """
 # These answer everyone with 404.

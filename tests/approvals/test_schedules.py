@@ -15,13 +15,15 @@ HOUR = 3600
 
 
 def make_due(desk, ago="0 seconds"):
+    its_own = "session_pk = (SELECT pk FROM sessions WHERE id = %(id)s)"
     desk.stack.sql(
-        "UPDATE schedules SET at = now() - %(ago)s::interval, due_at = now() - %(ago)s::interval"
-        " WHERE session_pk = (SELECT pk FROM sessions WHERE id = %(id)s)",
+        f"WITH moved AS (UPDATE schedules SET at = now() - %(ago)s::interval WHERE {its_own} RETURNING *)"
+        " UPDATE jobs SET due_at = moved.at FROM moved"
+        " WHERE (jobs.session_pk, kind, jobs.key) = (moved.session_pk, 'schedule', moved.key)",
         {"ago": ago, "id": desk.id},
     )
-    due = "SELECT 1 FROM schedules JOIN sessions s ON pk = session_pk WHERE s.id = %s AND due_at <= now()"
-    wait_until(lambda: not desk.stack.sql(due, [desk.id]))
+    due = f"SELECT 1 FROM jobs WHERE {its_own} AND kind = 'schedule' AND (leased OR due_at <= now())"
+    wait_until(lambda: not desk.stack.sql(due, {"id": desk.id}))
 
 
 def fired(desk):

@@ -7,10 +7,10 @@ import pytest
 
 from tests.support.receiver import Receiver, drip, hang
 from turnlane.config.callback_addresses import CallbackAddresses
-from turnlane.features.callbacks.leases import DeliveryClaim
-from turnlane.worker.callbacks.network import LeaseLapsed
-from turnlane.worker.callbacks.request import Answer, Poster
-from turnlane.worker.callbacks.retries import next_attempt_in
+from turnlane.features.callbacks.network import LeaseLapsed
+from turnlane.features.callbacks.request import Answer, Poster
+from turnlane.features.callbacks.retries import next_attempt_in
+from turnlane.features.callbacks.types import DeliveryClaim
 
 FAILURE = Answer(500, {"code": "http_error"})
 

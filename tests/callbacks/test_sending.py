@@ -8,8 +8,8 @@ import pytest
 from tests.callbacks.calls import delivery_of, listed, seqs, submit
 from tests.support.receiver import Receiver, answer, drop, flaky, hang
 from tests.support.waiting import wait_until
+from turnlane.features.callbacks.sending import MAX_FOR_A_RECEIVER, MAX_IN_FLIGHT
 from turnlane.sdk import verify_callback
-from turnlane.worker.callbacks.sender import MAX_FOR_A_RECEIVER, MAX_IN_FLIGHT
 
 LONG_WAIT = answer(503, {"Retry-After": 3000})
 
@@ -80,8 +80,9 @@ def test_after_a_day_of_failures_the_next_delivery_goes(stack, receiver):
     receiver.script(LONG_WAIT, answer(500))
     first, second = (submit(stack.http, "day", receiver.url) for _ in range(2))
     delivery_of(stack.http, first, "pending")
-    aged = "created_at = now() - interval '25 hours', failures = 30, due_at = now()"
-    stack.sql(f"UPDATE deliveries SET {aged} WHERE turn_id = %s", [first["id"]])
+    aged = "created_at = now() - interval '25 hours', failures = 30"
+    [(key,)] = stack.sql(f"UPDATE deliveries SET {aged} WHERE turn_id = %s RETURNING id", [first["id"]])
+    stack.sql("UPDATE jobs SET due_at = now() WHERE key = %s", [key])
     delivery_of(stack.http, second, "delivered")
     assert delivery_of(stack.http, first)["status"] == "failed"
 
@@ -109,7 +110,7 @@ def test_a_receiver_that_fails_a_third_of_its_requests_gets_everything_in_order(
 
     def hurry():
         stack.sql(
-            "UPDATE deliveries SET due_at = now() WHERE due_at > now() AND NOT sending AND url = %s",
+            "UPDATE jobs SET due_at = now() FROM deliveries WHERE key = id AND NOT leased AND url = %s",
             [receiver.url],
         )
         return len(receiver.accepted()) == 20

@@ -34,7 +34,7 @@ def test_a_lease_is_renewed_and_a_frozen_senders_late_failure_changes_nothing(st
     release = threading.Event()
     receiver.script(hang(release, then=answer(500)))
     sender, turns = two_turns_with_the_first_in_flight(stack, receiver, "frozen")
-    lease = "SELECT due_at, fence FROM deliveries WHERE turn_id = %s"
+    lease = "SELECT due_at, fence FROM jobs JOIN deliveries ON id = key WHERE turn_id = %s"
     [(first_expiry, fence)] = stack.sql(lease, [turns[0]["id"]])
     stack.start_worker()
     wait_until(lambda: stack.sql("SELECT now() - interval '1 s' > %s", [first_expiry])[0][0])

@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos.faults import kinds
 from tests.chaos.run import run_chaos
-from turnlane.db.functions import SCHEMA
+from turnlane.db.revision import SCHEMA
 
 pytestmark = pytest.mark.slow
 

@@ -14,6 +14,7 @@ from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
 from turnlane.db.migrate import migrate
 from turnlane.db.pool import Database
+from turnlane.features.installed import sql_hooks
 
 STEPPING = """
 def reply(turn):
@@ -145,12 +146,13 @@ def test_a_stricter_default_isolation_refuses_no_submit(migrated_database_url, r
 
 def test_migrate_names_the_privilege_that_it_lacks_and_then_uses_an_administrators_schema(database_url):
     role, name = unique("role").replace("-", "_"), psycopg.conninfo.conninfo_to_dict(database_url)["dbname"]
-    db = Database(Settings(database_url=database_url.replace("postgres@", f"{role}@")))
+    settings = Settings(database_url=database_url.replace("postgres@", f"{role}@"))
     with psycopg.connect(database_url, autocommit=True) as admin:
         admin.execute(f"CREATE ROLE {role} LOGIN; CREATE SCHEMA turnlane AUTHORIZATION {role}")
         with pytest.raises(ConfigError, match="GRANT CREATE ON DATABASE"):
-            migrate(db)
+            migrate(settings, sql_hooks())
         admin.execute(f"GRANT CREATE ON DATABASE {name} TO {role}")
-    migrate(db)
+    migrate(settings, sql_hooks())
+    db = Database(settings)
     db.check_writable()
     db.close()

@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import FILES, Api, config
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer
 from tests.support.waiting import wait_until
-from turnlane.worker.callbacks.sender import MAX_IN_FLIGHT
+from turnlane.features.callbacks.sending import MAX_IN_FLIGHT
 
 pytestmark = pytest.mark.slow
 

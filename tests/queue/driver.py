@@ -3,7 +3,6 @@
 from turnlane.config.agents import Config
 from turnlane.config.settings import Settings
 from turnlane.core.ids import Owner, new_id
-from turnlane.db.migrate import migrate
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claimant, LeaseLost, claim_session
 from turnlane.queue.finish import Outcome, finish_turn
@@ -21,7 +20,6 @@ class Queue(Backend):
         super().__init__(
             Settings(database_url=database_url, redis_url=redis_url, signing_keys=("k",)), Config()
         )
-        migrate(self.db)
 
     def sql(self, statement, *parameters):
         with self.db.connect() as db:

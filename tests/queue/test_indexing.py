@@ -53,16 +53,6 @@ def test_a_session_that_commits_after_a_later_one_is_not_missed(queue, migrated_
     assert not has_work(queue.db)
 
 
-def test_turns_that_do_not_name_their_session_are_indexed(queue):
-    say(queue, "s", "first")
-    catch_up(queue)
-    say(queue, "s", "second")
-    queue.sql("UPDATE turnlane.turn_log SET of_session = NULL")  # As release 0.1.0 writes it.
-    catch_up(queue)
-    assert listed(queue, q="second") == ["s"]
-    assert not has_work(queue.db)
-
-
 def test_a_history_longer_than_a_batch_and_the_largest_message_are_indexed(queue, monkeypatch):
     monkeypatch.setattr(indexing, "_BYTES", 150)
     for name, text in (
@@ -100,7 +90,8 @@ def test_an_expired_session_leaves_nothing_in_the_index(queue):
     say(queue, "s", "secret")
     catch_up(queue)
     queue.sql("UPDATE turnlane.sessions SET expires_at = '2020-01-01'")
-    assert erase_expired(queue, 10) == 1
+    erase_expired(queue)
+    assert queue.sql("SELECT 1 FROM turnlane.sessions") == []
     for table in ("catalog", "id_words", "message_words"):
         assert queue.sql(f"SELECT * FROM turnlane.{table}") == []
 

@@ -3,19 +3,17 @@ import pkgutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import psycopg
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import turnlane.features
-from tests.support.waiting import wait_until
 from turnlane.config.settings import Settings
-from turnlane.core.errors import ConfigError
 from turnlane.db.columns import metadata
-from turnlane.db.migrate import _upgrade, check_migrated, migrate
+from turnlane.db.migrate import migrate
 from turnlane.db.pool import Database
+from turnlane.db.revision import SCHEMA, WrongRevision
+from turnlane.features.installed import sql_hooks
 
 
 def test_migrations_give_exactly_the_tables_that_the_code_describes(queue):
@@ -30,38 +28,26 @@ def test_migrations_give_exactly_the_tables_that_the_code_describes(queue):
 
 
 def test_several_machines_may_migrate_at_once(database_url):
-    with closing(Database(Settings(database_url=database_url))) as db, ThreadPoolExecutor(3) as pool:
-        with pytest.raises(ConfigError, match="turnlane migrate"):
-            check_migrated(db)
-        list(pool.map(migrate, [db] * 3))
-        check_migrated(db)
+    settings = Settings(database_url=database_url)
+    with closing(Database(settings)) as db, ThreadPoolExecutor(3) as pool:
+        with pytest.raises(WrongRevision, match="turnlane migrate"):
+            db.check_usable()
+        list(pool.map(migrate, [settings] * 3, [sql_hooks()] * 3))
+        db.check_usable()
 
 
-def test_an_older_release_runs_on_a_newer_schema_but_does_not_migrate_it(queue):
+def test_a_newer_database_is_neither_used_nor_migrated(queue):
     queue.sql("UPDATE turnlane.alembic_version SET version_num = '9999'")
-    check_migrated(queue.db)
-    with pytest.raises(ConfigError, match="newer"):
-        migrate(queue.db)
+    with closing(Database(queue.settings)) as db, pytest.raises(WrongRevision, match=r"9999.*newer"):
+        db.fetch("SELECT count(*) FROM turnlane.sessions", [])
+    with pytest.raises(WrongRevision, match="newer"):
+        migrate(queue.settings, sql_hooks())
 
 
-def test_a_migration_lets_traffic_pass_while_it_waits_for_a_table(database_url, monkeypatch):
-    with closing(Database(Settings(database_url=database_url))) as db, ThreadPoolExecutor(1) as pool:
-        with monkeypatch.context() as patch, db.transaction() as connection:
-            connection.exec_driver_sql("CREATE SCHEMA turnlane")
-            upgrade = command.upgrade
-            patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0004"))
-            _upgrade(connection)
-        with (
-            psycopg.connect(database_url) as long_reader,
-            psycopg.connect(database_url, autocommit=True) as live,
-        ):
-            long_reader.execute("SELECT FROM turnlane.turns")
-            migrating = pool.submit(migrate, db)
-            wait_until(lambda: live.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
-            live.execute("SELECT FROM turnlane.turns")
-            assert not migrating.done()
-        migrating.result()
-        check_migrated(db)
+def test_a_dump_without_the_functions_gets_them_back(queue):
+    queue.sql(f"DROP SCHEMA {SCHEMA} CASCADE")
+    migrate(queue.settings, sql_hooks())
+    assert queue.turn(queue.submit("s"))["status"] == "queued"
 
 
 def test_every_table_that_names_a_session_or_a_replay_is_erased_with_it(queue):

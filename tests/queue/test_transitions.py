@@ -8,8 +8,8 @@ from tests.queue.driver import OWNER, WORKER
 from tests.support.waiting import wait_until
 from turnlane.core.errors import Unavailable
 from turnlane.core.ids import Owner
-from turnlane.db.functions import SCHEMA
 from turnlane.db.pool import Database
+from turnlane.db.revision import SCHEMA
 from turnlane.features.sessions.changing import patch
 from turnlane.features.sessions.erasing import erase_session
 from turnlane.queue import workers
@@ -72,7 +72,7 @@ def test_an_expired_lease_that_nobody_took_still_finishes(queue):
 
 
 def test_a_finish_that_fails_part_way_stores_nothing(queue):
-    turn = queue.submit("s", callback_url="http://127.0.0.1:1/")
+    turn = queue.submit("s", reply_to="http://127.0.0.1:1/")
     claim = queue.claim("s")
     queue.sql("ALTER TABLE turnlane.deliveries ADD CHECK (false)")
     with pytest.raises(psycopg.errors.CheckViolation):

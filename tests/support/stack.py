@@ -135,7 +135,7 @@ class Stack:
             [key_id, tenant, hashlib.sha256(key.encode()).hexdigest(), key[-4:]],
         )
         if role != "full":
-            self.sql("UPDATE api_keys SET role = %s, hash = 'limited:' || hash WHERE id = %s", [role, key_id])
+            self.sql("UPDATE api_keys SET role = %s WHERE id = %s", [role, key_id])
         return key
 
     def start_web(self, *args, env=None, port=None, wait=True):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import FILES, Api, config, scripted, unique
 from tests.support.waiting import wait_until
-from turnlane.db.functions import SCHEMA
+from turnlane.db.revision import SCHEMA
 
 SHORT_LEASE = {"TURNLANE_LEASE_SECONDS": 2}
 

@@ -4,19 +4,25 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from turnlane.config.settings import Settings
-from turnlane.core.errors import Unavailable
-from turnlane.db.migrate import check_migrated
+from turnlane.core.errors import ConfigError, Unavailable
 from turnlane.db.pool import Database
+from turnlane.db.revision import WrongRevision
 
 
 @contextmanager
-def open_database(settings: Settings, *, migrated: bool = True) -> Iterator[Database]:
-    with closing(Database(settings, connections=2, patience=None)) as db:
-        try:
-            if migrated:
-                check_migrated(db)
-            yield db
-        except Unavailable as error:
-            # An operator needs the driver's reason, which an API's client must not see.
-            reason = str(getattr(error.__cause__, "orig", error.__cause__)).strip().splitlines()[0]
-            raise Unavailable(f"Cannot use the database at TURNLANE_DATABASE_URL: {reason}") from None
+def open_database(settings: Settings) -> Iterator[Database]:
+    with explaining_failures(), closing(Database(settings, connections=2, patience=None)) as db:
+        db.check_usable()
+        yield db
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    """Give an operator the driver's reason, which an API's client must not see."""
+    try:
+        yield
+    except WrongRevision as error:
+        raise ConfigError(error.message) from None
+    except Unavailable as error:
+        reason = str(getattr(error.__cause__, "orig", error.__cause__)).strip().splitlines()[0]
+        raise Unavailable(f"Cannot use the database at TURNLANE_DATABASE_URL: {reason}") from None

@@ -14,6 +14,8 @@ from turnlane.core.validation import ClosedModel, suggest
 OnBusy = Literal["enqueue", "reject", "merge", "interrupt"]
 SHARED_LOOP = "shared"
 MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
+# Unless an agent says otherwise, a burst is answered after this many times its merge_wait_seconds.
+_MERGE_CAP = 5
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)]
 
@@ -92,18 +94,20 @@ class Agent(ClosedModel):
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
     follow_up: FollowUp | None = None
-    # See core.versions.
+    # See cli.versions.
     version: str | None = Field(default=None, pattern=r"^[!-~]{1,64}$")
     version_files: list[str] = Field(default_factory=list)
 
-    @property
-    def level(self) -> int:
-        """The level of this agent's turns.
-
-        A worker of release 0.1.0 would run them as if these settings were not there.
-        """
-        rules = getattr(self, "tool_rules", {}).values()
-        return int(bool(self.follow_up or getattr(self, "memory", False) or any(r.approval for r in rules)))
+    def turn_defaults(self) -> dict[str, Any]:
+        """What the SQL function `submit_turn` needs to know of this agent."""
+        wait, cap = self.merge_wait_seconds, self.merge_max_wait_seconds
+        return {
+            "on_busy": self.on_busy,
+            "reply_to": self.callback_url,
+            "expire_after": self.expire_after_seconds,
+            "merge_wait": wait,
+            "merge_max_wait": wait * _MERGE_CAP if cap is None else max(cap, wait),
+        }
 
     def is_open_to(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants

@@ -62,11 +62,9 @@ class Overloaded(TurnlaneError):
     code = "backlog_full"
 
 
-def budget_exceeded() -> Overloaded:
-    message = (
-        "This month's budget is used up. It starts again on the 1st (UTC), or when an operator raises it."
-    )
-    return Overloaded(message, code="budget_exceeded")
+def refusal_error(status: int, code: str, message: str) -> TurnlaneError:
+    """The error for what an SQL function has refused."""
+    return {Conflict.status: Conflict, Overloaded.status: Overloaded}[status](message, code=code)
 
 
 class Unavailable(TurnlaneError):

@@ -6,15 +6,15 @@ or any other reason, nothing of it is stored and each call is made again alone.
 """
 
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.errors import Unavailable
 from turnlane.db.failures import database_unavailable, was_rolled_back
-from turnlane.db.functions import SCHEMA
+from turnlane.db.revision import SCHEMA
 
-if TYPE_CHECKING:
-    from turnlane.db.pool import Database
+Fetch = Callable[[str, Sequence[object]], Any]
 
 _MAX_CALLS = 64
 # A call with more text than this would hold up its neighbours.
@@ -38,8 +38,9 @@ class _Call:
 
 
 class Batcher:
-    def __init__(self, db: "Database") -> None:
-        self._db = db
+    def __init__(self, fetch: Fetch, call_alone: Callable[..., Any]) -> None:
+        self._fetch = fetch
+        self._call_alone = call_alone
         self._batches: dict[tuple[str, ...], _Batches] = {}
 
     def call(self, function: str, **arguments: object) -> Any:
@@ -47,20 +48,22 @@ class Batcher:
         row = jsonio.encode(list(arguments.values())).decode()
         if len(row) <= _MAX_CHARACTERS:
             shape = (function, *arguments)
-            batches = self._batches.get(shape) or self._batches.setdefault(shape, _Batches(self._db, *shape))
+            batches = self._batches.get(shape) or self._batches.setdefault(
+                shape, _Batches(self._fetch, *shape)
+            )
             answer = batches.join(_Call(row))
             if answer is _UNKNOWN:
                 raise database_unavailable()
             if answer is not _ALONE:
                 return answer
-        return self._db.call(function, **arguments)
+        return self._call_alone(function, **arguments)
 
 
 class _Batches:
     """The calls of one function with one set of arguments. The oldest waiting caller sends the next batch."""
 
-    def __init__(self, db: "Database", function: str, *names: str) -> None:
-        self._db = db
+    def __init__(self, fetch: Fetch, function: str, *names: str) -> None:
+        self._fetch = fetch
         self._function = f"{SCHEMA}.{function}"
         self._names = names
         self._statement = ""
@@ -99,11 +102,11 @@ class _Batches:
 
     def _send(self, batch: list[_Call]) -> list[Any]:
         self._statement = self._statement or self._write_statement()
-        answers: list[Any] = self._db.fetch(self._statement, [f"[{','.join(call.row for call in batch)}]"])
+        answers: list[Any] = self._fetch(self._statement, [f"[{','.join(call.row for call in batch)}]"])
         return answers
 
     def _write_statement(self) -> str:
-        types = self._db.fetch(_ARGUMENT_TYPES, [self._function])
+        types = self._fetch(_ARGUMENT_TYPES, [self._function])
         arguments = ", ".join(
             f"p_{name} => ARRAY(SELECT jsonb_array_elements_text(call -> {place}))"
             if types[f"p_{name}"] == "text[]"

@@ -62,7 +62,7 @@ def is_transient(error: BaseException) -> bool:
         | psycopg.OperationalError
         | psycopg.InterfaceError
         | psycopg.errors.ReadOnlySqlTransaction
-        # This process's functions are missing until `turnlane migrate` has run, as /readyz says.
+        # Behind PgBouncer, another release's migration may have dropped this process's functions.
         | psycopg.errors.InvalidSchemaName
         | psycopg.errors.IdleInTransactionSessionTimeout,
     )

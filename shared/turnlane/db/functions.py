@@ -1,56 +1,41 @@
-"""The SQL functions, as one set in a schema that is named by the hash of their files.
+"""The SQL functions: every .sql file, with the features' hooks filled in, in this release's schema."""
 
-A process calls only its own set, so two releases can run side by side whatever their functions look like.
-"""
-
-import hashlib
-from datetime import timedelta
-from pathlib import Path
+import re
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
-from turnlane.db.columns import NOW, Name, Time, metadata, required
+from turnlane.core.errors import ConfigError
+from turnlane.core.validation import suggest
+from turnlane.db.revision import SCHEMA, SQL_FILES
 
-_SOURCES = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.sql"))]
-SCHEMA = "turnlane_" + hashlib.sha256("\0".join(_SOURCES).encode()).hexdigest()[:16]
+# The SQL that goes in place of each line "-- hook: NAME", by that name.
+Hooks = Mapping[str, Sequence[str]]
+
 # For use in a query, as in `sql_function.turn_json(...)`.
 sql_function = getattr(sa.func, SCHEMA)
 
-NOTE_USE_SECONDS = 30
-_UNUSED_AFTER = timedelta(minutes=5)
-
-function_sets = sa.Table(
-    "function_sets",
-    metadata,
-    required("name", Name, primary_key=True),
-    required("used_at", Time, "clock_timestamp()"),
-)
+_HOOK = re.compile(r"-- hook: (\w+)$", re.MULTILINE)
+_OF_ANY_RELEASE = sa.text("SELECT nspname FROM pg_namespace WHERE nspname ~ '^turnlane_[0-9a-f]{16}$'")
 
 
-def is_installed(db: sa.Connection) -> bool:
-    return db.scalar(sa.select(sa.func.to_regnamespace(SCHEMA))) is not None
+def compose(hooks: Hooks) -> str:
+    """Fill the hooks in as text. Calling them by name at run time would lose PostgreSQL's cached plans."""
+    source = "\n".join(path.read_text(encoding="utf-8") for path in SQL_FILES)
+    known = set(_HOOK.findall(source))
+    if unknown := hooks.keys() - known:
+        raise ConfigError(f'There is no SQL hook "{min(unknown)}". {suggest(min(unknown), known)}')
+    return _HOOK.sub(lambda line: "\n".join(hooks.get(line[1], ())), source)
 
 
-def install(db: sa.Connection) -> None:
-    if not is_installed(db):
-        # The functions run with their caller's rights, so using the schema gives a role nothing more.
-        db.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}; GRANT USAGE ON SCHEMA {SCHEMA} TO PUBLIC")
-        # Unchecked, a function may name one from a later file.
-        db.exec_driver_sql(
-            f"SET LOCAL search_path = {SCHEMA}, turnlane; SET LOCAL check_function_bodies = off"
-        )
-        for source in _SOURCES:
-            db.exec_driver_sql(source, execution_options={"no_parameters": True})
-    note_use(db)
+def drop_functions(db: sa.Connection) -> None:
+    for name in db.scalars(_OF_ANY_RELEASE).all():
+        db.execute(sa.schema.DropSchema(name, cascade=True))
 
 
-def note_use(db: sa.Connection) -> None:
-    noted = insert(function_sets).values(name=SCHEMA)
-    db.execute(noted.on_conflict_do_update(index_elements=["name"], set_={"used_at": NOW}))
-
-
-def drop_unused(db: sa.Connection) -> None:
-    unused = function_sets.delete().where(function_sets.c.used_at < NOW - _UNUSED_AFTER)
-    for name in db.scalars(unused.returning(function_sets.c.name)).all():
-        db.execute(sa.schema.DropSchema(name, cascade=True, if_exists=True))
+def install_functions(db: sa.Connection, hooks: Hooks) -> None:
+    # The functions run with their caller's rights, so using the schema gives a role nothing more.
+    db.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}; GRANT USAGE ON SCHEMA {SCHEMA} TO PUBLIC")
+    # Unchecked, a function may name one from a later file.
+    db.exec_driver_sql(f"SET LOCAL search_path = {SCHEMA}, turnlane; SET LOCAL check_function_bodies = off")
+    db.exec_driver_sql(compose(hooks), execution_options={"no_parameters": True})

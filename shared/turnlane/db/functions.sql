@@ -16,7 +16,7 @@ END $$;
 CREATE FUNCTION check_writable() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- It changes no row, but a standby or a read-only role refuses it.
-    UPDATE function_sets SET used_at = used_at WHERE false;
+    UPDATE installation SET shards = shards WHERE false;
     RETURN true;
 END $$;
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import psycopg
 import sqlalchemy as sa
-from psycopg.pq import TransactionStatus
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from turnlane.config.settings import Settings
+from turnlane.core.errors import ConfigError
 from turnlane.db.batching import Batcher
+from turnlane.db.connecting import connect
 from turnlane.db.failures import (
     database_unavailable,
     is_disk_full,
@@ -23,8 +24,7 @@ from turnlane.db.failures import (
     reason_of,
     was_rolled_back,
 )
-from turnlane.db.functions import NOTE_USE_SECONDS, SCHEMA, note_use
-from turnlane.process.loops import start_loop
+from turnlane.db.revision import SCHEMA, check_revision
 from turnlane.process.requester import requester
 from turnlane.process.shares import Shares
 
@@ -44,49 +44,17 @@ _TIMEOUTS = sa.text(
 
 class Database:
     def __init__(
-        self, settings: Settings, connections: int | None = None, patience: float | None = 15
+        self,
+        settings: Settings,
+        role: str = "command",
+        connections: int | None = None,
+        patience: float | None = 15,
+        any_revision: bool = False,
     ) -> None:
         """A statement that has no answer after `patience` seconds is given up, and its connection closed."""
-        url = settings.require_database_url()
-
-        class Connection(psycopg.Connection[Any]):
-            # A frozen server keeps its socket open, so no network timeout notices it.
-            def wait(self, gen: Any, interval: float = 1, timeout: float | None = None) -> Any:
-                try:
-                    return super().wait(gen, interval, timeout or patience)
-                except Exception as error:
-                    if self.pgconn.transaction_status != TransactionStatus.ACTIVE:
-                        raise
-                    self.pgconn.finish()
-                    raise psycopg.OperationalError("PostgreSQL did not answer in time") from error
-
-        given = psycopg.conninfo.conninfo_to_dict(url)
-        if "," in str(given.get("host", "")):
-            # Otherwise a restart of the primary would leave this process on a standby for good.
-            url = psycopg.conninfo.make_conninfo("target_session_attrs=read-write", **given)
-
-        def connect() -> psycopg.Connection[Any]:
-            connection = Connection.connect(
-                url,
-                autocommit=True,
-                # The defaults wait two minutes for a host that is gone, and hours for a dead connection.
-                connect_timeout=3,
-                tcp_user_timeout=10_000,
-                keepalives_idle=5,
-                keepalives_interval=2,
-                client_encoding="utf8",
-                fallback_application_name="turnlane",
-                # In transaction mode PgBouncer may run the next statement on another server connection.
-                prepare_threshold=None if settings.pgbouncer else 2,
-            )
-            if not settings.pgbouncer:
-                # The queue's functions lock and then read, which a stricter level turns into errors.
-                connection.execute("SET default_transaction_isolation = 'read committed'")
-            return connection
-
         self.engine = sa.create_engine(
             "postgresql+psycopg://",
-            creator=connect,
+            creator=functools.partial(connect, settings, role, patience, any_revision),
             isolation_level="AUTOCOMMIT",
             pool_size=connections or settings.database_connections,
             max_overflow=0,
@@ -96,8 +64,8 @@ class Database:
             hide_parameters=True,
         )
         self.failed_at = float("-inf")
-        self._serving = False
-        self.batched = Batcher(self)
+        self._serving = role in ("web", "worker")
+        self.batched = Batcher(self.fetch, self.call)
         self._shares = Shares(connections or settings.database_connections)
         self._disk_full_at = self._logged_at = float("-inf")
         sa.event.listen(self.engine, "checkout", self._replace_if_dead)
@@ -147,15 +115,17 @@ class Database:
                 connection.execute(_TIMEOUTS)
                 yield connection
 
-    def keep_functions(self) -> None:
-        """For a process that serves: `turnlane migrate --drop-unused` then leaves its functions alone."""
-        self._serving = True
-
-        def note() -> None:
-            with self.connect() as connection:
-                note_use(connection)
-
-        start_loop("functions", note, NOTE_USE_SECONDS)
+    def check_usable(self) -> None:
+        """Raise WrongRevision or ConfigError if this process must not use the database."""
+        with self.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            check_revision(driver)
+            # Only behind PgBouncer, where a connection cannot set it for itself.
+            if connection.exec_driver_sql("SHOW default_transaction_isolation").scalar() != "read committed":
+                raise ConfigError(
+                    "Turnlane needs read committed transactions. Run: ALTER ROLE its_role SET "
+                    "default_transaction_isolation = 'read committed'"
+                )
 
     def close(self) -> None:
         self.engine.dispose()

@@ -5,7 +5,10 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from turnlane.db.pool import Database
+
 Row = TypeVar("Row")
+_BATCH = 500
 
 
 def typed(kind: type[Row], row: sa.Row[Any]) -> Row:
@@ -22,9 +25,10 @@ def read_first(db: sa.Connection, kind: type[Row], statement: sa.Executable) -> 
     return next(iter(read_all(db, kind, statement)), None)
 
 
-def delete_older(db: sa.Connection, time: sa.ColumnElement[Any], age: timedelta, limit: int) -> int:
-    """Delete up to `limit` rows whose `time` is more than `age` ago, without waiting for any lock."""
+def delete_older(database: Database, time: sa.ColumnElement[Any], age: timedelta) -> bool:
+    """Delete a batch of rows whose `time` is more than `age` ago, waiting for no lock. True if it was full."""
     (key,) = time.table.primary_key
-    old = sa.select(key).where(time < sa.func.now() - age).order_by(time).limit(limit)
+    old = sa.select(key).where(time < sa.func.now() - age).order_by(time).limit(_BATCH)
     batch = sa.func.array(old.with_for_update(skip_locked=True).scalar_subquery())
-    return db.execute(sa.delete(time.table).where(key == sa.any_(batch))).rowcount
+    with database.connect() as db:
+        return db.execute(sa.delete(time.table).where(key == sa.any_(batch))).rowcount == _BATCH

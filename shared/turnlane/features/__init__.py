@@ -1,1 +1,1 @@
-"""One folder for each thing that a user would name. Outsiders use only what its __init__ lists."""
+"""One folder for each feature. Its feature.py says what it adds, and installed.py lists them."""

@@ -10,8 +10,11 @@ from turnlane.core.errors import Unavailable
 log = logging.getLogger(__name__)
 
 
-def start_loop(name: str, step: Callable[[], object], seconds: float) -> None:
+def start_loop(name: str, step: Callable[[], object], seconds: float, delay: float = 0) -> None:
+    """Call `step` after `delay`, and again `seconds` after each call has ended."""
+
     def loop() -> None:
+        time.sleep(delay)
         failing = False
         while True:
             try:

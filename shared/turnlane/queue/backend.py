@@ -1,6 +1,6 @@
 """The servers and settings of one process, which every operation takes first."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -18,20 +18,19 @@ from turnlane.core.turn import EncodedTurn
 from turnlane.db.pool import Database
 from turnlane.queue.workers import shard_count
 
-# Unless an agent says otherwise, a burst is answered after this many times its merge_wait_seconds.
-_MERGE_CAP = 5
-
 
 class Backend:
-    def __init__(self, settings: Settings, config: Config) -> None:
+    def __init__(self, settings: Settings, config: Config, role: str = "command") -> None:
         self.settings = settings
         self.config = config
         self.redis_url = settings.require_redis_url()
         self.channel = signals.channel_of(self.redis_url)
-        self.db = Database(settings)
+        self.db = Database(settings, role)
         self.outbox = Outbox(self.redis_url)
         self.wake_ups = WakeUps(self.outbox)
         self.signer = Signer(settings.signing_keys)
+        # Sessions of a lower priority are sent to no shard. A worker that has queued some wakes its own slots.
+        self.wake_slots: Callable[[int], None] = lambda _sessions: None
         self.agent_defaults = lru_cache(1024)(self._agent_defaults)
         self._backlog = ttl_cache(10_000, ttl=1)(self._read_backlog)
 
@@ -65,19 +64,8 @@ class Backend:
         return int(backlog)
 
     def _agent_defaults(self, tenant: str) -> str:
-        """What `submit_turn` needs to know of each agent, as JSON."""
-        defaults = {}
-        for name, agent in self.config.agents_of(tenant).items():
-            wait, cap = agent.merge_wait_seconds, agent.merge_max_wait_seconds
-            defaults[name] = {
-                "on_busy": agent.on_busy,
-                "callback_url": agent.callback_url,
-                "expire_after": agent.expire_after_seconds,
-                "level": agent.level,
-                "merge_wait": wait,
-                "merge_max_wait": wait * _MERGE_CAP if cap is None else max(cap, wait),
-            }
-        return jsonio.dumps(defaults)
+        agents = self.config.agents_of(tenant)
+        return jsonio.dumps({name: agent.turn_defaults() for name, agent in agents.items()})
 
     def close(self) -> None:
         self.outbox.close()

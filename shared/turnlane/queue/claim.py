@@ -56,7 +56,7 @@ class Claim:
     crashes: int
     waited_for: str | None
     waited_seconds: float
-    has_callback: bool
+    has_reply_to: bool
     # As W3C headers: the span that the turn's own go below, and those of the turns that are merged into it.
     trace: dict[str, str] | None
     merged_traces: list[dict[str, str]] | None

@@ -1,30 +1,17 @@
--- A turn's `level` is raised when it comes to depend on something that an earlier release would get wrong.
--- A release that adds such a thing raises this, and earlier workers then leave those turns alone.
--- 1: it has saved steps, goes on from the end of the history, has a trigger, or its agent's settings need it.
-CREATE FUNCTION worker_level() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 1';
-
 -- The agent that a worker must have to run this turn. Null if any worker will do.
--- A pause keeps an agent from speaking, but not from making a call that has been approved.
+-- A pause keeps an agent from speaking, but not from doing what it owes.
 CREATE FUNCTION needed_agent(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN t.kind = 'reply' AND (t.skipped IS NULL OR t.trigger = 'approval')
-        THEN coalesce(t.fallback_agent, t.candidate, t.agent) END
+    SELECT CASE WHEN t.kind = 'reply' AND (t.skipped IS NULL OR t.owed)
+        THEN coalesce(t.fallback_agent, t.routed_to, t.agent) END
 $$;
 
--- The agent of its latest attempt. Release 0.1.0 does not store that.
+-- The agent of its latest attempt. Turns from before revision 0011 did not store that.
 CREATE FUNCTION served_by(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN t.attempts > 0 THEN coalesce(t.served_by, needed_agent(t)) END
 $$;
 
--- The agent and the level in one text, which a session keeps as `ready_agent` for its first unfinished turn.
-CREATE FUNCTION needs(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN t.level > 0 THEN coalesce(needed_agent(t), '') || chr(1) || t.level::text ELSE needed_agent(t) END
-$$;
-
-CREATE FUNCTION can_run(p_needs text, p_agents text[]) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT p_needs IS NULL OR p_needs = ANY (p_agents) OR (
-        split_part(p_needs, chr(1), 1) = ANY (p_agents || ''::text)
-        AND nullif(split_part(p_needs, chr(1), 2), '')::integer <= worker_level()
-    )
+CREATE FUNCTION can_run(p_agent text, p_agents text[]) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT p_agent IS NULL OR p_agent = ANY (p_agents)
 $$;
 
 CREATE FUNCTION tenant_is_full(p_tenant text, p_except_pk bigint) RETURNS boolean
@@ -45,22 +32,14 @@ END $$;
 CREATE FUNCTION start_attempt(s sessions, p_worker text, p_agents text[], p_lease double precision)
 RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
-    head turns := first_unfinished(s.pk, s.head_seq);
+    head turns := on_turn_due(first_unfinished(s.pk, s.head_seq), s);
     last turns := head;
     neighbour turns;
     moment timestamptz := clock_timestamp();
     inputs json;
     merged_traces json;
 BEGIN
-    IF head.candidate IS NOT NULL AND on_candidate_due(s) THEN
-        head := first_unfinished(s.pk, s.head_seq);
-        last := head;
-    END IF;
-    IF head.trigger = 'schedule' AND s.last_seq > head.seq THEN
-        head := on_schedule_due(head);
-        last := head;
-    END IF;
-    IF head.seq IS NULL OR head.not_before > moment OR can_run(needs(head), p_agents) IS NOT TRUE THEN
+    IF head.seq IS NULL OR head.not_before > moment OR can_run(needed_agent(head), p_agents) IS NOT TRUE THEN
         RETURN NULL;
     END IF;
     IF EXISTS (SELECT FROM tenants WHERE name = s.tenant AND max_running IS NOT NULL) THEN
@@ -78,7 +57,7 @@ BEGIN
         FOR neighbour IN
             SELECT * FROM turns WHERE session_pk = s.pk AND seq > head.seq ORDER BY seq LIMIT 99
         LOOP
-            EXIT WHEN neighbour.handoff OR neighbour.level > head.level;
+            EXIT WHEN neighbour.handoff;
             CONTINUE WHEN neighbour.finished_at IS NOT NULL;
             EXIT WHEN neighbour.on_busy <> 'merge' OR neighbour.skipped IS NOT NULL;
             last := neighbour;
@@ -96,8 +75,8 @@ BEGIN
             worker = p_worker,
             served_by = needed_agent(head),
             agent_version = served_version(p_worker, needed_agent(head)),
-            rollout_pk = head.rollout_pk,
-            candidate = head.candidate,
+            routed_by = head.routed_by,
+            routed_to = head.routed_to,
             started_at = coalesce(started_at, moment),
             not_before = NULL,
             waiting_for = NULL
@@ -113,22 +92,23 @@ BEGIN
         worker = p_worker,
         head_seq = head.seq,
         ready_at = clock_timestamp() + make_interval(secs => p_lease),
-        ready_agent = needs(head)
+        ready_agent = needed_agent(head)
     WHERE pk = s.pk
     RETURNING fence INTO s.fence;
 
     RETURN json_build_object(
         'session_pk', s.pk, 'fence', s.fence, 'tenant', s.tenant, 'scope', s.scope, 'session_id', s.id,
-        'hash', s.hash, 'priority', s.priority, 'state', s.state, 'window_state', s.memory, 'instructions', s.instructions,
-        'epoch', s.epoch, 'last_position', s.last_position,
+        'hash', s.hash, 'priority', s.priority, 'state', s.state, 'window_state', s.window_state,
+        'instructions', s.instructions, 'epoch', s.epoch, 'last_position', s.last_position,
         'turn_id', last.id, 'root_id', last.root_id, 'agent', needed_agent(head), 'inputs', inputs,
         'metadata', last.metadata, 'options', last.options, 'progress', last.progress,
-        'steps', CASE WHEN last.level > 0 THEN saved_steps(s.pk, last.root_id) END,
+        -- Saving a step also sets `progress`, and a retry has the steps of its root.
+        'steps', CASE WHEN last.progress IS NOT NULL OR last.root_id <> last.id THEN saved_steps(s.pk, last.root_id) END,
         'replaced_calls', CASE WHEN s.has_replaced THEN replaced_calls(s.pk) END,
         'trigger', last.trigger, 'paused', last.skipped IS NOT NULL,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
-        'waited_for', head.waiting_for, 'has_callback', last.callback_url IS NOT NULL,
+        'waited_for', head.waiting_for, 'has_reply_to', last.reply_to IS NOT NULL,
         'trace', last.trace, 'merged_traces', merged_traces,
         -- A session's `updated_at` is when its last attempt released it.
         'waited_seconds', date_part('epoch', moment - CASE WHEN last.attempts = 0 THEN last.created_at

@@ -25,6 +25,28 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Commits what the turn did outside its session's state: p_effects, or else those of its saved steps. Each is
+-- "kind:key": [value], or [] for a removal. Returns the turn as it then is.
+CREATE FUNCTION commit_effects(t turns, s sessions, p_effects json) RETURNS turns LANGUAGE plpgsql AS $$
+DECLARE
+    effect record;
+BEGIN
+    SELECT coalesce(p_effects, json_object_agg(key, value)) INTO p_effects FROM (
+        SELECT DISTINCT ON (made.key) made.key, made.value FROM steps, json_each(effects) made
+        WHERE session_pk = s.pk AND root_id = t.root_id ORDER BY made.key, finished_at DESC
+    ) latest;
+    -- A retry must not do them again: they may have been changed or decided since.
+    UPDATE steps SET effects = NULL WHERE session_pk = s.pk AND root_id = t.root_id AND effects IS NOT NULL;
+    FOR effect IN
+        SELECT split_part(key, ':', 1) AS kind, substr(key, strpos(key, ':') + 1) AS key, value AS change
+        -- Sessions that change the same rows lock them in the same order.
+        FROM json_each(p_effects) ORDER BY key COLLATE "C"
+    LOOP
+        t := on_effect(t, s, effect.kind, effect.key, effect.change);
+    END LOOP;
+    RETURN t;
+END $$;
+
 -- Gives the unfinished turns from p_first to p_last their final status, and tells the features.
 -- A turn that was merged into another gets no output. Returns [[id, turn as text], ...].
 CREATE FUNCTION end_turns(
@@ -73,20 +95,21 @@ BEGIN
         )
         SELECT * FROM changed ORDER BY seq
     LOOP
-        -- Only a turn above level 0 can have saved steps.
-        IF p_effects IS NOT NULL OR t.level > 0 THEN
-            t := on_turn_ending(t, s, CASE WHEN t.merged_into IS NULL THEN p_effects END);
+        IF p_effects IS NOT NULL OR EXISTS (
+            SELECT FROM steps WHERE session_pk = s.pk AND root_id = t.root_id AND effects IS NOT NULL
+        ) THEN
+            t := commit_effects(t, s, CASE WHEN t.merged_into IS NULL THEN p_effects END);
         END IF;
         -- Turns of a lower priority are not announced.
-        turn := CASE WHEN s.priority = 0 OR t.callback_url IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
+        turn := CASE WHEN s.priority = 0 OR t.reply_to IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
         ended := ended || json_build_array(t.id, turn);
         PERFORM on_turn_ended(t, s, turn);
     END LOOP;
     RETURN to_json(ended);
 END $$;
 
--- Commits the running turn's messages, state, last model calls, status and delivery. Then claims the session's next turn,
--- if p_worker is given, or releases the session. Returns null if the fence has moved.
+-- Commits the running turn's messages, state, last model calls, status and effects. Then claims the session's next
+-- turn, if p_worker is given, or releases the session. Returns null if the fence has moved.
 CREATE FUNCTION finish_turn(
     p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
@@ -107,12 +130,10 @@ BEGIN
         RETURN NULL;
     END IF;
     IF p_window_state IS NOT NULL THEN
-        UPDATE sessions SET memory = p_window_state WHERE pk = s.pk;
+        UPDATE sessions SET window_state = p_window_state WHERE pk = s.pk;
     END IF;
-    -- Replays and release 0.1.0 read only whole states.
-    IF p_state_delta IS NOT NULL AND (
-        s.priority > 0 OR EXISTS (SELECT FROM workers WHERE level = 0 AND alive_until > clock_timestamp())
-    ) THEN
+    -- Whoever queued turns of a lower priority reads each one's state by itself, and so needs it whole.
+    IF s.priority > 0 THEN
         p_state_delta := NULL;
     END IF;
     IF p_steps IS NOT NULL THEN

@@ -35,7 +35,7 @@ BEGIN
         -- A session that is already waiting keeps its place, or steady submits would starve it.
         ready_at = CASE WHEN head.seq IS NOT NULL
             THEN greatest(head.not_before, least(CASE WHEN worker IS NULL THEN ready_at END, moment)) END,
-        ready_agent = needs(head),
+        ready_agent = needed_agent(head),
         expires_at = coalesce(
             moment + make_interval(secs => expire_after_seconds), CASE WHEN own_expiry THEN expires_at END
         ),

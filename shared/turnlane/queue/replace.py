@@ -17,7 +17,6 @@ from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import last_messages, load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
-from turnlane.queue.resubmit import prepare_resubmit
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import messages, sessions, steps, turns
@@ -50,32 +49,30 @@ def replace_in(
         new = replace(new, input=[*_inputs([turn for turn in group if turn.seq < named.seq]), *new.input])
     else:
         new = _regenerated(new, group)
-        prepare_resubmit(backend, db, session, group[-1], new)
+        new.keep_with(group[-1].agent, session, backend.config)
 
     leaving = leaving_with(first)
     _refuse_running_calls(db, session, leaving)
     if db.scalar(
         sa.select(sa.exists().where(leaving, turns.c.trigger != "message", turns.c.finished_at.is_(None)))
     ):
-        # If the decision's turn were cancelled here, an approved refund would silently never be paid.
+        # If an owed turn were cancelled here, a promised refund would silently never be paid.
         message = "A turn for an event or a decision has not ended. Wait for it, or cancel it."
         raise Conflict(message, code="session_busy", param="replaces", retry_after=1)
     state = _state_before(db, session, leaving)
     db.execute(turns.update().where(leaving).values(replaced_by=new.id))
     cancelled = cancel_unfinished(db, session) if session.ready_at else []
-    call(db, "on_turns_replaced", session_pk=session.pk, by=new.id)
+    call(db, "note_replaced", session_pk=session.pk, by=new.id)
     _cut_history(db, backend.signer, session, first.seq)
     # The summary may mention messages that have left the history.
-    back = {"state": state, "state_on_turn": False, "window_state": None, "has_replaced": True}
+    back = {"state": state, "state_on_turn": False, "window_state": None}
     db.execute(sessions.update().where(sessions.c.pk == session.pk).values(back))
 
     if any(message["role"] == "tool" for message in new.input):
         preamble = (new.options or {}).get("preamble", [])
         check_tool_results(last_messages(db, session.pk), [*preamble, *new.input])
-    # A worker of release 0.1.0 would make the replaced turns' tool calls again.
-    submitted = submit_in(backend, db, replace(new, on_busy="enqueue", level=1), tenant_full)
-    db.execute(turns.update().where(turns.c.id == new.id).values(replaces=turn_id))
-    return submitted._replace(turn=read_turn(db, new.session.owner, new.id), interrupted=cancelled)
+    submitted = submit_in(backend, db, replace(new, on_busy="enqueue", replaces=turn_id), tenant_full)
+    return submitted._replace(interrupted=cancelled)
 
 
 def leaving_with(first: TurnRow) -> sa.ColumnElement[bool]:
@@ -120,9 +117,10 @@ def _regenerated(new: NewTurn, group: list[TurnRow]) -> NewTurn:
         new,
         input=_inputs(group),
         trigger=last.trigger,
-        options=last.options if last.trigger == "approval" else new.options or last.options,
+        owed=last.owed,
+        options=last.options if last.owed else new.options or last.options,
         metadata=last.metadata if new.metadata is None else new.metadata,
-        callback_url=new.callback_url or last.callback_url,
+        reply_to=new.reply_to or last.reply_to,
     )
 
 

@@ -1,6 +1,27 @@
--- The tool calls of replaced turns that no turn of the history has taken over. One that is taken over is saved
--- again with the same id. A call is `recent` until a turn after it has completed.
--- A call is attributed to its turn's last retry, which reused the result without saving it again.
+-- Turns have left the history, and p_by takes their place. Their tool calls are marked, so that a later turn can
+-- reuse a result. A call is attributed to its turn's last retry, which reused it without saving it again.
+CREATE FUNCTION note_replaced(p_session_pk bigint, p_by text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE steps SET replaced_seq = replaced.seq FROM (
+        SELECT root_id, max(seq) AS seq FROM turns WHERE session_pk = p_session_pk AND replaced_by = p_by GROUP BY 1
+    ) replaced
+    WHERE session_pk = p_session_pk AND steps.root_id = replaced.root_id AND kind = 'tool';
+    IF FOUND THEN
+        UPDATE sessions SET has_replaced = true WHERE pk = p_session_pk;
+    END IF;
+    PERFORM on_turns_replaced(p_session_pk, p_by);
+END $$;
+
+-- A turn takes a replaced call over by saving a step with the same id.
+CREATE FUNCTION take_over_calls(t turns, p_steps json) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE steps SET replaced_seq = NULL WHERE session_pk = t.session_pk AND replaced_seq IS NOT NULL
+        AND id IN (SELECT step ->> 'id' FROM json_array_elements(p_steps) step);
+    UPDATE sessions SET has_replaced = false WHERE pk = t.session_pk
+        AND NOT EXISTS (SELECT FROM steps WHERE session_pk = t.session_pk AND replaced_seq IS NOT NULL);
+END $$;
+
+-- The replaced calls that no turn has taken over. A call is `recent` until a turn after it has completed.
 CREATE FUNCTION replaced_calls(p_session_pk bigint) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     completed_seq integer := (
@@ -11,14 +32,10 @@ BEGIN
     RETURN (
         SELECT json_agg(json_build_object(
             'id', id, 'root_id', root_id, 'key', key, 'status', status, 'result', result, 'changes', changes,
-            'recent', seq > coalesce(completed_seq, 0)
-        ) ORDER BY seq DESC, started_at)
-        FROM (
-            SELECT DISTINCT ON (step.id) step.*, t.seq, t.replaced_by
-            FROM steps step JOIN turns t ON t.session_pk = p_session_pk AND t.root_id = step.root_id
-            WHERE step.session_pk = p_session_pk AND step.kind = 'tool'
-            ORDER BY step.id, t.seq DESC
-        ) latest
-        WHERE replaced_by IS NOT NULL
+            'recent', replaced_seq > coalesce(completed_seq, 0)
+        ) ORDER BY replaced_seq DESC, started_at)
+        FROM steps WHERE session_pk = p_session_pk AND replaced_seq IS NOT NULL
     );
 END $$;
+
+CALL called_from_python('note_replaced');

@@ -10,7 +10,6 @@ from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
-from turnlane.queue.resubmit import prepare_resubmit
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
@@ -37,10 +36,8 @@ IS_UNANSWERED = sa.and_(
             (sa.cast(_later.c.input, sa.Text) == sa.cast(turns.c.input, sa.Text))
             # Retries that go on from the history all have an empty input.
             & (sa.func.json_array_length(turns.c.input) > 0),
-            # A person's reply does not answer a decision's turn: the approved call has still not run.
-            is_persons_reply(_later)
-            & (_later.c.status == TurnStatus.COMPLETED)
-            & (turns.c.trigger != "approval"),
+            # A person's reply does not answer an owed turn: what was promised has still not been done.
+            is_persons_reply(_later) & (_later.c.status == TurnStatus.COMPLETED) & ~turns.c.owed,
         ),
     ),
 )
@@ -66,7 +63,7 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
         ):
             once.remember(session.pk, earlier)
             return read_turn(db, owner, earlier)
-        if pause_prevents_retry(session, turn.kind, turn.trigger):
+        if pause_prevents_retry(session, turn.kind, turn.owed):
             message = "This session is paused, so the agent would not answer. Resume it, and then retry."
             raise Conflict(message, code="session_paused")
         resumes = _kept_at_end(db, session, turn)
@@ -76,23 +73,23 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
             kind=turn.kind,
             # After a later handoff the session's present agent answers, and the session stays with it.
             on_busy="enqueue",
-            callback_url=turn.callback_url,
+            reply_to=turn.reply_to,
             metadata=turn.metadata,
             options=_options_to_send(db, turn, resumes),
-            level=max(turn.level, int(bool(resumes))),
+            owed=turn.owed,
             root_id=turn.root_id,
             trigger=turn.trigger,
             idempotency_key=key,
         )
-        prepare_resubmit(backend, db, session, turn, new)
+        new.keep_with(turn.agent, session, backend.config)
         submitted = submit_in(backend, db, new, tenant_full)
         once.remember(session.pk, new.id)
     return announce_submitted(backend, submitted)
 
 
-def pause_prevents_retry(session: SessionRow, kind: str, trigger: str) -> bool:
-    """The turn's one retry would be skipped. A pause does not stop an append, or a call that was approved."""
-    return session.paused and kind == "reply" and trigger != "approval"
+def pause_prevents_retry(session: SessionRow, kind: str, owed: bool) -> bool:
+    """The turn's one retry would be skipped. A pause does not stop an append, or an owed turn."""
+    return session.paused and kind == "reply" and not owed
 
 
 def try_now(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:

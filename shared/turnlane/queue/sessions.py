@@ -12,9 +12,6 @@ from turnlane.core.jsonio import Json
 from turnlane.db.rows import read_first
 from turnlane.queue.tables import sessions
 
-# How the id of a hidden session starts if it stores responses.
-CHAIN_PREFIX = "chain"
-
 
 class SessionRow(NamedTuple):
     pk: int
@@ -55,15 +52,6 @@ def owned_by(owner: Scopes, table: sa.Table = sessions) -> sa.ColumnElement[bool
     if isinstance(owner, AllScopes):
         return table.c.tenant == owner.tenant
     return (table.c.tenant == owner.tenant) & (table.c.scope == owner.scope)
-
-
-def is_listed(include_responses: bool) -> sa.ColumnElement[bool]:
-    """Of the hidden sessions, a list can show those that store responses with no conversation."""
-    return (
-        ~sessions.c.hidden | sessions.c.id.startswith(CHAIN_PREFIX)
-        if include_responses
-        else ~sessions.c.hidden
-    )
 
 
 def has_key(key: SessionKey) -> sa.ColumnElement[bool]:

@@ -79,15 +79,11 @@ BEGIN
     t := store_steps(t, p_worker, p_steps, s.fence <> p_fence);
     IF s.fence = p_fence AND p_progress IS NOT NULL THEN
         t.progress := p_progress;
-        IF t.level < 1 THEN
-            -- A worker of release 0.1.0 would run these steps again.
-            t.level := 1;
-            UPDATE turns SET level = 1 WHERE session_pk = s.pk AND seq >= s.head_seq AND seq < p_seq AND level < 1
-                AND finished_at IS NULL;
-            UPDATE sessions SET ready_agent = needs(t) WHERE pk = s.pk;
+        IF s.has_replaced THEN
+            PERFORM take_over_calls(t, p_steps);
         END IF;
     END IF;
-    UPDATE turns SET progress = t.progress, level = t.level, usage = t.usage, cost = t.cost
+    UPDATE turns SET progress = t.progress, usage = t.usage, cost = t.cost
     WHERE session_pk = s.pk AND seq = p_seq;
     RETURN s.fence = p_fence;
 END $$;

@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.config.agents import OnBusy
+from turnlane.config.agents import Config, OnBusy
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, Overloaded, budget_exceeded
+from turnlane.core.errors import Conflict, Overloaded, refusal_error
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, check_tool_results
@@ -19,7 +19,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import interrupt_earlier
 from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once, check_same_request, fingerprint
-from turnlane.queue.sessions import find_session, has_key, no_session
+from turnlane.queue.sessions import SessionRow, find_session, has_key, no_session
 from turnlane.queue.turns import lock_session_of_turn, read_turn
 from turnlane.tracing.spans import current_trace
 
@@ -33,8 +33,20 @@ class Limits(NamedTuple):
 
 
 _LARGE_CHARACTERS = 256 * 1024
-# The backlog limit of a decision's turn. Refusing it would lose the decision, and each approval has only one.
 _NO_LIMIT = 2**31 - 1
+# The fields of a `NewTurn` that become the columns of the same names.
+_COLUMNS = (
+    "id",
+    "root_id",
+    "kind",
+    "agent",
+    "on_busy",
+    "reply_to",
+    "metadata",
+    "trigger",
+    "owed",
+    "replaces",
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,7 +58,8 @@ class NewTurn:
     agent: str | None = None
     handoff: bool = False
     on_busy: OnBusy | None = None
-    callback_url: str | None = None
+    # An address for whichever feature announces the turn's end. The queue only keeps it.
+    reply_to: str | None = None
     metadata: Json | None = None
     options: TurnOptions | None = None
     root_id: str | None = None
@@ -55,14 +68,22 @@ class NewTurn:
     hidden: bool = False
     # Refuse, rather than create, a session that is not there.
     must_exist: bool = False
-    # The lowest `worker_level` that may run it. See claim.sql.
-    level: int = 0
+    # It carries out what its agent has promised, and nobody would send it again. So it is accepted whatever the
+    # backlog, runs in a paused session, and stays with that agent and its options if it is repeated.
+    owed: bool = False
+    replaces: str | None = None
     trigger: Trigger = "message"
     # `agent` runs this one turn, and the session stays with its own.
     as_guest: bool = False
     limits: Limits | None = None
-    # Set by routes added after 0.1.0. The older routes promise the whole input in events and callbacks.
+    # Its events leave out the data of large images. Some routes promise the whole input there.
     omit_large_data: bool = False
+
+    def keep_with(self, agent: str | None, session: SessionRow, config: Config) -> None:
+        """Give an owed turn to the agent that owes it, which alone is sure to have the tool."""
+        unchosen = not self.handoff and self.agent in (None, session.agent)
+        if self.owed and unchosen and agent != session.agent and agent in config.agents_of(session.tenant):
+            self.agent, self.as_guest = agent, True
 
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
@@ -132,42 +153,33 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
-    backlog = _NO_LIMIT if new.trigger == "approval" else backend.settings.max_session_backlog
+    backlog = _NO_LIMIT if new.owed else backend.settings.max_session_backlog
     text, options = jsonio.dumps(new.input), new.options
     if len(text) > _LARGE_CHARACTERS and (new.omit_large_data or backend.settings.omit_large_data):
         options = (options or {}) | {"omit_large_data": True}
+    turn = {name: getattr(new, name) for name in _COLUMNS} | {"options": options, "trace": current_trace()}
     optional = {
-        "kind": new.kind if new.kind != "reply" else None,
-        "agent": new.agent,
-        "handoff": new.handoff or None,
-        "on_busy": new.on_busy,
-        "callback_url": new.callback_url,
-        "metadata": jsonio.dumps(new.metadata) if new.metadata else None,
-        "options": jsonio.dumps(options) if options else None,
-        "root_id": new.root_id,
+        "handoff": new.handoff,
+        "as_guest": new.as_guest,
         "idempotency_key": new.idempotency_key,
         "fingerprint": new.idempotency_key and new.fingerprint(),
-        "tenant_full": tenant_full or None,
-        "hidden": new.hidden or None,
-        "must_exist": new.must_exist or None,
-        "level": new.level or None,
-        "trigger": new.trigger if new.trigger != "message" else None,
-        "as_guest": new.as_guest or None,
+        "tenant_full": tenant_full,
+        "hidden": new.hidden,
+        "must_exist": new.must_exist,
         "per_minute": new.limits and new.limits.per_minute,
         "per_day": new.limits and new.limits.per_day,
-        "trace": (trace := current_trace()) and jsonio.dumps(trace),
     }
     return {
         "tenant": new.session.tenant,
         "scope": new.session.scope,
         "session_id": new.session.id,
         "hash": new.session.stable_hash(),
-        "id": new.id,
+        "turn": jsonio.dumps({name: value for name, value in turn.items() if value}),
         "input": text,
         "agents": backend.agent_defaults(new.session.tenant),
         "default_agent": backend.config.default_agent,
         "max_backlog": min(backlog, new.limits.unfinished) if new.limits else backlog,
-        **{name: value for name, value in optional.items() if value is not None},
+        **{name: value for name, value in optional.items() if value},
     }
 
 
@@ -194,8 +206,8 @@ def _submitted(backend: Backend, new: NewTurn, result: Json) -> Submitted:
                 f'This session belongs to agent "{result["agent"]}". Send "handoff": true to change that.'
             )
             raise Conflict(message, code=outcome, param="agent")
-        case "budget_exceeded":
-            raise budget_exceeded()
+        case "refused":
+            raise refusal_error(**result["refusal"])
         case "session_busy":
             raise Conflict("This session has unfinished turns. Try again when they end.", code=outcome)
         case "too_fast":

@@ -15,32 +15,29 @@ BEGIN
     );
 END $$;
 
--- p_agents maps each agent open to the tenant to the defaults it gives a turn, since only the locked
--- session row can say which agent applies. Returns {"outcome": ...}; only "created" has written anything.
+-- p_turn has the columns of the turn that its sender chooses. p_agents maps each agent open to the tenant to the
+-- defaults it gives a turn, since only the locked session row can say which agent applies.
+-- Returns {"outcome": ...}; only "created" has written anything.
 CREATE FUNCTION submit_turn(
-    p_tenant text, p_scope text, p_session_id text, p_hash integer, p_id text, p_input json,
+    p_tenant text, p_scope text, p_session_id text, p_hash integer, p_turn json, p_input json,
     p_agents jsonb, p_default_agent text, p_max_backlog integer,
-    p_kind text DEFAULT 'reply', p_agent text DEFAULT NULL, p_handoff boolean DEFAULT false,
-    p_on_busy text DEFAULT NULL, p_callback_url text DEFAULT NULL, p_metadata json DEFAULT '{}',
-    p_options json DEFAULT NULL, p_root_id text DEFAULT NULL,
+    p_handoff boolean DEFAULT false, p_as_guest boolean DEFAULT false,
     p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
-    p_trigger text DEFAULT 'message', p_as_guest boolean DEFAULT false,
-    p_may_interrupt boolean DEFAULT false, p_level integer DEFAULT 0,
-    p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL, p_trace json DEFAULT NULL,
+    p_may_interrupt boolean DEFAULT false, p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL,
     p_with_reason boolean DEFAULT true
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
-    t turns;
+    t turns := json_populate_record(NULL::turns, p_turn);
     seen idempotency_keys;
     turn_agent text;
     defaults jsonb;
     policy text;
     was_idle boolean;
+    refusal json;
     typing_until timestamptz;
     wait double precision;
-    arm record;
 BEGIN
     LOOP
         SELECT * INTO s FROM sessions
@@ -57,13 +54,13 @@ BEGIN
             END IF;
         END IF;
 
-        turn_agent := CASE WHEN p_kind = 'reply' THEN coalesce(p_agent, s.agent, p_default_agent) END;
+        turn_agent := CASE WHEN t.kind = 'reply' THEN coalesce(t.agent, s.agent, p_default_agent) END;
         defaults := p_agents -> turn_agent;
-        policy := coalesce(p_on_busy, CASE WHEN p_trigger = 'message' THEN defaults ->> 'on_busy' END, 'enqueue');
+        policy := coalesce(t.on_busy, CASE WHEN t.trigger = 'message' THEN defaults ->> 'on_busy' END, 'enqueue');
         was_idle := s.ready_at IS NULL;
         IF s.pk IS NULL AND p_must_exist THEN
             RETURN json_build_object('outcome', 'no_session');
-        ELSIF p_kind = 'reply' AND defaults IS NULL THEN
+        ELSIF t.kind = 'reply' AND defaults IS NULL THEN
             RETURN json_build_object('outcome', 'unknown_agent', 'agent', turn_agent);
         ELSIF turn_agent <> s.agent AND NOT p_handoff AND NOT p_as_guest THEN
             RETURN json_build_object('outcome', 'agent_mismatch', 'agent', s.agent);
@@ -75,10 +72,10 @@ BEGIN
             RETURN json_build_object('outcome', 'session_full');
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
-        -- A decision's or a schedule's turn is never refused for the budget, since no client could resend it.
-        ELSIF p_kind = 'reply' AND p_trigger IN ('message', 'event') AND s.paused IS NOT TRUE
-            AND is_over_budget(p_tenant) THEN
-            RETURN json_build_object('outcome', 'budget_exceeded');
+        END IF;
+        refusal := refusal_of(t, s, p_tenant);
+        IF refusal IS NOT NULL THEN
+            RETURN json_build_object('outcome', 'refused', 'refusal', refusal);
         ELSIF p_per_minute IS NOT NULL THEN
             SELECT max(extract(epoch FROM created_at + rate.period - clock_timestamp())) INTO wait
             FROM (VALUES (p_per_minute, interval '1 minute'), (p_per_day, interval '24 hours')) rate (most, period)
@@ -99,21 +96,20 @@ BEGIN
     IF policy = 'merge' AND NOT s.paused AND (defaults ->> 'merge_wait')::double precision > 0 THEN
         typing_until := clock_timestamp() + make_interval(secs => (defaults ->> 'merge_wait')::double precision);
     END IF;
-    -- A decision goes to the agent that asked for it, whichever arm the session is in by now.
-    arm := arm_of(s, CASE WHEN p_trigger <> 'approval' THEN turn_agent END);
+    t.agent := turn_agent;
+    t := on_turn_accepted(t, s);
     INSERT INTO turns (
-        session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, callback_url,
-        trigger, skipped, not_before, waiting_for, rollout_pk, candidate, trace, level
+        session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, reply_to,
+        trigger, owed, replaces, skipped, not_before, waiting_for, routed_by, routed_to, trace
     ) VALUES (
-        s.pk, s.last_seq + 1, p_id, coalesce(p_root_id, p_id), p_kind, turn_agent,
-        coalesce(turn_agent <> s.agent AND NOT p_as_guest, false), policy, p_input, p_metadata, p_options,
-        coalesce(p_callback_url, defaults ->> 'callback_url'), p_trigger,
-        CASE WHEN s.paused AND p_kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, arm.rollout_pk, arm.candidate, p_trace,
-        greatest(p_level, (defaults ->> 'level')::integer, (p_trigger <> 'message' OR arm.candidate IS NOT NULL)::integer)
+        s.pk, s.last_seq + 1, t.id, coalesce(t.root_id, t.id), t.kind, t.agent,
+        coalesce(t.agent <> s.agent AND NOT p_as_guest, false), policy, p_input, coalesce(t.metadata, '{}'), t.options,
+        coalesce(t.reply_to, defaults ->> 'reply_to'), t.trigger, t.owed IS TRUE, t.replaces,
+        CASE WHEN s.paused AND t.kind = 'reply' THEN 'paused' END,
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, t.routed_by, t.routed_to, t.trace
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN
-        INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, p_id);
+        INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, t.id);
     END IF;
     IF typing_until IS NOT NULL AND NOT was_idle THEN
         -- Each earlier turn of the burst waits longer, up to its own cap, so steady typing still gets an answer.
@@ -127,10 +123,10 @@ BEGIN
     UPDATE sessions SET
         last_seq = t.seq,
         agent = CASE WHEN p_as_guest THEN agent ELSE coalesce(turn_agent, agent) END,
-        expire_after_seconds = CASE WHEN own_expiry OR p_kind = 'append' OR p_as_guest THEN expire_after_seconds
+        expire_after_seconds = CASE WHEN own_expiry OR t.kind = 'append' OR p_as_guest THEN expire_after_seconds
             ELSE (defaults ->> 'expire_after')::double precision END,
         ready_at = coalesce(ready_at, t.not_before, t.created_at),
-        ready_agent = CASE WHEN was_idle THEN needs(t) ELSE ready_agent END,
+        ready_agent = CASE WHEN was_idle THEN needed_agent(t) ELSE ready_agent END,
         updated_at = CASE WHEN was_idle THEN t.created_at ELSE updated_at END
     WHERE pk = s.pk;
     IF typing_until IS NOT NULL AND NOT was_idle AND s.worker IS NULL THEN

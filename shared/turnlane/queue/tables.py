@@ -1,4 +1,4 @@
-"""The tables of the queue."""
+"""The tables of the queue. A feature that has a column of one appends it in its own tables.py."""
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
@@ -33,11 +33,6 @@ tenants = sa.Table(
     metadata,
     required("name", Name, primary_key=True),
     optional("max_running", sa.Integer),
-    # US dollars for each calendar month.
-    optional("budget", sa.Double),
-    required("webhook_secret", sa.Text),
-    optional("old_webhook_secret", sa.Text),
-    optional("old_webhook_secret_until", Time),
     created_at(),
 )
 
@@ -56,10 +51,11 @@ sessions = sa.Table(
     # False until some turn holds a copy of `state`, which a fork at that turn starts from.
     required("state_on_turn", sa.Boolean, "true"),
     required("metadata", JSONB, "'{}'"),
-    optional("memory", JsonText, key="window_state"),
+    optional("window_state", JsonText),
     required("paused", sa.Boolean, "false"),
     required("hidden", sa.Boolean, "false"),
     optional("forked_from", JsonText),
+    # Whether any of its steps has a `replaced_seq`.
     required("has_replaced", sa.Boolean, "false"),
     # A copy that must be erased with its source.
     optional("source_pk", sa.BigInteger, sa.ForeignKey("sessions.pk", ondelete="CASCADE")),
@@ -107,13 +103,12 @@ turns = sa.Table(
     required("kind", sa.Text, "'reply'"),
     optional("agent", Name),
     optional("fallback_agent", Name),
-    # The rollout that it counts for, and the agent that runs it in place of `agent` if it is in that arm.
-    optional("rollout_pk", sa.BigInteger),
-    optional("candidate", Name),
+    # A feature may route it: the pk of its rule, and the agent that runs it in place of `agent`, if any.
+    optional("routed_by", sa.BigInteger),
+    optional("routed_to", Name),
     # The agent and version of its latest attempt.
     optional("served_by", Name),
     optional("agent_version", Name),
-    optional("feedback", JsonText),
     required("handoff", sa.Boolean, "false"),
     required("on_busy", sa.Text, "'enqueue'"),
     required("status", EnumText(TurnStatus), "'queued'"),
@@ -143,17 +138,15 @@ turns = sa.Table(
     required("trigger", sa.Text, "'message'"),
     # The W3C headers of the span that the turn's own go below.
     optional("trace", JsonText),
-    # [[approval id, tool call id], ...], once it has ended.
-    optional("approvals", JsonText),
-    optional("callback_url", sa.Text),
+    # See `NewTurn`.
+    required("owed", sa.Boolean, "false"),
+    optional("reply_to", sa.Text),
     required("attempts", sa.Integer, "0"),
     required("failures", sa.Integer, "0"),
     required("crashes", sa.Integer, "0"),
     optional("not_before", Time),
     optional("waiting_for", sa.Text),
     optional("worker", Name),
-    # The lowest `worker_level` that may run it. See claim.sql.
-    required("level", sa.SmallInteger, "0"),
     created_at(),
     optional("started_at", Time),
     optional("finished_at", Time),
@@ -194,8 +187,11 @@ steps = sa.Table(
     optional("changes", JsonText),
     # The step ended after its turn did, so its changes are not in the session's state.
     optional("ended_late", sa.Boolean),
-    # What it did outside the session's state, until that is committed. See `on_turn_ending`.
+    # What it did outside the session's state, until that is committed. See `commit_effects`.
     optional("effects", JsonText),
+    # For a tool call whose turn was replaced, until another takes it over: that turn's seq.
+    optional("replaced_seq", sa.Integer),
+    partial_index("steps_replaced", "session_pk", where="replaced_seq IS NOT NULL"),
 )
 
 messages = sa.Table(
@@ -237,6 +233,34 @@ scope_keys = sa.Table(
 )
 
 
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    identity(),
+    session_pk(),
+    required("kind", Name),
+    required("key", Name),
+    required("tenant", Name),
+    # A worker runs only so many jobs of one target at once, such as a tenant's requests to one host. 0 for none.
+    required("target", sa.BigInteger),
+    # While it is `leased`, this is when the lease expires.
+    required("due_at", Time),
+    required("fence", sa.Integer, "0"),
+    required("leased", sa.Boolean, "false"),
+    sa.UniqueConstraint("session_pk", "kind", "key", name="one_job_per_key"),
+    sa.Index("jobs_due", "kind", "target", "due_at"),
+)
+
+periodic_tasks = sa.Table(
+    "periodic_tasks",
+    metadata,
+    required("name", Name, primary_key=True),
+    optional("succeeded_at", Time),
+    optional("failed_at", Time),
+    # Only the kind of the last error, since its message may quote a user's data.
+    optional("error", sa.Text),
+)
+
 workers = sa.Table(
     "workers",
     metadata,
@@ -248,7 +272,6 @@ workers = sa.Table(
     required("agents", ARRAY(sa.Text)),
     optional("versions", ARRAY(sa.Text)),
     required("slots", sa.Integer),
-    required("level", sa.SmallInteger, "0"),
     required("draining", sa.Boolean, "false"),
     required("alive_until", Time),
     optional("heard_at", Time),

@@ -36,9 +36,9 @@ class TurnRow(NamedTuple):
     metadata: Json
     options: TurnOptions | None
     progress: list[Message] | None
-    callback_url: str | None
+    reply_to: str | None
     attempts: int
-    level: int
+    owed: bool
     trigger: Trigger
 
 

@@ -1,4 +1,4 @@
--- The one public form of a turn: responses, live events and callbacks all carry this text.
+-- The one public form of a turn: whatever shows or announces one carries this text.
 
 CREATE FUNCTION iso(t timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT to_char(t AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
@@ -14,8 +14,7 @@ BEGIN
         RETURN 'earlier_turn';
     ELSIF NOT EXISTS (
         SELECT FROM workers
-        WHERE alive_until > clock_timestamp() AND NOT draining AND level >= t.level
-            AND (needed IS NULL OR needed = ANY (agents))
+        WHERE alive_until > clock_timestamp() AND NOT draining AND can_run(needed, agents)
     ) THEN
         RETURN 'no_worker';
     ELSIF tenant_is_full(s.tenant, s.pk) THEN
@@ -35,12 +34,13 @@ BEGIN
             coalesce(t.prompt_changes, '[]') AS prompt_changes,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,
             t.error, t.last_error, t.attempts, t.worker, t.fallback_agent,
-            served_by(t) AS served_by, CASE WHEN t.attempts > 0 THEN t.agent_version END AS agent_version, t.feedback,
-            -- Release 0.1.0 stored only the first three counts.
+            served_by(t) AS served_by, CASE WHEN t.attempts > 0 THEN t.agent_version END AS agent_version,
+            -- Turns from before revision 0006 have only the first three counts.
             CASE WHEN t.usage -> 'cached_tokens' IS NOT NULL THEN t.usage
                 ELSE (t.usage::jsonb || '{"cached_tokens": 0, "reasoning_tokens": 0}')::json END AS usage,
             t.cost, t.metadata, t.root_id, t.trigger,
-            CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,
+            -- Each feature's own fields of `t`, as `expression AS name,`.
+            -- hook: turn_fields
             CASE WHEN t.status = 'queued' AND p_with_reason THEN why_waiting(t, s) END AS waiting_for,
             CASE WHEN t.status = 'queued' THEN iso(t.not_before) END AS not_before,
             iso(t.created_at) AS created_at, iso(t.started_at) AS started_at, iso(t.finished_at) AS finished_at
@@ -58,7 +58,7 @@ CREATE FUNCTION without_data(part jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS
     ), part)
 $$;
 
--- For events, signals and callbacks, of which a turn has many.
+-- For events and signals, of which a turn has many.
 CREATE FUNCTION short_turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     IF t.options -> 'omit_large_data' IS NOT NULL THEN

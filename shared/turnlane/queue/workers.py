@@ -1,6 +1,5 @@
 """Which workers are alive, and the leases they hold."""
 
-from datetime import timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -31,8 +30,8 @@ class Overview(NamedTuple):
     overdue: bool
     # Whether some worker has missed a heartbeat.
     any_late: bool
-    # For each of the features' loops, whether it has work.
-    due: dict[str, bool]
+    # The kinds of job and the periodic tasks that have work.
+    due: list[str]
 
 
 def heartbeat(db: Database, info: WorkerInfo, has_redis: bool = False) -> None:
@@ -61,16 +60,12 @@ def retire_if_late(db: Database, worker: str) -> bool:
     return bool(db.call("retire_if_late", worker=worker))
 
 
-def forget_dead_workers(db: sa.Connection) -> None:
-    db.execute(workers.delete().where(workers.c.alive_until < NOW - timedelta(minutes=10)))
-
-
 def host_has_live_worker(db: sa.Connection, host: str) -> bool:
     return bool(db.scalar(sa.select(sa.exists().where(workers.c.host == host, workers.c.alive_until > NOW))))
 
 
 def served_versions(db: sa.Connection) -> dict[str, list[str]]:
-    """For each agent that a live worker has, its versions. A worker of release 0.1.0 tells none."""
+    """For each agent that a live worker has, its versions."""
     found: dict[str, set[str]] = {}
     live = sa.select(workers.c.agents, workers.c.versions).where(TAKES_WORK)
     for agents, versions in db.execute(live):

@@ -8,8 +8,8 @@ DECLARE
     until timestamptz := clock_timestamp() + make_interval(secs => p_lease);
     heard timestamptz := CASE WHEN p_has_redis THEN clock_timestamp() END;
 BEGIN
-    INSERT INTO workers (id, host, pid, agents, slots, alive_until, level, versions, heard_at)
-    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, worker_level(), p_versions, heard)
+    INSERT INTO workers (id, host, pid, agents, slots, alive_until, versions, heard_at)
+    VALUES (p_worker, p_host, p_pid, p_agents, p_slots, until, p_versions, heard)
     ON CONFLICT (id) DO UPDATE SET alive_until = until, heard_at = heard;
     -- Leases that were taken or renewed a moment ago are skipped, which spares most turns a write.
     PERFORM move_leases(p_worker, until, until - make_interval(secs => p_lease * 0.15));
@@ -40,7 +40,7 @@ BEGIN
     PERFORM move_leases(p_worker, clock_timestamp() - interval '1 second', 'infinity');
 END $$;
 
--- It has missed a heartbeat, and still has its leases. Workers of release 0.1.0 have no `heard_at`.
+-- It has missed a heartbeat, and still has its leases.
 CREATE FUNCTION is_late(w workers) RETURNS boolean LANGUAGE sql AS $$
     SELECT w.heard_at < clock_timestamp() - interval '1.5 seconds' AND w.alive_until > clock_timestamp()
 $$;
@@ -59,15 +59,6 @@ BEGIN
     RETURN true;
 END $$;
 
--- When to try again to submit a turn that this process could not. If it only lacks the agent and a live worker
--- has it, that worker gets its chance at once.
-CREATE FUNCTION try_again_at(p_due_at timestamptz, p_lacked_agent text) RETURNS timestamptz LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN CASE WHEN p_due_at > clock_timestamp() - interval '5 seconds' AND EXISTS (
-        SELECT FROM workers WHERE alive_until > clock_timestamp() AND level > 0 AND p_lacked_agent = ANY (agents)
-    ) THEN p_due_at ELSE clock_timestamp() + interval '10 seconds' END;
-END $$;
-
 -- The workers that share the shards.
 CREATE FUNCTION shard_workers() RETURNS text[] LANGUAGE plpgsql AS $$
 BEGIN
@@ -83,7 +74,7 @@ BEGIN
         'leases', ARRAY(SELECT json_build_array(pk, fence) FROM sessions WHERE worker = p_worker),
         'overdue', any_overdue(p_agents, p_grace),
         'any_late', EXISTS (SELECT FROM workers WHERE is_late(workers)),
-        'due', loops_with_work()
+        'due', work_that_is_due()
     );
 END $$;
 
@@ -113,5 +104,5 @@ BEGIN
 END $$;
 
 CALL called_from_python(
-    'heartbeat', 'retire_worker', 'late_workers', 'retire_if_late', 'try_again_at', 'worker_overview', 'book_request'
+    'heartbeat', 'retire_worker', 'late_workers', 'retire_if_late', 'worker_overview', 'book_request'
 );

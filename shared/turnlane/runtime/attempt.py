@@ -8,7 +8,7 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -106,8 +106,8 @@ class AttemptHooks:
     def before_request(self) -> None:
         """Called before each model request after the first. Blocks while the agent's rate is used up."""
 
-    def read(self, what: Literal["memory", "schedules"]) -> Json:
-        """The scope's memory, or the session's schedules, by key."""
+    def read(self, kind: str) -> Json:
+        """What the effects of this kind have stored so far, by key, such as the scope's memory."""
         return {}
 
     def model_is_writing(self) -> None:

@@ -30,9 +30,9 @@ class Agenda:
     def now(self) -> datetime:
         return datetime.now(UTC) + self.ahead
 
-    def read(self, session_id: str, what: str) -> Json:
+    def read(self, session_id: str, kind: str) -> Json:
         with self.lock:
-            if what == "memory":
+            if kind == "memory":
                 return dict(copy_json(self.memory))
             return dict.fromkeys(key for session, key in self.schedules if session == session_id)
 

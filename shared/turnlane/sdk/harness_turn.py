@@ -135,8 +135,8 @@ class _Hooks(AttemptHooks):
                 self._turn._step_saved.wait(0.1)
         return step
 
-    def read(self, what: str) -> Json:
-        return self._turn.agenda.read(self._session_id, what)
+    def read(self, kind: str) -> Json:
+        return self._turn.agenda.read(self._session_id, kind)
 
     def before_request(self) -> None:
         self._turn.wait_for_rate(self._agent_name)

@@ -1,5 +1,6 @@
 """Builds the Flask application."""
 
+from importlib import import_module
 from importlib.metadata import version
 
 from apiflask import APIFlask
@@ -8,23 +9,8 @@ from werkzeug.exceptions import HTTPException
 from turnlane.api.inputs import MAX_BODY_BYTES, refuse_stray_query
 from turnlane.api.responses import error_response
 from turnlane.api.state import WebState
-from turnlane.features.access import routes as tokens
-from turnlane.features.approvals import routes as approvals
-from turnlane.features.callbacks import routes as deliveries
-from turnlane.features.diagnosis import routes as diagnosis
-from turnlane.features.feedback import routes as feedback
-from turnlane.features.memory import routes as memory
-from turnlane.features.replays import routes as replays
-from turnlane.features.replays import upload_routes as replay_upload
-from turnlane.features.rollouts import routes as rollouts
-from turnlane.features.schedules import routes as schedules
-from turnlane.features.sessions import routes as sessions
-from turnlane.features.sessions import transfer_routes as transfer
-from turnlane.features.status import routes as status
-from turnlane.features.streams import routes as session_events
+from turnlane.features.installed import route_modules
 from turnlane.features.streams.watching import Watcher
-from turnlane.features.turns import routes as turns
-from turnlane.features.usage import routes as usage
 from turnlane.queue.backend import Backend
 from turnlane.tracing.spans import is_tracing
 from turnlane.web import health
@@ -58,7 +44,6 @@ def create_app(backend: Backend) -> APIFlask:
     app.extensions["turnlane"] = web = WebState(backend)
     # It subscribes to signals, which must have happened before the first client waits for one.
     web.one(Watcher)
-    backend.db.keep_functions()
     app.url_map.converters["default"] = Segment
     # Merging would redirect /v1/sessions//turns to the session called "turns".
     app.url_map.merge_slashes = False
@@ -70,26 +55,9 @@ def create_app(backend: Backend) -> APIFlask:
     app.register_error_handler(Exception, error_response)
     app.spec_processor(complete_document)
 
-    for module in (
-        turns,
-        sessions,
-        status,
-        deliveries,
-        diagnosis,
-        session_events,
-        tokens,
-        replay_upload,
-        replays,
-        transfer,
-        approvals,
-        schedules,
-        memory,
-        feedback,
-        rollouts,
-        usage,
-    ):
-        app.register_blueprint(module.routes)
-        app.before_request_funcs[module.routes.name].append(refuse_stray_query)
+    for routes in dict.fromkeys(import_module(name).routes for name in route_modules()):
+        app.register_blueprint(routes)
+        app.before_request_funcs[routes.name].append(refuse_stray_query)
     for module in (health, responses, conversations, models, chat_completions, ai_sdk, ag_ui, console):
         app.register_blueprint(module.routes)
     return app

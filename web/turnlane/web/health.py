@@ -8,7 +8,6 @@ from turnlane.api.inputs import Routes
 from turnlane.api.responses import json_response
 from turnlane.api.state import state
 from turnlane.core.errors import ConfigError, Unavailable
-from turnlane.db.migrate import check_migrated
 from turnlane.features.streams.watching import Watcher
 from turnlane.web.metrics import Metrics
 
@@ -27,7 +26,7 @@ def readiness() -> Response:
     if state().one(Watcher).closing:
         raise Unavailable("This web process is stopping.", code="stopping")
     try:
-        check_migrated(state().backend.db)
+        state().backend.db.check_usable()
     except ConfigError as error:
         raise Unavailable(error.message, code="not_migrated") from None
     state().backend.db.check_writable()

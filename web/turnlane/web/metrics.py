@@ -57,7 +57,7 @@ def _gauges(now: Json) -> Iterator[Metric]:
 def _counters(totals: Sequence[Any], spent: Sequence[Any]) -> Iterator[Metric]:
     for name, column, meaning in _COUNTERS:
         sums: Counter[tuple[str, str]] = Counter()
-        # Release 0.1.0 counted its tokens with its turns.
+        # The tokens of the oldest turns were counted with those turns, and not as usage.
         for row in (*totals, *(spent if column.endswith("_tokens") else ())):
             sums[row.agent, row.status] += getattr(row, column)
         family = CounterMetricFamily(f"turnlane_{name}", meaning, labels=["agent", "status"])

@@ -64,7 +64,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
 
         configure_logging(self._settings)
         start_tracing("turnlane-web")
-        backend = Backend(self._settings, self._config)
+        backend = Backend(self._settings, self._config, "web")
         app = create_app(backend)
         self._end_waits = app.extensions["turnlane"].one(Watcher).close
         start_loop("samples", lambda: sample_if_no_worker(backend.db), SAMPLING_SECONDS)

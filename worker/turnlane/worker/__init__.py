@@ -1,1 +1,1 @@
-"""The Celery worker: runs turns, keeps leases, owns shards and sends callbacks."""
+"""The Celery worker: runs turns, keeps leases, owns shards and does the features' jobs."""

@@ -17,6 +17,7 @@ from turnlane.engines import failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
+from turnlane.queue.persisting import Refused
 from turnlane.queue.steps import state_after_steps
 from turnlane.runtime.attempt import AttemptResult
 from turnlane.runtime.retrying import after_failure
@@ -24,7 +25,7 @@ from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN
 from turnlane.worker import isolation
 from turnlane.worker.attempt_input import attempt_input
-from turnlane.worker.context import Refused, WorkerContext
+from turnlane.worker.context import WorkerContext
 from turnlane.worker.history_cache import History
 from turnlane.worker.hooks import WorkerHooks
 from turnlane.worker.traces import attempt_span
@@ -258,8 +259,7 @@ class Attempt:
         del self._hooks.unsaved[: len(outcome.steps)]
         if not claim.priority:
             worker.backend.announce(claim.hash, claim.session_pk, ended)
-        if claim.has_callback:
-            worker.deliveries_due.set()
+        worker.note_ended(claim)
         if outcome.error:
             self._log(logging.WARNING, "Turn failed", code=outcome.error["code"])
         else:

@@ -4,23 +4,21 @@ import math
 import threading
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from turnlane.bus.connection import Command
 from turnlane.bus.live_text import TextWriter
 from turnlane.bus.signals import Signal, publish
-from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
-from turnlane.features.memory.stored import read_memory
-from turnlane.features.schedules.stored import schedule_keys
+from turnlane.features.installed import effect_readers
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
+from turnlane.queue.persisting import Refused
 from turnlane.queue.steps import read_step, save_steps
 from turnlane.runtime.attempt import AttemptHooks
 from turnlane.runtime.events import Restart, Text
-from turnlane.worker.context import Refused, WorkerContext
+from turnlane.worker.context import WorkerContext
 
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.
 _RATE_PATIENCE_SECONDS = 1.0
@@ -93,14 +91,10 @@ class WorkerHooks(AttemptHooks):
     def before_request(self) -> None:
         self._book(patience=math.inf, newcomer=False)
 
-    def read(self, what: Literal["memory", "schedules"]) -> Json:
+    def read(self, kind: str) -> Json:
         """An outage is not waited out, since an async agent calls this on the loop that all of them share."""
-        claim = self._claim
         with self._worker.db.connect() as db:
-            if what == "schedules":
-                return dict.fromkeys(schedule_keys(db, claim.session_pk))
-            replayed = claim.session_pk if claim.options.get("is_replay") else None
-            return read_memory(db, Owner(claim.tenant, claim.scope), replayed)
+            return effect_readers()[kind](db, self._claim)
 
     def book_first_request(self) -> float | None:
         """None if the engine may start. Otherwise the seconds until the turn should ask again."""

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
-from typing import Any, Literal
+from typing import Any
 
 from turnlane.config.agents import Config
 from turnlane.core.errors import EngineError
@@ -108,8 +108,8 @@ class _ParentHooks(AttemptHooks):
     def before_request(self) -> None:
         self._call("before_request")
 
-    def read(self, what: Literal["memory", "schedules"]) -> Json:
-        return dict(self._call("read", what))
+    def read(self, kind: str) -> Json:
+        return dict(self._call("read", kind))
 
     def _call(self, name: str, *arguments: object) -> Any:
         with self._lock:

@@ -14,21 +14,19 @@ from functools import partial
 from turnlane.bus.presence import Presence
 from turnlane.core.errors import Unavailable
 from turnlane.engines.run import AgentRunner
+from turnlane.features.installed import job_kinds
 from turnlane.process.garbage import settle_garbage_collector
 from turnlane.process.loops import start_loop
 from turnlane.queue import workers
 from turnlane.queue.backend import Backend
 from turnlane.queue.workers import WorkerInfo
-from turnlane.worker.callbacks.sender import SENDER_SECONDS, Sender
 from turnlane.worker.consumer import Consumer
 from turnlane.worker.context import WorkerContext
-from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS, keep_house
-from turnlane.worker.loops.indexing import INDEXING_SECONDS, keep_index
+from turnlane.worker.loops.jobs import JOBS_SECONDS, JobRunner
 from turnlane.worker.loops.lease_keeper import LeaseKeeper
-from turnlane.worker.loops.replays import REPLAYS_SECONDS, Replays
+from turnlane.worker.loops.periodic import start_periodic_tasks
 from turnlane.worker.loops.sweep import SWEEP_SECONDS, Sweep
 from turnlane.worker.loops.takeover import TAKEOVER_SECONDS, take_over
-from turnlane.worker.loops.timers import TIMERS_SECONDS, run_timers
 from turnlane.worker.loops.watchdog import WATCHDOG_SECONDS, Watchdog
 from turnlane.worker.slots import Slots
 
@@ -49,20 +47,18 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     threading.Thread(target=presence.run, name="presence", daemon=True).start()
     keeper = LeaseKeeper(backend.settings, info, lambda: presence.connected)
     watchdog = Watchdog(worker, slots, keeper)
-    sender = Sender(worker)
+    backend.wake_slots = slots.wake_for_replay
+    job_runners = [JobRunner(worker, kind) for kind in job_kinds()]
     settle_garbage_collector()
     # A lease taken before the keeper's first heartbeat might run out before its first renewal.
     while not stop_signals and not keeper.has_started():
         watchdog.run()
     consumer.start()
-    backend.db.keep_functions()
     start_loop("sweep", Sweep(worker, slots, consumer).run, SWEEP_SECONDS)
     start_loop("takeover", partial(take_over, worker, slots, presence), TAKEOVER_SECONDS)
-    start_loop("replays", Replays(worker, slots).run, REPLAYS_SECONDS)
-    start_loop("timers", partial(run_timers, worker), TIMERS_SECONDS)
-    start_loop("callbacks", sender.run, SENDER_SECONDS)
-    start_loop("housekeeping", partial(keep_house, backend), HOUSEKEEPING_SECONDS)
-    start_loop("indexing", partial(keep_index, backend), INDEXING_SECONDS)
+    for jobs in job_runners:
+        start_loop(jobs.name, jobs.run, JOBS_SECONDS)
+    start_periodic_tasks(worker)
     log.info("Worker started", extra={"worker": info.worker, "slots": info.slots, "agents": info.agents})
 
     while not stop_signals and consumer.is_alive and not watchdog.needs_restart:
@@ -83,12 +79,12 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
     worker.draining = True
     threading.Thread(target=_announce_draining, args=(worker,), daemon=True).start()
     deadline = time.monotonic() + backend.settings.drain_seconds
-    while len(slots.busy()) > watchdog.hung or sender.busy:
+    while len(slots.busy()) > watchdog.hung or any(jobs.busy for jobs in job_runners):
         if time.monotonic() >= deadline or len(stop_signals) > 1:
             break
         watchdog.run()
         time.sleep(WATCHDOG_SECONDS / 2)
-    _leave(worker, slots, keeper, sender)
+    _leave(worker, slots, keeper, job_runners)
     return status
 
 
@@ -109,7 +105,7 @@ def _announce_draining(worker: WorkerContext) -> None:
     worker.persist(announce)
 
 
-def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, sender: Sender) -> None:
+def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, job_runners: list[JobRunner]) -> None:
     """Hand unfinished turns back at once. If PostgreSQL is down, their leases run out instead."""
 
     def hand_back() -> None:
@@ -117,7 +113,8 @@ def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, sender: Sen
             attempt.hand_back()
         while any(not attempt.settled for attempt in slots.attempts()):
             time.sleep(0.01)
-        sender.hand_back()
+        for jobs in job_runners:
+            jobs.hand_back()
         keeper.stop()
         with suppress(Unavailable):
             workers.retire_worker(worker.db, worker.info.worker)

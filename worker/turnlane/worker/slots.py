@@ -135,7 +135,5 @@ class Slots:
             count += 1
             slot.attempt = Attempt(self._worker, claim, may_continue)
             claim = slot.attempt.run().claim
-            if claim is None and slot.attempt.claim.priority:
-                self._worker.replays_due.set()
         slot.since = time.monotonic()
         slot.attempt = None

@@ -1,10 +1,8 @@
-"""The spans of a worker: a turn's wait, its attempts and its callbacks."""
+"""The spans of a worker: a turn's wait and its attempts."""
 
 from functools import partial
-from urllib.parse import urlsplit
 
 from turnlane.core import jsonio
-from turnlane.features.callbacks.leases import DeliveryClaim
 from turnlane.queue.claim import Claim
 from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN, Span, is_tracing, start_span
@@ -49,16 +47,3 @@ def attempt_span(worker: WorkerContext, claim: Claim) -> Span:
             {"gen_ai.input.messages": as_attribute(each for part in claim.inputs for each in part.messages)}
         )
     return span
-
-
-def callback_span(claim: DeliveryClaim) -> Span:
-    """Of the URL it has only the host, since the rest may hold a secret."""
-    if not is_tracing():
-        return NO_SPAN
-    about = {
-        "http.request.method": "POST",
-        "http.request.resend_count": claim.failures or None,
-        "server.address": urlsplit(claim.url).hostname,
-        "turnlane.delivery.id": claim.id,
-    }
-    return start_span("callback", about, claim.trace, kind="client")

@@ -1,18 +1,25 @@
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import open_database
+from turnlane.cli.database import explaining_failures, open_database
 from turnlane.core.signing import Signer
 from turnlane.db import migrate as migrations
+from turnlane.features.installed import sql_hooks
 from turnlane.features.sessions.integrity import note_signing
 
 
 @click.command()
-@click.option("--drop-unused", is_flag=True, help="Drop SQL functions that no running process uses.")
-def migrate(drop_unused: bool) -> None:
-    """Create or upgrade the database's tables. Safe to repeat."""
+@click.option(
+    "--drop-unused",
+    is_flag=True,
+    expose_value=False,
+    help="Drop other releases' SQL functions (the default).",
+)
+def migrate() -> None:
+    """Create or upgrade the database's tables. Stop an older release first. Safe to repeat."""
     settings = server_settings()
-    with open_database(settings, migrated=False) as db:
-        migrations.migrate(db, drop_unused=drop_unused)
+    with explaining_failures():
+        migrations.migrate(settings, sql_hooks())
+    with open_database(settings) as db:
         note_signing(db, Signer(settings.signing_keys))
     click.echo("The database is up to date.", err=True)

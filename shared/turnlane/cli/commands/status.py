@@ -30,6 +30,13 @@ def status(as_json: bool) -> None:
     if found.get("pending_deliveries"):
         click.echo(f"Callbacks pending: {found['pending_deliveries']}")
 
+    for task in found.get("periodic_tasks") or ():
+        if (task["failed_at"] or "") > (task["succeeded_at"] or ""):
+            last = (
+                f"last succeeded at {task['succeeded_at']}" if task["succeeded_at"] else "has never succeeded"
+            )
+            click.echo(f"The periodic task {task['name']} is failing with {task['error']}, and {last}.")
+
 
 def _read_status() -> Json:
     """From the database where there is one, since this command matters most when web is down."""

@@ -3,8 +3,8 @@ import click
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
 from turnlane.cli.tables import dollars, print_table
-from turnlane.features.access.tenants import list_tenants, set_budget, set_max_running
-from turnlane.features.usage.reading import spent_this_month
+from turnlane.features.access.tenants import list_tenants, set_max_running
+from turnlane.features.usage.budgets import set_budget, spent_this_month
 
 
 @click.group()

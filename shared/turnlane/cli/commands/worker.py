@@ -53,7 +53,7 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
     from turnlane.worker.main import run_worker
 
     start_tracing("turnlane-worker")
-    backend = Backend(settings, config)
+    backend = Backend(settings, config, "worker")
     _wait_for_database(settings)
     status = run_worker(backend, runner, versions, concurrency)
     flush_traces()

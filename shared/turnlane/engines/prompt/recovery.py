@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from itertools import chain
-from typing import Literal
 
 from cachetools import LRUCache
 
@@ -71,8 +70,8 @@ class _TrialHooks(AttemptHooks):
     def wait_for_step(self, step: SavedStep) -> SavedStep:
         return self._of_turn.wait_for_step(step)
 
-    def read(self, what: Literal["memory", "schedules"]) -> Json:
-        return self._of_turn.read(what)
+    def read(self, kind: str) -> Json:
+        return self._of_turn.read(kind)
 
     def before_request(self) -> None:
         self._of_turn.before_request()

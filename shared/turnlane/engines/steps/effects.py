@@ -1,7 +1,7 @@
 """What a turn does outside its session's state: to memory, to schedules, and the approvals that it asks for.
 
 Nothing is written while the turn runs. Each effect is "kind:key": [value], or [] for a removal. A step saves those
-that were made while it ran, and `on_turn_ending` in features/hooks.sql commits them.
+that were made while it ran, and `commit_effects` in queue/finish.sql commits them.
 """
 
 import threading
@@ -83,7 +83,7 @@ class Effects:
         with self.lock:
             if self._stored_schedules is None:
                 with self._run.calling_hook():
-                    self._stored_schedules = self._run.hooks.read("schedules")
+                    self._stored_schedules = self._run.hooks.read("schedule")
             made = dict.fromkeys(self._stored_schedules, True) | self.of_kind("schedule")
             if sum(bool(value) for key, value in made.items() if key != stored["key"]) >= MAX_SCHEDULES:
                 raise too_many_schedules()

@@ -95,8 +95,8 @@ def find_token(backend: Backend, token_hash: str) -> BrowserToken | None:
     )
 
 
-def forget_expired_tokens(db: sa.Connection, limit: int) -> int:
-    return delete_older(db, tokens.c.expires_at, timedelta(), limit)
+def forget_expired_tokens(backend: Backend) -> bool:
+    return delete_older(backend.db, tokens.c.expires_at, timedelta())
 
 
 def check_turn_of(backend: Backend, session: SessionKey, turn_id: str) -> None:

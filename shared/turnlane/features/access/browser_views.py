@@ -37,11 +37,10 @@ def visible_turn(turn: Json, show_tools: bool) -> Json:
         "input": _messages(turn["input"], show_tools),
         "output": None if turn["output"] is None else _messages(turn["output"], show_tools),
         "error": turn["error"] and _FAILURE,
-        # A worker of release 0.1.0 announces a turn without these two.
-        "trigger": turn.get("trigger", "message"),
-        "approvals": [shown for each in turn.get("approvals", ()) if (shown := visible_approval(each))],
+        "trigger": turn["trigger"],
+        "approvals": [shown for each in turn["approvals"] if (shown := visible_approval(each))],
         # The comment may be one that staff wrote.
-        "feedback": turn.get("feedback") and {"rating": turn["feedback"]["rating"], "comment": None},
+        "feedback": turn["feedback"] and {"rating": turn["feedback"]["rating"], "comment": None},
     }
 
 

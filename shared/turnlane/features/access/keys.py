@@ -19,8 +19,6 @@ from turnlane.queue.backend import Backend
 
 # How long a web process goes on trusting a key that it has looked up.
 CACHE_SECONDS = 1.0
-# Prefixed to the stored hash of a key with a limited role. Release 0.1.0 knows no roles, and so must not find the key.
-_LIMITED = "limited:"
 
 
 class ApiKey(NamedTuple):
@@ -43,7 +41,7 @@ def create_key(
         api_keys.insert().values(
             id=new_id("key"),
             tenant=tenant,
-            hash=hash_key(key) if role is Role.FULL else _LIMITED + hash_key(key),
+            hash=hash_key(key),
             role=role.value,
             last_four=key[-4:],
             operator=operator,
@@ -61,14 +59,10 @@ def list_keys(db: sa.Connection, tenant: str | None = None) -> list[Json]:
 
 
 def revoke_key(db: sa.Connection, id_or_key: str) -> None:
-    named = (api_keys.c.id == id_or_key) | _has_hash(hash_key(id_or_key))
+    named = (api_keys.c.id == id_or_key) | (api_keys.c.hash == hash_key(id_or_key))
     revoked_at = sa.func.coalesce(api_keys.c.revoked_at, NOW)
     if not db.execute(api_keys.update().where(named).values(revoked_at=revoked_at)).rowcount:
         raise NotFound("There is no such key. `turnlane keys list` shows their ids.")
-
-
-def _has_hash(key_hash: str) -> sa.ColumnElement[bool]:
-    return (api_keys.c.hash == key_hash) | (api_keys.c.hash == _LIMITED + key_hash)
 
 
 class KeyChecker:
@@ -88,5 +82,5 @@ class KeyChecker:
 
     def _find(self, key_hash: str) -> ApiKey | None:
         with self._backend.db.connect() as db:
-            row = db.execute(api_keys.select().where(_has_hash(key_hash)).filter_by(revoked_at=None)).first()
+            row = db.execute(api_keys.select().filter_by(hash=key_hash, revoked_at=None)).first()
         return ApiKey(row.id, row.tenant, row.operator, Role(row.role)) if row else None

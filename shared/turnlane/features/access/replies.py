@@ -30,6 +30,6 @@ def check_reply(
 def _is_known_url(backend: Backend, key: SessionKey, url: str) -> bool:
     if any(agent.callback_url == url for agent in backend.config.agents_of(key.tenant).values()):
         return True
-    used = sa.select(turns.c.seq).join(sessions).where(has_key(key), turns.c.callback_url == url)
+    used = sa.select(turns.c.seq).join(sessions).where(has_key(key), turns.c.reply_to == url)
     with backend.db.connect() as db:
         return db.scalar(used.limit(1)) is not None

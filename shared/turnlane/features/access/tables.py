@@ -1,8 +1,13 @@
-"""The tables of API keys and browser tokens."""
+"""The tables of API keys and browser tokens, and a tenant's secrets."""
 
 import sqlalchemy as sa
 
 from turnlane.db.columns import Name, Time, created_at, metadata, optional, required
+from turnlane.queue.tables import tenants as tenants
+
+tenants.append_column(required("webhook_secret", sa.Text))
+tenants.append_column(optional("old_webhook_secret", sa.Text))
+tenants.append_column(optional("old_webhook_secret_until", Time))
 
 api_keys = sa.Table(
     "api_keys",
@@ -17,7 +22,6 @@ api_keys = sa.Table(
     created_at(),
     optional("revoked_at", Time),
     sa.CheckConstraint("role IN ('read', 'support', 'full')", name="known_role"),
-    sa.CheckConstraint("(role <> 'full') = starts_with(hash, 'limited:')", name="limited_keys_are_marked"),
 )
 
 

@@ -1,4 +1,4 @@
-"""Tenants: their webhook secrets, their cap on turns in flight and their budget."""
+"""Tenants: their webhook secrets and their cap on turns in flight."""
 
 import base64
 import secrets
@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from turnlane.core.errors import NotFound
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
-from turnlane.queue.tables import tenants
+from turnlane.features.access.tables import tenants
 
 ROTATION_OVERLAP = timedelta(days=1)
 
@@ -26,12 +26,7 @@ def list_tenants(db: sa.Connection) -> list[Json]:
 
 def set_max_running(db: sa.Connection, name: str, limit: int | None) -> None:
     if not db.execute(tenants.update().where(tenants.c.name == name).values(max_running=limit)).rowcount:
-        raise _unknown(name)
-
-
-def set_budget(db: sa.Connection, name: str, dollars: float | None) -> None:
-    if not db.execute(tenants.update().where(tenants.c.name == name).values(budget=dollars)).rowcount:
-        raise _unknown(name)
+        raise no_tenant(name)
 
 
 def webhook_secrets(db: sa.Connection, name: str) -> list[str]:
@@ -39,7 +34,7 @@ def webhook_secrets(db: sa.Connection, name: str) -> list[str]:
     old = sa.case((tenants.c.old_webhook_secret_until > NOW, tenants.c.old_webhook_secret))
     row = db.execute(sa.select(tenants.c.webhook_secret, old).where(tenants.c.name == name)).first()
     if row is None:
-        raise _unknown(name)
+        raise no_tenant(name)
     return [secret for secret in row if secret]
 
 
@@ -59,5 +54,5 @@ def _new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def _unknown(name: str) -> NotFound:
+def no_tenant(name: str) -> NotFound:
     return NotFound(f'There is no tenant "{name}". `turnlane keys create --tenant` makes one.')

@@ -25,52 +25,79 @@ BEGIN
     RETURN to_json(shown);
 END $$;
 
--- Returns [approval id, tool call id]. The same call has one approval for as long as the agent has not been told
--- the decision: a turn that ran while a person decided must not ask for the same refund again.
-CREATE FUNCTION ask_approval(t turns, s sessions, p_fingerprint text, p_call json) RETURNS json
+-- For a turn that is ending, and is no replay's. The same call has one approval for as long as the agent has not
+-- been told the decision: a turn that ran while a person decided must not ask for the same refund again.
+CREATE FUNCTION ask_approval(t turns, s sessions, p_fingerprint text, p_change json) RETURNS turns
 LANGUAGE plpgsql AS $$
 DECLARE
+    held json := p_change -> 0;
     its_id text;
-    expiry timestamptz := clock_timestamp() + make_interval(secs => (p_call ->> 'seconds')::double precision);
+    expiry timestamptz := clock_timestamp() + make_interval(secs => (held ->> 'seconds')::double precision);
 BEGIN
+    IF t.options ->> 'is_replay' = 'true' THEN
+        RETURN t;
+    END IF;
     SELECT a.id INTO its_id FROM approvals a
     WHERE a.session_pk = s.pk AND a.fingerprint = p_fingerprint AND (
-        a.due_at IS NOT NULL OR a.id = p_call ->> 'id'
+        a.status = 'pending' OR a.id = held ->> 'id'
         OR EXISTS (SELECT FROM turns WHERE id = a.decision_turn_id AND finished_at IS NULL)
     ) LIMIT 1;
     IF NOT FOUND THEN
         INSERT INTO approvals (
             id, session_pk, tenant, scope, turn_id, agent, tool, arguments, fingerprint, tool_call_id, place,
-            decider, expires_at, due_at
+            decider, expires_at
         ) VALUES (
-            p_call ->> 'id', s.pk, s.tenant, s.scope, t.id, p_call ->> 'agent', p_call ->> 'tool', p_call -> 'arguments',
-            p_fingerprint, p_call ->> 'tool_call_id', p_call -> 'place', p_call ->> 'by', expiry, expiry
+            held ->> 'id', s.pk, s.tenant, s.scope, t.id, held ->> 'agent', held ->> 'tool', held -> 'arguments',
+            p_fingerprint, held ->> 'tool_call_id', held -> 'place', held ->> 'by', expiry
         ) RETURNING id INTO its_id;
+        PERFORM put_job(s.pk, 'approval', its_id, expiry);
     END IF;
-    RETURN json_build_array(its_id, p_call ->> 'tool_call_id');
+    SELECT json_agg(asked ORDER BY (asked ->> 0) COLLATE "C") INTO t.approvals FROM (
+        SELECT json_array_elements(t.approvals) UNION ALL SELECT json_build_array(its_id, held ->> 'tool_call_id')
+    ) each (asked);
+    UPDATE turns SET approvals = t.approvals WHERE id = t.id;
+    RETURN t;
 END $$;
+
+-- A decision's turn cannot be repeated once `redact_approvals` has taken the decision out of it.
+CREATE FUNCTION decision_refusal(t turns) RETURNS json LANGUAGE sql AS $$
+    SELECT CASE WHEN t.options -> 'decision' IS NULL THEN json_build_object(
+        'status', 409, 'code', 'not_retryable', 'message', 'The call that this turn was about has been deleted.'
+    ) END
+$$;
 
 -- Ends the pending approvals of turns that have left the history. No turn is queued: the agent has forgotten them.
 CREATE FUNCTION withdraw_approvals(p_session_pk bigint, p_turn_ids text[], p_reason text) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    its_id text;
 BEGIN
-    UPDATE approvals SET status = 'expired', reason = p_reason, decided_at = clock_timestamp(), due_at = NULL
-    WHERE session_pk = p_session_pk AND turn_id = ANY (p_turn_ids) AND due_at IS NOT NULL;
+    FOR its_id IN
+        UPDATE approvals SET status = 'expired', reason = p_reason, decided_at = clock_timestamp()
+        WHERE session_pk = p_session_pk AND turn_id = ANY (p_turn_ids) AND status = 'pending' RETURNING id
+    LOOP
+        PERFORM drop_job(p_session_pk, 'approval', its_id);
+    END LOOP;
 END $$;
 
-CREATE FUNCTION redact_approvals(p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    its_session bigint := (SELECT session_pk FROM turns WHERE id = p_turn_id);
+CREATE FUNCTION withdraw_replaced_approvals(p_session_pk bigint, p_by text) RETURNS void LANGUAGE sql AS $$
+    SELECT withdraw_approvals(
+        p_session_pk, ARRAY(SELECT id FROM turns WHERE session_pk = p_session_pk AND replaced_by = p_by),
+        'The turn that asked was replaced.'
+    )
+$$;
+
+CREATE FUNCTION redact_approvals(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH emptied AS (
         UPDATE approvals SET arguments = '{}', reason = NULL
-        WHERE session_pk = its_session AND p_turn_id IN (turn_id, decision_turn_id)
+        WHERE session_pk = p_session_pk AND p_turn_id IN (turn_id, decision_turn_id)
         RETURNING decision_turn_id
     )
     UPDATE turns SET options = (options::jsonb - 'decision')::json
     WHERE id = ANY (ARRAY(SELECT decision_turn_id FROM emptied) || p_turn_id)
         AND trigger = 'approval' AND finished_at IS NOT NULL;
-    PERFORM withdraw_approvals(its_session, ARRAY[p_turn_id], 'A message of the turn that asked was deleted.');
+    PERFORM withdraw_approvals(p_session_pk, ARRAY[p_turn_id], 'A message of the turn that asked was deleted.');
 END $$;
 
 CALL called_from_python('approval_json');

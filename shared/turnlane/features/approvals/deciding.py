@@ -9,13 +9,12 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.columns import NOW
-from turnlane.db.functions import sql_function
-from turnlane.db.rows import read_first
+from turnlane.db.pool import call
 from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.approvals.tables import approvals
 from turnlane.features.approvals.types import ApprovalStatus, Decision, check_same_decision, no_approval
 from turnlane.queue.backend import Backend
-from turnlane.queue.resubmit import give_to_asker
+from turnlane.queue.jobs import Job, drop_job, put_job, take_job
 from turnlane.queue.sessions import SessionRow, find_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import sessions, turns
@@ -48,29 +47,18 @@ def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -
     return approval
 
 
-def expire_due(backend: Backend, limit: int) -> int:
-    """Returns how many it expired. Any number of workers may do this at once."""
-    is_due = approvals.c.due_at <= sa.func.now()
-    with backend.db.connect() as db:
-        query = sa.select(approvals.c.id, approvals.c.session_pk).where(is_due).order_by(approvals.c.due_at)
-        due = db.execute(query.limit(limit)).all()
-    return sum(_expire(backend, (approvals.c.id == row.id) & is_due, row.session_pk) for row in due)
-
-
-def _expire(backend: Backend, this: sa.ColumnElement[bool], session_pk: int) -> bool:
+def expire(backend: Backend, job: Job) -> None:
     with backend.db.transaction() as db:
-        lock = sessions.select().filter_by(pk=session_pk).with_for_update(key_share=True, skip_locked=True)
-        session = read_first(db, SessionRow, lock)
-        if session is None or (row := db.execute(approvals.select().where(this)).first()) is None:
-            return False
+        if not (session := take_job(db, job)):
+            return
+        row = db.execute(approvals.select().filter_by(id=job.key)).one()
         try:
             submitted = _settle(backend, db, session, row, None)
         except InvalidRequest:
-            later = sql_function.try_again_at(approvals.c.due_at, approvals.c.agent)
-            db.execute(approvals.update().where(this).values(due_at=later))
-            return False
+            later = call(db, "try_again_at", due_at=row.expires_at, lacked_agent=row.agent)
+            put_job(db, session.pk, "approval", row.id, later)
+            return
     announce_submitted(backend, submitted)
-    return True
 
 
 def _settle(
@@ -90,14 +78,16 @@ def _settle(
         session=session.key,
         input=[decision.message()],
         trigger="approval",
-        callback_url=asking.callback_url,
+        owed=True,
+        reply_to=asking.reply_to,
         metadata=asking.metadata,
         options=options,
     )
-    give_to_asker(backend, session, row.agent, new)
+    new.keep_with(row.agent, session, backend.config)
     submitted = submit_in(backend, db, new, tenant_full=False)
     marks: Json = {"status": status, "reason": reason, "decision_turn_id": new.id, "decided_at": NOW}
     if verdict:
         marks |= {"decided_by": verdict.decided_by, "decided_with": verdict.decided_with}
-    db.execute(approvals.update().filter_by(id=row.id).values(marks | {"due_at": None}))
+    db.execute(approvals.update().filter_by(id=row.id).values(marks))
+    drop_job(db, session.pk, "approval", row.id)
     return submitted

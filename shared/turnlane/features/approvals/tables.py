@@ -13,7 +13,12 @@ from turnlane.db.columns import (
     required,
     session_pk,
 )
+from turnlane.queue.tables import turns
 
+# [[approval id, tool call id], ...], once the turn has ended.
+turns.append_column(optional("approvals", JsonText))
+
+# A pending one has a job, whose key is its id, that expires it.
 approvals = sa.Table(
     "approvals",
     metadata,
@@ -38,14 +43,10 @@ approvals = sa.Table(
     optional("decided_at", Time),
     optional("decision_turn_id", Name),
     required("expires_at", Time),
-    # While it is pending: `expires_at`, or later if its turn could not be queued then.
-    optional("due_at", Time),
     created_at(),
-    sa.CheckConstraint("(status = 'pending') = (due_at IS NOT NULL)", name="pending_approvals_expire"),
     partial_index(
-        "one_pending_approval_per_call", "session_pk", "fingerprint", where="due_at IS NOT NULL", unique=True
+        "one_pending_approval_per_call", "session_pk", "fingerprint", where="status = 'pending'", unique=True
     ),
-    partial_index("approvals_due", "due_at", where="due_at IS NOT NULL"),
     sa.Index("approvals_by_session", "session_pk", "id"),
     sa.Index("approvals_by_owner", "tenant", "scope", "id"),
     sa.Index("approvals_by_status", "tenant", "status", "id"),

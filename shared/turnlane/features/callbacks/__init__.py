@@ -1,1 +1,1 @@
-"""Deliveries: the callbacks that are to be sent, in order. The worker sends them."""
+"""Deliveries: the callbacks that are to be sent, in order."""

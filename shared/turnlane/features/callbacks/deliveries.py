@@ -17,26 +17,30 @@ from turnlane.db.columns import NOW
 from turnlane.db.paging import read_page
 from turnlane.db.pool import call
 from turnlane.db.rows import delete_older
-from turnlane.features.callbacks.leases import DeliveryStatus
 from turnlane.features.callbacks.tables import deliveries
+from turnlane.features.callbacks.types import DeliveryStatus
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import find_session, owned_by
-from turnlane.queue.tables import sessions, turns
+from turnlane.queue.tables import jobs, sessions, turns
 from turnlane.queue.workers import TAKES_WORK
 
+_ITS_JOB = sa.and_(
+    jobs.c.session_pk == deliveries.c.session_pk, jobs.c.kind == "callback", jobs.c.key == deliveries.c.id
+)
 _WAITING_FOR = sa.case(
     (deliveries.c.status != "pending", None),
-    (deliveries.c.sending & (deliveries.c.due_at > NOW), None),
+    (jobs.c.leased & (jobs.c.due_at > NOW), None),
     (~sa.exists().where(TAKES_WORK), "no_worker"),
-    (deliveries.c.due_at.is_(None), "earlier_callback"),
-    (deliveries.c.due_at > NOW, "retry"),
+    (jobs.c.due_at.is_(None), "earlier_callback"),
+    (jobs.c.due_at > NOW, "retry"),
     else_="free_slot",
 )
 _WITHOUT_BODY = sa.select(
     *(column for column in deliveries.c if column.name != "body"),
     sessions.c.id.label("session_id"),
     _WAITING_FOR.label("waiting_for"),
-).join_from(deliveries, sessions)
+    sa.case((~jobs.c.leased, jobs.c.due_at)).label("next_attempt_at"),
+).select_from(deliveries.outerjoin(jobs, _ITS_JOB).join(sessions, sessions.c.pk == deliveries.c.session_pk))
 
 
 def list_deliveries(
@@ -79,8 +83,8 @@ def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
             raise _no_delivery()
         in_lane = (deliveries.c.session_pk == session.pk) & (deliveries.c.lane == lane)
         # Cutting a lease short would put two requests of one lane in flight.
-        waiting = (deliveries.c.due_at > NOW) & ~deliveries.c.sending
-        db.execute(deliveries.update().where(in_lane, waiting).values(due_at=NOW))
+        waiting = (jobs.c.due_at > NOW) & ~jobs.c.leased
+        db.execute(jobs.update().where(_ITS_JOB, in_lane, waiting).values(due_at=NOW))
         call(db, "schedule_lane", session_pk=session.pk, lane=lane)
         return _read(db, owner, delivery_id)
 
@@ -105,10 +109,11 @@ def undelivered(db: sa.Connection, session_pk: int, status: DeliveryStatus) -> l
         )
     firsts = (
         sa.select(deliveries.c.pk, sa.func.count().over(partition_by=deliveries.c.lane).label("total"))
+        .select_from(deliveries.outerjoin(jobs, _ITS_JOB))
         .where(wanted)
         .distinct(deliveries.c.lane)
         # The one that is being tried may be a later one, after an earlier one was resent.
-        .order_by(deliveries.c.lane, deliveries.c.due_at.is_(None), deliveries.c.turn_seq)
+        .order_by(deliveries.c.lane, jobs.c.due_at.is_(None), deliveries.c.turn_seq)
         .subquery()
     )
     query = _WITHOUT_BODY.add_columns(firsts.c.total).join(firsts, firsts.c.pk == deliveries.c.pk)
@@ -127,9 +132,9 @@ def count_pending(db: sa.Connection) -> int:
     )
 
 
-def forget_old_deliveries(db: sa.Connection, retention: timedelta, limit: int) -> int:
+def forget_old_deliveries(backend: Backend) -> bool:
     """Pending ones stay, however old."""
-    return delete_older(db, deliveries.c.finished_at, retention, limit)
+    return delete_older(backend.db, deliveries.c.finished_at, timedelta(days=backend.settings.retention_days))
 
 
 def _no_delivery() -> NotFound:
@@ -150,7 +155,7 @@ def _delivery_json(row: sa.Row[Any]) -> Json:
         "status": row.status,
         "waiting_for": row.waiting_for,
         "attempts": row.attempts,
-        "next_attempt_at": None if row.sending else iso(row.due_at),
+        "next_attempt_at": iso(row.next_attempt_at),
         "created_at": iso(row.created_at),
         "finished_at": iso(row.finished_at),
     }

@@ -21,22 +21,36 @@ BEGIN
     PERFORM schedule_lane(p_session_pk, its_lane);
 END $$;
 
--- Makes due the next delivery of one of the session's URLs. It waits for every earlier turn with that
--- URL, or the cancel of a queued turn would be announced before the reply to the turn ahead of it.
-CREATE FUNCTION schedule_lane(p_session_pk bigint, p_lane bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION owe_turns_callback(t turns, p_turn text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (SELECT FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND due_at IS NOT NULL) THEN
-        RETURN;
-    END IF;
-    UPDATE deliveries d SET due_at = clock_timestamp()
-    WHERE d.pk = (
-        SELECT pk FROM deliveries WHERE session_pk = p_session_pk AND lane = p_lane AND status = 'pending'
-        ORDER BY turn_seq LIMIT 1
-    ) AND NOT EXISTS (
-        SELECT FROM turns t
-        WHERE t.session_pk = p_session_pk AND t.seq >= (SELECT head_seq FROM sessions WHERE pk = p_session_pk)
-            AND t.seq < d.turn_seq AND t.finished_at IS NULL AND t.callback_url = d.url
+    PERFORM owe_callback(
+        t.session_pk, 'dlv_' || substr(t.id, 6), t.id, t.reply_to, 'turn.' || t.status, t.finished_at, p_turn, t.seq
     );
 END $$;
+
+-- Gives a job to the next delivery of one of the session's URLs, unless one has it. That waits for every earlier turn
+-- with the URL, or the cancel of a queued turn would be announced before the reply to the turn ahead of it.
+CREATE FUNCTION schedule_lane(p_session_pk bigint, p_lane bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM jobs WHERE session_pk = p_session_pk AND kind = 'callback'
+            AND (SELECT lane FROM deliveries WHERE id = key) = p_lane
+    ) THEN
+        RETURN;
+    END IF;
+    PERFORM put_job(p_session_pk, 'callback', d.id, clock_timestamp(), d.receiver) FROM (
+        SELECT id, receiver, turn_seq, url FROM deliveries
+        WHERE session_pk = p_session_pk AND lane = p_lane AND status = 'pending' ORDER BY turn_seq LIMIT 1
+    ) d WHERE NOT EXISTS (
+        SELECT FROM turns t
+        WHERE t.session_pk = p_session_pk AND t.seq >= (SELECT head_seq FROM sessions WHERE pk = p_session_pk)
+            AND t.seq < d.turn_seq AND t.finished_at IS NULL AND t.reply_to = d.url
+    );
+END $$;
+
+CREATE FUNCTION redact_deliveries(p_turn_id text) RETURNS void LANGUAGE sql AS $$
+    UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, short_turn_json(t, s))
+    FROM turns t JOIN sessions s ON s.pk = t.session_pk WHERE t.id = p_turn_id AND d.turn_id = p_turn_id
+$$;
 
 CALL called_from_python('owe_callback', 'schedule_lane');

@@ -18,16 +18,14 @@ def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
         message = "With as_reply, send one assistant message that has text and no tool calls."
         raise InvalidRequest(message, param="messages")
     with backend.db.connect() as db:
-        url = append.callback_url or reply_url(db, backend.config, get_session(db, append.session))
-    # A worker of level 0 would leave out the output_text. A reply must not bring an erased session back.
-    return replace(append, callback_url=url, options={"as_reply": True}, level=1, must_exist=True)
+        url = append.reply_to or reply_url(db, backend.config, get_session(db, append.session))
+    # A reply must not bring an erased session back.
+    return replace(append, reply_to=url, options={"as_reply": True}, must_exist=True)
 
 
 def reply_url(db: sa.Connection, config: Config, session: SessionRow) -> str | None:
     """The callback URL of the session's latest turn that had one, or else its agent's."""
-    named = sa.select(turns.c.callback_url).where(
-        turns.c.session_pk == session.pk, turns.c.callback_url.is_not(None)
-    )
+    named = sa.select(turns.c.reply_to).where(turns.c.session_pk == session.pk, turns.c.reply_to.is_not(None))
     agent = config.agents_of(session.tenant).get(session.agent or config.default_agent)
     latest: str | None = db.scalar(named.order_by(turns.c.seq.desc()).limit(1))
     return latest or (agent.callback_url if agent else None)

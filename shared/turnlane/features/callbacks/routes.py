@@ -15,7 +15,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.roles import Role
 from turnlane.features.callbacks import deliveries
-from turnlane.features.callbacks.leases import DeliveryStatus
+from turnlane.features.callbacks.types import DeliveryStatus
 
 routes = Routes("deliveries", __name__, url_prefix="/v1")
 

@@ -31,23 +31,18 @@ deliveries = sa.Table(
     required("url", sa.Text),
     required("body", sa.Text),
     required("status", sa.Text, "'pending'"),
-    # A session's deliveries to one URL form a lane. A URL itself can be too long for an index.
+    # A session's deliveries to one URL form a lane, whose head has a job with its id as the key.
+    # A URL itself can be too long for an index.
     optional("lane", sa.BigInteger, sa.Computed("hashtextextended(url, 0)", persisted=True)),
-    # A tenant's deliveries to one host and port share a limit on requests in flight.
+    # A tenant's deliveries to one host and port share a limit on requests in flight: it is their jobs' target.
     optional("receiver", sa.BigInteger, sa.Computed(_RECEIVER, persisted=True)),
-    # Set only on the head of a lane. While `sending`, it is when the lease expires.
-    optional("due_at", Time),
-    required("fence", sa.Integer, "0"),
-    required("sending", sa.Boolean, "false"),
     # Since it was written or last resent.
     required("failures", sa.Integer, "0"),
     required("attempts", JSONB, "'[]'"),
     created_at(),
     optional("resent_at", Time),
     optional("finished_at", Time),
-    partial_index("one_due_delivery_per_lane", "session_pk", "lane", where="due_at IS NOT NULL", unique=True),
     partial_index("deliveries_pending", "session_pk", "lane", "turn_seq", where="status = 'pending'"),
-    partial_index("deliveries_due", "receiver", "due_at", where="due_at IS NOT NULL"),
     partial_index("deliveries_finished", "finished_at", where="finished_at IS NOT NULL"),
     partial_index("deliveries_undelivered", "tenant", "scope", "status", "pk", where="status <> 'delivered'"),
     sa.Index("deliveries_by_owner", "tenant", "scope", "pk"),

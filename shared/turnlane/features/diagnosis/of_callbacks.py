@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from turnlane.core.jsonio import Json
 from turnlane.features.callbacks.deliveries import undelivered
-from turnlane.features.callbacks.leases import DeliveryStatus
+from turnlane.features.callbacks.types import DeliveryStatus
 from turnlane.features.diagnosis.types import Finding
 from turnlane.features.diagnosis.wording import count, finding
 from turnlane.queue.sessions import SessionRow

@@ -26,14 +26,14 @@ class _Ended(NamedTuple):
     seq: int
     kind: str
     status: TurnStatus
-    trigger: str
+    owed: bool
     skipped: str | None
     error: Json | None
     attempts: int
     incomplete: str | None
     options: Json | None
     approvals: list[list[str]] | None
-    callback_url: str | None
+    reply_to: str | None
     finished_at: datetime
 
 
@@ -72,7 +72,7 @@ def find(db: sa.Connection, session: SessionRow) -> Finding:
         return about(*_why_unanswered(session, turn))
     if turn and turn.kind == "reply" and not text_of(last.message):
         return about("empty_reply", turn.incomplete and f"The model stopped for: {turn.incomplete}")
-    if turn and "as_reply" in (turn.options or {}) and not turn.callback_url:
+    if turn and "as_reply" in (turn.options or {}) and not turn.reply_to:
         return about(
             "reply_not_sent",
             "It had no callback URL. The customer sees it only if your application reads the session.",
@@ -120,7 +120,7 @@ def find_earlier_failures(db: sa.Connection, session: SessionRow, but: str | Non
 
 
 def _of_stopped(session: SessionRow, turn: _Ended) -> Finding:
-    must_resume = pause_prevents_retry(session, turn.kind, turn.trigger)
+    must_resume = pause_prevents_retry(session, turn.kind, turn.owed)
     return finding(
         f"turn_{turn.status}",
         _error_of(turn),
@@ -147,7 +147,7 @@ def _why_unanswered(session: SessionRow, turn: _Ended | None) -> tuple[str, str]
 
 
 def _how_it_left(db: sa.Connection, turn: _Ended | None) -> str:
-    if not (turn and turn.callback_url):
+    if not (turn and turn.reply_to):
         return "There is no callback, so your application has to fetch the reply."
     if turn.kind == "append" and "as_reply" not in (turn.options or {}):
         return "It was appended without as_reply, so its callback has the text in input and no output_text."

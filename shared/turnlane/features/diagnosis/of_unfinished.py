@@ -22,7 +22,7 @@ _HEAD = sa.select(turns, _WHY.label("why")).join_from(turns, sessions)
 class _Head(NamedTuple):
     id: str
     kind: str
-    trigger: str
+    owed: bool
     status: TurnStatus
     attempts: int
     last_error: Json | None
@@ -44,7 +44,7 @@ def find(db: sa.Connection, session: SessionRow) -> Finding | None:
     behind = groups - 1
     code, detail = _reason(turn)
     # A pause does not stop an append, or a call that was approved.
-    is_skippable = turn.kind == "reply" and turn.trigger != "approval"
+    is_skippable = turn.kind == "reply" and not turn.owed
     pause_helps = holds_reply and is_skippable and not session.paused and code != "no_worker"
     return finding(
         code,

@@ -6,7 +6,8 @@ DECLARE
 BEGIN
     SELECT * INTO t FROM turns WHERE id = p_turn_id;
     UPDATE turns SET feedback = p_feedback WHERE id = p_turn_id;
-    PERFORM on_turn_rated(t, p_feedback ->> 'rating');
+    -- `t` still has the feedback that p_feedback replaces.
+    -- hook: turn_rated
 END $$;
 
 -- A comment may quote the turn.

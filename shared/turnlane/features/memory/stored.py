@@ -1,5 +1,6 @@
 """Reading and writing a scope's memory."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,14 +15,21 @@ from turnlane.db.pool import call
 from turnlane.features.memory.tables import memory, replay_memory
 from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import owned_by
+from turnlane.queue.claim import Claim
+from turnlane.queue.sessions import SessionRow, owned_by
+from turnlane.transcripts.conversation import Conversation
 
 
-def read_memory(db: sa.Connection, owner: Owner, replayed_session_pk: int | None = None) -> Json:
+def read_memory(db: sa.Connection, owner: Owner) -> Json:
     query = sa.select(memory.c.key, memory.c.value).where(owned_by(owner, memory)).order_by(memory.c.key)
-    values = {row.key: row.value for row in db.execute(query)}
-    if replayed_session_pk is not None:
-        for row in db.execute(replay_memory.select().filter_by(session_pk=replayed_session_pk)):
+    return {row.key: row.value for row in db.execute(query)}
+
+
+def read_for_turn(db: sa.Connection, claim: Claim) -> Json:
+    """A replayed turn also sees what its conversation has changed."""
+    values = read_memory(db, Owner(claim.tenant, claim.scope))
+    if claim.options.get("is_replay"):
+        for row in db.execute(replay_memory.select().filter_by(session_pk=claim.session_pk)):
             if row.change:
                 values[row.key] = row.change[0]
             else:
@@ -52,22 +60,25 @@ def put_entry(backend: Backend, owner: Owner, key: str, value: object) -> Json:
         return _read_entry(db, owner, key)
 
 
-def add_memory(db: sa.Connection, owner: Owner, values: Json) -> None:
-    """For an import, which replaces nothing that is stored."""
-    before = _lock(db, owner)
-    _write(db, owner, before, {key: value for key, value in values.items() if key not in before})
+def export_memory(db: sa.Connection, sessions: Collection[SessionRow]) -> dict[int, Json]:
+    """Each session carries the memory of its scope."""
+    found = {owner: read_memory(db, owner) for owner in {session.key.owner for session in sessions}}
+    return {session.pk: {"memory": values} for session in sessions if (values := found[session.key.owner])}
+
+
+def restore_memory(db: sa.Connection, session: SessionRow, conversation: Conversation) -> None:
+    """Add the keys that the scope lacks. The empty scope has no memory, and a file may be imported there for a look."""
+    if conversation.memory and session.scope:
+        before = _lock(db, owner := session.key.owner)
+        _write(
+            db, owner, before, {key: value for key, value in conversation.memory.items() if key not in before}
+        )
 
 
 def delete_entry(backend: Backend, owner: Owner, key: str) -> None:
     check_scope(owner.scope)
     if not backend.db.call("write_memory", tenant=owner.tenant, scope=owner.scope, key=key, value=None):
         raise _no_entry()
-
-
-def erase_memory(backend: Backend, owner: Owner) -> None:
-    """Erase the scope's sessions first: a turn that this ends commits what its steps remembered."""
-    with backend.db.connect() as db:
-        db.execute(memory.delete().where(owned_by(owner, memory)))
 
 
 def _lock(db: sa.Connection, owner: Owner) -> Json:

@@ -14,15 +14,15 @@ BEGIN
 END $$;
 
 -- For a turn that is ending. p_change is [value], or [] for a removal.
-CREATE FUNCTION change_memory(s sessions, p_key text, p_change json, p_is_replay boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION change_memory(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_is_replay THEN
+    IF t.options ->> 'is_replay' = 'true' THEN
         INSERT INTO replay_memory VALUES (s.pk, p_key, p_change)
         ON CONFLICT (session_pk, key) DO UPDATE SET change = excluded.change;
     ELSE
         PERFORM write_memory(s.tenant, s.scope, p_key, p_change -> 0);
     END IF;
+    RETURN t;
 END $$;
 
 CALL called_from_python('write_memory');

@@ -8,7 +8,7 @@ from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.core.turn import Usage
-from turnlane.db.functions import SCHEMA
+from turnlane.db.revision import SCHEMA
 from turnlane.features.replays.stored import ReplayRow, get_replay, read_replay
 from turnlane.queue.backend import Backend
 from turnlane.transcripts.comparing.baseline import Baseline

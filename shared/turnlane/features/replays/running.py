@@ -1,12 +1,11 @@
 """A replay under way: start, advance, cancel, retry and erase."""
 
 from datetime import timedelta
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, budget_exceeded
+from turnlane.core.errors import Conflict, Unavailable
 from turnlane.core.ids import Owner, new_id
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
@@ -15,19 +14,11 @@ from turnlane.db.rows import read_all
 from turnlane.features.replays.stored import ReplayRow, lock_first, lock_replay, read_replay
 from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replay_turns, replays
 from turnlane.features.replays.verdicts import ask_more, keep_answers, lock_questions
+from turnlane.features.usage.budgets import check_budget
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import sessions
 
 _IS_ACTIVE = sa.text("status IN ('running', 'cancelling')")
-
-
-class Advanced(NamedTuple):
-    queued: int = 0
-    ended: bool = False
-
-
-def active_replay_pks(db: sa.Connection) -> list[int]:
-    return list(db.scalars(sa.select(replays.c.pk).where(_IS_ACTIVE)))
 
 
 def start_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
@@ -38,19 +29,37 @@ def start_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
     return read_replay(backend, owner, replay_id)
 
 
-def advance_replay(backend: Backend, replay_pk: int) -> Advanced:
-    """Does nothing if the replay has ended, or another worker is advancing it."""
+def advance_replays(backend: Backend) -> None:
+    """Collect each running replay's finished conversations, and queue its next."""
+    with backend.db.connect() as db:
+        active = db.scalars(sa.select(replays.c.pk).where(_IS_ACTIVE)).all()
+    faults = []
+    for replay_pk in active:
+        try:
+            if queued := advance_replay(backend, replay_pk):
+                backend.wake_slots(queued)
+        except Unavailable:
+            raise
+        except Exception as fault:
+            # One replay's fault must not hold up those after it.
+            faults.append(fault)
+    if faults:
+        raise faults[0]
+
+
+def advance_replay(backend: Backend, replay_pk: int) -> int:
+    """Returns how many conversations it queued: none if the replay has ended, or another worker is advancing it."""
     with backend.db.transaction() as db:
         replay = lock_first(
             db, replays.select().where(replays.c.pk == replay_pk, _IS_ACTIVE), skip_locked=True
         )
         if replay is None:
-            return Advanced()
+            return 0
         step = call(db, "advance_replay", replay_pk=replay.pk)
         why = _after_judging(db, replay, step["end"]) if step["end"] and replay.judge else step["end"]
         if why:
             _end(db, replay, why, timedelta(days=backend.settings.retention_days))
-    return Advanced(step["queued"], bool(why))
+    return int(step["queued"])
 
 
 def _after_judging(db: sa.Connection, replay: ReplayRow, why: str) -> str | None:
@@ -139,8 +148,7 @@ def _erase(db: sa.Connection, replay: ReplayRow) -> None:
 
 
 def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:
-    if call(db, "is_over_budget", tenant=replay.tenant):
-        raise budget_exceeded()
+    check_budget(db, replay.tenant)
     _update(db, replay, status=ReplayStatus.RUNNING, **values)
     db.execute(sessions.update().where(sessions.c.pk == replay.session_pk).values(expires_at=None))
 

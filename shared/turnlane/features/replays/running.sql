@@ -63,7 +63,7 @@ BEGIN
     )) END;
 
     INSERT INTO sessions (
-        tenant, scope, id, hash, agent, hidden, priority, source_pk, memory, last_seq, ready_at, ready_agent,
+        tenant, scope, id, hash, agent, hidden, priority, source_pk, window_state, last_seq, ready_at, ready_agent,
         instructions, state
     ) VALUES (
         -- In its source's scope, so that it reads the memory of that customer and of no other.
@@ -136,7 +136,7 @@ BEGIN
         PERFORM end_turns(s.pk, s.head_seq, s.head_seq, 'cancelled');
     END IF;
     DELETE FROM sessions WHERE pk = s.pk;
-    UPDATE replay_conversations SET session_pk = NULL, memory = s.memory, status = CASE WHEN EXISTS (
+    UPDATE replay_conversations SET session_pk = NULL, memory = s.window_state, status = CASE WHEN EXISTS (
         SELECT FROM replay_turns WHERE replay_pk = r.pk AND position = c.position AND status IS NULL
     ) THEN 'waiting' ELSE 'done' END
     WHERE replay_pk = r.pk AND position = c.position;

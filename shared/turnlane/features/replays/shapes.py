@@ -40,7 +40,7 @@ class NewReplay(ReplaySettings):
     )
 
     def as_fingerprinted(self) -> str:
-        """A request that release 0.1.0 could take gives the text that it gave there."""
+        """Fields at their defaults are left out where stored fingerprints lack them."""
         left_out: Json = {"metadata": True} | {
             name: True for name in ("judge", "sample_of") if not getattr(self, name)
         }

@@ -5,7 +5,6 @@ import sqlalchemy as sa
 from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
-from turnlane.db.pool import call
 from turnlane.features.rollouts.gate import check_gate, check_same_approvals, check_still_gated
 from turnlane.features.rollouts.reading import read_rollout
 from turnlane.features.rollouts.tables import rollouts
@@ -76,10 +75,10 @@ def stop_rollout(backend: Backend, tenant: str, agent: str) -> Rollout:
     return _changed(backend, tenant, agent)
 
 
-def watch_rollouts(db: sa.Connection) -> None:
+def watch_rollouts(backend: Backend) -> None:
     """Stops those that are failing, and returns the waiting turns of sessions that have left a candidate."""
-    call(db, "roll_up_arms")
-    call(db, "watch_rollouts")
+    backend.db.call("roll_up_arms")
+    backend.db.call("watch_rollouts")
 
 
 def _changed(backend: Backend, tenant: str, agent: str) -> Rollout:

@@ -11,11 +11,11 @@ BEGIN
     INSERT INTO arm_log (
         rollout_pk, at, is_candidate, turns, failed, seconds, seconds_squared, priced, cost, cost_squared
     ) VALUES (
-        t.rollout_pk, t.finished_at, t.candidate IS NOT NULL, 1, failed::integer, seconds, seconds * seconds,
+        t.routed_by, t.finished_at, t.routed_to IS NOT NULL, 1, failed::integer, seconds, seconds * seconds,
         (t.cost IS NOT NULL)::integer, cost, cost * cost
     );
-    IF failed AND t.candidate IS NOT NULL THEN
-        PERFORM stop_if_failing(t.rollout_pk, true, 0);
+    IF failed AND t.routed_to IS NOT NULL THEN
+        PERFORM stop_if_failing(t.routed_by, true, 0);
     END IF;
 END $$;
 
@@ -24,9 +24,9 @@ DECLARE
     was text := coalesce(t.feedback ->> 'rating', '');
     rating text := coalesce(p_rating, '');
 BEGIN
-    IF t.rollout_pk IS NOT NULL AND served_by(t) IS NOT NULL AND rating <> was THEN
+    IF t.routed_by IS NOT NULL AND served_by(t) IS NOT NULL AND rating <> was THEN
         INSERT INTO arm_log (rollout_pk, at, is_candidate, up, down) VALUES (
-            t.rollout_pk, t.finished_at, t.candidate IS NOT NULL,
+            t.routed_by, t.finished_at, t.routed_to IS NOT NULL,
             (rating = 'up')::integer - (was = 'up')::integer, (rating = 'down')::integer - (was = 'down')::integer
         );
     END IF;

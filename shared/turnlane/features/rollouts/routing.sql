@@ -19,20 +19,30 @@ BEGIN
     END IF;
 END $$;
 
+-- An owed turn goes to the agent that owes it, whichever arm the session is in by now.
+CREATE FUNCTION put_in_arm(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
+DECLARE
+    arm record := arm_of(s, CASE WHEN t.owed IS NOT TRUE THEN t.agent END);
+BEGIN
+    t.routed_by := arm.rollout_pk;
+    t.routed_to := arm.candidate;
+    RETURN t;
+END $$;
+
 -- Gives the locked session's turns back to their own agent, if the session has left the candidate's arm.
 -- Their attempts start afresh. Nobody may be running them. Returns whether any turn was changed.
 CREATE FUNCTION return_turns(s sessions) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE turns SET
-        rollout_pk = NULL, candidate = NULL, fallback_agent = NULL, failures = 0,
+        routed_by = NULL, routed_to = NULL, fallback_agent = NULL, failures = 0,
         not_before = CASE WHEN waiting_for = 'merge' THEN not_before END,
         waiting_for = CASE WHEN waiting_for = 'merge' THEN waiting_for END
-    WHERE session_pk = s.pk AND seq >= s.head_seq AND finished_at IS NULL AND candidate IS NOT NULL
-        AND candidate IS DISTINCT FROM (arm_of(s, agent)).candidate;
+    WHERE session_pk = s.pk AND seq >= s.head_seq AND finished_at IS NULL AND routed_to IS NOT NULL
+        AND routed_to IS DISTINCT FROM (arm_of(s, agent)).candidate;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    UPDATE sessions SET ready_agent = needs(first_unfinished(s.pk, s.head_seq)) WHERE pk = s.pk;
+    UPDATE sessions SET ready_agent = needed_agent(first_unfinished(s.pk, s.head_seq)) WHERE pk = s.pk;
     RETURN true;
 END $$;
 
@@ -44,11 +54,11 @@ DECLARE
 BEGIN
     FOR s IN
         SELECT own.* FROM sessions own, LATERAL (
-            SELECT agent, candidate FROM turns WHERE session_pk = own.pk AND seq = own.head_seq OFFSET 0
+            SELECT agent, routed_to FROM turns WHERE session_pk = own.pk AND seq = own.head_seq OFFSET 0
         ) head
-        WHERE own.priority = 0 AND own.tenant = p_tenant AND own.ready_at IS NOT NULL AND head.candidate IS NOT NULL
+        WHERE own.priority = 0 AND own.tenant = p_tenant AND own.ready_at IS NOT NULL AND head.routed_to IS NOT NULL
             AND (own.worker IS NULL OR own.ready_at < clock_timestamp())
-            AND head.candidate IS DISTINCT FROM (arm_of(own, head.agent)).candidate
+            AND head.routed_to IS DISTINCT FROM (arm_of(own, head.agent)).candidate
         FOR NO KEY UPDATE OF own SKIP LOCKED
     LOOP
         -- With a lease, its worker may be late rather than dead, and still finish the turn as the candidate's.

@@ -48,8 +48,8 @@ DECLARE
 BEGIN
     FOR r IN SELECT * FROM rollouts WHERE stopped_at IS NULL AND max_failure_rate IS NOT NULL LOOP
         SELECT count(*) INTO retrying FROM sessions s, LATERAL (
-            SELECT FROM turns WHERE session_pk = s.pk AND seq = s.head_seq AND rollout_pk = r.pk
-                AND candidate IS NOT NULL AND failures >= 3 OFFSET 0
+            SELECT FROM turns WHERE session_pk = s.pk AND seq = s.head_seq AND routed_by = r.pk
+                AND routed_to IS NOT NULL AND failures >= 3 OFFSET 0
         ) head
         WHERE s.priority = 0 AND s.tenant = r.tenant AND s.ready_at IS NOT NULL;
         PERFORM stop_if_failing(r.pk, true, retrying), stop_if_failing(r.pk, false, retrying);

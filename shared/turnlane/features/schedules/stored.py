@@ -74,10 +74,10 @@ def list_schedules(backend: Backend, key: SessionKey, page: PageRequest) -> Json
 def remove_schedule(backend: Backend, key: SessionKey, schedule_key: str) -> None:
     with backend.db.transaction() as db:
         session = get_session(db, key, lock=True)
-        this = schedules.delete().filter_by(session_pk=session.pk, key=schedule_key).where(_IS_LIVE)
-        if not db.execute(this).rowcount:
+        if schedule_key not in schedule_keys(db, session.pk):
             message = "This session has no such schedule. It may have fired already."
             raise NotFound(message, code="schedule_not_found")
+        call(db, "drop_schedule", session_pk=session.pk, key=schedule_key)
 
 
 def schedule_keys(db: sa.Connection, session_pk: int) -> set[str]:

@@ -7,12 +7,30 @@ BEGIN
     );
 END $$;
 
--- Nothing is done to a schedule when the user writes, so a submit costs no more, and one by an earlier release
--- counts too.
+-- Nothing is done to a schedule when the user writes, so a submit costs no more.
 CREATE FUNCTION is_overtaken(sc schedules) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN sc.unless_user_writes_after IS NOT NULL AND user_wrote_after(sc.session_pk, sc.unless_user_writes_after);
 END $$;
+
+-- A reminder that waited for a worker or a retry must not reach a customer who has come back meanwhile.
+CREATE FUNCTION skip_if_overtaken(t turns) RETURNS turns LANGUAGE plpgsql AS $$
+BEGIN
+    IF t.skipped IS NULL AND t.options ->> 'unless_user_writes' = 'true' AND user_wrote_after(t.session_pk, t.seq) THEN
+        UPDATE turns SET skipped = 'user_wrote' WHERE id = t.id RETURNING * INTO t;
+    END IF;
+    RETURN t;
+END $$;
+
+CREATE FUNCTION drop_schedule(p_session_pk bigint, p_key text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM schedules WHERE session_pk = p_session_pk AND key = p_key;
+    PERFORM drop_job(p_session_pk, 'schedule', p_key);
+END $$;
+
+CREATE FUNCTION drop_turns_schedules(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE sql AS $$
+    SELECT drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk AND turn_id = p_turn_id
+$$;
 
 -- p_new is what `NewSchedule.stored` gives. The caller holds the session's lock.
 CREATE FUNCTION put_schedule(
@@ -24,23 +42,28 @@ DECLARE
         clock_timestamp() + make_interval(secs => (p_new ->> 'in_seconds')::double precision)
     );
 BEGIN
-    DELETE FROM schedules sc WHERE session_pk = p_session_pk AND (key = p_new ->> 'key' OR is_overtaken(sc));
+    PERFORM drop_schedule(session_pk, key) FROM schedules sc
+    WHERE session_pk = p_session_pk AND (key = p_new ->> 'key' OR is_overtaken(sc));
     INSERT INTO schedules (
-        session_pk, key, event, at, due_at, cron, timezone, unless_user_writes_after, callback_url, metadata, turn_id
+        session_pk, key, event, at, cron, timezone, unless_user_writes_after, callback_url, metadata, turn_id
     ) VALUES (
-        p_session_pk, p_new ->> 'key', p_new ->> 'event', first_at, first_at, p_new ->> 'cron', p_new ->> 'timezone',
+        p_session_pk, p_new ->> 'key', p_new ->> 'event', first_at, p_new ->> 'cron', p_new ->> 'timezone',
         CASE WHEN p_new ->> 'unless_user_writes' = 'true' THEN p_seq END, p_callback_url, p_metadata, p_turn_id
     );
+    PERFORM put_job(p_session_pk, 'schedule', p_new ->> 'key', first_at);
 END $$;
 
 -- For a turn that is ending. A message that came while it ran counts for `unless_user_writes`.
-CREATE FUNCTION change_schedule(t turns, p_key text, p_new json) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION change_schedule(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
-    IF p_new IS NULL THEN
-        DELETE FROM schedules WHERE session_pk = t.session_pk AND key = p_key;
+    IF t.options ->> 'is_replay' = 'true' THEN
+        RETURN t;
+    ELSIF p_change -> 0 IS NULL THEN
+        PERFORM drop_schedule(s.pk, p_key);
     ELSE
-        PERFORM put_schedule(t.session_pk, p_new, t.seq, t.callback_url, t.metadata, t.id);
+        PERFORM put_schedule(s.pk, p_change -> 0, t.seq, t.reply_to, t.metadata, t.id);
     END IF;
+    RETURN t;
 END $$;
 
-CALL called_from_python('is_overtaken', 'put_schedule');
+CALL called_from_python('is_overtaken', 'drop_schedule', 'put_schedule');

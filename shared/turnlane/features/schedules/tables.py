@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from turnlane.db.columns import JsonText, Name, Time, created_at, metadata, optional, required, session_pk
 
+# Each has a job with the same key, which fires it.
 schedules = sa.Table(
     "schedules",
     metadata,
@@ -11,8 +12,6 @@ schedules = sa.Table(
     required("key", Name, primary_key=True),
     required("event", sa.Text),
     required("at", Time),
-    # `at`, or later if its turn could not be queued then.
-    required("due_at", Time),
     optional("cron", sa.Text),
     optional("timezone", sa.Text),
     # The seq of a turn. See `is_overtaken`.
@@ -21,5 +20,4 @@ schedules = sa.Table(
     required("metadata", JsonText),
     optional("turn_id", Name),
     created_at(),
-    sa.Index("schedules_due", "due_at"),
 )

@@ -9,13 +9,24 @@ from turnlane.db.pool import Database, call
 from turnlane.features.search.matching import words_of_id, words_of_message
 from turnlane.features.search.tables import stale_sessions
 from turnlane.features.search.words import MAX_CHARACTERS
-from turnlane.queue.sessions import CHAIN_PREFIX
+from turnlane.features.sessions.listed import CHAIN_PREFIX
+from turnlane.features.status.reading import roll_up
+from turnlane.queue.backend import Backend
 
 # An erasure of one of a batch's sessions waits for the batch, so it is small.
 _SESSIONS = 100
 _BYTES = 400_000
 _ANY_STALE = sa.select(sa.exists().select_from(stale_sessions))
 _TRY_LOCK = sa.text("SELECT pg_try_advisory_xact_lock(hashtext('turnlane.search'), 0)")
+
+
+def keep_index(backend: Backend) -> bool:
+    if not has_work(backend.db):
+        return False
+    with backend.db.connect() as db:
+        # This is what marks the sessions of ended turns as stale.
+        roll_up(db)
+    return index_batch(backend.db)
 
 
 def has_work(database: Database) -> bool:

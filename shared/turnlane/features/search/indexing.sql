@@ -12,7 +12,7 @@ $$;
 CREATE FUNCTION index_has_work() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM turn_log WHERE NOT replay) OR EXISTS (SELECT FROM stale_sessions) OR EXISTS (
-        SELECT FROM index_progress WHERE rechecked_pk IS NOT NULL OR walked_pk < (SELECT max(pk) FROM sessions)
+        SELECT FROM index_progress WHERE walked_pk < (SELECT max(pk) FROM sessions)
     );
 END $$;
 
@@ -20,8 +20,8 @@ END $$;
 CREATE FUNCTION changed_sessions(p_tenant text) RETURNS SETOF bigint LANGUAGE plpgsql STABLE ROWS 100 AS $$
 BEGIN
     RETURN QUERY
-    SELECT of_session FROM turn_log WHERE of_session IS NOT NULL AND NOT replay
-    UNION SELECT of_session FROM stale_sessions WHERE of_session IS NOT NULL
+    SELECT of_session FROM turn_log WHERE NOT replay
+    UNION SELECT of_session FROM stale_sessions
     UNION SELECT pk FROM sessions WHERE ready_at IS NOT NULL AND priority = 0 AND tenant = p_tenant;
 END $$;
 
@@ -53,15 +53,15 @@ CREATE FUNCTION session_writers() RETURNS text[] LANGUAGE sql AS $$
     )
 $$;
 
--- Finds the sessions that no turn announces: those stored before the index was, forks, and those that release
--- 0.1.0 changes. Returns whether it could go further at once.
+-- Finds the sessions that no turn announces: forks, and those stored before the index was.
+-- Returns whether it could go further at once.
 CREATE FUNCTION walk_sessions(p_limit integer) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     was index_progress := (SELECT own FROM index_progress own);
     p index_progress := was;
 BEGIN
     -- Sessions that have just changed go first, so that a first indexing of millions does not delay them.
-    IF EXISTS (SELECT FROM stale_sessions WHERE of_session IS NOT NULL OFFSET p_limit) THEN
+    IF EXISTS (SELECT FROM stale_sessions OFFSET p_limit) THEN
         RETURN false;
     END IF;
     IF p.walked_pk = p.seen_pk AND p.seen_pk < (SELECT max(pk) FROM sessions) THEN
@@ -76,19 +76,10 @@ BEGIN
         p.walked_pk := mark_stale(p.walked_pk, p.seen_pk, p_limit);
     END IF;
 
-    IF p.rechecked_pk IS NULL THEN
-        DELETE FROM stale_sessions WHERE of_session IS NULL;
-        p.rechecked_pk := CASE WHEN FOUND THEN 0 END;
-    END IF;
-    IF p.rechecked_pk IS NOT NULL THEN
-        p.rechecked_pk := nullif(mark_stale(p.rechecked_pk, p.walked_pk, 10 * p_limit), p.walked_pk);
-    END IF;
-
     IF p IS DISTINCT FROM was THEN
-        UPDATE index_progress
-        SET walked_pk = p.walked_pk, seen_pk = p.seen_pk, writers = p.writers, rechecked_pk = p.rechecked_pk;
+        UPDATE index_progress SET walked_pk = p.walked_pk, seen_pk = p.seen_pk, writers = p.writers;
     END IF;
-    RETURN p.rechecked_pk IS NOT NULL OR (p.writers = '{}' AND p.walked_pk < p.seen_pk);
+    RETURN p.writers = '{}' AND p.walked_pk < p.seen_pk;
 END $$;
 
 -- Takes stale sessions, and keeps them from being erased until the transaction ends. That holds up no turn.
@@ -100,7 +91,7 @@ DECLARE
 BEGIN
     WITH removed AS (
         DELETE FROM stale_sessions WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM stale_sessions WHERE of_session IS NOT NULL LIMIT p_limit
+            SELECT ctid FROM stale_sessions LIMIT p_limit
         )) RETURNING of_session
     )
     SELECT array_agg(pk) INTO pks FROM sessions

@@ -19,9 +19,10 @@ from turnlane.features.search.excerpts import find_excerpts
 from turnlane.features.search.matching import Match, match_id, match_text
 from turnlane.features.search.tables import catalog, index_progress
 from turnlane.features.search.words import parse_search
+from turnlane.features.sessions.listed import is_listed
 from turnlane.features.sessions.reading import session_json
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import SessionRow, is_listed, owned_by
+from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import sessions
 
 # A word that is in fewer rows of the index than this is rare.

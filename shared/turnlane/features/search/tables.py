@@ -42,8 +42,8 @@ message_words = sa.Table(
     sa.Index("message_words_found", "words", postgresql_using="gin"),
 )
 
-# Sessions to index again. Null stands for a turn of release 0.1.0, which does not say whose it was.
-stale_sessions = sa.Table("stale_sessions", metadata, optional("of_session", sa.BigInteger))
+# Sessions to index again.
+stale_sessions = sa.Table("stale_sessions", metadata, required("of_session", sa.BigInteger))
 
 index_progress = sa.Table(
     "index_progress",
@@ -54,7 +54,5 @@ index_progress = sa.Table(
     # The walk may go on to this one, once these transactions have ended.
     required("seen_pk", sa.BigInteger, "0"),
     required("writers", ARRAY(sa.Text), "'{}'"),
-    # Set while all sessions are compared with the catalog, to find those of release 0.1.0's turns.
-    optional("rechecked_pk", sa.BigInteger),
     sa.CheckConstraint("only_row", name="one_index_progress"),
 )

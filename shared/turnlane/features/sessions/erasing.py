@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
-from turnlane.features.memory.stored import erase_memory
+from turnlane.features.installed import scope_tables
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
@@ -24,17 +24,19 @@ def erase_scope(backend: Backend, owner: Owner) -> int:
     count, after, query = 0, "", sessions.select().where(owned_by(owner)).order_by(sessions.c.id)
     while session := _erase_first(backend, query.where(sessions.c.id > after)):
         count, after = count + (not session.hidden), session.id
-    erase_memory(backend, owner)
+    # Last, because a turn that the erasure ends still commits its effects.
+    with backend.db.transaction() as db:
+        for table in scope_tables():
+            db.execute(table.delete().where(owned_by(owner, table)))
     return count
 
 
-def erase_expired(backend: Backend, limit: int) -> int:
-    """A busy session never expires."""
+def erase_expired(backend: Backend) -> bool:
+    """Erase a batch of expired sessions, and return whether there may be more. A busy session never expires."""
     query = sessions.select().where(sessions.c.expires_at < sa.func.now(), sessions.c.ready_at.is_(None))
-    count = 0
-    while count < limit and _erase_first(backend, query.order_by(sessions.c.expires_at), skip_locked=True):
-        count += 1
-    return count
+    return all(
+        _erase_first(backend, query.order_by(sessions.c.expires_at), skip_locked=True) for _ in range(100)
+    )
 
 
 def _erase_first(backend: Backend, query: sa.Select[Any], skip_locked: bool = False) -> SessionRow | None:

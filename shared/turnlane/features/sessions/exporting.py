@@ -15,9 +15,11 @@ from turnlane.core.signing import SignedMessage, Signer
 from turnlane.db.cursors import read_cursor, write_cursor
 from turnlane.db.paging import in_order, read_rows, size_of
 from turnlane.db.rows import typed
-from turnlane.features.memory.stored import read_memory
+from turnlane.features.feedback.tables import feedback
+from turnlane.features.installed import features
+from turnlane.features.sessions.listed import is_listed
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import SessionRow, is_listed, owned_by
+from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.transcripts.conversation import Conversation
 
@@ -43,7 +45,7 @@ class Selection:
         if self.until is not None:
             where &= sessions.c.updated_at < self.until
         if self.feedback is not None:
-            rated = turns.c.feedback["rating"].astext == self.feedback
+            rated = feedback["rating"].astext == self.feedback
             where &= sa.exists().where(turns.c.session_pk == sessions.c.pk, rated)
         return where
 
@@ -104,15 +106,12 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
     with backend.db.connect() as db:
         page, has_more = read_rows(db, query, limit, size)
         loaded = load_sessions(db, backend.signer, [row.pk for row in page])
-        owners = {session.key.owner for session, _ in loaded}
-        memories = {each: read_memory(db, each) for each in owners}
+        rows = [session for session, _ in loaded]
+        added = [feature.export(db, rows) for feature in features() if feature.export]
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
     conversations = [
-        Conversation(
-            messages=history,
-            memory=memories[session.key.owner],
-            **{name: getattr(session, name) for name in names},
-        ).to_dict()
+        Conversation(messages=history, **{name: getattr(session, name) for name in names}).to_dict()
+        | {name: value for by_pk in added for name, value in by_pk.get(session.pk, {}).items()}
         | ({"scope": session.scope} if wanted.all_scopes else {})
         for session, history in loaded
     ]

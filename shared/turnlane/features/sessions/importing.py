@@ -11,7 +11,7 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
-from turnlane.features.memory.stored import add_memory
+from turnlane.features.installed import features
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
@@ -32,10 +32,10 @@ def import_conversation(
         columns |= {"agent": name, "expire_after_seconds": expiry}
         with backend.db.transaction() as db:
             key = owner.session(conversation.id)
-            outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
-            # The empty scope has no memory, and a file may be imported there for a look.
-            if conversation.memory and owner.scope:
-                add_memory(db, owner, conversation.memory)
+            session, outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
+            for feature in features():
+                if feature.restore:
+                    feature.restore(db, session, conversation)
     except (Conflict, HistoryTampered, InvalidRequest) as error:
         return {"id": conversation.id, "outcome": "refused", "error": error.to_dict()}
     return {"id": conversation.id, "outcome": outcome, "error": None}
@@ -43,12 +43,12 @@ def import_conversation(
 
 def _import_session(
     db: sa.Connection, signer: Signer, key: SessionKey, history: list[Message], columns: Json
-) -> Imported:
+) -> tuple[SessionRow, Imported]:
     """Create the session, or add what a longer recording has. No stored message is ever replaced."""
     while not (session := find_session(db, has_key(key), lock=True)):
         if session := create_session(db, key, state_on_turn=False, **columns):
             _append(db, signer, session, history)
-            return "created"
+            return session, "created"
     stored = [row.message for row in load_verified(db, signer, session)]
     if stored[: len(history)] != history[: len(stored)]:
         raise Conflict(
@@ -59,14 +59,14 @@ def _import_session(
         db.execute(this_session.values(agent=columns["agent"]))
         call(db, "on_session_changed", session_pk=session.pk)
     if len(history) <= len(stored):
-        return "unchanged"
+        return session, "unchanged"
     if session.ready_at is not None:
         raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
     if columns["state"]:
         # The file is a later moment of this session, and its state goes with its messages.
         db.execute(this_session.values(state=columns["state"], state_on_turn=False))
     _append(db, signer, session, history[len(stored) :])
-    return "extended"
+    return session, "extended"
 
 
 def _append(db: sa.Connection, signer: Signer, session: SessionRow, added: list[Message]) -> None:

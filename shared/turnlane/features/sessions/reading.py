@@ -10,11 +10,12 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.turn import FINAL
 from turnlane.db.paging import read_page
+from turnlane.features.sessions.listed import CHAIN_PREFIX, is_listed
 from turnlane.features.sessions.types import Session
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import message_json
 from turnlane.queue.retry import IS_UNANSWERED
-from turnlane.queue.sessions import CHAIN_PREFIX, SessionRow, get_session, is_listed, owned_by
+from turnlane.queue.sessions import SessionRow, get_session, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import TURN_JSON
 

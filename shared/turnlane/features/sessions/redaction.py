@@ -87,7 +87,7 @@ def _forget_errors(db: sa.Connection, related: list[TurnRow], holders: list[Turn
             continue
         error = turn.error and turn.error | {"message": wording}
         db.execute(turns.update().where(turns.c.id == turn.id).values(error=error, last_error=None))
-        call(db, "on_turn_redacted", turn_id=turn.id)
+        call(db, "on_turn_redacted", session_pk=turn.session_pk, turn_id=turn.id)
 
 
 def _rewrite_histories(

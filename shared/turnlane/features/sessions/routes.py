@@ -13,28 +13,13 @@ from turnlane.api.shapes import list_of
 from turnlane.api.state import state
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.roles import Role
-from turnlane.features.search import listing
-from turnlane.features.search.listing import SessionFilter
 from turnlane.features.sessions import changing, erasing, forking, reading, redaction, scopes
 from turnlane.features.sessions.reading import session_json
-from turnlane.features.sessions.shapes import ErasedScope, Fork, ScopeSearch, SessionPatch, SessionSearch
-from turnlane.features.sessions.types import FoundSession, MessageRow, Scope, Session
+from turnlane.features.sessions.shapes import ErasedScope, Fork, ScopeSearch, SessionPatch
+from turnlane.features.sessions.types import MessageRow, Scope, Session
 from turnlane.features.turns.types import Turn
 
 routes = Routes("sessions", __name__, url_prefix="/v1")
-
-
-@routes.get("/sessions")
-@routes.query(SessionSearch)
-@routes.returns(list_of(FoundSession, "Session"))
-def list_sessions(query: SessionSearch) -> Response:
-    """List or search the sessions of this scope or of all, newest first."""
-    given = {name: getattr(query, name) for name in SessionFilter.__dataclass_fields__}
-    given["include_responses"] = query.wants_responses
-    wanted = SessionFilter(**given)
-    return json_response(
-        listing.list_sessions(state().backend, query.scopes(caller().owner), wanted, query.page)
-    )
 
 
 @routes.get("/scopes")

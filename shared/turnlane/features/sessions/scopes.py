@@ -1,4 +1,4 @@
-"""Listing a tenant's scopes. A scope has no row: it exists while it holds a session or a memory."""
+"""Listing a tenant's scopes. A scope has no row: it exists while it holds a session, or a feature's data."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.db.cursors import read_cursor, write_cursor
-from turnlane.features.memory.tables import memory
+from turnlane.features.installed import scope_tables
 from turnlane.features.sessions.types import Scope
 from turnlane.queue.backend import Backend
 from turnlane.queue.tables import sessions
@@ -21,7 +21,7 @@ def list_scopes(backend: Backend, tenant: str, prefix: str, page: PageRequest) -
 
     def next_after(name: object) -> sa.ColumnElement[Any]:
         nearest = []
-        for table in (sessions, memory):
+        for table in (sessions, *scope_tables()):
             scope = table.c.scope
             query = sa.select(scope).where(
                 table.c.tenant == tenant, scope >= prefix, scope <= prefix + "\U0010ffff"

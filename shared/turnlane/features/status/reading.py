@@ -12,8 +12,11 @@ from turnlane.core.sent import iso
 from turnlane.core.turn import TurnStatus
 from turnlane.db.columns import NOW
 from turnlane.db.pool import Database, call
+from turnlane.db.rows import delete_older
 from turnlane.features.callbacks.deliveries import count_pending
 from turnlane.features.status.tables import samples, turn_totals
+from turnlane.queue.backend import Backend
+from turnlane.queue.periodic import list_tasks
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions, turns, workers
 from turnlane.queue.workers import TAKES_WORK, shard_count
@@ -74,6 +77,7 @@ def installation_status(db: sa.Connection) -> Json:
         ],
         "backlog": backlog(db),
         "pending_deliveries": count_pending(db),
+        "periodic_tasks": list_tasks(db),
     }
 
 
@@ -83,6 +87,16 @@ def roll_up(db: sa.Connection) -> None:
 
 def sample_backlog(db: sa.Connection) -> None:
     call(db, "sample_backlog")
+
+
+def take_samples(backend: Backend) -> None:
+    with backend.db.connect() as db:
+        roll_up(db)
+        sample_backlog(db)
+
+
+def forget_dead_workers(backend: Backend) -> bool:
+    return delete_older(backend.db, workers.c.alive_until, timedelta(minutes=10))
 
 
 def sample_if_no_worker(database: Database) -> None:

@@ -45,7 +45,7 @@ def list_agents() -> Response:
 @routes.query(StatusQuery)
 @routes.returns(shapes.Status)
 def get_status(query: StatusQuery) -> Response:
-    """Read the backlog. An operator key also gets the workers and their shards."""
+    """Read the backlog. An operator key also gets the workers, their shards and the periodic tasks."""
     owner, operator = query.scopes(caller().owner), caller().operator
     with state().backend.db.connect() as db:
         found = reading.installation_status(db) if operator else {"backlog": reading.backlog(db, owner)}

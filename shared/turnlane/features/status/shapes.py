@@ -34,6 +34,13 @@ class Worker(BaseModel):
     started_at: str
 
 
+class PeriodicTask(BaseModel):
+    name: str
+    succeeded_at: str | None = Field(description="When it last succeeded, on any worker.")
+    failed_at: str | None
+    error: str | None = Field(description="The kind of its last error. The worker's log has more.")
+
+
 class Status(BaseModel):
     """For an operator key, the installation. For any other, only the backlog of its scope, or of all the tenant's."""
 
@@ -44,6 +51,7 @@ class Status(BaseModel):
     shards: int | None = None
     workers: list[Worker] | None = None
     pending_deliveries: int | None = None
+    periodic_tasks: list[PeriodicTask] | None = None
 
 
 class Sample(BaseModel):

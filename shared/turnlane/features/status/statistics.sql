@@ -1,3 +1,12 @@
+CREATE FUNCTION log_ended_turn(t turns, s sessions) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO turn_log VALUES (
+        t.finished_at, coalesce(t.agent, ''), t.status, t.attempts,
+        extract(epoch FROM coalesce(t.started_at, t.finished_at) - t.created_at),
+        extract(epoch FROM t.finished_at - t.created_at), s.priority > 0, s.pk
+    );
+END $$;
+
 -- Moves turn_log into the running totals and, but for replays' turns, into the ten-second samples.
 CREATE FUNCTION roll_up(p_buckets double precision[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -8,15 +17,13 @@ BEGIN
     ), totals AS (
         INSERT INTO turn_totals AS old
         SELECT agent, status, coalesce((SELECT min(b) FROM unnest(p_buckets) b WHERE b >= seconds), 'infinity'),
-            count(*), sum(attempts), sum(wait_seconds), sum(seconds), sum(input_tokens), sum(output_tokens)
+            count(*), sum(attempts), sum(wait_seconds), sum(seconds), 0, 0
         FROM taken GROUP BY 1, 2, 3
         ON CONFLICT (agent, status, up_to_seconds) DO UPDATE SET
             turns = old.turns + excluded.turns,
             attempts = old.attempts + excluded.attempts,
             wait_seconds = old.wait_seconds + excluded.wait_seconds,
-            seconds = old.seconds + excluded.seconds,
-            input_tokens = old.input_tokens + excluded.input_tokens,
-            output_tokens = old.output_tokens + excluded.output_tokens
+            seconds = old.seconds + excluded.seconds
     )
     INSERT INTO samples AS old (at, turns, failed, wait_seconds, seconds, max_seconds)
     SELECT date_bin('10 seconds', finished_at, 'epoch'), count(*), count(*) FILTER (WHERE status = 'failed'),

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from turnlane.db.columns import Name, Time, metadata, optional, required
+from turnlane.db.columns import Name, Time, metadata, required
 
 # Finishing turns append here and a periodic roll-up empties it, so no counter is a hot row.
 turn_log = sa.Table(
@@ -14,12 +14,9 @@ turn_log = sa.Table(
     required("attempts", sa.Integer),
     required("wait_seconds", sa.Double),
     required("seconds", sa.Double),
-    # Only release 0.1.0 counts tokens here.
-    required("input_tokens", sa.BigInteger),
-    required("output_tokens", sa.BigInteger),
     required("replay", sa.Boolean, "false"),
-    # For the search index, which gets it from a trigger when the row is deleted. Null from release 0.1.0.
-    optional("of_session", sa.BigInteger),
+    # For the search index, which gets it from a trigger when the row is deleted.
+    required("of_session", sa.BigInteger),
 )
 
 turn_totals = sa.Table(
@@ -33,6 +30,7 @@ turn_totals = sa.Table(
     required("attempts", sa.BigInteger),
     required("wait_seconds", sa.Double),
     required("seconds", sa.Double),
+    # Of the turns from before revision 0011. Later ones are in usage_totals.
     required("input_tokens", sa.BigInteger),
     required("output_tokens", sa.BigInteger),
 )

@@ -32,8 +32,7 @@ class TurnFollower:
         self.progress = (turn.status, fields["attempts"])
         if turn.is_final:
             yield from self._cursor.show_tools(fields["output"] or ())
-            # A worker of release 0.1.0 announces a turn without `approvals`.
-            text, approvals = fields["output_text"] or "", fields.get("approvals", ())
+            text, approvals = fields["output_text"] or "", fields["approvals"]
             yield from self._cursor.show_end(fields["attempts"], text, turn.text, approvals)
             return
         yield from self._cursor.show_status(turn.status, fields["attempts"], turn.text)

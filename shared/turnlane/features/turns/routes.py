@@ -51,7 +51,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         agent=body.agent,
         handoff=body.handoff,
         on_busy=body.on_busy,
-        callback_url=checked_callback_url(body.callback_url),
+        reply_to=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
     )
@@ -74,7 +74,7 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
         session=caller().owner.session(session_id),
         kind="append",
         input=as_messages(body.messages, param="messages"),
-        callback_url=checked_callback_url(body.callback_url),
+        reply_to=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         idempotency_key=idempotency_key(),
         must_exist=caller().role is not Role.FULL,

@@ -59,23 +59,4 @@ BEGIN
         cost = old.cost + excluded.cost;
 END $$;
 
--- One statement reads both tables, so a roll-up in between can neither hide nor double anything.
-CREATE FUNCTION spent_this_month(p_tenant text) RETURNS numeric LANGUAGE plpgsql AS $$
-DECLARE
-    month timestamptz := date_trunc('month', clock_timestamp(), 'UTC');
-BEGIN
-    RETURN (SELECT coalesce(sum(cost), 0) FROM (
-        SELECT cost FROM usage_totals WHERE grain = 'month' AND tenant = p_tenant AND scope = '' AND at = month
-        UNION ALL
-        SELECT cost FROM usage_log WHERE tenant = p_tenant AND cost > 0 AND at >= month
-    ) spent);
-END $$;
-
-CREATE FUNCTION is_over_budget(p_tenant text) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    allowed numeric := (SELECT budget FROM tenants WHERE name = p_tenant);
-BEGIN
-    RETURN CASE WHEN allowed IS NULL THEN false ELSE spent_this_month(p_tenant) >= allowed END;
-END $$;
-
-CALL called_from_python('roll_up_usage', 'spent_this_month', 'is_over_budget');
+CALL called_from_python('roll_up_usage');

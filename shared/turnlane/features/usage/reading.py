@@ -14,8 +14,7 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.db.pool import call
 from turnlane.features.usage.tables import COUNTS, usage_totals
-from turnlane.features.usage.types import GROUPS, Budget, Group
-from turnlane.queue.tables import tenants
+from turnlane.features.usage.types import GROUPS, Group
 
 _own = usage_totals.c
 # Constants are literal, or PostgreSQL would not see that SELECT and GROUP BY name the same thing.
@@ -75,11 +74,6 @@ def usage_ever(db: sa.Connection) -> Sequence[sa.Row[Any]]:
     roll_up_usage(db)
     groups = (_own.tenant, _own.agent, _own.model, _own.status)
     return db.execute(sa.select(*groups, *_SUMS).where(_own.grain == "month").group_by(*groups)).all()
-
-
-def spent_this_month(db: sa.Connection, tenant: str) -> Budget:
-    budget = db.scalar(sa.select(tenants.c.budget).where(tenants.c.name == tenant))
-    return Budget(tenant=tenant, budget=budget, spent=float(call(db, "spent_this_month", tenant=tenant)))
 
 
 def _shown(row: Json, groups: Sequence[Group]) -> Json:

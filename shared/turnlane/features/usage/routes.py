@@ -14,6 +14,7 @@ from turnlane.api.shapes import list_of
 from turnlane.api.state import state
 from turnlane.core.errors import InvalidRequest
 from turnlane.features.usage import reading
+from turnlane.features.usage.budgets import spent_this_month
 from turnlane.features.usage.types import GROUPS, Budget, Group, UsageRow
 
 routes = Routes("usage", __name__, url_prefix="/v1")
@@ -61,4 +62,4 @@ def list_usage(query: UsageQuery) -> Response:
 def get_budget() -> Response:
     """Read the tenant's monthly budget, and what it has spent this month."""
     with state().backend.db.connect() as db:
-        return json_response(reading.spent_this_month(db, caller().owner.tenant).model_dump())
+        return json_response(spent_this_month(db, caller().owner.tenant).model_dump())

@@ -5,6 +5,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from turnlane.db.columns import Name, Time, metadata, optional, partial_index, required
+from turnlane.queue.tables import tenants as tenants
+
+# US dollars for each calendar month.
+tenants.append_column(optional("budget", sa.Double))
 
 COUNTS = (
     *("turns", "model_calls", "unpriced_calls"),

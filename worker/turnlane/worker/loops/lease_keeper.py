@@ -107,7 +107,7 @@ def _main() -> None:
     settings = load_settings()
     configure_logging(settings)
     info = WorkerInfo(*json.loads(sys.argv[1]))
-    db = Database(settings, connections=1, patience=max(info.lease / 2, 2))
+    db = Database(settings, "lease-keeper", connections=1, patience=max(info.lease / 2, 2))
     os.set_blocking(0, False)
     with suppress(psutil.NoSuchProcess):
         _keep(db, info)

@@ -1,7 +1,7 @@
 """The sweep: compares this worker with PostgreSQL several times a second.
 
 It follows the live workers to find its shards, stops attempts whose fence has moved, frees leases that no
-slot is working on, and wakes idle slots, replays, timers and callbacks when they have work.
+slot is working on, and wakes idle slots, jobs and periodic tasks when they have work.
 """
 
 import logging
@@ -52,13 +52,9 @@ class Sweep:
             self._slots.wake()
         if overview.any_late:
             worker.peers_are_late.set()
-        if overview.due["replays"]:
-            worker.replays_due.set()
-        if overview.due["timers"]:
-            worker.timers_due.set()
-        if overview.due["callbacks"]:
-            worker.deliveries_due.set()
-        if not (overview.leases or overview.overdue or overview.any_late or any(overview.due.values())):
+        for name in overview.due:
+            worker.due[name].set()
+        if not (overview.leases or overview.overdue or overview.any_late or overview.due):
             # An idle worker sweeps half as often, since sweeping is most of its CPU time.
             time.sleep(SWEEP_SECONDS)
 

@@ -21,8 +21,7 @@ export function signingIn(show) {
   async function accountOf(key) {
     if (!/^[\x21-\x7e]+$/.test(key)) throw new Error("That is not an API key. Check what was pasted.");
     const api = new Api({ key, signal: checking.signal });
-    // A web process of release 0.1.0 names no role, and accepts only full keys.
-    const [{ tenant, operator, role = "full" }, agents] = await Promise.all([api.get("/status"), api.get("/agents")]);
+    const [{ tenant, operator, role }, agents] = await Promise.all([api.get("/status"), api.get("/agents")]);
     return { key, tenant, operator, role, agents: agents.data };
   }
 

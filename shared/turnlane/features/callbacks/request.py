@@ -14,9 +14,9 @@ import httpcore2
 import httpx2
 
 from turnlane.config.callback_addresses import CallbackAddresses
-from turnlane.features.callbacks.leases import DeliveryClaim
+from turnlane.features.callbacks.network import AddressRefused, GuardedNetwork, Limits, limits
+from turnlane.features.callbacks.types import DeliveryClaim
 from turnlane.tracing.spans import current_trace
-from turnlane.worker.callbacks.network import AddressRefused, GuardedNetwork, Limits, limits
 
 _USER_AGENT = f"Turnlane/{version('turnlane')}"
 _MAX_REPLY_BYTES = 64 * 1024

@@ -2,7 +2,7 @@
 
 import random
 
-from turnlane.worker.callbacks.request import Answer
+from turnlane.features.callbacks.request import Answer
 
 _GIVE_UP_SECONDS = 86_400
 # One that waited a day behind others, or for a worker, has not been tried for a day.

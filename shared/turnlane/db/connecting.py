@@ -1,0 +1,59 @@
+"""Opening one connection to PostgreSQL.
+
+This file has the one use of a private part of psycopg, `Connection.wait`. A frozen server keeps its socket open and
+enforces no statement_timeout, so nothing public notices it, and a watchdog would cost a timer for each statement.
+"""
+
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from turnlane.config.settings import Settings
+from turnlane.db.revision import check_revision, connection_name
+
+
+class _Connection(psycopg.Connection[Any]):
+    patience: float | None = None
+
+    def wait(self, gen: Any, interval: float = 1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, timeout or self.patience)
+        except Exception as error:
+            if self.pgconn.transaction_status != TransactionStatus.ACTIVE:
+                raise
+            self.pgconn.finish()
+            raise psycopg.OperationalError("PostgreSQL did not answer in time") from error
+
+
+def connect(
+    settings: Settings, role: str, patience: float | None, any_revision: bool
+) -> psycopg.Connection[Any]:
+    given: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(settings.require_database_url())
+    if "," in str(given.get("host", "")):
+        # Otherwise a restart of the primary would leave this process on a standby for good.
+        given.setdefault("target_session_attrs", "read-write")
+    given["application_name"] = f"{connection_name(role)} {given.get('application_name', '')}".strip()
+    connection = _Connection.connect(
+        psycopg.conninfo.make_conninfo(**given),
+        autocommit=True,
+        # The defaults wait two minutes for a host that is gone, and hours for a dead connection.
+        connect_timeout=3,
+        tcp_user_timeout=10_000,
+        keepalives_idle=5,
+        keepalives_interval=2,
+        client_encoding="utf8",
+        # In transaction mode PgBouncer may run the next statement on another server connection.
+        prepare_threshold=None if settings.pgbouncer else 2,
+    )
+    connection.patience = patience
+    try:
+        if not settings.pgbouncer:
+            # The queue's functions lock and then read, which a stricter level turns into errors.
+            connection.execute("SET default_transaction_isolation = 'read committed'")
+        if not any_revision:
+            check_revision(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection

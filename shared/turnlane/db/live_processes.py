@@ -1,0 +1,54 @@
+"""Finding the processes of another release that still use the database, by the names of their connections."""
+
+import time
+
+import psycopg
+import sqlalchemy as sa
+
+from turnlane.config.settings import Settings
+from turnlane.core.errors import Conflict
+from turnlane.db.revision import OWN_NAME
+
+# The connections of a process that has just exited take a moment to close.
+_CLOSING_SECONDS = 2
+# Every web process and worker sends a statement at least this often.
+_QUIET_SECONDS = 6
+
+# Up to revision 0015 a connection's name was "turnlane", or else the one in the database's URL.
+_CONNECTIONS = sa.text("""
+    SELECT application_name AS name, coalesce(host(client_addr), 'the database''s own host') AS address,
+        string_agg(pid::text, ', ') AS backends
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND NOT starts_with(application_name, :own)
+        AND (application_name ~ '^turnlane($| [0-9]{4}[.])' OR application_name = :given)
+        AND (state_change < CAST(:since AS timestamptz)) IS NOT TRUE
+    GROUP BY 1, 2 ORDER BY 1, 2
+""")
+_WORKERS = sa.text(
+    "SELECT host, pid FROM turnlane.workers WHERE alive_until > clock_timestamp() ORDER BY 1, 2"
+)
+
+
+def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
+    """Raise Conflict, naming them, if any is alive."""
+    given = psycopg.conninfo.conninfo_to_dict(settings.require_database_url()).get("application_name")
+    # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
+    since = db.scalar(sa.select(sa.func.clock_timestamp())) if settings.pgbouncer else None
+    deadline = time.monotonic() + (_QUIET_SECONDS if since else _CLOSING_SECONDS)
+    while True:
+        db.execute(sa.select(sa.func.pg_stat_clear_snapshot()))
+        found = db.execute(_CONNECTIONS, {"own": OWN_NAME, "given": given, "since": since}).all()
+        if time.monotonic() > deadline or bool(found) == settings.pgbouncer:
+            break
+        time.sleep(0.05)
+    if not found:
+        return
+    names = [f'"{row.name}" from {row.address} (PostgreSQL backends {row.backends})' for row in found]
+    names += [f"the worker on {host} with pid {pid}" for host, pid in db.execute(_WORKERS)]
+    raise Conflict(
+        "Another release of Turnlane is still using this database, so nothing was changed:\n"
+        + "".join(f"  {name}\n" for name in names)
+        + "Stop all its web processes and workers, and migrate again. If they have stopped, and a pooler or a "
+        "lost host has left a connection open, end it with pg_terminate_backend(BACKEND).",
+        code="release_running",
+    )

@@ -1,0 +1,4 @@
+from turnlane.features.access.browser_tokens import forget_expired_tokens
+from turnlane.features.description import Feature, Periodic
+
+feature = Feature(routes=["routes"], periodic=[Periodic("forget_expired_tokens", forget_expired_tokens)])

@@ -1,0 +1,16 @@
+from functools import partial
+
+from turnlane.features.approvals.deciding import expire
+from turnlane.features.description import Effect, Feature, JobKind
+
+feature = Feature(
+    routes=["routes"],
+    jobs=[JobKind("approval", lambda backend: partial(expire, backend))],
+    effects=[Effect("approval", commit="ask_approval")],
+    hooks={
+        "refuse_turn": "IF t.trigger = 'approval' THEN refusal := coalesce(refusal, decision_refusal(t)); END IF;",
+        "turn_fields": "CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,",
+        "turns_replaced": "PERFORM withdraw_replaced_approvals(p_session_pk, p_by);",
+        "turn_redacted": "PERFORM redact_approvals(p_session_pk, p_turn_id);",
+    },
+)

@@ -1,0 +1,66 @@
+"""How a feature says what it adds. Its folder's .sql files and migrations/ are found without being named."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from turnlane.core.jsonio import Json
+from turnlane.queue.backend import Backend
+from turnlane.queue.claim import Claim
+from turnlane.queue.jobs import Job
+from turnlane.queue.sessions import SessionRow
+from turnlane.transcripts.conversation import Conversation
+
+
+@dataclass(frozen=True)
+class JobKind:
+    name: str
+    # Called once in each worker. What it returns does one job, and ends it with `take_job`.
+    handler: Callable[[Backend], Callable[[Job], None]]
+    # An SQL function of the job's row. The claim gives its result as `job.details`, which saves a round trip.
+    details: str | None = None
+    threads: int = 1
+    # Whether the end of a turn may have made such a job due.
+    after: Callable[[Claim], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """A task that every worker runs, so any number may at once. It returns True if it has more to do now."""
+
+    name: str
+    run: Callable[[Backend], bool | None]
+    seconds: float = 5
+    # It also runs as soon as this SQL condition holds, or a turn ends of which `after` is true.
+    when: str | None = None
+    after: Callable[[Claim], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Something that a turn does outside its session's state, and that commits with the turn."""
+
+    kind: str
+    # An SQL function of (turn, session, key, change) that returns the turn.
+    commit: str
+    # What is stored so far, by key, for a running turn.
+    read: Callable[[sa.Connection, Claim], Json] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    # Modules of its folder that have a `routes`. Only web processes import them.
+    routes: Sequence[str] = ()
+    jobs: Sequence[JobKind] = ()
+    periodic: Sequence[Periodic] = ()
+    effects: Sequence[Effect] = ()
+    # SQL for the hooks of queue/hooks.sql, or of another feature, by the hook's name.
+    hooks: Mapping[str, str] = field(default_factory=dict)
+    # Tables with a `tenant` and a `scope`, whose rows are erased with the scope. A session's rows need only
+    # the foreign key of `db.columns.session_pk`.
+    scope_tables: Sequence[sa.Table] = ()
+    # For a page of sessions: the fields to add to each one's export, by its pk.
+    export: Callable[[sa.Connection, Collection[SessionRow]], Mapping[int, Json]] | None = None
+    # Stores the feature's part of a conversation, in the transaction that imports it as this session.
+    restore: Callable[[sa.Connection, SessionRow, Conversation], None] | None = None

@@ -1,0 +1,79 @@
+"""The list of features, and what web, worker and `turnlane migrate` each read from their descriptions."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+import sqlalchemy as sa
+
+from turnlane.core.jsonio import Json
+from turnlane.db.functions import Hooks
+from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.queue.claim import Claim
+
+# Each is a folder beside this file. Their hooks run in this order.
+NAMES = (
+    "turns",
+    "sessions",
+    "streams",
+    "status",
+    "usage",
+    "access",
+    "search",
+    "approvals",
+    "schedules",
+    "memory",
+    "feedback",
+    "rollouts",
+    "callbacks",
+    "diagnosis",
+    "replays",
+    "responses",
+    "chats",
+)
+
+
+@cache
+def features() -> list[Feature]:
+    return [import_module(f"{__package__}.{name}.feature").feature for name in NAMES]
+
+
+def route_modules() -> list[str]:
+    named = zip(NAMES, features(), strict=True)
+    return [f"{__package__}.{name}.{module}" for name, feature in named for module in feature.routes]
+
+
+def job_kinds() -> list[JobKind]:
+    return [kind for feature in features() for kind in feature.jobs]
+
+
+def periodic_tasks() -> list[Periodic]:
+    return [task for feature in features() for task in feature.periodic]
+
+
+def scope_tables() -> list[sa.Table]:
+    return [table for feature in features() for table in feature.scope_tables]
+
+
+def effect_readers() -> dict[str, Callable[[sa.Connection, Claim], Json]]:
+    return {effect.kind: effect.read for feature in features() for effect in feature.effects if effect.read}
+
+
+def sql_hooks() -> Hooks:
+    hooks = defaultdict(list)
+    for feature in features():
+        for name, sql in feature.hooks.items():
+            hooks[name].append(sql)
+        for effect in feature.effects:
+            call = f"{effect.commit}(t, s, p_key, p_change)"
+            hooks["effect"].append(f"IF p_kind = '{effect.kind}' THEN RETURN {call}; END IF;")
+    conditions = {task.name: task.when for task in periodic_tasks() if task.when}
+    for kind in job_kinds():
+        conditions[kind.name] = f"has_due_job('{kind.name}')"
+        if kind.details:
+            hooks["job_details"].append(f"IF j.kind = '{kind.name}' THEN RETURN {kind.details}(j); END IF;")
+    hooks["work_due"] = [
+        f"CASE WHEN {condition} THEN '{name}' END," for name, condition in conditions.items()
+    ]
+    return hooks

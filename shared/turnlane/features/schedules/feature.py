@@ -1,0 +1,21 @@
+from functools import partial
+
+from turnlane.features.description import Effect, Feature, JobKind
+from turnlane.features.schedules.firing import fire
+from turnlane.features.schedules.stored import schedule_keys
+
+feature = Feature(
+    routes=["routes"],
+    jobs=[JobKind("schedule", lambda backend: partial(fire, backend), details="schedule_to_fire")],
+    effects=[
+        Effect(
+            "schedule",
+            commit="change_schedule",
+            read=lambda db, claim: dict.fromkeys(schedule_keys(db, claim.session_pk)),
+        )
+    ],
+    hooks={
+        "turn_due": "IF t.trigger = 'schedule' AND s.last_seq > t.seq THEN t := skip_if_overtaken(t); END IF;",
+        "turn_redacted": "PERFORM drop_turns_schedules(p_session_pk, p_turn_id);",
+    },
+)

@@ -1,1 +1,0 @@
-"""Sending callbacks, on threads of their own so that no receiver can hold a turn's slot."""
