@@ -11,6 +11,7 @@ from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 from turnlane.config.agents import Config
 from turnlane.config.settings import Settings
+from turnlane.features.streams.watching import Watcher
 from turnlane.queue.backend import Backend
 from turnlane.web.app import create_app
 
@@ -89,7 +90,7 @@ def routes(api):
     settings = Settings(database_url=api.stack.database_url, redis_url=api.stack.redis_url)
     with Backend(settings, Config()) as backend:
         app = create_app(backend)
-        app.extensions["turnlane"].watcher.close()
+        app.extensions["turnlane"].one(Watcher).close()
     rules = [rule for rule in app.url_map.iter_rules() if rule.rule.startswith("/v1/")]
     return [(method, rule.rule) for method in METHODS for rule in rules if method in rule.methods]
 

@@ -8,8 +8,8 @@ from tests.support.session_stream import contents, open_stream, text_of_turn
 from tests.support.waiting import wait_until
 from turnlane.config.settings import load_settings
 from turnlane.core.errors import ConfigError
+from turnlane.features.access.browser_content import MAX_TEXT_CHARACTERS
 from turnlane.features.access.browser_tokens import BROWSER_LIMITS
-from turnlane.web.browser.content import MAX_TEXT_CHARACTERS
 
 ORIGIN = "https://shop.example"
 CONFIG = """

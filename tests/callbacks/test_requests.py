@@ -17,7 +17,7 @@ FAILURE = Answer(500, {"code": "http_error"})
 
 def post(url, allowed=("127.0.0.1",), timeout=60, holds_lease=lambda: True):
     """The code of the error, or None."""
-    claim = DeliveryClaim(1, 1, "dlv_1", 1, "default", 1, url, '{"data": {}}', 0, 0)
+    claim = DeliveryClaim("dlv_1", url, '{"data": {}}', 0, 0)
     answer = Poster(CallbackAddresses(allowed), timeout).post(claim, ["whsec_AAAA"], holds_lease)
     return answer.error and answer.error["code"]
 

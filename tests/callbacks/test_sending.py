@@ -8,8 +8,8 @@ import pytest
 from tests.callbacks.calls import delivery_of, listed, seqs, submit
 from tests.support.receiver import Receiver, answer, drop, flaky, hang
 from tests.support.waiting import wait_until
-from turnlane.features.callbacks.sending import MAX_FOR_A_RECEIVER, MAX_IN_FLIGHT
 from turnlane.sdk import verify_callback
+from turnlane.worker.loops.jobs import MAX_FOR_A_TARGET, MAX_HELD
 
 LONG_WAIT = answer(503, {"Retry-After": 3000})
 
@@ -121,7 +121,7 @@ def test_a_receiver_that_fails_a_third_of_its_requests_gets_everything_in_order(
 
 
 def test_a_hung_receiver_with_many_sessions_holds_up_neither_turns_nor_other_receivers(stack, receiver):
-    release, count = threading.Event(), MAX_IN_FLIGHT + 20
+    release, count = threading.Event(), MAX_HELD + 20
     with Receiver() as hung:
         hung.default = hang(release)
         for number in range(count):
@@ -134,9 +134,9 @@ def test_a_hung_receiver_with_many_sessions_holds_up_neither_turns_nor_other_rec
                 )["status"]
                 == "completed"
             )
-        wait_until(lambda: len(hung.requests) >= MAX_FOR_A_RECEIVER)
+        wait_until(lambda: len(hung.requests) >= MAX_FOR_A_TARGET)
         delivery_of(stack.http, submit(stack.http, "healthy", receiver.url), "delivered")
-        assert len(hung.requests) == MAX_FOR_A_RECEIVER
+        assert len(hung.requests) == MAX_FOR_A_TARGET
         release.set()
         wait_until(lambda: len(hung.accepted()) == count)
 
@@ -209,14 +209,14 @@ def test_an_agents_default_url_is_used_unless_the_turn_names_one(stack, agents_r
 def test_several_hung_receivers_cannot_take_every_thread(stack, receiver):
     release = threading.Event()
     with ExitStack() as started:
-        hung = [started.enter_context(Receiver()) for _ in range(MAX_IN_FLIGHT // MAX_FOR_A_RECEIVER)]
+        hung = [started.enter_context(Receiver()) for _ in range(MAX_HELD // MAX_FOR_A_TARGET)]
         for one in hung:
             one.default = hang(release)
-            for number in range(MAX_FOR_A_RECEIVER):
+            for number in range(MAX_FOR_A_TARGET):
                 submit(stack.http, f"{one.server_port}-{number}", one.url, wait=60)
         delivery_of(stack.http, submit(stack.http, "still-healthy", receiver.url), "delivered")
         release.set()
-        wait_until(lambda: sum(len(one.accepted()) for one in hung) == MAX_IN_FLIGHT)
+        wait_until(lambda: sum(len(one.accepted()) for one in hung) == MAX_HELD)
 
 
 @pytest.mark.slow

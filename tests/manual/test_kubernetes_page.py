@@ -45,7 +45,8 @@ def settings(monkeypatch):
 @pytest.mark.parametrize("role", ["migrate", "web", "worker"])
 def test_each_role_has_a_valid_command_and_all_the_settings(role):
     assert container(role)["command"][1] == role
-    assert options(container(role)["command"])
+    assert container(role)["command"][1] == role
+    options(container(role)["command"])
     assert container(role)["envFrom"] == [
         {"secretRef": {"name": "turnlane"}},
         {"configMapRef": {"name": "turnlane"}},

@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import FILES, Api, config
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver, answer
 from tests.support.waiting import wait_until
-from turnlane.features.callbacks.sending import MAX_IN_FLIGHT
+from turnlane.worker.loops.jobs import MAX_HELD
 
 pytestmark = pytest.mark.slow
 
@@ -31,13 +31,13 @@ def test_a_refused_body_is_soon_given_up_and_the_next_is_sent(api):
 
 def test_one_tenants_hanging_receivers_leave_room_for_anothers(api):
     with ExitStack() as stack, Receiver() as receiver, api.stack.client(api.stack.new_key("hanging")) as http:
-        for number in range(MAX_IN_FLIGHT + 20):
+        for number in range(MAX_HELD + 20):
             silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             Api(api.stack, http).run(
                 f"s{number}", "hi", callback_url=f"http://127.0.0.1:{silent.getsockname()[1]}/"
             )
         wait_until(
-            lambda: api.stack.sql("SELECT count(*) FROM deliveries WHERE sending")[0][0] >= MAX_IN_FLIGHT / 2
+            lambda: api.stack.sql("SELECT count(*) FROM deliveries WHERE sending")[0][0] >= MAX_HELD / 2
         )
         api.submit("good", "hi", callback_url=receiver.url)
         assert wait_until(receiver.accepted)[0].turn["session_id"] == "good"

@@ -62,8 +62,7 @@ class Site(Queue):
         return stop_rollout(self, "default", OLD)
 
     def watch(self):
-        with self.db.connect() as db:
-            watch_rollouts(db)
+        watch_rollouts(self)
 
     def usage(self, *groups, owner=OWNER, since=None, until=None, **page):
         with self.db.connect() as db:

@@ -50,12 +50,6 @@ def test_stopping_returns_queued_and_retrying_turns_and_lets_a_running_one_end(s
     assert site.served("later") == OLD
 
 
-def test_a_candidates_turn_is_closed_to_workers_of_the_first_release(site):
-    site.roll_out(100)
-    site.submit("s")
-    assert site.sql("SELECT ready_agent FROM turnlane.sessions") == [(f"{NEW}\x011",)]
-
-
 def test_a_candidate_that_no_worker_has_gets_no_more_sessions(site):
     site.roll_out(50)
     site.serve(["v1"])

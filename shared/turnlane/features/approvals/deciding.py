@@ -72,8 +72,9 @@ def _settle(
     )
     (asking,) = find_turns(db, turns.c.id == row.turn_id)
     options = TurnOptions(decision=asdict(decision))
-    if asking.options and "instructions" in asking.options:
-        options["instructions"] = asking.options["instructions"]
+    for name in ("instructions", "added_instructions"):
+        if asking.options and name in asking.options:
+            options[name] = asking.options[name]
     new = NewTurn(
         session=session.key,
         input=[decision.message()],

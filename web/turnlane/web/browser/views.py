@@ -15,6 +15,8 @@ from turnlane.core import jsonio
 from turnlane.core.errors import Conflict, Forbidden
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn
+from turnlane.features.access.browser_content import too_long, user_message
+from turnlane.features.access.browser_errors import other_agents_hidden
 from turnlane.features.access.browser_tokens import (
     BROWSER_LIMITS,
     BrowserToken,
@@ -37,8 +39,6 @@ from turnlane.features.turns.routes import accepted, turn_frame
 from turnlane.features.turns.shapes import Wait
 from turnlane.queue.submit import NewTurn
 from turnlane.web.browser import approvals
-from turnlane.web.browser.content import too_long, user_message
-from turnlane.web.browser.errors import other_agents_hidden
 from turnlane.web.protocols.ag_ui import routes as ag_ui
 from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun
 from turnlane.web.protocols.ai_sdk import routes as ai_sdk

@@ -13,6 +13,8 @@ from turnlane.core.ids import SessionKey, check_name
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
 from turnlane.core.roles import Role
+from turnlane.features.access.browser_content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
+from turnlane.features.access.browser_errors import other_agents_hidden
 from turnlane.features.access.browser_tokens import BROWSER_LIMITS, BrowserToken
 from turnlane.features.access.browser_views import visible_turn
 from turnlane.features.chats.asking import Ask, ask
@@ -20,8 +22,6 @@ from turnlane.features.chats.known import Said
 from turnlane.features.streams.watching import Watcher
 from turnlane.queue.sessions import no_session
 from turnlane.queue.submit import NewTurn
-from turnlane.web.browser.content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
-from turnlane.web.browser.errors import other_agents_hidden
 from turnlane.web.protocols.deciding import Answer, decide
 from turnlane.web.protocols.items import Call, Item, Result, items_of, with_approvals
 from turnlane.web.protocols.reply import Reply

@@ -1,6 +1,5 @@
 """What /v1/chat/completions accepts, and what a request with a session asks for."""
 
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from flask import request
@@ -9,14 +8,13 @@ from pydantic import Field, WithJsonSchema
 from turnlane.api.caller import caller
 from turnlane.api.inputs import idempotency_key
 from turnlane.api.state import state
-from turnlane.core.errors import InvalidRequest, NotFound
+from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import SessionKey, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, as_messages, text_of
 from turnlane.core.turn_options import TurnOptions
 from turnlane.features.chats.asking import Ask
 from turnlane.features.chats.known import Said
-from turnlane.features.sessions.reading import read_session
 from turnlane.queue.idempotency import fingerprint
 from turnlane.queue.submit import NewTurn
 from turnlane.web.protocols.decoding import end_of_replies
@@ -77,8 +75,7 @@ def named_session() -> SessionKey | None:
 
 def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
     """With the whole conversation as its input."""
-    backend = state().backend
-    agent = backend.config.agent_for(key.tenant, body.model, "model")
+    state().backend.config.agent_for(key.tenant, body.model, "model")
     given = [
         {name: message[name] for name in _KEPT_FIELDS if message.get(name) is not None}
         | {"content": message.get("content")}
@@ -91,13 +88,6 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
         options["client_tools"] = [_tool(tool, f"tools[{index}]") for index, tool in enumerate(body.tools)]
     if added := [text_of(message) for message in given if message["role"] in _INSTRUCTING]:
         options["added_instructions"] = "\n\n".join(filter(None, added))
-        # The turn that carries out an approval inherits only `instructions`.
-        own = None
-        with suppress(NotFound):
-            own = read_session(backend, key).instructions
-        options["instructions"] = "\n\n".join(
-            filter(None, (agent.instructions if own is None else own, *added))
-        )
     return NewTurn(
         omit_large_data=True,
         session=key,
