@@ -16,8 +16,8 @@ SET session_replication_role = replica;
 INSERT INTO sessions (tenant, scope, id, hash, agent)
 SELECT '{tenant}', '', md5(n::text), hashtext(n::text) & 2147483647, 'instant' FROM generate_series(1, {sessions}) n;
 
-INSERT INTO schedules (session_pk, key, event, at, unless_user_writes_after, metadata)
-SELECT pk, n, 'The customer has been silent for a day.', at, 0, '{{}}'
+INSERT INTO schedules (session_pk, key, event, at, unless_user_writes_after, metadata, of_call)
+SELECT pk, n, 'The customer has been silent for a day.', at, 0, '{{}}', false
 FROM sessions, generate_series(1, 10) n, LATERAL (SELECT now() + (3600 + pk * 10 + n) * interval '1 s' AS at) times;
 
 INSERT INTO approvals (

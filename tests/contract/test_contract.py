@@ -11,7 +11,7 @@ from tests.support.api import ok, shown, unique
 from tests.support.model_server import calls, fail, hang, say
 from tests.support.waiting import wait_until
 from turnlane.core.messages import text_of
-from turnlane.engines.tools.gate import UNKNOWN_OUTCOME
+from turnlane.engines.tools.outcomes import UNKNOWN_OUTCOME
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,7 @@ import pytest
 from tests.engines.attempts import exchanges, model
 from tests.support.model_server import say
 from turnlane.core.triggers import event_message
-from turnlane.engines.chat.endings import EmptyReply
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.told import means_silence
 
 

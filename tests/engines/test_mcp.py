@@ -15,7 +15,7 @@ from tests.engines.attempts import Recorder, model, python
 from tests.support.model_server import ModelServer, calls, fail
 from tests.support.servers import free_port
 from turnlane.cli.embedded.child import Child
-from turnlane.engines.tools.gate import UNKNOWN_OUTCOME
+from turnlane.engines.tools.outcomes import UNKNOWN_OUTCOME
 
 pytestmark = pytest.mark.slow
 

@@ -18,7 +18,7 @@ from tests.engines.attempts import (
 from tests.prompts.strict import Conversation, broken_rule, found, image, strict
 from tests.support.model_server import calls, delta, events, fail, say
 from turnlane.config.agents import OpenAIAgent
-from turnlane.engines.prompt.recovery import MAX_REQUESTS_PER_ATTEMPT
+from turnlane.engines.fitting.recovery import MAX_REQUESTS_PER_ATTEMPT
 from turnlane.runtime.retrying import Retry, after_failure
 
 MESSY = [

@@ -9,7 +9,7 @@ from tests.prompts.strict import found, image, strict
 from tests.prompts.test_recovery import FRAMEWORKS, framework
 from tests.support.model_server import delta, events, fail, say
 from turnlane.core.errors import EngineError
-from turnlane.engines.prompt import recovery
+from turnlane.engines.fitting import recovery
 
 DEAD = [*exchanges(4), image("dead"), assistant("Nice."), *exchanges(2)]
 

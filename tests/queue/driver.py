@@ -58,7 +58,7 @@ class Queue(Backend):
         return claim
 
     def save_progress(self, claim, progress):
-        if not save_steps(self.db, claim, WORKER.worker, [], progress):
+        if not save_steps(self.db, claim, WORKER.worker, [], 0, progress):
             raise LeaseLost
 
     def complete(self, claim, reply="reply", then=None):

@@ -13,7 +13,7 @@ from turnlane.config.agents import Config
 from turnlane.core.errors import ConfigError
 
 # The settings whose values are "module:name" or the path of a file.
-_CODE_KEYS = frozenset({"target", "tools", "reducer", "output_schema", "approval_when", "command"})
+_CODE_KEYS = frozenset({"target", "tools", "reducer", "output_schema", "approval_when", "check", "command"})
 
 
 def agent_version(config: Config, name: str) -> str:

@@ -1,6 +1,6 @@
 """Agents: named engines with their settings. Nothing here imports or runs an agent's code."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -41,16 +41,27 @@ class Prices(ClosedModel):
 
 
 class ToolRule(ClosedModel):
-    at_most_once: bool = False
-    approval: Literal["staff", "user"] | None = None
+    at_most_once: bool = True
+    check: str | None = None
+    # How long such a call may run, whatever becomes of its turn. By default 300, or the agent's timeout if longer.
+    max_seconds: Seconds | None = None
+    approval: Literal["staff", "user", "none"] | None = None
     approval_when: str | None = None
     approval_expires_seconds: Seconds = 7 * 86_400
 
     @model_validator(mode="after")
     def _says_who_approves(self) -> Self:
-        if self.approval_when and not self.approval:
+        if self.approval_when and not self.decider:
             raise ValueError('has approval_when, and so needs approval = "staff" or "user"')
         return self
+
+    @property
+    def decider(self) -> Literal["staff", "user"] | None:
+        return None if self.approval == "none" else self.approval
+
+    def over(self, inherited: "ToolRule") -> "ToolRule":
+        """This rule, with each key that it does not set taken from `inherited`."""
+        return inherited.model_copy(update=self.model_dump(exclude_unset=True))
 
 
 class FollowUp(ClosedModel):
@@ -190,6 +201,23 @@ class Config:
 
     def agents_of(self, tenant: str) -> dict[str, Agent]:
         return {name: agent for name, agent in self.agents.items() if agent.is_open_to(tenant)}
+
+    def rules_for(self, name: str, earlier: Iterable[str] = ()) -> dict[str, ToolRule]:
+        """An agent's `tool_rules`, over those of the agents that had the work before it, the nearest first."""
+        sources = [name]
+        for first in earlier:
+            line: list[str] = []
+            following: str | None = first
+            while following in self.agents and following not in (name, *line):
+                line.insert(0, following)
+                following = self.agents[following].fallback
+            # Its fallbacks had the work only if they lead to this agent.
+            sources += line if following == name else line[-1:]
+        rules: dict[str, ToolRule] = {}
+        for agent in (self.agents[source] for source in sources):
+            for tool, rule in agent.tool_rules.items() if isinstance(agent, CapableAgent) else ():
+                rules[tool] = rules[tool].over(rule) if tool in rules else rule
+        return rules
 
     def agent_for(self, tenant: str, name: str, param: str = "agent") -> Agent:
         """An agent that is closed to the tenant looks exactly like an unknown one."""

@@ -18,7 +18,7 @@ from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
 from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt
-from turnlane.engines.tools.toolbox import answer_open_calls
+from turnlane.engines.tools.answering import answer_open_calls
 
 
 class DedalusEngine(Engine):

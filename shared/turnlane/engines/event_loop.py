@@ -5,6 +5,7 @@ import contextvars
 import os
 import queue
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -26,6 +27,7 @@ class NamedLoop(NamedTuple):
 
 _loops: dict[tuple[int, str], NamedLoop] = {}
 _name = contextvars.ContextVar("turnlane_event_loop", default=SHARED_LOOP)
+_finishing_until = contextvars.ContextVar("turnlane_finishing_until", default=0.0)
 _starting = threading.Lock()
 _END = object()
 
@@ -46,13 +48,18 @@ def run_to_end(
 ) -> T:
     """Unlike `wait_for`, this returns only when the work has really ended, so it can be saved or safely redone.
 
-    With `hooks`, the attempt's cancel is passed on to it.
+    With `hooks`, the attempt's cancel is passed on to it, once the time that `finishing` has given is over.
     """
-    loop, ended = loop or _loop(), Future[T]()
+    loop, ended, until = loop or _loop(), Future[T](), _finishing_until.get()
 
     async def run() -> None:
         if hooks and (task := asyncio.current_task()):
-            hooks.on_cancel(lambda: task.done() or loop.call_soon_threadsafe(task.cancel))
+
+            def cancel() -> None:
+                if not task.done():
+                    loop.call_soon_threadsafe(lambda: loop.call_later(until - time.monotonic(), task.cancel))
+
+            hooks.on_cancel(cancel)
         try:
             ended.set_result(await awaitable)
         except BaseException as error:
@@ -65,6 +72,16 @@ def run_to_end(
         hooks.loop = loop
     asyncio.run_coroutine_threadsafe(run(), loop)
     return ended.result()
+
+
+@contextmanager
+def finishing(seconds: float) -> Iterator[None]:
+    """Work that `run_to_end` starts from here is not cancelled for this long."""
+    token = _finishing_until.set(time.monotonic() + seconds)
+    try:
+        yield
+    finally:
+        _finishing_until.reset(token)
 
 
 def _blocking_call() -> EngineError:

@@ -66,3 +66,16 @@ def _seconds(value: str | float | None) -> float | None:
         if value is not None and 0 <= float(value) < math.inf:
             return float(value)
     return None
+
+
+_CAUSES = {"length": " Raise max_tokens.", "content_filter": " The provider's filter stopped it."}
+
+
+class EmptyReply(EngineError):
+    """The model gave no text. `incomplete` is what stopped it, or None if it ended by itself."""
+
+    code = "empty_reply"
+
+    def __init__(self, message: str, incomplete: str | None) -> None:
+        super().__init__(message + _CAUSES.get(incomplete or "", ""))
+        self.incomplete = incomplete

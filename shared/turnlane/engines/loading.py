@@ -1,19 +1,19 @@
 """From an agent's settings to the objects that run it. Every mistake is a ConfigError, at start-up."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 from turnlane.config.agents import Agent, AgentWithTools, CapableAgent, Config, RememberingAgent
 from turnlane.core.errors import ConfigError
 from turnlane.core.validation import suggest
+from turnlane.engines.fitting.context import ContextWindow
+from turnlane.engines.fitting.summary import Summarizer
 from turnlane.engines.imports import Importer, require_extra
 from turnlane.engines.output_schema import OutputSchema
-from turnlane.engines.prompt.context import ContextWindow
-from turnlane.engines.prompt.summary import Summarizer
 from turnlane.engines.registry import build_engine
 from turnlane.engines.running import Engine
 from turnlane.engines.tools import remembering
+from turnlane.engines.tools.rules import load_functions
 from turnlane.engines.tools.toolbox import Toolbox, ToolServer
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 
@@ -27,6 +27,8 @@ class LoadedAgent(NamedTuple):
     toolbox: Toolbox
     window: ContextWindow
     output_schema: OutputSchema | None
+    # The functions that its `tool_rules` name.
+    rule_functions: dict[str, Callable[..., object]]
 
 
 def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgent) -> LoadedAgent:
@@ -38,19 +40,16 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
         if isinstance(agent, CapableAgent):
             _check_rules(agent, engine, toolbox)
             schema = OutputSchema(agent.output_schema, importer) if agent.output_schema else None
-        return LoadedAgent(name, agent, engine, toolbox, _window(agent, config, importer, run_agent), schema)
+        window = _window(agent, config, importer, run_agent)
+        return LoadedAgent(name, agent, engine, toolbox, window, schema, load_functions(agent, importer))
     except ConfigError as error:
         raise ConfigError(f'agent "{name}": {error.message}') from error.__cause__
 
 
 def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
-    rules = agent.tool_rules if isinstance(agent, CapableAgent) else {}
-    conditions = {
-        name: _condition(rule.approval_when, importer) for name, rule in rules.items() if rule.approval_when
-    }
     for_memory = remembering.TOOLS if isinstance(agent, RememberingAgent) and agent.memory else ()
     if not isinstance(agent, AgentWithTools):
-        return Toolbox(for_memory, conditions=conditions)
+        return Toolbox(for_memory)
     servers: list[ToolServer] = []
     if agent.mcp:
         require_extra("mcp", "mcp", "support for MCP")
@@ -58,37 +57,7 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
 
         servers += [McpTools(server, importer.folder, agent.timeout_seconds) for server in agent.mcp]
     functions = [importer.function(target, "tool") for target in agent.tools]
-    return Toolbox([*functions, *for_memory], servers, conditions)
-
-
-def _condition(target: str, importer: Importer) -> Callable[..., object]:
-    function = importer.function(target, "approval_when")
-    try:
-        inspect.signature(function).bind(None, None)
-    except TypeError:
-        raise ConfigError(
-            f'approval_when "{target}" must take (arguments, turn), and return a bool.'
-        ) from None
-    return function
-
-
-def check_fallbacks(agents: Mapping[str, LoadedAgent]) -> None:
-    """An outage of one provider must not let a call run that would have waited for a person."""
-    for first in agents.values():
-        held, other = _held(first.settings), first
-        while held and other.settings.fallback in agents:
-            other = agents[other.settings.fallback or ""]
-            known = _tool_names(other.settings, other.engine, other.toolbox)
-            if free := (held if known is None else held & known) - _held(other.settings):
-                raise ConfigError(
-                    f'agent "{first.name}": its fallback "{other.name}" could call "{min(free)}" with no '
-                    f"approval. Set approval under [agents.{other.name}.tool_rules.{min(free)}] too."
-                )
-
-
-def _held(agent: Agent) -> set[str]:
-    rules = agent.tool_rules if isinstance(agent, CapableAgent) else {}
-    return {name for name, rule in rules.items() if rule.approval}
+    return Toolbox([*functions, *for_memory], servers)
 
 
 def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | None:

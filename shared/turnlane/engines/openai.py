@@ -23,7 +23,7 @@ from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import describe
 from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt
-from turnlane.engines.tools.toolbox import answer_open_calls
+from turnlane.engines.tools.answering import answer_open_calls
 
 MAX_RESPONSE_BYTES = 256 * 2**20
 MAX_ERROR_BYTES = 2**20

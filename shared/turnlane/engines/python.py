@@ -13,8 +13,8 @@ from turnlane.engines.failures import invalid_reply
 from turnlane.engines.imports import Importer
 from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Engine, Reply, RunningAttempt
+from turnlane.engines.tools.answering import executor
 from turnlane.engines.tools.gate import pass_through
-from turnlane.engines.tools.toolbox import executor
 
 
 class PythonEngine(Engine):

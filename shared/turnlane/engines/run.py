@@ -10,16 +10,17 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
 from turnlane.engines import event_loop, failures, told
+from turnlane.engines.fitting.recovery import Recovery
 from turnlane.engines.imports import Importer
-from turnlane.engines.loading import LoadedAgent, check_fallbacks, load_agent
+from turnlane.engines.loading import LoadedAgent, load_agent
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions
 from turnlane.engines.prompt.places import Places
-from turnlane.engines.prompt.recovery import Recovery
 from turnlane.engines.prompt.sequence import NO_RESULT
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
-from turnlane.engines.tools import remembering
+from turnlane.engines.tools import earlier_calls, remembering
+from turnlane.engines.tools.rules import Rules
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 
 # The same limit as for a state that is set through the API.
@@ -33,7 +34,10 @@ class AgentRunner:
         """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
         importer = Importer(config.folder, given or {})
         self._agents = {name: load_agent(name, config, importer, self.run) for name in config.agents}
-        check_fallbacks(self._agents)
+        self._config = config
+        self._functions = {
+            name: each for agent in self._agents.values() for name, each in agent.rule_functions.items()
+        }
 
     def run(self, agent_name: str, attempt: AttemptInput, hooks: AttemptHooks) -> AttemptResult:
         """Make the reply in this thread. Raises EngineError and nothing else."""
@@ -41,13 +45,14 @@ class AgentRunner:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
         agent = self._agents[agent_name]
         with _as_engine_errors(hooks), event_loop.using(agent.settings.event_loop):
-            run = _begin(agent, attempt, hooks)
+            rules = Rules(self._config.rules_for(agent_name, attempt.earlier_agents), self._functions)
+            run = _begin(agent, rules, attempt, hooks, check=True)
             result = _complete(agent, run)
             if agent.output_schema:
                 result = _fitted(agent, agent.output_schema, run, result)
             if not run.ledger.steps:
                 # These point back at the attempt, and the cycles would keep it until a garbage collection.
-                del run.turn, run.ledger, run.holds
+                del run.ledger.effects, run.turn, run.ledger, run.holds, run.requests
             return result
 
 
@@ -63,8 +68,10 @@ def _as_engine_errors(hooks: AttemptHooks) -> Iterator[None]:
         raise failures.from_exception(error) from error
 
 
-def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> RunningAttempt:
-    run = RunningAttempt(agent.name, agent.settings, agent.toolbox, attempt, hooks)
+def _begin(
+    agent: LoadedAgent, rules: Rules, attempt: AttemptInput, hooks: AttemptHooks, check: bool = False
+) -> RunningAttempt:
+    run = RunningAttempt(agent.name, agent.settings, agent.toolbox, rules, attempt, hooks)
     if schema := agent.output_schema:
         run.output_schema = schema.schema
         run.instructions = run.turn.instructions = "\n\n".join(
@@ -73,10 +80,14 @@ def _begin(agent: LoadedAgent, attempt: AttemptInput, hooks: AttemptHooks) -> Ru
     run.check_cancelled()
     run.ledger.restore_state(but_own=agent.engine.starts_over)
     if not agent.engine.starts_over:
-        for message in run.transcript.all():
-            run.holds.heard(text_of(message))
+        for step in attempt.steps:
+            run.holds.heard(step)
+    if check:
+        earlier_calls.check_hidden(run)
     if isinstance(agent.settings, RememberingAgent) and agent.settings.memory:
         run.remembered = remembering.as_data(run.turn.memory)
+    run.remembered += earlier_calls.as_note(run)
+    if run.remembered:
         run.show(run.window)
     return run
 
@@ -130,7 +141,8 @@ def _again(
     """Another try within the attempt. It has the steps that were saved, so it runs none of them again."""
     steps = list(run.ledger.steps.values())
     attempt = replace(run.attempt, progress=run.transcript.new(), steps=steps, window_state=window_state)
-    again = _begin(agent, attempt, hooks)
+    attempt.hidden_calls = list(run.hidden.values())
+    again = _begin(agent, run.rules, attempt, hooks)
     again.afterword = run.afterword
     again.go_on_from(run)
     return again
@@ -141,12 +153,12 @@ def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
     try:
         reply = agent.engine(run)
     except BaseException as error:
-        run.ledger.end_open_requests(error)
+        run.end_open_requests(error)
         run.check_cancelled()
         if not (run.holds.is_turn_over or (run.may_be_silent and told.means_silence(error))):
             raise
         reply = Reply([])
-    run.ledger.end_open_requests(None)
+    run.end_open_requests(None)
     run.check_cancelled()
     if run.holds.is_approved_call_open:
         message = "The agent ended its turn without coming to the approved call, so that has not run."
@@ -217,9 +229,14 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
     run.ledger.effects.follow_up()
-    effects = run.ledger.effects.so_far(final=True) or None
+    effects = run.ledger.effects.uncommitted(final=True) or None
     return AttemptResult(
-        output=output, state=state, window_state=window_state, incomplete=reply.incomplete, effects=effects
+        output=output,
+        state=state,
+        window_state=window_state,
+        incomplete=reply.incomplete,
+        effects=effects,
+        applied_steps=list(run.ledger.applied),
     )
 
 

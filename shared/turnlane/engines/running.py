@@ -1,12 +1,9 @@
 """The contract of an engine, and one attempt while it runs: what its engine reads, and what it has done."""
 
-import threading
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from turnlane.config.agents import Agent
-from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message, are_plain
 from turnlane.core.step import SavedStep
@@ -17,10 +14,10 @@ from turnlane.engines.prompt.fields import authorship_key, for_engine, has_autho
 from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.plain import Prompt, plain_prompt
 from turnlane.engines.prompt.sequence import count_instructions, repair
-from turnlane.engines.steps.ledger import Ledger
-from turnlane.engines.steps.transcript import Transcript
-from turnlane.engines.tools.holding import Holds, TurnOver
-from turnlane.engines.tools.toolbox import Tool, Toolbox
+from turnlane.engines.tools.calling import Calling
+from turnlane.engines.tools.holding import TurnOver
+from turnlane.engines.tools.rules import Rules
+from turnlane.engines.tools.toolbox import Toolbox
 from turnlane.engines.turn import RunningTurn
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput
 from turnlane.runtime.events import Restart, Text
@@ -38,9 +35,9 @@ class Reply(NamedTuple):
 class Engine:
     """Makes replies, on many threads at once.
 
-    It streams with `run.stream`, begins each model call with `run.begin_request`, adds each message that calls
-    tools to `run.transcript`, and passes each call through `engines.tools.gate`. It returns the rest of the
-    reply, or raises.
+    It needs six things of `run`: `prompt`, `stream`, `begin_request` and `end_request` around a model call,
+    `engines.tools.gate` for a tool call that it has added to `run.transcript`, `turn.step`, and `check_cancelled`.
+    It returns the rest of the reply, or raises.
     """
 
     # Whether a later attempt runs the agent's code from its start, rather than going on from the transcript.
@@ -56,14 +53,19 @@ class Engine:
         return ()
 
 
-class RunningAttempt:
+class RunningAttempt(Calling):
+    turn: RunningTurn
+
     def __init__(
-        self, name: str, agent: Agent, toolbox: Toolbox, attempt: AttemptInput, hooks: AttemptHooks
+        self,
+        name: str,
+        agent: Agent,
+        toolbox: Toolbox,
+        rules: Rules,
+        attempt: AttemptInput,
+        hooks: AttemptHooks,
     ) -> None:
-        self.name = name
-        self.agent = agent
-        self.attempt = attempt
-        self.hooks = hooks
+        super().__init__(name, agent, toolbox, rules, attempt, hooks)
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
         if attempt.added_instructions:
             self.instructions = "\n\n".join(filter(None, (self.instructions, attempt.added_instructions)))
@@ -73,38 +75,24 @@ class RunningAttempt:
         self.concessions = memory.recall(agent, attempt)
         # How long the attempt has waited for its summariser.
         self.summary_seconds = 0.0
-        self.transcript = Transcript(attempt.resumed, attempt.progress)
         took_over = any(step.agent != name for step in attempt.steps)
         self._inherited = len(self.transcript.all()) if took_over else 0
         # The JSON Schema that the reply must fit.
         self.output_schema: Json | None = None
         # Shown to the agent last, and never stored: a reply that did not fit, and the request to repair it.
         self.afterword: list[Message] = []
-        self._toolbox = toolbox
-        self._tools: dict[str, Tool] | None = None
-        self._tools_lock = threading.Lock()
         self._repaired: tuple[list[Message], list[Message]] | None = None
         self._authors: dict[Hashable, bool] | None = None
         self.places = Places()
         self._requested = False
         self._streamed = 0
         self._message_ended = False
-        self._stopped_by: EngineError | None = None
         self.may_be_silent = attempt.trigger in ("event", "schedule")
         # The start of a message, while it may still turn out to mean silence.
         self._unsent: str | None = "" if self.may_be_silent else None
-        # The scope's memory, as the model is shown it.
+        # The scope's memory and the hidden calls, as the model is shown them.
         self.remembered: list[Message] = []
-        self.holds = Holds(self, toolbox.conditions)
-        self.ledger = Ledger(self)
-        self.turn = RunningTurn(self)
-
-    @property
-    def tools(self) -> dict[str, Tool]:
-        with self._tools_lock:
-            if self._tools is None:
-                self._tools = self._toolbox.open(self)
-            return self._tools
+        self.turn = RunningTurn(self, self)
 
     def go_on_from(self, earlier: "RunningAttempt") -> None:
         """This is a second try within the same attempt."""
@@ -175,19 +163,8 @@ class RunningAttempt:
             changes.add("message_removed")
         return sorted(changes)
 
-    def stop(self, error: EngineError) -> EngineError:
-        """End the attempt with `error`, even if the agent's code or its framework catches it."""
-        self._stopped_by = self._stopped_by or error
-        return error
-
-    def check_cancelled(self) -> None:
-        if self.hooks.cancelled:
-            raise failures.cancelled()
-        if self._stopped_by:
-            raise self._stopped_by
-
     def begin_request(self, model: str, asker: str | None = None, provider: str | None = None) -> SavedStep:
-        """Blocks while the agent is at its rate limit. Pass the step to `ledger.end_request`.
+        """Blocks while the agent is at its rate limit. Pass the step to `end_request`.
 
         An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
         """
@@ -199,11 +176,25 @@ class RunningAttempt:
         self._requested = True
         self.check_cancelled()
         self.end_message()
-        step = self.ledger.begin_request(model, provider)
+        step = self.requests.begin(model, provider)
         # A trial starts no step, so it cannot come to a request within one.
         if not self.ledger.parent:
             self.places.begin(step.id, len(self.transcript.all()) if asker is None else asker)
         return step
+
+    def end_request(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> None:
+        """`usage` is as `token_counts` gives it. A second end of the same request is ignored."""
+        if not self.requests.end(step, usage, error):
+            return
+        self.places.end(step.id, failed=error is not None)
+        if not error and self.places.is_past_goal:
+            # Whatever comes next would act on a reply that nobody is to see.
+            self.hooks.cancel()
+            raise failures.cancelled()
+
+    def end_open_requests(self, error: BaseException | None) -> None:
+        for step in self.requests.open():
+            self.end_request(step, None, error)
 
     def stream(self, text: str) -> str:
         """Send the next piece of text to the client, and return it as it must be stored."""
@@ -226,14 +217,3 @@ class RunningAttempt:
         """Any more text belongs to another assistant message."""
         self._message_ended = self._streamed > 0
         self._unsent = "" if self.may_be_silent else None
-
-    @contextmanager
-    def calling_hook(self) -> Iterator[None]:
-        try:
-            yield
-        except EngineError as error:
-            raise self.stop(error) from error.__cause__
-        except Exception as error:
-            # Not the agent's fault, so it is no reason to fail the turn.
-            message = f"The attempt could not go on ({type(error).__name__})."
-            raise self.stop(EngineError(message, code="attempt_interrupted", retryable=True)) from error

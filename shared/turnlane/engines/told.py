@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from turnlane.core.messages import Message, text_of
 from turnlane.core.triggers import is_event
-from turnlane.engines.chat.endings import EmptyReply
+from turnlane.engines.failures import EmptyReply
 
 SILENT = "[silent]"
 _HEADING = "[Event. The user did not write this, and cannot see it.]"

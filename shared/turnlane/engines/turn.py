@@ -6,41 +6,49 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
 from turnlane.core.errors import EngineError
 from turnlane.core.ids import check_name
-from turnlane.core.jsonio import clean, copy_json, dumps
+from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.core.messages import Message, copy_messages, text_of
 from turnlane.core.step import StepStatus
 from turnlane.engines import event_loop
+from turnlane.engines.steps.rows import new_step
 from turnlane.engines.steps.transcript import identity, new_call
 from turnlane.engines.steps.usage import token_counts
-from turnlane.engines.tools import gate, toolbox
+from turnlane.engines.tools import answering, gate
+from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.holding import TurnOver
-from turnlane.features.approvals.types import WAITING, Decision
+from turnlane.features.approvals.types import Decision
 from turnlane.runtime.turn_context import TurnContext
 
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-
 MAX_STEP_RESULT_CHARACTERS = 4_000_000
+
+
+class Prompted(Protocol):
+    """The part of a running attempt that knows what the agent is to be shown."""
+
+    instructions: str | None
+
+    def history_and_input(self) -> tuple[list[Message], list[Message]]: ...
+
+    def so_far(self) -> list[Message]: ...
 
 
 class RunningTurn(TurnContext):
     """Copies the history only if the agent reads it."""
 
-    def __init__(self, run: "RunningAttempt") -> None:
+    def __init__(self, run: Calling, prompted: Prompted) -> None:
         attempt = run.attempt
         from_user = all(message["role"] == "user" for message in attempt.input)
         super().__init__(
             None if attempt.trigger == "message" else "\n".join(map(text_of, attempt.input)),
             trigger=attempt.trigger,
-            input=copy_messages(attempt.input if from_user else run.history_and_input()[1]),
-            instructions=run.instructions,
-            state=copy_json(attempt.state),
+            input=copy_messages(attempt.input if from_user else prompted.history_and_input()[1]),
+            instructions=prompted.instructions,
             metadata=copy_json(attempt.metadata),
             params=copy_json(attempt.params),
             tools=copy_json(attempt.client_tools),
@@ -53,8 +61,21 @@ class RunningTurn(TurnContext):
             is_replay=attempt.is_replay,
         )
         self._history = None
-        self._run = run
+        self._run, self._prompted = run, prompted
         self._calls_ended: list[threading.Event] = []
+
+    @property
+    def state(self) -> Json:
+        return self._run.ledger.state.used_by(self._run.ledger.work)
+
+    @state.setter
+    def state(self, value: Json) -> None:
+        self._run.ledger.state.used_by(self._run.ledger.work)
+        self._run.ledger.state.value = value
+
+    @property
+    def idempotency_key(self) -> str:
+        return work.idempotency_key if (work := self._run.ledger.work) else self.root_id
 
     @property
     def cancelled(self) -> bool:
@@ -121,8 +142,7 @@ class RunningTurn(TurnContext):
         counts = (input_tokens, output_tokens, cached_tokens, reasoning_tokens)
         if not isinstance(model, str) or not all(isinstance(n, int | None) and (n or 0) >= 0 for n in counts):
             raise TypeError("add_usage takes the model's name, and whole numbers of tokens.")
-        ledger = self._run.ledger
-        ledger.end_request(ledger.begin_request(model), token_counts(*counts))
+        self._run.requests.record(model, token_counts(*counts))
 
     def _prepare_step(self, name: str, function: Callable[[], Any], loop: Any = None) -> Callable[[], Any]:
         """Numbered here, in the caller's thread, so that steps started together keep their order."""
@@ -134,8 +154,8 @@ class RunningTurn(TurnContext):
         def once() -> Any:
             if (saved := ledger.earlier(key)) and saved.status == StepStatus.COMPLETED:
                 return copy_json(saved.result)
-            with ledger.running("step", name, key) as step:
-                ledger.begin(step)
+            with ledger.running(step := new_step(run, "step", name, key)):
+                ledger.save(step)
                 result = function()
                 if inspect.isawaitable(result):
                     result = event_loop.run_to_end(result, run.hooks, loop)
@@ -148,6 +168,7 @@ class RunningTurn(TurnContext):
         run = self._run
         call = new_call(name, dumps(clean(to_jsonable_python(arguments))))
         number = run.ledger.count(identity(call["function"]))
+        key = run.ledger.key(identity(call["function"]), number)
         if run.ledger.parent:
             answer = partial(gate.pass_unlisted, run, call, number)
         else:
@@ -157,22 +178,22 @@ class RunningTurn(TurnContext):
 
         def once() -> str:
             try:
-                text = answer(toolbox.executor(run, call))
+                text = answer(answering.executor(run, call))
             finally:
                 ended.set()
             self._messages = None
             # A step that this call is within must end first, or it could not be saved.
-            if text == WAITING["user"] and not run.ledger.parent:
+            if not run.ledger.parent and (step := run.ledger.earlier(key)) and step.held_for == "user":
                 raise TurnOver
             return text
 
         return once
 
     def _load_history(self) -> list[Message]:
-        return copy_messages(self._run.history_and_input()[0])
+        return copy_messages(self._prompted.history_and_input()[0])
 
     def _load_messages(self) -> list[Message]:
-        return super()._load_messages() + copy_messages(self._run.so_far())
+        return super()._load_messages() + copy_messages(self._prompted.so_far())
 
 
 def _as_json(name: str, result: object) -> Any:

@@ -60,6 +60,8 @@ class Feature:
     # Tables with a `tenant` and a `scope`, whose rows are erased with the scope. A session's rows need only
     # the foreign key of `db.columns.session_pk`.
     scope_tables: Sequence[sa.Table] = ()
+    # A condition on `sessions`. A session for which it holds does not expire.
+    keeps_session: sa.ColumnElement[bool] | None = None
     # For a page of sessions: the fields to add to each one's export, by its pk.
     export: Callable[[sa.Connection, Collection[SessionRow]], Mapping[int, Json]] | None = None
     # Stores the feature's part of a conversation, in the transaction that imports it as this session.

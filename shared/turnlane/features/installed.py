@@ -21,6 +21,7 @@ NAMES = (
     "usage",
     "access",
     "search",
+    "calls",
     "approvals",
     "schedules",
     "memory",

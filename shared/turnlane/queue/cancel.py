@@ -16,9 +16,10 @@ from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, new_messages
 from turnlane.queue.sessions import SessionRow
-from turnlane.queue.steps import state_after_steps
+from turnlane.queue.steps import own_steps
 from turnlane.queue.tables import steps, turns
 from turnlane.queue.turns import TurnRow, find_turns, lock_session_of_turn, read_turn
+from turnlane.runtime.state_changes import state_after
 
 
 def cancel(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
@@ -132,7 +133,9 @@ def _cancel(
 def _state_to_keep(db: sa.Connection, session: SessionRow, group: Sequence[TurnRow]) -> str | None:
     """What finished steps did to the state stays done. Only the running turn of a group can have any."""
     for turn in (turn for turn in group if turn.progress is not None):
-        if (state := state_after_steps(db, session.pk, turn.root_id, turn.id, session.state)) is not None:
+        if (
+            state := state_after(session.state, own_steps(db, session.pk, turn.root_id, turn.id))
+        ) is not None:
             return jsonio.dumps(state)
     return None
 

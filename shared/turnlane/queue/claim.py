@@ -11,6 +11,7 @@ from turnlane.core.triggers import Trigger
 from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import Database
 from turnlane.queue.history import TurnMessages
+from turnlane.queue.progress import put_together
 
 
 class LeaseLost(Exception):
@@ -48,7 +49,8 @@ class Claim:
     options: TurnOptions
     progress: list[Message]
     steps: list[SavedStep]
-    replaced_calls: list[Json] | None
+    hidden_calls: list[SavedStep]
+    earlier_agents: list[str]
     trigger: Trigger
     paused: bool
     attempt: int
@@ -95,6 +97,7 @@ def as_claim(fields: Json | None) -> Claim | None:
         return None
     fields["inputs"] = [TurnMessages(*entry) for entry in fields["inputs"]]
     fields["options"] = fields["options"] or {}
-    fields["progress"] = fields["progress"] or []
-    fields["steps"] = [SavedStep.read(step) for step in fields["steps"] or ()]
+    fields["progress"] = put_together(fields["progress"])
+    for name in ("steps", "hidden_calls"):
+        fields[name] = [SavedStep.read(step) for step in fields[name] or ()]
     return Claim(**fields)

@@ -1,7 +1,7 @@
 """What an attempt may write, while the fence is still its own: a requeue or the outcome."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from turnlane.core import jsonio
@@ -14,6 +14,7 @@ from turnlane.queue.claim import Claim, Claimant, LeaseLost, Next, as_claim
 from turnlane.queue.history import NewMessages
 from turnlane.queue.json_delta import short_delta
 from turnlane.queue.steps import encode_steps
+from turnlane.runtime.state_changes import merge_changes
 
 
 @dataclass(slots=True, kw_only=True)
@@ -31,15 +32,35 @@ class Outcome:
     # None leaves these two as they are.
     state: Json | None = None
     window_state: Json | None = None
-    # None commits the effects of the turn's saved steps.
     effects: Json | None = None
+    # The ids of the steps whose changes `state` has.
+    applied_steps: Sequence[str] = ()
 
 
 def finish_turn(
     db: Database, claim: Claim, outcome: Outcome, then: Claimant | None = None
 ) -> tuple[list[EncodedTurn], Next]:
     """With `then`, the same transaction claims the session's next turn."""
+    finished, applied = _finish(db, claim, outcome, then, None), set(outcome.applied_steps)
+    while "late" in finished:
+        # Steps of earlier attempts have changed the state while this one ran.
+        state = jsonio.copy_json(claim.state if outcome.state is None else outcome.state)
+        for step_id, changes in finished["late"]:
+            if step_id not in applied:
+                merge_changes(state, changes)
+                applied.add(step_id)
+        outcome = replace(outcome, state=state)
+        finished = _finish(db, claim, outcome, then, list(applied))
+    ended = [EncodedTurn(turn_id, outcome.status, text) for turn_id, text in finished["ended"]]
+    return ended, Next(as_claim(finished["claim"]), finished["ready_in"])
+
+
+def _finish(
+    db: Database, claim: Claim, outcome: Outcome, then: Claimant | None, applied: list[str] | None
+) -> Json:
     arguments: dict[str, object] = then._asdict() if then else {}
+    if applied:
+        arguments["applied"] = applied
     if outcome.messages:
         arguments |= {"messages": outcome.messages.rows, "seal": outcome.messages.seal}
     if outcome.state is not None and (delta := short_delta(claim.state, outcome.state)):
@@ -51,7 +72,7 @@ def finish_turn(
     for name in ("output", "output_json", "prompt_changes", "error", "state", "window_state", "effects"):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
-    finished = db.batched.call(
+    finished: Json | None = db.batched.call(
         "finish_turn",
         session_pk=claim.session_pk,
         fence=claim.fence,
@@ -61,8 +82,7 @@ def finish_turn(
     )
     if finished is None:
         raise LeaseLost
-    ended = [EncodedTurn(turn_id, outcome.status, text) for turn_id, text in finished["ended"]]
-    return ended, Next(as_claim(finished["claim"]), finished["ready_in"])
+    return finished
 
 
 def requeue_turn(

@@ -25,18 +25,12 @@ BEGIN
     RETURN true;
 END $$;
 
--- Commits what the turn did outside its session's state: p_effects, or else those of its saved steps. Each is
--- "kind:key": [value], or [] for a removal. Returns the turn as it then is.
+-- Commits what a step or a turn did outside its session's state. Each effect is "kind:key": [value], or [] for a
+-- removal. Returns the turn as it then is.
 CREATE FUNCTION commit_effects(t turns, s sessions, p_effects json) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     effect record;
 BEGIN
-    SELECT coalesce(p_effects, json_object_agg(key, value)) INTO p_effects FROM (
-        SELECT DISTINCT ON (made.key) made.key, made.value FROM steps, json_each(effects) made
-        WHERE session_pk = s.pk AND root_id = t.root_id ORDER BY made.key, finished_at DESC
-    ) latest;
-    -- A retry must not do them again: they may have been changed or decided since.
-    UPDATE steps SET effects = NULL WHERE session_pk = s.pk AND root_id = t.root_id AND effects IS NOT NULL;
     FOR effect IN
         SELECT split_part(key, ':', 1) AS kind, substr(key, strpos(key, ':') + 1) AS key, value AS change
         -- Sessions that change the same rows lock them in the same order.
@@ -44,6 +38,22 @@ BEGIN
     LOOP
         t := on_effect(t, s, effect.kind, effect.key, effect.change);
     END LOOP;
+    RETURN t;
+END $$;
+
+-- For an ended turn that has steps. Returns the turn as it then is.
+CREATE FUNCTION end_steps(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
+DECLARE
+    step record;
+BEGIN
+    FOR step IN
+        SELECT id, pending_effects FROM steps
+        WHERE session_pk = s.pk AND root_id = t.root_id AND pending_effects IS NOT NULL ORDER BY finished_at
+    LOOP
+        t := commit_effects(t, s, step.pending_effects);
+        UPDATE steps SET pending_effects = NULL WHERE session_pk = s.pk AND root_id = t.root_id AND id = step.id;
+    END LOOP;
+    PERFORM hide_unshown_calls(t);
     RETURN t;
 END $$;
 
@@ -88,17 +98,18 @@ BEGIN
                     CASE WHEN seq = p_first THEN found_state END
                 ),
                 state_delta = CASE WHEN seq = p_last THEN p_state_delta END,
-                progress = NULL,
                 finished_at = clock_timestamp()
             WHERE session_pk = s.pk AND seq BETWEEN p_first AND p_last AND finished_at IS NULL
             RETURNING *
         )
         SELECT * FROM changed ORDER BY seq
     LOOP
-        IF p_effects IS NOT NULL OR EXISTS (
-            SELECT FROM steps WHERE session_pk = s.pk AND root_id = t.root_id AND effects IS NOT NULL
-        ) THEN
-            t := commit_effects(t, s, CASE WHEN t.merged_into IS NULL THEN p_effects END);
+        DELETE FROM progress WHERE session_pk = s.pk AND seq = t.seq;
+        IF FOUND OR t.root_id <> t.id THEN
+            t := end_steps(t, s);
+        END IF;
+        IF p_effects IS NOT NULL AND t.merged_into IS NULL THEN
+            t := commit_effects(t, s, p_effects);
         END IF;
         -- Turns of a lower priority are not announced.
         turn := CASE WHEN s.priority = 0 OR t.reply_to IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
@@ -110,24 +121,35 @@ END $$;
 
 -- Commits the running turn's messages, state, last model calls, status and effects. Then claims the session's next
 -- turn, if p_worker is given, or releases the session. Returns null if the fence has moved.
+-- If steps have ended late since the claim, and are not in p_applied, it commits nothing and returns them as "late".
 CREATE FUNCTION finish_turn(
     p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
     p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL,
     p_window_state json DEFAULT NULL, p_prompt_changes json DEFAULT NULL,
-    p_effects json DEFAULT NULL,
+    p_effects json DEFAULT NULL, p_applied text[] DEFAULT '{}',
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := lock_if_fence(p_session_pk, p_fence);
     t turns;
+    late json;
     ended json;
     claim json;
     ready_in double precision;
 BEGIN
     IF s.pk IS NULL THEN
         RETURN NULL;
+    END IF;
+    IF s.late_fence = p_fence THEN
+        SELECT json_agg(json_build_array(id, changes) ORDER BY finished_at) INTO late FROM steps
+        WHERE session_pk = s.pk AND late_fence = p_fence AND id <> ALL (p_applied);
+        IF late IS NOT NULL THEN
+            RETURN json_build_object('late', late);
+        END IF;
+        -- The state that it would be applied to may have changed.
+        p_state_delta := NULL;
     END IF;
     IF p_window_state IS NOT NULL THEN
         UPDATE sessions SET window_state = p_window_state WHERE pk = s.pk;
@@ -138,7 +160,7 @@ BEGIN
     END IF;
     IF p_steps IS NOT NULL THEN
         SELECT * INTO t FROM turns WHERE session_pk = s.pk AND seq = p_last_seq;
-        t := store_steps(t, s.worker, p_steps, false);
+        t := store_steps(t, s, s.worker, p_steps, false);
     END IF;
     ended := end_turns(
         s.pk, s.head_seq, p_last_seq, p_status, p_error, p_output, p_output_text, p_incomplete, p_output_json,

@@ -20,6 +20,7 @@ class SessionRow(NamedTuple):
     id: str
     hash: int
     agent: str | None
+    past_agents: list[str] | None
     instructions: str | None
     state: Json
     metadata: Json

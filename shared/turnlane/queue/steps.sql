@@ -1,33 +1,61 @@
--- A step whose worker has died will never end.
+-- A step whose worker has died will never end, and a call that is overdue may not. A late result still replaces this.
 CREATE FUNCTION step_status(step steps) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN step.status = 'running' AND NOT EXISTS (
+    SELECT CASE WHEN step.status = 'running' AND (step.unknown_at < statement_timestamp() OR NOT EXISTS (
         SELECT FROM workers WHERE id = step.worker AND alive_until > statement_timestamp()
-    ) THEN 'interrupted' ELSE step.status END
+    )) THEN 'interrupted' ELSE step.status END
 $$;
+
+-- It began and has no result, and nobody has said what became of it.
+CREATE FUNCTION is_unsettled(step steps) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT step.status IN ('running', 'interrupted') AND step.resolution IS NULL
+$$;
+
+-- The fields of a `SavedStep`.
+CREATE FUNCTION step_json(step steps, p_status text, p_recent boolean DEFAULT NULL) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT row_to_json(saved) FROM (
+        SELECT step.id, step.key, step.turn_id, step.root_id, step.attempt, step.agent, step.kind, step.name,
+            p_status AS status, step.error, step.result, step.changes, step.arguments, step.idempotency_key,
+            step.resolution, step.held_for, step.nested, p_recent AS recent,
+            coalesce(step.effects, step.pending_effects) AS effects, iso(step.unknown_at) AS unknown_at,
+            iso(step.started_at) AS started_at, iso(step.finished_at) AS finished_at,
+            step.changes IS NOT NULL AND step.ended_late IS NOT TRUE AND EXISTS (
+                SELECT FROM turns WHERE id = step.turn_id AND finished_at IS NOT NULL
+                    AND (coalesce(state, state_delta) IS NOT NULL OR step.late_fence IS NOT NULL)
+            ) AS committed
+    ) saved);
+END $$;
 
 -- The tool calls and `turn.step`s of a turn and its retries, or with p_id only that one.
 CREATE FUNCTION saved_steps(p_session_pk bigint, p_root_id text, p_id text DEFAULT NULL) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT json_agg(saved) FROM (
-        SELECT id, key, turn_id, attempt, agent, kind, name, usage, cost, error, result, changes, effects,
-            iso(started_at) AS started_at, iso(finished_at) AS finished_at,
-            changes IS NOT NULL AND ended_late IS NOT TRUE
-                AND EXISTS (SELECT FROM turns WHERE id = step.turn_id AND coalesce(state, state_delta) IS NOT NULL) AS committed,
-            -- Whoever waits for a step asks for it alone, and knows whether its worker can be taken for dead.
-            CASE WHEN p_id IS NULL THEN status ELSE step_status(step) END AS status
+    RETURN (
+        -- Whoever waits for a step asks for it alone, and knows whether its worker can be taken for dead.
+        SELECT json_agg(step_json(step, CASE WHEN p_id IS NULL THEN status ELSE step_status(step) END))
         FROM steps step
         WHERE session_pk = p_session_pk AND root_id = p_root_id AND key IS NOT NULL AND id = coalesce(p_id, id)
-    ) saved);
+    );
 END $$;
 
--- Adds or ends steps of the turn, and returns the turn with their usage. The caller holds the session's lock,
--- and writes that to the turn. An attempt that has been replaced can start nothing, but what it has paid for
--- or finished is kept.
-CREATE FUNCTION store_steps(t turns, p_worker text, p_steps json, p_replaced boolean) RETURNS turns
+-- [[kept, messages], ...] in order, or null if the turn has saved no step.
+CREATE FUNCTION progress_of(p_session_pk bigint, p_seq integer) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT json_agg(json_build_array(kept, messages) ORDER BY number) FROM progress
+        WHERE session_pk = p_session_pk AND seq = p_seq
+    );
+END $$;
+
+-- Adds or ends steps of the turn, and commits the effects of those that end. Returns the turn with their usage, which
+-- the caller writes to it. The caller holds the session's lock. An attempt that has been replaced can start nothing,
+-- but what it has paid for or finished is kept.
+CREATE FUNCTION store_steps(t turns, s sessions, p_worker text, p_steps json, p_replaced boolean) RETURNS turns
 LANGUAGE plpgsql AS $$
 DECLARE
     stored text[];
+    made json[];
+    own json;
 BEGIN
     WITH written AS (
         INSERT INTO steps AS old
@@ -41,11 +69,16 @@ BEGIN
         ON CONFLICT (session_pk, root_id, id) DO UPDATE SET
             status = excluded.status, finished_at = excluded.finished_at, error = excluded.error,
             result = excluded.result, changes = excluded.changes, effects = excluded.effects,
-            ended_late = t.finished_at IS NOT NULL
+            unknown_at = excluded.unknown_at, held_for = excluded.held_for,
+            late_fence = CASE WHEN p_replaced AND excluded.changes IS NOT NULL THEN s.fence END
         WHERE old.status = 'running'
-        RETURNING id, usage
+        RETURNING id, usage, effects
     )
-    SELECT array_agg(id) INTO stored FROM written WHERE usage IS NOT NULL;
+    SELECT array_agg(id) FILTER (WHERE usage IS NOT NULL), array_agg(effects) FILTER (WHERE effects IS NOT NULL)
+    INTO stored, made FROM written;
+    FOREACH own IN ARRAY coalesce(made, '{}') LOOP
+        t := commit_effects(t, s, own);
+    END LOOP;
     IF stored IS NULL THEN
         RETURN t;
     END IF;
@@ -63,29 +96,38 @@ BEGIN
     RETURN t;
 END $$;
 
--- Returns whether the fence is still the attempt's. p_progress comes with every tool call and `turn.step`.
+-- Returns whether the fence is still the attempt's. p_messages and p_kept are a row of `progress`, if there is news.
+-- A step that ends late with changes to the state is stored only with p_merging. Without it the answer is null.
 CREATE FUNCTION save_steps(
-    p_session_pk bigint, p_fence bigint, p_seq integer, p_worker text, p_steps json, p_progress json DEFAULT NULL
+    p_session_pk bigint, p_fence bigint, p_seq integer, p_worker text, p_steps json,
+    p_kept integer, p_messages json, p_has_changes boolean, p_merging boolean DEFAULT false
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
     t turns;
+    counted turns;
 BEGIN
     SELECT * INTO s FROM sessions WHERE pk = p_session_pk FOR NO KEY UPDATE;
     SELECT * INTO t FROM turns WHERE session_pk = s.pk AND seq = p_seq;
     IF NOT FOUND THEN
         RETURN false;
-    END IF;
-    t := store_steps(t, p_worker, p_steps, s.fence <> p_fence);
-    IF s.fence = p_fence AND p_progress IS NOT NULL THEN
-        t.progress := p_progress;
-        IF s.has_replaced THEN
-            PERFORM take_over_calls(t, p_steps);
+    ELSIF s.fence <> p_fence AND p_has_changes THEN
+        IF NOT p_merging THEN
+            RETURN NULL;
         END IF;
+        UPDATE sessions SET late_fence = fence WHERE pk = s.pk;
     END IF;
-    UPDATE turns SET progress = t.progress, usage = t.usage, cost = t.cost
-    WHERE session_pk = s.pk AND seq = p_seq;
+    counted := store_steps(t, s, p_worker, p_steps, s.fence <> p_fence);
+    IF counted.usage::text IS DISTINCT FROM t.usage::text THEN
+        UPDATE turns SET usage = counted.usage, cost = counted.cost WHERE session_pk = s.pk AND seq = p_seq;
+    END IF;
+    IF s.fence = p_fence AND p_messages IS NOT NULL THEN
+        INSERT INTO progress (session_pk, seq, kept, messages) VALUES (s.pk, p_seq, p_kept, p_messages);
+    END IF;
+    IF s.fence = p_fence AND s.has_hidden_calls THEN
+        PERFORM take_over_calls(t, p_steps);
+    END IF;
     RETURN s.fence = p_fence;
 END $$;
 
-CALL called_from_python('step_status', 'saved_steps', 'save_steps');
+CALL called_from_python('step_status', 'saved_steps', 'progress_of', 'save_steps');

@@ -123,6 +123,8 @@ BEGIN
     UPDATE sessions SET
         last_seq = t.seq,
         agent = CASE WHEN p_as_guest THEN agent ELSE coalesce(turn_agent, agent) END,
+        past_agents = CASE WHEN t.handoff THEN agent::text || array_remove(past_agents, agent::text COLLATE "default")
+            ELSE past_agents END,
         expire_after_seconds = CASE WHEN own_expiry OR t.kind = 'append' OR p_as_guest THEN expire_after_seconds
             ELSE (defaults ->> 'expire_after')::double precision END,
         ready_at = coalesce(ready_at, t.not_before, t.created_at),

@@ -55,8 +55,12 @@ sessions = sa.Table(
     required("paused", sa.Boolean, "false"),
     required("hidden", sa.Boolean, "false"),
     optional("forked_from", JsonText),
-    # Whether any of its steps has a `replaced_seq`.
-    required("has_replaced", sa.Boolean, "false"),
+    # Set while any of its steps has a `hidden_seq`.
+    required("has_hidden_calls", sa.Boolean, "false"),
+    # The latest `late_fence` of its steps.
+    optional("late_fence", sa.BigInteger),
+    # The agents that it has been handed over from, the latest first.
+    optional("past_agents", ARRAY(sa.Text)),
     # A copy that must be erased with its source.
     optional("source_pk", sa.BigInteger, sa.ForeignKey("sessions.pk", ondelete="CASCADE")),
     optional("expire_after_seconds", sa.Double),
@@ -134,7 +138,6 @@ turns = sa.Table(
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.
     optional("options", JsonText),
-    optional("progress", JsonText),
     required("trigger", sa.Text, "'message'"),
     # The W3C headers of the span that the turn's own go below.
     optional("trace", JsonText),
@@ -185,13 +188,34 @@ steps = sa.Table(
     optional("error", JsonText),
     optional("result", JsonText),
     optional("changes", JsonText),
-    # The step ended after its turn did, so its changes are not in the session's state.
+    # Only steps from before revision 0017 have these two: changes that never reached the session's state, and
+    # effects that wait for the turn's end.
     optional("ended_late", sa.Boolean),
-    # What it did outside the session's state, until that is committed. See `commit_effects`.
+    optional("pending_effects", JsonText),
+    # See `SavedStep` for the rest.
     optional("effects", JsonText),
-    # For a tool call whose turn was replaced, until another takes it over: that turn's seq.
-    optional("replaced_seq", sa.Integer),
-    partial_index("steps_replaced", "session_pk", where="replaced_seq IS NOT NULL"),
+    optional("arguments", sa.Text),
+    optional("idempotency_key", sa.Text),
+    optional("unknown_at", Time),
+    optional("resolution", JsonText),
+    optional("held_for", sa.Text),
+    optional("nested", sa.Boolean),
+    # If it changed the state and ended after its attempt was replaced: the session's fence at that moment.
+    optional("late_fence", sa.BigInteger),
+    # Set while the history does not show how the call ended: the seq of the turn after which that began.
+    optional("hidden_seq", sa.Integer),
+    partial_index("steps_hidden", "session_pk", where="hidden_seq IS NOT NULL"),
+)
+
+# An unfinished turn's tool calls and results. Each row keeps the first `kept` messages so far, and adds its own.
+progress = sa.Table(
+    "progress",
+    metadata,
+    session_pk(primary_key=True),
+    required("seq", sa.Integer, primary_key=True),
+    sa.Column("number", sa.BigInteger, sa.Identity(always=True), primary_key=True),
+    required("kept", sa.Integer),
+    required("messages", JsonText),
 )
 
 messages = sa.Table(

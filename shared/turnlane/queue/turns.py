@@ -1,6 +1,6 @@
 """Reading turns, as rows and in their public form."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,6 +15,7 @@ from turnlane.core.turn_options import TurnOptions
 from turnlane.db.functions import sql_function
 from turnlane.db.rows import read_all
 from turnlane.queue.backend import Backend
+from turnlane.queue.progress import PROGRESS, put_together
 from turnlane.queue.sessions import SessionRow, find_session, owned_by
 from turnlane.queue.tables import sessions, turns
 
@@ -35,6 +36,7 @@ class TurnRow(NamedTuple):
     error: Json | None
     metadata: Json
     options: TurnOptions | None
+    # None unless it is unfinished and has saved a step.
     progress: list[Message] | None
     reply_to: str | None
     attempts: int
@@ -74,11 +76,13 @@ def read_turn(db: sa.Connection, owner: Owner, turn_id: str, *, whole: bool = Tr
 def read_progress(backend: Backend, turn_id: str) -> list[Message]:
     """The tool calls and results that an unfinished turn has saved."""
     with backend.db.connect() as db:
-        return db.scalar(sa.select(turns.c.progress).where(turns.c.id == turn_id)) or []
+        return put_together(db.scalar(sa.select(PROGRESS).where(turns.c.id == turn_id)))
 
 
 def find_turns(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[TurnRow]:
-    return read_all(db, TurnRow, turns.select().where(*where).order_by(turns.c.seq))
+    query = sa.select(turns, PROGRESS.label("progress")).where(*where).order_by(turns.c.seq)
+    found: list[Any] = read_all(db, TurnRow, query)
+    return [turn._replace(progress=put_together(turn.progress)) if turn.progress else turn for turn in found]
 
 
 def lock_session_of_turn(db: sa.Connection, owner: Owner, turn_id: str) -> tuple[SessionRow, TurnRow]:

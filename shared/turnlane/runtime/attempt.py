@@ -45,8 +45,10 @@ class AttemptInput:
     resumed: list[Message] = field(default_factory=list)
     # The tool calls and `turn.step`s of earlier attempts, and of the turns that this one retries.
     steps: list[SavedStep] = field(default_factory=list)
-    # The tool calls of turns that were replaced, as queue/replace.sql gives them.
-    replaced_calls: list[Json] = field(default_factory=list)
+    # The session's calls that the history does not show, or shows with no result. See queue/hidden_calls.sql.
+    hidden_calls: list[SavedStep] = field(default_factory=list)
+    # The agents that had this turn or its session before, the nearest first. Their `tool_rules` are inherited.
+    earlier_agents: list[str] = field(default_factory=list)
     # Chat-completions request fields, laid over the agent's `params`.
     params: Json = field(default_factory=dict)
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
@@ -71,8 +73,10 @@ class AttemptResult:
     output_json: Any = None
     # Why the reply stopped short, if it did: "length" or "content_filter".
     incomplete: str | None = None
-    # See engines.steps.effects.
+    # Those that no step has committed. See engines.steps.effects.
     effects: Json | None = None
+    # The ids of the steps whose changes `state` has.
+    applied_steps: list[str] = field(default_factory=list)
     # Codes for what was left out of the prompt to get it accepted.
     prompt_changes: list[str] = field(default_factory=list)
 
@@ -96,11 +100,15 @@ class AttemptHooks:
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         """Durably keep a step's start or end, and the turn's tool calls and results so far.
 
-        Raises if the attempt has been replaced. The end of a step is kept even then.
+        A step's end commits its effects. Raises if the attempt has been replaced, but keeps an end even then.
         """
 
     def wait_for_step(self, step: SavedStep) -> SavedStep:
         """Block while an earlier attempt is still running `step`, and return it as it ended."""
+        return step
+
+    def settle(self, step: SavedStep) -> SavedStep:
+        """Store what a check has found out about an unknown call. Returns the call as it then is."""
         return step
 
     def before_request(self) -> None:

@@ -1,29 +1,63 @@
 """What a step did to the session's state, in a form that can be stored and done again.
 
-Changes are by top-level key: {key: [digest of the old value, new value]}, with no new value for a removal.
+Changes are by top-level key: {key: [digest of the old value, new value, how]}. A removal has only the digest. `how`
+may be missing, and says how to make the same change to a value that has moved on. See `_how`.
 """
 
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.core.step import SavedStep
 
 
-def digests(state: Json) -> dict[str, str]:
-    return {key: _digest(value) for key, value in list(state.items())}
-
-
-def changes_since(before: dict[str, str], state: Json) -> Json | None:
-    now = dict(state)
-    changes: Json = {key: [old] for key, old in before.items() if key not in now}
-    for key, value in now.items():
-        if _digest(value) != before.get(key):
+def changes_between(before: Json, after: Json) -> Json | None:
+    changes: Json = {key: [_digest(old)] for key, old in before.items() if key not in after}
+    for key, value in after.items():
+        if key not in before or _digest(value) != _digest(before[key]):
             # A value that is not JSON fails the turn when it ends, with a message that says so.
             with suppress(ValueError, RuntimeError):
-                changes |= clean({key: [before.get(key), value]})
+                changes |= clean({key: [_digest_at(before, key), value, _how(before.get(key), value)]})
     return changes or None
+
+
+def merge_changes(state: Json, changes: Json | None) -> None:
+    """For a step that ended late. What others have added to a list, an object or a counter meanwhile is kept."""
+    for key, (old, *new) in (changes or {}).items():
+        if not new:
+            state.pop(key, None)
+        else:
+            how = new[1] if len(new) > 1 and old != _digest_at(state, key) else None
+            state[key] = _merged(state.get(key), copy_json(new[0]), how)
+
+
+def _how(old: Any, new: Any) -> Any:
+    """{key: how} for an object's changed keys, ["append", count], ["add", 1 or -1], or None for a new value."""
+    if (
+        isinstance(new, dict)
+        and isinstance(old := {} if old is None else old, dict)
+        and old.keys() <= new.keys()
+    ):
+        return {key: _how(old.get(key), value) for key, value in new.items() if old.get(key, ...) != value}
+    if isinstance(new, list) and isinstance(old := old or [], list) and new[: len(old)] == old:
+        return ["append", len(new) - len(old)]
+    # A larger difference is as likely to be another order's number as a sum.
+    if type(new) is int and type(old := old or 0) is int and abs(new - old) == 1:
+        return ["add", new - old]
+    return None
+
+
+def _merged(current: Any, new: Any, how: Any) -> Any:
+    match how, current:
+        case dict(), dict():
+            return current | {key: _merged(current.get(key), new[key], each) for key, each in how.items()}
+        case ["append", count], list():
+            return current + new[len(new) - count :]
+        case ["add", difference], int():
+            return current + difference
+    return new
 
 
 def apply_changes(state: Json, changes: Json | None, *, keep_newer: bool = False) -> None:

@@ -47,7 +47,7 @@ class TurnContext:
         if input is None:
             input = [] if text is None else [{"role": "user", "content": text}]
         self.id = id
-        # The same across attempts and retries, so it is the key for side effects.
+        # The same across attempts and retries.
         self.root_id = root_id or id
         self.session_id = session_id
         self.tenant = tenant
@@ -57,7 +57,7 @@ class TurnContext:
         self.text = user_text(input) if text is None else text
         self.input = list(input)
         self.instructions = instructions
-        self.state: Json = {} if state is None else state
+        self._state: Json = {} if state is None else state
         self.metadata: Json = {} if metadata is None else metadata
         self._history: list[Message] | None = list(history)
         self._messages: list[Message] | None = None
@@ -68,6 +68,19 @@ class TurnContext:
         self.trigger = trigger
         self._memory: Json = {} if memory is None else memory
         self._approval = approval
+
+    @property
+    def state(self) -> Json:
+        return self._state
+
+    @state.setter
+    def state(self, value: Json) -> None:
+        self._state = value
+
+    @property
+    def idempotency_key(self) -> str:
+        """Inside a tool or a step: the same in every run of that call, and different for every other call."""
+        return self.root_id
 
     @property
     def history(self) -> list[Message]:

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
 from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.core.jsonio import Json
+from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import (
     INPUT_ROLES,
     Message,
@@ -23,6 +23,7 @@ from turnlane.core.messages import (
     last_assistant_text,
 )
 from turnlane.core.signing import Signer
+from turnlane.core.step import SavedStep
 from turnlane.core.triggers import Trigger, event_message
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
@@ -30,9 +31,10 @@ from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision
 from turnlane.features.schedules.types import Schedule
 from turnlane.features.turns.types import TurnFailed
 from turnlane.runtime.attempt import AttemptInput
-from turnlane.runtime.state_changes import in_order_of_ending, state_after
+from turnlane.runtime.state_changes import in_order_of_ending, merge_changes, state_after
 from turnlane.sdk.harness_agenda import Agenda, Asked
 from turnlane.sdk.harness_config import Function, choose_agents
+from turnlane.sdk.harness_steps import SessionSteps
 from turnlane.sdk.harness_turn import HarnessTurn, Rates
 from turnlane.sdk.stores import open_store
 from turnlane.sdk.stores.base import storable
@@ -90,6 +92,8 @@ class AgentHarness:
         self._scope, self._agenda = scope, Agenda()
         # The scope's memory. A test may read and change it.
         self.memory = self._agenda.memory
+        # For the sessions that have hidden calls.
+        self._steps: dict[str, SessionSteps] = {}
         self._latest: dict[str, threading.Event] = {}
         self._latest_lock = threading.Lock()
 
@@ -228,20 +232,22 @@ class AgentHarness:
                 attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
                 if any(message["role"] == "user" for message in new):
                     self._agenda.user_wrote(session_id)
+                turn.steps = self._steps.get(session_id) or SessionSteps()
+                turn.merge_late = partial(self._merge_late, session_id)
                 try:
                     result = turn.run(attempt, agent)
                 except BaseException:
                     # After Ctrl-C the attempt is still running.
                     turn.cancel()
-                    steps = list(turn.steps.values())
-                    state = state_after(record.state, steps)
+                    state = state_after(record.state, self._end(turn, session_id, completed=False))
                     if turn.progress or state is not None:
                         # A tool has acted, and the model must know that in later turns.
                         kept = record if state is None else replace(record, state=state)
                         self._store.commit(kept, turn.progress and new + turn.progress)
-                    for step in in_order_of_ending(steps):
-                        self._agenda.commit(attempt, step.effects or {})
                     raise
+                for step in in_order_of_ending(self._end(turn, session_id, completed=True)):
+                    if step.id not in result.applied_steps:
+                        merge_changes(result.state, step.changes)
                 self._store.commit(
                     replace(record, state=result.state, window_state=result.window_state), new + result.output
                 )
@@ -249,6 +255,18 @@ class AgentHarness:
         except (EngineError, HistoryTampered) as error:
             raise TurnFailed(error.message, code=error.code) from error.__cause__
         return last_assistant_text(result.output) or ""
+
+    def _end(self, turn: HarnessTurn, session_id: str, *, completed: bool) -> list[SavedStep]:
+        own = turn.end(completed=completed)
+        self._steps.pop(session_id, None)
+        if turn.steps:
+            self._steps[session_id] = turn.steps
+        return own
+
+    def _merge_late(self, session_id: str, changes: Json) -> None:
+        with self._store.turn(session_id) as record:
+            merge_changes(state := copy_json(record.state), changes)
+            self._store.commit(replace(record, state=state), [])
 
 
 def _first_attempt(turn_id: str, record: Record, new: list[Message], metadata: Json) -> AttemptInput:

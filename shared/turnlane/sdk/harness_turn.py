@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from turnlane.config.agents import Config
@@ -11,13 +12,14 @@ from turnlane.core.errors import EngineError
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.step import SavedStep, StepStatus
+from turnlane.core.step import SavedStep
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
 from turnlane.runtime.retrying import after_failure
 from turnlane.sdk.harness_agenda import Agenda
+from turnlane.sdk.harness_steps import SessionSteps
 
 
 class Rates:
@@ -50,12 +52,21 @@ class HarnessTurn:
         self._stopped = threading.Event()
         self._hooks = AttemptHooks()
         self.progress: list[Message] = []
-        self.steps: dict[str, SavedStep] = {}
-        self._step_saved = threading.Condition()
+        self.has_ended = False
+        # The harness sets these two once the turn has its session.
+        self.steps = SessionSteps()
+        self.merge_late: Callable[[Json], None] = lambda _changes: None
 
     def cancel(self) -> None:
         self._stopped.set()
         self._hooks.cancel()
+
+    def end(self, *, completed: bool) -> list[SavedStep]:
+        """Returns its steps. One that ends after this merges its own changes into the state."""
+        with self.steps.changed:
+            self.has_ended, own = True, self.steps.of_turn(self.id)
+            self.steps.end_turn(self.id, completed)
+        return own
 
     def run(self, first: AttemptInput, agent_name: str | None = None) -> AttemptResult:
         name, number, failures = agent_name or self._config.default_agent, 0, 0
@@ -64,10 +75,12 @@ class HarnessTurn:
             number += 1
             self.wait_for_rate(name)
             try:
-                with self._step_saved:
+                with self.steps.changed:
+                    saved, hidden = self.steps.of_turn(self.id), self.steps.hidden_from(self.id)
                     attempt = replace(
-                        first, attempt=number, progress=self.progress, steps=[*self.steps.values()]
+                        first, attempt=number, progress=self.progress, steps=saved, hidden_calls=hidden
                     )
+                attempt.earlier_agents = [self._config.default_agent]
                 return self._attempt(name, attempt)
             except EngineError as error:
                 failures += 1
@@ -82,7 +95,7 @@ class HarnessTurn:
             raise cancelled()
 
     def _attempt(self, name: str, attempt: AttemptInput) -> AttemptResult:
-        self._hooks = hooks = _Hooks(self, name, attempt.session_id)
+        self._hooks = hooks = _Hooks(self, name, attempt)
         outcomes: queue.SimpleQueue[AttemptResult | EngineError] = queue.SimpleQueue()
         hooks.on_cancel(lambda: outcomes.put(cancelled()))
         if self._stopped.is_set():
@@ -110,33 +123,40 @@ class HarnessTurn:
 
 
 class _Hooks(AttemptHooks):
-    def __init__(self, turn: HarnessTurn, agent_name: str, session_id: str) -> None:
+    def __init__(self, turn: HarnessTurn, agent_name: str, attempt: AttemptInput) -> None:
         super().__init__()
-        self._session_id = session_id
+        self._attempt = attempt
         self._turn = turn
         self._agent_name = agent_name
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         turn = self._turn
-        with turn._step_saved:
+        with turn.steps.changed:
+            is_late = turn.has_ended
             # An attempt that ran out of time may still be running beside the next one.
-            if not self.cancelled or step.id in turn.steps:
-                turn.steps[step.id] = step
-                turn._step_saved.notify_all()
-            if self.cancelled:
-                raise cancelled()
-            turn.progress = progress
+            if is_kept := not self.cancelled or step in turn.steps:
+                turn.steps.put(replace(step, recent=is_late or None))
+                turn.agenda.commit(self._attempt, step.effects or {})
+            if not self.cancelled:
+                turn.progress = progress
+                return
+        if is_kept and is_late and step.changes:
+            turn.merge_late(step.changes)
+        raise cancelled()
 
     def wait_for_step(self, step: SavedStep) -> SavedStep:
-        with self._turn._step_saved:
-            while (step := self._turn.steps[step.id]).status == StepStatus.RUNNING:
-                if self.cancelled:
-                    raise cancelled()
-                self._turn._step_saved.wait(0.1)
+        return self._turn.steps.wait_for(step, self._check_cancelled)
+
+    def settle(self, step: SavedStep) -> SavedStep:
+        self._turn.steps.put(step)
         return step
 
     def read(self, kind: str) -> Json:
-        return self._turn.agenda.read(self._session_id, kind)
+        return self._turn.agenda.read(self._attempt.session_id, kind)
 
     def before_request(self) -> None:
         self._turn.wait_for_rate(self._agent_name)
+
+    def _check_cancelled(self) -> None:
+        if self.cancelled:
+            raise cancelled()

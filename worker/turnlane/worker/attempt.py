@@ -12,15 +12,17 @@ from typing import Any
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.messages import Message, last_assistant_text
+from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.persisting import Refused
-from turnlane.queue.steps import state_after_steps
+from turnlane.queue.steps import own_steps
 from turnlane.runtime.attempt import AttemptResult
 from turnlane.runtime.retrying import after_failure
+from turnlane.runtime.state_changes import state_after
 from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN
 from turnlane.worker import isolation
@@ -92,9 +94,8 @@ class Attempt:
         self._loaded = True
         if claim.agent is None:
             attempt_span(worker, claim)
-            outcome = Outcome(
-                status=TurnStatus.COMPLETED, output=claim.progress, state=self._state_after_steps()
-            )
+            outcome = Outcome(status=TurnStatus.COMPLETED, output=claim.progress)
+            self._keep_steps(outcome)
             if "as_reply" in claim.options:
                 outcome.output_text = last_assistant_text(claim.inputs[-1].messages)
             return partial(self._finish, outcome, claim.progress)
@@ -114,6 +115,7 @@ class Attempt:
             output_json=result.output_json,
             incomplete=result.incomplete,
             effects=result.effects,
+            applied_steps=result.applied_steps,
             prompt_changes=result.prompt_changes or None,
         )
         if jsonio.dumps(result.state) != state_before:
@@ -197,7 +199,7 @@ class Attempt:
             # Tools have run. The model must know, or it would refund the same order again.
             outcome.output = self._hooks.progress or None
             try:
-                outcome.state = self._state_after_steps()
+                self._keep_steps(outcome)
                 if self._loaded or self._worker.persist(self._ends_as_sealed):
                     return self._finish(outcome, outcome.output)
             except LeaseLost:
@@ -219,14 +221,17 @@ class Attempt:
                 return bool(self._hooks.progress) and not end.rows
         return False
 
-    def _state_after_steps(self) -> jsonio.Json | None:
+    def _keep_steps(self, outcome: Outcome) -> None:
+        """For a turn that gives no reply: what its steps did to the state stays done."""
         claim = self.claim
 
-        def read() -> jsonio.Json | None:
+        def read() -> list[SavedStep]:
             with self._worker.db.connect() as db:
-                return state_after_steps(db, claim.session_pk, claim.root_id, claim.turn_id, claim.state)
+                return own_steps(db, claim.session_pk, claim.root_id, claim.turn_id)
 
-        return self._worker.persist(read) if self._hooks.has_steps else None
+        steps = self._worker.persist(read) if self._hooks.has_steps else []
+        outcome.state = state_after(claim.state, steps)
+        outcome.applied_steps = [step.id for step in steps if step.changes]
 
     def _finish(self, outcome: Outcome, reply: list[Message] | None) -> Next:
         """Store the input and then `reply`. If that is None, neither is stored."""

@@ -29,6 +29,8 @@ class WorkerContext:
         self.claimant = Claimant(info.worker, info.agents, info.lease)
         self.histories = HistoryCache(backend.db, backend.signer)
         self.draining = False
+        # The calls that must not run twice and have not ended, each with the time at which it is given up.
+        self.running_calls: dict[str, float] = {}
         self._background: list[JobKind | Periodic] = [*job_kinds(), *periodic_tasks()]
         # By the name of a kind of job or of a periodic task: set when it has work.
         self.due = {work.name: threading.Event() for work in self._background}

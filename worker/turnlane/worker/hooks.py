@@ -2,12 +2,15 @@
 
 import math
 import threading
+import time
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from turnlane.bus.connection import Command
 from turnlane.bus.live_text import TextWriter
 from turnlane.bus.signals import Signal, publish
+from turnlane.core.errors import Unavailable
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
@@ -15,7 +18,8 @@ from turnlane.features.installed import effect_readers
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.persisting import Refused
-from turnlane.queue.steps import read_step, save_steps
+from turnlane.queue.progress import count_kept
+from turnlane.queue.steps import read_step, save_steps, settle_call
 from turnlane.runtime.attempt import AttemptHooks
 from turnlane.runtime.events import Restart, Text
 from turnlane.worker.context import WorkerContext
@@ -23,6 +27,7 @@ from turnlane.worker.context import WorkerContext
 # A turn waits this long in its slot for the agent's rate. For longer it goes back to the queue.
 _RATE_PATIENCE_SECONDS = 1.0
 _STEP_POLL_SECONDS = 0.25
+_READ_PATIENCE_SECONDS = 10
 
 
 class WorkerHooks(AttemptHooks):
@@ -37,6 +42,7 @@ class WorkerHooks(AttemptHooks):
         self.progress_lock = threading.RLock()
         self.progress = claim.progress
         self.has_steps = bool(claim.steps)
+        self._has_progress = False
         # Model calls that have ended. They are stored with the next write.
         self.unsaved: list[SavedStep] = []
 
@@ -56,6 +62,18 @@ class WorkerHooks(AttemptHooks):
         self.unsaved.append(step)
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
+        running, begins = self._worker.running_calls, step.status == StepStatus.RUNNING
+        if begins and step.unknown_at:
+            running[step.id] = datetime.fromisoformat(step.unknown_at).timestamp()
+        try:
+            self._save(step, progress)
+        except BaseException:
+            running.pop(step.id, None)
+            raise
+        if not begins:
+            running.pop(step.id, None)
+
+    def _save(self, step: SavedStep, progress: list[Message]) -> None:
         with self.progress_lock:
             try:
                 if not self._store([step], progress):
@@ -80,7 +98,7 @@ class WorkerHooks(AttemptHooks):
     def wait_for_step(self, step: SavedStep) -> SavedStep:
         worker, cancelled = self._worker, self._cancel_event()
         while True:
-            step = worker.persist(partial(read_step, worker.db, self._claim, step.id))
+            step = worker.persist(partial(read_step, worker.db, self._claim.session_pk, step))
             # After an outage of PostgreSQL every worker looks dead, until it has had time for a heartbeat.
             in_doubt = step.finished_at is None and not worker.may_take_over
             if step.status != StepStatus.RUNNING and not in_doubt:
@@ -88,13 +106,27 @@ class WorkerHooks(AttemptHooks):
             if cancelled.wait(_STEP_POLL_SECONDS):
                 raise LeaseLost
 
+    def settle(self, step: SavedStep) -> SavedStep:
+        def write() -> SavedStep:
+            with self._worker.db.connect() as db:
+                return settle_call(db, self._claim.session_pk, step)
+
+        return self._worker.persist(write)
+
     def before_request(self) -> None:
         self._book(patience=math.inf, newcomer=False)
 
     def read(self, kind: str) -> Json:
-        """An outage is not waited out, since an async agent calls this on the loop that all of them share."""
-        with self._worker.db.connect() as db:
-            return effect_readers()[kind](db, self._claim)
+        """Only a short outage is waited out, since an async agent calls this on the loop that all of them share."""
+        give_up_at = time.monotonic() + _READ_PATIENCE_SECONDS
+        while True:
+            try:
+                with self._worker.db.connect() as db:
+                    return effect_readers()[kind](db, self._claim)
+            except Unavailable:
+                if time.monotonic() > give_up_at:
+                    raise
+            time.sleep(_STEP_POLL_SECONDS)
 
     def book_first_request(self) -> float | None:
         """None if the engine may start. Otherwise the seconds until the turn should ask again."""
@@ -134,11 +166,16 @@ class WorkerHooks(AttemptHooks):
 
     def _store(self, steps: list[SavedStep], progress: list[Message] | None) -> bool:
         worker, models = self._worker, list(self.unsaved)
+        kept = count_kept(self.progress, progress or [])
+        # The first row also says that the turn has steps.
+        is_news = progress is not None and (progress[kept:] or not self._has_progress)
+        added = progress[kept:] if progress is not None and is_news else None
         held = worker.persist(
-            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, progress),
+            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, kept, added),
             may_give_up_on=None if progress is None else self._claim,
         )
         del self.unsaved[: len(models)]
+        self._has_progress |= added is not None
         return held
 
     def _signal(self, turn_id: str | None = None) -> Signal:

@@ -8,9 +8,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
 from typing import Any
@@ -40,8 +42,8 @@ def run(
         command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
         with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True) as child:
             theirs.close()
-            hooks.on_cancel(child.kill)
             saved: dict[str, tuple[SavedStep, list[Message]]] = {}
+            hooks.on_cancel(lambda: _kill_after_calls(child.kill, saved))
             try:
                 ours.send((config, agent, attempt))
                 return _serve(ours, hooks, on_start, saved)
@@ -52,6 +54,19 @@ def run(
                 child.kill()
                 child.wait()
                 _interrupt(hooks, list(saved.values()))
+
+
+def _seconds_left(saved: dict[str, tuple[SavedStep, list[Message]]]) -> float:
+    """How long the child's calls that must not run twice may still take."""
+    running = (step for step, _ in list(saved.values()) if step.status == StepStatus.RUNNING)
+    ends = (datetime.fromisoformat(step.unknown_at).timestamp() for step in running if step.unknown_at)
+    return max(ends, default=0) - time.time()
+
+
+def _kill_after_calls(kill: Callable[[], None], saved: dict[str, tuple[SavedStep, list[Message]]]) -> None:
+    timer = threading.Timer(_seconds_left(saved), kill)
+    timer.daemon = True
+    timer.start()
 
 
 def _interrupt(hooks: AttemptHooks, saved: list[tuple[SavedStep, list[Message]]]) -> None:
@@ -81,7 +96,15 @@ def _serve(
                     # Put last, so that the last entry has the newest progress.
                     saved.pop(arguments[0].id, None)
                     saved[arguments[0].id] = arguments
-                pipe.send(getattr(hooks, name)(*arguments))
+                try:
+                    pipe.send(getattr(hooks, name)(*arguments))
+                except LeaseLost as lost:
+                    if name == "save" and arguments[0].status == StepStatus.RUNNING:
+                        del saved[arguments[0].id]
+                    # Its other calls may finish.
+                    if _seconds_left(saved) <= 0:
+                        raise
+                    pipe.send(lost)
 
 
 class _ParentHooks(AttemptHooks):
@@ -105,6 +128,10 @@ class _ParentHooks(AttemptHooks):
         ended: SavedStep = self._call("wait_for_step", step)
         return ended
 
+    def settle(self, step: SavedStep) -> SavedStep:
+        settled: SavedStep = self._call("settle", step)
+        return settled
+
     def before_request(self) -> None:
         self._call("before_request")
 
@@ -114,7 +141,10 @@ class _ParentHooks(AttemptHooks):
     def _call(self, name: str, *arguments: object) -> Any:
         with self._lock:
             self._pipe.send(("hook", name, arguments))
-            return self._answers.get()
+            answer = self._answers.get()
+        if isinstance(answer, LeaseLost):
+            raise answer
+        return answer
 
     def _listen(self) -> None:
         try:

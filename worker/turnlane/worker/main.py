@@ -8,6 +8,7 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -84,7 +85,16 @@ def run_worker(backend: Backend, runner: AgentRunner, versions: dict[str, str], 
             break
         watchdog.run()
         time.sleep(WATCHDOG_SECONDS / 2)
-    _leave(worker, slots, keeper, job_runners)
+    _within(4, partial(_hand_back, slots, job_runners))
+    if worker.running_calls:
+        log.info("Worker waits for running tool calls", extra={"calls": len(worker.running_calls)})
+    # A call on a blocked loop will never end.
+    while time.time() < max(worker.running_calls.copy().values(), default=0):
+        if len(stop_signals) > 1 or watchdog.loop_is_stuck:
+            break
+        watchdog.run()
+        time.sleep(WATCHDOG_SECONDS / 2)
+    _leave(worker, keeper)
     return status
 
 
@@ -105,23 +115,28 @@ def _announce_draining(worker: WorkerContext) -> None:
     worker.persist(announce)
 
 
-def _leave(worker: WorkerContext, slots: Slots, keeper: LeaseKeeper, job_runners: list[JobRunner]) -> None:
-    """Hand unfinished turns back at once. If PostgreSQL is down, their leases run out instead."""
+def _within(seconds: float, work: Callable[[], None]) -> None:
+    """If PostgreSQL is down, the work is given up, and leases run out instead."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(seconds)
 
-    def hand_back() -> None:
-        for attempt in slots.attempts():
-            attempt.hand_back()
-        while any(not attempt.settled for attempt in slots.attempts()):
-            time.sleep(0.01)
-        for jobs in job_runners:
-            jobs.hand_back()
-        keeper.stop()
+
+def _hand_back(slots: Slots, job_runners: list[JobRunner]) -> None:
+    for attempt in slots.attempts():
+        attempt.hand_back()
+    while any(not attempt.settled for attempt in slots.attempts()):
+        time.sleep(0.01)
+    for jobs in job_runners:
+        jobs.hand_back()
+
+
+def _leave(worker: WorkerContext, keeper: LeaseKeeper) -> None:
+    def retire() -> None:
         with suppress(Unavailable):
             workers.retire_worker(worker.db, worker.info.worker)
 
-    leaving = threading.Thread(target=hand_back, daemon=True)
-    leaving.start()
-    leaving.join(timeout=4)
     keeper.stop()
+    _within(2, retire)
     worker.backend.outbox.close()
     log.info("Worker stopped", extra={"worker": worker.info.worker})

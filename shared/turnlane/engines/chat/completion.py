@@ -6,6 +6,7 @@ from typing import Any, Self
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, text_of
 from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.usage import token_counts
 
@@ -33,7 +34,7 @@ class Completion:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self._run.ledger.end_request(self._step, _usage(self._usage), error)
+        self._run.end_request(self._step, _usage(self._usage), error)
 
     def add(self, chunk: Any) -> None:
         try:
@@ -112,7 +113,7 @@ class Completion:
             message["tool_calls"] = self._finished_calls()
         elif not self._text:
             reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").'
-            raise endings.EmptyReply(reason, incomplete)
+            raise EmptyReply(reason, incomplete)
         elif message.get("reasoning_content") == "":
             del message["reasoning_content"]
         try:

@@ -6,22 +6,11 @@ from turnlane.engines.chat.provider_errors import unavailable
 _INCOMPLETE = dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length") | dict.fromkeys(
     ("content_filter", "safety"), "content_filter"
 )
-_CAUSES = {"length": " Raise max_tokens.", "content_filter": " The provider's filter stopped it."}
 
 
 def incomplete_for(finish_reason: object) -> str | None:
     """A turn's `incomplete`: length, content_filter, or None for a reply that is whole."""
     return _INCOMPLETE.get(str(finish_reason).lower())
-
-
-class EmptyReply(EngineError):
-    """The model gave no text. `incomplete` is what stopped it, or None if it ended by itself."""
-
-    code = "empty_reply"
-
-    def __init__(self, message: str, incomplete: str | None) -> None:
-        super().__init__(message + _CAUSES.get(incomplete or "", ""))
-        self.incomplete = incomplete
 
 
 def broke_off(how: str = "no finish_reason") -> EngineError:

@@ -10,7 +10,7 @@ from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.secrets import read_secret
-from turnlane.engines.tools import toolbox
+from turnlane.engines.tools import answering
 
 _RESERVED = ("model", "messages", "tools", "stream", "n")
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
@@ -63,7 +63,7 @@ class Model:
         if run.transcript.all() and fields.get("tool_choice") not in (None, "none", "auto"):
             # A forced call, forced again at every step, would never let the model answer.
             del fields["tool_choice"]
-        if tools := toolbox.definitions(run):
+        if tools := answering.definitions(run):
             return fields | {"tools": tools}
         return {name: value for name, value in fields.items() if name not in _TOOL_SETTINGS}
 
@@ -71,14 +71,14 @@ class Model:
         """Run the calls of the message `calling`. False if the turn ends here, with calls for the client."""
         steps = 1 + sum(message["role"] == "assistant" for message in run.transcript.new())
         names = {call["function"]["name"] for call in calling["tool_calls"]}
-        if steps >= self._max_steps and not names & toolbox.client_names(run):
+        if steps >= self._max_steps and not names & answering.client_names(run):
             raise EngineError(
                 f"The model was still calling tools after {steps} steps. Raise the agent's max_steps if it "
                 "needs more.",
                 code="max_steps_exceeded",
             )
         run.transcript.add(calling)
-        return toolbox.answer_open_calls(run, parallel=parallel)
+        return answering.answer_open_calls(run, parallel=parallel)
 
 
 def _without_name(fields: Json, refused: str | None) -> Json:

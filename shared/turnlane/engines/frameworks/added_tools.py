@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from turnlane.core.jsonio import Json, copy_json, dumps
 from turnlane.engines.running import RunningAttempt
-from turnlane.engines.tools.gate import ToolError, as_text
+from turnlane.engines.tools.outcomes import ToolError, as_text
 from turnlane.engines.tools.toolbox import Tool
 
 

@@ -1,30 +1,34 @@
 """What a turn does outside its session's state: to memory, to schedules, and the approvals that it asks for.
 
-Nothing is written while the turn runs. Each effect is "kind:key": [value], or [] for a removal. A step saves those
-that were made while it ran, and `commit_effects` in queue/finish.sql commits them.
+Each effect is "kind:key": [value], or [] for a removal. Those that a step makes are committed with its end, and the
+rest when the turn completes, by `commit_effects` in queue/finish.sql.
 """
 
 import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.validation import first_problem
+from turnlane.engines.control import Control
 from turnlane.engines.steps.memory import Memory
+from turnlane.engines.steps.shared_state import Work
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
 
 Kind = Literal["memory", "schedule", "approval"]
 
 
 class Effects:
-    def __init__(self, run: "RunningAttempt") -> None:
+    def __init__(self, run: Control, current: Callable[[], Work | None]) -> None:
         self._run = run
+        self._current = current
+        # The step that made each.
+        self._makers: dict[str, Work | None] = {}
         self._made: Json = {}
         self._saved: Json = {}
         self._memory: Memory | None = None
@@ -36,12 +40,15 @@ class Effects:
         """Read when it is first used, so other agents pay nothing for it."""
         with self.lock:
             if self._memory is None:
-                self._memory = Memory(self._run, self)
+                self._memory = Memory(
+                    self._run, self.lock, partial(self.put, "memory"), self.of_kind("memory")
+                )
             return self._memory
 
     def put(self, kind: Kind, key: str, *value: Any) -> None:
         with self.lock:
             self._made[f"{kind}:{key}"] = list(value)
+            self._makers[f"{kind}:{key}"] = self._current()
 
     def of_kind(self, kind: Kind) -> Json:
         with self.lock:
@@ -53,23 +60,32 @@ class Effects:
                 self._memory.note_changes(final)
             return dict(self._made)
 
-    def since(self, before: Json) -> Json | None:
-        """For a step that ends. Steps overlap, and a schedule that two of them saved could be committed twice."""
+    def take(self, work: Work, before: Json) -> Json | None:
+        """What a step that ends is to commit. That is nothing of a step beside it, which commits its own."""
         with self.lock:
             new = {
                 key: made
-                for key, made in self.so_far().items()
-                if made is not before.get(key) and made is not self._saved.get(key)
+                for key, made in self.uncommitted().items()
+                if made is not before.get(key) and (not (maker := self._makers[key]) or work in maker.line())
             }
-            self._saved |= {key: made for key, made in new.items() if not key.startswith("memory:")}
+            self._saved |= new
             return new or None
 
+    def uncommitted(self, *, final: bool = False) -> Json:
+        with self.lock:
+            return {
+                key: made
+                for key, made in self.so_far(final=final).items()
+                if made is not self._saved.get(key)
+            }
+
     def restore(self, saved: Json, keep_newer: bool) -> None:
+        """A saved step has committed these. They replace what the agent's code has done before it again."""
         with self.lock:
             newer = self.so_far() if keep_newer else {}
             restored = {key: made for key, made in saved.items() if key not in newer}
             self._made |= restored
-            self._saved |= {key: made for key, made in restored.items() if not key.startswith("memory:")}
+            self._saved |= restored
             if self._memory is not None:
                 self._memory.apply(of_kind(restored, "memory"))
 
@@ -80,6 +96,8 @@ class Effects:
             param, problem = first_problem(error)
             raise InvalidRequest(f"{param or 'A schedule'} {problem}", param=param or None) from None
         stored = clean(new.stored(datetime.now(UTC)))
+        # A call is not made again when its turn is replaced, so its schedule has to outlive that turn.
+        stored["of_call"] = any(each.is_call for each in work.line()) if (work := self._current()) else False
         with self.lock:
             if self._stored_schedules is None:
                 with self._run.calling_hook():

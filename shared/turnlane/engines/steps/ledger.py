@@ -2,60 +2,65 @@
 
 import hashlib
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from turnlane.core.errors import EngineError
-from turnlane.core.ids import new_id
-from turnlane.core.jsonio import Json, clean_text
-from turnlane.core.sent import iso
-from turnlane.core.step import SavedStep, StepKind, StepStatus
+from turnlane.core.jsonio import Json, copy_json
+from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines import failures
+from turnlane.engines.control import Control
 from turnlane.engines.steps.effects import Effects
-from turnlane.engines.steps.usage import cost_of
-from turnlane.runtime.state_changes import (
-    apply_changes,
-    changes_since,
-    digests,
-    in_order_of_ending,
-    without_undone,
-)
+from turnlane.engines.steps.rows import ended
+from turnlane.engines.steps.shared_state import SharedState, Work
+from turnlane.engines.steps.transcript import Transcript
+from turnlane.runtime.state_changes import apply_changes, changes_between, in_order_of_ending, without_undone
 from turnlane.tracing.genai import describe_end, step_span
-from turnlane.tracing.spans import Span
 
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-
-_MAX_NAME_LENGTH = 256
 # The step whose code is running. Steps within it are numbered apart, since a saved step skips them all.
-_inside: ContextVar[tuple["Ledger", str] | None] = ContextVar("turnlane_step", default=None)
+_inside: ContextVar[tuple["Ledger", Work] | None] = ContextVar("turnlane_step", default=None)
+
+
+class CutOff(Exception):
+    """A step's work was cut off in a way that tells nothing of its outcome, as when a tool's server dies."""
 
 
 class Ledger:
-    def __init__(self, run: "RunningAttempt") -> None:
+    def __init__(self, run: Control, transcript: Transcript) -> None:
         self._run = run
-        self.steps = {step.id: step for step in run.attempt.steps}
-        self.effects = Effects(run)
-        # Model calls that have begun and not ended.
-        self._requests: dict[str, tuple[SavedStep, Span]] = {}
+        self._transcript = transcript
+        self.state = SharedState(copy_json(run.attempt.state))
+        self.effects = Effects(run, lambda: self.work)
+        self.steps: dict[str, SavedStep] = {}
+        # The ids of the steps whose changes the state has.
+        self.applied: set[str] = set()
+        # The ids of the runs of equal steps, by the part of their keys before the number.
+        self._equal: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._own: set[str] = set()
         self._asked: Counter[str] = Counter()
-        self._restored: set[str] = set()
+        # For each key of the state that a saved step has set: when that step ended.
+        self._set_at: dict[str, str] = {}
         # The parent and the work that each key was made from.
         self._sources: dict[str, tuple[str, str]] = {}
-        self._lock = threading.RLock()
+        self._lock = self.state.lock
         # Held from reading the transcript to storing it, so that an older one never overwrites a newer.
         self._saving = threading.Lock()
+        for step in run.attempt.steps:
+            self.note(step)
+
+    @property
+    def work(self) -> Work | None:
+        """The step that the caller is running within."""
+        inside = _inside.get()
+        return inside[1] if inside and inside[0] is self else None
 
     @property
     def parent(self) -> str:
-        """The key of the step that the caller is running within, or nothing."""
-        inside = _inside.get()
-        return inside[1] if inside and inside[0] is self else ""
+        """That step's key, or nothing."""
+        return work.key if (work := self.work) else ""
 
     def count(self, what: str) -> int:
         """How many times this attempt has asked for `what` before."""
@@ -78,38 +83,46 @@ class Ledger:
         parent, what = self._sources[key]
         return _key(root_id, parent and self.key_in(root_id, parent), what, int(key.partition(".")[2]))
 
-    def take_over(self, made: Json, name: str, key: str) -> None:
-        """Save a replaced turn's tool call as this turn's. It keeps its id, so it is taken only once."""
-        step = self._new("tool", name, key)
-        step.id, step.result, step.changes = made["id"], made["result"], made["changes"]
-        apply_changes(self._run.turn.state, step.changes, keep_newer=True)
-        self._save(_ended(step, StepStatus.INTERRUPTED if step.result is None else StepStatus.COMPLETED))
+    def note(self, step: SavedStep) -> None:
+        with self._lock:
+            self.steps[step.id] = step
+            self._equal[stem(step.key)][step.id] = None
 
     def earlier(self, key: str) -> SavedStep | None:
         """The latest run of this step, once it has ended. Its changes to the state are then in place."""
-        with self._lock:
-            runs = [step for step in self.steps.values() if step.key == key]
-        if not runs:
+        if not (runs := [step for step in self._equal_to(key) if step.key == key]):
             return None
-        step = max(runs, key=lambda step: (step.status == StepStatus.COMPLETED, step.started_at))
+        step = self.when_ended(
+            max(runs, key=lambda step: (step.status == StepStatus.COMPLETED, step.started_at))
+        )
+        self._restore(step)
+        if step.status != StepStatus.COMPLETED:
+            # It may run again, and the steps that ran beside it would then overwrite what it does.
+            for other in in_order_of_ending(self._run.attempt.steps):
+                if (
+                    other.started_at < (step.finished_at or "~")
+                    and (other.finished_at or "") > step.started_at
+                ):
+                    self._restore(other)
+        return step
+
+    def unsettled(self, key: str) -> Iterator[SavedStep]:
+        """The runs of this step, and of equal ones before it, that may have done their work unseen."""
+        for step in self._equal_to(key):
+            # One that this attempt is running is not in doubt.
+            is_under_way = step.id in self._own and step.status == StepStatus.RUNNING
+            is_in_doubt = step.is_unsettled and not is_under_way and _number(step.key) <= _number(key)
+            if is_in_doubt and (step := self.when_ended(step)).is_unsettled:
+                yield step
+
+    def when_ended(self, step: SavedStep) -> SavedStep:
+        """Wait for a step that another attempt is still running."""
         if step.status == StepStatus.RUNNING:
             with self._run.calling_hook():
                 step = self._run.hooks.wait_for_step(step)
-            with self._lock:
-                self.steps[step.id] = step
-        self._restore(step)
+            if step.root_id == self._run.attempt.root_id:
+                self.note(step)
         return step
-
-    def has_unknown_outcome(self, key: str) -> bool:
-        """Whether this step, or an equal one before it, may have done its work unseen."""
-        name, _, number = key.partition(".")
-        with self._lock:
-            # One that this attempt is running is not in doubt, and may not even be stored yet.
-            own = (self.steps[step_id] for step_id in self._restored)
-            under_way = {step.key for step in own if step.status == StepStatus.RUNNING}
-        keys = (f"{name}.{each}" for each in range(int(number) + 1))
-        runs = (self.earlier(each) for each in keys if each not in under_way)
-        return any(step and step.status == StepStatus.INTERRUPTED for step in runs)
 
     def restore_state(self, *, but_own: bool = False, keep_newer: bool = False) -> None:
         """Redo what saved steps did to the state. An agent that starts over redoes its own as it meets them."""
@@ -117,106 +130,98 @@ class Ledger:
             if not (but_own and step.agent == self._run.name):
                 self._restore(step, keep_newer)
 
+    def take_over(self, hidden: SavedStep, step: SavedStep) -> None:
+        """Save another turn's call as `step`. It keeps its id, so it is taken only once."""
+        with self._lock:
+            before = copy_json(state := self.state.used_by(None))
+            apply_changes(state, hidden.changes, keep_newer=True)
+            step.changes = changes_between(before, state)
+        step.id, step.result, step.error = hidden.id, hidden.result, hidden.error
+        step.resolution, step.unknown_at = hidden.resolution, hidden.unknown_at
+        self.save(ended(step, hidden.status))
+
     @contextmanager
-    def running(self, kind: StepKind, name: str, key: str, call: Json | None = None) -> Iterator[SavedStep]:
-        """The caller calls `begin`, does the work and sets `result`, and `error` if it failed."""
-        run, step = self._run, self._new(kind, name, key)
-        run.check_cancelled()
-        inside = _inside.set((self, key))
+    def running(self, step: SavedStep, call: Json | None = None) -> Iterator[None]:
+        """The caller saves the step to begin it, does the work and sets `result`, and `error` if it failed.
+
+        From that save on, a crash leaves the step's outcome unknown. Before, it leaves no trace of the step.
+        """
+        self._run.check_cancelled()
+        key = step.key or ""
+        work = Work(key, self.work, not step.unknown_at, step.idempotency_key or key, step.kind == "tool")
+        self.state.begin(work)
+        effects_before = self.effects.so_far()
+        inside = _inside.set((self, work))
         try:
-            before, effects_before = digests(run.turn.state), self.effects.so_far()
-            with step_span(step, run.attempt, call=call) as span:
-                yield step
+            with step_span(step, self._run.attempt, call=call) as span:
+                yield
                 describe_end(span, step)
-            step.changes = changes_since(before, run.turn.state)
-            step.effects = self.effects.since(effects_before)
+            step.effects = self.effects.take(work, effects_before)
         except BaseException as error:
-            cut_short = isinstance(error, EngineError) or not isinstance(error, Exception)
+            self.state.end(work, saved=False)
+            cut_short = isinstance(error, EngineError | CutOff) or not isinstance(error, Exception)
             step.error = failures.stored(error)
             if step.id in self.steps:
                 with suppress(EngineError):
-                    self._save(_ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))
+                    self.save(ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))
             raise
         finally:
             _inside.reset(inside)
-        self._save(_ended(step, StepStatus.FAILED if step.error else StepStatus.COMPLETED))
-
-    def begin(self, step: SavedStep) -> None:
-        """From here on, a crash leaves the step's outcome unknown. Before, it leaves no trace of the step."""
-        self._save(step)
-
-    def begin_request(self, model: str, provider: str | None = None) -> SavedStep:
-        step = self._new("model", model, None)
-        self._requests[step.id] = step, step_span(step, self._run.attempt, provider or self._run.agent.engine)
-        return step
-
-    def end_request(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> None:
-        """`usage` is as `token_counts` gives it. A second end of the same request is ignored."""
-        _, span = self._requests.pop(step.id, (None, None))
-        if span is None:
-            return
-        step.name = clean_text(step.name[:_MAX_NAME_LENGTH])
-        if usage:
-            step.usage, step.cost = usage, cost_of(step.name, usage, self._run.agent.prices)
-        status = StepStatus.FAILED if error else StepStatus.COMPLETED
-        if error and self._run.hooks.cancelled:
-            status, error = StepStatus.INTERRUPTED, failures.cancelled()
-        step.error = failures.stored(error) if error else None
-        describe_end(span, step)
-        span.end()
-        self._run.hooks.note(_ended(step, status))
-        self._run.places.end(step.id, failed=error is not None)
-        if not error and self._run.places.is_past_goal:
-            # Whatever comes next would act on a reply that nobody is to see.
-            self._run.hooks.cancel()
-            raise failures.cancelled()
-
-    def end_open_requests(self, error: BaseException | None) -> None:
-        for step, _ in list(self._requests.values()):
-            self.end_request(step, None, error)
-
-    def _new(self, kind: StepKind, name: str, key: str | None) -> SavedStep:
-        return SavedStep(
-            id=new_id("step"),
-            key=key,
-            turn_id=self._run.attempt.id,
-            attempt=self._run.attempt.attempt,
-            agent=self._run.name,
-            kind=kind,
-            name=clean_text(name[:_MAX_NAME_LENGTH]),
-            started_at=_now(),
-        )
-
-    def _save(self, step: SavedStep) -> None:
-        step = replace(step)
+        # Under one lock, so that the order of the steps' ends is the order of their changes.
         with self._lock:
-            self.steps[step.id] = step
-            self._restored.add(step.id)
+            step.changes = self.state.end(work, saved=True)
+            ended(step, StepStatus.FAILED if step.error else StepStatus.COMPLETED)
+        self.save(step)
+
+    @contextmanager
+    def as_if_within(self, call: SavedStep) -> Iterator[None]:
+        """For code that asks about a call, and so needs its idempotency key."""
+        key = call.key or ""
+        inside = _inside.set((self, Work(key, None, False, call.idempotency_key or key, True)))
+        try:
+            yield
+        finally:
+            _inside.reset(inside)
+
+    def save(self, step: SavedStep) -> None:
+        with self._lock:
+            self.note(step := replace(step))
+            self._own.add(step.id)
+            self.applied.add(step.id)
         with self._saving, self._run.calling_hook():
-            self._run.hooks.save(step, self._run.transcript.new())
+            self._run.hooks.save(step, self._transcript.new())
+
+    def _equal_to(self, key: str) -> list[SavedStep]:
+        with self._lock:
+            return [self.steps[step_id] for step_id in self._equal.get(stem(key), ())]
 
     def _restore(self, step: SavedStep, keep_newer: bool = False) -> None:
         with self._lock:
-            if (step.changes or step.effects) and step.id not in self._restored:
-                self._restored.add(step.id)
-                self.effects.restore(step.effects or {}, keep_newer)
-                # A turn that failed has committed its steps' changes, and later turns may have built on them.
-                of_retried_turn = step.turn_id != self._run.attempt.id
-                changes = step.changes or {}
-                if step.committed:
-                    changes = without_undone(changes, self._run.attempt.state)
-                apply_changes(self._run.turn.state, changes, keep_newer=keep_newer or of_retried_turn)
+            if not (step.changes or step.effects) or step.id in self.applied:
+                return
+            self.applied.add(step.id)
+            self.effects.restore(step.effects or {}, keep_newer)
+            at = step.finished_at or ""
+            changes = {
+                key: each for key, each in (step.changes or {}).items() if self._set_at.get(key, "") <= at
+            }
+            self._set_at |= dict.fromkeys(changes, at)
+            if step.committed:
+                changes = without_undone(changes, self._run.attempt.state)
+            # A turn that failed has committed its steps' changes, and later turns may have built on them.
+            of_retried_turn = step.turn_id != self._run.attempt.id
+            apply_changes(self.state.used_by(None), changes, keep_newer=keep_newer or of_retried_turn)
+
+
+def stem(key: str | None) -> str:
+    """The part of a key that equal steps of one turn share."""
+    return (key or "").partition(".")[0]
+
+
+def _number(key: str | None) -> int:
+    return int((key or "").partition(".")[2])
 
 
 def _key(root_id: str, parent: str, what: str, number: int) -> str:
     text = ascii((root_id, parent, what))
     return f"{hashlib.blake2b(text.encode(), digest_size=16).hexdigest()}.{number}"
-
-
-def _ended(step: SavedStep, status: StepStatus) -> SavedStep:
-    step.status, step.finished_at = status, _now()
-    return step
-
-
-def _now() -> str:
-    return iso(datetime.now(UTC)) or ""

@@ -1,19 +1,17 @@
 """`turn.memory`: a copy of the scope's memory that notes which keys change."""
 
-from collections.abc import Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, MutableMapping
+from threading import RLock
+from typing import Any
 
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
+from turnlane.engines.control import Control
 from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-    from turnlane.engines.steps.effects import Effects
 
 
 class Memory(MutableMapping[str, Any]):
-    def __init__(self, run: "RunningAttempt", effects: "Effects") -> None:
+    def __init__(self, run: Control, lock: RLock, put: Callable[..., None], made: Json) -> None:
         try:
             # A replay writes nothing, so its conversations cannot mix their customers up.
             if not run.attempt.is_replay:
@@ -22,24 +20,24 @@ class Memory(MutableMapping[str, Any]):
             raise EngineError(error.message, code=error.code) from None
         with run.calling_hook():
             self._values: Json = copy_json(run.hooks.read("memory"))
-        self._effects = effects
+        self._lock, self._put = lock, put
         # The values as they were last noted. The agent may change those that it was given in place.
         self._noted: Json = copy_json(self._values)
         self._size_before = size_of(self._noted)
-        self.apply(effects.of_kind("memory"))
+        self.apply(made)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        with self._effects.lock:
+        with self._lock:
             self._note(check_key(key), value)
             self._values[key] = value
 
     def __delitem__(self, key: str) -> None:
-        with self._effects.lock:
+        with self._lock:
             del self._values[key], self._noted[key]
-            self._effects.put("memory", key)
+            self._put(key)
 
     def __iter__(self) -> Iterator[str]:
         return iter(list(self._values))
@@ -72,7 +70,7 @@ class Memory(MutableMapping[str, Any]):
         stored = _storable(key, value)
         check_size(size_of(self._noted | {key: stored}), self._size_before)
         self._noted[key] = stored
-        self._effects.put("memory", key, stored)
+        self._put(key, stored)
 
 
 def _storable(key: str, value: object) -> Any:

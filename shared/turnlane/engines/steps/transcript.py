@@ -4,6 +4,7 @@ import json
 import secrets
 import threading
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, calls_with_results, text_of
@@ -36,6 +37,14 @@ class Transcript:
         self._stored = len(self._messages)
         self._messages += progress
         self._lock = threading.RLock()
+        # These spare each call a walk through all the calls before it.
+        self._entries: dict[int, _Entry] = {}
+        self._equal: dict[str, list[Json]] = {}
+        self._latest: dict[tuple[str, str], Json] = {}
+        for message in self._messages:
+            self._index(message)
+        for call, result in (pair for group in calls_with_results(self._messages) for pair in group):
+            self._entries[id(call)].result = text_of(result) if result else None
 
     def all(self) -> list[Message]:
         with self._lock:
@@ -50,49 +59,43 @@ class Transcript:
         message = clean(message)
         with self._lock:
             self._messages.append(message)
+            self._index(message)
         return list(message.get("tool_calls") or ())
 
     def unanswered(self) -> tuple[list[Message], Message | None]:
         """The last calling message if a result of it is missing, and all that comes before it."""
         messages = self.all()
-        last = max((index for index, message in enumerate(messages) if message["role"] != "tool"), default=0)
+        last = next(
+            (index for index in reversed(range(len(messages))) if messages[index]["role"] != "tool"), 0
+        )
         pairs = [pair for group in calls_with_results(messages[last:]) for pair in group]
         return (messages, None) if all(result for _, result in pairs) else (messages[:last], messages[last])
 
     def find(self, call: Json) -> Json:
         """The latest call with this one's id and tool. If there is none, it is added."""
-        wanted = (call["id"], call["function"]["name"])
         with self._lock:
-            for known, _ in reversed(self._pairs()):
-                if (known["id"], known["function"]["name"]) == wanted:
-                    return known
-            return self._add_call(call)
+            return self._latest.get((call["id"], call["function"]["name"])) or self._add_call(call)
 
     def find_nth(self, call: Json, number: int) -> Json:
         """The call that is equal to this one and has `number` equal ones before it. If need be, it is added."""
         with self._lock:
-            equal = self._equal_to(call)
+            equal = self._equal.get(identity(call["function"]), [])
             return equal[number] if number < len(equal) else self._add_call(call)
 
     def number(self, call: Json) -> int:
         """How many equal calls come before this one."""
-        return next(index for index, other in enumerate(self._equal_to(call)) if other is call)
+        return self._entries[id(call)].number
 
     def result(self, call: Json) -> str | None:
-        result = next(result for known, result in self._pairs() if known is call)
-        return text_of(result) if result else None
+        return self._entries[id(call)].result
 
     def answer(self, call: Json, text: str) -> None:
         """Results follow their message, in the order of its calls."""
         with self._lock:
-            messages = self._messages
-            asked = next(
-                index
-                for index, message in enumerate(messages)
-                if any(known is call for known in message.get("tool_calls") or ())
-            )
-            order = [known["id"] for known in messages[asked]["tool_calls"]]
-            earlier = order[: order.index(call["id"])]
+            messages, asking = self._messages, self._entries[id(call)].message
+            asked = next(index for index in reversed(range(len(messages))) if messages[index] is asking)
+            order = [known["id"] for known in asking["tool_calls"]]
+            earlier = set(order[: order.index(call["id"])])
             place = max(asked + 1, self._stored)
             if any(message["role"] != "tool" for message in messages[asked + 1 : place]):
                 # The history has gone on since this call, so its result has no place there.
@@ -100,21 +103,29 @@ class Transcript:
             while place < len(messages) and messages[place].get("tool_call_id") in earlier:
                 place += 1
             messages.insert(place, tool_result(call["id"], text))
+            self._entries[id(call)].result = text
 
     def close_calls(self, text: str) -> None:
         """Give `text` to each call that has no result."""
         with self._lock:
-            for call, result in self._pairs():
-                if result is None:
-                    self.answer(call, text)
+            for entry in self._entries.values():
+                if entry.result is None:
+                    self.answer(entry.call, text)
 
     def _add_call(self, call: Json) -> Json:
         return self.add({"role": "assistant", "content": None, "tool_calls": [call]})[0]
 
-    def _equal_to(self, call: Json) -> list[Json]:
-        name, wanted = call["function"]["name"], identity(call["function"])
-        named = (known for known, _ in self._pairs() if known["function"]["name"] == name)
-        return [known for known in named if identity(known["function"]) == wanted]
+    def _index(self, message: Message) -> None:
+        for call in message.get("tool_calls") or ():
+            equal = self._equal.setdefault(identity(call["function"]), [])
+            self._entries[id(call)] = _Entry(call, message, len(equal))
+            self._latest[call["id"], call["function"]["name"]] = call
+            equal.append(call)
 
-    def _pairs(self) -> list[tuple[Json, Message | None]]:
-        return [pair for group in calls_with_results(self.all()) for pair in group]
+
+@dataclass(slots=True)
+class _Entry:
+    call: Json
+    message: Message
+    number: int
+    result: str | None = None

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -12,12 +12,11 @@ from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
 from turnlane.core.validation import first_problem
 from turnlane.engines import event_loop
+from turnlane.engines.control import Control
 from turnlane.engines.failures import describe
-from turnlane.engines.tools.gate import ToolError
+from turnlane.engines.tools import remembering
+from turnlane.engines.tools.outcomes import ToolError
 from turnlane.runtime.turn_context import TurnContext
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
 
 
 class _Untitled(GenerateJsonSchema):
@@ -33,6 +32,7 @@ class FunctionTool:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ConfigError(f"tool {function!r} needs a name of 1 to 64 ASCII letters, digits or _.")
         self._function = function
+        self.repeatable = function in remembering.TOOLS
         try:
             parameters = inspect.signature(function, eval_str=True).parameters.values()
             self._parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -56,7 +56,7 @@ class FunctionTool:
             },
         }
 
-    def call(self, arguments: str, run: "RunningAttempt") -> object:
+    def call(self, arguments: str, run: Control) -> object:
         try:
             given = self._arguments.model_validate_json(arguments.strip() or "{}")
         except ValidationError as error:

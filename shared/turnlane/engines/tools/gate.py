@@ -1,68 +1,63 @@
 """The one gate for every tool call of every engine. Tools differ only in the `execute` that runs them.
 
-In order, a call gets its saved result, or a replay's recorded one, or is held for approval, or else it is run.
+In order, a call gets its saved result, or a replay's recorded one, or that of an equal hidden call. Or it is refused
+because an equal call's outcome is unknown, or is held for approval. Or else it is run.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
-
-from pydantic_core import to_json
+from contextlib import nullcontext
+from typing import NamedTuple
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
-from turnlane.core.step import StepStatus
+from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines import event_loop, failures
-from turnlane.engines.steps.replaced import replaced_call
+from turnlane.engines.steps.ledger import CutOff
+from turnlane.engines.steps.rows import new_step, time_in
 from turnlane.engines.steps.transcript import identity
-from turnlane.engines.tools.holding import NeedsApproval, rule_for
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-
-MAX_RESULT_CHARACTERS = 1_000_000
-UNKNOWN_OUTCOME = (
-    "Error: this call was interrupted, and its outcome is unknown. It may have taken effect, so it will not "
-    "be run again. Tell the user that it must be checked."
+from turnlane.engines.tools.calling import Calling
+from turnlane.engines.tools.earlier_calls import checked, equal_hidden
+from turnlane.engines.tools.holding import NeedsApproval
+from turnlane.engines.tools.outcomes import (
+    ERASED,
+    NOT_RECORDED,
+    UNKNOWN_OUTCOME,
+    NotSent,
+    ToolError,
+    as_text,
+    storable,
 )
-NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
-_ERASED = "[This call has been made. Its result was deleted.]"
+
+DEFAULT_CALL_SECONDS = 300
 
 
-class ToolError(Exception):
-    """A failed call, in the words that the model is to get."""
+class Kind(NamedTuple):
+    """What an engine knows of a call."""
+
+    # Without this, `execute` only gives a framework's own answer, and so needs no approval.
+    acts: bool = True
+    # The framework wants a person to approve the call.
+    asks: bool = False
+    # It acts only through calls that pass the gate themselves, as an agent that is used as a tool does.
+    repeatable: bool = False
 
 
-def pass_through(
-    run: "RunningAttempt", call: Json, execute: Callable[[], object], *, acts: bool = True, asks: bool = False
-) -> str:
-    """The result of `call`, which the run's transcript has returned, as the text that the model gets.
-
-    Without `acts`, `execute` only gives a framework's own answer, and so needs no approval.
-    With `asks`, the framework wants a person to approve the call.
-    """
-    text = run.transcript.result(call)
-    number = run.transcript.number(call)
+def pass_through(run: Calling, call: Json, execute: Callable[[], object], **kind: bool) -> str:
+    """The result of `call`, which the run's transcript has returned, as the text that the model gets."""
+    text, number = run.transcript.result(call), run.transcript.number(call)
     if text is None:
-        text = _answer(run, call, number, execute, lambda text: run.transcript.answer(call, text), acts, asks)
-    else:
-        run.ledger.earlier(run.ledger.key(identity(call["function"]), number))
-    return run.holds.heard(text)
+        return _Call(run, call, number, Kind(**kind), listed=True).answer(execute)
+    run.holds.heard(run.ledger.earlier(run.ledger.key(identity(call["function"]), number)))
+    return text
 
 
-def pass_unlisted(
-    run: "RunningAttempt", call: Json, number: int, execute: Callable[[], object], *, asks: bool = False
-) -> str:
+def pass_unlisted(run: Calling, call: Json, number: int, execute: Callable[[], object], **kind: bool) -> str:
     """For a call made within another step. It is saved, but is no part of the conversation."""
-    return run.holds.heard(_answer(run, call, number, execute, lambda _: None, True, asks))
+    return _Call(run, call, number, Kind(**kind), listed=False).answer(execute)
 
 
 async def apass_through(
-    run: "RunningAttempt",
-    call: Json,
-    execute: Callable[[], Awaitable[object]],
-    *,
-    acts: bool = True,
-    asks: bool = False,
+    run: Calling, call: Json, execute: Callable[[], Awaitable[object]], **kind: bool
 ) -> str:
     """For a framework's call, in chat format. A cancel does not stop it: its tool may be running on a thread."""
     loop = event_loop.current()
@@ -72,80 +67,118 @@ async def apass_through(
 
     if run.ledger.parent:
         number = run.ledger.count(identity(call["function"]))
-        return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end, asks=asks))
+        return await event_loop.in_thread(lambda: pass_unlisted(run, call, number, to_its_end, **kind))
     known = run.transcript.find(call)
-    return run.as_shown(
-        await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, acts=acts, asks=asks))
-    )
+    return run.as_shown(await event_loop.in_thread(lambda: pass_through(run, known, to_its_end, **kind)))
 
 
-def _answer(
-    run: "RunningAttempt",
-    call: Json,
-    number: int,
-    execute: Callable[[], object],
-    tell: Callable[[str], None],
-    acts: bool,
-    asks: bool,
-) -> str:
-    """`tell` gets the result before the step is saved, so that both are stored together."""
-    name, key = call["function"]["name"], run.ledger.key(identity(call["function"]), number)
-    if (text := _known_result(run, call, number, key)) is not None:
-        tell(text)
-        return text
-    rule = rule_for(run, call)
-    has_effects = bool(rule.at_most_once or rule.approval or call is run.holds.approved)
-    if made := replaced_call(run, key, at_most_once=has_effects):
-        tell(text := UNKNOWN_OUTCOME if made["result"] is None else made["result"])
-        run.ledger.take_over(made, name, key)
-        return text
-    nested = bool(run.ledger.parent)
-    with run.ledger.running("tool", name, key, call) as step:
+class _Call:
+    def __init__(self, run: Calling, call: Json, number: int, kind: Kind, listed: bool) -> None:
+        self._run, self._call, self._number, self._kind, self._listed = run, call, number, kind, listed
+        self._name = call["function"]["name"]
+        self._key = self._idempotency_key = run.ledger.key(identity(call["function"]), number)
+        self._rule = rule = run.rules.of(self._name)
+        is_ruled = "at_most_once" in rule.model_fields_set
+        is_safe = not is_ruled and (kind.repeatable or run.is_repeatable(self._name))
+        self._once = kind.acts and rule.at_most_once and not is_safe
+        # A tool that says nothing may be a lookup, whose result goes stale.
+        self._result_lasts = bool((is_ruled and self._once) or rule.decider or call is run.holds.approved)
+        self._seconds = rule.max_seconds or max(DEFAULT_CALL_SECONDS, run.agent.timeout_seconds)
+
+    def answer(self, execute: Callable[[], object]) -> str:
+        if (text := self._known_result()) is not None:
+            return text
         try:
+            return self._make(execute)
+        except CutOff as error:
+            if not self._once:
+                raise self._run.stop(
+                    EngineError(str(error), code="tool_unavailable", retryable=True)
+                ) from None
+        # If its check finds that it did not happen, the next attempt makes it.
+        if (text := self._known_result()) is None:
+            raise self._run.stop(EngineError("A tool was cut off.", code="tool_unavailable", retryable=True))
+        return text
+
+    def _known_result(self) -> str | None:
+        run = self._run
+        saved = run.ledger.earlier(self._key)
+        if saved and saved.status != StepStatus.INTERRUPTED:
+            run.holds.heard(saved)
+            return self._tell(_result_of(saved))
+        if run.attempt.recorded_tools is not None:
+            wanted = identity(self._call["function"])
+            results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
+            # The second of two equal calls gets the second recorded result, as a poll for a status needs.
+            return self._tell(
+                storable(as_text(results[min(self._number, len(results) - 1)])) if results else NOT_RECORDED
+            )
+        if saved and saved.idempotency_key:
+            self._idempotency_key = saved.idempotency_key
+        for made in (
+            *(run.ledger.unsettled(self._key) if self._once else ()),
+            *equal_hidden(run, self._call, self._key),
+        ):
+            if self._once and made.is_unsettled and (made := checked(run, made)).is_unsettled:
+                return self._tell(UNKNOWN_OUTCOME)
+            if made.status == StepStatus.INTERRUPTED:
+                self._idempotency_key = made.idempotency_key or self._idempotency_key
+            elif made.id not in run.hidden:
+                return self._tell(_result_of(made))
+            elif self._result_lasts or (made.recent and (self._once or made.status == StepStatus.COMPLETED)):
+                text = self._tell(_result_of(made))
+                run.ledger.take_over(made, self._new_step())
+                return text
+        return None
+
+    def _make(self, execute: Callable[[], object]) -> str:
+        run, step = self._run, self._new_step()
+        with run.ledger.running(step, self._call):
             try:
-                if acts:
-                    run.holds.check(call, asks)
-                run.ledger.begin(step)
-                text = as_text(execute())
-            except NeedsApproval:
-                text = run.holds.hold(call, nested)
-        except EngineError as error:
-            raise run.stop(error) from error.__cause__
-        except BaseException as error:
-            # A tool that gave up because of a cancel has no result.
-            run.check_cancelled()
-            text = str(error) if isinstance(error, ToolError) else f"Error: {failures.describe(error)}"
-            step.error = EngineError(
-                _storable(text)[: failures.MAX_REASON_LENGTH], code="tool_error"
-            ).to_dict()
-        text = step.result = _storable(text)
-        tell(text)
-    return text
+                try:
+                    if self._kind.acts:
+                        run.holds.check(self._call, self._kind.asks)
+                    run.ledger.save(step)
+                    with event_loop.finishing(self._seconds) if self._once else nullcontext():
+                        text = as_text(execute())
+                except NeedsApproval:
+                    text = run.holds.hold(self._call, step)
+            except CutOff:
+                raise
+            except EngineError as error:
+                if isinstance(error, NotSent):
+                    step.unknown_at = None
+                raise run.stop(error) from error.__cause__
+            except BaseException as error:
+                if not (self._once and step.id in run.ledger.steps):
+                    # A tool that gave up because of a cancel has no result.
+                    run.check_cancelled()
+                text = str(error) if isinstance(error, ToolError) else f"Error: {failures.describe(error)}"
+                step.error = EngineError(
+                    storable(text)[: failures.MAX_REASON_LENGTH], code="tool_error"
+                ).to_dict()
+            # The transcript gets the result before the step is saved, so that both are stored together.
+            text = step.result = self._tell(storable(text))
+        run.holds.heard(step)
+        return text
+
+    def _new_step(self) -> SavedStep:
+        run, step = self._run, new_step(self._run, "tool", self._name, self._key)
+        step.arguments, step.idempotency_key = (
+            clean_text(self._call["function"]["arguments"]),
+            self._idempotency_key,
+        )
+        step.unknown_at = time_in(self._seconds) if self._once else None
+        step.nested = not self._listed or None
+        if self._call is run.holds.approved and run.attempt.decision:
+            step.approval_id = run.attempt.decision.id
+        return step
+
+    def _tell(self, text: str) -> str:
+        if self._listed:
+            self._run.transcript.answer(self._call, text)
+        return text
 
 
-def _known_result(run: "RunningAttempt", call: Json, number: int, key: str) -> str | None:
-    saved = run.ledger.earlier(key)
-    if saved and saved.status != StepStatus.INTERRUPTED:
-        return _ERASED if saved.result is None else str(saved.result)
-    if run.attempt.recorded_tools is not None:
-        wanted = identity(call["function"])
-        results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
-        # The second of two equal calls gets the second recorded result, as a poll for a status needs.
-        return _storable(as_text(results[min(number, len(results) - 1)])) if results else NOT_RECORDED
-    if rule_for(run, call).at_most_once and run.ledger.has_unknown_outcome(key):
-        return UNKNOWN_OUTCOME
-    return None
-
-
-def as_text(result: object) -> str:
-    try:
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
-    except ValueError:
-        # The tool did its work, so the model must not be told that it failed.
-        return repr(result)
-
-
-def _storable(text: str) -> str:
-    if len(text) > MAX_RESULT_CHARACTERS:
-        text = f"{text[:MAX_RESULT_CHARACTERS]}\n[cut here: the result had {len(text):,} characters]"
-    return clean_text(text)
+def _result_of(step: SavedStep) -> str:
+    return ERASED if step.result is None else str(step.result)

@@ -1,23 +1,18 @@
 """The gate's approvals: holding a call for a person, and making it in the turn that carries their decision."""
 
 import hashlib
-import inspect
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
 
-from turnlane.config.agents import CapableAgent, FrameworkAgent, ToolRule
+from turnlane.config.agents import FrameworkAgent
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
-from turnlane.engines import event_loop
-from turnlane.engines.steps.transcript import identity, new_call
+from turnlane.core.step import SavedStep
+from turnlane.engines.control import Control
+from turnlane.engines.steps.ledger import Ledger
+from turnlane.engines.steps.transcript import Transcript, identity, new_call
+from turnlane.engines.tools.rules import Rules
 from turnlane.features.approvals.types import WAITING, Decider, approved_call_id
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-
-Conditions = Mapping[str, Callable[..., Any]]
 
 BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
 _REFUSED = "This call has not run: it has just been refused. Do not ask for it again unless the user does."
@@ -34,12 +29,7 @@ class TurnOver(EngineError):
         super().__init__("The turn ends here, at a call that waits for the user.", code="turn_over")
 
 
-def rule_for(run: "RunningAttempt", call: Json) -> ToolRule:
-    rules = run.agent.tool_rules if isinstance(run.agent, CapableAgent) else {}
-    return rules.get(call["function"]["name"]) or _NO_RULE
-
-
-def unsupported_pause(run: "RunningAttempt", what: str) -> EngineError:
+def unsupported_pause(run: Control, what: str) -> EngineError:
     message = f"{what}. Only a request to approve one of the agent's own tool calls can wait for a person."
     return run.stop(EngineError(message, code="unsupported_pause"))
 
@@ -47,8 +37,8 @@ def unsupported_pause(run: "RunningAttempt", what: str) -> EngineError:
 class Holds:
     """The calls that one attempt has held for approval, and the decision that it carries out."""
 
-    def __init__(self, run: "RunningAttempt", conditions: Conditions) -> None:
-        self._run, self._conditions = run, conditions
+    def __init__(self, run: Control, rules: Rules, transcript: Transcript, ledger: Ledger) -> None:
+        self._run, self._rules, self._transcript, self._ledger = run, rules, transcript, ledger
         self.waits_for_user = False
         self._places: dict[str, Json] = {}
         self._decided = self.approved = None
@@ -56,11 +46,11 @@ class Holds:
             call = new_call(decision.tool, jsonio.dumps(decision.arguments), approved_call_id(decision.id))
             self._decided = identity(call["function"])
             # Every engine makes the calls that are open at the end of its transcript.
-            self.approved = run.transcript.find(call) if decision.approved else None
+            self.approved = transcript.find(call) if decision.approved else None
 
     @property
     def approved_result(self) -> str | None:
-        return self._run.transcript.result(self.approved) if self.approved else None
+        return self._transcript.result(self.approved) if self.approved else None
 
     @property
     def is_approved_call_open(self) -> bool:
@@ -96,20 +86,22 @@ class Holds:
         # The decision stands whatever the rules now say: they may have changed, or be a fallback's.
         if identity(call["function"]) == self._decided and not self.is_approved_call_open:
             raise NeedsApproval
-        if not rule_for(self._run, call).approval:
+        rule = self._rules.of(call["function"]["name"])
+        if not rule.decider:
             return
-        condition = self._conditions.get(call["function"]["name"])
         arguments = parse_arguments(call["function"]["arguments"])
-        if condition and arguments is not None:
-            wanted = condition(arguments, self._run.turn)
-            if inspect.isawaitable(wanted):
-                wanted = event_loop.run_to_end(wanted, self._run.hooks)
-            if not wanted:
-                return
+        if (
+            rule.approval_when
+            and arguments is not None
+            and not self._rules.ask(self._run, rule.approval_when, arguments)
+        ):
+            return
         raise NeedsApproval
 
-    def hold(self, call: Json, nested: bool) -> str:
+    def hold(self, call: Json, step: SavedStep) -> str:
         """Ask for the approval, and return what the model is told."""
+        # Whatever it is told, the call does not run.
+        step.held_for, step.unknown_at = "decided", None
         run, name, what = self._run, call["function"]["name"], identity(call["function"])
         if (arguments := parse_arguments(call["function"]["arguments"])) is None:
             return BAD_ARGUMENTS
@@ -118,26 +110,23 @@ class Holds:
         if what == self._decided:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
-        if nested and isinstance(run.agent, FrameworkAgent):
+        if step.nested and isinstance(run.agent, FrameworkAgent):
             raise unsupported_pause(
                 run, f'The tool "{name}" needs approval, and was called within another tool'
             )
-        rule = rule_for(run, call)
-        by: Decider = rule.approval or "staff"
+        rule = self._rules.of(name)
+        by: Decider = rule.decider or "staff"
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
         asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
         fingerprint = hashlib.blake2b(what.encode(), digest_size=16).hexdigest()
-        run.ledger.effects.put("approval", fingerprint, asked | {"place": self._places.get(what)})
+        self._ledger.effects.put("approval", fingerprint, asked | {"place": self._places.get(what)})
+        step.held_for = by
         return WAITING[by]
 
-    def heard(self, result: str) -> str:
-        """Called with every tool result, whether it was saved earlier or is new."""
-        if result == WAITING["user"]:
+    def heard(self, step: SavedStep | None) -> None:
+        """Called with the step of every call, whether it was saved earlier or is new."""
+        if step and step.held_for == "user":
             self.waits_for_user = True
-        return result
-
-
-_NO_RULE = ToolRule()
 
 
 def parse_arguments(text: str) -> Json | None:

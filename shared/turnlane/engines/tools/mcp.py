@@ -5,7 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -17,14 +17,12 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.validation import suggest
 from turnlane.engines import event_loop
+from turnlane.engines.control import Control
 from turnlane.engines.failures import describe
 from turnlane.engines.secrets import read_secret
-from turnlane.engines.tools.gate import ToolError
 from turnlane.engines.tools.holding import BAD_ARGUMENTS, parse_arguments
 from turnlane.engines.tools.mcp_http import McpHttpClient
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
+from turnlane.engines.tools.outcomes import ToolError
 
 T = TypeVar("T")
 
@@ -49,7 +47,7 @@ class McpTools:
         )
         self._connection: _Connection | None = None
 
-    def list_tools(self, run: "RunningAttempt") -> list["_Tool"]:
+    def list_tools(self, run: Control) -> list["_Tool"]:
         tools = {tool.name: _Tool(self, tool) for tool in event_loop.wait_for(self._list(), run.hooks)}
         if missing := set(self._server.only or ()) - tools.keys():
             message = (
@@ -164,10 +162,12 @@ class _Tool:
     def __init__(self, server: McpTools, tool: types.Tool) -> None:
         self._server = server
         self.name = tool.name
+        hints = tool.annotations
+        self.repeatable = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
         function = {"name": tool.name, "description": tool.description or "", "parameters": tool.input_schema}
         self.definition: Json = {"type": "function", "function": function}
 
-    def call(self, arguments: str, run: "RunningAttempt") -> object:
+    def call(self, arguments: str, run: Control) -> object:
         if (given := parse_arguments(arguments)) is None:
             raise ToolError(BAD_ARGUMENTS)
         # A cancel would not stop the server's work, so the call is followed to its end.

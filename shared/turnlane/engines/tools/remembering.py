@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import dumps
 from turnlane.core.messages import Message
-from turnlane.engines.tools.gate import ToolError
+from turnlane.engines.tools.outcomes import ToolError
 from turnlane.runtime.turn_context import TurnContext
 
 

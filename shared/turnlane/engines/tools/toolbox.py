@@ -1,34 +1,26 @@
-"""The tools that an agent's settings name, and the answering of a model's calls to them."""
+"""The tools that an agent's settings name."""
 
-import queue
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json
-from turnlane.core.validation import suggest
-from turnlane.engines.event_loop import start_thread
+from turnlane.engines.control import Control
 from turnlane.engines.tools.function import FunctionTool
-from turnlane.engines.tools.gate import ToolError, pass_through
-from turnlane.engines.tools.holding import Conditions
-
-if TYPE_CHECKING:
-    from turnlane.engines.running import RunningAttempt
-
-MAX_PARALLEL_CALLS = 16
 
 
 class Tool(Protocol):
     name: str
     # In chat-completions format.
     definition: Json
+    # Whether the tool says of itself that a call is safe to repeat. A rule overrules it.
+    repeatable: bool
 
-    def call(self, arguments: str, run: "RunningAttempt") -> object: ...
+    def call(self, arguments: str, run: Control) -> object: ...
 
 
 class ToolServer(Protocol):
-    def list_tools(self, run: "RunningAttempt") -> Sequence[Tool]: ...
+    def list_tools(self, run: Control) -> Sequence[Tool]: ...
 
 
 class Toolbox:
@@ -36,17 +28,14 @@ class Toolbox:
         self,
         functions: Sequence[Callable[..., Any]] = (),
         servers: Sequence[ToolServer] = (),
-        conditions: Conditions | None = None,
     ) -> None:
-        # The `approval_when` functions, by the name of their tool.
-        self.conditions = conditions or {}
         self.servers = servers
         self.functions: dict[str, Tool] = {}
         for tool in map(FunctionTool, functions):
             if self.functions.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f'two of its tools are called "{tool.name}". Rename or remove one.')
 
-    def open(self, run: "RunningAttempt") -> dict[str, Tool]:
+    def open(self, run: Control) -> dict[str, Tool]:
         """The tools of one attempt. Servers are asked each time, since their tools can change."""
         tools = dict(self.functions)
         for tool in (tool for server in self.servers for tool in server.list_tools(run)):
@@ -54,56 +43,3 @@ class Toolbox:
                 message = f'Two of the agent\'s tools are called "{tool.name}". Leave one out with `only`.'
                 raise EngineError(message, code="tool_name_conflict")
         return tools
-
-
-def definitions(run: "RunningAttempt") -> list[Json]:
-    if shared := client_names(run) & run.tools.keys():
-        message = f'The agent has its own tool "{min(shared)}". Give the request\'s tool another name.'
-        raise EngineError(message, code="tool_name_conflict")
-    return [tool.definition for tool in run.tools.values()] + run.attempt.client_tools
-
-
-def client_names(run: "RunningAttempt") -> set[str]:
-    """In a replay, the recording stands in for the client wherever it has that tool's results."""
-    names = {tool.get("function", {}).get("name", "") for tool in run.attempt.client_tools}
-    return names - {item["name"] for item in run.attempt.recorded_tools or ()}
-
-
-def executor(run: "RunningAttempt", call: Json) -> Callable[[], object]:
-    # Listed now: a server that is down must not look like a call that was started.
-    tools, function = run.tools, call["function"]
-
-    def execute() -> object:
-        if (name := function["name"]) not in tools:
-            raise ToolError(f'Error: there is no tool "{name}". {suggest(name, tools)}')
-        return tools[name].call(function["arguments"], run)
-
-    return execute
-
-
-def answer_open_calls(run: "RunningAttempt", *, parallel: bool = True) -> bool:
-    """Run the calls that have no result. False if some remain, which the client must answer."""
-    _, calling = run.transcript.unanswered()
-    waiting = [call for call in (calling or {}).get("tool_calls", ()) if run.transcript.result(call) is None]
-    ours = [call for call in waiting if call["function"]["name"] not in client_names(run)]
-    work = [partial(pass_through, run, call, executor(run, call)) for call in ours]
-    if parallel and len(work) > 1:
-        _together(work)
-    else:
-        for answer in work:
-            answer()
-    run.check_cancelled()
-    return len(ours) == len(waiting)
-
-
-def _together(work: Sequence[Callable[[], object]]) -> None:
-    """Waits for all, even after one has failed, so that each is saved."""
-    ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-    errors = []
-    for index in range(len(work) + MAX_PARALLEL_CALLS):
-        if index >= MAX_PARALLEL_CALLS:
-            errors.append(ended.get())
-        if index < len(work):
-            start_thread(work[index]).add_done_callback(lambda done: ended.put(done.exception()))
-    if error := next(filter(None, errors), None):
-        raise error

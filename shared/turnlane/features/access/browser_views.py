@@ -15,7 +15,7 @@ _TURN_FIELDS = (
 )
 _APPROVAL_FIELDS = (
     *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "status"),
-    *("decision_turn_id", "decided_at", "expires_at", "created_at"),
+    *("decision_turn_id", "call_status", "decided_at", "expires_at", "created_at"),
 )
 # A provider's or an agent's own words can quote instructions, addresses and keys.
 _FAILURE = EngineError("No reply could be made. Try again.", code="turn_failed").to_dict()

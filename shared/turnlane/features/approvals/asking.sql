@@ -1,11 +1,29 @@
 -- The caller of each function that writes holds the session's lock.
 
+-- What became of an approved call: its own status, or queued while a turn that can make it has not ended.
+CREATE FUNCTION approved_call_status(a approvals) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(
+        (
+            SELECT call_status(step) FROM steps step WHERE approval_id = a.id AND held_for IS NULL
+                AND call_status(step) NOT IN ('not_made', 'interrupted')
+            ORDER BY started_at DESC LIMIT 1
+        ),
+        CASE WHEN EXISTS (
+            SELECT FROM turns WHERE session_pk = a.session_pk AND finished_at IS NULL
+                AND seq >= (SELECT head_seq FROM sessions WHERE pk = a.session_pk)
+                AND options -> 'decision' ->> 'id' = a.id
+        ) THEN 'queued' ELSE 'not_made' END
+    );
+END $$;
+
 CREATE FUNCTION approval_json(a approvals, p_session_id text) RETURNS json LANGUAGE sql STABLE AS $$
     SELECT json_build_object(
         'id', a.id, 'object', 'approval', 'scope', a.scope, 'session_id', p_session_id, 'turn_id', a.turn_id,
         'tool', a.tool, 'arguments', a.arguments, 'tool_call_id', a.tool_call_id, 'by', a.decider,
         'status', a.status, 'reason', a.reason, 'decided_by', a.decided_by, 'decided_with', a.decided_with,
         'decided_at', iso(a.decided_at), 'decision_turn_id', a.decision_turn_id,
+        'call_status', CASE WHEN a.status = 'approved' THEN approved_call_status(a) END,
         'expires_at', iso(a.expires_at), 'created_at', iso(a.created_at)
     )
 $$;
@@ -25,7 +43,7 @@ BEGIN
     RETURN to_json(shown);
 END $$;
 
--- For a turn that is ending, and is no replay's. The same call has one approval for as long as the agent has not
+-- A replay asks nobody. The same call has one approval for as long as the agent has not
 -- been told the decision: a turn that ran while a person decided must not ask for the same refund again.
 CREATE FUNCTION ask_approval(t turns, s sessions, p_fingerprint text, p_change json) RETURNS turns
 LANGUAGE plpgsql AS $$
@@ -66,6 +84,16 @@ CREATE FUNCTION decision_refusal(t turns) RETURNS json LANGUAGE sql AS $$
     ) END
 $$;
 
+-- For an approval that is no longer pending. A retry of a turn that asked for it gets p_outcome as the call's result,
+-- or it would tell the customer that the call is still waiting.
+CREATE FUNCTION end_approval(p_session_pk bigint, p_id text, p_outcome text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM drop_job(p_session_pk, 'approval', p_id);
+    UPDATE steps SET held_for = 'decided', result = to_json(p_outcome)
+    WHERE session_pk = p_session_pk AND held_for IN ('staff', 'user')
+        AND effects -> ('approval:' || (SELECT fingerprint FROM approvals WHERE id = p_id)) IS NOT NULL;
+END $$;
+
 -- Ends the pending approvals of turns that have left the history. No turn is queued: the agent has forgotten them.
 CREATE FUNCTION withdraw_approvals(p_session_pk bigint, p_turn_ids text[], p_reason text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -76,7 +104,7 @@ BEGIN
         UPDATE approvals SET status = 'expired', reason = p_reason, decided_at = clock_timestamp()
         WHERE session_pk = p_session_pk AND turn_id = ANY (p_turn_ids) AND status = 'pending' RETURNING id
     LOOP
-        PERFORM drop_job(p_session_pk, 'approval', its_id);
+        PERFORM end_approval(p_session_pk, its_id, 'This call has not run, and its approval was withdrawn.');
     END LOOP;
 END $$;
 
@@ -100,4 +128,4 @@ BEGIN
     PERFORM withdraw_approvals(p_session_pk, ARRAY[p_turn_id], 'A message of the turn that asked was deleted.');
 END $$;
 
-CALL called_from_python('approval_json');
+CALL called_from_python('approval_json', 'end_approval');

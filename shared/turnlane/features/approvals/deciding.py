@@ -14,7 +14,7 @@ from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.approvals.tables import approvals
 from turnlane.features.approvals.types import ApprovalStatus, Decision, check_same_decision, no_approval
 from turnlane.queue.backend import Backend
-from turnlane.queue.jobs import Job, drop_job, put_job, take_job
+from turnlane.queue.jobs import Job, put_job, take_job
 from turnlane.queue.sessions import SessionRow, find_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import sessions, turns
@@ -90,5 +90,5 @@ def _settle(
     if verdict:
         marks |= {"decided_by": verdict.decided_by, "decided_with": verdict.decided_with}
     db.execute(approvals.update().filter_by(id=row.id).values(marks))
-    drop_job(db, session.pk, "approval", row.id)
+    call(db, "end_approval", session_pk=session.pk, id=row.id, outcome=decision.as_result())
     return submitted

@@ -54,6 +54,13 @@ def pending_approvals(db: sa.Connection, session_pk: int) -> list[Json]:
     return list(db.scalars(pending.order_by(approvals.c.id)))
 
 
+def approved_but_not_made(db: sa.Connection, session_pk: int) -> list[Json]:
+    """Without those for which the same call has been asked for again since."""
+    latest = _AS_JSON.where(approvals.c.session_pk == session_pk).distinct(approvals.c.fingerprint)
+    found = db.scalars(latest.order_by(approvals.c.fingerprint, approvals.c.id.desc()))
+    return [approval for approval in found if approval["call_status"] == "not_made"]
+
+
 def get_approval(backend: Backend, reach: Reach, approval_id: str) -> Json:
     with backend.db.connect() as db:
         return read_approval(db, reach, approval_id)

@@ -38,6 +38,9 @@ class Approval(Sent):
     decided_with: str | None = Field(None, description="The API key's id, or browser_token.")
     decided_at: IsoTime | None = None
     decision_turn_id: str | None = Field(None, description="The turn that carries the decision out.")
+    call_status: str | None = Field(
+        None, description="Once it is approved: queued, running, succeeded, failed, unknown or not_made."
+    )
     expires_at: IsoTime
     created_at: IsoTime
 
@@ -59,6 +62,15 @@ class Decision:
     @property
     def approved(self) -> bool:
         return self.status == "approved"
+
+    def as_result(self) -> str:
+        """What a retry of the turn that asked gets for the held call."""
+        if self.approved:
+            return (
+                "This call no longer waits: it was approved, and belongs to the turn of that decision. Do not call "
+                "it again. Tell the user the outcome that the conversation shows."
+            )
+        return f"This call has not run, and will not: its approval is {self.status}. Tell the user."
 
     def message(self) -> Message:
         """The turn's input."""

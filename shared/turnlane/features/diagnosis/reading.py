@@ -3,7 +3,7 @@
 from turnlane.core.ids import SessionKey
 from turnlane.core.urls import without_password
 from turnlane.features.callbacks.replying import reply_url
-from turnlane.features.diagnosis import of_callbacks, of_ended, of_unfinished
+from turnlane.features.diagnosis import of_callbacks, of_calls, of_ended, of_unfinished
 from turnlane.features.diagnosis.types import Diagnosis, Finding
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import get_session
@@ -17,6 +17,7 @@ def diagnose(backend: Backend, key: SessionKey) -> Diagnosis:
         session = get_session(db, key)
         latest = of_unfinished.find(db, session) or of_ended.find(db, session)
         others = [
+            *of_calls.find(db, session),
             *of_callbacks.find(db, session),
             *of_ended.find_approvals(db, session),
             *of_ended.find_earlier_failures(db, session, latest.turn_id),

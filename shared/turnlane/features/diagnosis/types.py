@@ -14,11 +14,13 @@ class Finding(Sent):
     detail: str
     turn_id: str | None = None
     delivery_id: str | None = None
+    call_id: str | None = None
     since: OptionalIsoTime = None
     next_attempt_at: OptionalIsoTime = None
     actions: list[str] = Field(
         default_factory=list,
-        description="The routes that can help now: try-now, cancel or retry on the turn, resend on the delivery.",
+        description="The routes that can help now: try-now, cancel or retry on the turn, resend on the delivery, "
+        "resolve on the call.",
     )
 
 

@@ -18,6 +18,8 @@ _KINDS = {
     "turn_failed": ("error", "The last turn failed, so there is no reply"),
     "turn_cancelled": ("warning", "The last turn was cancelled before it had a reply"),
     "earlier_turn_failed": ("warning", "An earlier message was never answered"),
+    "unknown_call": ("error", "Nobody knows whether a tool call took effect"),
+    "call_not_made": ("error", "An approved call was not made"),
     "staff_approval": ("warning", "Waiting for staff to approve a call"),
     "user_approval": ("info", "Waiting for the customer to confirm a call"),
     "tool_result": ("warning", "Waiting for your application to run a tool"),

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from turnlane.core.errors import Conflict, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
-from turnlane.features.rollouts.gate import check_gate, check_same_approvals, check_still_gated
+from turnlane.features.rollouts.gate import check_gate, check_still_gated
 from turnlane.features.rollouts.reading import read_rollout
 from turnlane.features.rollouts.tables import rollouts
 from turnlane.features.rollouts.types import Rollout
@@ -20,9 +20,8 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
 
     One that stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
     """
-    check_same_approvals(
-        backend.config.agent_for(tenant, agent), backend.config.agent_for(tenant, to, "to"), to
-    )
+    backend.config.agent_for(tenant, agent)
+    backend.config.agent_for(tenant, to, "to")
     if to == agent:
         raise InvalidRequest("to should be another agent. Copy this one under a new name.", param="to")
     if guards.get("min_score") is not None and not guards.get("gate"):

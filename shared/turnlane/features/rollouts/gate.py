@@ -1,7 +1,6 @@
 """Whether a replay shows that a candidate, as it is served now, may have live sessions."""
 
-from turnlane.config.agents import Agent, AgentWithTools, CapableAgent
-from turnlane.core.errors import Conflict, InvalidRequest
+from turnlane.core.errors import Conflict
 from turnlane.features.replays.results import Results
 from turnlane.features.replays.stored import owner_of_replay
 from turnlane.queue.backend import Backend
@@ -60,23 +59,6 @@ def check_still_gated(candidate: str, passed: str, served: list[str]) -> None:
             f'Version {passed} of "{candidate}" passed the gate, and workers now serve {others[0]}. '
             "Replay again, and give that replay as the gate."
         )
-
-
-def check_same_approvals(control: Agent, candidate: Agent, name: str) -> None:
-    """A copy that forgot a rule would refund without asking. An empty rule says that this is meant."""
-    if not (isinstance(control, CapableAgent) and isinstance(candidate, CapableAgent)):
-        return
-    for tool, rule in control.tool_rules.items():
-        # This process has no agent's code, so it cannot know a framework's or a server's tools.
-        may_have = not isinstance(candidate, AgentWithTools) or bool(
-            candidate.mcp or any(target.endswith((f":{tool}", f".{tool}")) for target in candidate.tools)
-        )
-        if rule.approval and may_have and tool not in candidate.tool_rules:
-            message = (
-                f'Agent "{name}" could call "{tool}" with no approval. Add [agents.{name}.tool_rules.{tool}], '
-                "with approval, or empty if you mean that."
-            )
-            raise InvalidRequest(message, param="to")
 
 
 def _refused(why: str) -> Conflict:

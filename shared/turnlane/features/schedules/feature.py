@@ -16,6 +16,7 @@ feature = Feature(
     ],
     hooks={
         "turn_due": "IF t.trigger = 'schedule' AND s.last_seq > t.seq THEN t := skip_if_overtaken(t); END IF;",
+        "turns_replaced": "PERFORM drop_replaced_schedules(p_session_pk, p_by);",
         "turn_redacted": "PERFORM drop_turns_schedules(p_session_pk, p_turn_id);",
     },
 )

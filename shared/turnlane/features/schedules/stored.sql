@@ -32,6 +32,12 @@ CREATE FUNCTION drop_turns_schedules(p_session_pk bigint, p_turn_id text) RETURN
     SELECT drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk AND turn_id = p_turn_id
 $$;
 
+-- The turn that replaces them sets its own. A tool call is not made again, so what it has set stays.
+CREATE FUNCTION drop_replaced_schedules(p_session_pk bigint, p_by text) RETURNS void LANGUAGE sql AS $$
+    SELECT drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk AND NOT of_call
+        AND (SELECT replaced_by FROM turns WHERE id = turn_id) = p_by
+$$;
+
 -- p_new is what `NewSchedule.stored` gives. The caller holds the session's lock.
 CREATE FUNCTION put_schedule(
     p_session_pk bigint, p_new json, p_seq integer, p_callback_url text, p_metadata json, p_turn_id text DEFAULT NULL
@@ -45,10 +51,11 @@ BEGIN
     PERFORM drop_schedule(session_pk, key) FROM schedules sc
     WHERE session_pk = p_session_pk AND (key = p_new ->> 'key' OR is_overtaken(sc));
     INSERT INTO schedules (
-        session_pk, key, event, at, cron, timezone, unless_user_writes_after, callback_url, metadata, turn_id
+        session_pk, key, event, at, cron, timezone, unless_user_writes_after, callback_url, metadata, turn_id, of_call
     ) VALUES (
         p_session_pk, p_new ->> 'key', p_new ->> 'event', first_at, p_new ->> 'cron', p_new ->> 'timezone',
-        CASE WHEN p_new ->> 'unless_user_writes' = 'true' THEN p_seq END, p_callback_url, p_metadata, p_turn_id
+        CASE WHEN p_new ->> 'unless_user_writes' = 'true' THEN p_seq END, p_callback_url, p_metadata, p_turn_id,
+        p_new ->> 'of_call' IS NOT DISTINCT FROM 'true'
     );
     PERFORM put_job(p_session_pk, 'schedule', p_new ->> 'key', first_at);
 END $$;

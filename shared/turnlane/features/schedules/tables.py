@@ -19,5 +19,7 @@ schedules = sa.Table(
     optional("callback_url", sa.Text),
     required("metadata", JsonText),
     optional("turn_id", Name),
+    # A tool call made it, so it stays if its turn is replaced.
+    required("of_call", sa.Boolean),
     created_at(),
 )

@@ -7,11 +7,13 @@ import sqlalchemy as sa
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
-from turnlane.features.installed import scope_tables
+from turnlane.features.installed import features, scope_tables
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
 from turnlane.queue.tables import sessions, turns
+
+_BATCH = 100
 
 
 def erase_session(backend: Backend, key: SessionKey) -> None:
@@ -32,11 +34,19 @@ def erase_scope(backend: Backend, owner: Owner) -> int:
 
 
 def erase_expired(backend: Backend) -> bool:
-    """Erase a batch of expired sessions, and return whether there may be more. A busy session never expires."""
-    query = sessions.select().where(sessions.c.expires_at < sa.func.now(), sessions.c.ready_at.is_(None))
-    return all(
-        _erase_first(backend, query.order_by(sessions.c.expires_at), skip_locked=True) for _ in range(100)
+    """Erase a batch of expired sessions, and return whether there may be more. One with work waiting is spared."""
+    spared = (feature.keeps_session for feature in features())
+    expired = sessions.select().where(
+        sessions.c.expires_at < sa.func.now(),
+        sessions.c.ready_at.is_(None),
+        *(~each for each in spared if each is not None),
     )
+    with backend.db.connect() as db:
+        pks = db.scalars(
+            expired.with_only_columns(sessions.c.pk).order_by(sessions.c.expires_at).limit(_BATCH)
+        ).all()
+    erased = [_erase_first(backend, expired.where(sessions.c.pk == pk), skip_locked=True) for pk in pks]
+    return len(pks) == _BATCH and any(erased)
 
 
 def _erase_first(backend: Backend, query: sa.Select[Any], skip_locked: bool = False) -> SessionRow | None:

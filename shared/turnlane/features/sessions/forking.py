@@ -61,6 +61,7 @@ def fork_session(
         db,
         key,
         agent=source.agent,
+        past_agents=source.past_agents,
         instructions=source.instructions,
         metadata=source.metadata,
         state=source.state if whole else state_after_turn(db, source, seq),

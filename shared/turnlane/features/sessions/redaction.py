@@ -126,6 +126,8 @@ def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
             result=None,
             changes=None,
             effects=None,
+            pending_effects=None,
+            arguments=None,
             error=None,
             name=sa.case((steps.c.kind == "step", ""), else_=steps.c.name),
             status=sa.case(

@@ -15,6 +15,7 @@ from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.outcomes import ToolError, as_text
 
 
 class Gate(af.FunctionMiddleware):
@@ -46,10 +47,12 @@ class Gate(af.FunctionMiddleware):
                         keep_state(run, context.session)
             return self._text(context.result)
 
-        call = new_call(context.function.name, gate.as_text(context.arguments), context.metadata["call_id"])
+        call = new_call(context.function.name, as_text(context.arguments), context.metadata["call_id"])
         try:
             asks = needs_approval(context.function) and not run.holds.is_approved(call["id"])
-            context.result = await gate.apass_through(run, call, execute, asks=asks)
+            context.result = await gate.apass_through(
+                run, call, execute, asks=asks, repeatable=bool(agent_behind(context.function))
+            )
         except Exception as error:
             # The framework would give any other exception to the model, and go on.
             raise af.MiddlewareFailure("The attempt cannot go on.") from error
@@ -62,7 +65,7 @@ class Gate(af.FunctionMiddleware):
     def _text(self, result: object) -> str:
         items = [result] if isinstance(result, af.Content) else result
         if not (isinstance(items, list) and all(isinstance(item, af.Content) for item in items)):
-            return "" if result is None else gate.as_text(result)
+            return "" if result is None else as_text(result)
         refuse_pauses(self._run, items)
         return "\n".join(_as_text(item) for item in items)
 
@@ -77,7 +80,7 @@ class Gate(af.FunctionMiddleware):
         # Told that an inner agent failed, the model would call it anew, and its tools would run twice.
         if agent_behind(tool) and isinstance(failure := as_failure(error), EngineError) and failure.retryable:
             return failure
-        return gate.ToolError(self._wording(error))
+        return ToolError(self._wording(error))
 
     def _wording(self, error: Exception) -> str:
         of_arguments = type(error).__name__ == "_FunctionArgumentValidationError"
@@ -87,5 +90,5 @@ class Gate(af.FunctionMiddleware):
 
 def _as_text(item: af.Content) -> str:
     if item.type == "function_result":
-        return gate.as_text(item.result)
+        return as_text(item.result)
     return str(item) if item.type in ("text", "error") else f"[{item.media_type or item.type} left out]"

@@ -11,8 +11,7 @@ from agent_framework.exceptions import ToolException
 
 from turnlane.core.errors import EngineError
 from turnlane.engines import event_loop
-from turnlane.engines.chat import endings
-from turnlane.engines.failures import describe
+from turnlane.engines.failures import EmptyReply, describe
 from turnlane.engines.frameworks.agent_framework import parts
 from turnlane.engines.frameworks.agent_framework.binding import bind
 from turnlane.engines.frameworks.agent_framework.messages import contents_of, from_chat, is_call, to_chat
@@ -56,7 +55,7 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
         start = max((index + 1 for index, each in enumerate(messages) if each.role == "tool"), default=0)
         message = to_chat([each for each in contents_of(messages[start:]) if not is_call(each)], source)
         if not message["content"]:
-            raise endings.EmptyReply("The agent ended without a reply.", recorder.incomplete)
+            raise EmptyReply("The agent ended without a reply.", recorder.incomplete)
         return Reply([message], recorder.incomplete)
 
 

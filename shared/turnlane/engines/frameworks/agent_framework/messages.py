@@ -11,7 +11,7 @@ from agent_framework.exceptions import ContentError
 from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.steps.transcript import new_call
-from turnlane.engines.tools.gate import as_text
+from turnlane.engines.tools.outcomes import as_text
 
 # Holds a message's reasoning, and its place among the text and the calls. Only its own model can read it.
 _EXTRA = "agent_framework"

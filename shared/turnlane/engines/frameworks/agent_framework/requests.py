@@ -14,6 +14,7 @@ from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.steps.usage import token_counts
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.outcomes import ToolError
 
 Next = Callable[[], Awaitable[None]]
 
@@ -48,7 +49,7 @@ class Meter(af.ChatMiddleware):
             # A client with no provider behind it has no raw events, and need not say why it finished.
             if context.stream and not response.finish_reason and any(response.raw_representation or ()):
                 error = endings.broke_off()
-            run.ledger.end_request(step, _tokens(response.usage_details), error)
+            run.end_request(step, _tokens(response.usage_details), error)
             if error:
                 raise error
 
@@ -115,7 +116,7 @@ class Recorder(af.ChatMiddleware):
             if call.name not in known:
 
                 async def refuse(name: str | None = call.name) -> None:
-                    raise gate.ToolError(f'Error: Requested function "{name}" not found.')
+                    raise ToolError(f'Error: Requested function "{name}" not found.')
 
                 await gate.apass_through(
                     self._run, new_call(call.name or "", "", call.call_id), refuse, acts=False

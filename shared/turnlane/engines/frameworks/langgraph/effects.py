@@ -6,7 +6,7 @@ from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from turnlane.core.jsonio import Json
-from turnlane.engines.tools.gate import as_text
+from turnlane.engines.tools.outcomes import as_text
 
 # The parts of a result that is only text.
 PLAIN: list[Json] = [{"messages": [None]}]

@@ -15,6 +15,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.messages import Message
 from turnlane.engines import event_loop
 from turnlane.engines.chat import endings
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.langgraph import hooks, reviews, survey
 from turnlane.engines.frameworks.langgraph.messages import from_chat, messages_in, stopped_short, to_chat
@@ -22,7 +23,7 @@ from turnlane.engines.frameworks.langgraph.models import Beginnings, Models
 from turnlane.engines.frameworks.langgraph.state import Graph, GraphState
 from turnlane.engines.frameworks.langgraph.tools import Tools, paused
 from turnlane.engines.running import Reply, RunningAttempt
-from turnlane.engines.tools.gate import as_text
+from turnlane.engines.tools.outcomes import as_text
 from turnlane.runtime.turn_context import TurnContext
 
 
@@ -111,4 +112,4 @@ def _last_word(values: dict[str, Any], given: list[BaseMessage]) -> tuple[Messag
         # The tool has return_direct, or an edge to the end.
         return {"role": "assistant", "content": str(last.text)}, None
     incomplete = stopped_short(last) if isinstance(last, AIMessage) else None
-    raise endings.EmptyReply('The graph ended without a reply as the last of its "messages".', incomplete)
+    raise EmptyReply('The graph ended without a reply as the last of its "messages".', incomplete)

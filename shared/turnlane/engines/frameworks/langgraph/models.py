@@ -122,11 +122,11 @@ class Models(BaseCallbackHandler):
         message = next((getattr(each, "message", None) for each in response.generations[0]), None)
         if isinstance(message, AIMessage) and not self._run.ledger.parent:
             self.origins |= {call["id"]: origin for call in message.tool_calls}
-        self._run.ledger.end_request(step, _usage(getattr(message, "usage_metadata", None)))
+        self._run.end_request(step, _usage(getattr(message, "usage_metadata", None)))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if run_id in self._requests:
-            self._run.ledger.end_request(self._requests.pop(run_id)[0], None, error)
+            self._run.end_request(self._requests.pop(run_id)[0], None, error)
 
     # LangChain's models stream when a handler has these two methods.
     def tap_output_aiter(self, run_id: UUID, output: Any) -> Any:

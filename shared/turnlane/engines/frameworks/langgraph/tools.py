@@ -12,7 +12,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import calls_with_results
 from turnlane.core.step import StepStatus
-from turnlane.engines.chat.endings import EmptyReply
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.langgraph.effects import PLAIN, put_together, take_apart, text_of_result
 from turnlane.engines.frameworks.langgraph.messages import (
     FIELD,
@@ -27,6 +27,7 @@ from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import NeedsApproval
+from turnlane.engines.tools.outcomes import ToolError
 
 
 def paused(where: Iterable[str]) -> EngineError:
@@ -76,7 +77,7 @@ class Tools(BaseCallbackHandler):
             if parts != PLAIN:
                 self._state.save_effect(key, parts, nested)
             if result and result.status == "error":
-                raise gate.ToolError(text_of_result(result))
+                raise ToolError(text_of_result(result))
             return text_of_result(result)
 
         nested = bool(run.ledger.parent)

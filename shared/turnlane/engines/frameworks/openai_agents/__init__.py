@@ -8,12 +8,13 @@ from agents import Agent, FunctionTool, RunConfig, Runner, exceptions
 from turnlane.config.agents import OpenAIAgentsAgent
 from turnlane.core.errors import EngineError
 from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.openai_agents.calls import refuse_pause, target_of, tripped
 from turnlane.engines.frameworks.openai_agents.copies import Copies, handoffs_of
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.running import Reply, RunningAttempt
-from turnlane.engines.tools.gate import as_text
+from turnlane.engines.tools.outcomes import as_text
 
 
 class OpenAIAgentsEngine(FrameworkEngine[Agent[Any]]):
@@ -49,7 +50,7 @@ class OpenAIAgentsEngine(FrameworkEngine[Agent[Any]]):
                 raise failure from None
             raise
         if not text:
-            raise endings.EmptyReply("The model gave no reply.", dialogue.incomplete)
+            raise EmptyReply("The model gave no reply.", dialogue.incomplete)
         if text != dialogue.streamed:
             run.end_message()
             text = run.stream(text)

@@ -22,6 +22,7 @@ from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import unsupported_pause
+from turnlane.engines.tools.outcomes import NOT_RECORDED, ToolError, as_text
 
 
 def refuse_pause(run: RunningAttempt, tool_names: list[str | None]) -> None:
@@ -55,7 +56,7 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
                     if ran
                     else "A guardrail refused this call"
                 )
-                raise gate.ToolError(f"Error: {what}.") from None
+                raise ToolError(f"Error: {what}.") from None
 
         call = dialogue.call(context.tool_call_id)
         if (text := dialogue.result(call)) is not None:
@@ -64,7 +65,7 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
         wanted = await tool_execution.function_needs_approval(tool, context, context.tool_call)
         asks = wanted.outcome != "invoke" and not run.holds.is_approved(call["id"])
         run.holds.note_place(call, {"agent": context.agent and context.agent.name})
-        text = await gate.apass_through(run, call, execute, asks=asks)
+        text = await gate.apass_through(run, call, execute, asks=asks, repeatable=tool._is_agent_tool)
         if stops:
             raise run.stop(stops[0])
         return text
@@ -85,12 +86,12 @@ async def _execute(tool: FunctionTool, context: Any, run: RunningAttempt) -> str
         text = await maybe_invoke_function_tool_failure_error_function(
             function_tool=tool, context=context, error=error
         )
-        raise error if text is None else gate.ToolError(text)
+        raise error if text is None else ToolError(text)
 
     checks: dict[str, Any] = {"func_tool": tool, "tool_context": context, "agent": context.agent}
     refusal = await tool_execution._execute_tool_input_guardrails(**checks, tool_input_guardrail_results=[])
     if refusal is not None:
-        raise gate.ToolError(refusal)
+        raise ToolError(refusal)
     inner = set_function_tool_failure_error_function(copy.copy(tool), fail)
     output = await invoke_function_tool(
         function_tool=inner, context=context, arguments=context.tool_arguments
@@ -103,7 +104,7 @@ async def _execute(tool: FunctionTool, context: Any, run: RunningAttempt) -> str
     parts: Any = ItemHelpers.tool_call_output_item(context.tool_call, checked.output)["output"]
     if isinstance(parts, str):
         # As JSON, where the SDK would use str(): it may be the reply, or have a schema.
-        return gate.as_text(checked.output)
+        return as_text(checked.output)
     return "\n".join(part.get("text", "[An image or a file was left out.]") for part in parts)
 
 
@@ -127,7 +128,7 @@ def gated_handoff(
             except Exception as error:
                 if handoff.failure_error_function is None or isinstance(error, EngineError):
                     raise
-                raise gate.ToolError(await _value(handoff.failure_error_function(context, error))) from None
+                raise ToolError(await _value(handoff.failure_error_function(context, error))) from None
             return handoff.get_transfer_message(chosen)
 
         call = dialogue.latest_call(handoff.tool_name)
@@ -136,8 +137,8 @@ def gated_handoff(
         if chosen is None and text.startswith('{"assistant"'):
             await execute()
         # A replay may hand off where its recording did not.
-        if chosen is None or text not in (handoff.get_transfer_message(chosen), gate.NOT_RECORDED):
-            raise gate.ToolError(text)
+        if chosen is None or text not in (handoff.get_transfer_message(chosen), NOT_RECORDED):
+            raise ToolError(text)
         return prepare(chosen)
 
     async def is_enabled(context: RunContextWrapper[Any], agent: Any) -> bool:

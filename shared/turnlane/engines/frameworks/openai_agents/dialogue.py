@@ -10,6 +10,7 @@ from turnlane.engines.frameworks.openai_agents import items
 from turnlane.engines.prompt.sequence import repair
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
+from turnlane.engines.tools.outcomes import ToolError
 
 
 class Dialogue:
@@ -94,7 +95,7 @@ class Dialogue:
         """The SDK itself refuses an unknown tool, and a second handoff."""
 
         def refuse() -> str:
-            raise gate.ToolError(output)
+            raise ToolError(output)
 
         if (text := self.result(call)) is not None:
             return self.run.as_shown(text)

@@ -16,6 +16,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.step import SavedStep
 from turnlane.engines import event_loop
 from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.steps.usage import token_counts
 
@@ -123,11 +124,11 @@ class WatchedModel(Model):
             getattr(usage.input_tokens_details, "cached_tokens", 0),
             getattr(usage.output_tokens_details, "reasoning_tokens", 0),
         )
-        self._run.ledger.end_request(step, counts, error)
+        self._run.end_request(step, counts, error)
 
 
 def _cut_short(reason: str) -> EngineError:
-    return endings.EmptyReply(f"The model was cut short before any reply ({reason}).", reason)
+    return EmptyReply(f"The model was cut short before any reply ({reason}).", reason)
 
 
 def _completed(response: Response) -> ResponseCompletedEvent:

@@ -15,13 +15,14 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import text_of
 from turnlane.engines import event_loop, failures
 from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.added_tools import added_tools
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.pydantic_ai.hooks import AttemptCapability, hosted_tools
 from turnlane.engines.frameworks.pydantic_ai.messages import from_chat, to_chat
 from turnlane.engines.prompt.sequence import count_instructions
 from turnlane.engines.running import Reply, RunningAttempt
-from turnlane.engines.tools import gate
+from turnlane.engines.tools.outcomes import as_text
 
 AnyAgent = AbstractAgent[Any, Any]
 Target = AnyAgent | partial[Any]
@@ -121,11 +122,11 @@ def _output_functions(output: object) -> Iterator[str]:
 def _reply(result: AgentRunResult[Any], run: RunningAttempt, streamed: str) -> Reply:
     if isinstance(result.output, ai.BinaryContent):
         raise failures.invalid_reply("it is a file, not text")
-    text = "" if result.output is None else clean_text(gate.as_text(result.output))
+    text = "" if result.output is None else clean_text(as_text(result.output))
     response = result.response
     incomplete = endings.incomplete_for(response.finish_reason)
     if not text:
-        raise endings.EmptyReply("The agent gave no reply.", incomplete)
+        raise EmptyReply("The agent gave no reply.", incomplete)
     if text != streamed:
         run.end_message()
         run.stream(text)
@@ -141,11 +142,11 @@ def _as_failure(error: errors.AgentRunError) -> EngineError | None:
         return EngineError(reason, code="max_steps_exceeded")
     if isinstance(error, errors.OutputRetriesExceeded):
         if error.last_cause == "no_output":
-            return endings.EmptyReply(reason, None)
+            return EmptyReply(reason, None)
         return EngineError(reason, code="invalid_output")
     if isinstance(error, errors.OutputTokenLimitExceeded | errors.ContentFilterError):
         incomplete = "content_filter" if isinstance(error, errors.ContentFilterError) else "length"
-        return endings.EmptyReply(f"The model gave no reply. {error.message}", incomplete)
+        return EmptyReply(f"The model gave no reply. {error.message}", incomplete)
     if isinstance(error, errors.ToolRetriesExceeded):
         # An error raised by a tool must not be reported as a failure of the model server.
         return EngineError(reason)

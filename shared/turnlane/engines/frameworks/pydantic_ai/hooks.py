@@ -27,6 +27,7 @@ from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
+from turnlane.engines.tools.outcomes import ToolError
 
 # These only change what the model is offered, which the framework reads from their results in its own form.
 _LOADERS = ("tool-search", "capability-load")
@@ -82,7 +83,7 @@ class AttemptCapability(AbstractCapability[Any]):
         finally:
             # Spent by agents that tools ran with `usage=ctx.usage`, which does not say on which model.
             if delegated := counts(ctx.usage - before):
-                self._run.ledger.end_request(self._run.ledger.begin_request("delegated"), delegated)
+                self._run.requests.record("delegated", delegated)
         answers = following.request if isinstance(following, ModelRequestNode) else ctx.messages[-1]
         for part in answers.parts:
             if isinstance(part, ai.ToolReturnPart) and part.tool_name not in (self._output_tools or ()):
@@ -121,7 +122,7 @@ class AttemptCapability(AbstractCapability[Any]):
                 if (wording := refusal_text(error, call)) is None:
                     raise
                 refusal = error
-                raise gate.ToolError(wording) from error
+                raise ToolError(wording) from error
             text, returned = split_result(result)
             return text
 
@@ -168,7 +169,7 @@ class AttemptCapability(AbstractCapability[Any]):
 
         async def execute() -> str:
             if part.outcome != "success":
-                raise gate.ToolError(said)
+                raise ToolError(said)
             return said
 
         text = self._run.transcript.result(self._run.transcript.find(chat_call(call)))

@@ -43,9 +43,9 @@ class CountedModel(WrapperModel):
             if _broke_off(stream):
                 raise endings.broke_off()
         except Exception as error:
-            run.ledger.end_request(step, counts(stream.get().usage) if stream else None, error)
+            run.end_request(step, counts(stream.get().usage) if stream else None, error)
             raise
-        run.ledger.end_request(step, counts(stream.get().usage))
+        run.end_request(step, counts(stream.get().usage))
 
 
 def counts(usage: RequestUsage | RunUsage) -> Json | None:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as ai
 
-from turnlane.engines.tools import gate
+from turnlane.engines.tools.outcomes import as_text
 
 
 def refusal_text(error: Exception, call: ai.ToolCallPart) -> str | None:
@@ -29,7 +29,7 @@ def split_result(result: object) -> tuple[str, ai.ToolReturn[Any]]:
     try:
         text = part.model_response_str()
     except ValueError:
-        text = gate.as_text(whole.return_value)
+        text = as_text(whole.return_value)
     more = [whole.content] if isinstance(whole.content, str) else whole.content or []
     texts = [text, *(item for item in more if isinstance(item, str))]
     files = [*part.files, *(item for item in more if not isinstance(item, str))]

@@ -11,9 +11,9 @@ from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, copy_messages, message_problem
 from turnlane.engines import event_loop
+from turnlane.engines.fitting.summary import Summarizer, summary_message
 from turnlane.engines.prompt.concessions import first_index, left_out
 from turnlane.engines.prompt.sequence import count_instructions
-from turnlane.engines.prompt.summary import Summarizer, summary_message
 from turnlane.engines.prompt.window import Size, choose_start, estimate_tokens
 from turnlane.engines.running import RunningAttempt
 

@@ -12,12 +12,12 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
-from turnlane.engines.chat.endings import EmptyReply
 from turnlane.engines.chat.provider_errors import ProviderError
+from turnlane.engines.failures import EmptyReply
+from turnlane.engines.fitting.search import least
+from turnlane.engines.fitting.suspects import Suspects
 from turnlane.engines.prompt.concessions import NO_FIELDS, UNCLAIMED_FIELDS, Concession, Concessions
 from turnlane.engines.prompt.places import Places
-from turnlane.engines.prompt.search import least
-from turnlane.engines.prompt.suspects import Suspects
 from turnlane.engines.prompt.window import shrink
 from turnlane.engines.running import RunningAttempt
 from turnlane.runtime.attempt import AttemptHooks

@@ -1,0 +1,51 @@
+"""The part of a running attempt that tool calls need."""
+
+import threading
+
+from turnlane.config.agents import Agent
+from turnlane.engines.control import Control
+from turnlane.engines.steps.ledger import Ledger
+from turnlane.engines.steps.requests import Requests
+from turnlane.engines.steps.transcript import Transcript
+from turnlane.engines.tools.holding import Holds
+from turnlane.engines.tools.rules import Rules
+from turnlane.engines.tools.toolbox import Tool, Toolbox
+from turnlane.runtime.attempt import AttemptHooks, AttemptInput
+
+
+class Calling(Control):
+    def __init__(
+        self,
+        name: str,
+        agent: Agent,
+        toolbox: Toolbox,
+        rules: Rules,
+        attempt: AttemptInput,
+        hooks: AttemptHooks,
+    ) -> None:
+        super().__init__(name, agent, attempt, hooks)
+        self.rules = rules
+        self.transcript = Transcript(attempt.resumed, attempt.progress)
+        self.ledger = Ledger(self, self.transcript)
+        self.requests = Requests(self)
+        self.holds = Holds(self, rules, self.transcript, self.ledger)
+        # By id. Those of the turns that this one retries are among the ledger's steps.
+        self.hidden = {call.id: call for call in attempt.hidden_calls if call.root_id != attempt.root_id}
+        self._toolbox = toolbox
+        self._tools: dict[str, Tool] | None = None
+        self._tools_lock = threading.Lock()
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        with self._tools_lock:
+            if self._tools is None:
+                self._tools = self._toolbox.open(self)
+            return self._tools
+
+    def is_repeatable(self, name: str) -> bool:
+        """Whether one of the tools that the agent's settings name says of itself that it is safe to repeat."""
+        tool = (self._tools or {}).get(name)
+        return tool is not None and tool.repeatable
+
+    def as_shown(self, result: str) -> str:
+        return result
