@@ -82,9 +82,7 @@ def test_over_stdio_a_server_that_dies_in_a_call_is_started_again(shop, monkeypa
         return " ".join(turn.call_tool("variable", name=name) for name in ("SHOP_KEY", "OTHER_KEY"))
 
     server = {"command": shop.command, "pass_env": ["SHOP_KEY"]}
-    agent, hooks = python(reply, mcp=[server], tool_rules={"refund": {"at_most_once": True}}), Recorder()
-    assert agent.error(hooks=hooks).code == "mcp_unavailable"
-    done = agent.run(attempt=2, **hooks.left())
+    done = python(reply, mcp=[server]).run()
     assert (results(done), shop.paid()) == ([UNKNOWN_OUTCOME, "passed", "unset"], ["13"])
 
 
@@ -133,5 +131,4 @@ def test_a_gateways_error_is_told_from_the_servers_whatever_their_words(server, 
     assert results(agent.run()) == ["Error: Server returned an error response"]
 
     server.script(calls(("refund", {"order": 502})))
-    down = agent.error()
-    assert (down.code, down.retryable, "502" in down.message) == ("mcp_unavailable", True, True)
+    assert results(agent.run()) == [UNKNOWN_OUTCOME]

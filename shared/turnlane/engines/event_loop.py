@@ -84,6 +84,11 @@ def finishing(seconds: float) -> Iterator[None]:
         _finishing_until.reset(token)
 
 
+def time_to_finish() -> float:
+    """The seconds that are left of what `finishing` has given, or 0."""
+    return max(_finishing_until.get() - time.monotonic(), 0)
+
+
 def _blocking_call() -> EngineError:
     message = "Async code cannot wait for async work this way. Use `await turn.astep` or `acall_tool`."
     return EngineError(message, code="blocking_call")

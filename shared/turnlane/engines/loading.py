@@ -55,7 +55,7 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
         require_extra("mcp", "mcp", "support for MCP")
         from turnlane.engines.tools.mcp import McpTools
 
-        servers += [McpTools(server, importer.folder, agent.timeout_seconds) for server in agent.mcp]
+        servers += [McpTools(server, importer.folder) for server in agent.mcp]
     functions = [importer.function(target, "tool") for target in agent.tools]
     return Toolbox([*functions, *for_memory], servers)
 

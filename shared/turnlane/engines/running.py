@@ -14,6 +14,7 @@ from turnlane.engines.prompt.fields import authorship_key, for_engine, has_autho
 from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.plain import Prompt, plain_prompt
 from turnlane.engines.prompt.sequence import count_instructions, repair
+from turnlane.engines.tools.answering import with_shown_names
 from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.holding import TurnOver
 from turnlane.engines.tools.rules import Rules
@@ -128,7 +129,7 @@ class RunningAttempt(Calling):
 
     def prompt(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """All that a model should see now, or after a part of the transcript. The messages must not be changed."""
-        return self.prompt_in_parts(self.so_far(transcript)).messages
+        return with_shown_names(self, self.prompt_in_parts(self.so_far(transcript)).messages)
 
     def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
         if self._authors is None:

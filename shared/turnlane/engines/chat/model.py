@@ -77,7 +77,7 @@ class Model:
                 "needs more.",
                 code="max_steps_exceeded",
             )
-        run.transcript.add(calling)
+        run.transcript.add(answering.with_own_names(run, calling))
         return answering.answer_open_calls(run, parallel=parallel)
 
 

@@ -10,6 +10,7 @@ from turnlane.core.messages import Message, text_of
 from turnlane.engines.prompt import concessions as given_up
 from turnlane.engines.prompt.concessions import Concessions, digest, keys_of, shortened, text_limits
 from turnlane.engines.prompt.fields import DEMANDED, ENGINE_FIELDS, authorship_key, extra_fields, has_author
+from turnlane.engines.tool_names import name_for_model
 
 NO_OUTPUT = "[The tool gave no output.]"
 NO_ATTACHMENT = "[An attachment is left out, because the model server refused it.]"
@@ -133,7 +134,7 @@ class Simplifier:
         self._call_ids.add(call_id)
         self._open.append((call["id"], name, call_id))
         if not (own or _NAME.fullmatch(name)):
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "tool"
+            name = name_for_model(name)
         return {
             "id": call_id,
             "type": "function",

@@ -27,6 +27,11 @@ _inside: ContextVar[tuple["Ledger", Work] | None] = ContextVar("turnlane_step", 
 class CutOff(Exception):
     """A step's work was cut off in a way that tells nothing of its outcome, as when a tool's server dies."""
 
+    def __init__(self, message: str, code: str = "tool_unavailable") -> None:
+        super().__init__(message)
+        # The attempt's error code, if the work is to be tried again.
+        self.code = code
+
 
 class Ledger:
     def __init__(self, run: Control, transcript: Transcript) -> None:

@@ -1,13 +1,15 @@
 """Offering a model the tools that an agent's settings name, and answering its calls to them."""
 
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
 from turnlane.core.validation import suggest
 from turnlane.engines.event_loop import start_thread
+from turnlane.engines.tool_names import name_for_model
 from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.gate import pass_through
 from turnlane.engines.tools.outcomes import ToolError
@@ -16,10 +18,45 @@ MAX_PARALLEL_CALLS = 16
 
 
 def definitions(run: Calling) -> list[Json]:
-    if shared := client_names(run) & run.tools.keys():
+    own_names = _own_names(run)
+    if shared := client_names(run) & (run.tools.keys() | own_names.keys()):
         message = f'The agent has its own tool "{min(shared)}". Give the request\'s tool another name.'
         raise EngineError(message, code="tool_name_conflict")
-    return [tool.definition for tool in run.tools.values()] + run.attempt.client_tools
+    offered = [_named(run.tools[own].definition, {own: shown}) for shown, own in own_names.items()]
+    return offered + run.attempt.client_tools
+
+
+def with_own_names(run: Calling, calling: Message) -> Message:
+    """A model's calls, each under the name that its tool has in `tool_rules`."""
+    return _renamed(calling, _own_names(run))
+
+
+def with_shown_names(run: Calling, prompt: list[Message]) -> list[Message]:
+    """A prompt whose calls name the tools as `definitions` does."""
+    names = {own: shown for shown, own in _own_names(run).items() if own != shown}
+    return [_renamed(message, names) for message in prompt] if names else prompt
+
+
+def _own_names(run: Calling) -> dict[str, str]:
+    """The name of each tool, by the name that a model is shown."""
+    names: dict[str, str] = {}
+    for own in run.tools:
+        if (other := names.setdefault(name_for_model(own), own)) != own:
+            message = f'A model cannot tell the tools "{other}" and "{own}" apart. Leave one out with `only`.'
+            raise EngineError(message, code="tool_name_conflict")
+    return names
+
+
+def _renamed(message: Message, names: Mapping[str, str]) -> Message:
+    calls = message.get("tool_calls")
+    return message | {"tool_calls": [_named(call, names) for call in calls]} if calls else message
+
+
+def _named(tool_or_call: Json, names: Mapping[str, str]) -> Json:
+    function = tool_or_call["function"]
+    if (name := names.get(function["name"], function["name"])) == function["name"]:
+        return tool_or_call
+    return tool_or_call | {"function": function | {"name": name}}
 
 
 def client_names(run: Calling) -> set[str]:

@@ -92,9 +92,7 @@ class _Call:
             return self._make(execute)
         except CutOff as error:
             if not self._once:
-                raise self._run.stop(
-                    EngineError(str(error), code="tool_unavailable", retryable=True)
-                ) from None
+                raise self._run.stop(EngineError(str(error), code=error.code, retryable=True)) from None
         # If its check finds that it did not happen, the next attempt makes it.
         if (text := self._known_result()) is None:
             raise self._run.stop(EngineError("A tool was cut off.", code="tool_unavailable", retryable=True))
@@ -119,7 +117,9 @@ class _Call:
             *(run.ledger.unsettled(self._key) if self._once else ()),
             *equal_hidden(run, self._call, self._key),
         ):
-            if self._once and made.is_unsettled and (made := checked(run, made)).is_unsettled:
+            # A call that was never sent has no `unknown_at`.
+            is_in_doubt = self._once and made.unknown_at and made.is_unsettled
+            if is_in_doubt and (made := checked(run, made)).is_unsettled:
                 return self._tell(UNKNOWN_OUTCOME)
             if made.status == StepStatus.INTERRUPTED:
                 self._idempotency_key = made.idempotency_key or self._idempotency_key
