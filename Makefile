@@ -10,6 +10,9 @@ PYTEST = $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 # pytest exits with 5 when it selects no test, which is no failure when ARGS name only the other tier's.
 OR_NONE = $(if $(ARGS),|| [ $$? = 5 ])
 
+# Container images often set this, and every pytest process would then compile the tests again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # uv is much faster, but does not read pip's settings, such as a mirror or a certificate.
 define install
 @echo "Installing Turnlane into .venv" >&2
