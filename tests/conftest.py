@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.api import FILES, config
+from tests.support.common_stack import start_common_stack
 from tests.support.receiver import ALLOW_LOOPBACK
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
@@ -18,16 +19,19 @@ NO_UPLOADS = {
     "PYDANTIC_AI_NO_VERSION_CHECK": "1",
 }
 
-# Each has one stack for all its files, which a second pytest process would start again.
-_KEPT_TOGETHER = ("api", "approvals", "front_ends", "openai_api", "pairs", "replay")
+# The files that use one of these run in the same pytest process, because a second would start it again.
+_SHARED_STACKS = ("common_stack", "api_stack", "desk_stack", "front_end_stack", "shop_stack")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Groups the tests, and starts the large groups first so that the processes end together."""
+    stacks = {item.path: name for name in _SHARED_STACKS[::-1] for item in items if name in item.fixturenames}
     for item in items:
-        folder = item.path.parent.name
-        group = folder if folder in _KEPT_TOGETHER else f"{folder}.{item.path.stem}"
+        group = stacks.get(item.path, f"{item.path.parent.name}.{item.path.stem}")
         item.add_marker(pytest.mark.xdist_group(group))
+    order = [*_SHARED_STACKS, None]
+    items.sort(key=lambda item: order.index(stacks.get(item.path)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -85,6 +89,13 @@ def redis_url(redis_server):
 def stack(postgres, redis_server):
     """One worker, the scripted agent and callbacks to loopback. It is shared: use a scope of your own."""
     with Stack(config(), FILES, env=ALLOW_LOOPBACK, postgres=postgres, redis=redis_server) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def common_stack(postgres, redis_server):
+    """The agents of many folders, with signing on. Use a scope or session ids of your own, and kill nothing."""
+    with start_common_stack(postgres, redis_server) as shared:
         yield shared
 
 

@@ -14,9 +14,14 @@ CONFIG = config(
 
 
 @pytest.fixture(scope="session")
-def api(postgres, redis_server):
+def api_stack(postgres, redis_server):
     with Stack(CONFIG, FILES, env=ALLOW_LOOPBACK, workers=2, postgres=postgres, redis=redis_server) as stack:
-        yield Api(stack)
+        yield stack
+
+
+@pytest.fixture(scope="session")
+def api(api_stack):
+    return Api(api_stack)
 
 
 @pytest.fixture

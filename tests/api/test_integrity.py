@@ -43,9 +43,15 @@ TAMPERING = {
 }
 
 
-@pytest.fixture(scope="module")
-def signed(make_module_stack):
-    return Api(make_module_stack(config(), FILES, env={"TURNLANE_SIGNING_KEYS": "first-key"}))
+class _Scripted(Api):
+    def post(self, session, text, **options):
+        return super().post(session, text, agent="scripted", **options)
+
+
+@pytest.fixture
+def signed(common_stack, session):
+    yield _Scripted(common_stack)
+    ok(common_stack.http.delete(path(session)))  # The stack's histories are verified at the end.
 
 
 @pytest.mark.parametrize("how", TAMPERING)
@@ -76,7 +82,8 @@ def test_verify_names_the_damage_and_only_trust_accepts_it(signed, session):
 
 def test_forks_removals_and_numbers_that_jsonb_respells_stay_valid(signed, session):
     body = (
-        b'{"input": [{"role": "user", "content": "one", "z": [1e2, 1e22, -0.0, 1.5e-7, 1.50, 1e23], "a": 1}]}'
+        b'{"agent": "scripted", '
+        b'"input": [{"role": "user", "content": "one", "z": [1e2, 1e22, -0.0, 1.5e-7, 1.50, 1e23], "a": 1}]}'
     )
     first = ok(signed.http.post(path(session, "/turns?wait=60"), content=body), 200)
     signed.chat(session, "two")

@@ -12,28 +12,6 @@ from turnlane.features.access.browser_content import MAX_TEXT_CHARACTERS
 from turnlane.features.access.browser_tokens import BROWSER_LIMITS
 
 ORIGIN = "https://shop.example"
-CONFIG = """
-[agents.classified]
-engine = "python"
-target = "shop:reply"
-instructions = "classified instructions"
-
-[agents.patient]
-engine = "rules"
-merge_wait_seconds = 3600
-"""
-SHOP = """
-def reply(turn):
-    if turn.text == "fail":
-        raise ValueError("classified provider error")
-    turn.state["note"] = "classified state"
-    call = {"id": "1", "type": "function", "function": {"name": "classified", "arguments": "{}"}}
-    return [
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "1", "content": "classified result"},
-        {"role": "assistant", "content": "Shipped.", "reasoning_content": "classified thoughts"},
-    ]
-"""
 OPEN_TO_TOKENS = {
     ("get", "/v1/approvals"),
     ("get", "/v1/approvals/{approval_id}"),
@@ -58,10 +36,8 @@ OPEN_TO_TOKENS = {
 
 
 @pytest.fixture(scope="module")
-def stack(make_module_stack):
-    return make_module_stack(
-        CONFIG, {"shop.py": SHOP}, env={"TURNLANE_CORS_ORIGINS": "HTTPS://Shop.example:443/"}
-    )
+def stack(common_stack):
+    return common_stack
 
 
 @pytest.fixture(scope="module")

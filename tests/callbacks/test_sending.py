@@ -15,15 +15,13 @@ LONG_WAIT = answer(503, {"Retry-After": 3000})
 
 
 @pytest.fixture(scope="module")
-def agents_receiver():
-    with Receiver() as started:
-        yield started
+def stack(common_stack):
+    return common_stack
 
 
-@pytest.fixture(scope="module")
-def stack(make_sending_stack, agents_receiver):
-    bot = f'[agents.bot]\nengine = "rules"\ncallback_url = "{agents_receiver.url}"'
-    return make_sending_stack({"TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300}, bot)
+@pytest.fixture
+def agents_receiver(stack):
+    return stack.stand_ins["callbacks"].receiver
 
 
 def test_a_callback_carries_the_turn_and_standard_libraries_verify_it(stack, receiver, webhook_secret):

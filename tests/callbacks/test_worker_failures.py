@@ -3,13 +3,15 @@ import threading
 import pytest
 
 from tests.callbacks.calls import delivery_of, seqs, submit
+from tests.callbacks.common_agents import AGENTS, FILES
+from tests.support.common_stack import SETTINGS
 from tests.support.receiver import answer, hang
 from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
-def stack(make_sending_stack):
-    return make_sending_stack({"TURNLANE_LEASE_SECONDS": 2, "TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300})
+def stack(make_module_stack):
+    return make_module_stack(AGENTS, FILES, env=SETTINGS | {"TURNLANE_LEASE_SECONDS": 2})
 
 
 def two_turns_with_the_first_in_flight(stack, receiver, session_id):

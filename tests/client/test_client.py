@@ -30,34 +30,6 @@ from turnlane.sdk import (
     WaitTimeout,
 )
 
-CONFIG = """
-[agents.scripted]
-engine = "python"
-target = "scripted:reply"
-"""
-AGENT = """
-import pathlib, time
-from turnlane.sdk import RetryLater
-
-def reply(turn):
-    command, _, argument = turn.text.partition(" ")
-    if command == "fail":
-        raise ValueError("it broke")
-    if command == "big":
-        yield "x" * 1_500_000
-        return
-    if command == "hold":
-        yield "first "
-        while not pathlib.Path(argument).exists() and not turn.cancelled:
-            time.sleep(0.02)
-    if command == "stumble" and turn.attempt == 1:
-        yield "wrong"
-        time.sleep(0.2)
-        raise RetryLater(0)
-    for word in ("one ", "二\\u2028", "\\x1b[2Jthree"):
-        yield word
-        time.sleep(0.06)
-"""
 REPLY = "one 二\u2028\x1b[2Jthree"
 
 
@@ -77,8 +49,8 @@ class Awaited:
 
 
 @pytest.fixture(scope="module")
-def served(make_module_stack):
-    return make_module_stack(CONFIG, {"scripted.py": AGENT})
+def served(common_stack):
+    return common_stack
 
 
 @pytest.fixture
@@ -162,7 +134,7 @@ def test_a_session_is_paused_patched_forked_and_erased(client):
 def test_a_failed_turn_raises_and_can_be_retried_once_despite_a_lost_answer(connect, proxy):
     client = connect(proxy.url)
     with pytest.raises(TurnFailed) as failure:
-        client.chat("a", "fail", agent="scripted")
+        client.chat("a", "fail", agent="wordy")
     assert failure.value.code == failure.value.turn.error.code
     proxy.faults.append("lose the answer")
     assert client.turns.retry(failure.value.turn).seq == 2
@@ -172,7 +144,7 @@ def test_a_failed_turn_raises_and_can_be_retried_once_despite_a_lost_answer(conn
 def test_a_wait_that_runs_out_leaves_the_turn_to_be_cancelled(connect, proxy, tmp_path):
     client = connect(proxy.url)
     with pytest.raises(WaitTimeout) as late:
-        client.chat("a", f"hold {tmp_path}/never", agent="scripted", timeout=0.1)
+        client.chat("a", f"hold {tmp_path}/never", agent="wordy", timeout=0.1)
     assert not client.turns.get(late.value.turn).is_final
     with pytest.raises(Conflict) as busy:
         client.submit("a", "more", on_busy="reject")
@@ -229,7 +201,7 @@ def test_a_server_that_stays_away_is_named_and_the_key_is_not(connect):
 
 def test_text_arrives_before_the_turn_ends(client, tmp_path):
     events = []
-    for event in client.stream("a", f"hold {tmp_path}/go", agent="scripted"):
+    for event in client.stream("a", f"hold {tmp_path}/go", agent="wordy"):
         events.append(event)
         if event.type == "delta":
             (tmp_path / "go").touch()
@@ -237,7 +209,7 @@ def test_text_arrives_before_the_turn_ends(client, tmp_path):
 
 
 def test_a_stream_cut_after_every_event_ends_with_the_stored_text(connect, client, proxy):
-    turn = client.submit("a", "stumble", agent="scripted")
+    turn = client.submit("a", "stumble", agent="wordy")
     proxy.faults.extend(["cut", 503, *["cut"] * 50])
     events = list(connect(proxy.url).stream(turn))
     assert shown(events) == events[-1].turn.output_text == REPLY
@@ -262,7 +234,7 @@ def test_a_cut_session_stream_gives_each_message_once_and_ends_with_the_session(
 
 
 def test_a_reply_of_over_a_megabyte_streams(client):
-    assert len(shown(client.stream("a", "big", agent="scripted"))) == 1_500_000
+    assert len(shown(client.stream("a", "big", agent="wordy"))) == 1_500_000
 
 
 def test_fields_and_statuses_from_a_later_release_are_no_error(client):
@@ -289,7 +261,7 @@ def test_the_examples_in_the_manual_run(served):
 
 
 def test_chat_prints_only_replies_and_goes_on_after_a_failure(served):
-    done = served.cli("chat", "--agent", "scripted", input="\ufefffail\r\nstumble\r\n\r\nunread\r\n")
+    done = served.cli("chat", "--agent", "wordy", input="\ufefffail\r\nstumble\r\n\r\nunread\r\n")
     assert (done.returncode, done.stdout) == (1, REPLY.replace("\x1b", "") + "\n")
     assert "No reply" in done.stderr
 
@@ -297,7 +269,7 @@ def test_chat_prints_only_replies_and_goes_on_after_a_failure(served):
 @pytest.mark.slow
 def test_chat_types_a_reply_out_on_a_terminal(served, tmp_path):
     ours, theirs = pty.openpty()
-    command = [*TURNLANE, "chat", "--agent", "scripted"]
+    command = [*TURNLANE, "chat", "--agent", "wordy"]
     with subprocess.Popen(command, env=served.env, stdin=theirs, stdout=theirs, stderr=theirs) as chat:
         os.close(theirs)
 

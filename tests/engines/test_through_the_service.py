@@ -3,55 +3,26 @@
 import pytest
 
 from tests.engines.attempts import calling, exchanges, result, user
-from tests.support.model_server import ModelServer, calls, fail, hang, say
+from tests.engines.common_agents import FILES, config
+from tests.support.model_server import calls, fail, hang, say
 from tests.support.waiting import wait_until
 from turnlane.engines.prompt.sequence import NO_RESULT
 
-TOOLS = """
-def refund(order: str):
-    with open("refunds.txt", "a") as ledger:
-        print(order, file=ledger)
-    return "refunded"
 
-
-def hold():
-    import os, time
-
-    while not os.path.exists("released"):
-        time.sleep(0.05)
-    return "released"
-
-
-def ask_client(turn):
-    call = {"id": "call_1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
-    return [{"role": "assistant", "content": None, "tool_calls": [call]}]
-"""
-AGENTS = {
-    "shop": 'tools = ["tools:refund", "tools:hold"]',
-    "hasty": "timeout_seconds = 2\nmax_attempts = 1",
-    "windowed": 'context = { max_messages = 8, summarize_with = "brief" }',
-    "brief": 'instructions = "You summarise."',
-}
+@pytest.fixture(scope="module")
+def server(common_stack):
+    return common_stack.stand_ins["engines"].model
 
 
 @pytest.fixture(scope="module")
-def server():
-    with ModelServer() as running:
-        yield running
+def service(common_stack):
+    return common_stack
 
 
-@pytest.fixture(scope="module")
-def service(make_module_stack, server):
-    config = 'default_agent = "shop"\n' + "".join(
-        f'[agents.{name}]\nengine = "openai"\nmodel = "{name}"\nbase_url = "{server.url}"\n{settings}\n'
-        for name, settings in AGENTS.items()
+def submit(service, session, text, agent="till", **fields):
+    response = service.http.post(
+        f"/v1/sessions/{session}/turns", json={"input": text, "agent": agent, **fields}
     )
-    config += '[agents.asker]\nengine = "python"\ntarget = "tools:ask_client"\n'
-    return make_module_stack(config, {"tools.py": TOOLS}, env={"TURNLANE_LEASE_SECONDS": 3})
-
-
-def submit(service, session, text, **fields):
-    response = service.http.post(f"/v1/sessions/{session}/turns", json={"input": text, **fields})
     return response.raise_for_status().json()["id"]
 
 
@@ -73,7 +44,9 @@ def refunds(service, order):
 
 
 @pytest.mark.slow
-def test_a_worker_killed_after_a_call_was_saved_does_not_run_it_again(service, server):
+def test_a_worker_killed_after_a_call_was_saved_does_not_run_it_again(make_stack, common_stack, server):
+    agents = config(common_stack.stand_ins["engines"])
+    service = make_stack(agents, FILES, env={"TURNLANE_LEASE_SECONDS": 3})
     server.on("refund and hold", calls(("refund", {"order": "killed"}), ("hold", {})), say("Done."))
     turn_id = submit(service, "killed", "refund and hold")
     wait_until(
@@ -104,7 +77,7 @@ def test_a_call_for_the_client_is_answered_by_a_later_turn_or_never(service, ser
     session = f"asked-{answered}"
     assert chat(service, session, "which colour?", agent="asker")["output"] == [calling("call_1")]
     answer = [result("call_1", "red")] if answered else "never mind"
-    turn = chat(service, session, answer, agent="shop", handoff=True)
+    turn = chat(service, session, answer, agent="till", handoff=True)
     assert turn["status"] == "completed"
     assert server.requests[-1].messages[2] == result("call_1", "red" if answered else NO_RESULT)
     assert NO_RESULT not in str(history(service, session))
@@ -122,7 +95,7 @@ def test_a_cancel_closes_the_model_connection(service, server):
 
 def test_the_deadline_closes_a_connection_that_keep_alives_hold_open(service, server):
     server.on("drip", hang(keep_alive=True))
-    turn = chat(service, "late", "drip", agent="hasty")
+    turn = chat(service, "drip", "drip", agent="hurried")
     assert (turn["status"], turn["error"]["code"]) == ("failed", "timeout")
     assert server.requests_for("drip")[0].closed.wait(60)
 

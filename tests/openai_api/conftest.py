@@ -1,24 +1,12 @@
 import pytest
 
-from tests.openai_api.service import Service, config, reporting
-from tests.support.model_server import ModelServer
-from tests.support.stack import Stack
+from tests.openai_api.service import Service
 
 
 @pytest.fixture(scope="session")
-def service(postgres, redis_server):
-    env = {
-        "TURNLANE_SIGNING_KEYS": "a-signing-key-that-is-long-enough-for-tests",
-        "TURNLANE_CALLBACK_ALLOW": "127.0.0.1",
-    }
-    with (
-        ModelServer() as model,
-        Stack(config(model) + reporting(model), env=env, postgres=postgres, redis=redis_server) as stack,
-        Service(stack, model) as started,
-    ):
+def service(common_stack):
+    with Service(common_stack, common_stack.stand_ins["openai_api"].model) as started:
         yield started
-        assert "Request failed" not in stack.logs()
-        stack.cli("verify", check=True)
 
 
 @pytest.fixture

@@ -9,26 +9,6 @@ from tests.support.waiting import wait_until
 WEATHER = {"type": "function", "name": "weather", "parameters": {"type": "object", "properties": {}}}
 
 
-def config(model):
-    agent = f'engine = "openai"\nmodel = "stand-in"\nbase_url = "{model.url}"\n'
-    return f"""
-[agents.chat]
-{agent}
-[agents.hasty]
-{agent}on_busy = "reject"
-[agents.private]
-{agent}tenants = ["acme"]
-[agents.tooled]
-{agent}tools = ["platform:python_version"]
-"""
-
-
-def reporting(model):
-    """An agent with callbacks. The model server takes any POST, so it is their receiver too."""
-    agent = f'engine = "openai"\nmodel = "stand-in"\nbase_url = "{model.url}"\n'
-    return f'[agents.reporting]\n{agent}callback_url = "{model.url}/callbacks"\n'
-
-
 class Service:
     def __init__(self, stack, model):
         self.stack = stack

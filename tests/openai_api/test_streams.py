@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from tests.openai_api.service import WEATHER, Service, config, deltas, until_delta
+from tests.openai_api.common_agents import chatting
+from tests.openai_api.service import WEATHER, Service, deltas, until_delta
 from tests.support.model_server import ModelServer, calls, fail, hang, say
 from tests.support.stack import answers_ready
 from tests.support.waiting import wait_until
@@ -16,7 +17,7 @@ NEVER = threading.Event()
 def fragile(make_module_stack):
     """A stack whose processes may be killed. Tests replace those they kill."""
     env = {"TURNLANE_LEASE_SECONDS": 2}
-    with ModelServer() as model, Service(make_module_stack(config(model), env=env), model) as service:
+    with ModelServer() as model, Service(make_module_stack(chatting(model), env=env), model) as service:
         yield service
 
 

@@ -2,9 +2,8 @@
 
 import pytest
 
+from tests.replay.common_agents import CONFIG, FILES
 from tests.replay.installation import (
-    AGENTS,
-    CONFIG,
     asking,
     conversation,
     ended,
@@ -156,7 +155,9 @@ def test_a_budget_stops_a_replay_and_a_larger_one_finishes_it(http, model):
 
 def test_a_replay_calls_back_when_it_ends(http, receiver):
     path = start(http, conversation("a", "x"), callback_url=f"{receiver.url}/{(hook := unique('hook'))}")
-    (event,) = wait_until(lambda: [body for called, body in receiver.received if called == f"/{hook}"])
+    (event,) = wait_until(
+        lambda: [one.event for one in receiver.requests if one.path == f"/callbacks/{hook}"]
+    )
     assert (event["type"], event["data"]) == ("replay.completed", http.get(path).json())
     assert http.get("/v1/deliveries").json()["data"][0]["type"] == "replay.completed"
 
@@ -164,7 +165,7 @@ def test_a_replay_calls_back_when_it_ends(http, receiver):
 @pytest.mark.slow
 def test_a_replay_whose_workers_are_killed_gives_the_replies_of_a_calm_one(make_stack):
     config = CONFIG[CONFIG.index("[agents.counting]") :]
-    stack = make_stack(config, {"shop_agents.py": AGENTS}, env={"TURNLANE_LEASE_SECONDS": 1})
+    stack = make_stack(config, FILES, env={"TURNLANE_LEASE_SECONDS": 1})
     chats = [asking(str(n), f"a{n}", "wait gate" if n % 5 == 4 else "b", "c") for n in range(30)]
     path = start(stack.http, *chats, concurrency=4)
     wait_until(

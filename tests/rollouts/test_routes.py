@@ -9,6 +9,11 @@ from turnlane.sdk import Client
 
 
 @pytest.fixture
+def stack(common_stack):
+    return common_stack
+
+
+@pytest.fixture
 def tenant():
     return unique("tenant")
 
@@ -99,7 +104,7 @@ def test_the_gate_takes_only_a_clean_replay_of_the_version_that_is_served(stack,
 
 
 def test_feedback_comes_from_a_key_or_from_the_sessions_browser(stack, api, client):
-    turn, other = api.run("s", "hi"), api.run("other", "hi")
+    turn, other = api.run("s", "hi", agent="scripted"), api.run("other", "hi", agent="scripted")
     path = f"/v1/turns/{turn['id']}/feedback"
     assert turn["feedback"] is None
     assert client.turns.feedback(turn["id"], "up", "A note by staff").feedback.comment == "A note by staff"
@@ -121,7 +126,7 @@ def test_feedback_comes_from_a_key_or_from_the_sessions_browser(stack, api, clie
 
 
 def test_only_an_operator_sees_other_tenants_usage(stack, api, tenant):
-    api.run("s", "hi")
+    api.run("s", "hi", agent="scripted")
     error_of(api.http.get("/v1/usage?group_by=tenant"), 403)
     assert error_of(api.http.get("/v1/usage?group_by=colour"), 400)["param"] == "group_by"
     rows = ok(stack.http.get("/v1/usage?group_by=tenant,day&since=2020-01-01&limit=1000"))["data"]

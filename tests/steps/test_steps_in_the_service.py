@@ -3,50 +3,20 @@
 import pytest
 
 from tests.support.api import Api, error_of, ok, path, unique
-from tests.support.model_server import ModelServer, calls, fail, hang, say
+from tests.support.model_server import calls, fail, hang, say
 from tests.support.session_stream import open_stream
 from tests.support.waiting import wait_until
 from turnlane.sdk import Client
 
-CODE = """
-from pydantic import BaseModel
 
-from turnlane.sdk import TurnContext
-
-
-class Ticket(BaseModel):
-    intent: str
-
-
-def refund(order: str, turn: TurnContext):
-    turn.state["refunds"] = turn.state.get("refunds", 0) + 1
-    return f"refunded {order}"
-
-
-def spend(turn):
-    turn.add_usage("gpt-4o", 100, 1)
-    return turn.step("note", lambda: turn.text)
-"""
-AGENTS = {
-    "shop": 'tools = ["shop:refund"]',
-    "frail": 'max_attempts = 1\nfallback = "spender"\ntools = ["shop:refund"]',
-    "sorter": 'output_schema = "shop:Ticket"',
-}
+@pytest.fixture(scope="module")
+def server(common_stack):
+    return common_stack.stand_ins["steps"].model
 
 
 @pytest.fixture(scope="module")
-def server():
-    with ModelServer() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def api(make_module_stack, server):
-    config = 'default_agent = "shop"\n[agents.spender]\nengine = "python"\ntarget = "shop:spend"\n' + "".join(
-        f'[agents.{name}]\nengine = "openai"\nmodel = "own"\nbase_url = "{server.url}"\n{settings}\n'
-        for name, settings in AGENTS.items()
-    )
-    return Api(make_module_stack(config, {"shop.py": CODE}, env={"TURNLANE_SIGNING_KEYS": "k"}))
+def api(common_stack):
+    return Api(common_stack)
 
 
 @pytest.fixture
@@ -61,7 +31,7 @@ def refunding(order, times=1):
 
 def stuck_after_a_call(api, server, order, then=None):
     server.on(order, refunding(order), then or hang(), say("Done."))
-    turn = api.submit(order, order)
+    turn = api.submit(order, order, agent="shop")
     server.wait_for_requests(2, text=order)
     return turn
 
@@ -99,6 +69,7 @@ def test_an_edited_history_fails_the_turn_and_still_keeps_its_call(api, server, 
     assert api.wait(turn)["error"]["code"] == "integrity_error"
     assert api.texts(order) == ["Edited.", order, "One moment.", f"refunded {order}"]
     assert api.run(order, "again")["error"]["code"] == "integrity_error"
+    ok(api.http.delete(path(order)))  # The stack's histories are verified at the end.
 
 
 def test_tokens_are_credited_to_the_agent_and_the_model_that_spent_them(api, server, order):
@@ -130,7 +101,7 @@ def test_a_schemas_reply_is_on_the_turn_and_a_cut_one_fails(api, server, order):
 @pytest.mark.parametrize("of_session", [False, True])
 def test_a_stream_resumed_at_any_event_has_each_tool_event_once(api, server, order, of_session):
     server.on(order, refunding(order, times=2), refunding(order), say("Done."))
-    turn = api.run(order, order)
+    turn = api.run(order, order, agent="shop")
     url = path(order, "/events") if of_session else f"/v1/turns/{turn['id']}/events"
 
     def read(after=None):
@@ -149,7 +120,9 @@ def test_a_stream_resumed_at_any_event_has_each_tool_event_once(api, server, ord
 
 @pytest.mark.parametrize("show_tools", [False, True])
 def test_a_browser_sees_tools_only_if_its_token_says_so(api, server, order, show_tools):
-    token = ok(api.http.post(path(order, "/tokens"), json={"show_tools": show_tools}))["token"]
+    token = ok(api.http.post(path(order, "/tokens"), json={"agent": "shop", "show_tools": show_tools}))[
+        "token"
+    ]
     with api.stack.client(token) as browser, open_stream(browser, path(order, "/events")) as stream:
         turn = stuck_after_a_call(api, server, order)
         if show_tools:
