@@ -25,6 +25,7 @@ REQUESTS = {
     "PATCH /v1/sessions/<session_id>": {"json": {"paused": True}},
     "POST /v1/sessions/<session_id>/schedules": {"json": {"event": "ping", "in_seconds": 3600}},
     "POST /v1/approvals/<approval_id>/decision": {"json": {"approve": False}},
+    "POST /v1/calls/<call_id>/resolution": {"json": {"happened": True}},
     "PUT /v1/memory/<key>": {"json": {"value": 1}},
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
@@ -68,6 +69,11 @@ INSERT INTO approvals (
 ) SELECT %s, %s, %s, pk, tenant, scope, agent, '{}', '', '', 'staff', '2999-01-01'
 FROM sessions WHERE id = %s
 """
+CUT_OFF = """
+INSERT INTO steps (id, turn_id, root_id, name, session_pk, attempt, agent, worker, kind, status, started_at, unknown_at)
+SELECT %(id)s, %(turn)s, %(turn)s, %(tool)s, pk, 1, agent, 'gone', 'tool', 'running', now(), now()
+FROM sessions WHERE id = %(session)s
+"""
 # These answer everyone with 404.
 REFUSED = {("POST", "/v1/responses/compact"), ("POST", "/v1/responses/input_tokens")}
 # What a support key may do that a read key may not. Every other route that is not a GET needs a full key.
@@ -80,6 +86,7 @@ FOR_SUPPORT = {
     "POST /v1/responses/<response_id>/cancel",
     "POST /v1/deliveries/<delivery_id>/resend",
     "POST /v1/approvals/<approval_id>/decision",
+    "POST /v1/calls/<call_id>/resolution",
 }
 # Reads come first, while the stranger has no session of the same id. Erasing comes last.
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
@@ -114,7 +121,10 @@ def owner(api):
         ok(http.put(f"/v1/memory/{key}", json={"value": SECRET}))
         ok(http.post(path(session, "/schedules"), json={"event": SECRET, "in_seconds": 3600, "key": key}))
         api.stack.sql(ASK, [approval_id, failed["id"], SECRET, session])
+        call_id = unique("step")
+        api.stack.sql(CUT_OFF, {"id": call_id, "turn": failed["id"], "tool": SECRET, "session": session})
         owner.ids = {
+            "call_id": call_id,
             "key": key,
             "approval_id": approval_id,
             "model": "scripted",

@@ -13,7 +13,7 @@ CONFIG = """
 engine = "python"
 target = "desk:reply"
 tools = ["desk:refund"]
-tool_rules.refund = { approval = "staff", approval_when = "desk:is_large", at_most_once = true }
+tool_rules.refund = { approval = "staff", approval_when = "desk:is_large" }
 """
 AGENT = """
 import time

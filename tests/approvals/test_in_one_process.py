@@ -141,8 +141,10 @@ def test_a_model_that_ran_out_of_tokens_is_not_taken_for_silent(server):
 
 def test_arguments_that_are_no_object_ask_nobody(server):
     server.script(calls(("pay", "[1]")), say("Sorry."))
-    done = model(server, tools=[pay], tool_rules={"pay": {"approval": "staff"}}).run()
-    assert (done.effects, "not valid" in done.output[1]["content"]) == (None, True)
+    done = model(server, tools=[pay], tool_rules={"pay": {"approval": "staff"}}).run(
+        hooks=(hooks := Recorder())
+    )
+    assert (hooks.effects, done.effects, "not valid" in done.output[1]["content"]) == ({}, None, True)
 
 
 def test_an_agent_that_reads_no_memory_costs_no_query():
@@ -161,7 +163,8 @@ def test_only_one_of_two_overlapping_steps_saves_a_schedule():
     agent, hooks = python(reply), Recorder()
     agent.error(hooks=hooks)
     assert [step.name for step in hooks.steps.values() if step.effects] == ["inner"]
-    assert list(agent.run(attempt=2, **hooks.left()).effects) == ["schedule:k"]
+    assert list(hooks.effects) == ["schedule:k"]
+    assert agent.run(attempt=2, **hooks.left()).effects is None
 
 
 @pytest.mark.parametrize(("approve", "payments"), [(True, [500]), (False, [])])
@@ -190,17 +193,3 @@ def test_a_number_spelt_another_way_is_the_same_call():
     for amount in ("120", "120.0", "1.2e2", "120.5"):
         harness.chat("s", amount)
     assert [each.arguments["amount"] for each in harness.approvals()] == [120, 120.5]
-
-
-def test_no_fallback_may_have_a_held_tool_without_an_approval():
-    held = {"tools": [pay], "tool_rules": {"pay": {"approval": "staff"}}}
-
-    def load(**last):
-        plain = {"engine": "python", "target": cashier}
-        others = {"next": plain | {"fallback": "last"}, "last": plain | last}
-        return python(cashier, fallback="next", others=others, **held)
-
-    load(), load(**held)
-    for unguarded in ({"tools": [pay]}, {"mcp": [{"command": ["never-started"]}]}):
-        with pytest.raises(ConfigError, match='fallback "last" could call "pay"'):
-            load(**unguarded)

@@ -16,7 +16,7 @@ CONFIG = """
 engine = "python"
 target = "desk:reply"
 tools = ["desk:refund"]
-tool_rules.refund = { approval = "staff", approval_expires_seconds = 1.5, at_most_once = true }
+tool_rules.refund = { approval = "staff", approval_expires_seconds = 1.5 }
 """
 AGENT = """
 def refund(order: str) -> str:

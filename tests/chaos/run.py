@@ -26,7 +26,7 @@ default_agent = "chaos"
 engine = "python"
 target = "chaos_agent:reply"
 tools = ["chaos_agent:pay", "chaos_agent:wire"]
-tool_rules.wire.at_most_once = true
+tool_rules.pay.at_most_once = false
 """
 FILES = {
     "chaos_agent.py": Path(__file__).with_name("chaos_agent.py").read_text(),

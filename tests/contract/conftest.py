@@ -35,7 +35,7 @@ def settings_of(engine, url):
 
 def _table(name, settings):
     lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    return "\n".join([f"[agents.{name}]", *lines, "tool_rules.wire.at_most_once = true", ""])
+    return "\n".join([f"[agents.{name}]", *lines, "tool_rules.hold.at_most_once = false", ""])
 
 
 @pytest.fixture(params=ENGINES)

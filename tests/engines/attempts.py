@@ -47,6 +47,11 @@ class Recorder(AttemptHooks):
     def models(self):
         return [step for step in self.steps.values() if step.kind == "model"]
 
+    @property
+    def effects(self):
+        """What the steps have committed."""
+        return {key: made for step in self.steps.values() for key, made in (step.effects or {}).items()}
+
     def tokens(self, name="total_tokens"):
         return sum(step.usage[name] for step in self.models if step.usage)
 

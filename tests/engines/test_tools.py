@@ -125,7 +125,8 @@ def test_a_failed_save_ends_the_attempt(server, engine, refund):
     assert (type(error.__cause__), len(server.requests)) == (LookupError, 1)
 
 
-def test_a_cancelled_call_gets_no_result(server, engine):
+@pytest.mark.parametrize("rule", [{"at_most_once": False}, {"max_seconds": 0.05}])
+def test_a_cancel_stops_a_call_that_is_safe_to_repeat_or_overdue(server, engine, rule):
     started = threading.Event()
 
     async def wait():
@@ -133,7 +134,8 @@ def test_a_cancelled_call_gets_no_result(server, engine):
         await asyncio.Event().wait()
 
     server.script(calls(("wait", {})))
-    assert model(server, engine, tools=[wait]).cancelled_after(lambda: started.wait(30)).saved == []
+    agent = model(server, engine, tools=[wait], tool_rules={"wait": rule})
+    assert agent.cancelled_after(lambda: started.wait(30)).saved == []
 
 
 def test_a_call_for_the_client_ends_the_turn_once_ours_have_run(server, engine, refund):

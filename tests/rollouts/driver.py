@@ -21,6 +21,7 @@ def model_call(claim, model="small", cost=0.25):
         id=new_id("step"),
         key=None,
         turn_id=claim.turn_id,
+        root_id=claim.root_id,
         attempt=claim.attempt,
         agent=claim.agent,
         kind="model",

@@ -104,7 +104,8 @@ BEGIN
         'metadata', last.metadata, 'options', last.options,
         'progress', CASE WHEN last.attempts > 0 THEN progress_of(s.pk, last.seq) END,
         'steps', CASE WHEN last.attempts > 0 OR last.root_id <> last.id THEN saved_steps(s.pk, last.root_id) END,
-        'hidden_calls', CASE WHEN s.has_hidden_calls THEN hidden_calls(s.pk) END,
+        'hidden_calls', CASE WHEN s.has_hidden_calls
+            THEN hidden_calls(s.pk, last.root_id <> last.id OR last.replaces IS NOT NULL) END,
         'earlier_agents', array_remove(ARRAY[head.routed_to, head.agent, s.agent]::text[] || s.past_agents, NULL),
         'trigger', last.trigger, 'paused', last.skipped IS NOT NULL,
         'attempt', last.attempts + 1, 'failures', last.failures,

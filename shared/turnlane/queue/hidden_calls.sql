@@ -41,8 +41,9 @@ BEGIN
     END IF;
 END $$;
 
--- The latest first. A call is `recent` until an agent has completed a turn after it.
-CREATE FUNCTION hidden_calls(p_session_pk bigint) RETURNS json LANGUAGE plpgsql AS $$
+-- The latest first. A call is `recent` until an agent has completed a turn after it, and always for a turn that
+-- p_repeats an earlier one, as a retry or a regeneration does.
+CREATE FUNCTION hidden_calls(p_session_pk bigint, p_repeats boolean) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     completed_seq integer := (
         SELECT seq FROM turns WHERE session_pk = p_session_pk AND status = 'completed' AND replaced_by IS NULL
@@ -52,7 +53,7 @@ DECLARE
 BEGIN
     RETURN (
         SELECT json_agg(
-            step_json(step, step_status(step), hidden_seq > coalesce(completed_seq, 0))
+            step_json(step, step_status(step), p_repeats OR hidden_seq > coalesce(completed_seq, 0))
             ORDER BY hidden_seq DESC, started_at
         ) FROM steps step WHERE session_pk = p_session_pk AND hidden_seq IS NOT NULL
     );

@@ -70,6 +70,8 @@ BEGIN
             status = excluded.status, finished_at = excluded.finished_at, error = excluded.error,
             result = excluded.result, changes = excluded.changes, effects = excluded.effects,
             unknown_at = excluded.unknown_at, held_for = excluded.held_for,
+            -- A late result is news for the turns that come next.
+            hidden_seq = CASE WHEN old.hidden_seq IS NOT NULL THEN s.last_seq END,
             late_fence = CASE WHEN p_replaced AND excluded.changes IS NOT NULL THEN s.fence END
         WHERE old.status = 'running'
         RETURNING id, usage, effects

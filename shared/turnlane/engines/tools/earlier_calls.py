@@ -35,7 +35,7 @@ def equal_hidden(run: Calling, call: Json, key: str) -> list[SavedStep]:
         return identity({"name": hidden.name, "arguments": hidden.arguments}) == what
 
     equal = [each for each in list(run.hidden.values()) if each.id not in run.ledger.steps and is_equal(each)]
-    return [replace(run.ledger.when_ended(each), recent=each.recent) for each in equal]
+    return [replace(run.ledger.when_ended(each), recent=each.recent or each.is_unsettled) for each in equal]
 
 
 def checked(run: Calling, call: SavedStep) -> SavedStep:

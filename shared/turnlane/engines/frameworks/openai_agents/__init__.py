@@ -7,7 +7,7 @@ from agents import Agent, FunctionTool, RunConfig, Runner, exceptions
 
 from turnlane.config.agents import OpenAIAgentsAgent
 from turnlane.core.errors import EngineError
-from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines.chat import provider_errors
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.openai_agents.calls import refuse_pause, target_of, tripped
