@@ -74,12 +74,11 @@ def test_an_edit_takes_a_fired_schedule_out_of_the_history_and_leaves_the_rest_a
     assert shop.memory() == {"size": 1}
 
 
-def test_past_the_budget_decisions_and_schedules_run_but_a_schedule_is_not_run_again(shop):
+def test_past_the_budget_a_schedule_is_not_run_again(shop):
     approval = shop.ask()
-    use_up_budget(shop)
-    assert shop.outcome(approval)["status"] == "completed" and len(shop.payments()) == 1
     shop.stack.model.script(fail(401))
     reminder = fired(shop)
+    use_up_budget(shop)
     history = shop.texts(shop.id)
 
     assert reminder["status"] == "failed"

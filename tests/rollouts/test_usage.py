@@ -66,7 +66,6 @@ def test_past_its_budget_a_tenant_starts_no_new_reply(site):
     site.sql("UPDATE turnlane.tenants SET budget = 0.5")
     first = site.run("s", calls=[()], idempotency_key="first")
     site.usage()  # One call is in the totals, and the next still in the log.
-    accepted = site.submit("waiting")
     site.run("s", calls=[()])
     with pytest.raises(Overloaded) as refused:
         site.submit("new")
@@ -74,8 +73,6 @@ def test_past_its_budget_a_tenant_starts_no_new_reply(site):
     assert site.sql("SELECT 1 FROM turnlane.sessions WHERE id = 'new'") == []
 
     assert site.submit("s", idempotency_key="first") == first
-    site.finish(site.claim("waiting"))
-    assert site.turn(accepted)["status"] == "completed"
     site.submit("s", kind="append")
     site.submit("theirs", owner=Owner("another"))
     site.usage()

@@ -11,10 +11,16 @@ from turnlane.core.jsonio import Json, clean_text
 
 MAX_REASON_LENGTH = 1000
 CONTEXT_OVERFLOW = "context_overflow"
+# No failure: the turn waits, and goes on from its saved steps.
+HELD = "held"
 
 
 def cancelled() -> EngineError:
     return EngineError("The attempt was cancelled.", code="cancelled")
+
+
+def held() -> EngineError:
+    return EngineError("The turn must wait before it calls a model again.", code=HELD)
 
 
 def invalid_reply(problem: str) -> EngineError:

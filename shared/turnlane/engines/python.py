@@ -35,6 +35,7 @@ class PythonEngine(Engine):
             pass_through(run, call, executor(run, call))
         if run.holds.is_turn_over:
             return Reply([])
+        run.check_allowance()
         result = self._function(run.turn)
         if not isinstance(result, str) and inspect.isawaitable(result):
             result = event_loop.wait_for(result, run.hooks)

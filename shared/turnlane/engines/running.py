@@ -176,6 +176,7 @@ class RunningAttempt(Calling):
                 self.hooks.before_request()
         self._requested = True
         self.check_cancelled()
+        self.check_allowance()
         self.end_message()
         step = self.requests.begin(model, provider)
         # A trial starts no step, so it cannot come to a request within one.

@@ -63,6 +63,8 @@ class RunningTurn(TurnContext):
         self._history = None
         self._run, self._prompted = run, prompted
         self._calls_ended: list[threading.Event] = []
+        # Once a step has reported a model call, any later step may make another.
+        self._steps_call_models = False
 
     @property
     def state(self) -> Json:
@@ -143,6 +145,7 @@ class RunningTurn(TurnContext):
         if not isinstance(model, str) or not all(isinstance(n, int | None) and (n or 0) >= 0 for n in counts):
             raise TypeError("add_usage takes the model's name, and whole numbers of tokens.")
         self._run.requests.record(model, token_counts(*counts))
+        self._steps_call_models |= bool(self._run.ledger.parent)
 
     def _prepare_step(self, name: str, function: Callable[[], Any], loop: Any = None) -> Callable[[], Any]:
         """Numbered here, in the caller's thread, so that steps started together keep their order."""
@@ -154,6 +157,8 @@ class RunningTurn(TurnContext):
         def once() -> Any:
             if (saved := ledger.earlier(key)) and saved.status == StepStatus.COMPLETED:
                 return copy_json(saved.result)
+            if self._steps_call_models:
+                run.check_allowance()
             with ledger.running(step := new_step(run, "step", name, key)):
                 ledger.save(step)
                 result = function()

@@ -59,6 +59,8 @@ class Claim:
     waited_for: str | None
     waited_seconds: float
     has_reply_to: bool
+    # See `allowance_of` in hooks.sql.
+    allowance: Json | None
     # As W3C headers: the span that the turn's own go below, and those of the turns that are merged into it.
     trace: dict[str, str] | None
     merged_traces: list[dict[str, str]] | None

@@ -111,6 +111,7 @@ BEGIN
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,
         'waited_for', head.waiting_for, 'has_reply_to', last.reply_to IS NOT NULL,
+        'allowance', allowance_of(s.tenant),
         'trace', last.trace, 'merged_traces', merged_traces,
         -- A session's `updated_at` is when its last attempt released it.
         'waited_seconds', date_part('epoch', moment - CASE WHEN last.attempts = 0 THEN last.created_at

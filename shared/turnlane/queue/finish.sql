@@ -209,6 +209,7 @@ BEGIN
         attempts = attempts - (NOT p_engine_ran)::integer,
         started_at = CASE WHEN p_engine_ran OR attempts > 1 THEN started_at END
     WHERE session_pk = s.pk AND seq BETWEEN s.head_seq AND s.head_seq + 99 AND status = 'running';
+    PERFORM on_turn_requeued(s, p_waiting_for);
     RETURN release_session(s.pk, s.head_seq);
 END $$;
 

@@ -22,6 +22,19 @@ BEGIN
     RETURN t;
 END $$;
 
+-- Null if nothing limits what the tenant's agents spend. Otherwise it is asked before each model call, and is
+-- {"waiting_for": null} while they may go on. With a reason in place of the null, the turn is requeued for that reason.
+CREATE FUNCTION allowance_of(p_tenant text, OUT allowance json) LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: allowance
+END $$;
+
+-- The session's running turn is queued again, and its lease is about to be released. A feature may put the turn off.
+CREATE FUNCTION on_turn_requeued(s sessions, p_waiting_for text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: turn_requeued
+END $$;
+
 -- Commits one effect of the ending turn. This is filled in from the features' `effects`.
 CREATE FUNCTION on_effect(t turns, s sessions, p_kind text, p_key text, p_change json) RETURNS turns
 LANGUAGE plpgsql AS $$
@@ -37,6 +50,12 @@ BEGIN
     IF t.usage IS NOT NULL THEN
         PERFORM on_tokens_spent(t, NULL);
     END IF;
+END $$;
+
+-- Model calls have been saved for a turn that has not ended. `on_tokens_spent` is told of them too, when it ends.
+CREATE FUNCTION on_tokens_saved(t turns, s sessions, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: tokens_saved
 END $$;
 
 -- Once for each model call: for all of a turn's when it ends, and by their ids for any that are saved later.
@@ -86,4 +105,4 @@ BEGIN
     ]::text[], NULL);
 END $$;
 
-CALL called_from_python('on_turn_redacted', 'on_history_redacted', 'on_session_changed');
+CALL called_from_python('allowance_of', 'on_turn_redacted', 'on_history_redacted', 'on_session_changed');

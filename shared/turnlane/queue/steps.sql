@@ -86,6 +86,8 @@ BEGIN
     END IF;
     IF t.finished_at IS NOT NULL THEN
         PERFORM on_tokens_spent(t, stored);
+    ELSE
+        PERFORM on_tokens_saved(t, s, stored);
     END IF;
     SELECT sum(cost), json_build_object(
         'input_tokens', sum((usage ->> 'input_tokens')::bigint),

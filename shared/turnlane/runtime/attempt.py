@@ -114,6 +114,10 @@ class AttemptHooks:
     def before_request(self) -> None:
         """Called before each model request after the first. Blocks while the agent's rate is used up."""
 
+    def may_spend(self) -> bool:
+        """Asked before each model request. If not, the attempt ends as `held`, and its turn waits."""
+        return True
+
     def read(self, kind: str) -> Json:
         """What the effects of this kind have stored so far, by key, such as the scope's memory."""
         return {}

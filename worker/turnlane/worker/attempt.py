@@ -99,6 +99,10 @@ class Attempt:
             if "as_reply" in claim.options:
                 outcome.output_text = last_assistant_text(claim.inputs[-1].messages)
             return partial(self._finish, outcome, claim.progress)
+        # An approved call is made first, and a paused turn calls no model.
+        goes_ahead = claim.paused or "decision" in claim.options
+        if claim.allowance and (reason := claim.allowance["waiting_for"]) and not goes_ahead:
+            return partial(self._requeue, waiting_for=reason, engine_ran=False)
         if (wait := self._hooks.book_first_request()) is not None:
             return partial(self._requeue, delay=wait, waiting_for="rate_limit", engine_ran=False)
 
@@ -174,6 +178,8 @@ class Attempt:
             self.settled = True
 
     def _after_error(self, error: EngineError) -> Next:
+        if error.code == failures.HELD and self._hooks.held_for:
+            return self._requeue(waiting_for=self._hooks.held_for)
         agent = self._worker.backend.config.agents[self.claim.agent or ""]
         self._log(logging.WARNING, "Attempt failed", error.__cause__, code=error.code)
         if retry := after_failure(agent, error, self.claim.failures + 1):

@@ -45,6 +45,8 @@ class WorkerHooks(AttemptHooks):
         self._has_progress = False
         # Model calls that have ended. They are stored with the next write.
         self.unsaved: list[SavedStep] = []
+        # What the turn must wait for, once `may_spend` has said no.
+        self.held_for: str | None = None
 
     def emit(self, event: Text | Restart) -> None:
         if isinstance(event, Restart):
@@ -115,6 +117,16 @@ class WorkerHooks(AttemptHooks):
 
     def before_request(self) -> None:
         self._book(patience=math.inf, newcomer=False)
+
+    def may_spend(self) -> bool:
+        worker, claim = self._worker, self._claim
+        if claim.allowance is None:
+            return True
+        self.save_unsaved()
+        allowance = worker.persist(partial(worker.db.call, "allowance_of", tenant=claim.tenant))
+        reason = allowance and allowance["waiting_for"]
+        self.held_for = reason or self.held_for
+        return not reason
 
     def read(self, kind: str) -> Json:
         """Only a short outage is waited out, since an async agent calls this on the loop that all of them share."""

@@ -135,6 +135,9 @@ class _ParentHooks(AttemptHooks):
     def before_request(self) -> None:
         self._call("before_request")
 
+    def may_spend(self) -> bool:
+        return bool(self._call("may_spend"))
+
     def read(self, kind: str) -> Json:
         return dict(self._call("read", kind))
 

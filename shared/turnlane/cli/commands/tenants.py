@@ -2,6 +2,7 @@ import click
 
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import open_database
+from turnlane.cli.spending import describe_month
 from turnlane.cli.tables import dollars, print_table
 from turnlane.features.access.tenants import list_tenants, set_max_running
 from turnlane.features.usage.budgets import set_budget, spent_this_month
@@ -18,9 +19,15 @@ def list_() -> None:
     with open_database(server_settings()) as db, db.connect() as connection:
         found = [(row, spent_this_month(connection, row["name"])) for row in list_tenants(connection)]
     print_table(
-        ("tenant", "max running", "budget", "spent this month"),
+        ("tenant", "max running", "budget", "spent this month", "of which estimated"),
         [
-            (row["name"], row["max_running"] or "no cap", dollars(month.budget, "none"), dollars(month.spent))
+            (
+                row["name"],
+                row["max_running"] or "no cap",
+                dollars(month.budget, "none"),
+                dollars(month.spent),
+                dollars(month.estimated),
+            )
             for row, month in found
         ],
     )
@@ -45,3 +52,6 @@ def set_tenant(tenant: str, max_running: int | None, budget: float | None) -> No
             set_max_running(connection, tenant, max_running or None)
         if budget is not None:
             set_budget(connection, tenant, budget or None)
+        month = spent_this_month(connection, tenant)
+    if budget:
+        click.echo(describe_month(month))

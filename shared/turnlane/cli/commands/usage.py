@@ -1,6 +1,7 @@
 import click
 
 from turnlane.cli.replay_client import as_time, open_client
+from turnlane.cli.spending import describe_month
 from turnlane.cli.tables import dollars, print_table
 from turnlane.core.jsonio import dumps
 from turnlane.features.usage.types import GROUPS
@@ -35,5 +36,4 @@ def usage(group_by: tuple[str, ...], since: str | None, until: str | None, scope
         click.echo(
             f"Model calls with no known price, and so in no cost: {unpriced:,}. Give their agent prices."
         )
-    limit = "" if month.budget is None else f" of its budget of {dollars(month.budget)}"
-    click.echo(f"This month, tenant {month.tenant} has spent {dollars(month.spent)}{limit}.")
+    click.echo(describe_month(month))

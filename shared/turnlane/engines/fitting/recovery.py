@@ -76,6 +76,9 @@ class _TrialHooks(AttemptHooks):
     def before_request(self) -> None:
         self._of_turn.before_request()
 
+    def may_spend(self) -> bool:
+        return self._of_turn.may_spend()
+
 
 class Recovery:
     """The search, within one attempt, for a prompt that the server accepts."""
@@ -202,6 +205,8 @@ class Recovery:
             self._trial(self._run.concessions | more, hooks, places)
         except EngineError as error:
             self._run.check_cancelled()
+            if error.code == failures.HELD:
+                raise
             if places.is_blocked:
                 raise refusal from None
             if hooks.cancelled:

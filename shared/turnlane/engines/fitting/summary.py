@@ -45,6 +45,9 @@ class _SummaryHooks(AttemptHooks):
     def note(self, step: SavedStep) -> None:
         self._of_turn.note(step)
 
+    def may_spend(self) -> bool:
+        return self._of_turn.may_spend()
+
 
 class Summarizer:
     def __init__(
@@ -115,6 +118,8 @@ class Summarizer:
             progress=[],
             resumed=[],
             steps=[],
+            # The approved call is the turn's to make.
+            decision=None,
             params={},
             client_tools=[],
         )

@@ -3,6 +3,7 @@
 import threading
 
 from turnlane.config.agents import Agent
+from turnlane.engines import failures
 from turnlane.engines.control import Control
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.engines.steps.requests import Requests
@@ -46,6 +47,15 @@ class Calling(Control):
         """Whether one of the tools that the agent's settings name says of itself that it is safe to repeat."""
         tool = (self._tools or {}).get(name)
         return tool is not None and tool.repeatable
+
+    def check_allowance(self) -> None:
+        """End the attempt if no model may be called now, unless that would leave a call half done."""
+        within = work.line() if (work := self.ledger.work) else ()
+        if self.holds.is_approved_call_open or not all(step.may_run_again for step in within):
+            return
+        with self.calling_hook():
+            if not self.hooks.may_spend():
+                raise failures.held()
 
     def as_shown(self, result: str) -> str:
         return result

@@ -54,7 +54,7 @@ def find(db: sa.Connection, session: SessionRow) -> Finding | None:
         "Pause the agent to send it now." if pause_helps else None,
         turn_id=turn.id,
         since=turn.created_at,
-        next_attempt_at=turn.not_before if code in ("retry", "merge", "rate_limit") else None,
+        next_attempt_at=turn.not_before if code in ("retry", "merge", "rate_limit", "budget") else None,
         actions=["try-now", "cancel"] if code == "retry" else ["cancel"],
     )
 
@@ -75,6 +75,8 @@ def _reason(turn: _Head) -> tuple[str, str | None]:
             return "merge", "Messages close together get one reply."
         case "rate_limit":
             return "rate_limit", f"The agent {agent} has used its requests_per_minute."
+        case "budget":
+            return "budget", "The turn goes on when an operator raises the budget, or the month turns."
         case "tenant_limit":
             return "tenant_limit", "This tenant already runs as many turns at once as it may."
     return "free_slot", "The next worker with room takes it. If this lasts, add workers."

@@ -13,6 +13,7 @@ _KINDS = {
     "retry": ("warning", "Waiting to try again"),
     "merge": ("info", "Waiting for a pause in the typing"),
     "rate_limit": ("warning", "Waiting for the agent's rate limit"),
+    "budget": ("error", "Waiting, because this month's budget is used up"),
     "tenant_limit": ("warning", "Waiting for the tenant's limit"),
     "free_slot": ("info", "Waiting for a free slot"),
     "turn_failed": ("error", "The last turn failed, so there is no reply"),

@@ -97,7 +97,7 @@ BEGIN
     WHERE replay_pk = r.pk AND position = c.position;
 END $$;
 
--- Takes the results of the conversation's session and erases it, if it is idle or the replay is cancelled.
+-- Takes the results of the conversation's session and erases it, if it is idle or is not to go on.
 CREATE FUNCTION collect_replay_turns(
     r replays, c replay_conversations, OUT completed integer, OUT failed integer, OUT tokens bigint
 ) LANGUAGE plpgsql AS $$
@@ -182,6 +182,8 @@ BEGIN
         SELECT * FROM replay_conversations own
         WHERE running_in = r.pk AND (
             r.status = 'cancelling' OR (SELECT ready_at FROM sessions WHERE pk = own.session_pk) IS NULL
+            -- A replay stops at the budget, and does not wait for it.
+            OR (SELECT waits_for_budget(s) AND is_over_budget(s.tenant) FROM sessions s WHERE pk = own.session_pk)
         )
     LOOP
         CONTINUE WHEN NOT hold_replay_source(c.source_pk);

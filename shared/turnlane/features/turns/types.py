@@ -54,7 +54,8 @@ class Turn(Sent):
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
     waiting_for: str | None = Field(
         None,
-        description="While queued: earlier_turn, retry, merge, rate_limit, tenant_limit, no_worker or free_slot.",
+        description="While queued: earlier_turn, retry, merge, rate_limit, budget, tenant_limit, no_worker or "
+        "free_slot.",
     )
     not_before: str | None = None
     created_at: datetime

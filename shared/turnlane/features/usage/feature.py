@@ -1,11 +1,19 @@
 from turnlane.features.description import Feature, Periodic
+from turnlane.features.usage.budgets import resume_within_budget
 
 feature = Feature(
     routes=["routes"],
-    periodic=[Periodic("roll_up_usage", lambda backend: backend.db.call("roll_up_usage"))],
+    periodic=[
+        Periodic("roll_up_usage", lambda backend: backend.db.call("roll_up_usage")),
+        Periodic("resume_within_budget", resume_within_budget, when="EXISTS (SELECT FROM raised_budgets())"),
+    ],
     hooks={
         "refuse_turn": "IF is_refusable(t, s) THEN refusal := coalesce(refusal, budget_refusal(p_tenant)); END IF;",
+        "turn_accepted": "IF is_persons_reply(t) AND waits_for_budget(s) THEN PERFORM stop_waiting_for_budget(s); END IF;",
+        "allowance": "allowance := budget_allowance(p_tenant);",
+        "turn_requeued": "IF p_waiting_for = 'budget' THEN PERFORM wait_for_budget(s); END IF;",
         "turn_ended": "PERFORM log_turn(t, s);",
+        "tokens_saved": "PERFORM count_unfinished(t, s, p_step_ids);",
         "tokens_spent": "PERFORM log_model_calls(t, p_step_ids);",
     },
 )

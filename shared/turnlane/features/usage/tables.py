@@ -1,10 +1,10 @@
-"""The tables of usage. They hold names and numbers, and no foreign key: erasing a session changes no total."""
+"""The tables of usage. They hold only names and numbers, and erasing a session changes no total."""
 
 from typing import Any
 
 import sqlalchemy as sa
 
-from turnlane.db.columns import Name, Time, metadata, optional, partial_index, required
+from turnlane.db.columns import Name, Time, metadata, optional, partial_index, required, session_pk
 from turnlane.queue.tables import tenants as tenants
 
 # US dollars for each calendar month.
@@ -29,12 +29,27 @@ def _columns() -> list[sa.Column[Any]]:
         required("replay", sa.Boolean),
         *(required(name, sa.BigInteger, "0") for name in COUNTS),
         required("cost", sa.Numeric, "0"),
+        # Of the unpriced calls, at the default prices.
+        required("estimated_cost", sa.Numeric, "0"),
     ]
 
 
+# What the unfinished turns of tenants with a budget have spent. A turn's end replaces its rows with some in the log.
+unfinished_usage = sa.Table(
+    "unfinished_usage",
+    metadata,
+    session_pk(primary_key=True),
+    required("turn_id", Name, primary_key=True),
+    required("month", Time, primary_key=True),
+    required("tenant", Name),
+    required("cost", sa.Numeric),
+    required("estimated_cost", sa.Numeric),
+    sa.Index("unfinished_usage_by_tenant", "tenant", "month"),
+)
+
 # Finishing turns append here and a periodic roll-up empties it, so no total is a hot row.
 usage_log = sa.Table(
-    "usage_log", metadata, *_columns(), partial_index("usage_log_spent", "tenant", where="cost > 0")
+    "usage_log", metadata, *_columns(), partial_index("usage_log_spent", "tenant", where="model_calls > 0")
 )
 
 # Everything is counted three times, so that no reader adds up more rows than it must. The grain is

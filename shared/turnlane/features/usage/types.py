@@ -36,10 +36,24 @@ class UsageRow(Sent):
     )
 
 
+class DefaultPrices(Sent):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+
+
 class Budget(Sent):
     object: Literal["budget"] = "budget"
     tenant: str
     budget: float | None = Field(
         description="US dollars for each calendar month in UTC, or null for no limit."
     )
-    spent: float = Field(description="In this month.")
+    spent: float = Field(description="In this month, the estimated part included.")
+    estimated: float = Field(
+        default=0,
+        description="The part of spent that is an estimate, for models with no known price. 0 without a budget.",
+    )
+    default_prices: DefaultPrices | None = Field(
+        default=None, description="What such a model counts for, until its agent has prices."
+    )
