@@ -43,13 +43,15 @@ def agent(request, shop):
 def test_a_turn_is_held_between_two_model_calls_and_repeats_nothing(agent, shop, server):
     server.script(calls(REFUND), say("Paid."))
     assert (agent.error(hooks=Allowing(0)).code, server.requests) == (HELD, [])
-    assert (agent.error(hooks=(hooks := Allowing(1))).code, len(server.requests)) == (HELD, 1)
+    hooks = Allowing(1)
+    assert (agent.error(hooks=hooks).code, len(server.requests)) == (HELD, 1)
     assert agent.run(attempt=2, **hooks.left()).output[-1]["content"] == "Paid."
     assert (shop.paid, len(server.requests)) == (["7"], 2)
 
 
 def test_an_approved_call_is_made_before_its_turn_is_held(agent, shop, server):
-    assert (agent.error(hooks=(hooks := Allowing(0)), **APPROVED).code, shop.paid) == (HELD, ["7"])
+    hooks = Allowing(0)
+    assert (agent.error(hooks=hooks, **APPROVED).code, shop.paid) == (HELD, ["7"])
     agent.run(attempt=2, **hooks.left(), **APPROVED)
     assert (shop.paid, len(server.requests)) == (["7"], 1)
 
@@ -64,7 +66,8 @@ def test_a_python_agent_is_held_before_it_starts_and_between_its_model_calls(sho
 
     agent = python(reply, tools=[shop.refund])
     assert (agent.error(hooks=Allowing(0), **APPROVED).code, shop.paid, asked) == (HELD, ["7"], [])
-    assert (agent.error(hooks=(hooks := Allowing(2))).code, asked) == (HELD, [0, 1])
+    hooks = Allowing(2)
+    assert (agent.error(hooks=hooks).code, asked) == (HELD, [0, 1])
     agent.run(attempt=2, **hooks.left())
     assert asked == [0, 1, 2]
 
