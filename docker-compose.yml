@@ -17,8 +17,8 @@ x-role: &role
     TURNLANE_OPERATOR_KEY: ${TURNLANE_OPERATOR_KEY:?Set TURNLANE_OPERATOR_KEY in .env}
   volumes: ["./agents:/agents:ro"]
   restart: unless-stopped
-  # Longer than TURNLANE_DRAIN_SECONDS, so that running turns can finish.
-  stop_grace_period: 40s
+  # Longer than a tool call may take, so that running calls can finish. An idle worker stops at once.
+  stop_grace_period: 315s
   depends_on:
     migrate: { condition: service_completed_successfully }
     redis: { condition: service_healthy }

@@ -24,9 +24,8 @@ def order_status(order_id: Annotated[str, "Such as A-1001"]) -> dict:
 def refund(order_id: Annotated[str, "Such as A-1001"], turn: TurnContext) -> str:
     """Pay an order back in full."""
     cents = order_status(order_id)["cents"]
-    # A saved result is never run again, but a worker can die between paying and saving. This key is the
-    # same in every attempt at the turn. Give it to your payment provider as the idempotency key.
-    key = f"{turn.root_id}:{order_id}"
+    # Give this key to your payment provider. It is the same in every run of this call.
+    key = turn.idempotency_key
     with closing(sqlite3.connect(os.environ.get("SHOP_LEDGER", "ledger.db"))) as ledger, ledger:
         ledger.execute("CREATE TABLE IF NOT EXISTS refunds (key PRIMARY KEY, order_id, cents)")
         ledger.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?)", (key, order_id, cents))

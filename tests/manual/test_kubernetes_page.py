@@ -61,7 +61,7 @@ def test_the_settings_exist_and_are_enough(settings):
 
 def test_a_worker_is_probed_by_its_health_check_and_has_time_to_drain(settings):
     assert options(container("worker")["readinessProbe"]["exec"]["command"])["health"]
-    assert pod("worker")["terminationGracePeriodSeconds"] >= settings.drain_seconds + 15
+    assert pod("worker")["terminationGracePeriodSeconds"] >= settings.stopping_seconds + 15
 
 
 def test_the_service_and_the_probes_reach_web():

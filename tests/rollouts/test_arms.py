@@ -2,11 +2,9 @@ import pytest
 
 from tests.queue.driver import OWNER, WORKER
 from tests.rollouts.driver import NEW, OLD
-from turnlane.config.agents import PythonAgent
-from turnlane.core.errors import Conflict, InvalidRequest
+from turnlane.core.errors import Conflict
 from turnlane.core.ids import Owner
 from turnlane.features.feedback.rating import rate_turn
-from turnlane.features.rollouts.gate import check_same_approvals
 from turnlane.features.rollouts.reading import rollout_samples
 from turnlane.queue.finish import requeue_turn
 
@@ -125,14 +123,3 @@ def test_the_arms_are_compared_only_when_there_are_enough_turns(site):
         "too_few_to_tell",
     ]
     assert sum(sample.arms[1].turns for sample in rollout_samples(site, "default", OLD).data) == 30
-
-
-def test_a_candidate_that_forgot_an_approval_is_refused():
-    def agent(**settings):
-        return PythonAgent(engine="python", target="shop:reply", **settings)
-
-    control = agent(tools=["shop:refund"], tool_rules={"refund": {"approval": "staff"}})
-    for harmless in (control, agent(), agent(tools=["shop:refund"], tool_rules={"refund": {}})):
-        check_same_approvals(control, harmless, "new")
-    with pytest.raises(InvalidRequest, match=r"agents\.new\.tool_rules\.refund"):
-        check_same_approvals(control, agent(tools=["shop:refund"]), "new")

@@ -61,4 +61,4 @@ def _own_up(settings: Settings) -> Iterator[None]:
                 raise
             yield
         finally:
-            up.stop(settings.drain_seconds + 45)
+            up.stop(settings.stopping_seconds + 45)

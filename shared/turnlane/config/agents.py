@@ -16,6 +16,7 @@ SHARED_LOOP = "shared"
 MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
 # Unless an agent says otherwise, a burst is answered after this many times its merge_wait_seconds.
 _MERGE_CAP = 5
+DEFAULT_CALL_SECONDS = 300
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Seconds = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)]
 
@@ -43,7 +44,7 @@ class Prices(ClosedModel):
 class ToolRule(ClosedModel):
     at_most_once: bool = True
     check: str | None = None
-    # How long such a call may run, whatever becomes of its turn. By default 300, or the agent's timeout if longer.
+    # How long such a call may run, whatever becomes of its turn. By default at least the agent's timeout.
     max_seconds: Seconds | None = None
     approval: Literal["staff", "user", "none"] | None = None
     approval_when: str | None = None

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from turnlane.config.agents import DEFAULT_CALL_SECONDS
 from turnlane.config.callback_addresses import CallbackAddresses
 from turnlane.config.origins import as_origin
 from turnlane.core.errors import ConfigError
@@ -95,6 +96,11 @@ class Settings(BaseSettings):
         except ValueError:
             pass
         raise ValueError('must be "whsec_" and then base64, as from: echo whsec_$(openssl rand -base64 32)')
+
+    @property
+    def stopping_seconds(self) -> float:
+        """How long a worker may take to stop: it drains, and lets its tool calls finish."""
+        return max(self.drain_seconds, DEFAULT_CALL_SECONDS)
 
     def require_database_url(self) -> str:
         return self.database_url or _missing("TURNLANE_DATABASE_URL", "postgresql://USER@HOST/DATABASE")

@@ -54,7 +54,7 @@ def run_installation(
         if reload:
             next(changes)  # Starts the watch now, so that a save during start-up is not missed.
 
-        with OrphanGuard(folder) as guard, Supervisor(guard, settings.drain_seconds) as supervisor:
+        with OrphanGuard(folder) as guard, Supervisor(guard, settings.stopping_seconds) as supervisor:
             check = supervisor.run_once(role("worker", "--check-config"))
             servers = [server for server in (redis, postgres) if server]
             for server in servers:

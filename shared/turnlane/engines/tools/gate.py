@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from turnlane.config.agents import DEFAULT_CALL_SECONDS
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import SavedStep, StepStatus
@@ -27,8 +28,6 @@ from turnlane.engines.tools.outcomes import (
     as_text,
     storable,
 )
-
-DEFAULT_CALL_SECONDS = 300
 
 
 class Kind(NamedTuple):
