@@ -1,5 +1,6 @@
 import gzip
 import json
+from importlib.metadata import version
 
 import psycopg
 import pytest
@@ -44,3 +45,7 @@ def check_export(stack, sample):
                 row["message"] for row in then
             ]
         assert ok(http.get("/v1/memory/order"))["value"] == "A7"
+
+
+def test_this_version_has_a_stored_sample():
+    assert (SAMPLES / f"{version('turnlane')}.json.gz").exists()
