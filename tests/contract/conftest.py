@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.api import Api
+from tests.support.api import Api, unique
 from tests.support.collector import Collector
 from tests.support.model_server import ModelServer
 
@@ -43,6 +43,12 @@ def engine(request):
     return request.param
 
 
+@pytest.fixture
+def order():
+    """Also the session's id, and the user's message."""
+    return unique("order")
+
+
 @pytest.fixture(scope="module")
 def engines(request):
     """Those that the selected tests need."""
@@ -64,7 +70,8 @@ def collector():
 
 @pytest.fixture(scope="module")
 def api(make_module_stack, server, collector, engines):
-    tables = [_table("first", settings_of("openai", server.url))]
+    first = settings_of("openai", server.url)
+    tables = [_table("first", first), _table("careful", first | {"tool_rules.wire.approval": "staff"})]
     for engine in engines:
         settings = settings_of(engine, server.url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]

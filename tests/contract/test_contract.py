@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from tests.contract.orders import call, results, retry, runs, steps
 from tests.replay.installation import replayed
 from tests.support.api import ok, shown, unique
 from tests.support.model_server import calls, fail, hang, say
@@ -20,34 +21,6 @@ IMAGE = (
     "AAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
 BUSY = {"Retry-After": "0"}
-
-
-@pytest.fixture
-def order():
-    """Also the session's id, and the user's message."""
-    return unique("order")
-
-
-def call(order, *tools):
-    return calls(*((tool, {"order": order}) for tool in tools or ["refund"]))
-
-
-def runs(api, order, tool="refund"):
-    ledger = api.stack.folder / "ledger.txt"
-    return ledger.read_text().splitlines().count(f"{tool} {order}") if ledger.exists() else 0
-
-
-def results(messages):
-    return [text_of(message) for message in messages if message["role"] == "tool"]
-
-
-def steps(api, turn, *kinds):
-    listed = ok(api.http.get(f"/v1/turns/{turn['id']}/steps"))["data"]
-    return [step for step in listed if step["kind"] in kinds]
-
-
-def retry(api, turn):
-    return ok(api.http.post(f"/v1/turns/{turn['id']}/retry", params={"wait": 80}), 200)
 
 
 def stored(api, order):

@@ -22,6 +22,11 @@ WAITING: dict[Decider, str] = {
 }
 
 
+def waits_for_user(result: Message) -> bool:
+    """Stored and exported conversations have no other mark of it, so that sentence is part of their format."""
+    return bool(result["content"] == WAITING["user"])
+
+
 class Approval(Sent):
     id: str
     object: Literal["approval"] = "approval"

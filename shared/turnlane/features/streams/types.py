@@ -10,7 +10,7 @@ from pydantic import Field
 
 from turnlane.core.messages import Message, calls_with_results, text_of
 from turnlane.core.sent import Sent
-from turnlane.features.approvals.types import WAITING
+from turnlane.features.approvals.types import waits_for_user
 
 
 class ToolCall(Sent):
@@ -34,7 +34,7 @@ def tool_events(messages: Iterable[Message]) -> Iterator[list[tuple[ToolCall, To
             (
                 ToolCall(id=call["id"], **{key: call["function"][key] for key in ("name", "arguments")}),
                 ToolResult(id=call["id"], content=text_of(result))
-                if result and result["content"] != WAITING["user"]
+                if result and not waits_for_user(result)
                 else None,
             )
             for call, result in pairs

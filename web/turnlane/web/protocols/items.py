@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
-from turnlane.features.approvals.types import WAITING, approved_call_id
+from turnlane.features.approvals.types import approved_call_id, waits_for_user
 
 
 class Text(NamedTuple):
@@ -48,7 +48,7 @@ def items_of(messages: Sequence[Message], *, completed: bool = False) -> Iterato
     left = open_tool_calls(messages) if completed else []
     last = next((message for message in reversed(messages) if message["role"] != "tool"), None)
     for message in messages:
-        if message["role"] == "tool" and message["content"] != WAITING["user"]:
+        if message["role"] == "tool" and not waits_for_user(message):
             yield Result(message["tool_call_id"], text_of(message))
         elif message["role"] == "assistant":
             if text := text_of(message):
