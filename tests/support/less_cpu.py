@@ -3,14 +3,24 @@
 import functools
 import gc
 import os
+import re
 
 import httpcore2
+
+_ALL_SLOW = re.compile(r"^pytestmark = \[?pytest\.mark\.slow\b", re.MULTILINE)
 
 
 def pytest_configure():
     # The agent frameworks import millions of objects, and each full collection would walk them all.
     gc.disable()
     httpcore2.default_ssl_context = _made_once(httpcore2.default_ssl_context)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tier does not import a file whose tests are all slow."""
+    if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
+        return bool(_ALL_SLOW.search(collection_path.read_text(encoding="utf-8"))) or None
+    return None
 
 
 def pytest_collection_finish():
