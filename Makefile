@@ -6,7 +6,9 @@ INSTALL_ARGS ?=
 WANTED = --quiet --constraint constraints.txt $(INSTALL_ARGS)
 PIP_INSTALL = $(BIN)/python -m pip install --disable-pip-version-check $(WANTED)
 UV_INSTALL = $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode $(WANTED)
-PYTEST = $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+# The slow tests spend much of their time waiting, so two cores carry more than two pytest processes.
+SLOW_PROCESSES ?= 4
+PYTEST = $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 # pytest exits with 5 when it selects no test, which is no failure when ARGS name only the other tier's.
 OR_NONE = $(if $(ARGS),|| [ $$? = 5 ])
 
@@ -26,10 +28,10 @@ run: .venv/.installed
 	exec $(BIN)/turnlane up $(ARGS)
 
 test: setup
-	$(PYTEST) -m "not slow" $(ARGS) $(if $(filter test-all,$(MAKECMDGOALS)),$(OR_NONE))
+	$(PYTEST) -n 2 -m "not slow" $(ARGS) $(if $(filter test-all,$(MAKECMDGOALS)),$(OR_NONE))
 
 test-all: test
-	$(PYTEST) -m slow $(ARGS) $(OR_NONE)
+	$(PYTEST) -n $(SLOW_PROCESSES) -m slow $(ARGS) $(OR_NONE)
 
 lint: setup
 	$(BIN)/ruff check .

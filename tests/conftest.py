@@ -21,6 +21,8 @@ NO_UPLOADS = {
 
 # The files that use one of these run in the same pytest process, because a second would start it again.
 _SHARED_STACKS = ("common_stack", "api_stack", "desk_stack", "front_end_stack", "shop_stack")
+# Each has a file that takes minutes.
+_LONG_FOLDERS = ("chaos", "upgrade", "install", "contract")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -30,8 +32,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = stacks.get(item.path, f"{item.path.parent.name}.{item.path.stem}")
         item.add_marker(pytest.mark.xdist_group(group))
-    order = [*_SHARED_STACKS, None]
-    items.sort(key=lambda item: order.index(stacks.get(item.path)))
+    ranks = {name: rank for rank, name in enumerate(_SHARED_STACKS + _LONG_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(stacks.get(item.path, item.path.parent.name), len(ranks)))
 
 
 @pytest.fixture(scope="session", autouse=True)
