@@ -36,8 +36,6 @@ def test_one_tenants_hanging_receivers_leave_room_for_anothers(api):
             Api(api.stack, http).run(
                 f"s{number}", "hi", callback_url=f"http://127.0.0.1:{silent.getsockname()[1]}/"
             )
-        wait_until(
-            lambda: api.stack.sql("SELECT count(*) FROM jobs WHERE leased")[0][0] >= MAX_HELD / 2
-        )
+        wait_until(lambda: api.stack.sql("SELECT count(*) FROM jobs WHERE leased")[0][0] >= MAX_HELD / 2)
         api.submit("good", "hi", callback_url=receiver.url)
         assert wait_until(receiver.accepted)[0].turn["session_id"] == "good"
