@@ -1,6 +1,9 @@
-"""Finding the processes of another release that still use the database, by the names of their connections."""
+"""Finding the processes of another release that still use the database, by their connections and heartbeats."""
 
+import os
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import psycopg
 import sqlalchemy as sa
@@ -14,7 +17,7 @@ _CLOSING_SECONDS = 2
 # Every web process and worker sends a statement at least this often.
 _QUIET_SECONDS = 6
 
-# Up to revision 0015 a connection's name was "turnlane", or else the one in the database's URL.
+# Up to revision 0015 a connection's name was "turnlane", or else the one in the database's URL or PGAPPNAME.
 _CONNECTIONS = sa.text("""
     SELECT application_name AS name, coalesce(host(client_addr), 'the database''s own host') AS address,
         string_agg(pid::text, ', ') AS backends
@@ -25,26 +28,19 @@ _CONNECTIONS = sa.text("""
     GROUP BY 1, 2 ORDER BY 1, 2
 """)
 _WORKERS = sa.text(
-    "SELECT host, pid FROM turnlane.workers WHERE alive_until > clock_timestamp() ORDER BY 1, 2"
+    "SELECT host, pid, alive_until FROM turnlane.workers WHERE alive_until > clock_timestamp() ORDER BY 1, 2"
 )
 
 
 def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
     """Raise Conflict, naming them, if any is alive."""
-    given = psycopg.conninfo.conninfo_to_dict(settings.require_database_url()).get("application_name")
-    # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
-    since = db.scalar(sa.select(sa.func.clock_timestamp())) if settings.pgbouncer else None
-    deadline = time.monotonic() + (_QUIET_SECONDS if since else _CLOSING_SECONDS)
-    while True:
-        db.execute(sa.select(sa.func.pg_stat_clear_snapshot()))
-        found = db.execute(_CONNECTIONS, {"own": OWN_NAME, "given": given, "since": since}).all()
-        if time.monotonic() > deadline or bool(found) == settings.pgbouncer:
-            break
-        time.sleep(0.05)
-    if not found:
+    heartbeats, deadline = set(db.execute(_WORKERS)), time.monotonic() + _QUIET_SECONDS
+    found = _connections(db, settings)
+    # An old worker whose URL gives an application_name of its own shows only by its heartbeat.
+    if not found and not _has_new_heartbeat(db, heartbeats, deadline):
         return
     names = [f'"{row.name}" from {row.address} (PostgreSQL backends {row.backends})' for row in found]
-    names += [f"the worker on {host} with pid {pid}" for host, pid in db.execute(_WORKERS)]
+    names += [f"the worker on {host} with pid {pid}" for host, pid, _ in db.execute(_WORKERS)]
     raise Conflict(
         "Another release of Turnlane is still using this database, so nothing was changed:\n"
         + "".join(f"  {name}\n" for name in names)
@@ -52,3 +48,26 @@ def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
         "lost host has left a connection open, end it with pg_terminate_backend(BACKEND).",
         code="release_running",
     )
+
+
+def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]:
+    url = psycopg.conninfo.conninfo_to_dict(settings.require_database_url())
+    given = url.get("application_name") or os.environ.get("PGAPPNAME") or None
+    # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
+    since = db.scalar(sa.select(sa.func.clock_timestamp())) if settings.pgbouncer else None
+    deadline = time.monotonic() + (_QUIET_SECONDS if since else _CLOSING_SECONDS)
+    while True:
+        db.execute(sa.select(sa.func.pg_stat_clear_snapshot()))
+        found = db.execute(_CONNECTIONS, {"own": OWN_NAME, "given": given, "since": since}).all()
+        if time.monotonic() > deadline or bool(found) == settings.pgbouncer:
+            return found
+        time.sleep(0.05)
+
+
+def _has_new_heartbeat(db: sa.Connection, known: set[sa.Row[Any]], deadline: float) -> bool:
+    """A killed worker's last heartbeat stays for a whole lease, so only a new one shows life."""
+    while heartbeats := set(db.execute(_WORKERS)):
+        if heartbeats - known or time.monotonic() > deadline:
+            break
+        time.sleep(0.05)
+    return bool(heartbeats - known)

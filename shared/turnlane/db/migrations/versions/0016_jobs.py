@@ -17,10 +17,11 @@ CREATE TABLE jobs (
     fence integer NOT NULL DEFAULT 0,
     leased boolean NOT NULL DEFAULT false
 );
-INSERT INTO jobs (session_pk, kind, key, tenant, target, due_at)
-SELECT session_pk, 'schedule', key, tenant, 0, due_at FROM schedules JOIN sessions ON pk = session_pk
-UNION ALL SELECT session_pk, 'approval', id, tenant, 0, due_at FROM approvals WHERE due_at IS NOT NULL
-UNION ALL SELECT session_pk, 'callback', id, tenant, receiver, due_at FROM deliveries WHERE due_at IS NOT NULL;
+INSERT INTO jobs (session_pk, kind, key, tenant, target, due_at, leased)
+SELECT session_pk, 'schedule', key, tenant, 0, due_at, false FROM schedules JOIN sessions ON pk = session_pk
+UNION ALL SELECT session_pk, 'approval', id, tenant, 0, due_at, false FROM approvals WHERE due_at IS NOT NULL
+UNION ALL SELECT session_pk, 'callback', id, tenant, receiver, due_at, sending FROM deliveries
+WHERE due_at IS NOT NULL;
 -- These are built afterwards, which is several times faster.
 ALTER TABLE jobs ADD PRIMARY KEY (pk), ADD CONSTRAINT one_job_per_key UNIQUE (session_pk, kind, key),
     ADD FOREIGN KEY (session_pk) REFERENCES sessions ON DELETE CASCADE;
