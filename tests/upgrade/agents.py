@@ -1,10 +1,15 @@
-"""The agents of the installation that is upgraded. Not every worker has all of them."""
+"""The agents of the installation that is upgraded."""
 
 from tests.support.api import FILES as SCRIPTED_FILES
 from tests.support.api import config, scripted
 
+# Long enough to outlast the old worker, and short enough to end soon after the upgrade.
+DELAY_SECONDS = 12
+
 _TOOLS = """
 import secrets
+
+from turnlane.sdk import RetryLater
 
 
 def summarize(turn):
@@ -16,37 +21,52 @@ def refund(order: str):
     with open("refunds.txt", "a") as ledger:
         print(order, file=ledger)
     return f"refunded {order}"
+
+
+def ask_for_refund(turn):
+    if turn.approval:
+        return turn.approval.result if turn.approval.approved else turn.approval.status
+    turn.call_tool("refund", order=turn.text)
+    return "I have asked."
+
+
+def be_down(turn):
+    raise RetryLater()
 """
 
 
-def files(model_url):
-    """turnlane.toml has every agent, and is for web processes and the first old worker."""
-
-    def model_agent(name, settings=""):
-        return (
-            f'[agents.{name}]\nengine = "openai"\nmodel = "stand-in"\nbase_url = "{model_url}"\n{settings}\n'
-        )
-
-    everywhere = [
-        model_agent("model"),
-        model_agent("shop", 'tools = ["tools:refund"]'),
-        model_agent("windowed", 'context = { max_messages = 4, summarize_with = "summarizer" }'),
-        '[agents.summarizer]\nengine = "python"\ntarget = "tools:summarize"\n',
-    ]
-    # The second old worker lacks these, so what the killed one left of them waits for the new release.
-    abandoned = [
-        scripted("abandoned"),
-        model_agent("abandoned_shop", 'tools = ["tools:refund"]\nmax_attempts = 100'),
-    ]
-    on_old, on_new = scripted("on_old"), scripted("on_new")
+def files(version, model_url):
+    """The agents file is one that the release accepts, and is not changed for the upgrade."""
+    model = f'engine = "openai"\nmodel = "stand-in"\nbase_url = "{model_url}"'
+    refund = 'tools = ["tools:refund"]'
+    asking = (
+        f'engine = "python"\ntarget = "tools:ask_for_refund"\n{refund}\ntool_rules.refund.approval = "staff"'
+    )
+    agents = {
+        "model": model,
+        "counted": model,
+        "shop": f"{model}\n{refund}",
+        "windowed": f'{model}\ncontext = {{ max_messages = 4, summarize_with = "summarizer" }}',
+        "summarizer": 'engine = "python"\ntarget = "tools:summarize"',
+        "down": 'engine = "python"\ntarget = "tools:be_down"\nmax_attempts = 1\nfallback = "scripted"',
+    }
+    if version != "0.1.0":
+        agents |= {
+            "careful_shop": f"{model}\n{refund}\ntool_rules.refund.at_most_once = true",
+            "asking": asking,
+            "impatient": f"{asking}\ntool_rules.refund.approval_expires_seconds = {DELAY_SECONDS}",
+        }
+    tables = [f"[agents.{name}]\n{settings}\n" for name, settings in agents.items()]
+    merging = scripted(
+        "merging", on_busy="merge", merge_wait_seconds=DELAY_SECONDS, merge_max_wait_seconds=60
+    )
     return SCRIPTED_FILES | {
         "tools.py": _TOOLS,
-        "turnlane.toml": config(*everywhere, *abandoned, on_old, on_new),
-        "second_old_worker.toml": config(*everywhere, on_old),
-        "new_worker.toml": config(*everywhere, *abandoned, on_new),
+        "turnlane.toml": config(*tables, merging, scripted("stable"), scripted("candidate")),
     }
 
 
 def refunds(stack, order):
     """How many times the tool has run for this order."""
-    return (stack.folder / "refunds.txt").read_text().split().count(order)
+    ledger = stack.folder / "refunds.txt"
+    return ledger.read_text().split().count(order) if ledger.exists() else 0

@@ -5,7 +5,8 @@ import threading
 from tests.support.api import ok
 from tests.support.receiver import answer, hang
 from tests.support.waiting import wait_until
-from tests.upgrade.rollout import Stage
+from tests.upgrade.agents import DELAY_SECONDS
+from tests.upgrade.site import Stage
 
 
 def _deliveries(api):
@@ -17,18 +18,14 @@ def _wait_for_statuses(api, statuses):
 
 
 def an_ended_delivery_is_resent_with_both_secrets_of_a_rotation(site):
-    def secret(*flags):
-        return site.stack.cli("keys", "secret", "--tenant", "hooked", *flags, check=True).stdout.strip()
-
-    key = site.stack.cli("keys", "create", "--tenant", "hooked", check=True).stdout.strip()
-    secrets = [secret(), secret("--rotate")]
+    key = site.cli("keys", "create", "--tenant", "hooked")
+    secrets = [site.cli("keys", "secret", "--tenant", "hooked", *flags) for flags in ([], ["--rotate"])]
     receiver = site.receiver()
     receiver.script(answer(), answer(410))
     for text in ("taken", "refused"):
         site.connect(key).chat("s", text, callback_url=receiver.url)
     _wait_for_statuses(site.connect(key), ["delivered", "failed"])
     refused = f"/v1/deliveries/{_deliveries(site.connect(key))[1]['id']}"
-    site.remember("/v1/deliveries", refused, key=key)
 
     yield Stage.NEW
     ok(site.connect(key).http.post(f"{refused}/resend"))
@@ -39,46 +36,45 @@ def an_ended_delivery_is_resent_with_both_secrets_of_a_rotation(site):
 
 
 def pending_deliveries_arrive_in_order(site):
-    yield Stage.BEFORE_CRASH
     receiver = site.receiver()
-    # It is being sent when the first old worker is killed, and again when the second is stopped.
+    # The first is being sent when the old worker is killed, and the others wait behind it.
     receiver.default = hang(until=(answering := threading.Event()))
     turns = [site.api.run("s", text, callback_url=receiver.url) for text in ("one", "raise no", "three")]
     wait_until(lambda: receiver.requests)
 
-    yield Stage.NEW
+    yield Stage.MIGRATED
     assert receiver.accepted() == []
     answering.set()
+
+    yield Stage.NEW
     _wait_for_statuses(site.api, ["delivered"] * 3)
     assert [(callback.event["type"], callback.turn["id"]) for callback in receiver.accepted()] == [
         (f"turn.{turn['status']}", turn["id"]) for turn in turns
     ]
 
 
-def a_delivery_that_waits_for_its_next_attempt_gets_it(site):
-    yield Stage.BEFORE_MIGRATE
+def a_delivery_that_waits_for_its_next_attempt_gets_it_before_those_behind_it(site):
+    yield Stage.LAST_MOMENT
     receiver = site.receiver()
-    receiver.default = answer(503, {"Retry-After": 10})
-    site.api.chat("s", "one", callback_url=receiver.url)
+    receiver.script(answer(503, {"Retry-After": DELAY_SECONDS}))
+    turns = [site.api.run("s", text, callback_url=receiver.url) for text in ("one", "two")]
     wait_until(lambda: _deliveries(site.api)[0]["attempts"])
 
-    yield Stage.MIXED
-    receiver.default = answer()
+    yield Stage.MIGRATED
+    assert receiver.accepted() == []
 
     yield Stage.NEW
-    _wait_for_statuses(site.api, ["delivered"])
-    attempts = _deliveries(site.api)[0]["attempts"]
-    assert (attempts[0]["status_code"], attempts[-1]["status_code"]) == (503, 204)
+    _wait_for_statuses(site.api, ["delivered"] * 2)
+    assert [attempt["status_code"] for attempt in _deliveries(site.api)[0]["attempts"]] == [503, 204]
+    assert [callback.turn["id"] for callback in receiver.accepted()] == [turn["id"] for turn in turns]
 
 
-def a_persons_reply_has_its_text_beside_an_old_worker(site):
-    # Enough sessions that the old worker owns the shards of some.
-    receiver, sessions = site.receiver(), [f"s{number}" for number in range(8)]
-    for session in sessions:
-        site.api.chat(session, "hello", callback_url=receiver.url)
+def a_queued_turn_keeps_its_callback_url(site):
+    yield Stage.NO_WORKER
+    receiver = site.receiver()
+    site.api.submit("s", "one", callback_url=receiver.url)
 
-    yield Stage.MIXED
-    for session in sessions:
-        site.api.reply(session, "I am here.")
-    wait_until(lambda: len(receiver.accepted()) == 2 * len(sessions))
-    assert {receiver.accepted(session)[1].turn["output_text"] for session in sessions} == {"I am here."}
+    yield Stage.NEW
+    site.api.reply("s", "I am here.")
+    wait_until(lambda: len(receiver.accepted()) == 2)
+    assert [callback.turn["output_text"] for callback in receiver.accepted()] == ["0: one", "I am here."]

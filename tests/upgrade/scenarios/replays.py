@@ -3,7 +3,7 @@
 from tests.replay.installation import asking, ended, results, start
 from tests.support.api import ok
 from tests.support.waiting import wait_until
-from tests.upgrade.rollout import Stage
+from tests.upgrade.site import Stage
 
 
 def _replies(http, replay):
@@ -17,12 +17,11 @@ def an_ended_replay_keeps_its_results_and_a_draft_can_be_started(site):
     done = [f"/v1/replays/{of_sessions['id']}", start(http, asking("a", "one", "raise no"), agent="scripted")]
     for replay in done:
         ended(http, replay)
-        site.remember(replay, f"{replay}/results", f"{replay}/summary")
+        site.watch(replay, f"{replay}/results", f"{replay}/summary")
     draft = start(http, asking("a", "one", "two"), agent="scripted", start=False)
-    site.remember(draft)
+    site.watch(draft)
 
     yield Stage.NEW
-    http = site.api.http
     assert "0: one" in http.get(f"{done[1]}/report?format=csv").raise_for_status().text
     ok(http.post(f"{draft}/start"))
     assert ended(http, draft)["status"] == "completed"
@@ -30,10 +29,9 @@ def an_ended_replay_keeps_its_results_and_a_draft_can_be_started(site):
 
 
 def a_running_replay_goes_on_from_where_it_was(site):
-    yield Stage.BEFORE_CRASH
     receiver = site.receiver()
     conversations = asking("a", "one", "hang@1", "three"), asking("b", "not begun")
-    replay = start(site.api.http, *conversations, agent="abandoned", concurrency=1, callback_url=receiver.url)
+    replay = start(site.api.http, *conversations, agent="scripted", concurrency=1, callback_url=receiver.url)
     wait_until(lambda: results(site.api.http, replay)[1]["status"] == "running")
 
     yield Stage.MIGRATED

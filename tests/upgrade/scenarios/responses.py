@@ -2,7 +2,7 @@
 
 from tests.support.api import error_of, ok
 from tests.support.model_server import calls
-from tests.upgrade.rollout import Stage
+from tests.upgrade.site import Stage
 
 
 def _respond(api, input, key=None, **fields):
@@ -19,7 +19,7 @@ def _seen_with(site, text):
 def a_chain_of_responses_goes_on_and_branches(site):
     first = _respond(site.api, "chain-1", key="once", instructions="Be kind.", metadata={"a": "b"})
     second = _respond(site.api, "chain-2", previous_response_id=first["id"])
-    site.remember(
+    site.watch(
         *(f"/v1/responses/{one['id']}{rest}" for one in (first, second) for rest in ("", "/input_items"))
     )
 
@@ -43,7 +43,7 @@ def a_conversation_takes_the_result_of_a_call_left_open(site):
     tools = [{"type": "function", "name": "weather", "parameters": {"type": "object", "properties": {}}}]
     site.model.on("rain?", calls(("weather", {})))
     [call] = _respond(site.api, "rain?", conversation=conversation, tools=tools)["output"]
-    site.remember(f"/v1/conversations/{conversation}", f"/v1/conversations/{conversation}/items")
+    site.watch(f"/v1/conversations/{conversation}", f"/v1/conversations/{conversation}/items")
 
     yield Stage.NEW
     result = {"type": "function_call_output", "call_id": call["call_id"], "output": "dry"}

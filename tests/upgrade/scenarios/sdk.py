@@ -3,17 +3,17 @@
 import json
 
 from tests.support.waiting import wait_until
-from tests.upgrade.rollout import Stage
+from tests.upgrade.site import Stage
 from turnlane.sdk import AgentHarness
 
 
 def the_old_client_works_with_the_new_server(site):
     yield Stage.NEW
     receiver = site.receiver()
-    turn_id = site.run_with_old_sdk("use_client.py", site.rollout.new_web.url, site.scope, receiver.url)
+    turn_id = site.run_with_old_sdk("use_client.py", site.stack.url, site.scope, receiver.url)
 
     [callback] = wait_until(receiver.accepted)
-    secret = site.stack.cli("keys", "secret", check=True).stdout.strip()
+    secret = site.cli("keys", "secret")
     read = site.run_with_old_sdk(
         "read_callback.py", callback.body.decode(), json.dumps(callback.headers), secret
     )

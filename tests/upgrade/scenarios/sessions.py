@@ -5,11 +5,7 @@ import re
 from tests.support.api import error_of, ok, path, shown
 from tests.support.model_server import calls, say
 from tests.upgrade.agents import refunds
-from tests.upgrade.rollout import Stage
-
-
-def _all_of(*sessions):
-    return [path(session, rest) for session in sessions for rest in ("", "/messages", "/turns")]
+from tests.upgrade.site import Stage
 
 
 def a_session_keeps_its_history_state_and_settings(site):
@@ -21,10 +17,9 @@ def a_session_keeps_its_history_state_and_settings(site):
     api.append("a/b", "A person.", wait=60)
     api.patch("paused", paused=True)
     api.run("paused", "anyone?")
-    site.remember(*_all_of("李明", "a/b", "paused"), "/v1/sessions", "/v1/turns?status=failed")
+    site.watch("/v1/turns?status=failed")
 
     yield Stage.NEW
-    api = site.api
     assert api.chat("李明", "你还记得我吗？") == "李明，我在听，请继续说。"
     assert api.chat("a/b", "two") == "3: two"
     assert api.session("a/b")["state"] == {"turns": 2}
@@ -36,39 +31,23 @@ def a_session_keeps_its_history_state_and_settings(site):
     error_of(api.http.get(path("李明")), 404)
 
 
-def one_session_passes_between_old_and_new_workers(site):
-    site.api.chat("s", "first")
-
-    yield Stage.MIXED
-    workers = {"on_new": site.rollout.new_worker, "on_old": site.rollout.old_worker}
-    seen = 2
-    for api in site.apis:
-        for agent, worker in workers.items():
-            turn = api.run("s", "again", agent=agent, handoff=True)
-            assert (turn["output_text"], api.runs(turn)) == (f"{seen}: again", [worker.pid])
-            seen += 2
-    assert site.api.session("s")["state"] == {"turns": 5}
-    site.remember(*_all_of("s"))
-
-
 def an_idempotency_key_still_gives_its_first_result(site):
     turn = site.api.run("s", "once", key="turn")
     fork = ok(site.api.http.post(path("s", "/fork"), json={}, headers={"Idempotency-Key": "fork"}))
 
-    yield Stage.MIXED
-    for api in site.apis:
-        assert api.run("s", "once", key="turn")["id"] == turn["id"]
-        assert error_of(api.post("s", "another", key="turn"), 409)["code"] == "idempotency_conflict"
-        again = api.http.post(path("s", "/fork"), json={}, headers={"Idempotency-Key": "fork"})
-        assert ok(again)["id"] == fork["id"]
-        assert api.texts("s") == ["once", "0: once"]
+    yield Stage.NEW
+    api = site.api
+    assert api.run("s", "once", key="turn")["id"] == turn["id"]
+    assert error_of(api.post("s", "another", key="turn"), 409)["code"] == "idempotency_conflict"
+    again = api.http.post(path("s", "/fork"), json={}, headers={"Idempotency-Key": "fork"})
+    assert ok(again)["id"] == fork["id"]
+    assert api.texts("s") == ["once", "0: once"]
 
 
 def a_fork_goes_on_and_an_old_turn_can_be_forked(site):
     first = site.api.run("s", "one")
     site.api.chat("s", "two")
     ok(site.api.http.post(path("s", "/fork"), json={"id": "old-fork"}))
-    site.remember(*_all_of("s", "old-fork"))
 
     yield Stage.NEW
     api = site.api
@@ -96,7 +75,6 @@ def a_summary_is_used_and_not_made_again(site):
 def tool_calls_stay_in_the_history_that_a_model_sees(site):
     site.model.on("refund A-1", calls(("refund", {"order": "A-1"})), say("Done."))
     assert site.api.chat("s", "refund A-1", agent="shop") == "Done."
-    site.remember(*_all_of("s"))
 
     yield Stage.NEW
     site.api.chat("s", "and A-1 now?")
@@ -106,16 +84,11 @@ def tool_calls_stay_in_the_history_that_a_model_sees(site):
     assert refunds(site.stack, "A-1") == 1
 
 
-def both_releases_accept_each_others_signatures(site):
+def the_old_releases_signatures_are_accepted(site):
     site.api.chat("s", "signed")
 
-    yield Stage.MIXED
-    site.api.chat("s", "signed by the new release", agent="on_new", handoff=True)
-    site.stack.cli("verify", "--scope", site.scope, program=site.rollout.release.turnlane, check=True)
-
     yield Stage.NEW
-    site.stack.cli("verify", check=True)
-    assert (
-        site.stack.cli("verify", "--scope", site.scope, env={"TURNLANE_SIGNING_KEYS": "other"}).returncode
-        == 1
-    )
+    site.api.chat("s", "signed by the new release")
+    site.cli("verify")
+    other_key = {"TURNLANE_SIGNING_KEYS": "other"}
+    assert site.stack.cli("verify", "--scope", site.scope, env=other_key).returncode == 1
