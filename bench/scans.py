@@ -4,10 +4,9 @@ import time
 from collections import Counter
 from urllib.parse import quote
 
-from turnlane.worker.loops.housekeeping import HOUSEKEEPING_SECONDS
-
 from bench.load import expect
 from tests.support.waiting import wait_until
+from turnlane.features.installed import periodic_tasks
 
 # Enough for the driver to prepare a statement, and for PostgreSQL then to try a generic plan.
 CALLS = 12
@@ -70,7 +69,7 @@ def find_scans(system, before, sessions):
     # Thousands of turns rightly read many rows by index.
     check("Turns and sweeps under load", ways=("in sequence",))
     worker = stack.start_worker()
-    time.sleep(HOUSEKEEPING_SECONDS + 1)
+    time.sleep(max(task.seconds for task in periodic_tasks()) + 1)
     worker.stop()
     check("An idle worker's sweeps")
 
