@@ -5,6 +5,8 @@ from tests.support.api import config, scripted
 
 # Long enough to outlast the old worker, and short enough to end soon after the upgrade.
 DELAY_SECONDS = 12
+# Even on a slow machine, a turn that hangs must still be running when its worker is killed.
+_PATIENCE_SECONDS = 900
 
 _TOOLS = """
 import secrets
@@ -45,7 +47,7 @@ def files(version, model_url):
     agents = {
         "model": model,
         "counted": model,
-        "shop": f"{model}\n{refund}",
+        "shop": f"{model}\n{refund}\ntimeout_seconds = {_PATIENCE_SECONDS}",
         "windowed": f'{model}\ncontext = {{ max_messages = 4, summarize_with = "summarizer" }}',
         "summarizer": 'engine = "python"\ntarget = "tools:summarize"',
         "down": 'engine = "python"\ntarget = "tools:be_down"\nmax_attempts = 1\nfallback = "scripted"',
@@ -60,9 +62,12 @@ def files(version, model_url):
     merging = scripted(
         "merging", on_busy="merge", merge_wait_seconds=DELAY_SECONDS, merge_max_wait_seconds=60
     )
+    candidate = scripted("candidate", timeout_seconds=_PATIENCE_SECONDS)
     return SCRIPTED_FILES | {
         "tools.py": _TOOLS,
-        "turnlane.toml": config(*tables, merging, scripted("stable"), scripted("candidate")),
+        "turnlane.toml": config(
+            *tables, merging, scripted("stable"), candidate, timeout_seconds=_PATIENCE_SECONDS
+        ),
     }
 
 

@@ -26,6 +26,7 @@ from tests.upgrade.site import Site, Stage
 # The first run on a machine installs the old release.
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+pytest.register_assert_rewrite("tests.upgrade.scenarios")
 SCENARIOS = {
     name: function
     for file in sorted(Path(__file__).with_name("scenarios").glob("*.py"))

@@ -41,7 +41,8 @@ def a_conversation_takes_the_result_of_a_call_left_open(site):
     body = {"items": [{"role": "user", "content": "earlier"}], "metadata": {"topic": "weather"}}
     conversation = ok(site.api.http.post("/v1/conversations", json=body))["id"]
     tools = [{"type": "function", "name": "weather", "parameters": {"type": "object", "properties": {}}}]
-    site.model.on("rain?", calls(("weather", {})))
+    # Since 0.2.0, two user messages in a row are sent as one.
+    site.model.on("rain?" if site.release.version == "0.1.0" else "earlier\n\nrain?", calls(("weather", {})))
     [call] = _respond(site.api, "rain?", conversation=conversation, tools=tools)["output"]
     site.watch(f"/v1/conversations/{conversation}", f"/v1/conversations/{conversation}/items")
 

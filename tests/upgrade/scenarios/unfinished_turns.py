@@ -67,6 +67,9 @@ def a_killed_workers_turn_goes_on_from_its_saved_steps(site):
     wait_until(lambda: len(site.model.requests_for("K-3")) == 2)
     site.watch(f"/v1/turns/{turn['id']}/steps")
 
+    yield Stage.MIGRATED
+    assert site.api.get(turn)["status"] == "running"
+
     yield Stage.NEW
     _check_one_refund(site, turn, "K-3")
 
@@ -125,4 +128,4 @@ def a_rollouts_candidate_runs_the_turns_that_were_sent_to_it(site):
     yield Stage.NEW
     turns = [api.wait(running), api.wait(queued), api.run("new", "one", agent="stable")]
     assert [(turn["status"], turn["served_by"]) for turn in turns] == [("completed", "candidate")] * 3
-    wait_until(lambda: ok(api.http.get(rollout))["arms"]["candidate"]["turns"] == 3)
+    wait_until(lambda: [arm["turns"] for arm in ok(api.http.get(rollout))["arms"]] == [0, 3])
