@@ -25,8 +25,9 @@ def refund(order_id: Annotated[str, "Such as A-1001"], turn: TurnContext) -> str
     """Pay an order back in full."""
     cents = order_status(order_id)["cents"]
     # Give this key to your payment provider. It is the same in every run of this call.
+    # A model that asks again makes a new call, so the ledger also allows only one refund for an order.
     key = turn.idempotency_key
     with closing(sqlite3.connect(os.environ.get("SHOP_LEDGER", "ledger.db"))) as ledger, ledger:
-        ledger.execute("CREATE TABLE IF NOT EXISTS refunds (key PRIMARY KEY, order_id, cents)")
+        ledger.execute("CREATE TABLE IF NOT EXISTS refunds (key PRIMARY KEY, order_id UNIQUE, cents)")
         ledger.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?)", (key, order_id, cents))
     return f"Refunded {cents / 100:.2f} for {order_id}."

@@ -129,8 +129,8 @@ def test_a_call_waits_while_the_chat_goes_on_and_runs_once_when_approved(shop, t
 )
 def test_a_held_call_is_never_saved_as_under_way(shop, tmp_path, monkeypatch, engine, asks):
     """After a crash at that moment, its outcome would be unknown and nobody would be asked."""
-    saved, save = [], Ledger._save
-    monkeypatch.setattr(Ledger, "_save", lambda self, step: (saved.append(step.status), save(self, step)))
+    saved, save = [], Ledger.save
+    monkeypatch.setattr(Ledger, "save", lambda self, step: (saved.append(step.status), save(self, step)))
     rules = {"refund": {"at_most_once": True} | ({} if asks else {"approval": "staff"})}
     harness = AgentHarness(**getattr(shop, engine)(asks, tmp_path), tool_rules=rules)
     shop.server.script(calls(REFUND), say("It waits."), say("Paid."))

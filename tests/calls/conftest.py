@@ -6,7 +6,8 @@ from tests.queue.conftest import queue as queue
 from tests.support.api import Api, ok, path, unique
 from tests.support.waiting import wait_until
 
-_AGENT = 'engine = "python"\ntarget = "till:reply"\ntools = ["till:refund", "till:look_up"]'
+_TOOLS = [f"till:{name}" for name in ("refund", "look_up", "mail", "charge", "wire")]
+_AGENT = f'engine = "python"\ntarget = "till:reply"\ntools = {_TOOLS}'
 CONFIG = f"""
 default_agent = "free"
 [agents.free]
@@ -18,6 +19,27 @@ timeout_seconds = 1
 {_AGENT}
 timeout_seconds = 1
 tool_rules.refund.max_seconds = 1
+[agents.checked]
+{_AGENT}
+timeout_seconds = 1
+tool_rules.wire = {{ max_seconds = 1, check = "till:find_nothing" }}
+[agents.quitter]
+{_AGENT}
+timeout_seconds = 1
+max_attempts = 1
+fallback = "sorry"
+[agents.sorry]
+engine = "python"
+target = "till:sorry"
+[agents.keyed]
+{_AGENT}
+tool_rules.charge.at_most_once = false
+[agents.lax]
+{_AGENT}
+tool_rules.refund = {{ approval = "staff", approval_when = "till:never" }}
+[agents.strict]
+{_AGENT}
+tool_rules.refund.approval = "staff"
 [agents.careful]
 {_AGENT}
 tool_rules.refund = {{ approval = "staff", approval_when = "till:is_large" }}

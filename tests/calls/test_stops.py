@@ -81,6 +81,13 @@ def test_an_overdue_call_is_unknown_until_a_person_resolves_it(till, happened):
         assert (one.chat(one.id, "refund A7"), one.payments()) == ("receipt R-55", ["A7", "A7"])
 
 
+def test_a_handoff_does_not_weaken_the_targets_own_approval(till):
+    one = till()
+    one.chat(one.id, "hello", agent="lax")
+    assert len(one.run(one.id, "refund A7", agent="strict", handoff=True)["approvals"]) == 1
+    assert one.payments() == []
+
+
 def test_a_call_with_a_result_cannot_be_resolved(till):
     one = till()
     one.chat(one.id, "refund A7")

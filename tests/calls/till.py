@@ -30,6 +30,39 @@ async def refund(order: str, turn: TurnContext) -> str:
     return "receipt R-55"
 
 
+def mail(order: str, turn: TurnContext) -> str:
+    def count():
+        turn.state["refunds"] = turn.state.get("refunds", 0) + 1
+
+    turn.step("print", count)
+    stop_at("paid", turn)
+    turn.step("post", count)
+    return "posted"
+
+
+def charge(turn: TurnContext) -> str:
+    with Path(f"paid {turn.session_id}").open("a") as ledger:
+        print(turn.idempotency_key, file=ledger)
+    stop_at("paid", turn)
+    return "charged"
+
+
+def find_nothing(arguments, turn):
+    return None
+
+
+def never(arguments, turn):
+    return False
+
+
+def sorry(turn):
+    return "Sorry."
+
+
+def wire(turn: TurnContext) -> str:
+    return charge(turn)
+
+
 def look_up(number: int) -> str:
     return "".join(str(hash((number, place))) for place in range(50))
 
@@ -44,6 +77,14 @@ def reply(turn):
         result = turn.call_tool("refund", order=rest)
         stop_at("held", turn)
         return result
+    if word == "mail":
+        return turn.call_tool("mail", order=rest)
+    if word in ("charge", "wire"):
+        return turn.call_tool(word)
+    if word == "linger":
+        turn.call_tool("refund", order="B2")
+        while not turn.cancelled:
+            time.sleep(0.02)
     if word == "count":
         turn.state["refunds"] = turn.state.get("refunds", 0) + 1
         Path(f"counted {turn.session_id}").touch()

@@ -2,6 +2,7 @@
 
 import openai
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from tests.openai_api.service import Service
 from tests.support.api import ok, unique
@@ -31,7 +32,7 @@ def ask(request, client, session):
         options |= {"model": model, "messages": messages, "extra_headers": headers}
         if not request.param:
             return client.chat.completions.create(**options).choices[0].message
-        state = openai.lib.streaming.chat.ChatCompletionStreamState()
+        state = ChatCompletionStreamState()
         for chunk in client.chat.completions.create(stream=True, **options):
             state.handle_chunk(chunk)
         return state.get_final_completion().choices[0].message

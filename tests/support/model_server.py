@@ -38,6 +38,9 @@ class Request:
         self.text = next((m["content"] for m in reversed(self.messages) if m["role"] == "user"), "")
         if isinstance(self.text, list) and [part["type"] for part in self.text] == ["text"]:
             self.text = self.text[0]["text"]
+        if isinstance(self.text, str):
+            # The note of hidden calls is joined with a session's first message.
+            self.text = self.text.rpartition("</calls>\n\n")[2]
         # Set once the client is seen to have closed the connection before the answer ended.
         self.closed = threading.Event()
         self._handler = handler

@@ -10,6 +10,7 @@ _PATIENCE_SECONDS = 900
 
 _TOOLS = """
 import secrets
+import time
 
 from turnlane.sdk import RetryLater
 
@@ -22,14 +23,18 @@ def summarize(turn):
 def refund(order: str):
     with open("refunds.txt", "a") as ledger:
         print(order, file=ledger)
+    while order.startswith("stuck"):
+        time.sleep(1)
     return f"refunded {order}"
 
 
 def ask_for_refund(turn):
     if turn.approval:
         return turn.approval.result if turn.approval.approved else turn.approval.status
-    turn.call_tool("refund", order=turn.text)
-    return "I have asked."
+    told = turn.call_tool("refund", order=turn.text)
+    if turn.text.startswith("failing") and turn.id == turn.root_id:
+        raise ValueError("The reply failed.")
+    return told
 
 
 def be_down(turn):

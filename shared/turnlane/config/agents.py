@@ -62,7 +62,9 @@ class ToolRule(ClosedModel):
 
     def over(self, inherited: "ToolRule") -> "ToolRule":
         """This rule, with each key that it does not set taken from `inherited`."""
-        return inherited.model_copy(update=self.model_dump(exclude_unset=True))
+        own = self.model_dump(exclude_unset=True)
+        # Another agent's condition must not weaken this one's approval.
+        return inherited.model_copy(update={"approval_when": None} | own if self.approval else own)
 
 
 class FollowUp(ClosedModel):

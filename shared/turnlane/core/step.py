@@ -54,8 +54,10 @@ class SavedStep:
     # Set for a call that did not run because it needs an approval: staff, user, or decided once it has been.
     held_for: str | None = None
     approval_id: str | None = None
-    # It was made within another step, and so is not in the transcript.
+    # A call that is made within another step, and so is not in the transcript. Or a step within a call that must finish.
     nested: bool | None = None
+    # No stored transcript shows how the call ended.
+    hidden: bool | None = None
     # For a hidden call: no turn has completed since it was hidden.
     recent: bool | None = None
 

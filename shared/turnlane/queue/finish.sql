@@ -51,7 +51,8 @@ BEGIN
         WHERE session_pk = s.pk AND root_id = t.root_id AND pending_effects IS NOT NULL ORDER BY finished_at
     LOOP
         t := commit_effects(t, s, step.pending_effects);
-        UPDATE steps SET pending_effects = NULL WHERE session_pk = s.pk AND root_id = t.root_id AND id = step.id;
+        UPDATE steps SET effects = pending_effects, pending_effects = NULL
+        WHERE session_pk = s.pk AND root_id = t.root_id AND id = step.id;
     END LOOP;
     PERFORM hide_unshown_calls(t);
     RETURN t;

@@ -7,13 +7,15 @@ BEGIN
         AND has_hidden_calls <> EXISTS (SELECT FROM steps WHERE session_pk = p_session_pk AND hidden_seq IS NOT NULL);
 END $$;
 
--- For a turn that has ended. A turn that completes shows all the calls of its root that have a result.
+-- For a turn that has ended. A result that came late is hidden already.
 CREATE FUNCTION hide_unshown_calls(t turns) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE steps step SET hidden_seq = CASE WHEN hidden_seq IS NULL THEN t.seq END
-    WHERE session_pk = t.session_pk AND root_id = t.root_id AND unknown_at IS NOT NULL AND CASE
-        WHEN is_unsettled(step) OR (nested AND t.status <> 'completed') THEN hidden_seq IS NULL
-        ELSE hidden_seq IS NOT NULL AND t.status = 'completed' AND t.skipped IS NULL
+    WHERE session_pk = t.session_pk AND root_id = t.root_id AND kind = 'tool' AND CASE
+        WHEN is_unsettled(step) THEN hidden_seq IS NULL AND (unknown_at IS NOT NULL OR t.status <> 'completed')
+        -- A call within another step is shown by the reply that is built on it.
+        WHEN nested AND t.status = 'completed' THEN hidden_seq <= t.seq AND t.skipped IS NULL
+        ELSE nested AND hidden_seq IS NULL AND unknown_at IS NOT NULL
     END;
     IF FOUND THEN
         PERFORM note_hidden_calls(t.session_pk);
@@ -31,11 +33,11 @@ BEGIN
     PERFORM on_turns_replaced(p_session_pk, p_by);
 END $$;
 
--- A turn takes a hidden call over by saving a step with the same id.
+-- A turn that has put a hidden call's result in its progress saves a step with the same id.
 CREATE FUNCTION take_over_calls(t turns, p_steps json) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE steps SET hidden_seq = NULL WHERE session_pk = t.session_pk AND hidden_seq IS NOT NULL
-        AND root_id <> t.root_id AND id IN (SELECT step ->> 'id' FROM json_array_elements(p_steps) step);
+        AND id IN (SELECT step ->> 'id' FROM json_array_elements(p_steps) step);
     IF FOUND THEN
         PERFORM note_hidden_calls(t.session_pk);
     END IF;
@@ -60,8 +62,10 @@ BEGIN
 END $$;
 
 -- Settles a call whose outcome is unknown, and returns the call as it then is. With p_result, it happened.
-CREATE FUNCTION settle_call(p_session_pk bigint, p_root_id text, p_id text, p_resolution json, p_result json)
-RETURNS json LANGUAGE plpgsql AS $$
+-- Only a person can say that a call which may still be running did not happen.
+CREATE FUNCTION settle_call(
+    p_session_pk bigint, p_root_id text, p_id text, p_resolution json, p_result json, p_by_person boolean DEFAULT false
+) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
 BEGIN
@@ -72,9 +76,10 @@ BEGIN
         error = CASE WHEN p_result IS NULL THEN error END,
         result = p_result,
         finished_at = CASE WHEN p_result IS NULL THEN finished_at ELSE clock_timestamp() END,
-        -- One that happened is news for the turns that come next.
-        hidden_seq = CASE WHEN hidden_seq IS NOT NULL AND p_result IS NOT NULL THEN s.last_seq END
-    WHERE session_pk = s.pk AND root_id = p_root_id AND id = p_id AND is_unsettled(step);
+        -- One that happened is news for the turn that comes next.
+        hidden_seq = CASE WHEN p_result IS NOT NULL THEN s.last_seq + 1 END
+    WHERE session_pk = s.pk AND root_id = p_root_id AND id = p_id AND is_unsettled(step)
+        AND (p_result IS NOT NULL OR p_by_person OR NOT may_still_end(step));
     PERFORM note_hidden_calls(s.pk);
     RETURN saved_steps(s.pk, p_root_id, p_id) -> 0;
 END $$;

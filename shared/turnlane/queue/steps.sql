@@ -1,8 +1,13 @@
--- A step whose worker has died will never end, and a call that is overdue may not. A late result still replaces this.
+-- A step whose worker has died will never end.
+CREATE FUNCTION may_still_end(step steps) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT step.status = 'running'
+        AND EXISTS (SELECT FROM workers WHERE id = step.worker AND alive_until > statement_timestamp())
+$$;
+
+-- An overdue call counts as interrupted too. A late result still replaces this.
 CREATE FUNCTION step_status(step steps) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN step.status = 'running' AND (step.unknown_at < statement_timestamp() OR NOT EXISTS (
-        SELECT FROM workers WHERE id = step.worker AND alive_until > statement_timestamp()
-    )) THEN 'interrupted' ELSE step.status END
+    SELECT CASE WHEN step.status = 'running' AND (step.unknown_at < statement_timestamp() OR NOT may_still_end(step))
+        THEN 'interrupted' ELSE step.status END
 $$;
 
 -- It began and has no result, and nobody has said what became of it.
@@ -16,7 +21,7 @@ BEGIN
     RETURN (SELECT row_to_json(saved) FROM (
         SELECT step.id, step.key, step.turn_id, step.root_id, step.attempt, step.agent, step.kind, step.name,
             p_status AS status, step.error, step.result, step.changes, step.arguments, step.idempotency_key,
-            step.resolution, step.held_for, step.nested, p_recent AS recent,
+            step.resolution, step.held_for, step.nested, step.hidden_seq IS NOT NULL AS hidden, p_recent AS recent,
             coalesce(step.effects, step.pending_effects) AS effects, iso(step.unknown_at) AS unknown_at,
             iso(step.started_at) AS started_at, iso(step.finished_at) AS finished_at,
             step.changes IS NOT NULL AND step.ended_late IS NOT TRUE AND EXISTS (
@@ -48,8 +53,8 @@ BEGIN
 END $$;
 
 -- Adds or ends steps of the turn, and commits the effects of those that end. Returns the turn with their usage, which
--- the caller writes to it. The caller holds the session's lock. An attempt that has been replaced can start nothing,
--- but what it has paid for or finished is kept.
+-- the caller writes to it. The caller holds the session's lock. An attempt that has been replaced can start nothing
+-- but the steps of a call that it is finishing. What it has paid for or finished is kept.
 CREATE FUNCTION store_steps(t turns, s sessions, p_worker text, p_steps json, p_replaced boolean) RETURNS turns
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -64,14 +69,15 @@ BEGIN
                 NULL::steps, json_build_object('session_pk', t.session_pk, 'root_id', t.root_id, 'worker', p_worker)
             ), p_steps
         ) new
-        WHERE NOT p_replaced OR new.kind = 'model'
+        WHERE NOT p_replaced OR new.kind = 'model' OR (new.kind = 'step' AND new.nested)
             OR EXISTS (SELECT FROM steps WHERE session_pk = t.session_pk AND root_id = t.root_id AND id = new.id)
         ON CONFLICT (session_pk, root_id, id) DO UPDATE SET
             status = excluded.status, finished_at = excluded.finished_at, error = excluded.error,
             result = excluded.result, changes = excluded.changes, effects = excluded.effects,
             unknown_at = excluded.unknown_at, held_for = excluded.held_for,
-            -- A late result is news for the turns that come next.
-            hidden_seq = CASE WHEN old.hidden_seq IS NOT NULL THEN s.last_seq END,
+            -- A late result is in no transcript, so it is news for the turn that comes next.
+            hidden_seq = CASE WHEN old.hidden_seq IS NOT NULL OR (p_replaced AND excluded.unknown_at IS NOT NULL)
+                THEN s.last_seq + 1 END,
             late_fence = CASE WHEN p_replaced AND excluded.changes IS NOT NULL THEN s.fence END
         WHERE old.status = 'running'
         RETURNING id, usage, effects
@@ -128,7 +134,9 @@ BEGIN
     IF s.fence = p_fence AND p_messages IS NOT NULL THEN
         INSERT INTO progress (session_pk, seq, kept, messages) VALUES (s.pk, p_seq, p_kept, p_messages);
     END IF;
-    IF s.fence = p_fence AND s.has_hidden_calls THEN
+    IF s.fence <> p_fence THEN
+        PERFORM note_hidden_calls(s.pk);
+    ELSIF s.has_hidden_calls THEN
         PERFORM take_over_calls(t, p_steps);
     END IF;
     RETURN s.fence = p_fence;

@@ -13,18 +13,20 @@ from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.core.step import SavedStep
 
 
-def changes_between(before: Json, after: Json) -> Json | None:
+def changes_between(before: Json, after: Json, stored: Json | None = None) -> Json | None:
+    """`stored` has the values that other steps have saved meanwhile. Merging must not add their part again."""
+    base = before | (stored or {})
     changes: Json = {key: [_digest(old)] for key, old in before.items() if key not in after}
     for key, value in after.items():
         if key not in before or _digest(value) != _digest(before[key]):
             # A value that is not JSON fails the turn when it ends, with a message that says so.
             with suppress(ValueError, RuntimeError):
-                changes |= clean({key: [_digest_at(before, key), value, _how(before.get(key), value)]})
+                changes |= clean({key: [_digest_at(before, key), value, _how(base.get(key), value)]})
     return changes or None
 
 
 def merge_changes(state: Json, changes: Json | None) -> None:
-    """For a step that ended late. What others have added to a list, an object or a counter meanwhile is kept."""
+    """What others have added to a list, an object or a counter since the step began is kept."""
     for key, (old, *new) in (changes or {}).items():
         if not new:
             state.pop(key, None)
@@ -34,7 +36,9 @@ def merge_changes(state: Json, changes: Json | None) -> None:
 
 
 def _how(old: Any, new: Any) -> Any:
-    """{key: how} for an object's changed keys, ["append", count], ["add", 1 or -1], or None for a new value."""
+    """{key: how} for an object's changed keys, ["append", count], ["add", 1 or -1], "keep", or None for a new value."""
+    if old == new and new is not None:
+        return "keep"
     if (
         isinstance(new, dict)
         and isinstance(old := {} if old is None else old, dict)
@@ -57,6 +61,8 @@ def _merged(current: Any, new: Any, how: Any) -> Any:
             return current + new[len(new) - count :]
         case ["add", difference], int():
             return current + difference
+        case "keep", _ if current is not None:
+            return current
     return new
 
 
@@ -85,7 +91,7 @@ def state_after(state: Json, steps: Iterable[SavedStep]) -> Json | None:
     """For a turn that gives no reply: what its steps did stays done. None if they changed nothing."""
     changed = copy_json(state)
     for step in in_order_of_ending(steps):
-        apply_changes(changed, step.changes)
+        merge_changes(changed, step.changes)
     return None if changed == state else changed
 
 

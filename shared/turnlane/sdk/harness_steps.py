@@ -38,6 +38,15 @@ class SessionSteps:
             self._steps[step.id] = step
             self.changed.notify_all()
 
+    def settle(self, call: SavedStep) -> SavedStep:
+        """A check cannot know that a call which is still running did not happen."""
+        with self.changed:
+            known = self._steps.get(call.id, call)
+            if not known.is_unsettled or (call.result is None and known.status == StepStatus.RUNNING):
+                return _as_of_now(known)
+            self.put(call := replace(call, hidden=call.result is not None))
+            return call
+
     def wait_for(self, step: SavedStep, check_cancelled: Callable[[], None]) -> SavedStep:
         with self.changed:
             while (step := _as_of_now(self._steps.get(step.id, step))).status == StepStatus.RUNNING:
@@ -58,7 +67,7 @@ class SessionSteps:
 
 
 def _is_unshown(call: SavedStep, completed: bool) -> bool:
-    return call.is_unsettled or bool(call.nested and not completed)
+    return call.is_unsettled or bool(call.hidden or (call.nested and not completed))
 
 
 def _as_of_now(step: SavedStep) -> SavedStep:

@@ -134,8 +134,8 @@ class _Hooks(AttemptHooks):
         with turn.steps.changed:
             is_late = turn.has_ended
             # An attempt that ran out of time may still be running beside the next one.
-            if is_kept := not self.cancelled or step in turn.steps:
-                turn.steps.put(replace(step, recent=is_late or None))
+            if is_kept := not self.cancelled or step in turn.steps or (step.kind == "step" and step.nested):
+                turn.steps.put(replace(step, recent=is_late or None, hidden=self.cancelled))
                 turn.agenda.commit(self._attempt, step.effects or {})
             if not self.cancelled:
                 turn.progress = progress
@@ -148,8 +148,7 @@ class _Hooks(AttemptHooks):
         return self._turn.steps.wait_for(step, self._check_cancelled)
 
     def settle(self, step: SavedStep) -> SavedStep:
-        self._turn.steps.put(step)
-        return step
+        return self._turn.steps.settle(step)
 
     def read(self, kind: str) -> Json:
         return self._turn.agenda.read(self._attempt.session_id, kind)

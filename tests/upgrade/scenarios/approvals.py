@@ -54,3 +54,15 @@ def an_approval_expires_at_its_time(site):
     turn = api.wait({"id": wait_until(lambda: ok(api.http.get(approval))["decision_turn_id"])})
     assert (turn["output_text"], refunds(site.stack, "E-1")) == ("expired", 0)
     assert turn["created_at"] >= ok(api.http.get(approval))["expires_at"]
+
+
+@not_in("0.1.0")
+def a_retry_of_the_turn_that_asked_is_told_the_decision(site):
+    api = site.api
+    failed = api.run("s", "failing-1", agent="asking")
+
+    yield Stage.NEW
+    api.wait(_approve(api, f"/v1/approvals/{failed['approvals'][0]['id']}"))
+    retried = ok(api.http.post(f"/v1/turns/{failed['id']}/retry", params={"wait": 80}))
+    assert ("it was approved" in retried["output_text"], refunds(site.stack, "failing-1")) == (True, 1)
+    assert [call["result"] for call in ok(api.http.get("/v1/calls"))["data"]] == ["refunded failing-1"]

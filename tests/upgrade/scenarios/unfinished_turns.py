@@ -74,6 +74,23 @@ def a_killed_workers_turn_goes_on_from_its_saved_steps(site):
     _check_one_refund(site, turn, "K-3")
 
 
+@not_in("0.1.0")
+def a_call_that_was_cut_off_is_unknown_and_is_not_made_again(site):
+    api, turns = site.api, {}
+    for order in ("stuck-running", "stuck-cancelled"):
+        site.model.on(order, calls(("refund", {"order": order})), say("Sorry."))
+        turns[order] = api.submit(order, order, agent="shop")
+        wait_until(lambda order=order: refunds(site.stack, order))
+    api.cancel(turns["stuck-cancelled"])
+
+    yield Stage.NEW
+    turns["stuck-cancelled"] = ok(api.http.post(f"/v1/turns/{turns['stuck-cancelled']['id']}/retry"))
+    for order, turn in turns.items():
+        assert (api.wait(turn)["output_text"], refunds(site.stack, order)) == ("Sorry.", 1)
+        [call] = ok(api.http.get("/v1/calls", params={"session_id": order}))["data"]
+        assert (call["status"], call["arguments"]) == ("unknown", {"order": order})
+
+
 def a_turn_stays_with_the_fallback_that_had_taken_it(site):
     turn = site.api.start("s", "gate upgraded", agent="down")
 

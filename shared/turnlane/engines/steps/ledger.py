@@ -67,6 +67,10 @@ class Ledger:
         """That step's key, or nothing."""
         return work.key if (work := self.work) else ""
 
+    @property
+    def is_within_call_that_must_finish(self) -> bool:
+        return (work := self.work) is not None and not all(each.may_run_again for each in work.line())
+
     def count(self, what: str) -> int:
         """How many times this attempt has asked for `what` before."""
         with self._lock:
@@ -151,7 +155,10 @@ class Ledger:
 
         From that save on, a crash leaves the step's outcome unknown. Before, it leaves no trace of the step.
         """
-        self._run.check_cancelled()
+        if step.kind == "step" and self.is_within_call_that_must_finish:
+            step.nested = True
+        else:
+            self._run.check_cancelled()
         key = step.key or ""
         work = Work(key, self.work, not step.unknown_at, step.idempotency_key or key, step.kind == "tool")
         self.state.begin(work)
@@ -193,8 +200,13 @@ class Ledger:
             self.note(step := replace(step))
             self._own.add(step.id)
             self.applied.add(step.id)
-        with self._saving, self._run.calling_hook():
-            self._run.hooks.save(step, self._transcript.new())
+        try:
+            with self._saving, self._run.calling_hook():
+                self._run.hooks.save(step, self._transcript.new())
+        except EngineError:
+            # The attempt is over, but the call that this step is within goes on.
+            if not (step.kind == "step" and step.nested):
+                raise
 
     def _equal_to(self, key: str) -> list[SavedStep]:
         with self._lock:

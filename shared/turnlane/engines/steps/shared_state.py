@@ -26,6 +26,8 @@ class Work:
     is_call: bool
     is_saved: bool = False
     before: Json = field(default_factory=dict)
+    # The values that other steps have saved while this one ran.
+    stored: Json = field(default_factory=dict)
     beside: list["Work"] = field(default_factory=list)
     # (key, old value, new value), in order.
     made: list[tuple[str, Any, Any]] = field(default_factory=list)
@@ -80,7 +82,10 @@ class SharedState:
                 if after.get(key, _ABSENT) != work.before.get(key, _ABSENT):
                     after[key] = _undone(after.get(key, _ABSENT), old, new)
                     after = {name: value for name, value in after.items() if value is not _ABSENT}
-            return changes_between(work.before, after)
+            changes = changes_between(work.before, after, work.stored)
+            for other in self._running:
+                other.stored |= {key: after.get(key) for key in changes or ()}
+            return changes
 
     def _hand_to(self, work: Work | None) -> None:
         user = self._user

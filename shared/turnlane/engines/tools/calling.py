@@ -50,8 +50,7 @@ class Calling(Control):
 
     def check_allowance(self) -> None:
         """End the attempt if no model may be called now, unless that would leave a call half done."""
-        within = work.line() if (work := self.ledger.work) else ()
-        if self.holds.is_approved_call_open or not all(step.may_run_again for step in within):
+        if self.holds.is_approved_call_open or self.ledger.is_within_call_that_must_finish:
             return
         with self.calling_hook():
             if not self.hooks.may_spend():

@@ -35,7 +35,16 @@ def equal_hidden(run: Calling, call: Json, key: str) -> list[SavedStep]:
         return identity({"name": hidden.name, "arguments": hidden.arguments}) == what
 
     equal = [each for each in list(run.hidden.values()) if each.id not in run.ledger.steps and is_equal(each)]
-    return [replace(run.ledger.when_ended(each), recent=each.recent or each.is_unsettled) for each in equal]
+    return [_as_ended(run, each) for each in equal]
+
+
+def _as_ended(run: Calling, call: SavedStep) -> SavedStep:
+    if not call.is_unsettled:
+        return call
+    if not call.unknown_at:
+        # It is safe to repeat, so nobody need wait for it.
+        return replace(call, status=StepStatus.INTERRUPTED)
+    return replace(run.ledger.when_ended(call), recent=True)
 
 
 def checked(run: Calling, call: SavedStep) -> SavedStep:

@@ -6,6 +6,7 @@ because an equal call's outcome is unknown, or is held for approval. Or else it 
 
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 from turnlane.config.agents import DEFAULT_CALL_SECONDS
@@ -102,7 +103,7 @@ class _Call:
         saved = run.ledger.earlier(self._key)
         if saved and saved.status != StepStatus.INTERRUPTED:
             run.holds.heard(saved)
-            return self._tell(_result_of(saved))
+            return self._tell_own(saved)
         if run.attempt.recorded_tools is not None:
             wanted = identity(self._call["function"])
             results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
@@ -121,9 +122,10 @@ class _Call:
             if is_in_doubt and (made := checked(run, made)).is_unsettled:
                 return self._tell(UNKNOWN_OUTCOME)
             if made.status == StepStatus.INTERRUPTED:
-                self._idempotency_key = made.idempotency_key or self._idempotency_key
+                if made.id not in run.hidden or (made.recent and self._number == 0):
+                    self._idempotency_key = made.idempotency_key or self._idempotency_key
             elif made.id not in run.hidden:
-                return self._tell(_result_of(made))
+                return self._tell_own(made)
             elif self._result_lasts or (made.recent and (self._once or made.status == StepStatus.COMPLETED)):
                 text = self._tell(_result_of(made))
                 run.ledger.take_over(made, self._new_step())
@@ -172,6 +174,13 @@ class _Call:
         if self._call is run.holds.approved and run.attempt.decision:
             step.approval_id = run.attempt.decision.id
         return step
+
+    def _tell_own(self, saved: SavedStep) -> str:
+        """A result that came late stays hidden until a transcript that has it is stored."""
+        text = self._tell(_result_of(saved))
+        if saved.hidden and (not self._listed or self._run.transcript.result(self._call) is not None):
+            self._run.ledger.save(replace(saved, hidden=None, effects=None))
+        return text
 
     def _tell(self, text: str) -> str:
         if self._listed:

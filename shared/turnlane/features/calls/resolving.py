@@ -72,5 +72,6 @@ def _settle(
         id=row.id,
         resolution=jsonio.dumps(said.model_dump() | {"turn_id": new.id}),
         result=jsonio.dumps(_CONFIRMED) if said.happened else None,
+        by_person=True,
     )
     return submitted

@@ -16,6 +16,28 @@ ALTER TABLE steps ADD effects json, ADD arguments text, ADD idempotency_key text
 ALTER TABLE sessions RENAME has_replaced TO has_hidden_calls;
 ALTER TABLE sessions ADD late_fence bigint, ADD past_agents text[];
 
+-- A call that was cut off, and never ran again, is unknown. Its turn has its arguments, if only one call can be meant.
+UPDATE steps SET unknown_at = clock_timestamp(), idempotency_key = key,
+    hidden_seq = coalesce(hidden_seq, CASE WHEN t.finished_at IS NOT NULL THEN t.seq END),
+    arguments = (
+        SELECT min(call -> 'function' ->> 'arguments')
+        FROM json_array_elements(coalesce(t.progress, t.output)) message, json_array_elements(
+            CASE WHEN json_typeof(message -> 'tool_calls') = 'array' THEN message -> 'tool_calls' END
+        ) call
+        WHERE call -> 'function' ->> 'name' = steps.name AND NOT EXISTS (
+            SELECT FROM json_array_elements(coalesce(t.progress, t.output)) answer
+            WHERE answer ->> 'tool_call_id' = call ->> 'id'
+        ) HAVING count(DISTINCT call -> 'function' ->> 'arguments') = 1
+    )
+FROM turns t
+WHERE t.id = steps.turn_id AND steps.kind = 'tool' AND steps.status IN ('running', 'interrupted') AND NOT EXISTS (
+    SELECT FROM steps again
+    WHERE (again.session_pk, again.root_id, again.key) = (steps.session_pk, steps.root_id, steps.key)
+        AND again.started_at > steps.started_at
+);
+UPDATE sessions SET has_hidden_calls = true
+WHERE NOT has_hidden_calls AND pk IN (SELECT session_pk FROM steps WHERE hidden_seq IS NOT NULL);
+
 CREATE TABLE progress (
     session_pk bigint NOT NULL REFERENCES sessions ON DELETE CASCADE,
     seq integer NOT NULL,
@@ -28,20 +50,21 @@ INSERT INTO progress (session_pk, seq, kept, messages)
 SELECT session_pk, seq, 0, progress FROM turns WHERE progress IS NOT NULL AND finished_at IS NULL;
 ALTER TABLE turns DROP progress;
 
--- Held calls were known only by the sentence that the model was given.
-UPDATE steps SET held_for = CASE
-    WHEN NOT EXISTS (
-        SELECT FROM approvals a WHERE a.session_pk = steps.session_pk AND a.tool = steps.name AND a.status = 'pending'
-    ) THEN 'decided'
-    WHEN result::text LIKE '%%approval by staff%%' THEN 'staff' ELSE 'user' END, hidden_seq = NULL
-WHERE kind = 'tool' AND session_pk IN (SELECT session_pk FROM approvals)
-    AND starts_with(result::text, '"This call has not run. It is waiting for ');
+-- Held calls were known only by the sentence that the model was given. One finds its approval by its effects.
+UPDATE steps SET hidden_seq = NULL,
+    held_for = CASE WHEN result::text LIKE '%%approval by staff%%' THEN 'staff' ELSE 'user' END,
+    effects = CASE WHEN pending_effects IS NULL THEN (
+        SELECT json_object_agg('approval:' || a.fingerprint, '[]'::json)
+        FROM turns t, json_array_elements(t.approvals) asked, approvals a
+        WHERE t.id = steps.turn_id AND a.id = asked ->> 0 AND a.tool = steps.name AND a.status = 'pending'
+    ) END
+WHERE kind = 'tool' AND starts_with(result::text, '"This call has not run. It is waiting for ');
+UPDATE steps SET held_for = 'decided', result = to_json(
+    'This call no longer waits for approval. Tell the user the outcome that the conversation shows.'::text
+) WHERE held_for IS NOT NULL AND coalesce(effects, pending_effects) IS NULL;
 UPDATE steps SET approval_id = a.id FROM approvals a
 WHERE a.status = 'approved' AND (steps.session_pk, steps.root_id) = (a.session_pk, a.decision_turn_id)
     AND steps.kind = 'tool' AND steps.name = a.tool AND held_for IS NULL;
--- A call that the stop for this upgrade has cut off is unknown.
-UPDATE steps SET unknown_at = clock_timestamp(), idempotency_key = key FROM turns t
-WHERE t.id = steps.turn_id AND t.finished_at IS NULL AND steps.kind = 'tool' AND steps.status = 'running';
 
 CREATE INDEX steps_unsettled ON steps (id)
 WHERE unknown_at IS NOT NULL AND status IN ('running', 'interrupted') AND resolution IS NULL;
