@@ -20,6 +20,12 @@ default_agent = "desk"
 [agents.desk]{_DESK}tool_rules.book.approval = "user"
 [agents.hasty]{_DESK}tool_rules.book = {{ approval = "staff", approval_expires_seconds = 0.2 }}
 [agents.nagging]{_DESK}follow_up = {{ after_seconds = 0.2, event = "silence" }}
+[agents.wiring]
+engine = "python"
+target = "desk:reply"
+tools = ["desk:refund", "desk:wire"]
+tool_rules.refund = {{ approval = "staff", approval_when = "desk:is_large" }}
+tool_rules.wire = {{ approval = "staff", approval_when = "desk:pays_much" }}
 [agents.toolless]
 engine = "python"
 target = "desk:reply"

@@ -4,6 +4,7 @@ import json
 import time
 from pathlib import Path
 
+from turnlane.engines.steps.ledger import CutOff
 from turnlane.sdk import RetryLater, TurnContext
 
 
@@ -21,6 +22,15 @@ def note(key: str, turn: TurnContext) -> str:
     turn.memory[key] = turn.memory.get(key, 0) + 1
     turn.schedule(f"about {key}", in_seconds=3600)
     return "noted"
+
+
+def wire(order: str, payee: str = "") -> str:
+    """Its outcome is always unknown."""
+    raise CutOff("The bank did not answer.")
+
+
+def pays_much(arguments, turn):
+    return "large" in arguments.get("payee", "")
 
 
 def is_large(arguments, turn):
@@ -43,6 +53,17 @@ def _do(turn, action, *given):
             return turn.call_tool(given[0], **given[1])
         case "set":
             turn.memory[given[0]] = given[1]
+        case "remove":
+            del turn.memory[given[0]]
+        case "take":
+            return turn.memory.pop(given[0])
+        case "visit":
+            turn.memory["visits"] = turn.memory.get("visits", 0) + 1
+            return turn.memory["visits"]
+        case "append":
+            turn.memory.setdefault(given[0], []).append(given[1])
+        case "step":
+            return turn.step("some", lambda: [_do(turn, *each) for each in given])
         case "memory":
             return dict(turn.memory)
         case "schedule":

@@ -23,6 +23,7 @@ from turnlane.core.errors import (
 from turnlane.core.messages import Message
 from turnlane.core.turn import Usage
 from turnlane.features.approvals.types import Approval
+from turnlane.features.calls.types import Call
 from turnlane.features.diagnosis.types import Diagnosis, Finding
 from turnlane.features.memory.types import MemoryEntry
 from turnlane.features.rollouts.types import Rollout, RolloutSamples
@@ -36,6 +37,7 @@ __all__ = [
     "Approval",
     "AsyncClient",
     "Budget",
+    "Call",
     "Callback",
     "Client",
     "ConfigError",

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import calls, files, later, listings, rollouts, streams
+from turnlane.client import calls, files, later, listings, rollouts, streams, tool_calls
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -111,6 +111,12 @@ class AsyncApprovals(_Self):
     list = _pages(later.approvals)
 
 
+class AsyncCalls(_Self):
+    get = _call(tool_calls.get)
+    resolve = _call(tool_calls.resolve)
+    list = _pages(tool_calls.every)
+
+
 class AsyncSchedules(_Self):
     create = _call(later.add_schedule)
     delete = _call(later.remove_schedule)
@@ -158,6 +164,10 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     @property
     def approvals(self) -> AsyncApprovals:
         return AsyncApprovals(self._server, self._http)
+
+    @property
+    def calls(self) -> AsyncCalls:
+        return AsyncCalls(self._server, self._http)
 
     @property
     def schedules(self) -> AsyncSchedules:

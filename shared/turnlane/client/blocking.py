@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import calls, files, later, listings, rollouts, streams
+from turnlane.client import calls, files, later, listings, rollouts, streams, tool_calls
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -111,6 +111,12 @@ class Approvals(_Self):
     list = _pages(later.approvals)
 
 
+class Calls(_Self):
+    get = _call(tool_calls.get)
+    resolve = _call(tool_calls.resolve)
+    list = _pages(tool_calls.every)
+
+
 class Schedules(_Self):
     create = _call(later.add_schedule)
     delete = _call(later.remove_schedule)
@@ -158,6 +164,10 @@ class Client(BaseClient[httpx2.Client]):
     @property
     def approvals(self) -> Approvals:
         return Approvals(self._server, self._http)
+
+    @property
+    def calls(self) -> Calls:
+        return Calls(self._server, self._http)
 
     @property
     def schedules(self) -> Schedules:

@@ -4,7 +4,7 @@ import { signingIn } from "./account.js";
 import { currentAddress, link } from "./address.js";
 import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
-import { approvalsPage } from "./pages/approvals.js";
+import { approvalsPage, waitingCount } from "./pages/approvals.js";
 import { clusterPage } from "./pages/cluster.js";
 import { playgroundPage } from "./pages/playground.js";
 import { queuePage } from "./pages/queue.js";
@@ -23,7 +23,7 @@ import { topBar } from "./widgets/top_bar.js";
 const SECTIONS = {
   playground: { title: "Playground", page: playgroundPage, role: "full" },
   sessions: { title: "Sessions", page: sessionsPage, itemPage: sessionPage },
-  approvals: { title: "Approvals", page: approvalsPage },
+  approvals: { title: "Approvals", page: approvalsPage, count: waitingCount },
   queue: { title: "Queue", page: queuePage },
   replays: { title: "Replays", page: replaysPage, itemPage: replayPage },
   rollouts: { title: "Rollouts", page: rolloutsPage, itemPage: rolloutPage },

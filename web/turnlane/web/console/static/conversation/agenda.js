@@ -1,4 +1,4 @@
-// Beside a session: its approvals, its schedules and its scope's memory.
+// Beside a session: its unknown calls, its approvals, its schedules and its scope's memory.
 
 import { sessionPath } from "../api.js";
 import { fill, h, remembered } from "../dom.js";
@@ -7,7 +7,8 @@ import { poll } from "../polling.js";
 import { needs } from "../roles.js";
 import { action, jsonBlock } from "../widgets/controls.js";
 import { badge, errorSlot } from "../widgets/notices.js";
-import { decisionButtons, outcomeOf } from "./approvals.js";
+import { callBadge, decisionButtons, outcomeOf } from "./approvals.js";
+import { resolveButton } from "./calls.js";
 
 const SHOWN_DECIDED = 5;
 
@@ -18,8 +19,13 @@ export function agenda(api, id) {
     remembered((items) => items.length > 0 && h("section", h("h2", title), h("div.stack", items.map(draw))));
   const remove = (path) => needs("full", action("Remove", () => api.send("DELETE", path).then(refresh), "small"));
 
+  const calls = section("Calls of unknown outcome", (call) => h("div.unknown-call",
+    h("p", badge(call.status), " ", h("code", call.tool), " ", h("span.quiet", when(call.started_at))),
+    jsonBlock(call.arguments),
+    h("p.quiet", call.advice),
+    h("div.buttons", resolveButton(api, call.id, () => refresh().catch(problem.show)))));
   const approvals = section("Approvals", (approval) => h("div",
-    h("p", badge(approval.status), " ", h("code", approval.tool), approval.by === "user" && h("span.quiet", " for the customer")),
+    h("p", callBadge(approval), " ", h("code", approval.tool), approval.by === "user" && h("span.quiet", " for the customer")),
     approval.status === "pending"
       ? [jsonBlock(approval.arguments), decisionButtons(api, approval)]
       : h("p.quiet", outcomeOf(approval))));
@@ -32,14 +38,16 @@ export function agenda(api, id) {
 
   async function refresh() {
     const list = (path, query) => api.get(path, query).then((page) => page.data);
-    const [asked, planned, known] = await Promise.all([
+    const [unknown, asked, planned, known] = await Promise.all([
+      list("/calls", { session_id: id, status: "unknown" }),
       list("/approvals", { session_id: id }),
       list(sessionPath(id, "/schedules")).catch((error) => (error.status === 404 ? [] : Promise.reject(error))),
       api.scope ? list("/memory", { limit: 1000 }) : [],
     ]);
     const isPending = ({ status }) => status === "pending";
-    const decided = asked.filter((approval) => !isPending(approval)).slice(0, SHOWN_DECIDED);
-    fill(element, problem.element, approvals([...asked.filter(isPending), ...decided]), schedules(planned), memory(known));
+    const decided = asked.filter((approval) => !isPending(approval))
+      .filter(({ call_status: call }, place) => place < SHOWN_DECIDED || call === "unknown" || call === "not_made");
+    fill(element, problem.element, calls(unknown), approvals([...asked.filter(isPending), ...decided]), schedules(planned), memory(known));
   }
 
   poll(api.signal, 3, refresh, problem.show);

@@ -21,6 +21,8 @@ const PROMPT_CHANGES = {
   tool_result_removed: "a tool's result was left out",
   message_cut: "a long message was cut short",
   message_removed: "an earlier message was left out",
+  memory_removed: "a text in the scope's memory was left out",
+  hidden_call_removed: "a text in the note on earlier tool calls was left out",
   history_shortened: "the oldest messages were left out",
   calls_as_text: "earlier tool calls were sent as text",
   system_as_user: "the instructions were sent as a user's message",

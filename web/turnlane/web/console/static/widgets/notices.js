@@ -3,13 +3,14 @@
 import { fill, h } from "../dom.js";
 
 const TONES = {
-  completed: "good", delivered: "good", approved: "good",
+  completed: "good", delivered: "good", succeeded: "good",
   running: "busy", busy: "busy",
   queued: "warn", pending: "warn", paused: "warn", draining: "warn", cancelling: "warn",
-  failed: "bad", denied: "bad", "partly failed": "warn", "stopped itself": "bad", better: "good", worse: "bad",
+  failed: "bad", denied: "bad", unknown: "bad", "not made": "bad",
+  "partly failed": "warn", "stopped itself": "bad", better: "good", worse: "bad",
 };
 
-export const badge = (status) => h(`span.badge.${TONES[status] ?? "plain"}`, status);
+export const badge = (status, text = status) => h(`span.badge.${TONES[status] ?? "plain"}`, text);
 export const loading = () => h("div.empty", { role: "status" }, h("span.spinner"), "Loading…");
 export const empty = (title, ...help) => h("div.empty", h("h2", title), h("p", help));
 

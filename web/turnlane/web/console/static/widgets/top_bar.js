@@ -9,7 +9,8 @@ export const brand = () => h("span.brand", h("img", { src: "console/icon.svg", a
 export function topBar(sections, address, account, api, signOut) {
   const links = Object.entries(sections)
     .filter(([, section]) => account.operator || !section.forOperators)
-    .map(([name, { title }]) => h("a", { href: link(name), "aria-current": name === address.section && "page" }, title));
+    .map(([name, { title, count }]) =>
+      h("a", { href: link(name), "aria-current": name === address.section && "page" }, title, count?.(api)));
   return h("header.top-bar",
     brand(),
     h("nav", { "aria-label": "Sections" }, links),
