@@ -108,8 +108,12 @@ def test_a_model_sees_memory_as_data_and_changes_it(server):
     server.script(
         calls(("remember", {"key": "size", "value": 42}), ("forget", {"key": "old"})), say("Noted.")
     )
-    done = model(server, memory=True, instructions="Help.").run(hooks=Remembering())
-    assert done.effects == {"memory:size": [42], "memory:old": []}
+    model(server, memory=True, instructions="Help.").run(hooks=(hooks := Remembering()))
+    saved = [step.effects for step in hooks.steps.values() if step.effects]
+    assert {key: change for each in saved for key, change in each.items()} == {
+        "memory:size": [42, {}],
+        "memory:old": [None, {"removed": True}],
+    }
     system, shown = server.requests[0].messages[:2]
     assert (system["content"], shown["role"]) == ("Help.", "user")
     quoted = shown["content"].partition("<memory>")[2].partition("</memory>")[0]

@@ -8,8 +8,15 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message, are_plain
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures, told
-from turnlane.engines.prompt import memory
-from turnlane.engines.prompt.concessions import Concessions, first_index, left_out, shortened, text_limits
+from turnlane.engines.prompt import memory, notes
+from turnlane.engines.prompt.concessions import (
+    Concessions,
+    first_index,
+    keys_of,
+    left_out,
+    shortened,
+    text_limits,
+)
 from turnlane.engines.prompt.fields import authorship_key, for_engine, has_author
 from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.plain import Prompt, plain_prompt
@@ -117,9 +124,13 @@ class RunningAttempt(Calling):
                 history, new = repair(told.history_as_told(for_engine(self.agent.engine, self.window)), new)
             if self.remembered:
                 place = count_instructions(history)
-                history[place:place] = self.remembered
+                history[place:place] = self.notes_shown()
             self._repaired = history, new
         return self._repaired
+
+    def notes_shown(self) -> list[Message]:
+        refused = keys_of(self.concessions, "noted")
+        return [kept for note in self.remembered for kept in notes.without(note, refused)]
 
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """The tool calls and results that follow the input so far."""
@@ -157,6 +168,7 @@ class RunningAttempt(Calling):
         if not self.concessions:
             return []
         changes = self.prompt_in_parts(self.so_far()).changes
+        changes |= {notes.change_code(note) for note in self.remembered if note not in self.notes_shown()}
         if first_index(self.concessions) >= max(self.window_start, 1):
             changes.add("history_shortened")
         if max(left_out(self.concessions), default=-1) >= self.window_start:

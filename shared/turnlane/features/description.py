@@ -46,6 +46,8 @@ class Effect:
     commit: str
     # What is stored so far, by key, for a running turn.
     read: Callable[[sa.Connection, Claim], Json] | None = None
+    # An SQL function with the arguments of `commit`. If it returns true, the attempt commits nothing and runs again.
+    outdated: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,6 +69,9 @@ def sql_hooks() -> Hooks:
         for effect in feature.effects:
             call = f"{effect.commit}(t, s, p_key, p_change)"
             hooks["effect"].append(f"IF p_kind = '{effect.kind}' THEN RETURN {call}; END IF;")
+            if effect.outdated:
+                call = f"{effect.outdated}(t, s, p_key, p_change)"
+                hooks["effect_outdated"].append(f"IF p_kind = '{effect.kind}' THEN RETURN {call}; END IF;")
     conditions = {task.name: task.when for task in periodic_tasks() if task.when}
     for kind in job_kinds():
         conditions[kind.name] = f"has_due_job('{kind.name}')"

@@ -17,6 +17,10 @@ from turnlane.queue.steps import encode_steps
 from turnlane.runtime.state_changes import merge_changes
 
 
+class Outdated(Exception):
+    """An effect is based on something that has changed since. Nothing is committed, and the attempt must run again."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Outcome:
     status: TurnStatus
@@ -82,6 +86,8 @@ def _finish(
     )
     if finished is None:
         raise LeaseLost
+    if "outdated" in finished:
+        raise Outdated
     return finished
 
 

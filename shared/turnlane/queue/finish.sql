@@ -25,17 +25,19 @@ BEGIN
     RETURN true;
 END $$;
 
--- Commits what a step or a turn did outside its session's state. Each effect is "kind:key": [value], or [] for a
--- removal. Returns the turn as it then is.
+-- Each effect is "kind:key": change. Sessions that change the same rows lock them in this order.
+CREATE FUNCTION each_effect(p_effects json) RETURNS TABLE (kind text, key text, change json)
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT split_part(e.key, ':', 1), substr(e.key, strpos(e.key, ':') + 1), e.value
+    FROM json_each(p_effects) e ORDER BY e.key COLLATE "C"
+$$;
+
+-- Commits what a step or a turn did outside its session's state. Returns the turn as it then is.
 CREATE FUNCTION commit_effects(t turns, s sessions, p_effects json) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     effect record;
 BEGIN
-    FOR effect IN
-        SELECT split_part(key, ':', 1) AS kind, substr(key, strpos(key, ':') + 1) AS key, value AS change
-        -- Sessions that change the same rows lock them in the same order.
-        FROM json_each(p_effects) ORDER BY key COLLATE "C"
-    LOOP
+    FOR effect IN SELECT * FROM each_effect(p_effects) LOOP
         t := on_effect(t, s, effect.kind, effect.key, effect.change);
     END LOOP;
     RETURN t;
@@ -122,6 +124,7 @@ END $$;
 -- Commits the running turn's messages, state, last model calls, status and effects. Then claims the session's next
 -- turn, if p_worker is given, or releases the session. Returns null if the fence has moved.
 -- If steps have ended late since the claim, and are not in p_applied, it commits nothing and returns them as "late".
+-- If an effect is based on something that has changed, it commits nothing and returns "outdated".
 CREATE FUNCTION finish_turn(
     p_session_pk bigint, p_fence bigint, p_last_seq integer, p_status text,
     p_messages jsonb DEFAULT NULL, p_seal text DEFAULT NULL, p_output json DEFAULT NULL,
@@ -150,6 +153,14 @@ BEGIN
         END IF;
         -- The state that it would be applied to may have changed.
         p_state_delta := NULL;
+    END IF;
+    IF p_effects IS NOT NULL THEN
+        IF EXISTS (
+            SELECT FROM turns ending, each_effect(p_effects) e
+            WHERE session_pk = s.pk AND seq = p_last_seq AND is_effect_outdated(ending, s, e.kind, e.key, e.change)
+        ) THEN
+            RETURN json_build_object('outdated', true);
+        END IF;
     END IF;
     IF p_window_state IS NOT NULL THEN
         UPDATE sessions SET window_state = p_window_state WHERE pk = s.pk;

@@ -30,6 +30,14 @@ BEGIN
     RETURN t;
 END $$;
 
+-- Whether an effect of the ending turn is based on something that has changed since. It is filled in the same way.
+CREATE FUNCTION is_effect_outdated(t turns, s sessions, p_kind text, p_key text, p_change json) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: effect_outdated
+    RETURN false;
+END $$;
+
 -- In the transaction that ends the turn. `p_turn` is its public form.
 CREATE FUNCTION on_turn_ended(t turns, s sessions, p_turn text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,4 +1,4 @@
-"""What follows a failed attempt: a retry, the fallback agent, or the turn's failure."""
+"""What follows a failed attempt: a retry, the fallback agent, or the turn's failure. Also an outdated one."""
 
 import random
 from typing import NamedTuple
@@ -8,6 +8,9 @@ from turnlane.core.errors import EngineError
 
 MAX_BACKOFF_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600
+# Each outdated attempt means that another turn has committed, so this many turns at once all get through.
+MAX_OUTDATED_ATTEMPTS = 30
+MAX_OUTDATED_DELAY_SECONDS = 30
 # Retrying will not fix this error, but a fallback on another provider may succeed.
 NO_QUOTA = "insufficient_quota"
 
@@ -16,6 +19,16 @@ class Retry(NamedTuple):
     delay: float = 0
     # If set, this agent takes over, with a fresh count of failures.
     fallback: str | None = None
+
+
+def may_run_again(attempt: int) -> bool:
+    """Whether this attempt is repeated if it is outdated. If not its changes are merged, so that no turn starves."""
+    return attempt < MAX_OUTDATED_ATTEMPTS
+
+
+def delay_when_outdated(attempt: int, seconds_run: float) -> float:
+    """Spreads out the turns that got in each other's way, further each time, so that few have to run once more."""
+    return random.uniform(0, min(max(seconds_run, 0.01) * 2 ** min(attempt, 5), MAX_OUTDATED_DELAY_SECONDS))
 
 
 def after_failure(agent: Agent, error: EngineError, failures: int) -> Retry | None:

@@ -91,7 +91,7 @@ class AgentHarness:
         self._rates = Rates(self._config)
         self._scope, self._agenda = scope, Agenda()
         # The scope's memory. A test may read and change it.
-        self.memory = self._agenda.memory
+        self.memory = self._agenda.memory.values
         # For the sessions that have hidden calls.
         self._steps: dict[str, SessionSteps] = {}
         self._latest: dict[str, threading.Event] = {}

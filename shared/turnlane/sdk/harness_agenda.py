@@ -4,11 +4,12 @@ import threading
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from turnlane.core.jsonio import Json, copy_json
+from turnlane.core.jsonio import Json
 from turnlane.engines.steps.effects import of_kind
 from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, no_approval
 from turnlane.features.schedules.types import Schedule, first_time, next_time
 from turnlane.runtime.attempt import AttemptInput
+from turnlane.sdk.harness_memory import ScopeMemory
 
 
 class Asked(NamedTuple):
@@ -21,7 +22,7 @@ class Asked(NamedTuple):
 
 class Agenda:
     def __init__(self) -> None:
-        self.memory: Json = {}
+        self.memory = ScopeMemory()
         self.asked: dict[str, Asked] = {}
         self.schedules: dict[tuple[str, str], Schedule] = {}
         self.ahead = timedelta()
@@ -33,7 +34,7 @@ class Agenda:
     def read(self, session_id: str, kind: str) -> Json:
         with self.lock:
             if kind == "memory":
-                return dict(copy_json(self.memory))
+                return self.memory.read()
             return dict.fromkeys(key for session, key in self.schedules if session == session_id)
 
     def user_wrote(self, session_id: str) -> None:
@@ -43,12 +44,8 @@ class Agenda:
                     del self.schedules[name]
 
     def commit(self, turn: AttemptInput, effects: Json) -> None:
+        """Schedules and approvals. Memory has a `commit` of its own, which can refuse."""
         with self.lock:
-            for key, change in of_kind(effects, "memory").items():
-                if change:
-                    self.memory[key] = copy_json(change[0])
-                else:
-                    self.memory.pop(key, None)
             for key, change in of_kind(effects, "schedule").items():
                 if change:
                     self.schedules[turn.session_id, key] = self._new_schedule(turn, change[0])

@@ -17,7 +17,7 @@ from turnlane.engines.event_loop import start_thread
 from turnlane.engines.failures import cancelled
 from turnlane.engines.run import AgentRunner
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
-from turnlane.runtime.retrying import after_failure
+from turnlane.runtime.retrying import after_failure, delay_when_outdated
 from turnlane.sdk.harness_agenda import Agenda
 from turnlane.sdk.harness_steps import SessionSteps
 
@@ -46,6 +46,7 @@ class HarnessTurn:
     def __init__(self, config: Config, runner: AgentRunner, rates: Rates, agenda: Agenda) -> None:
         self.id = new_id("turn")
         self.agenda = agenda
+        self.submitted = agenda.memory.now()
         self._config = config
         self._runner = runner
         self._rates = rates
@@ -81,7 +82,10 @@ class HarnessTurn:
                         first, attempt=number, progress=self.progress, steps=saved, hidden_calls=hidden
                     )
                 attempt.earlier_agents = [self._config.default_agent]
-                return self._attempt(name, attempt)
+                began, result = time.monotonic(), self._attempt(name, attempt)
+                if self.agenda.memory.commit(result.effects, self.submitted):
+                    return result
+                self._stopped.wait(delay_when_outdated(number, time.monotonic() - began))
             except EngineError as error:
                 failures += 1
                 if (retry := after_failure(agent, error, failures)) is None:
@@ -137,6 +141,7 @@ class _Hooks(AttemptHooks):
             if is_kept := not self.cancelled or step in turn.steps:
                 turn.steps.put(replace(step, recent=is_late or None))
                 turn.agenda.commit(self._attempt, step.effects or {})
+                turn.agenda.memory.commit(step.effects, turn.submitted, of_step=True)
             if not self.cancelled:
                 turn.progress = progress
                 return

@@ -16,12 +16,12 @@ from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
-from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
+from turnlane.queue.finish import Outcome, Outdated, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
 from turnlane.queue.persisting import Refused
 from turnlane.queue.steps import own_steps
 from turnlane.runtime.attempt import AttemptResult
-from turnlane.runtime.retrying import after_failure
+from turnlane.runtime.retrying import after_failure, delay_when_outdated
 from turnlane.runtime.state_changes import state_after
 from turnlane.tracing.genai import as_attribute
 from turnlane.tracing.spans import NO_SPAN
@@ -50,6 +50,7 @@ class Attempt:
         self._hooks = WorkerHooks(worker, claim)
         self._history = History(claim.epoch, claim.last_position)
         self._loaded = False
+        self._began = time.monotonic()
         self._span = NO_SPAN
         self._settle_lock = threading.Lock()
 
@@ -163,6 +164,9 @@ class Attempt:
                 following = write()
             except LeaseLost:
                 raise
+            except Outdated:
+                delay = delay_when_outdated(self.claim.attempt, time.monotonic() - self._began)
+                following = self._requeue(delay=delay, waiting_for="retry")
             except Exception as error:
                 following = self._after_fault(error)
             self._worker.wake_in(following.ready_in, self.claim.hash, self.claim.session_pk)

@@ -45,7 +45,8 @@ def _within(group: Sequence[Concession], others: Concessions, accepts: Accepts) 
         given = others | culprits
         count = _fewest(count, lambda n: accepts(given.union(group[:n])))  # noqa: B023
         suspect = group[count - 1]
-        if accepts(given.union(group) - {suspect}):
+        # In a note, a value also goes when its key does, so this trial would show nothing.
+        if suspect.kind != "noted" and accepts(given.union(group) - {suspect}):
             # The prompt is simply too long. Leave room to grow, or every turn would have to search again.
             count += 0 if suspect.kind == "attachment" else (len(group) - count) // 2
             break

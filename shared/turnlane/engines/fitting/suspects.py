@@ -7,6 +7,7 @@ from typing import Literal
 from turnlane.core.jsonio import dumps
 from turnlane.core.messages import Message, text_of
 from turnlane.engines.prompt import concessions as given_up
+from turnlane.engines.prompt import notes
 from turnlane.engines.prompt.concessions import Concession, digest, keys_of, left_out, text_limits
 from turnlane.engines.prompt.content import attachments_of
 from turnlane.engines.prompt.sequence import INSTRUCTION_ROLES, count_instructions
@@ -28,7 +29,8 @@ class Suspects:
         self._earlier = run.history_and_input()[0]
         self._refused = keys_of(run.concessions, "attachment")
         self._size = len(dumps(run.prompt()))
-        self._texts = self._sent(self._earlier, "text")
+        self._notes = run.notes_shown()
+        self._texts = self._sent((each for each in self._earlier if each not in self._notes), "text")
         self._results = self._sent(
             (each for each in run.transcript.all() if each["role"] == "tool"), "result"
         )
@@ -44,11 +46,14 @@ class Suspects:
         unsaid = self._sent(
             [*(each for each in self._earlier if each["role"] == "tool"), *instructions], "text"
         )
+        noted = self._noted()
         if too_long:
-            groups = [long, attachments, self._exchanges(), unsaid]
+            long_noted = [each for each in noted if each.end > LONG_CHARACTERS]
+            short_noted = [each for each in noted if each.end <= LONG_CHARACTERS]
+            groups = [long, attachments, long_noted, self._exchanges(), unsaid, short_noted]
         else:
             forms = [self.form(name) for name in _FORMS if instructions or name != given_up.SYSTEM_AS_USER]
-            groups = [*forms, attachments, long, unsaid, self._exchanges()]
+            groups = [*forms, attachments, long, unsaid, noted, self._exchanges()]
         return [group for group in (*groups, long_results, self._results) if group]
 
     def form(self, name: str) -> list[Concession]:
@@ -62,7 +67,7 @@ class Suspects:
 
     def are_many_and_small(self) -> bool:
         """Whether most of the prompt is ordinary messages of the history, so that only fewer of them can help."""
-        long = sum(each.end for each in _cut(self._texts + self._results))
+        long = sum(each.end for each in _cut(self._texts + self._results) + self._noted())
         return (
             long + sum(self._attachments().values()) + len(dumps(self._run.attempt.input))
         ) * 2 < self._size
@@ -70,6 +75,12 @@ class Suspects:
     def _attachments(self) -> dict[str, int]:
         parts = (part for message in self._earlier for part in attachments_of(message))
         return {key: len(dumps(part)) for part in parts if (key := digest(part)) not in self._refused}
+
+    def _noted(self) -> list[Concession]:
+        """The texts that the notes still quote."""
+        lengths = {digest(text): len(text) for note in self._notes for text in notes.texts_of(note)}
+        gone = keys_of(self._run.concessions, "noted") | {digest(given_up.LEFT_OUT)}
+        return [Concession("noted", key, 0, length) for key, length in lengths.items() if key not in gone]
 
     def _sent(self, messages: Iterable[Message], kind: Literal["text", "result"]) -> list[Concession]:
         """For each text, the concession that leaves it out, with the length that is still sent."""

@@ -14,6 +14,8 @@ CALLS_AS_TEXT = "calls_as_text"
 NO_EARLIER_FIELDS = "no_earlier_fields"
 NO_FIELDS = "no_fields"
 
+LEFT_OUT = "[This text is left out, because the model server refused it.]"
+
 
 class Concession(NamedTuple):
     """One of:
@@ -22,11 +24,12 @@ class Concession(NamedTuple):
     attachment: the part whose digest is `key` is left out.
     text: only `number` characters are sent of the earlier text whose digest is `key`, and length `end`.
     result: the same for a tool result of this turn. A tool that is called again thus gets a new chance.
+    noted: the value or key whose digest is `key`, and length `end`, is left out of the notes.
     exchange: history[number:end] is left out.
     start: the window starts no earlier than history[number].
     """
 
-    kind: Literal["form", "attachment", "text", "result", "exchange", "start"]
+    kind: Literal["form", "attachment", "text", "result", "noted", "exchange", "start"]
     key: str = ""
     number: int = 0
     end: int = 0
@@ -67,5 +70,5 @@ def shortened(text: str, limits: dict[str, int]) -> str:
     if keep is None or keep >= len(text):
         return text
     if keep == 0:
-        return "[This text is left out, because the model server refused it.]"
+        return LEFT_OUT
     return f"{text[:keep]}\n[Cut here: all {len(text):,} characters were too many for the model.]"

@@ -1,7 +1,8 @@
 """What a turn does outside its session's state: to memory, to schedules, and the approvals that it asks for.
 
-Each effect is "kind:key": [value], or [] for a removal. Those that a step makes are committed with its end, and the
-rest when the turn completes, by `commit_effects` in queue/finish.sql.
+Each effect is "kind:key": [value], or [] for a removal. Those of memory are as in runtime/memory_changes.py. Those
+that a step makes are committed with its end, and the rest when the turn completes, by `commit_effects` in
+queue/finish.sql.
 """
 
 import threading
@@ -27,8 +28,8 @@ class Effects:
     def __init__(self, run: Control, current: Callable[[], Work | None]) -> None:
         self._run = run
         self._current = current
-        # The step that made each.
-        self._makers: dict[str, Work | None] = {}
+        # The steps that have made each since it was last committed.
+        self._makers: dict[str, list[Work | None]] = {}
         self._made: Json = {}
         self._saved: Json = {}
         self._memory: Memory | None = None
@@ -40,15 +41,13 @@ class Effects:
         """Read when it is first used, so other agents pay nothing for it."""
         with self.lock:
             if self._memory is None:
-                self._memory = Memory(
-                    self._run, self.lock, partial(self.put, "memory"), self.of_kind("memory")
-                )
+                self._memory = Memory(self._run, self.lock, partial(self.put, "memory"), self._current)
             return self._memory
 
     def put(self, kind: Kind, key: str, *value: Any) -> None:
         with self.lock:
             self._made[f"{kind}:{key}"] = list(value)
-            self._makers[f"{kind}:{key}"] = self._current()
+            self._makers.setdefault(f"{kind}:{key}", []).append(self._current())
 
     def of_kind(self, kind: Kind) -> Json:
         with self.lock:
@@ -61,14 +60,16 @@ class Effects:
             return dict(self._made)
 
     def take(self, work: Work, before: Json) -> Json | None:
-        """What a step that ends is to commit. That is nothing of a step beside it, which commits its own."""
+        """What a step that ends is to commit. A step beside it commits the keys that only it has changed."""
         with self.lock:
             new = {
                 key: made
                 for key, made in self.uncommitted().items()
-                if made is not before.get(key) and (not (maker := self._makers[key]) or work in maker.line())
+                if made is not before.get(key) and _belongs_to(work, self._makers[key])
             }
-            self._saved |= new
+            self._mark_saved(new)
+            if self._memory is not None:
+                self._memory.committed(of_kind(new, "memory"))
             return new or None
 
     def uncommitted(self, *, final: bool = False) -> Json:
@@ -85,9 +86,9 @@ class Effects:
             newer = self.so_far() if keep_newer else {}
             restored = {key: made for key, made in saved.items() if key not in newer}
             self._made |= restored
-            self._saved |= restored
-            if self._memory is not None:
-                self._memory.apply(of_kind(restored, "memory"))
+            self._mark_saved(restored)
+            if self._memory is not None and (keys := of_kind(restored, "memory")):
+                self._memory.reload(keys)
 
     def schedule(self, **fields: Any) -> str:
         try:
@@ -123,6 +124,19 @@ class Effects:
                 unless_user_writes=True,
             )
             self.put("schedule", FOLLOW_UP_KEY, clean(new.stored(datetime.now(UTC))))
+
+    def _mark_saved(self, effects: Json) -> None:
+        self._saved |= effects
+        for key in effects:
+            self._makers.pop(key, None)
+
+
+def _belongs_to(work: Work, makers: list[Work | None]) -> bool:
+    """A change that it shares with a step that may run again is left to that one, or it would be made twice."""
+    if (last := makers[-1]) is None or work in last.line():
+        return True
+    steps = [maker for maker in makers if maker]
+    return any(work in step.line() for step in steps) and not any(map(work.must_leave_out, steps))
 
 
 def of_kind(effects: Json, kind: Kind) -> Json:

@@ -1,58 +1,89 @@
-"""`turn.memory`: a copy of the scope's memory that notes which keys change."""
+"""`turn.memory`: a copy of the scope's memory that notes which keys change, and what each change is based on."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterator, MutableMapping
 from threading import RLock
 from typing import Any
 
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.engines.control import Control
+from turnlane.engines.steps.shared_state import Work
 from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
+from turnlane.runtime.memory_changes import ABSENT, Change, is_number
+from turnlane.runtime.retrying import may_run_again
 
 
 class Memory(MutableMapping[str, Any]):
-    def __init__(self, run: Control, lock: RLock, put: Callable[..., None], made: Json) -> None:
+    def __init__(
+        self, run: Control, lock: RLock, put: Callable[..., None], current: Callable[[], Work | None]
+    ) -> None:
         try:
             # A replay writes nothing, so its conversations cannot mix their customers up.
             if not run.attempt.is_replay:
                 check_scope(run.attempt.scope)
         except InvalidRequest as error:
             raise EngineError(error.message, code=error.code) from None
-        with run.calling_hook():
-            self._values: Json = copy_json(run.hooks.read("memory"))
-        self._lock, self._put = lock, put
+        self._run, self._lock, self._put, self._current = run, lock, put, current
+        self._values = self._read()
         # The values as they were last noted. The agent may change those that it was given in place.
         self._noted: Json = copy_json(self._values)
         self._size_before = size_of(self._noted)
-        self.apply(made)
+        self._uncommitted: dict[str, Change] = {}
+        # The keys that the agent has asked about. None stands for all of them.
+        self._asked: set[str | None] = set()
+        # Which step has read which key's value.
+        self._reads: set[tuple[str, Work | None]] = set()
 
     def __getitem__(self, key: str) -> Any:
+        self._asked.add(key)
+        self._reads.add((key, self._current()))
         return self._values[key]
+
+    def __contains__(self, key: Any) -> bool:
+        self._asked.add(key)
+        return key in self._values
 
     def __setitem__(self, key: str, value: Any) -> None:
         with self._lock:
-            self._note(check_key(key), value)
+            self._note(check_key(key), _storable(key, value))
             self._values[key] = value
 
     def __delitem__(self, key: str) -> None:
         with self._lock:
-            del self._values[key], self._noted[key]
-            self._put(key)
+            del self._values[key]
+            self._note(key, ABSENT)
 
     def __iter__(self) -> Iterator[str]:
+        self._asked.add(None)
         return iter(list(self._values))
 
     def __len__(self) -> int:
+        self._asked.add(None)
         return len(self._values)
 
     def __repr__(self) -> str:
         return repr(self._values)
 
-    def apply(self, changes: Json) -> None:
-        for key, change in changes.items():
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        with self._lock:
+            # Setting it before reading it keeps a default such as 42 from being taken for a sum.
+            if key not in self and default:
+                self[key] = default
+            return super().setdefault(key, default)
+
+    def committed(self, keys: Collection[str]) -> None:
+        """A step has taken the changes to these keys, so later ones are based on its values."""
+        for key in keys:
+            self._uncommitted.pop(key, None)
+
+    def reload(self, keys: Collection[str]) -> None:
+        """A saved step has changed these keys. What is stored has its changes, and any that others have made since."""
+        self.committed(keys)
+        stored = self._read()
+        for key in keys:
             for values in (self._values, self._noted):
-                if change:
-                    values[key] = copy_json(change[0])
+                if key in stored:
+                    values[key] = copy_json(stored[key])
                 else:
                     values.pop(key, None)
 
@@ -60,17 +91,47 @@ class Memory(MutableMapping[str, Any]):
         """A step is saved whatever it did to a value. One that cannot be stored fails the turn at its end."""
         for key, value in self._values.items():
             try:
-                if dumps(_storable(key, value)) != dumps(self._noted[key]):
-                    self._note(key, value)
+                if dumps(stored := _storable(key, value)) != dumps(self._noted[key]):
+                    self._note(key, stored)
             except InvalidRequest as error:
                 if final:
                     raise EngineError(error.message, code=error.code) from None
 
-    def _note(self, key: str, value: object) -> None:
-        stored = _storable(key, value)
-        check_size(size_of(self._noted | {key: stored}), self._size_before)
-        self._noted[key] = stored
-        self._put(key, stored)
+    def _read(self) -> Json:
+        with self._run.calling_hook():
+            return dict(copy_json(self._run.hooks.read("memory")))
+
+    def _note(self, key: str, value: Any) -> None:
+        old, attempt = self._noted.get(key, ABSENT), self._run.attempt
+        if value is ABSENT:
+            del self._noted[key]
+        else:
+            check_size(size_of(self._noted | {key: value}), self._size_before)
+            self._noted[key] = value
+        can_be_redone = self._current() is None and not attempt.is_replay and may_run_again(attempt.attempt)
+        first = self._uncommitted.get(key) or Change(
+            value=old, base=old, is_edit=True, needs_base=self._has_asked(key)
+        )
+        self._uncommitted[key] = change = Change(
+            value=value,
+            base=first.base,
+            is_edit=first.is_edit and self._builds_on(key, old, value),
+            needs_base=first.needs_base and can_be_redone,
+        )
+        self._put(key, *change.as_effect())
+
+    def _has_asked(self, key: str) -> bool:
+        return key in self._asked or None in self._asked
+
+    def _builds_on(self, key: str, old: Any, new: Any) -> bool:
+        if isinstance(new, list | dict):
+            return self._has_asked(key)
+        # A tool that sets a number which only the prompt has shown is not adding to it.
+        if (key, self._current()) not in self._reads:
+            return False
+        if new is ABSENT:
+            return isinstance(old, list | dict)
+        return is_number(new) or (isinstance(new, str) and isinstance(old, str) and old != new and old in new)
 
 
 def _storable(key: str, value: object) -> Any:

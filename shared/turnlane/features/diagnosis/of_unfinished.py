@@ -69,8 +69,10 @@ def _reason(turn: _Head) -> tuple[str, str | None]:
     if turn.status == TurnStatus.RUNNING:
         return "worker_lost", "Another worker is about to take the turn over."
     match turn.why["waiting_for"]:
+        case "retry" if not error:
+            return "retry", "Memory that the turn changed was changed meanwhile, so it runs again."
         case "retry":
-            return "retry", f"Attempt {turn.attempts} failed" + (f": {error}" if error else "")
+            return "retry", f"Attempt {turn.attempts} failed: {error}"
         case "merge":
             return "merge", "Messages close together get one reply."
         case "rate_limit":

@@ -1,6 +1,7 @@
 """Reading and writing a scope's memory."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,12 +13,16 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.sent import iso
 from turnlane.db.pool import call
-from turnlane.features.memory.tables import memory, replay_memory
+from turnlane.features.memory.tables import memory, memory_removals, replay_memory
 from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim
 from turnlane.queue.sessions import SessionRow, owned_by
+from turnlane.queue.tables import sessions
 from turnlane.transcripts.conversation import Conversation
+
+# A failed turn may be retried long after it was submitted.
+_REMOVALS_LAST = timedelta(days=30)
 
 
 def read_memory(db: sa.Connection, owner: Owner) -> Json:
@@ -81,11 +86,22 @@ def delete_entry(backend: Backend, owner: Owner, key: str) -> None:
         raise _no_entry()
 
 
+def forget_removals(backend: Backend) -> None:
+    """A removal is needed only while its scope may still run a turn from before it."""
+    removal = memory_removals.c
+    is_needed = sa.exists().where(
+        sessions.c.tenant == removal.tenant,
+        sessions.c.scope == removal.scope,
+        sessions.c.ready_at.is_not(None) | (removal.as_of > sa.func.now() - _REMOVALS_LAST),
+    )
+    with backend.db.connect() as db:
+        db.execute(memory_removals.delete().where(~is_needed))
+
+
 def _lock(db: sa.Connection, owner: Owner) -> Json:
     """Without the lock, concurrent writes would each pass the size check, and together exceed the limit."""
     check_scope(owner.scope)
-    name = sa.func.hashtext(jsonio.dumps(owner))
-    db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext("turnlane.memory"), name)))
+    call(db, "lock_memory", **owner._asdict())
     return read_memory(db, owner)
 
 

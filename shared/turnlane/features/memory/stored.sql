@@ -1,28 +1,38 @@
--- A null value removes the key. Returns whether anything was there to remove.
-CREATE FUNCTION write_memory(p_tenant text, p_scope text, p_key text, p_value json) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- Held by whoever writes, until its transaction ends. A row's lock would not do, since a new key has no row.
+CREATE FUNCTION lock_memory(p_tenant text, p_scope text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(hashtext('turnlane.memory'), hashtext(json_build_array(p_tenant, p_scope)::text))
+$$;
+
+CREATE FUNCTION memory_key_hash(p_key text) RETURNS uuid LANGUAGE sql STABLE AS $$
+    SELECT encode(substr(sha256(convert_to(p_key, 'UTF8')), 1, 16), 'hex')::uuid
+$$;
+
+-- A null value removes the key, and then returns whether it was there. No turn from before p_as_of, which is by
+-- default now, can replace the value. Nor can it bring a removed key back, unless p_may_return.
+CREATE FUNCTION write_memory(
+    p_tenant text, p_scope text, p_key text, p_value json,
+    p_as_of timestamptz DEFAULT NULL, p_may_return boolean DEFAULT false
+) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    hashed uuid := encode(substr(sha256(convert_to(p_key, 'UTF8')), 1, 16), 'hex');
+    hashed uuid := memory_key_hash(p_key);
+    was_there boolean;
 BEGIN
-    IF p_value IS NULL THEN
-        DELETE FROM memory WHERE tenant = p_tenant AND scope = p_scope AND key_hash = hashed;
-    ELSE
-        INSERT INTO memory VALUES (p_tenant, p_scope, hashed, p_key, p_value)
-        ON CONFLICT (tenant, scope, key_hash) DO UPDATE SET value = excluded.value, updated_at = excluded.updated_at;
+    PERFORM lock_memory(p_tenant, p_scope);
+    p_as_of := coalesce(p_as_of, clock_timestamp());
+    IF p_value IS NOT NULL THEN
+        INSERT INTO memory (tenant, scope, key_hash, key, value, as_of)
+        VALUES (p_tenant, p_scope, hashed, p_key, p_value, p_as_of)
+        ON CONFLICT (tenant, scope, key_hash) DO UPDATE
+        SET value = excluded.value, updated_at = excluded.updated_at, as_of = excluded.as_of;
+        RETURN true;
     END IF;
-    RETURN FOUND;
+    DELETE FROM memory WHERE tenant = p_tenant AND scope = p_scope AND key_hash = hashed;
+    was_there := FOUND;
+    IF was_there AND NOT p_may_return AND EXISTS (SELECT FROM sessions WHERE tenant = p_tenant AND scope = p_scope) THEN
+        INSERT INTO memory_removals VALUES (p_tenant, p_scope, hashed, p_as_of)
+        ON CONFLICT (tenant, scope, key_hash) DO UPDATE SET as_of = excluded.as_of;
+    END IF;
+    RETURN was_there;
 END $$;
 
--- For a turn that is ending. p_change is [value], or [] for a removal.
-CREATE FUNCTION change_memory(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
-BEGIN
-    IF t.options ->> 'is_replay' = 'true' THEN
-        INSERT INTO replay_memory VALUES (s.pk, p_key, p_change)
-        ON CONFLICT (session_pk, key) DO UPDATE SET change = excluded.change;
-    ELSE
-        PERFORM write_memory(s.tenant, s.scope, p_key, p_change -> 0);
-    END IF;
-    RETURN t;
-END $$;
-
-CALL called_from_python('write_memory');
+CALL called_from_python('lock_memory', 'write_memory');

@@ -2,9 +2,8 @@
 
 import sqlalchemy as sa
 
-from turnlane.db.columns import JsonText, Name, Time, metadata, required, session_pk
+from turnlane.db.columns import JsonText, Name, Time, metadata, optional, required, session_pk
 
-# One row for each key, so sessions that change different keys never wait for each other.
 memory = sa.Table(
     "memory",
     metadata,
@@ -15,6 +14,18 @@ memory = sa.Table(
     required("key", Name),
     required("value", JsonText),
     required("updated_at", Time, "clock_timestamp()"),
+    # When the newest turn that wrote it was submitted, or when the API wrote it. If null, `updated_at` stands for it.
+    optional("as_of", Time),
+)
+
+# Keys that have been removed, so that an older turn does not bring them back.
+memory_removals = sa.Table(
+    "memory_removals",
+    metadata,
+    required("tenant", Name, primary_key=True),
+    required("scope", Name, primary_key=True),
+    required("key_hash", sa.Uuid, primary_key=True),
+    required("as_of", Time),
 )
 
 # What a replayed conversation has changed in its copy: [value], or [] for a removal.
