@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.api import Api
+from tests.support.api import Api, unique
 from tests.support.collector import Collector
 from tests.support.model_server import ModelServer
 
@@ -35,12 +35,18 @@ def settings_of(engine, url):
 
 def _table(name, settings):
     lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    return "\n".join([f"[agents.{name}]", *lines, "tool_rules.wire.at_most_once = true", ""])
+    return "\n".join([f"[agents.{name}]", *lines, "tool_rules.hold.at_most_once = false", ""])
 
 
 @pytest.fixture(params=ENGINES)
 def engine(request):
     return request.param
+
+
+@pytest.fixture
+def order():
+    """Also the session's id, and the user's message."""
+    return unique("order")
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +70,8 @@ def collector():
 
 @pytest.fixture(scope="module")
 def api(make_module_stack, server, collector, engines):
-    tables = [_table("first", settings_of("openai", server.url))]
+    first = settings_of("openai", server.url)
+    tables = [_table("first", first), _table("careful", first | {"tool_rules.wire.approval": "staff"})]
     for engine in engines:
         settings = settings_of(engine, server.url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]

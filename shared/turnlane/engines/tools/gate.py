@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from turnlane.config.agents import DEFAULT_CALL_SECONDS
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import SavedStep, StepStatus
@@ -27,8 +28,6 @@ from turnlane.engines.tools.outcomes import (
     as_text,
     storable,
 )
-
-DEFAULT_CALL_SECONDS = 300
 
 
 class Kind(NamedTuple):
@@ -92,9 +91,7 @@ class _Call:
             return self._make(execute)
         except CutOff as error:
             if not self._once:
-                raise self._run.stop(
-                    EngineError(str(error), code="tool_unavailable", retryable=True)
-                ) from None
+                raise self._run.stop(EngineError(str(error), code=error.code, retryable=True)) from None
         # If its check finds that it did not happen, the next attempt makes it.
         if (text := self._known_result()) is None:
             raise self._run.stop(EngineError("A tool was cut off.", code="tool_unavailable", retryable=True))
@@ -119,7 +116,9 @@ class _Call:
             *(run.ledger.unsettled(self._key) if self._once else ()),
             *equal_hidden(run, self._call, self._key),
         ):
-            if self._once and made.is_unsettled and (made := checked(run, made)).is_unsettled:
+            # A call that was never sent has no `unknown_at`.
+            is_in_doubt = self._once and made.unknown_at and made.is_unsettled
+            if is_in_doubt and (made := checked(run, made)).is_unsettled:
                 return self._tell(UNKNOWN_OUTCOME)
             if made.status == StepStatus.INTERRUPTED:
                 self._idempotency_key = made.idempotency_key or self._idempotency_key
