@@ -12,6 +12,7 @@ const WAITS = {
   merge: "Waiting for a pause in the typing",
   rate_limit: "Waiting for the agent's rate limit",
   tenant_limit: "Waiting for the tenant's limit",
+  budget: "Waiting for the tenant's budget",
   no_worker: "Waiting for a worker: none can take it",
   free_slot: "Waiting for a free slot",
 };
