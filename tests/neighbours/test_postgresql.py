@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
@@ -11,7 +11,7 @@ from tests.queue.driver import Queue
 from tests.support.api import FILES, Api, config, error_of, ok, path, unique
 from tests.support.waiting import wait_until
 from turnlane.config.settings import Settings
-from turnlane.core.errors import ConfigError
+from turnlane.core.errors import ConfigError, Unavailable
 from turnlane.db.migrate import migrate
 from turnlane.db.pool import Database
 from turnlane.features.installed import sql_hooks
@@ -156,3 +156,15 @@ def test_migrate_names_the_privilege_that_it_lacks_and_then_uses_an_administrato
     db = Database(settings)
     db.check_writable()
     db.close()
+
+
+def test_a_statement_that_gave_up_on_a_lock_leaves_no_backend_waiting(migrated_database_url):
+    database = Database(Settings(database_url=migrated_database_url), "test", connections=1, patience=1)
+    with closing(database), psycopg.connect(migrated_database_url) as holder:
+        holder.execute("LOCK TABLE turnlane.browser_tokens")
+        with pytest.raises(Unavailable), database.connect() as db:
+            db.exec_driver_sql("DELETE FROM turnlane.browser_tokens")
+        waiting = (
+            "SELECT pid FROM pg_locks WHERE relation = 'turnlane.browser_tokens'::regclass AND NOT granted"
+        )
+        assert holder.execute(waiting).fetchall() == []

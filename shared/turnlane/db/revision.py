@@ -3,6 +3,7 @@
 import hashlib
 import os
 import socket
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ REVISION = max(path.name[:4] for path in MIGRATIONS)
 
 # The features' descriptions are among these, because their hooks become part of the functions.
 _SOURCES = [*SQL_FILES, *sorted(_ROOT.glob("features/*.py")), *sorted(_ROOT.glob("features/*/feature.py"))]
-_HASH = hashlib.sha256("\0".join([REVISION, *(path.read_text("utf-8") for path in _SOURCES)]).encode())
+_PARTS = [version("turnlane"), REVISION, *(path.read_text("utf-8") for path in _SOURCES)]
+_HASH = hashlib.sha256("\0".join(_PARTS).encode())
 # Where this release's SQL functions are. A process of another release cannot call them by mistake.
 SCHEMA = f"turnlane_{_HASH.hexdigest()[:16]}"
 # How the names of this release's connections start.
