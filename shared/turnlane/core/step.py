@@ -54,7 +54,7 @@ class SavedStep:
     # Set for a call that did not run because it needs an approval: staff, user, or decided once it has been.
     held_for: str | None = None
     approval_id: str | None = None
-    # A call that is made within another step, and so is not in the transcript. Or a step within a call that must finish.
+    # A call within another step, and so not in the transcript. Or a step within a call that must finish.
     nested: bool | None = None
     # No stored transcript shows how the call ended.
     hidden: bool | None = None

@@ -8,7 +8,7 @@ import logging
 from dataclasses import replace
 
 from turnlane.core.errors import EngineError
-from turnlane.core.jsonio import Json, dumps
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines.prompt.notes import note

@@ -23,7 +23,7 @@ const tiles = (total, month) => [
   tile("Tokens", short(total.input_tokens + total.output_tokens), `${short(total.output_tokens)} of them output`),
   tile("Cost", costOf(total), total.unpriced_calls ? `Without ${count(total.unpriced_calls, "call")} of unknown price` : "In US dollars"),
   tile("The tenant, this month", dollars(month.spent),
-    month.budget === null ? "No budget is set" : `Of ${dollars(month.budget)}${month.spent >= month.budget ? ": new turns are refused" : ""}`),
+    month.budget === null ? "No budget is set" : `Of ${dollars(month.budget)}${month.spent >= month.budget ? ": new turns are refused" : ""}${month.estimated ? `. ${dollars(month.estimated)} is an estimate` : ""}`),
 ];
 
 function plotsOf(rows, times) {
