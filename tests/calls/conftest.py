@@ -34,6 +34,7 @@ target = "till:sorry"
 [agents.keyed]
 {_AGENT}
 tool_rules.charge.at_most_once = false
+tool_rules.refund.at_most_once = false
 [agents.lax]
 {_AGENT}
 tool_rules.refund = {{ approval = "staff", approval_when = "till:never" }}

@@ -72,3 +72,19 @@ def test_a_check_that_finds_nothing_does_not_repeat_a_running_call(till):
     assert one.chat(one.id, "wire") == UNKNOWN_OUTCOME
     finish_call(one)
     assert (one.chat(one.id, "wire"), len(one.payments())) == ("charged", 1)
+
+
+@pytest.mark.slow
+def test_a_repeatable_call_that_ran_again_counts_once_when_its_frozen_worker_wakes(shop, till):
+    one = till("paid")
+    turn = one.submit(one.id, "refund A7", agent="keyed")
+    one.until_reached()
+    frozen = shop.workers[-1]
+    frozen.freeze()
+    shop.start_worker()
+    assert one.wait(turn)["output_text"] == "receipt R-55"
+    one.go_on()
+    frozen.thaw()
+    wait_until((shop.folder / f"ending {one.id} 1").exists)
+    frozen.stop()
+    assert (one.payments(), one.effects()) == (["A7", "A7"], (1, True, 1))

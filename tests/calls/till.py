@@ -27,6 +27,7 @@ async def refund(order: str, turn: TurnContext) -> str:
     turn.state["refunds"] = turn.state.get("refunds", 0) + 1
     turn.memory[turn.session_id] = order
     turn.schedule("Ask whether the money came.", in_seconds=3600)
+    Path(f"ending {turn.session_id} {turn.attempt}").touch()
     return "receipt R-55"
 
 

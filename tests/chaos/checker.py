@@ -46,8 +46,9 @@ async def check_session(client, record):
         yield "state differs from the replies", record.session
     # A call that ends just as its turn is cancelled may change the state and leave no result.
     began = sum(bool(turn["output"][0].get("tool_calls")) for _, turn in kept)
-    if not sum(message["content"] == "paid" for message in stored) <= state.get("paid", 0) <= began:
-        yield "state differs from the tool calls", record.session
+    results = sum(message["content"] == "paid" for message in stored)
+    if not results <= state.get("paid", 0) <= began:
+        yield "state differs from the tool calls", f"{record.session}: {state}, {results} of {began} ended"
     for turn in record.ended:
         if record.tool_events.get(turn["id"], _tool_events(turn)) != _tool_events(turn):
             yield "streamed other tool calls", turn["id"]
@@ -76,7 +77,7 @@ def check_tools(ledger):
     for (what, text), numbers in attempts.items():
         if what == "wire" and len(numbers) > 1:
             yield "an at_most_once tool ran twice", text
-        if what == "saved" and max(attempts["pay", text]) > min(numbers):
+        if what == "saved" and max(attempts.get(("pay", text), ()), default=0) > min(numbers):
             yield "a saved call ran again", text
 
 

@@ -20,7 +20,7 @@ def ask_client(turn):
     return [{"role": "assistant", "content": None, "tool_calls": [call]}]
 """
 _AGENTS = {
-    "till": 'tools = ["tools:refund", "tools:hold"]',
+    "till": 'tools = ["tools:refund", "tools:hold"]\ntool_rules.hold.at_most_once = false',
     "hurried": "timeout_seconds = 2\nmax_attempts = 1",
     "windowed": 'context = { max_messages = 8, summarize_with = "brief" }',
     "brief": 'instructions = "You summarise."',

@@ -49,9 +49,7 @@ def test_a_worker_killed_after_a_call_was_saved_does_not_run_it_again(make_stack
     service = make_stack(agents, FILES, env={"TURNLANE_LEASE_SECONDS": 3})
     server.on("refund and hold", calls(("refund", {"order": "killed"}), ("hold", {})), say("Done."))
     turn_id = submit(service, "killed", "refund and hold")
-    wait_until(
-        lambda: service.sql("SELECT 1 FROM turns WHERE id = %s AND turns::text ~ 'refunded'", [turn_id])
-    )
+    wait_until(lambda: service.sql("SELECT 1 FROM progress WHERE messages::text ~ 'refunded'"))
     service.workers[-1].kill()
     (service.folder / "released").touch()
     service.start_worker()

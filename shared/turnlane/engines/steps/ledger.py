@@ -104,6 +104,9 @@ class Ledger:
         step = self.when_ended(
             max(runs, key=lambda step: (step.status == StepStatus.COMPLETED, step.started_at))
         )
+        if step.status == StepStatus.INTERRUPTED and not (step.finished_at or step.unknown_at):
+            # It is about to run again. If its worker was only frozen, its late changes must not count too.
+            self.save(ended(step, StepStatus.INTERRUPTED))
         self._restore(step)
         if step.status != StepStatus.COMPLETED:
             # It may run again, and the steps that ran beside it would then overwrite what it does.
