@@ -34,6 +34,16 @@ def test_a_second_cancel_keeps_a_late_change(till):
     assert (one.payments(), one.effects()[0]) == (["A7", "B2"], 2)
 
 
+def test_a_retry_of_the_next_turn_keeps_a_late_change(till):
+    one = till("paid")
+    cancel_within_call(one, "refund A7")
+    second = one.submit(one.id, f"stumble {one.id}-gate")
+    wait_until(lambda: len(one.listed("calls", status="succeeded")) == 1)
+    finish_call(one)
+    one.open_gate(f"{one.id}-gate")
+    assert (one.wait(second)["attempts"], one.payments(), one.effects()[0]) == (2, ["A7", "B2"], 2)
+
+
 def test_a_repeatable_call_that_was_cut_off_lends_the_next_turn_its_key(till):
     one = till("paid")
     cancel_within_call(one, "charge", agent="keyed")

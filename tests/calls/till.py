@@ -4,7 +4,7 @@ import asyncio
 import time
 from pathlib import Path
 
-from turnlane.sdk import TurnContext
+from turnlane.sdk import RetryLater, TurnContext
 
 
 def stop_at(point, turn):
@@ -82,6 +82,10 @@ def reply(turn):
         return turn.call_tool("mail", order=rest)
     if word in ("charge", "wire"):
         return turn.call_tool(word)
+    if word == "stumble" and turn.call_tool("refund", order="B2") and turn.attempt == 1:
+        while not Path(rest).exists():
+            time.sleep(0.02)
+        raise RetryLater(after=0)
     if word == "linger":
         turn.call_tool("refund", order="B2")
         while not turn.cancelled:

@@ -12,6 +12,7 @@ from turnlane.core.turn_options import TurnOptions
 from turnlane.db.pool import Database
 from turnlane.queue.history import TurnMessages
 from turnlane.queue.progress import put_together
+from turnlane.runtime.state_changes import rebase
 
 
 class LeaseLost(Exception):
@@ -102,4 +103,7 @@ def as_claim(fields: Json | None) -> Claim | None:
     fields["progress"] = put_together(fields["progress"])
     for name in ("steps", "hidden_calls"):
         fields[name] = [SavedStep.read(step) for step in fields[name] or ()]
+    if fields.pop("state_has_moved"):
+        # An earlier turn's call has changed the state since this turn's steps were saved.
+        rebase(fields["state"], [step for step in fields["steps"] if step.turn_id == fields["turn_id"]])
     return Claim(**fields)

@@ -104,6 +104,10 @@ BEGIN
         'metadata', last.metadata, 'options', last.options,
         'progress', CASE WHEN last.attempts > 0 THEN progress_of(s.pk, last.seq) END,
         'steps', CASE WHEN last.attempts > 0 OR last.root_id <> last.id THEN saved_steps(s.pk, last.root_id) END,
+        'state_has_moved', CASE WHEN last.attempts > 0 AND s.late_fence IS NOT NULL THEN EXISTS (
+            SELECT FROM steps WHERE session_pk = s.pk AND late_fence IS NOT NULL AND turn_id <> last.id
+                AND finished_at > last.started_at
+        ) END,
         'hidden_calls', CASE WHEN s.has_hidden_calls
             THEN hidden_calls(s.pk, last.root_id <> last.id OR last.replaces IS NOT NULL) END,
         'earlier_agents', array_remove(ARRAY[head.routed_to, head.agent, s.agent]::text[] || s.past_agents, NULL),

@@ -95,6 +95,13 @@ def state_after(state: Json, steps: Iterable[SavedStep]) -> Json | None:
     return None if changed == state else changed
 
 
+def rebase(state: Json, steps: Iterable[SavedStep]) -> None:
+    """Rewrite the steps' changes as if they had been made to `state`."""
+    for step in in_order_of_ending(steps):
+        merge_changes(after := copy_json(state), step.changes)
+        step.changes, state = changes_between(state, after), after
+
+
 def _digest_at(state: Json, key: str) -> str | None:
     return _digest(state[key]) if key in state else None
 
