@@ -20,8 +20,9 @@ TAMPERING = {
     ),
     "moved": (
         [
-            f"UPDATE turnlane.messages SET position = {to} WHERE {ITS} AND position = {at}"
-            for at, to in ((1, 9), (3, 1), (9, 3))
+            # Not by changing positions, which the search index may refer to by now.
+            "UPDATE turnlane.messages m SET (message, signature) = (SELECT message, signature FROM turnlane.messages"
+            f" WHERE {ITS} AND position = 4 - m.position) WHERE {ITS} AND position IN (1, 3)"
         ],
         "Message 1",
     ),
