@@ -70,3 +70,8 @@ class SavedStep:
     def is_unsettled(self) -> bool:
         """It began and has no result, and nobody has said what became of it."""
         return self.status in (StepStatus.RUNNING, StepStatus.INTERRUPTED) and not self.resolution
+
+    @property
+    def outlives_attempt(self) -> bool:
+        """It is a `turn.step` within a call that must finish, so it may begin after its attempt has ended."""
+        return self.kind == "step" and bool(self.nested)

@@ -51,9 +51,9 @@ def connect(
         if not settings.pgbouncer:
             # The queue's functions lock and then read, which a stricter level turns into errors.
             connection.execute("SET default_transaction_isolation = 'read committed'")
-        if patience and not settings.pgbouncer:
-            # The server would go on waiting for a lock after this process has given up, and keep its connection.
-            connection.execute(f"SET lock_timeout = {round(patience * 900)}")
+            if patience:
+                # The server would go on waiting for a lock after this process has given up.
+                connection.execute(f"SET lock_timeout = {round(patience * 900)}")
         if not any_revision:
             check_revision(connection)
     except BaseException:

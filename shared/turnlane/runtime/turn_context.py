@@ -132,7 +132,7 @@ class TurnContext:
         cron: str | None = None,
         timezone: str | None = None,
     ) -> str:
-        """Have this session get `event` later. It is committed with the turn. Returns its key."""
+        """Have this session get `event` later. It is committed with its step, or else the turn. Returns its key."""
         return key or "schedule_test"
 
     def unschedule(self, key: str) -> None:

@@ -138,7 +138,7 @@ class _Hooks(AttemptHooks):
         with turn.steps.changed:
             is_late = turn.has_ended
             # An attempt that ran out of time may still be running beside the next one.
-            if is_kept := not self.cancelled or step in turn.steps or (step.kind == "step" and step.nested):
+            if is_kept := not self.cancelled or step in turn.steps or step.outlives_attempt:
                 turn.steps.put(replace(step, recent=is_late or None, hidden=self.cancelled))
                 turn.agenda.commit(self._attempt, step.effects or {})
                 turn.agenda.memory.commit(step.effects, turn.submitted, of_step=True)

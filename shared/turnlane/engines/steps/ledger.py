@@ -208,7 +208,7 @@ class Ledger:
                 self._run.hooks.save(step, self._transcript.new())
         except EngineError:
             # The attempt is over, but the call that this step is within goes on.
-            if not (step.kind == "step" and step.nested):
+            if not step.outlives_attempt:
                 raise
 
     def _equal_to(self, key: str) -> list[SavedStep]:
