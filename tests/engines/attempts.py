@@ -1,5 +1,6 @@
 """Runs single attempts through `AgentRunner`, as a worker would."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,6 +44,8 @@ class Recorder(AttemptHooks):
         # `saved` has the transcript as it was at the end of each step.
         self.pieces, self.saved, self.waits, self.steps, self.progress = [], [], 0, {}, []
 
+        self.draft = []
+
     @property
     def models(self):
         return [step for step in self.steps.values() if step.kind == "model"]
@@ -57,7 +60,11 @@ class Recorder(AttemptHooks):
 
     def left(self):
         """The fields that a later attempt would be given."""
-        return {"progress": self.progress, "steps": [step for step in self.steps.values() if step.key]}
+        steps = [step for step in self.steps.values() if step.key]
+        return {"progress": self.progress, "steps": steps, "draft": json.loads(json.dumps(self.draft))}
+
+    def keep_draft(self, kept, entries):
+        self.draft[kept:] = entries
 
     def emit(self, event):
         self.pieces = [*self.pieces, event.text] if isinstance(event, Text) else []
@@ -96,6 +103,8 @@ class Subject:
         ids = {"id": "turn_2", "root_id": "turn_1", "session_id": "s", "tenant": "acme", "scope": "bot"}
         new = [user(new)] if isinstance(new, str) else new
         attempt = AttemptInput(**{**ids, "attempt": 1, "input": new, "history": [], "state": {}, **fields})
+        if isinstance(hooks, Recorder):
+            hooks.draft = list(attempt.draft)
         return self.runner.run("subject", attempt, hooks or AttemptHooks())
 
     def error(self, *args, **fields):

@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.queue.driver import OWNER
+from turnlane.core.json_delta import apply_delta, short_delta
 from turnlane.core.jsonio import dumps
 from turnlane.features.sessions.changing import patch
 from turnlane.features.sessions.forking import fork
 from turnlane.queue.cancel import cancel
 from turnlane.queue.finish import Outcome, finish_turn
-from turnlane.queue.json_delta import apply_delta, short_delta
 
 VALUES = st.recursive(
     st.sampled_from([None, True, 1, 1.0, 0, "", "a", "ab", "aba"]),

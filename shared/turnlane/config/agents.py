@@ -75,6 +75,8 @@ class FollowUp(ClosedModel):
 class McpServer(ClosedModel):
     url: str | None = None
     token_env: str | None = None
+    # The name of the customer's own token among the turn's secrets.
+    token_secret: str | None = None
     command: list[str] | None = Field(default=None, min_length=1)
     # The variables that a command gets, besides PATH, HOME and a few more.
     pass_env: list[str] = Field(default_factory=list)
@@ -84,8 +86,12 @@ class McpServer(ClosedModel):
     def _has_one_address(self) -> Self:
         if (self.url is None) == (self.command is None):
             raise ValueError("needs either url or command")
-        if (self.command and self.token_env) or (self.url and self.pass_env):
-            raise ValueError("can have token_env only with url, and pass_env only with command")
+        if self.token_env and self.token_secret:
+            raise ValueError("can have token_env or token_secret, not both")
+        if (self.command and (self.token_env or self.token_secret)) or (self.url and self.pass_env):
+            raise ValueError(
+                "can have token_env or token_secret only with url, and pass_env only with command"
+            )
         return self
 
 
@@ -108,6 +114,7 @@ class Agent(ClosedModel):
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
     follow_up: FollowUp | None = None
+    secrets_seconds: Seconds = 3600
     # See cli.versions.
     version: str | None = Field(default=None, pattern=r"^[!-~]{1,64}$")
     version_files: list[str] = Field(default_factory=list)
@@ -136,6 +143,11 @@ class CapableAgent(Agent):
 
 class FrameworkAgent(CapableAgent):
     target: str
+    make_context: str | None = None
+
+
+class LangGraphAgent(FrameworkAgent):
+    stream_nodes: list[str] | None = None
 
 
 class RememberingAgent(CapableAgent):
@@ -183,7 +195,7 @@ AGENT_TYPES: dict[str, type[Agent]] = {
     "python": PythonAgent,
     "openai": OpenAIAgent,
     "dedalus": DedalusAgent,
-    "langgraph": FrameworkAgent,
+    "langgraph": LangGraphAgent,
     "pydantic-ai": OpenFrameworkAgent,
     "openai-agents": OpenAIAgentsAgent,
     "agent-framework": OpenFrameworkAgent,

@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import Any
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.jsonio import Json, copy_json
+from turnlane.core.jsonio import Json, copy_json, dumps
 
 Message = dict[str, Any]
 
@@ -124,3 +124,11 @@ def copy_messages(messages: Sequence[Message]) -> list[Message]:
         message.copy() if len(message) == 2 and type(message.get("content")) is str else copy_json(message)
         for message in messages
     ]
+
+
+def answer_message(answer: object) -> Message:
+    """How a history shows an answer that was sent as JSON."""
+    return {
+        "role": "user",
+        "content": answer if isinstance(answer, str) and answer.strip() else dumps(answer),
+    }

@@ -60,6 +60,11 @@ class Signer:
         if (previous or seal) and not self._accepts(_end(session, previous), seal or ""):
             raise HistoryTampered(f"Messages after message {previous} were removed, or the seal was changed.")
 
+    def accepts(
+        self, session: str, previous: int, position: int, message: Message, signature: str | None
+    ) -> bool:
+        return not self._keys or self._accepts(_link(session, previous, position, message), signature or "")
+
     def _accepts(self, content: bytes, signature: str) -> bool:
         return any(hmac.compare_digest(_mac(key, content).encode(), signature.encode()) for key in self._keys)
 

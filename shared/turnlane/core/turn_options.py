@@ -1,6 +1,6 @@
 """What a turn can carry besides its input. The Responses API and replays set these."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
@@ -32,6 +32,8 @@ class TurnOptions(TypedDict, total=False):
     phases: dict[str, str]
     # The fields of the `Decision` that the turn carries out.
     decision: Json
+    # The answer to the session's open question, as a list of that one value.
+    resume: list[Any]
     # A schedule's turn that is skipped if the user writes while it is queued.
     unless_user_writes: bool
     # An append that is a person's reply: its text is also the turn's `output_text`.

@@ -7,6 +7,7 @@ from turnlane.config.agents import Agent
 from turnlane.core.errors import EngineError
 from turnlane.engines import failures
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput
+from turnlane.runtime.secrets import Secrets
 from turnlane.runtime.turn_context import TurnContext
 
 
@@ -19,6 +20,7 @@ class Control:
         self.agent = agent
         self.attempt = attempt
         self.hooks = hooks
+        self.secrets = Secrets(attempt.secrets)
         self._stopped_by: EngineError | None = None
 
     def stop(self, error: EngineError) -> EngineError:

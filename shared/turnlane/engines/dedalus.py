@@ -11,7 +11,7 @@ from turnlane.config.model_servers import server_url
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.engines import provider_errors
 from turnlane.engines.chat.completion import Completion
 from turnlane.engines.chat.connections import CONNECT_SECONDS, shared_ssl_context
 from turnlane.engines.chat.model import Model
@@ -81,7 +81,7 @@ class _Runner(DedalusRunner):
         return SimpleNamespace(choices=[SimpleNamespace(message=self.message)])
 
     def _complete(self, request: Json, fields: Json) -> None:
-        with Completion(self._run, self._model.name, self._model.key) as completion:
+        with Completion(self._run, self._model) as completion:
             completion.add(provider_errors.read_detail(self._receive(request, fields)))
             self.message, self.incomplete = completion.finish()
 

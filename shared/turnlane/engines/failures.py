@@ -1,4 +1,4 @@
-"""Turns whatever went wrong in an attempt into an `EngineError`."""
+"""The errors that end an attempt, and their wording."""
 
 import math
 import time
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from turnlane.core.errors import EngineError, RetryLater, TurnlaneError
-from turnlane.core.jsonio import Json, clean_text
+from turnlane.core.errors import EngineError
+from turnlane.core.jsonio import clean_text
 
 MAX_REASON_LENGTH = 1000
 CONTEXT_OVERFLOW = "context_overflow"
@@ -23,6 +23,12 @@ def held() -> EngineError:
     return EngineError("The turn must wait before it calls a model again.", code=HELD)
 
 
+def no_question() -> EngineError:
+    return EngineError(
+        "No question of this session is open, so there is nothing to resume.", code="no_question"
+    )
+
+
 def invalid_reply(problem: str) -> EngineError:
     return EngineError(f"The agent's reply cannot be stored: {problem}.", code="invalid_reply")
 
@@ -36,38 +42,16 @@ def describe(error: BaseException) -> str:
     return clean_text(f"{name}: {reason[:MAX_REASON_LENGTH]}") if reason else name
 
 
-def stored(error: BaseException) -> Json:
-    """The error in the form that is stored on a step or a turn."""
-    known = error if isinstance(error, TurnlaneError) else from_exception(error)
-    return known.to_dict() | {"message": clean_text(known.message[:4000])}
-
-
-def from_exception(error: BaseException) -> EngineError:
-    """What an exception from an agent's own code means for the turn."""
-    if isinstance(error, RetryLater):
-        return EngineError(str(error), code="retry_later", retryable=True, retry_after=_seconds(error.after))
-    status = getattr(error, "status_code", None)
-    if isinstance(status, int) and (status == 429 or 500 <= status <= 599):
-        headers = getattr(getattr(error, "response", None), "headers", None)
-        return EngineError(
-            describe(error),
-            code="rate_limited" if status == 429 else "provider_unavailable",
-            retryable=True,
-            retry_after=retry_after(headers) if isinstance(headers, Mapping) else None,
-        )
-    return EngineError(describe(error))
-
-
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    if (milliseconds := _seconds(headers.get("retry-after-ms"))) is not None:
+    if (milliseconds := as_seconds(headers.get("retry-after-ms"))) is not None:
         return milliseconds / 1000
     value = headers.get("retry-after", "")
     with suppress(TypeError, ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    return _seconds(value)
+    return as_seconds(value)
 
 
-def _seconds(value: str | float | None) -> float | None:
+def as_seconds(value: str | float | None) -> float | None:
     with suppress(TypeError, ValueError, OverflowError):
         if value is not None and 0 <= float(value) < math.inf:
             return float(value)

@@ -15,7 +15,7 @@ from turnlane.config.model_servers import is_at_openai, server_url, url_setting
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, encode
 from turnlane.core.messages import Message
-from turnlane.engines.chat import provider_errors
+from turnlane.engines import provider_errors
 from turnlane.engines.chat.completion import Completion
 from turnlane.engines.chat.connections import Connections, Exchange
 from turnlane.engines.chat.event_stream import read_events
@@ -47,12 +47,12 @@ class OpenAIEngine(Engine):
             headers["Authorization"] = f"Bearer {self._model.key}"
         self._server = base.netloc.decode()
         self._connections = Connections(url, headers, agent.timeout_seconds)
-        self._asks_for_usage = agent.stream
+        self._wanted = {"stream": True, "stream_options": {"include_usage": True}} if agent.stream else {}
 
     def __call__(self, run: RunningAttempt) -> Reply:
         going_on = answer_open_calls(run)
         while going_on:
-            message, incomplete = self._model.ask(run, partial(self._ask, run))
+            message, incomplete = self._model.ask(run, partial(self._ask, run), self._wanted)
             if "tool_calls" not in message:
                 return Reply([message], incomplete)
             going_on = self._model.take_step(run, message)
@@ -60,19 +60,7 @@ class OpenAIEngine(Engine):
 
     def _ask(self, run: RunningAttempt, fields: Json) -> tuple[Message, str | None]:
         body = {"model": self._agent.model, "messages": run.prompt(), **fields}
-        if self._agent.stream:
-            body["stream"] = True
-        if self._asks_for_usage:
-            try:
-                return self._request(run, {"stream_options": {"include_usage": True}} | body)
-            except EngineError as error:
-                if error.code != "provider_rejected" or "stream_options" not in error.message:
-                    raise
-                self._asks_for_usage = False
-        return self._request(run, body)
-
-    def _request(self, run: RunningAttempt, body: Json) -> tuple[Message, str | None]:
-        with Completion(run, self._model.name, self._model.key) as completion:
+        with Completion(run, self._model) as completion:
             self._receive(run, body, completion)
             return completion.finish()
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from turnlane.config.agents import Config, RememberingAgent
+from turnlane.config.agents import Config, FrameworkAgent, RememberingAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
-from turnlane.engines import event_loop, failures, told
+from turnlane.engines import causes, event_loop, failures, told
 from turnlane.engines.fitting.recovery import Recovery
 from turnlane.engines.imports import Importer
 from turnlane.engines.loading import LoadedAgent, load_agent
@@ -17,11 +17,12 @@ from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions
 from turnlane.engines.prompt.places import Places
-from turnlane.engines.prompt.sequence import NO_RESULT
+from turnlane.engines.prompt.sequence import NO_RESULT, WAITS_FOR_ANSWER
 from turnlane.engines.running import MAX_REPLY_CHARACTERS, Reply, RunningAttempt
 from turnlane.engines.tools import earlier_calls, remembering
 from turnlane.engines.tools.rules import Rules
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
+from turnlane.runtime.secrets import Secrets
 
 # The same limit as for a state that is set through the API.
 MAX_STATE_CHARACTERS = 20 * 2**20
@@ -44,7 +45,7 @@ class AgentRunner:
         if agent_name not in self._agents:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
         agent = self._agents[agent_name]
-        with _as_engine_errors(hooks), event_loop.using(agent.settings.event_loop):
+        with _as_engine_errors(attempt, hooks), event_loop.using(agent.settings.event_loop):
             rules = Rules(self._config.rules_for(agent_name, attempt.earlier_agents), self._functions)
             run = _begin(agent, rules, attempt, hooks, check=True)
             result = _complete(agent, run)
@@ -57,21 +58,23 @@ class AgentRunner:
 
 
 @contextmanager
-def _as_engine_errors(hooks: AttemptHooks) -> Iterator[None]:
+def _as_engine_errors(attempt: AttemptInput, hooks: AttemptHooks) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
         if hooks.cancelled:
             raise failures.cancelled() from error
-        if isinstance(error, EngineError):
+        failure = error if isinstance(error, EngineError) else causes.from_own_code(error)
+        failure.message = Secrets(attempt.secrets).hide_in(failure.message)
+        if failure is error:
             raise
-        raise failures.from_exception(error) from error
+        raise failure from error
 
 
 def _begin(
     agent: LoadedAgent, rules: Rules, attempt: AttemptInput, hooks: AttemptHooks, check: bool = False
 ) -> RunningAttempt:
-    run = RunningAttempt(agent.name, agent.settings, agent.toolbox, rules, attempt, hooks)
+    run = RunningAttempt(agent.name, agent.settings, agent.engine, agent.toolbox, rules, attempt, hooks)
     if schema := agent.output_schema:
         run.output_schema = schema.schema
         run.instructions = run.turn.instructions = "\n\n".join(
@@ -106,7 +109,7 @@ def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
     def trial(concessions: Concessions, hooks: AttemptHooks, places: Places) -> None:
         copy = _again(agent, run, hooks, stored)
         copy.concessions, copy.places = concessions, places
-        with _as_engine_errors(hooks):
+        with _as_engine_errors(run.attempt, hooks):
             agent.window.open(copy, window_state, summarize=False)
             _ask(agent, copy)
 
@@ -141,7 +144,7 @@ def _again(
     """Another try within the attempt. It has the steps that were saved, so it runs none of them again."""
     steps = list(run.ledger.steps.values())
     attempt = replace(run.attempt, progress=run.transcript.new(), steps=steps, window_state=window_state)
-    attempt.hidden_calls = list(run.hidden.values())
+    attempt.hidden_calls, attempt.draft = list(run.hidden.values()), run.draft
     again = _begin(agent, run.rules, attempt, hooks)
     again.afterword = run.afterword
     again.go_on_from(run)
@@ -149,6 +152,8 @@ def _again(
 
 
 def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
+    if run.attempt.resume and not isinstance(agent.settings, FrameworkAgent):
+        raise failures.no_question()
     run.ledger.start_over()
     try:
         reply = agent.engine(run)
@@ -160,12 +165,12 @@ def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
         reply = Reply([])
     run.end_open_requests(None)
     run.check_cancelled()
-    if run.holds.is_approved_call_open:
+    if run.holds.is_approved_call_open and not reply.question:
         message = "The agent ended its turn without coming to the approved call, so that has not run."
         raise EngineError(message, code="approved_call_not_made")
     if run.holds.is_turn_over:
         run.turn.wait_for_calls()
-        return Reply([])
+        return Reply([], question=reply.question, records=reply.records)
     if run.attempt.trigger != "message":
         return reply._replace(messages=told.without_silence(reply.messages))
     return reply
@@ -196,7 +201,9 @@ def _fitted(
 
 def _has_no_reply(run: RunningAttempt, result: AttemptResult) -> bool:
     is_silent = run.may_be_silent and not _last_text(result.output)
-    return bool(open_tool_calls(result.output)) or run.holds.is_turn_over or is_silent
+    return (
+        bool(open_tool_calls(result.output)) or run.holds.is_turn_over or is_silent or bool(result.question)
+    )
 
 
 def _with_json(schema: OutputSchema, result: AttemptResult) -> AttemptResult:
@@ -212,10 +219,11 @@ def _last_text(output: list[Message]) -> str:
 
 def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> AttemptResult:
     # The client must answer calls that have no result, unless a reply came after them.
-    if reply.messages:
-        run.transcript.close_calls(NO_RESULT)
+    if reply.messages or reply.question:
+        run.transcript.close_calls(WAITS_FOR_ANSWER if reply.question else NO_RESULT)
+    hide, attempt = run.secrets.hide_in, run.attempt
     try:
-        output = run.transcript.new() + clean(reply.messages)
+        output = hide(run.transcript.new() + clean(reply.messages))
         _check_size(output, MAX_REPLY_CHARACTERS)
     except ValueError as error:
         raise failures.invalid_reply(str(error)) from None
@@ -224,7 +232,7 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
             raise ValueError("it must be a dict")
         # An agent that starts over may not have come to all of its saved steps again.
         run.ledger.restore_state(keep_newer=True)
-        state = clean(run.turn.state)
+        state = hide(clean(run.turn.state))
         _check_size(state, MAX_STATE_CHARACTERS)
     except ValueError as error:
         raise EngineError(f"turn.state cannot be stored: {error}.", code="invalid_state") from None
@@ -235,7 +243,11 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         state=state,
         window_state=window_state,
         incomplete=reply.incomplete,
-        effects=effects,
+        output_json=hide(reply.output_json),
+        question=hide(reply.question),
+        records=reply.records
+        and hide(reply.records([*attempt.history, *attempt.input, *attempt.resumed, *output])),
+        effects=hide(effects),
         applied_steps=list(run.ledger.applied),
     )
 

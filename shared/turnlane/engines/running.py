@@ -1,7 +1,7 @@
 """The contract of an engine, and one attempt while it runs: what its engine reads, and what it has done."""
 
-from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from turnlane.config.agents import Agent
 from turnlane.core.jsonio import Json, clean_text
@@ -20,10 +20,10 @@ from turnlane.engines.prompt.concessions import (
 from turnlane.engines.prompt.fields import authorship_key, for_engine, has_author
 from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.plain import Prompt, plain_prompt
-from turnlane.engines.prompt.sequence import count_instructions, repair
+from turnlane.engines.prompt.sequence import count_instructions, repair, tool_result
 from turnlane.engines.tools.answering import with_shown_names
 from turnlane.engines.tools.calling import Calling
-from turnlane.engines.tools.holding import TurnOver
+from turnlane.engines.tools.holding import AWAITED, TurnOver
 from turnlane.engines.tools.rules import Rules
 from turnlane.engines.tools.toolbox import Toolbox
 from turnlane.engines.turn import RunningTurn
@@ -38,6 +38,12 @@ class Reply(NamedTuple):
 
     messages: list[Message]
     incomplete: str | None = None
+    # The value of an output that has a type.
+    output_json: Any = None
+    # {"id", "value"}, if the agent stopped to ask.
+    question: Json | None = None
+    # What the engine is to remember of the session, given the history as it will then be.
+    records: Callable[[list[Message]], Json] | None = None
 
 
 class Engine:
@@ -60,6 +66,10 @@ class Engine:
         """The names of tools that the agents file does not list. None if they cannot be known before a turn."""
         return ()
 
+    def recall(self, run: "RunningAttempt") -> Mapping[int, list[Message]] | None:
+        """What the agent remembers of the history, by its indexes. None if that is the history itself."""
+        return None
+
 
 class RunningAttempt(Calling):
     turn: RunningTurn
@@ -68,6 +78,7 @@ class RunningAttempt(Calling):
         self,
         name: str,
         agent: Agent,
+        engine: Engine,
         toolbox: Toolbox,
         rules: Rules,
         attempt: AttemptInput,
@@ -77,6 +88,11 @@ class RunningAttempt(Calling):
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
         if attempt.added_instructions:
             self.instructions = "\n\n".join(filter(None, (self.instructions, attempt.added_instructions)))
+        self._engine = engine
+        self._recalled: Mapping[int, list[Message]] | None = None
+        # Whether the model is sent a framework's own messages, and not their plain form.
+        self.shows_record = False
+        self.draft = list(attempt.draft)
         self.window = attempt.history
         self.window_start = 0
         # What is left out of the prompt, or rewritten, so that the model server accepts it.
@@ -115,6 +131,17 @@ class RunningAttempt(Calling):
         self._repaired = self._authors = None
         self.turn._history = self.turn._messages = None
 
+    def recalled(self, index: int) -> list[Message]:
+        """A message of the history as the agent remembers it, so that a summary has nothing that it redacted."""
+        if self._recalled is None:
+            self._recalled = self._engine.recall(self) or {}
+        return self._recalled.get(index, [self.attempt.history[index]])
+
+    def keep_draft(self, kept: int, entries: list[Json]) -> None:
+        entries = self.secrets.hide_in(entries)
+        self.draft[kept:] = entries
+        self.hooks.keep_draft(kept, entries)
+
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
         """As an agent's own code sees them. They are shared with the history cache and must not be changed."""
         if self._repaired is None:
@@ -136,13 +163,31 @@ class RunningAttempt(Calling):
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """The tool calls and results that follow the input so far."""
         messages = self.transcript.all() if transcript is None else transcript
+        if self.holds.awaits_approved and self.holds.is_approved_call_open and (call := self.holds.approved):
+            for place in [at + 1 for at, each in enumerate(messages) if call in each.get("tool_calls", ())][
+                :1
+            ]:
+                messages = [*messages[:place], tool_result(call["id"], AWAITED), *messages[place:]]
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
+
+    def open_calls(self) -> tuple[list[Message], Message | None]:
+        """As `Transcript.unanswered`, except that an engine which awaits the approved call does not make it."""
+        before, calling = self.transcript.unanswered()
+        is_awaited = self.holds.awaits_approved and calling and self.holds.approved in calling["tool_calls"]
+        return (self.transcript.all(), None) if is_awaited else (before, calling)
 
     def prompt(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """All that a model should see now, or after a part of the transcript. The messages must not be changed."""
         return with_shown_names(self, self.prompt_in_parts(self.so_far(transcript)).messages)
 
     def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
+        parts = (*self.history_and_input(), so_far)
+        return plain_prompt(
+            self.agent.engine, self.instructions, parts, self.authors(), concessions or self.concessions
+        )
+
+    def authors(self) -> dict[Hashable, bool]:
+        """Whether this agent's server wrote a message, by its `authorship_key`."""
         if self._authors is None:
             self._authors = memory.authors(self.agent, self.attempt, self.window_start)
         begun = {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
@@ -151,11 +196,7 @@ class RunningAttempt(Calling):
         own = (
             each for each in self.own_messages() if self.holds.approved not in (each.get("tool_calls") or ())
         )
-        authors |= {authorship_key(each): True for each in own if has_author(each)}
-        parts = (*self.history_and_input(), so_far)
-        return plain_prompt(
-            self.agent.engine, self.instructions, parts, authors, concessions or self.concessions
-        )
+        return authors | {authorship_key(each): True for each in own if has_author(each)}
 
     def own_messages(self) -> list[Message]:
         """The transcript, without what another agent began before this one took over."""
@@ -176,7 +217,9 @@ class RunningAttempt(Calling):
             changes.add("message_removed")
         return sorted(changes)
 
-    def begin_request(self, model: str, asker: str | None = None, provider: str | None = None) -> SavedStep:
+    def begin_request(
+        self, model: str, asker: Hashable = None, provider: str | None = None, url: object = None
+    ) -> SavedStep:
         """Blocks while the agent is at its rate limit. Pass the step to `end_request`.
 
         An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
@@ -190,7 +233,7 @@ class RunningAttempt(Calling):
         self.check_cancelled()
         self.check_allowance()
         self.end_message()
-        step = self.requests.begin(model, provider)
+        step = self.requests.begin(model, provider, url)
         # A trial starts no step, so it cannot come to a request within one.
         if not self.ledger.parent:
             self.places.begin(step.id, len(self.transcript.all()) if asker is None else asker)
@@ -218,7 +261,7 @@ class RunningAttempt(Calling):
         self._streamed += len(text)
         if self._streamed > MAX_REPLY_CHARACTERS:
             raise self.stop(failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters"))
-        text = clean_text(text)
+        text = self.secrets.hide_in(clean_text(text))
         shown = text
         if self._unsent is not None:
             shown = self._unsent + text

@@ -50,6 +50,7 @@ class RunningTurn(TurnContext):
             input=copy_messages(attempt.input if from_user else prompted.history_and_input()[1]),
             instructions=prompted.instructions,
             metadata=copy_json(attempt.metadata),
+            secrets=attempt.secrets,
             params=copy_json(attempt.params),
             tools=copy_json(attempt.client_tools),
             id=attempt.id,
@@ -151,6 +152,9 @@ class RunningTurn(TurnContext):
         """Numbered here, in the caller's thread, so that steps started together keep their order."""
         if not isinstance(name, str) or not callable(function):
             raise TypeError('A step takes a name and a function, as in step("pay", lambda: pay(order)).')
+        return self._run.ledger.course.step(name, partial(self._numbered_step, name, function, loop))
+
+    def _numbered_step(self, name: str, function: Callable[[], Any], loop: Any) -> Callable[[], Any]:
         run, ledger = self._run, self._run.ledger
         key = ledger.key(name, ledger.count(name))
 
@@ -164,7 +168,7 @@ class RunningTurn(TurnContext):
                 result = function()
                 if inspect.isawaitable(result):
                     result = event_loop.run_to_end(result, run.hooks, loop)
-                step.result = _as_json(name, result)
+                step.result = run.secrets.hide_in(_as_json(name, result))
             return copy_json(step.result)
 
         return once

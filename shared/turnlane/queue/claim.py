@@ -52,6 +52,11 @@ class Claim:
     steps: list[SavedStep]
     hidden_calls: list[SavedStep]
     earlier_agents: list[str]
+    # The agent that the turn was sent to. A fallback or a rollout's candidate may run in its place.
+    owner: str | None
+    session_metadata: Json
+    # By name: the sealed value, or None once it has expired.
+    secrets: dict[str, str | None] | None = None
     trigger: Trigger
     paused: bool
     attempt: int

@@ -111,6 +111,9 @@ BEGIN
         'hidden_calls', CASE WHEN s.has_hidden_calls
             THEN hidden_calls(s.pk, last.root_id <> last.id OR last.replaces IS NOT NULL) END,
         'earlier_agents', array_remove(ARRAY[head.routed_to, head.agent, s.agent]::text[] || s.past_agents, NULL),
+        'owner', head.agent, 'session_metadata', s.metadata,
+        -- The features' own fields, as `'name', expression,`.
+        -- hook: claim_fields
         'trigger', last.trigger, 'paused', last.skipped IS NOT NULL,
         'attempt', last.attempts + 1, 'failures', last.failures,
         'crashes', last.crashes + (last.status = 'running')::integer,

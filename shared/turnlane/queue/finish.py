@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from turnlane.core import jsonio
+from turnlane.core.json_delta import short_delta
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
@@ -12,9 +13,10 @@ from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, Claimant, LeaseLost, Next, as_claim
 from turnlane.queue.history import NewMessages
-from turnlane.queue.json_delta import short_delta
 from turnlane.queue.steps import encode_steps
 from turnlane.runtime.state_changes import merge_changes
+
+_ABOUT_THE_REPLY = ("output_json", "question", "record", "prompt_changes")
 
 
 class Outdated(Exception):
@@ -28,6 +30,9 @@ class Outcome:
     output: list[Message] | None = None
     output_text: str | None = None
     output_json: Any = None
+    question: Json | None = None
+    # A row of `records`.
+    record: Json | None = None
     incomplete: str | None = None
     prompt_changes: list[str] | None = None
     # Model calls that have not been saved yet.
@@ -73,7 +78,7 @@ def _finish(
         arguments["steps"] = encode_steps(outcome.steps)
     if outcome.output_text or outcome.incomplete:
         arguments |= {"output_text": outcome.output_text, "incomplete": outcome.incomplete}
-    for name in ("output", "output_json", "prompt_changes", "error", "state", "window_state", "effects"):
+    for name in ("output", "error", "state", "window_state", "effects", *_ABOUT_THE_REPLY):
         if (value := getattr(outcome, name)) is not None:
             arguments[name] = jsonio.dumps(value)
     finished: Json | None = db.batched.call(

@@ -132,7 +132,7 @@ CREATE FUNCTION finish_turn(
     p_output_text text DEFAULT NULL, p_output_json json DEFAULT NULL, p_incomplete text DEFAULT NULL,
     p_steps json DEFAULT NULL, p_error json DEFAULT NULL, p_state json DEFAULT NULL, p_state_delta json DEFAULT NULL,
     p_window_state json DEFAULT NULL, p_prompt_changes json DEFAULT NULL,
-    p_effects json DEFAULT NULL, p_applied text[] DEFAULT '{}',
+    p_effects json DEFAULT NULL, p_applied text[] DEFAULT '{}', p_record json DEFAULT NULL, p_question json DEFAULT NULL,
     p_worker text DEFAULT NULL, p_agents text[] DEFAULT NULL, p_lease double precision DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
@@ -162,6 +162,12 @@ BEGIN
         ) THEN
             RETURN json_build_object('outdated', true);
         END IF;
+    END IF;
+    IF p_record IS NOT NULL THEN
+        PERFORM store_record(s.pk, p_record);
+    END IF;
+    IF p_question IS NOT NULL THEN
+        UPDATE turns SET question = p_question WHERE session_pk = s.pk AND seq = p_last_seq;
     END IF;
     IF p_window_state IS NOT NULL THEN
         UPDATE sessions SET window_state = p_window_state WHERE pk = s.pk;

@@ -5,8 +5,8 @@ A turn holds a whole `state`, a `state_delta` from the state before it, both, or
 
 import sqlalchemy as sa
 
+from turnlane.core.json_delta import apply_delta
 from turnlane.core.jsonio import Json
-from turnlane.queue.json_delta import apply_delta
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import turns
 

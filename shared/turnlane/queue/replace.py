@@ -17,6 +17,7 @@ from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import last_messages, load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
+from turnlane.queue.records import forget_records
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import messages, sessions, steps, turns
@@ -150,6 +151,7 @@ def _cut_history(db: sa.Connection, signer: Signer, session: SessionRow, seq: in
     in_session = messages.c.session_pk == session.pk
     db.execute(messages.delete().where(in_session, messages.c.turn_seq >= seq))
     end = db.scalar(sa.select(sa.func.max(messages.c.position)).where(in_session)) or 0
+    forget_records(db, session.pk, end + 1)
     if signer.enabled:
         sign_history(db, signer, session, [row for row in rows if row.position <= end])
     else:

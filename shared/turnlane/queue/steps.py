@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.db.pool import Database, call
@@ -31,10 +32,12 @@ def save_steps(
     new: Sequence[SavedStep],
     kept: int = 0,
     messages: list[Message] | None = None,
+    draft: tuple[int, list[Json]] | None = None,
 ) -> bool:
     """False if the fence has moved. Model calls and the ends of steps are stored even then.
 
-    With `messages`, the turn's progress becomes its first `kept` messages and then these.
+    With `messages`, the turn's progress becomes its first `kept` messages and then these. `draft` says the
+    same of the session's draft.
     """
     arguments = {
         "session_pk": claim.session_pk,
@@ -44,6 +47,7 @@ def save_steps(
         "steps": encode_steps(new),
         "kept": kept,
         "messages": None if messages is None else jsonio.dumps(messages),
+        "draft": draft and jsonio.dumps(draft),
         "has_changes": any(step.changes for step in new),
     }
     held: bool | None = db.batched.call("save_steps", **arguments)

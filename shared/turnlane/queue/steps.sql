@@ -107,10 +107,11 @@ BEGIN
 END $$;
 
 -- Returns whether the fence is still the attempt's. p_messages and p_kept are a row of `progress`, if there is news.
+-- p_draft is the same for `drafts`, as [kept, entries].
 -- A step that ends late with changes to the state is stored only with p_merging. Without it the answer is null.
 CREATE FUNCTION save_steps(
     p_session_pk bigint, p_fence bigint, p_seq integer, p_worker text, p_steps json,
-    p_kept integer, p_messages json, p_has_changes boolean, p_merging boolean DEFAULT false
+    p_kept integer, p_messages json, p_has_changes boolean, p_draft json, p_merging boolean DEFAULT false
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -133,6 +134,9 @@ BEGIN
     END IF;
     IF s.fence = p_fence AND p_messages IS NOT NULL THEN
         INSERT INTO progress (session_pk, seq, kept, messages) VALUES (s.pk, p_seq, p_kept, p_messages);
+    END IF;
+    IF s.fence = p_fence AND p_draft IS NOT NULL THEN
+        PERFORM store_draft(s.pk, (p_draft ->> 0)::integer, p_draft -> 1);
     END IF;
     IF s.fence <> p_fence THEN
         PERFORM note_hidden_calls(s.pk);

@@ -134,6 +134,7 @@ turns = sa.Table(
     optional("usage", JsonText),
     optional("cost", sa.Double),
     optional("output_json", JsonText),
+    optional("question", JsonText),
     optional("prompt_changes", JsonText),
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.
@@ -216,6 +217,26 @@ progress = sa.Table(
     sa.Column("number", sa.BigInteger, sa.Identity(always=True), primary_key=True),
     required("kept", sa.Integer),
     required("messages", JsonText),
+)
+
+# See queue.records.
+records = sa.Table(
+    "records",
+    metadata,
+    session_pk(primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("delta", JsonText),
+    optional("signature", sa.Text),
+)
+
+# Each row keeps the first `kept` entries so far, and adds its own.
+drafts = sa.Table(
+    "drafts",
+    metadata,
+    session_pk(primary_key=True),
+    sa.Column("number", sa.BigInteger, sa.Identity(always=True), primary_key=True),
+    required("kept", sa.Integer),
+    required("entries", JsonText),
 )
 
 messages = sa.Table(

@@ -29,7 +29,7 @@ BEGIN
     RETURN (SELECT row_to_json(turn) FROM (
         SELECT
             t.id, 'turn' AS object, s.tenant, s.scope, s.id AS session_id, t.seq, t.kind, t.agent, t.status,
-            t.input, t.output, t.output_text, t.output_json, t.incomplete, t.merged_into,
+            t.input, t.output, t.output_text, t.output_json, t.question, t.incomplete, t.merged_into,
             t.replaces, t.replaced_by,
             coalesce(t.prompt_changes, '[]') AS prompt_changes,
             CASE WHEN t.status = 'completed' THEN t.skipped END AS skipped,

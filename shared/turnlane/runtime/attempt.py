@@ -31,6 +31,17 @@ class AttemptInput:
     history: Sequence[Message]
     state: Json
     metadata: Json = field(default_factory=dict)
+    session_metadata: Json = field(default_factory=dict)
+    # By name. A value is None once it has expired.
+    secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
+    # The agent that the turn was sent to. A fallback or a rollout's candidate goes on from its record.
+    owner: str = ""
+    # What frameworks remember of the session, and of a run that did not end. Neither may be changed.
+    # See engines/frameworks/record.py.
+    records: Json = field(default_factory=dict)
+    draft: list[Json] = field(default_factory=list)
+    # The answer to the open question, as a list of that one value, if it was not sent as a message.
+    resume: list[Any] = field(default_factory=list)
     # The turn's or the session's own instructions, which replace the agent's.
     instructions: str | None = None
     # The request's own instructions, which are added after the session's or the agent's.
@@ -71,6 +82,10 @@ class AttemptResult:
     state: Json
     window_state: Json | None = None
     output_json: Any = None
+    # {"id", "value"}, if the agent stopped to ask.
+    question: Json | None = None
+    # None leaves them as they are.
+    records: Json | None = None
     # Why the reply stopped short, if it did: "length" or "content_filter".
     incomplete: str | None = None
     # Those that no step has committed. See engines.steps.effects.
@@ -96,6 +111,9 @@ class AttemptHooks:
 
     def note(self, step: SavedStep) -> None:
         """A model call has ended. It is stored with whatever is written next, so this must not block."""
+
+    def keep_draft(self, kept: int, entries: list[Json]) -> None:
+        """The draft is now its first `kept` entries, and then these. It too is stored with the next write."""
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         """Durably keep a step's start or end, and the turn's tool calls and results so far.

@@ -10,6 +10,7 @@ from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, user_text
+from turnlane.runtime.secrets import Secrets
 
 if TYPE_CHECKING:
     from turnlane.features.approvals.types import Decision
@@ -30,6 +31,7 @@ class TurnContext:
         instructions: str | None = None,
         state: Json | None = None,
         metadata: Json | None = None,
+        secrets: Mapping[str, str | None] | None = None,
         params: Json | None = None,
         tools: Sequence[Json] = (),
         id: str = "turn_test",
@@ -59,6 +61,8 @@ class TurnContext:
         self.instructions = instructions
         self._state: Json = {} if state is None else state
         self.metadata: Json = {} if metadata is None else metadata
+        # The customer's own tokens, by name. Reading one that has expired raises an error that says so.
+        self.secrets = Secrets(secrets)
         self._history: list[Message] | None = list(history)
         self._messages: list[Message] | None = None
         self._params = params or {}

@@ -30,7 +30,7 @@ from turnlane.engines.run import AgentRunner
 from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, check_same_decision
 from turnlane.features.schedules.types import Schedule
 from turnlane.features.turns.types import TurnFailed
-from turnlane.runtime.attempt import AttemptInput
+from turnlane.runtime.attempt import AttemptInput, AttemptResult
 from turnlane.runtime.state_changes import in_order_of_ending, merge_changes, state_after
 from turnlane.sdk.harness_agenda import Agenda, Asked
 from turnlane.sdk.harness_config import Function, choose_agents
@@ -42,6 +42,8 @@ from turnlane.sdk.stores.custom import CustomStore, ThreeMethods, as_store
 from turnlane.sdk.stores.record import Record
 
 Input = str | Message | list[Message]
+# A store keeps what frameworks remember under this key of the window's state.
+_RECORDS = "records"
 
 
 class AgentHarness:
@@ -249,7 +251,8 @@ class AgentHarness:
                     if step.id not in result.applied_steps:
                         merge_changes(result.state, step.changes)
                 self._store.commit(
-                    replace(record, state=result.state, window_state=result.window_state), new + result.output
+                    replace(record, state=result.state, window_state=_kept_with(record, result)),
+                    new + result.output,
                 )
                 self._agenda.commit(attempt, result.effects or {})
         except (EngineError, HistoryTampered) as error:
@@ -271,6 +274,7 @@ class AgentHarness:
 
 def _first_attempt(turn_id: str, record: Record, new: list[Message], metadata: Json) -> AttemptInput:
     check_tool_results(record.messages, new)
+    kept = record.window_state or {}
     return AttemptInput(
         id=turn_id,
         root_id=turn_id,
@@ -282,5 +286,12 @@ def _first_attempt(turn_id: str, record: Record, new: list[Message], metadata: J
         history=record.messages,
         state=record.state,
         metadata=metadata,
-        window_state=record.window_state,
+        window_state={name: each for name, each in kept.items() if name != _RECORDS} or None,
+        records=kept.get(_RECORDS, {}),
+        session_metadata=record.metadata,
     )
+
+
+def _kept_with(record: Record, result: AttemptResult) -> Json | None:
+    records = (record.window_state or {}).get(_RECORDS) if result.records is None else result.records
+    return (result.window_state or {}) | {_RECORDS: records} if records else result.window_state

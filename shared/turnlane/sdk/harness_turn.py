@@ -53,6 +53,7 @@ class HarnessTurn:
         self._stopped = threading.Event()
         self._hooks = AttemptHooks()
         self.progress: list[Message] = []
+        self.draft: list[Json] = []
         self.has_ended = False
         # The harness sets these two once the turn has its session.
         self.steps = SessionSteps()
@@ -81,6 +82,7 @@ class HarnessTurn:
                     attempt = replace(
                         first, attempt=number, progress=self.progress, steps=saved, hidden_calls=hidden
                     )
+                attempt.owner, attempt.draft = agent_name or self._config.default_agent, list(self.draft)
                 attempt.earlier_agents = [self._config.default_agent]
                 began, result = time.monotonic(), self._attempt(name, attempt)
                 if self.agenda.memory.commit(result.effects, self.submitted):
@@ -132,6 +134,10 @@ class _Hooks(AttemptHooks):
         self._attempt = attempt
         self._turn = turn
         self._agent_name = agent_name
+
+    def keep_draft(self, kept: int, entries: list[Json]) -> None:
+        if not self.cancelled:
+            self._turn.draft[kept:] = entries
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         turn = self._turn

@@ -9,12 +9,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from turnlane.config.agents import FrameworkAgent
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
-from turnlane.core.messages import Message, last_assistant_text
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, last_assistant_text, text_of
 from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
-from turnlane.engines import failures
+from turnlane.engines import causes, failures
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, Outdated, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
@@ -118,6 +120,7 @@ class Attempt:
             output=result.output,
             output_text=last_assistant_text(result.output),
             output_json=result.output_json,
+            question=result.question,
             incomplete=result.incomplete,
             effects=result.effects,
             applied_steps=result.applied_steps,
@@ -127,11 +130,17 @@ class Attempt:
             outcome.state = result.state
         if result.window_state != claim.window_state:
             outcome.window_state = result.window_state or {}
-        return partial(self._finish, outcome, result.output)
+        # A replay may store the recorded reply, and the agent must not remember having given another.
+        is_stored = _says_the_same(claim.options.get("recorded_output", result.output), result.output)
+        return partial(self._finish, outcome, result.output, result.records if is_stored else None)
 
     def _call_engine(self, agent: str) -> AttemptResult:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
+        if isinstance(self._worker.backend.config.agents[agent], FrameworkAgent):
+            recall = partial(self._worker.histories.recall, claim, self._history)
+            attempt.draft = self._worker.persist(recall, may_give_up_on=claim)
+            attempt.records = self._history.records.value
         self._hooks.announce_start()
         if claim.crashes < isolation.AFTER_CRASHES:
             self._start_clock()
@@ -190,7 +199,7 @@ class Attempt:
             return self._requeue(
                 delay=retry.delay,
                 waiting_for="retry",
-                error=failures.stored(error),
+                error=causes.stored(error),
                 fallback_agent=retry.fallback,
             )
         return self._fail(error)
@@ -204,7 +213,7 @@ class Attempt:
         return self._fail(TurnlaneError(message, code="worker_error"))
 
     def _fail(self, error: TurnlaneError) -> Next:
-        outcome = Outcome(status=TurnStatus.FAILED, error=failures.stored(error))
+        outcome = Outcome(status=TurnStatus.FAILED, error=causes.stored(error))
         with self._hooks.progress_lock:
             # Tools have run. The model must know, or it would refund the same order again.
             outcome.output = self._hooks.progress or None
@@ -243,7 +252,7 @@ class Attempt:
         outcome.state = state_after(claim.state, steps)
         outcome.applied_steps = [step.id for step in steps if step.changes]
 
-    def _finish(self, outcome: Outcome, reply: list[Message] | None) -> Next:
+    def _finish(self, outcome: Outcome, reply: list[Message] | None, records: Json | None = None) -> Next:
         """Store the input and then `reply`. If that is None, neither is stored."""
         claim, options = self.claim, self.claim.options
         reply = options.get("recorded_output", reply)
@@ -254,10 +263,17 @@ class Attempt:
         outcome.messages = new_messages(
             self._worker.backend.signer, claim.signed_name, history.position, parts
         )
+        stored, kept = [message for part in parts for message in part.messages], history.records
+        if records is not None and stored:
+            kept, outcome.record = kept.followed_by(
+                records, history.position + len(stored), self._worker.backend.signer, claim.signed_name
+            )
+        else:
+            self._hooks.save_draft()
         following = self._commit(outcome)
         if outcome.messages:
-            stored = [message for part in parts for message in part.messages]
             history.extend(stored, history.position + len(stored), len(outcome.messages.rows))
+            history.records = kept
         if self._loaded:
             self._worker.histories.put_back(claim.session_pk, history)
         return following
@@ -283,6 +299,7 @@ class Attempt:
 
     def _requeue(self, **how: Any) -> Next:
         worker, claim = self._worker, self.claim
+        self._hooks.save_draft()
         self._hooks.save_unsaved()
         following = worker.persist(partial(requeue_turn, worker.db, claim.session_pk, claim.fence, **how))
         self._hooks.announce_requeued()
@@ -298,6 +315,10 @@ class Attempt:
                 exc_info=cause,
                 extra={**ids, "agent": claim.agent, "attempt": claim.attempt, **fields},
             )
+
+
+def _says_the_same(stored: list[Message], made: list[Message]) -> bool:
+    return stored is made or list(map(text_of, stored)) == list(map(text_of, made))
 
 
 def _lose_lease() -> Next:

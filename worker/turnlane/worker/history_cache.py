@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from turnlane.core import jsonio
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.history import load_history
+from turnlane.queue.records import Records, load_draft, load_records
 
 _MAX_CHARACTERS = 48_000_000
 # What a message costs in memory beyond its text.
@@ -23,6 +25,8 @@ class History:
     position: int = 0
     messages: list[Message] = field(default_factory=list)
     size: int = _MESSAGE_OVERHEAD
+    # Loaded only for a framework's agent.
+    records: Records = field(default_factory=Records)
 
     def extend(self, messages: list[Message], position: int, characters: int) -> None:
         self.messages += messages
@@ -38,7 +42,7 @@ class HistoryCache:
         self._signer = signer
         # One history that is larger than the whole cache is still kept, alone.
         self._histories = LRUCache[int, History](
-            _MAX_CHARACTERS, lambda each: min(each.size, _MAX_CHARACTERS)
+            _MAX_CHARACTERS, lambda each: min(each.size + 2 * each.records.size, _MAX_CHARACTERS)
         )
         self._lock = threading.Lock()
 
@@ -58,6 +62,20 @@ class HistoryCache:
                 messages = [row.message for row in loaded.rows]
                 history.extend(messages, loaded.rows[-1].position, len(jsonio.dumps(messages)))
         return history
+
+    def recall(self, claim: Claim, history: History) -> list[Json]:
+        """Bring the history's records up to date, and return the session's draft."""
+        if (
+            history.records.position == history.position
+            and claim.attempt == 1
+            and claim.root_id == claim.turn_id
+        ):
+            return []
+        with self._db.connect() as db:
+            history.records = load_records(
+                db, self._signer, claim.session_pk, claim.signed_name, history.records
+            )
+            return load_draft(db, claim.session_pk)
 
     def put_back(self, session_pk: int, history: History) -> None:
         with self._lock:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -18,7 +19,7 @@ from turnlane.features.installed import effect_readers
 from turnlane.queue import workers
 from turnlane.queue.claim import Claim, LeaseLost
 from turnlane.queue.persisting import Refused
-from turnlane.queue.progress import count_kept
+from turnlane.queue.progress import count_kept, put_together
 from turnlane.queue.steps import read_step, save_steps, settle_call
 from turnlane.runtime.attempt import AttemptHooks
 from turnlane.runtime.events import Restart, Text
@@ -45,6 +46,8 @@ class WorkerHooks(AttemptHooks):
         self._has_progress = False
         # Model calls that have ended. They are stored with the next write.
         self.unsaved: list[SavedStep] = []
+        # The arguments of `keep_draft` that have not been stored yet.
+        self._drafted: list[tuple[int, list[Json]]] = []
         # What the turn must wait for, once `may_spend` has said no.
         self.held_for: str | None = None
 
@@ -62,6 +65,16 @@ class WorkerHooks(AttemptHooks):
 
     def note(self, step: SavedStep) -> None:
         self.unsaved.append(step)
+
+    def keep_draft(self, kept: int, entries: list[Json]) -> None:
+        self._drafted.append((kept, entries))
+
+    def save_draft(self) -> None:
+        """For an attempt that ends without a record. Without its draft, a run starts again and is no worse."""
+        if self._drafted:
+            with self.progress_lock, suppress(Refused):
+                self._store([], None)
+            self._drafted.clear()
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         running, begins = self._worker.running_calls, step.status == StepStatus.RUNNING
@@ -83,6 +96,7 @@ class WorkerHooks(AttemptHooks):
             except Refused:
                 # Left running, it would be waited for by every retry for as long as this worker lives.
                 lost = replace(step, status=StepStatus.INTERRUPTED, result=None, changes=None, effects=None)
+                self._drafted.clear()
                 if step.finished_at:
                     self._store([lost], None)
                 raise
@@ -177,16 +191,25 @@ class WorkerHooks(AttemptHooks):
         return cancelled
 
     def _store(self, steps: list[SavedStep], progress: list[Message] | None) -> bool:
-        worker, models = self._worker, list(self.unsaved)
+        worker, models, drafted = self._worker, list(self.unsaved), list(self._drafted)
         kept = count_kept(self.progress, progress or [])
         # The first row also says that the turn has steps.
         is_news = progress is not None and (progress[kept:] or not self._has_progress)
         added = progress[kept:] if progress is not None and is_news else None
         held = worker.persist(
-            partial(save_steps, worker.db, self._claim, worker.info.worker, models + steps, kept, added),
-            may_give_up_on=None if progress is None else self._claim,
+            partial(
+                save_steps,
+                worker.db,
+                self._claim,
+                worker.info.worker,
+                models + steps,
+                kept,
+                added,
+                _as_one(drafted),
+            ),
+            may_give_up_on=None if progress is None and not drafted else self._claim,
         )
-        del self.unsaved[: len(models)]
+        del self.unsaved[: len(models)], self._drafted[: len(drafted)]
         self._has_progress |= added is not None
         return held
 
@@ -197,3 +220,10 @@ class WorkerHooks(AttemptHooks):
         return [
             publish(self._worker.backend.channel, self._signal(part.turn_id)) for part in self._claim.inputs
         ]
+
+
+def _as_one(changes: list[tuple[int, list[Json]]]) -> tuple[int, list[Json]] | None:
+    if not changes:
+        return None
+    first = min(kept for kept, _ in changes)
+    return first, put_together((kept - first, entries) for kept, entries in changes)

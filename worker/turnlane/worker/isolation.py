@@ -121,6 +121,9 @@ class _ParentHooks(AttemptHooks):
     def note(self, step: SavedStep) -> None:
         self._call("note", step)
 
+    def keep_draft(self, kept: int, entries: list[Json]) -> None:
+        self._call("keep_draft", kept, entries)
+
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         self._call("save", step, progress)
 

@@ -36,7 +36,7 @@ def attempt_span(worker: WorkerContext, claim: Claim) -> Span:
     info = worker.info
     about |= {
         "gen_ai.operation.name": "invoke_agent",
-        "gen_ai.provider.name": worker.backend.config.agents[claim.agent].engine,
+        "turnlane.engine": worker.backend.config.agents[claim.agent].engine,
         "gen_ai.agent.name": claim.agent,
         "gen_ai.agent.version": dict(zip(info.agents, info.versions or (), strict=False)).get(claim.agent),
         "turnlane.worker": info.worker,

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, text_of
-from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines import provider_errors
+from turnlane.engines.chat import endings
+from turnlane.engines.chat.model import Model
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.usage import token_counts
@@ -18,10 +20,10 @@ _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 class Completion:
     """One model call. As a context manager it records the call as a step, with its usage even if it fails."""
 
-    def __init__(self, run: RunningAttempt, model: str, key: str | None) -> None:
+    def __init__(self, run: RunningAttempt, model: Model) -> None:
         self._run = run
-        self._step = run.begin_request(model)
-        self._key = key
+        self._step = run.begin_request(model.name, url=model.url)
+        self._key = model.key
         self._text: list[str] = []
         self._calls: list[Json] = []
         self._calls_by_index: dict[int, Json] = {}
@@ -165,4 +167,5 @@ def _usage(usage: object) -> Json | None:
         read.get("cached_tokens") if isinstance(read, dict) else usage.get("prompt_cache_hit_tokens"),
         written.get("reasoning_tokens") if isinstance(written, dict) else 0,
         usage.get("total_tokens"),
+        read.get("cache_write_tokens") if isinstance(read, dict) else 0,
     )

@@ -1,7 +1,7 @@
 """How a model's reply can end early, in the words of every provider and framework."""
 
 from turnlane.core.errors import EngineError
-from turnlane.engines.chat.provider_errors import unavailable
+from turnlane.engines.provider_errors import unavailable
 
 _INCOMPLETE = dict.fromkeys(("length", "max_tokens", "max_output_tokens"), "length") | dict.fromkeys(
     ("content_filter", "safety"), "content_filter"

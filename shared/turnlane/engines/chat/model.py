@@ -1,10 +1,11 @@
 """What the `openai` and `dedalus` engines share: the key, the request's fields and the step limit."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from turnlane.config.agents import ModelAgent
+from turnlane.config.model_servers import server_url
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message
@@ -16,19 +17,19 @@ _RESERVED = ("model", "messages", "tools", "stream", "n")
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _UNKNOWN_FIELD = re.compile(
-    r"unsupported|unknown|unrecogni|unexpected|not (supported|permitted|allowed)|instead", re.IGNORECASE
+    r"unsupported|unknown|unrecogni|unexpected|not (supported|permitted|allowed)", re.I
 )
-
 T = TypeVar("T")
 
 
 class Model:
     def __init__(self, agent: ModelAgent, default_key_env: str | None) -> None:
         self.name = agent.model
+        self.url = server_url(agent)
         self.key = read_secret(agent.api_key_env or default_key_env, "api_key_env")
         self._max_steps = agent.max_steps
-        # The name of the token limit that the server has refused.
-        self._refused_limit: str | None = None
+        # The fields that the server does not know. See `ask`.
+        self._unknown: frozenset[str] = frozenset()
         try:
             self._params: Json = clean(agent.params)
         except ValueError as error:
@@ -38,17 +39,23 @@ class Model:
                 f'params cannot hold "{reserved[0]}", which Turnlane sets. Remove it from params.'
             )
 
-    def ask(self, run: RunningAttempt, send: Callable[[Json], T]) -> T:
-        """`send` gets the next request's fields, other than the model and the messages."""
-        fields = _without_name(self._fields(run), self._refused_limit)
-        try:
-            return send(fields)
-        except EngineError as error:
-            refused = next((name for name in _TOKEN_LIMITS if name in fields and name in error.message), None)
-            if error.code != "provider_rejected" or not refused or not _UNKNOWN_FIELD.search(error.message):
-                raise
-        self._refused_limit = refused
-        return send(_without_name(fields, refused))
+    def ask(self, run: RunningAttempt, send: Callable[[Json], T], wanted: Json | None = None) -> T:
+        """`send` gets the next request's fields, other than the model and the messages.
+
+        A refusal may quote the whole request, so naming a field proves nothing. The field counts as unknown to
+        the server, for every session, only once the same request has been answered without it.
+        """
+        fields, unknown = (wanted or {}) | self._fields(run), self._unknown
+        while True:
+            try:
+                answer = send(sent := _without(fields, unknown))
+            except EngineError as error:
+                if not (refused := _refused_field(error, sent.keys() - unknown)):
+                    raise
+                unknown |= {refused}
+            else:
+                self._unknown |= unknown
+                return answer
 
     def _fields(self, run: RunningAttempt) -> Json:
         asked = {name: value for name, value in run.attempt.params.items() if name not in _RESERVED}
@@ -81,7 +88,15 @@ class Model:
         return answering.answer_open_calls(run, parallel=parallel)
 
 
-def _without_name(fields: Json, refused: str | None) -> Json:
-    """The token limit goes under its other name."""
-    other = next(name for name in _TOKEN_LIMITS if name != refused)
-    return {other if name == refused else name: value for name, value in fields.items()}
+def _refused_field(error: EngineError, names: Collection[str]) -> str | None:
+    if error.code != "provider_rejected":
+        return None
+    doubtful = ["stream_options", *(_TOKEN_LIMITS if _UNKNOWN_FIELD.search(error.message) else ())]
+    return next((name for name in doubtful if name in names and name in error.message), None)
+
+
+def _without(fields: Json, unknown: Collection[str]) -> Json:
+    """The token limit goes under its other name, and any other unknown field is left out."""
+    other = dict(zip(_TOKEN_LIMITS, reversed(_TOKEN_LIMITS), strict=True))
+    kept = {name: value for name, value in fields.items() if name not in unknown}
+    return kept | {other[name]: fields[name] for name in other if name in unknown and name in fields}

@@ -93,7 +93,13 @@ class ContextWindow:
 
     def _show(self, run: RunningAttempt, kept: WindowState) -> None:
         pinned, recent = self._pinned(run, kept), run.attempt.history[kept.start :]
-        if gone := left_out(run.concessions):
+        gone = left_out(run.concessions)
+        if self._reducer:
+            kept_indexes = (
+                index for index in range(kept.start, len(run.attempt.history)) if index not in gone
+            )
+            recent = [message for index in kept_indexes for message in run.recalled(index)]
+        elif gone:
             recent = [message for index, message in enumerate(recent, kept.start) if index not in gone]
         run.show([*pinned, *recent], kept.start)
         if self._reducer:

@@ -12,7 +12,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
-from turnlane.engines.chat.provider_errors import ProviderError
+from turnlane.engines.provider_errors import ProviderError
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.fitting.search import least
 from turnlane.engines.fitting.suspects import Suspects

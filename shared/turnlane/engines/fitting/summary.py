@@ -4,7 +4,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from cachetools import LRUCache
@@ -84,7 +84,7 @@ class Summarizer:
     ) -> Iterator[tuple[str, int]]:
         budget = BATCH_TOKENS
         for _ in range(MAX_REQUESTS_PER_TURN):
-            lines, tokens = _batch(run.attempt.history, first, end, budget, run.concessions)
+            lines, tokens = _batch(run.recalled, first, end, budget, run.concessions)
             try:
                 summary = self._ask(run, hooks, summary, lines)
             except EngineError as error:
@@ -102,7 +102,7 @@ class Summarizer:
 
     def _ask(self, run: RunningAttempt, hooks: AttemptHooks, summary: str, lines: list[str]) -> str:
         earlier = f"Summary so far:\n{summary}\n\n" if summary else ""
-        text = f"{REQUEST}\n\n{earlier}Messages:\n" + "\n".join(lines)
+        text = f"{REQUEST}\n\n{earlier}Messages:\n" + "\n".join(filter(None, lines))
         key = hashlib.sha256(ascii((run.attempt.root_id, text)).encode()).digest()
         with self._recent_lock:
             if known := self._recent.get(key):
@@ -118,6 +118,9 @@ class Summarizer:
             progress=[],
             resumed=[],
             steps=[],
+            records={},
+            draft=[],
+            resume=[],
             # The approved call is the turn's to make.
             decision=None,
             params={},
@@ -134,24 +137,30 @@ class Summarizer:
 
 
 def _batch(
-    history: Sequence[Message], first: int, end: int, budget: int, concessions: Concessions
+    recalled: Callable[[int], list[Message]], first: int, end: int, budget: int, concessions: Concessions
 ) -> tuple[list[str], int]:
-    """What a server has refused must not come back in the summary."""
+    """One text for each index. What a server has refused must not come back in the summary."""
     gone, limits = left_out(concessions), text_limits(concessions, "text")
     lines: list[str] = []
     total = 0
     for index in range(first, end):
-        message = history[index]
+        messages = recalled(index)
         if index in gone:
-            message = {"role": message["role"], "content": "[left out]"}
+            messages = [{"role": each["role"], "content": "[left out]"} for each in messages[:1]]
         elif limits:
-            message = message | {"content": shortened(text_of(message), limits)}
-        tokens = estimate_tokens(message)
+            messages = [each | {"content": shortened(text_of(each), limits)} for each in messages]
+        tokens = sum(map(estimate_tokens, messages))
         if lines and total + tokens > budget:
             break
         total += min(tokens, budget)
-        line = f"{message['role']}: {text_of(message)}"
-        for call in message.get("tool_calls") or ():
-            line += " [calls {name}({arguments})]".format_map(call["function"])
+        line = "\n".join(map(_line, messages))
         lines.append(line if tokens <= budget else line[: len(line) * budget // tokens])
     return lines, total
+
+
+def _line(message: Message) -> str:
+    calls = (
+        " [calls {name}({arguments})]".format_map(call["function"])
+        for call in message.get("tool_calls") or ()
+    )
+    return f"{message['role']}: {text_of(message)}{''.join(calls)}"

@@ -53,6 +53,7 @@ class Suspects:
             groups = [long, attachments, long_noted, self._exchanges(), unsaid, short_noted]
         else:
             forms = [self.form(name) for name in _FORMS if instructions or name != given_up.SYSTEM_AS_USER]
+            forms.insert(0, [Concession("form", given_up.PLAIN)] if self._run.shows_record else [])
             groups = [*forms, attachments, long, unsaid, noted, self._exchanges()]
         return [group for group in (*groups, long_results, self._results) if group]
 

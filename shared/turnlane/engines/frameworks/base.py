@@ -2,14 +2,17 @@
 
 import inspect
 import logging
-from collections.abc import Collection, Iterator, Mapping
-from typing import Generic, TypeVar, cast
+from collections.abc import Collection, Mapping
+from typing import Any, Generic, TypeVar, cast
 
 from turnlane.config.agents import FrameworkAgent
-from turnlane.core.errors import ConfigError, EngineError, RetryLater
-from turnlane.engines import event_loop
-from turnlane.engines.chat import provider_errors
+from turnlane.core.errors import ConfigError, EngineError
+from turnlane.core.messages import Message
+from turnlane.engines import causes, event_loop
+from turnlane.engines import provider_errors
 from turnlane.engines.failures import describe
+from turnlane.engines.frameworks.context import build_context
+from turnlane.engines.frameworks.record import Dialect, QuestionGone, Record, Unreadable, reading
 from turnlane.engines.imports import Importer
 from turnlane.engines.running import Engine, Reply, RunningAttempt
 
@@ -17,13 +20,11 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# By name, since providers' SDKs share no class for a failed connection.
-_CONNECTION_ERRORS = {"APIConnectionError", "TransportError", "ClientConnectionError"}
-
 
 class FrameworkEngine(Engine, Generic[T]):
     # What the target must be, for error messages, as in "a compiled graph".
     expects: str
+    dialect: Dialect
     takes_prompt = True
 
     def __init__(self, agent: FrameworkAgent, importer: Importer) -> None:
@@ -34,6 +35,7 @@ class FrameworkEngine(Engine, Generic[T]):
                 f'target "{agent.target}" is a {type(self._target).__name__}. Name {self.expects}, or a '
                 "function of the turn that returns one."
             )
+        self._make_context = agent.make_context and importer.function(agent.make_context, "make_context")
         self._warned: set[str] = set()
         self._name = agent.target
         if self._is_fixed:
@@ -50,20 +52,27 @@ class FrameworkEngine(Engine, Generic[T]):
         """Each tool or part that can act without passing the gate, as in 'the hosted tool web_search'."""
         raise NotImplementedError
 
-    async def reply(self, target: T, run: RunningAttempt) -> Reply:
-        """Runs on the shared event loop, and is cancelled with the attempt. `target` must not be changed."""
+    def reply(self, target: T, run: RunningAttempt, record: Record) -> Reply:
+        """`target` is shared by all turns."""
         raise NotImplementedError
+
+    def context(self, run: RunningAttempt, declared: Any) -> Any:
+        """What the framework is to pass to the agent's code, which declares this type for it."""
+        if not self._make_context:
+            return build_context(run, declared)
+        return _awaited(self._make_context(run.turn), run)
+
+    def recall(self, run: RunningAttempt) -> Mapping[int, list[Message]] | None:
+        try:
+            with reading():
+                return Record(run, self.dialect).recalled()
+        except Unreadable:
+            return None
 
     def own_tool_names(self) -> Collection[str] | None:
         return self.tool_names(self._target) if self._is_fixed else None
 
     def __call__(self, run: RunningAttempt) -> Reply:
-        if self._is_fixed and (run.attempt.client_tools or run.attempt.params):
-            message = (
-                "This agent has its own model settings and tools, so a request cannot set them. Leave them out, "
-                "or make the agent's target a function that reads turn.params."
-            )
-            raise EngineError(message, code="unsupported_request")
         target = self._target if self._is_fixed else self._build(run)
         if escaping := self.ungated(target):
             self._warn_of(escaping)
@@ -71,17 +80,32 @@ class FrameworkEngine(Engine, Generic[T]):
                 message = f"A replay would really run {', '.join(escaping)}. To allow that, use --tools live."
                 raise EngineError(message, code="tool_not_replayable")
         try:
-            return event_loop.wait_for(self.reply(target, run), run.hooks)
+            return self._reply_with_record(target, run)
         except Exception as error:
             run.check_cancelled()
-            if (failure := as_failure(error)) is error:
+            if (
+                failure := as_failure(error, is_of_request=bool(run.requests.open() or run.places.refused))
+            ) is error:
                 raise
             raise failure from error
 
+    def _reply_with_record(self, target: T, run: RunningAttempt) -> Reply:
+        try:
+            with reading():
+                record = Record(run, self.dialect)
+            return self.reply(target, run, record)
+        except QuestionGone:
+            record = Record(run, self.dialect, may_answer=False)
+        except Unreadable:
+            log.warning(
+                "A record cannot be read, and is made anew", exc_info=True, extra={"turn_id": run.attempt.id}
+            )
+            run.keep_draft(0, [])
+            record = Record(run, self.dialect, trusted=False)
+        return self.reply(target, run, record)
+
     def _build(self, run: RunningAttempt) -> T:
-        target = self._target(run.turn)
-        if inspect.isawaitable(target):
-            target = event_loop.wait_for(target, run.hooks)
+        target = _awaited(self._target(run.turn), run)
         if not self.accepts(target):
             raise EngineError(f"The target returned a {type(target).__name__}. Return {self.expects}.")
         return cast(T, target)
@@ -95,28 +119,12 @@ class FrameworkEngine(Engine, Generic[T]):
             )
 
 
-def as_failure(error: Exception) -> Exception:
-    """Frameworks wrap their provider's error, so it is looked for among the causes."""
-    for cause in _causes(error):
-        if isinstance(cause, EngineError | RetryLater):
-            return cause
-        # Google's SDK calls it `code`.
-        status = getattr(cause, "status_code", None) or getattr(cause, "code", None)
-        if type(status) is int and 400 <= status <= 599:
-            responses = (getattr(each, "response", None) for each in _causes(cause))
-            found = (getattr(response, "headers", None) for response in responses)
-            headers = next((each for each in found if isinstance(each, Mapping)), {})
-            return provider_errors.from_status(status, getattr(cause, "body", None) or str(cause), headers)
-        if _CONNECTION_ERRORS & {kind.__name__ for kind in type(cause).__mro__}:
-            return provider_errors.unavailable(
-                f"The connection to the model server failed ({describe(cause)})."
-            )
-    return EngineError(describe(error))
+def as_failure(error: Exception, *, is_of_request: bool = False) -> EngineError:
+    if known := causes.known_cause(error):
+        return known
+    # A framework that cannot convert a message, such as a voice note, refuses it just as a server would.
+    return provider_errors.not_sent(describe(error)) if is_of_request else EngineError(describe(error))
 
 
-def _causes(error: BaseException, depth: int = 0) -> Iterator[BaseException]:
-    yield error
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    for cause in (*members, error.__cause__) if depth < 8 else ():
-        if cause is not None:
-            yield from _causes(cause, depth + 1)
+def _awaited(value: Any, run: RunningAttempt) -> Any:
+    return event_loop.wait_for(value, run.hooks) if inspect.isawaitable(value) else value

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from turnlane.core.jsonio import Json, dumps
 
 # Ways of writing the same conversation.
+# A framework's own messages, put into the form in which a transcript is sent.
+PLAIN = "plain"
 UNCLAIMED_FIELDS = "unclaimed_fields"
 FOREIGN_CALLS_AS_TEXT = "foreign_calls_as_text"
 SYSTEM_AS_USER = "system_as_user"

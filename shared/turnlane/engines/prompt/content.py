@@ -1,7 +1,7 @@
 """One stored message in its plainest form."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 
 import orjson
 
@@ -30,7 +30,13 @@ def attachments_of(message: Message) -> list[Json]:
 class Simplifier:
     """Takes a prompt's messages in order. Each result must follow its call."""
 
-    def __init__(self, engine: str, authors: Mapping[Hashable, bool], concessions: Concessions) -> None:
+    def __init__(
+        self,
+        engine: str,
+        authors: Mapping[Hashable, bool],
+        concessions: Concessions,
+        used_ids: Collection[str] = (),
+    ) -> None:
         # The codes of `prompt_changes`.
         self.changes: set[str] = set()
         self._engine_field = ENGINE_FIELDS.get(engine)
@@ -39,7 +45,7 @@ class Simplifier:
         self._refused = keys_of(concessions, "attachment")
         self._earlier_limits = text_limits(concessions, "text")
         self._result_limits = text_limits(concessions, "result")
-        self._call_ids: set[str] = set()
+        self._call_ids = set(used_ids)
         # The stored id of each open call, its name, and its id in the prompt unless it became text.
         self._open: list[tuple[str, str, str | None]] = []
 

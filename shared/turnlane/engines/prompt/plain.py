@@ -1,6 +1,6 @@
 """The one function between stored messages and a model server. It is pure, and changes none of them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
@@ -37,9 +37,13 @@ def plain_prompt(
     parts: tuple[Sequence[Message], Sequence[Message], Sequence[Message]],
     authors: Mapping[Hashable, bool],
     concessions: Concessions,
+    used_ids: Collection[str] = (),
 ) -> Prompt:
-    """`parts` are the history, the input and what follows it, each as `repair` leaves it."""
-    simplifier = Simplifier(engine, authors, concessions)
+    """`parts` are the history, the input and what follows it, each as `repair` leaves it.
+
+    `used_ids` are those of calls that will be sent before these.
+    """
+    simplifier = Simplifier(engine, authors, concessions, used_ids)
     system = [instructions] if instructions and instructions.strip() else []
     placed: list[tuple[int, Message]] = []
     for place, part in enumerate(parts):

@@ -7,6 +7,7 @@ from turnlane.core.triggers import is_event
 
 INSTRUCTION_ROLES = ("system", "developer")
 NO_RESULT = "Error: no result was recorded for this call. It may or may not have run."
+WAITS_FOR_ANSWER = "This call has no result yet: the user has been asked a question."
 
 
 def tool_result(call_id: str, content: str) -> Message:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import ValidationError
 
@@ -20,6 +20,7 @@ from turnlane.engines.control import Control
 from turnlane.engines.steps.memory import Memory
 from turnlane.engines.steps.shared_state import Work
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
+from turnlane.runtime.memory_changes import Change
 
 Kind = Literal["memory", "schedule", "approval"]
 
@@ -89,6 +90,16 @@ class Effects:
             self._mark_saved(restored)
             if self._memory is not None and (keys := of_kind(restored, "memory")):
                 self._memory.reload(keys)
+
+    def resume(self, uncommitted: Json) -> None:
+        """An earlier attempt made these, in code that will not run again."""
+        with self.lock:
+            for name, made in uncommitted.items():
+                kind, _, key = name.partition(":")
+                if kind == "memory":
+                    self.memory.resume(key, Change.read(made))
+                else:
+                    self.put(cast(Kind, kind), key, *made)
 
     def schedule(self, **fields: Any) -> str:
         try:

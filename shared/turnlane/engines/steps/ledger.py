@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -11,8 +11,9 @@ from dataclasses import replace
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.step import SavedStep, StepStatus
-from turnlane.engines import failures
+from turnlane.engines import causes
 from turnlane.engines.control import Control
+from turnlane.engines.steps.course import Course
 from turnlane.engines.steps.effects import Effects
 from turnlane.engines.steps.rows import ended
 from turnlane.engines.steps.shared_state import SharedState, Work
@@ -33,6 +34,10 @@ class CutOff(Exception):
         self.code = code
 
 
+class Suspended(Exception):
+    """A step stopped to ask a person. Its framework runs it again from its start, once it has the answer."""
+
+
 class Ledger:
     def __init__(self, run: Control, transcript: Transcript) -> None:
         self._run = run
@@ -45,7 +50,7 @@ class Ledger:
         # The ids of the runs of equal steps, by the part of their keys before the number.
         self._equal: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._own: set[str] = set()
-        self._asked: Counter[str] = Counter()
+        self.course = Course()
         # For each key of the state that a saved step has set: when that step ended.
         self._set_at: dict[str, str] = {}
         # The parent and the work that each key was made from.
@@ -73,14 +78,11 @@ class Ledger:
 
     def count(self, what: str) -> int:
         """How many times this attempt has asked for `what` before."""
-        with self._lock:
-            self._asked[name := self.key(what, 0)] += 1
-            return self._asked[name] - 1
+        return self.course.number(self.key(what, 0))
 
     def start_over(self) -> None:
         """The agent's code is about to ask for the same steps again."""
-        with self._lock:
-            self._asked.clear()
+        self.course = Course()
 
     def key(self, what: str, number: int) -> str:
         key = _key(self._run.attempt.root_id, self.parent, what, number)
@@ -174,8 +176,13 @@ class Ledger:
             step.effects = self.effects.take(work, effects_before)
         except BaseException as error:
             self.state.end(work, saved=False)
-            cut_short = isinstance(error, EngineError | CutOff) or not isinstance(error, Exception)
-            step.error = failures.stored(error)
+            cut_short = isinstance(error, EngineError | CutOff | Suspended) or not isinstance(
+                error, Exception
+            )
+            if isinstance(error, Suspended):
+                step.unknown_at = None
+            else:
+                step.error = causes.stored(error)
             if step.id in self.steps:
                 with suppress(EngineError):
                     self.save(ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))
@@ -198,18 +205,30 @@ class Ledger:
         finally:
             _inside.reset(inside)
 
+    @contextmanager
+    def as_if_outside(self) -> Iterator[None]:
+        inside = _inside.set(None)
+        try:
+            yield
+        finally:
+            _inside.reset(inside)
+
     def save(self, step: SavedStep) -> None:
         with self._lock:
-            self.note(step := replace(step))
+            self.note(step := self._without_secrets(step))
             self._own.add(step.id)
             self.applied.add(step.id)
         try:
             with self._saving, self._run.calling_hook():
-                self._run.hooks.save(step, self._transcript.new())
+                self._run.hooks.save(step, self._run.secrets.hide_in(self._transcript.new()))
         except EngineError:
             # The attempt is over, but the call that this step is within goes on.
             if not step.outlives_attempt:
                 raise
+
+    def _without_secrets(self, step: SavedStep) -> SavedStep:
+        names = ("arguments", "result", "error", "changes", "effects") if self._run.secrets else ()
+        return replace(step, **{name: self._run.secrets.hide_in(getattr(step, name)) for name in names})
 
     def _equal_to(self, key: str) -> list[SavedStep]:
         with self._lock:

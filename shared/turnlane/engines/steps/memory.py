@@ -1,6 +1,7 @@
 """`turn.memory`: a copy of the scope's memory that notes which keys change, and what each change is based on."""
 
 from collections.abc import Callable, Collection, Iterator, MutableMapping
+from dataclasses import replace
 from threading import RLock
 from typing import Any
 
@@ -8,7 +9,7 @@ from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.engines.control import Control
 from turnlane.engines.steps.shared_state import Work
-from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
+from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
 from turnlane.runtime.memory_changes import ABSENT, Change, is_number
 from turnlane.runtime.retrying import may_run_again
 
@@ -27,7 +28,7 @@ class Memory(MutableMapping[str, Any]):
         self._values = self._read()
         # The values as they were last noted. The agent may change those that it was given in place.
         self._noted: Json = copy_json(self._values)
-        self._size_before = size_of(self._noted)
+        self._sizes_before = sizes_of(self._noted)
         self._uncommitted: dict[str, Change] = {}
         # The keys that the agent has asked about. None stands for all of them.
         self._asked: set[str | None] = set()
@@ -87,6 +88,16 @@ class Memory(MutableMapping[str, Any]):
                 else:
                     values.pop(key, None)
 
+    def resume(self, key: str, change: Change) -> None:
+        """The code that made this change will not run again, so it is merged even if its base has moved on."""
+        self._uncommitted[key] = change = replace(change, needs_base=False)
+        for values in (self._values, self._noted):
+            if change.value is ABSENT:
+                values.pop(key, None)
+            else:
+                values[key] = copy_json(change.value)
+        self._put(key, *change.as_effect())
+
     def note_changes(self, final: bool) -> None:
         """A step is saved whatever it did to a value. One that cannot be stored fails the turn at its end."""
         for key, value in self._values.items():
@@ -106,7 +117,7 @@ class Memory(MutableMapping[str, Any]):
         if value is ABSENT:
             del self._noted[key]
         else:
-            check_size(size_of(self._noted | {key: value}), self._size_before)
+            check_sizes(self._noted | {key: value}, self._sizes_before)
             self._noted[key] = value
         can_be_redone = self._current() is None and not attempt.is_replay and may_run_again(attempt.attempt)
         first = self._uncommitted.get(key) or Change(

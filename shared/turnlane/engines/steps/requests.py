@@ -2,10 +2,10 @@
 
 from turnlane.core.jsonio import Json
 from turnlane.core.step import SavedStep, StepStatus
-from turnlane.engines import failures
+from turnlane.engines import causes, failures
 from turnlane.engines.control import Control
 from turnlane.engines.steps.rows import ended, new_step
-from turnlane.engines.steps.usage import cost_of
+from turnlane.engines.steps.usage import CACHE_WRITES, cost_of, provider_at
 from turnlane.tracing.genai import describe_end, step_span
 from turnlane.tracing.spans import Span
 
@@ -13,28 +13,32 @@ from turnlane.tracing.spans import Span
 class Requests:
     def __init__(self, run: Control) -> None:
         self._run = run
-        self._open: dict[str, tuple[SavedStep, Span]] = {}
+        self._open: dict[str, tuple[SavedStep, Span, str | None]] = {}
 
     def open(self) -> list[SavedStep]:
-        return [step for step, _ in list(self._open.values())]
+        return [step for step, *_ in list(self._open.values())]
 
-    def begin(self, model: str, provider: str | None = None) -> SavedStep:
+    def begin(self, model: str, provider: str | None = None, url: object = None) -> SavedStep:
+        """`provider` is what the client calls itself. Its `url` says better who answers."""
         step = new_step(self._run, "model", model, None)
-        self._open[step.id] = step, step_span(step, self._run.attempt, provider or self._run.agent.engine)
+        provider = (provider_at(str(url)) if url else None) or provider
+        span = step_span(step, self._run.attempt, provider or self._run.agent.engine)
+        self._open[step.id] = step, span, provider
         return step
 
     def end(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> bool:
         """False if it had ended already."""
-        _, span = self._open.pop(step.id, (None, None))
+        _, span, provider = self._open.pop(step.id, (None, None, None))
         if span is None:
             return False
         status = StepStatus.FAILED if error else StepStatus.COMPLETED
         if error and self._run.hooks.cancelled:
             status, error = StepStatus.INTERRUPTED, failures.cancelled()
-        step.error = failures.stored(error) if error else None
+        step.error = self._run.secrets.hide_in(causes.stored(error)) if error else None
         ended(step, status)
         if usage:
-            step.usage, step.cost = usage, cost_of(step.name, usage, self._run.agent.prices)
+            step.usage = {name: count for name, count in usage.items() if name != CACHE_WRITES}
+            step.cost = cost_of(step.name, provider, usage, self._run.agent.prices)
         describe_end(span, step)
         span.end()
         self._run.hooks.note(step)

@@ -14,7 +14,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines import event_loop, failures
-from turnlane.engines.steps.ledger import CutOff
+from turnlane.engines.steps.ledger import CutOff, Suspended
 from turnlane.engines.steps.rows import new_step, time_in
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools.calling import Calling
@@ -86,6 +86,11 @@ class _Call:
         self._seconds = rule.max_seconds or max(DEFAULT_CALL_SECONDS, run.agent.timeout_seconds)
 
     def answer(self, execute: Callable[[], object]) -> str:
+        if approved := self._run.holds.claim_awaited(self._call):
+            try:
+                return self._tell(_as_approved(self._run, approved, execute))
+            finally:
+                self._run.holds.release_awaited()
         if (text := self._known_result()) is not None:
             return text
         try:
@@ -144,7 +149,7 @@ class _Call:
                         text = as_text(execute())
                 except NeedsApproval:
                     text = run.holds.hold(self._call, step)
-            except CutOff:
+            except (CutOff, Suspended):
                 raise
             except EngineError as error:
                 if isinstance(error, NotSent):
@@ -155,11 +160,12 @@ class _Call:
                     # A tool that gave up because of a cancel has no result.
                     run.check_cancelled()
                 text = str(error) if isinstance(error, ToolError) else f"Error: {failures.describe(error)}"
+                text = run.secrets.hide_in(text)
                 step.error = EngineError(
                     storable(text)[: failures.MAX_REASON_LENGTH], code="tool_error"
                 ).to_dict()
             # The transcript gets the result before the step is saved, so that both are stored together.
-            text = step.result = self._tell(storable(text))
+            text = step.result = self._tell(storable(run.secrets.hide_in(text)))
         run.holds.heard(step)
         return text
 
@@ -186,6 +192,12 @@ class _Call:
         if self._listed:
             self._run.transcript.answer(self._call, text)
         return text
+
+
+def _as_approved(run: Calling, approved: Json, execute: Callable[[], object]) -> str:
+    """It has the same key wherever in the agent it is made."""
+    with run.ledger.as_if_outside():
+        return pass_through(run, approved, execute)
 
 
 def _result_of(step: SavedStep) -> str:

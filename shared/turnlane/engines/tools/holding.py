@@ -1,8 +1,8 @@
 """The gate's approvals: holding a call for a person, and making it in the turn that carries their decision."""
 
 import hashlib
+import threading
 
-from turnlane.config.agents import FrameworkAgent
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.ids import new_id
@@ -15,6 +15,7 @@ from turnlane.engines.tools.rules import Rules
 from turnlane.features.approvals.types import WAITING, Decider, approved_call_id
 
 BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
+AWAITED = "This call has been approved, and has not run yet. Make it again now, with the same arguments."
 _REFUSED = "This call has not run: it has just been refused. Do not ask for it again unless the user does."
 
 
@@ -29,17 +30,15 @@ class TurnOver(EngineError):
         super().__init__("The turn ends here, at a call that waits for the user.", code="turn_over")
 
 
-def unsupported_pause(run: Control, what: str) -> EngineError:
-    message = f"{what}. Only a request to approve one of the agent's own tool calls can wait for a person."
-    return run.stop(EngineError(message, code="unsupported_pause"))
-
-
 class Holds:
     """The calls that one attempt has held for approval, and the decision that it carries out."""
 
     def __init__(self, run: Control, rules: Rules, transcript: Transcript, ledger: Ledger) -> None:
         self._run, self._rules, self._transcript, self._ledger = run, rules, transcript, ledger
         self.waits_for_user = False
+        # Set by an engine that cannot reach the approved call's tool. The agent is asked to make the call again.
+        self.awaits_approved = False
+        self._claimed = threading.Lock()
         self._places: dict[str, Json] = {}
         self._decided = self.approved = None
         if decision := run.attempt.decision:
@@ -77,6 +76,16 @@ class Holds:
         # A model can give a later call the same id.
         return self.is_approved_call_open
 
+    def claim_awaited(self, call: Json) -> Json | None:
+        """The approved call, if `call` is to be taken for it. Call `release_awaited` when it has ended."""
+        is_wanted = self.awaits_approved and call is not self.approved and self.is_approved_call_open
+        if is_wanted and self.approved and identity(call["function"]) == identity(self.approved["function"]):
+            return self.approved if self._claimed.acquire(blocking=False) else None
+        return None
+
+    def release_awaited(self) -> None:
+        self._claimed.release()
+
     def check(self, call: Json, asks: bool) -> None:
         """Raises NeedsApproval if the framework `asks`, `tool_rules` hold this call, or it has just been decided."""
         if asks:
@@ -106,14 +115,11 @@ class Holds:
         if (arguments := parse_arguments(call["function"]["arguments"])) is None:
             return BAD_ARGUMENTS
         if call is self.approved:
-            raise unsupported_pause(run, f'The tool "{name}" asked for approval again after it was approved')
+            message = f'The tool "{name}" asked for approval again after it was approved, and has not run.'
+            raise run.stop(EngineError(message, code="approved_call_not_made"))
         if what == self._decided:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
-        if step.nested and isinstance(run.agent, FrameworkAgent):
-            raise unsupported_pause(
-                run, f'The tool "{name}" needs approval, and was called within another tool'
-            )
         rule = self._rules.of(name)
         by: Decider = rule.decider or "staff"
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}

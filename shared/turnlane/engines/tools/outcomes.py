@@ -11,6 +11,7 @@ UNKNOWN_OUTCOME = (
     "be run again. Tell the user that it must be checked."
 )
 NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
+A_FILE = "[An image or a file.]"
 ERASED = "[This call has been made. Its result was deleted.]"
 
 

@@ -10,7 +10,7 @@ VISIBLE_ROLES = ("user", "assistant")
 
 _TURN_FIELDS = (
     *("id", "object", "session_id", "seq", "status", "output_text", "merged_into", "skipped"),
-    *("replaces", "replaced_by"),
+    *("replaces", "replaced_by", "question"),
     *("created_at", "started_at", "finished_at"),
 )
 _APPROVAL_FIELDS = (

@@ -14,7 +14,7 @@ from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.sent import iso
 from turnlane.db.pool import call
 from turnlane.features.memory.tables import memory, memory_removals, replay_memory
-from turnlane.features.memory.types import check_key, check_scope, check_size, size_of
+from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim
 from turnlane.queue.sessions import SessionRow, owned_by
@@ -106,7 +106,7 @@ def _lock(db: sa.Connection, owner: Owner) -> Json:
 
 
 def _write(db: sa.Connection, owner: Owner, before: Json, values: Json) -> None:
-    check_size(size_of(before | values), size_of(before))
+    check_sizes(before | values, sizes_of(before))
     for key in sorted(map(check_key, values)):
         call(db, "write_memory", **owner._asdict(), key=key, value=jsonio.dumps(values[key]))
 

@@ -11,6 +11,9 @@ from turnlane.core.jsonio import dumps
 from turnlane.core.sent import IsoTime, Sent
 
 MAX_MEMORY_BYTES = 64 * 1024
+# The keys that hold a graph's long-term store. They are in no prompt, so they may hold more.
+STORE_PREFIX = "store:"
+MAX_STORE_BYTES = 2 * 2**20
 
 
 class MemoryEntry(Sent):
@@ -35,12 +38,18 @@ def check_scope(scope: str) -> None:
         raise InvalidRequest(message, code="scope_required", param="Turnlane-Scope")
 
 
-def size_of(memory: Mapping[str, Any]) -> int:
-    return sum(len(key.encode()) + len(dumps(value).encode()) for key, value in memory.items())
+def sizes_of(memory: Mapping[str, Any]) -> list[int]:
+    """The bytes of its ordinary keys, and those of the store's."""
+    sizes = [0, 0]
+    for key, value in memory.items():
+        sizes[key.startswith(STORE_PREFIX)] += len(key.encode()) + len(dumps(value).encode())
+    return sizes
 
 
-def check_size(size: int, before: int) -> None:
-    """Sessions that write at the same moment can pass the limit together. It may then still shrink."""
-    if size > max(before, MAX_MEMORY_BYTES):
-        message = f"A scope's memory holds at most {MAX_MEMORY_BYTES // 1024} KiB. Remove a key first."
-        raise InvalidRequest(message, code="memory_full", param="value")
+def check_sizes(memory: Mapping[str, Any], before: list[int]) -> None:
+    """Sessions that write at the same moment can pass a limit together. It may then still shrink."""
+    limits = {"memory": MAX_MEMORY_BYTES, "store": MAX_STORE_BYTES}
+    for (part, limit), size, was in zip(limits.items(), sizes_of(memory), before, strict=True):
+        if size > max(was, limit):
+            message = f"A scope's {part} holds at most {limit // 1024:,} KiB. Remove a key first."
+            raise InvalidRequest(message, code="memory_full", param="value")

@@ -12,6 +12,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.past_states import state_after_turn
+from turnlane.queue.records import copy_records
 from turnlane.queue.sessions import SessionRow, create_session, get_session, has_key, no_session
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.queue.turns import check_not_replaced, find_turns
@@ -84,6 +85,7 @@ def fork_session(
     )
     last = db.scalar(sa.select(sa.func.max(messages.c.position)).where(messages.c.session_pk == fork.pk)) or 0
     db.execute(sessions.update().where(sessions.c.pk == fork.pk).values(last_position=last))
+    copy_records(db, signer, source, fork, last)
     if signer.enabled:
         rows = load_verified(db, signer, source)
         sign_history(db, signer, fork, [row._replace(signature=None) for row in rows if row.position <= last])

@@ -12,6 +12,7 @@ from turnlane.core.signing import SignedMessage, Signer
 from turnlane.db.pool import Database
 from turnlane.db.rows import read_all
 from turnlane.queue.history import load_history, load_verified, sign_history
+from turnlane.queue.records import sign_records
 from turnlane.queue.sessions import SessionRow, find_session
 from turnlane.queue.tables import installation, sessions
 
@@ -45,6 +46,7 @@ def sign_sessions(db: Database, signer: Signer, only: Json, *, trust: bool) -> I
                 if not trust:
                     _check_signed_part(signer, session, history.rows, history.seal)
                 checked = Checked(session.key, sign_history(connection, signer, session, history.rows))
+                sign_records(connection, signer, session, trust=trust)
             except HistoryTampered as error:
                 checked = Checked(session.key, problem=error.message)
         yield checked

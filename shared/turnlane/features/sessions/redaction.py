@@ -14,9 +14,12 @@ from turnlane.db.rows import read_all
 from turnlane.features.sessions.copies import holds_copy, messages_of, related_turns
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
+from turnlane.queue.records import forget_draft, forget_records
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.tables import messages, sessions, steps, turns
 from turnlane.queue.turns import TurnRow
+
+_MADE_FROM_THE_TEXT = {"output_json": None, "question": None}
 
 
 def delete_message(backend: Backend, key: SessionKey, message_id: str) -> None:
@@ -74,6 +77,10 @@ def _rewrite_messages(db: sa.Connection, turn: TurnRow, copies: list[Message]) -
     values: Json = {"input": copies[input_at : input_at + len(turn.input)], "output": output or turn.output}
     if turn.options and input_at:
         values["options"] = turn.options | {"preamble": copies[:input_at]}
+    if turn.options and "resume" in turn.options:
+        values["options"] = {
+            name: value for name, value in values.get("options", turn.options).items() if name != "resume"
+        }
     _rewrite_turn(db, turn, values | {"output_text": last_assistant_text(output)})
 
 
@@ -109,13 +116,15 @@ def _rewrite_histories(
         else:
             rows = [row._replace(message=rest) if row.position in changed else row for row in rows]
         sign_history(db, signer, session, rows)
+        forget_records(db, session.pk, min(changed))
         # The summary may repeat what the message said.
         db.execute(sessions.update().where(sessions.c.pk == session.pk).values(window_state=None))
         call(db, "on_history_redacted", session_pk=session.pk)
 
 
 def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:
-    db.execute(turns.update().where(turns.c.id == turn.id).values(values | {"output_json": None}))
+    db.execute(turns.update().where(turns.c.id == turn.id).values(values | _MADE_FROM_THE_TEXT))
+    forget_draft(db, turn.session_pk)
     # The last of merged turns has the steps of them all.
     roots = sa.select(turns.c.root_id).where(turns.c.id.in_([turn.id, turn.merged_into or turn.id]))
     # Any of them may quote the text. They keep their keys, so that a retry still does not run them again.

@@ -12,7 +12,7 @@ from turnlane.api.shapes import list_of
 from turnlane.api.state import state
 from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.messages import INPUT_ROLES, Message, as_messages
+from turnlane.core.messages import INPUT_ROLES, Message, answer_message, as_messages
 from turnlane.core.roles import Role
 from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn
@@ -53,6 +53,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         on_busy=body.on_busy,
         reply_to=checked_callback_url(body.callback_url),
         metadata=body.metadata,
+        options=None if body.resume is None else {"resume": [body.resume]},
         idempotency_key=idempotency_key(),
     )
     web = state()
@@ -161,9 +162,14 @@ def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:
 
 
 def _input_of(body: Submit) -> list[Message]:
+    if body.resume is not None:
+        if body.event is not None:
+            raise InvalidRequest("Send resume or event, not both.", param="resume")
+        if body.input is None:
+            return [answer_message(body.resume)]
     if body.event is None:
         if body.input is None and body.replaces is None:
-            raise InvalidRequest("input is missing. Send input, event or replaces.", param="input")
+            raise InvalidRequest("input is missing. Send input, event, resume or replaces.", param="input")
         return [] if body.input is None else as_messages(body.input, roles=INPUT_ROLES)
     if body.input is not None:
         raise InvalidRequest("Send input or event, not both.", param="event")

@@ -39,6 +39,9 @@ class Submit(ClosedModel):
         max_length=MAX_EVENT_CHARACTERS,
         description="In place of input: something that the agent is told, and the user never sees.",
     )
+    resume: Any = Field(
+        default=None, description="In place of input: the answer to the last turn's question."
+    )
     replaces: str | None = Field(
         default=None,
         description="A turn that leaves the history first, with all later ones. With no input, it is regenerated.",

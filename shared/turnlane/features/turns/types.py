@@ -14,6 +14,11 @@ from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
 
 
+class Question(Sent):
+    id: str
+    value: Any = Field(description="What the agent asks. Text is also the turn's output_text.")
+
+
 class Turn(Sent):
     id: str
     object: Literal["turn"] = "turn"
@@ -27,7 +32,12 @@ class Turn(Sent):
     input: list[Message]
     output: list[Message] | None = None
     output_text: str | None = None
-    output_json: Any = Field(None, description="The parsed reply of an agent that has an output_schema.")
+    output_json: Any = Field(
+        None, description="The parsed reply of an agent whose output has a type or a schema."
+    )
+    question: Question | None = Field(
+        None, description="Set if the agent stopped to ask. The next turn answers."
+    )
     incomplete: str | None = Field(None, description="Why the reply stopped short: length or content_filter.")
     prompt_changes: list[str] = Field(
         [], description="Codes for what was left out of the prompt to get it accepted."

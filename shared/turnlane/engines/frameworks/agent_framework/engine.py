@@ -1,7 +1,7 @@
 """Runs one attempt through the user's `Agent`."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -9,17 +9,32 @@ from typing import Any
 import agent_framework as af
 from agent_framework.exceptions import ToolException
 
+from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import EngineError
 from turnlane.engines import event_loop
-from turnlane.engines.failures import EmptyReply, describe
-from turnlane.engines.frameworks.agent_framework import parts
-from turnlane.engines.frameworks.agent_framework.binding import bind
-from turnlane.engines.frameworks.agent_framework.messages import contents_of, from_chat, is_call, to_chat
+from turnlane.engines.failures import describe
+from turnlane.engines.frameworks import provider_approvals, replies
+from turnlane.engines.frameworks.agent_framework import internals, parts
+from turnlane.engines.frameworks.agent_framework.binding import Conversation, bind, lent_tool
+from turnlane.engines.frameworks.agent_framework.messages import (
+    Dialect,
+    contents_of,
+    dump,
+    from_chat,
+    is_call,
+    is_recorded,
+    load,
+    to_chat,
+)
 from turnlane.engines.frameworks.agent_framework.parts import AnyAgent
+from turnlane.engines.frameworks.agent_framework.pauses import decided
 from turnlane.engines.frameworks.agent_framework.requests import Recorder
-from turnlane.engines.frameworks.agent_framework.session import keep_state, open_session
+from turnlane.engines.frameworks.agent_framework.session import Session
 from turnlane.engines.frameworks.base import FrameworkEngine
+from turnlane.engines.frameworks.record import Record, reading
+from turnlane.engines.imports import Importer
 from turnlane.engines.running import Reply, RunningAttempt
+from turnlane.engines.steps.transcript import new_call
 
 # How many attempts are using each MCP tool, by its id. Only the event loop touches it.
 _in_use: Counter[int] = Counter()
@@ -27,6 +42,11 @@ _in_use: Counter[int] = Counter()
 
 class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
     expects = "an agent_framework.Agent whose chat client supports middleware and function calls"
+    dialect = Dialect()
+
+    def __init__(self, agent: FrameworkAgent, importer: Importer) -> None:
+        internals.check()
+        super().__init__(agent, importer)
 
     def accepts(self, value: object) -> bool:
         return parts.is_supported(value)
@@ -41,51 +61,107 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
     def ungated(self, target: AnyAgent) -> list[str]:
         return list(parts.escaping(target))
 
-    async def reply(self, target: AnyAgent, run: RunningAttempt) -> Reply:
+    def reply(self, target: AnyAgent, run: RunningAttempt, record: Record) -> Reply:
         source = f"{type(target.client).__name__} {target.default_options.get('model')}"
-        recorder, start_run, session = await event_loop.in_thread(lambda: _prepare(target, run, source))
-        async with _mcp_servers(target, stay_open=self._is_fixed), start_run() as stream:
-            async for update in stream:
-                if update.role == "tool":
-                    run.end_message()
-                elif update.text:
-                    run.stream(update.text)
-            messages = (await stream.get_final_response()).messages
-        keep_state(run, session)
-        start = max((index + 1 for index, each in enumerate(messages) if each.role == "tool"), default=0)
-        message = to_chat([each for each in contents_of(messages[start:]) if not is_call(each)], source)
-        if not message["content"]:
-            raise EmptyReply("The agent ended without a reply.", recorder.incomplete)
-        return Reply([message], recorder.incomplete)
+        provider_approvals.await_approved(run)
+        if "within" in run.holds.approved_place and run.holds.is_approved_call_open:
+            run.holds.awaits_approved = not lent_tool(target, run)
+        before, calling = run.open_calls()
+        with reading():
+            opening = record.opening(before, replies.answered_calls(record))
+            history, new, so_far = (
+                [load(each, source) for each in part]
+                for part in (
+                    [*opening.preface, *opening.history],
+                    opening.input,
+                    [*opening.so_far, *opening.afterword],
+                )
+            )
+        recorder = Recorder(run, source, from_chat([calling], source)[0] if calling else None)
+        conversation = Conversation(
+            recorder, Session(run, parts.history_provider(target), history), so_far, set()
+        )
+        start = self._start(target, run, conversation, opening.system)
+        response, streamed = event_loop.wait_for(self._run(target, run, conversation, start, new), run.hooks)
+        conversation.session.keep_state()
+        if requests := response.user_input_requests:
+            return _asking(run, record, requests[0])
+        messages = response.messages
+        last = max((index + 1 for index, each in enumerate(messages) if each.role == "tool"), default=0)
+        message = to_chat([each for each in contents_of(messages[last:]) if not is_call(each)], source)
+        dumped = [dump(each, source) for each in conversation.session.messages if is_recorded(each)]
+        reply = replies.with_output(
+            run,
+            message["content"],
+            record.after_run(opening, dumped),
+            streamed=streamed,
+            incomplete=recorder.incomplete,
+            message=message,
+        )
+        is_typed = target.default_options.get("response_format") and reply.messages
+        return reply._replace(output_json=_value_of(response)) if is_typed else reply
+
+    def _start(self, target: AnyAgent, run: RunningAttempt, conversation: Conversation, system: str) -> Any:
+        options: Any = {"instructions": system or None}
+        choice = target.default_options.get("tool_choice")
+        if conversation.so_far and (choice.get("mode") if isinstance(choice, dict) else choice) == "required":
+            # The setting applies only to a run's first request, which an earlier attempt has already made.
+            options["tool_choice"] = "auto"
+        context = self.context(run, None)
+        if context is not run.turn and not isinstance(context, Mapping):
+            raise EngineError("make_context must return a dict, whose items the tools get in ctx.kwargs.")
+        return partial(
+            bind(target, run, conversation).run,
+            stream=True,
+            session=conversation.session.native,
+            options=options,
+            function_invocation_kwargs={"turn": run.turn, **({} if context is run.turn else context)},
+        )
+
+    async def _run(
+        self,
+        target: AnyAgent,
+        run: RunningAttempt,
+        conversation: Conversation,
+        start: Any,
+        new: list[af.Message],
+    ) -> tuple[af.AgentResponse[Any], str]:
+        """The last response, and the text that has been streamed of its last message."""
+        is_live, streamed = not parts.may_change_reply(target), ""
+        async with _mcp_servers(target, stay_open=self._is_fixed):
+            while True:
+                async with start(new) as stream:
+                    async for update in stream:
+                        if update.role == "tool":
+                            run.end_message()
+                            streamed = ""
+                        elif update.text and is_live:
+                            streamed += run.stream(update.text)
+                    response = await stream.get_final_response()
+                asked = [
+                    each for each in response.user_input_requests if each.type == "function_approval_request"
+                ]
+                if not asked:
+                    return response, streamed
+                new = [await decided(run, asked, conversation.reviewed)]
 
 
-def _prepare(target: AnyAgent, run: RunningAttempt, source: str) -> tuple[Recorder, Any, af.AgentSession]:
-    before, calling = run.transcript.unanswered()
-    prompt = run.prompt_in_parts(run.so_far(before))
-    input_at = len(prompt.history)
-    so_far_at = input_at + len(prompt.input)
-    messages = from_chat([*prompt.history, *prompt.input, *prompt.so_far], source)
+def _asking(run: RunningAttempt, record: Record, request: af.Content) -> Reply:
+    """A tool has no function, or has asked for something such as the user's consent."""
+    calls = (run.transcript.unanswered()[1] or {}).get("tool_calls", ())
+    waiting = [call for call in calls if run.transcript.result(call) is None]
+    call = next((call for call in waiting if call["id"] == request.call_id), None)
+    call = call or next(iter(waiting), new_call(request.type, "{}"))
+    return replies.asking_through(run, record, call, None if is_call(request) else request.to_dict())
 
-    def span(start: int, end: int | None = None) -> list[af.Message]:
-        return [message for message in messages[start:end] if message.contents]
 
-    recorder = Recorder(run, source, from_chat([calling], source)[0] if calling else None)
-    agent = bind(target, run, recorder, span(so_far_at))
-    options: Any = {"instructions": prompt.system or None}
-    choice = agent.default_options.get("tool_choice")
-    if before and (choice.get("mode") if isinstance(choice, dict) else choice) == "required":
-        # The setting applies only to a run's first request, which an earlier attempt has already made.
-        options["tool_choice"] = "auto"
-    session = open_session(run, span(0, input_at))
-    start_run = partial(
-        agent.run,
-        span(input_at, so_far_at),
-        stream=True,
-        session=session,
-        options=options,
-        function_invocation_kwargs={"turn": run.turn},
-    )
-    return recorder, start_run, session
+def _value_of(response: af.AgentResponse[Any]) -> object:
+    try:
+        return replies.as_json(response.value)
+    except ValueError:
+        raise EngineError(
+            "The reply does not fit the agent's response_format.", code="invalid_output"
+        ) from None
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import cast
 from urllib.parse import urlsplit
 
 import agent_framework as af
@@ -10,11 +11,74 @@ from agent_framework.exceptions import ContentError
 
 from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message, as_parts, text_of
+from turnlane.engines.frameworks.record import UNRECORDED
+from turnlane.engines.frameworks.replies import as_json
+from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import as_text
 
 # Holds a message's reasoning, and its place among the text and the calls. Only its own model can read it.
 _EXTRA = "agent_framework"
+
+
+# In a recorded message that has reasoning: the client and the model that wrote it.
+_SOURCE = "turnlane_source"
+# Among the properties of a message that is never recorded.
+_IS_NOTE = "turnlane_note"
+
+
+class Dialect:
+    def from_chat(self, messages: Sequence[Message], tag: str) -> list[Json]:
+        dumped = []
+        for stored, message in zip(messages, from_chat(messages, None), strict=True):
+            if tag.startswith(UNRECORDED):
+                message.additional_properties[_IS_NOTE] = True
+            extra = stored.get(_EXTRA)
+            dumped += [dump(message, extra.get("source") if isinstance(extra, dict) else None)] * bool(
+                message.contents
+            )
+        return dumped
+
+    def to_chat(self, messages: Sequence[Json]) -> list[Message]:
+        chat: list[Message] = []
+        for dumped in messages:
+            message = load(dumped, source := dumped.get(_SOURCE))
+            results = [each for each in message.contents if each.type == "function_result"]
+            chat += [tool_result(each.call_id or "", as_text(each.result or "")) for each in results]
+            if message.role == "assistant":
+                chat.append(to_chat(message.contents, source or ""))
+            elif not results:
+                chat.append(
+                    {"role": message.role, "content": list(filter(None, map(_as_part, message.contents)))}
+                )
+        return chat
+
+
+def dump(message: af.Message, source: str | None) -> Json:
+    has_reasoning = any(each.type == "text_reasoning" for each in message.contents)
+    return cast(Json, as_json(message.to_dict())) | ({_SOURCE: source} if has_reasoning else {})
+
+
+def load(dumped: Json, source: str | None) -> af.Message:
+    fields = copy_json(dumped)
+    if fields.pop(_SOURCE, source) != source:
+        fields["contents"] = [each for each in fields["contents"] if each["type"] != "text_reasoning"]
+    return af.Message.from_dict(fields)
+
+
+def is_recorded(message: af.Message) -> bool:
+    return _IS_NOTE not in message.additional_properties
+
+
+def _as_part(content: af.Content) -> Json | None:
+    if content.type == "text":
+        return {"type": "text", "text": content.text or ""}
+    if not content.uri:
+        return None
+    if (content.media_type or "").startswith("image/"):
+        detail = {name: value for name, value in content.additional_properties.items() if name == "detail"}
+        return {"type": "image_url", "image_url": {"url": content.uri, **detail}}
+    return {"type": "file", "file": {"file_data": content.uri}}
 
 
 def is_call(content: af.Content) -> bool:
@@ -42,8 +106,8 @@ def _kept(content: af.Content) -> Json | str:
     return content.type if content.type == "text" or is_call(content) else content.to_dict()
 
 
-def from_chat(messages: Iterable[Message], source: str) -> list[af.Message]:
-    """One framework message for each stored one.
+def from_chat(messages: Iterable[Message], source: str | None) -> list[af.Message]:
+    """One framework message for each stored one. With a `source`, they have only the reasoning that it wrote.
 
     Repeated call ids are made distinct, since some providers refuse them.
     """
@@ -66,7 +130,7 @@ def from_chat(messages: Iterable[Message], source: str) -> list[af.Message]:
     return converted
 
 
-def _in_order(message: Message, source: str) -> list[af.Content]:
+def _in_order(message: Message, source: str | None) -> list[af.Content]:
     calls = [
         af.Content.from_function_call(
             call["id"], call["function"]["name"], arguments=call["function"]["arguments"]
@@ -75,7 +139,7 @@ def _in_order(message: Message, source: str) -> list[af.Content]:
     ]
     said, extra = list(_parts(message.get("content"))), message.get(_EXTRA)
     ordered: list[af.Content] = []
-    if message["role"] == "assistant" and isinstance(extra, dict) and extra.get("source") == source:
+    if message["role"] == "assistant" and isinstance(extra, dict) and source in (None, extra.get("source")):
         for part in extra["parts"] if isinstance(extra.get("parts"), list) else ():
             if isinstance(part, dict):
                 with suppress(ContentError, TypeError, ValueError):

@@ -1,11 +1,11 @@
 """What an agent is made of: its tools, and the agents behind them."""
 
-import copy
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias, TypeGuard
 
 import agent_framework as af
+
+from turnlane.engines.frameworks.agent_framework.internals import agent_behind, around_the_model
 
 AnyAgent: TypeAlias = "af.Agent[Any]"
 
@@ -17,29 +17,6 @@ def is_supported(value: object) -> TypeGuard[AnyAgent]:
 
 def tools_of(agent: AnyAgent) -> list[Any]:
     return list(agent.default_options.get("tools") or ())
-
-
-def agent_behind(tool: object) -> object:
-    """The agent that a tool from `as_tool` runs."""
-    return _as_tool_arguments(tool).get("self")
-
-
-def with_agent(tool: Any, change: Callable[[AnyAgent], AnyAgent]) -> Any:
-    """A copy of a tool from `as_tool` that runs the changed agent. Any other tool is returned as it is."""
-    given = _as_tool_arguments(tool)
-    if not is_supported(agent := given.get("self")):
-        return tool
-    settings = {name: given[name] for name in ("arg_name", "stream_callback", "propagate_session")}
-    tool = copy.copy(tool)
-    tool.func = change(agent).as_tool(name=tool.name, **settings).func
-    return tool
-
-
-def _as_tool_arguments(tool: object) -> Mapping[str, Any]:
-    # The framework keeps the agent and its settings only in this function's closure.
-    function: Any = getattr(tool, "func", None)
-    is_agent = getattr(function, "__qualname__", "").startswith("BaseAgent.as_tool.")
-    return inspect.getclosurevars(function).nonlocals if is_agent else {}
 
 
 def agents_within(agent: AnyAgent) -> Iterator[AnyAgent]:
@@ -56,3 +33,20 @@ def escaping(agent: AnyAgent) -> Iterator[str]:
                 yield f"the hosted tool {kind or type(tool).__name__}"
         elif (inner := agent_behind(tool)) and not is_supported(inner):
             yield f"the tools of the {type(inner).__name__} behind {tool.name}"
+
+
+def history_provider(agent: AnyAgent) -> af.HistoryProvider:
+    """The agent's own if it keeps its messages in the session, where a compaction provider may look for them."""
+    own = (
+        each
+        for each in agent.context_providers
+        if type(each) is af.InMemoryHistoryProvider and each.load_messages
+    )
+    return next(own, af.InMemoryHistoryProvider())
+
+
+def may_change_reply(agent: AnyAgent) -> bool:
+    """Whether the reply is parsed, or any middleware can replace it."""
+    around = around_the_model([*(agent.middleware or ()), *getattr(agent.client, "chat_middleware", ())])
+    is_typed = bool(agent.default_options.get("response_format"))
+    return is_typed or not all(isinstance(each, af.ToolApprovalMiddleware) for each in around)

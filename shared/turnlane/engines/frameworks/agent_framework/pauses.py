@@ -1,4 +1,4 @@
-"""The framework's ways to wait for a person: approvals, tools without a function, and requests for input."""
+"""The framework's requests for approval."""
 
 import copy
 from collections.abc import Iterable
@@ -6,8 +6,11 @@ from typing import Any
 
 import agent_framework as af
 
+from turnlane.engines.frameworks import provider_approvals
+from turnlane.engines.frameworks.agent_framework.messages import is_call
 from turnlane.engines.running import RunningAttempt
-from turnlane.engines.tools.holding import unsupported_pause
+from turnlane.engines.steps.transcript import new_call
+from turnlane.engines.tools.outcomes import as_text
 
 _ASKS = "turnlane_needs_approval"
 
@@ -24,11 +27,15 @@ def needs_approval(tool: af.FunctionTool) -> bool:
     return _ASKS in vars(tool)
 
 
-def refuse_pauses(run: RunningAttempt, contents: Iterable[af.Content]) -> None:
-    for content in contents:
-        if content.user_input_request:
-            wanted = "approval" if content.type == "function_approval_request" else "input"
-            name = (content.function_call or content).name or content.type
-            raise unsupported_pause(
-                run, f'The agent asked for {wanted} for "{name}" out of the gate\'s reach'
-            )
+async def decided(run: RunningAttempt, requests: Iterable[af.Content], reviewed: set[str]) -> af.Message:
+    """A call that the agent makes itself is let through to the gate, which holds it because it is in `reviewed`."""
+    answers = []
+    for request in requests:
+        call, approve = request.function_call or request, True
+        if is_call(call) and not call.additional_properties.get("server_label"):
+            reviewed.add(call.call_id or "")
+        else:
+            hosted = new_call(call.name or "tool", as_text(call.arguments or "{}"))
+            approve = not await provider_approvals.refusal_of(run, hosted)
+        answers.append(request.to_function_approval_response(approve))
+    return af.Message("user", answers)

@@ -9,7 +9,6 @@ from turnlane.core.errors import EngineError
 from turnlane.engines import event_loop
 from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.agent_framework.messages import contents_of, is_call, to_chat
-from turnlane.engines.frameworks.agent_framework.pauses import refuse_pauses
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.steps.usage import token_counts
@@ -20,15 +19,9 @@ Next = Callable[[], Awaitable[None]]
 
 
 class Watch(af.AgentMiddleware):
-    """Outermost, so it sees only the pauses that the user's middleware has not answered."""
-
-    def __init__(self, run: RunningAttempt) -> None:
-        self._run = run
+    """Outermost, so that the run is a stream whatever the user's middleware answers with."""
 
     async def process(self, context: af.AgentContext, call_next: Next) -> None:
-        context.stream_result_transforms.append(
-            lambda response: refuse_pauses(self._run, contents_of(response.messages))
-        )
         await _as_stream(context, call_next, af.AgentResponseUpdate)
 
 
@@ -42,7 +35,8 @@ class Meter(af.ChatMiddleware):
         run = self._run
         model = (context.options or {}).get("model") or getattr(context.client, "model", None) or "unknown"
         provider = getattr(context.client, "OTEL_PROVIDER_NAME", None)
-        step = await event_loop.in_thread(lambda: run.begin_request(str(model), provider=provider))
+        url = getattr(getattr(context.client, "client", None), "base_url", None)
+        step = await event_loop.in_thread(lambda: run.begin_request(str(model), provider=provider, url=url))
 
         def end(response: af.ChatResponse[Any]) -> None:
             error = None
@@ -63,12 +57,8 @@ class Meter(af.ChatMiddleware):
 def _tokens(usage: Any) -> dict[str, Any] | None:
     if not usage:
         return None
-    names = ("input", "output", "cache_read_input", "reasoning_output", "total")
-    read, written, cached, reasoning, total = (usage.get(f"{name}_token_count") or 0 for name in names)
-    # Gemini's output leaves out its reasoning.
-    if total >= read + written + reasoning:
-        written += reasoning
-    return token_counts(read, written, cached, reasoning, total)
+    names = ("input", "output", "cache_read_input", "reasoning_output", "total", "cache_creation_input")
+    return token_counts(*(usage.get(f"{name}_token_count") for name in names))
 
 
 class Recorder(af.ChatMiddleware):
@@ -77,6 +67,8 @@ class Recorder(af.ChatMiddleware):
     def __init__(self, run: RunningAttempt, source: str, saved: af.Message | None) -> None:
         self._run, self._source, self._saved = run, source, saved
         self.incomplete: str | None = None
+        # The name of an inner agent's tool that has been added for an approved call. No model is offered it.
+        self.lent: str | None = None
 
     async def process(self, context: af.ChatContext, call_next: Next) -> None:
         options = context.options or {}
@@ -85,6 +77,9 @@ class Recorder(af.ChatMiddleware):
             context.result = _stream_of(af.ChatResponse(messages=[saved]), af.ChatResponseUpdate)
             await self._answer_unknown(saved.contents, options)
             return
+        if self.lent:
+            tools = [tool for tool in options.get("tools") or () if getattr(tool, "name", None) != self.lent]
+            options = context.options = {**options, "tools": tools}
         context.stream_result_transforms.append(lambda response: self._record(response, options))
         await _as_stream(context, call_next, af.ChatResponseUpdate)
 

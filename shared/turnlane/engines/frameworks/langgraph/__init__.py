@@ -1,7 +1,7 @@
-"""The `langgraph` engine.
+"""The `langgraph` engine. Turnlane is the graph's checkpointer and its store.
 
-Each attempt runs the graph from its start, on the state that the turn began with. Responses that called tools
-come from the transcript, and their results from the gate, so the graph reaches the same point with no repeated calls.
+A run's checkpoints are the turn's draft, so a later attempt goes on where it stopped. When the run ends, its
+messages become the record, and its other keys go into the session's state.
 """
 
 from turnlane.engines.frameworks.langgraph.engine import LangGraphEngine

@@ -6,7 +6,7 @@ from langchain_core.messages import ToolCall, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from turnlane.core.jsonio import Json
-from turnlane.engines.tools.outcomes import as_text
+from turnlane.engines.frameworks.langgraph import internals
 
 # The parts of a result that is only text.
 PLAIN: list[Json] = [{"messages": [None]}]
@@ -20,9 +20,7 @@ def take_apart(output: Any, call: ToolCall, seen: list[Any]) -> tuple[ToolMessag
         part: Json = {}
         given = [item]
         if isinstance(item, Command):
-            update = (
-                {"messages": item.update} if isinstance(item.update, list) else dict(item._update_as_tuples())
-            )
+            update = {"messages": item.update} if isinstance(item.update, list) else internals.update_of(item)
             given = update.pop("messages", [])
             goto = list(item.goto) if isinstance(item.goto, list | tuple) else item.goto
             part = {"update": update, "goto": goto, "graph": item.graph}
@@ -38,13 +36,6 @@ def take_apart(output: Any, call: ToolCall, seen: list[Any]) -> tuple[ToolMessag
                 part["messages"].append(message)
         parts.append(part)
     return result, parts
-
-
-def text_of_result(result: ToolMessage | None) -> str:
-    if result is None:
-        return ""
-    only_text = all(isinstance(block, str) or block.get("type") == "text" for block in result.content)
-    return str(result.text) if only_text else as_text(result.content)
 
 
 def put_together(parts: list[Json], result: ToolMessage, seen: list[Any]) -> Any:

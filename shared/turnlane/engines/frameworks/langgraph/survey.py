@@ -3,37 +3,91 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from types import CodeType
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableBinding
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 
-_HELD = ("func", "afunc", "coroutine", "bound", "runnable", "first", "middle", "last", "_awrap_tool_call")
+from turnlane.engines.frameworks.langgraph import internals
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+
+_HELD = ("func", "afunc", "coroutine", "bound", "runnable", "first", "middle", "last")
 _LIBRARIES = ("langchain", "langgraph", "langsmith", "turnlane.")
 # What a middleware has if it defines only the sync method. They raise.
 _NOT_ASYNC = ("AgentMiddleware.awrap_model_call", "AgentMiddleware.awrap_tool_call")
 _MAX_ITEMS = 500
+_MODEL_NODES = ("create_agent.<locals>.model_node", "create_react_agent.<locals>.call_model")
+_AFTER_THE_MODEL = (".after_model", ".after_agent", "post_model_hook", "generate_structured_response")
+# LangChain's own middleware that changes only what a model is asked, or which calls run.
+_LEAVE_THE_REPLY = (
+    "dynamic_prompt.",
+    "ContextEditingMiddleware",
+    "HumanInTheLoopMiddleware",
+    "ModelCallLimitMiddleware",
+    "ModelFallbackMiddleware",
+    "ModelRetryMiddleware",
+    "TodoListMiddleware",
+    "ToolCallLimitMiddleware",
+)
 
 
-def tool_names(graph: Any) -> set[str] | None:
-    nodes = [part for part in _parts(graph, into_tools=True) if isinstance(part, ToolNode)]
-    # Middleware can add tools during a turn.
-    if not nodes or any(node._wrap_tool_call or node._awrap_tool_call for node in nodes):
+class Survey:
+    def __init__(self, graph: Any) -> None:
+        parts, everything = _parts(graph), _parts(graph, into_tools=True)
+        self.graphs: list[Any] = [part for part in everything if isinstance(part, Pregel)]
+        self.tool_nodes = [part for part in everything if isinstance(part, ToolNode)]
+        self.is_sync_only = any(inspect.ismethod(part) and part.__qualname__ in _NOT_ASYNC for part in parts)
+        self.has_breakpoints = any(
+            each.interrupt_before_nodes or each.interrupt_after_nodes for each in self.graphs
+        )
+        self.ungated = _ungated(parts)
+        self.reply_node = _reply_node(graph)
+
+    @cached_property
+    def serializer(self) -> JsonPlusSerializer:
+        """Clients can write a session's state, so it may name no class that the graphs' schemas do not."""
+        return JsonPlusSerializer(allowed_msgpack_modules=internals.classes_named_by(self.graphs))
+
+    def tool_names(self) -> set[str] | None:
+        # Middleware can add tools during a turn.
+        if not self.tool_nodes or any(map(internals.middleware_of, self.tool_nodes)):
+            return None
+        return {name for node in self.tool_nodes for name in node.tools_by_name}
+
+    def nodes_with(self, tool: str) -> list[ToolNode]:
+        return [node for node in self.tool_nodes if tool in node.tools_by_name]
+
+
+def _reply_node(graph: Any) -> str | None:
+    """The model's node in a prebuilt agent, if nothing in the agent can replace what that model says."""
+    checks = (name for name in graph.nodes if name.endswith(_AFTER_THE_MODEL))
+    if any(not name.startswith(_LEAVE_THE_REPLY) for name in checks):
         return None
-    return {name for node in nodes for name in node.tools_by_name}
+    for name, node in graph.nodes.items():
+        function = getattr(node.bound, "func", None)
+        if getattr(function, "__qualname__", "") in _MODEL_NODES:
+            wrappers = (
+                part for part in _parts(function) if inspect.ismethod(part) and _wraps_the_model(part)
+            )
+            is_kept = all(each.__qualname__.startswith(_LEAVE_THE_REPLY) for each in wrappers)
+            return str(name) if is_kept and not _closure(function).get("initial_response_format") else None
+    return None
 
 
-def is_sync_only(graph: Any) -> bool:
-    return any(inspect.ismethod(part) and part.__qualname__ in _NOT_ASYNC for part in _parts(graph))
+def _wraps_the_model(method: Any) -> bool:
+    hooks = (getattr(method.__self__, name, None) for name in ("wrap_model_call", "awrap_model_call"))
+    return method in hooks and method.__qualname__ not in _NOT_ASYNC
 
 
-def ungated(graph: Any) -> list[str]:
-    parts = _parts(graph)
+def _ungated(parts: list[Any]) -> list[str]:
     gated = {name for part in parts if isinstance(part, ToolNode) for name in part.tools_by_name}
     escaping = set()
     for part in parts:
@@ -77,7 +131,7 @@ def _within(value: Any) -> list[Any]:
     if isinstance(value, Pregel):
         return [node.bound for node in value.nodes.values()]
     if isinstance(value, Runnable):
-        return [vars(value).get(name) for name in _HELD]
+        return [*(vars(value).get(name) for name in _HELD), *internals.middleware_of(value)]
     if isinstance(value, partial):
         return [value.func, *value.args, *value.keywords.values()]
     if isinstance(value, dict | list | tuple):

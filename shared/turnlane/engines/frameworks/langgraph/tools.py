@@ -1,150 +1,189 @@
 """One attempt's tool calls, on their way through the gate."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphInterrupt, ParentCommand
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import calls_with_results
 from turnlane.core.step import StepStatus
 from turnlane.engines.failures import EmptyReply
-from turnlane.engines.frameworks.langgraph.effects import PLAIN, put_together, take_apart, text_of_result
+from turnlane.engines.frameworks.langgraph import internals
+from turnlane.engines.frameworks.langgraph.course import GraphCourse, current_place
+from turnlane.engines.frameworks.langgraph.effects import PLAIN, put_together, take_apart
 from turnlane.engines.frameworks.langgraph.messages import (
-    FIELD,
     chat_call,
     messages_in,
     stopped_short,
+    text_of_result,
     to_chat,
 )
-from turnlane.engines.frameworks.langgraph.models import Models
 from turnlane.engines.frameworks.langgraph.state import GraphState
+from turnlane.engines.frameworks.langgraph.survey import Survey
 from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.ledger import Suspended
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import ToolError
-
-
-def paused(where: Iterable[str]) -> EngineError:
-    """The error for any pause other than the approval of a tool call."""
-    message = (
-        f"The graph paused at {', '.join(where)}, and the langgraph engine cannot resume a paused graph. "
-        "To have a person approve a tool's calls, use tool_rules or HumanInTheLoopMiddleware."
-    )
-    return EngineError(message, code="unsupported_pause")
 
 
 class Tools(BaseCallbackHandler):
     run_inline = raise_error = True
-    ignore_llm = ignore_chat_model = ignore_chain = True
+    ignore_llm = ignore_chat_model = True
 
-    def __init__(self, run: RunningAttempt, models: Models, state: GraphState) -> None:
-        self._run, self._models, self._state = run, models, state
+    def __init__(self, run: RunningAttempt, survey: Survey, state: GraphState) -> None:
+        self._run, self._survey, self._state = run, survey, state
         self._lock = threading.Lock()
-        self._approved_key: str | None = None
+        self._course: GraphCourse
         # The transcript's calls that have not come to a ToolNode yet, by LangChain's id and their identity.
         self._waiting: dict[tuple[str | None, str], list[Json]] = {}
-        # Whether each HumanInTheLoopMiddleware wants a person to see the latest call with an id and a tool.
-        self.reviewed: dict[tuple[int, str | None, str], bool] = {}
+        # The identities of the calls that the graph wants a person to approve.
+        self.reviewed: set[str] = set()
+        self.known_graphs: list[object] = list(survey.graphs)
+        for node in survey.tool_nodes:
+            internals.pass_calls_on(node)
 
-    def is_running_approved(self) -> bool:
-        """Whether the step that the caller is within is the approved call's."""
-        return self._approved_key is not None and self._run.ledger.parent == self._approved_key
+    def begin(self, course: GraphCourse) -> None:
+        """The graph is about to be called, and its unfinished tasks will ask for their calls again."""
+        self._course = self._run.ledger.course = course
+        self._waiting = {}
 
-    def answer(self, call: ToolCall, graph_state: object, execute: Callable[[], Any]) -> Any:
+    def answer(self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any]) -> Any:
         """What a ToolNode gets for `call`. It blocks."""
-        run, seen = self._run, messages_in(graph_state)
-        parts: list[Json] | None = None
+        seen, key = messages_in(graph_state), self._course.key(ascii(_name(call)))
+        if self._course.has(key):
+            done = self._course.carried(key)
+            return put_together(done["parts"], done["result"][0], seen)
+        output, parts, result = self._pass(node, call, graph_state, execute)
+        self._course.note_made(_asking(seen).id, key)
+        self._course.note(key, {"parts": parts, "result": [result]})
+        return put_together(parts, result, seen) if output is None else output
+
+    def _pass(
+        self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any]
+    ) -> tuple[Any, list[Json], ToolMessage]:
+        """The tool's own output if the graph may have that, and what a later run is given in its place."""
+        run, seen, place = self._run, messages_in(graph_state), current_place()
+        output, own, parts = None, None, None
 
         def run_tool() -> str:
-            nonlocal parts
-            if known is run.holds.approved:
-                self._approved_key = key
+            nonlocal output, own, parts
             try:
                 output = execute()
             except GraphInterrupt as pause:
-                if any(_asks_for_approval(each.value) for each in pause.args[0]):
-                    raise NeedsApproval from None
-                raise paused([f'the tool "{call["name"]}"']) from None
+                raise Suspended from pause
             except ParentCommand as handoff:
                 output = handoff.args[0]
-            result, parts = take_apart(output, call, seen)
+            own, parts = take_apart(output, call, seen)
             if parts != PLAIN:
-                self._state.save_effect(key, parts, nested)
-            if result and result.status == "error":
-                raise ToolError(text_of_result(result))
-            return text_of_result(result)
+                self._state.save_effect(key, parts, nested, place)
+            text = text_of_result(own) if own else ""
+            if own and own.status == "error":
+                raise ToolError(text)
+            return text
 
         nested = bool(run.ledger.parent)
         known = chat_call(call) if nested else self._listed(call, seen)
         what = identity(known["function"])
-        number = run.ledger.count(what) if nested else run.transcript.number(known)
+        if nested:
+            number = run.ledger.count(what)
+        else:
+            self._course.use(run.ledger.key(what, 0), number := run.transcript.number(known), place)
         key = run.ledger.key(what, number)
-        asks = known is not run.holds.approved and any(
-            wanted for at, wanted in list(self.reviewed.items()) if at[1:] == (call["id"], call["name"])
-        )
-        text = (
-            gate.pass_unlisted(run, known, number, run_tool, asks=asks)
-            if nested
-            else run.as_shown(gate.pass_through(run, known, run_tool, asks=asks))
-        )
+        asks = what in self.reviewed and known is not run.holds.approved
+        if asks or run.rules.of(call["name"]).decider:
+            run.holds.note_place(known, self._place(node, call, graph_state))
+        try:
+            if nested:
+                text = gate.pass_unlisted(run, known, number, run_tool, asks=asks)
+            else:
+                text = run.as_shown(gate.pass_through(run, known, run_tool, asks=asks))
+        except Suspended as suspended:
+            raise suspended.__cause__ or suspended from None
+        if parts and (text_of_result(own) if own else "") == text:
+            return output, parts, own or ToolMessage("", tool_call_id=call["id"])
         step = run.ledger.earlier(key)
         status = "error" if step and step.status != StepStatus.COMPLETED else "success"
         result = ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
-        return put_together(parts or self._state.saved_effect(step) or PLAIN, result, seen)
+        return None, parts or self._state.saved_effect(step) or PLAIN, result
+
+    def _place(self, node: ToolNode, call: ToolCall, graph_state: object) -> Json:
+        """Which of the ToolNodes that have this tool it is, and what else the tool would have seen."""
+        nodes = self._survey.nodes_with(call["name"])
+        which = [nodes.index(node), len(nodes)] if node in nodes else None
+        return {"which": which, "state": self._state.private_part(graph_state)}
 
     def _listed(self, call: ToolCall, seen: list[Any]) -> Json:
         """A message is listed only now, since a call that no ToolNode gets is a structured output."""
         with self._lock:
             if not self._waiting.get(wanted := _name(call)):
-                asking = (m for m in reversed(seen) if isinstance(m, AIMessage))
-                message = next(asking, None)
-                if message is None or wanted not in map(_name, message.tool_calls):
+                message = _asking(seen)
+                if wanted not in map(_name, message.tool_calls):
                     message = AIMessage("", tool_calls=[call])
-                self._list(message)
+                self._list(message, wanted)
             return self._waiting[wanted].pop(0)
 
-    def _list(self, message: AIMessage) -> None:
+    def _list(self, message: AIMessage, wanted: tuple[str | None, str]) -> None:
         """The nth of equal calls is the transcript's nth, even if a later attempt takes another way to it."""
         run = self._run
         if reason := stopped_short(message):
             # LangChain completes arguments that were cut off, and they may lack what matters.
             raise run.stop(EmptyReply(f"The model's tool call was cut short ({reason}).", reason))
-        calls = [chat_call(call) for call in message.tool_calls]
-        numbers = [run.ledger.count(identity(call["function"])) for call in calls]
+        # The turn that asked a question has listed those of the message's calls that it made.
+        made = self._course.made_before(message.id)
+        given = [
+            each for each in message.tool_calls if _name(each) == wanted or ascii(_name(each)) not in made
+        ]
+        calls = [chat_call(call) for call in given]
+        names = [identity(call["function"]) for call in calls]
+        numbers = self._course.numbers(message.id, [run.ledger.key(name, 0) for name in names])
         listed = [
             identity(c["function"]) for group in calls_with_results(run.transcript.all()) for c, _ in group
         ]
-        if new := [
-            c for c, n in zip(calls, numbers, strict=True) if n >= listed.count(identity(c["function"]))
-        ]:
-            stored = to_chat(message)
-            own = stored.get(FIELD, {}) | {"origin": self._models.origins.get(message.tool_calls[0]["id"])}
-            run.transcript.add(stored | {"tool_calls": new, FIELD: own})
-        for given, call, number in zip(message.tool_calls, calls, numbers, strict=True):
-            run.holds.note_place(call, {"origin": self._models.origins.get(given["id"])})
-            self._waiting.setdefault(_name(given), []).append(run.transcript.find_nth(call, number))
+        if new := [c for c, name, n in zip(calls, names, numbers, strict=True) if n >= listed.count(name)]:
+            stored = to_chat(message) if len(given) == len(message.tool_calls) else to_chat(AIMessage(""))
+            run.transcript.add(stored | {"tool_calls": new})
+        for each, call, number in zip(given, calls, numbers, strict=True):
+            self._waiting.setdefault(_name(each), []).append(run.transcript.find_nth(call, number))
+
+    def on_chain_start(self, *_: Any, **__: Any) -> None:
+        if self._run.places.is_trial:
+            # A trial that has ended starts no node, even on a thread, or after a node that catches every error.
+            self._run.check_cancelled()
+        graph = internals.caller(Pregel, ("stream", "astream", "invoke", "ainvoke"))
+        if graph is not None and not any(graph is each for each in self.known_graphs):
+            # A node or a tool has built it, or has reached it in a way that the survey cannot follow.
+            survey = Survey(graph)
+            self.known_graphs += survey.graphs
+            for node in survey.tool_nodes:
+                internals.pass_calls_on(node)
 
     def on_tool_start(self, serialized: Json, input_str: str, **_: Any) -> None:
         """Not every tool that a node calls by itself can be found before the graph runs."""
-        if self._run.places.is_trial:
-            self._run.places.is_blocked |= not self._run.hooks.cancelled
-            self._run.hooks.cancel()
-            self._run.check_cancelled()
-        if self._run.attempt.recorded_tools is not None and not self._run.ledger.parent:
-            message = (
-                f"A replay would really run the tool {serialized['name']}. To allow that, use --tools live."
-            )
-            raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+        run, name = self._run, serialized["name"]
+        if run.places.is_trial:
+            run.places.is_blocked |= not run.hooks.cancelled
+            run.hooks.cancel()
+            run.check_cancelled()
+        if run.ledger.parent:
+            return
+        if run.attempt.recorded_tools is not None:
+            message = f"A replay would really run the tool {name}. To allow that, use --tools live."
+            raise run.stop(EngineError(message, code="tool_not_replayable"))
+        if run.rules.of(name).decider:
+            message = f'The tool "{name}" needs approval, and a node calls it directly. Put it in a ToolNode of the graph.'
+            raise run.stop(EngineError(message, code="tool_not_gated"))
 
 
-def _asks_for_approval(value: object) -> bool:
-    return isinstance(value, dict) and value.get("type") == "tool_approval"
+def _asking(seen: list[Any]) -> AIMessage:
+    return next((each for each in reversed(seen) if isinstance(each, AIMessage)), AIMessage(""))
 
 
 def _name(call: ToolCall) -> tuple[str | None, str]:

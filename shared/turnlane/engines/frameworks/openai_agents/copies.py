@@ -4,7 +4,6 @@ import asyncio
 import copy
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from types import CellType, FunctionType
 from typing import Any
 
 from agents import Agent, FunctionTool, Handoff, Model, RunConfig, RunContextWrapper, Tool, handoff
@@ -12,6 +11,7 @@ from agents import Agent, FunctionTool, Handoff, Model, RunConfig, RunContextWra
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import parse
 from turnlane.engines.frameworks.added_tools import AddedTool, added_tools
+from turnlane.engines.frameworks.openai_agents import internals
 from turnlane.engines.frameworks.openai_agents.calls import gated_handoff, gated_tool
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.frameworks.openai_agents.model import WatchedModel, WatchedProvider
@@ -22,8 +22,9 @@ def handoffs_of(agent: Agent[Any]) -> list[Handoff[Any, Any]]:
 
 
 class Copies:
-    def __init__(self, dialogue: Dialogue) -> None:
-        self._dialogue = dialogue
+    def __init__(self, dialogue: Dialogue, lender: Agent[Any] | None) -> None:
+        """`lender` is the agent within a tool that has the tool of the approved call."""
+        self._dialogue, self._lender = dialogue, lender
         # By the id of the original, which is held so that its id is not used again.
         self._agents: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
         self._servers: dict[int, asyncio.Future[Any]] = {}
@@ -44,10 +45,19 @@ class Copies:
             if not dialogue.run.ledger.parent:
                 dialogue.is_guarded = bool(agent.output_guardrails)
                 dialogue.is_structured = agent.output_type not in (None, str)
-            agent.mcp_servers = [await self._connected(server) for server in original.mcp_servers]
-            tools = await type(agent).get_all_tools(agent, run_context)
+            tools = await self._own_tools(original, run_context)
             if not dialogue.run.ledger.parent:
                 tools = [*tools, *map(_function_tool, added_tools(dialogue.run))]
+                if (
+                    self._lender
+                    and (approved := dialogue.run.holds.approved)
+                    and dialogue.is_approved_call_next
+                ):
+                    name, lent = (
+                        approved["function"]["name"],
+                        await self._own_tools(self._lender, run_context),
+                    )
+                    tools = [*(t for t in tools if t.name != name), *(t for t in lent if t.name == name)]
             return [self._tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
         vars(agent)["get_all_tools"] = get_all_tools
@@ -62,19 +72,16 @@ class Copies:
             holder.cancel()
         await asyncio.gather(*self._holders, return_exceptions=True)
 
+    async def _own_tools(self, original: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+        agent = self.agent(original)
+        agent.mcp_servers = [await self._connected(server) for server in original.mcp_servers]
+        return await type(agent).get_all_tools(agent, run_context)
+
     def _model(self, model: str | Model | None) -> str | Model | None:
         return WatchedModel(model, self._dialogue) if isinstance(model, Model) else model
 
     def _tool(self, tool: FunctionTool) -> FunctionTool:
-        if (inner := tool._agent_instance) and tool._resolve_agent_tool_run_config:
-            # `as_tool` keeps its agent and its settings in a closure, and nowhere else that it reads.
-            swaps: dict[int, object] = {id(inner): self.agent(inner)}
-            if config := tool._resolve_agent_tool_run_config(None):
-                swaps[id(config)] = self.config(config)
-            tool = copy.copy(tool)
-            invoker: Any = tool.on_invoke_tool
-            invoker._invoke_tool_impl = _swapped(invoker._invoke_tool_impl, swaps)
-        return gated_tool(tool, self._dialogue)
+        return gated_tool(internals.with_agent(tool, self.agent, self.config), self._dialogue)
 
     async def _connected(self, server: Any) -> Any:
         if getattr(server, "session", True) is not None:
@@ -109,13 +116,3 @@ async def _hold(original: Any, ready: asyncio.Future[Any]) -> None:
     finally:
         if not ready.done():
             ready.set_result(None)
-
-
-def _swapped(value: Any, swaps: dict[int, object]) -> Any:
-    """One of the SDK's functions, closed over other objects."""
-    if not isinstance(value, FunctionType) or value.__module__ != Agent.__module__ or not value.__closure__:
-        return swaps.get(id(value), value)
-    cells = tuple(CellType(_swapped(cell.cell_contents, swaps)) for cell in value.__closure__)
-    function = FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, cells)
-    function.__kwdefaults__ = value.__kwdefaults__
-    return function

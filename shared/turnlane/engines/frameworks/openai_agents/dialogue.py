@@ -3,11 +3,12 @@
 from collections import deque
 from typing import Any
 
-from turnlane.core.jsonio import Json
+from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message
 from turnlane.engines import event_loop
 from turnlane.engines.frameworks.openai_agents import items
-from turnlane.engines.prompt.sequence import repair
+from turnlane.engines.frameworks.openai_agents.lasting import LastingContext
+from turnlane.engines.frameworks.record import Record, reading
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
 from turnlane.engines.tools.outcomes import ToolError
@@ -19,9 +20,8 @@ class Dialogue:
     The SDK thus reaches the same point: the agent that took the handoff, with the history that it was given.
     """
 
-    def __init__(self, run: RunningAttempt) -> None:
-        self.run = run
-        self.ids = items.CallIds()
+    def __init__(self, run: RunningAttempt, record: Record, context: LastingContext) -> None:
+        self.run, self.context = run, context
         self.incomplete: str | None = None
         # Whether the current agent's text is checked or parsed before anybody sees it.
         self.is_guarded = self.is_structured = False
@@ -30,12 +30,19 @@ class Dialogue:
         self.is_final = False
         transcript = run.transcript.all()
         start = len(transcript)
-        while start and (transcript[start - 1]["role"] == "tool" or transcript[start - 1].get("tool_calls")):
+        while (
+            start
+            and not run.holds.awaits_approved
+            and (transcript[start - 1]["role"] == "tool" or transcript[start - 1].get("tool_calls"))
+        ):
             start -= 1
         self._saved = deque(message for message in transcript[start:] if message.get("tool_calls"))
-        prompt = run.prompt_in_parts(repair(transcript[:start])[0])
-        self.instructions = prompt.system
-        self.input = items.as_input([*prompt.history, *prompt.input, *prompt.so_far], self.ids)
+        with reading():
+            self.opening = opening = record.opening(transcript[:start])
+            self.input = copy_json([*opening.preface, *opening.history, *opening.input, *opening.so_far])
+            self.ids = items.CallIds(self.input)
+        # The calls whose tools gave the SDK their own results.
+        self.as_returned: set[str] = set()
         # By the ids that the SDK knows. A call within a tool is not the transcript's.
         self._calls: dict[str, Json] = {}
         # The calls of the latest response, by the step that its model ran within.
@@ -57,6 +64,10 @@ class Dialogue:
             call["function"]["name"] == name and self.run.transcript.result(call) is not None
             for call in calls
         )
+
+    @property
+    def is_approved_call_next(self) -> bool:
+        return bool(self._saved) and self.run.holds.approved in self._saved[0]["tool_calls"]
 
     def call(self, call_id: str) -> Json:
         return self._calls[call_id]
@@ -86,10 +97,13 @@ class Dialogue:
         """A request's input, with the results that the transcript has."""
         settled = []
         for item in given:
-            if item.get("type") == "function_call_output" and item["call_id"] in self._calls:
+            if (
+                item.get("type") == "function_call_output"
+                and item["call_id"] in self._calls.keys() - self.as_returned
+            ):
                 item = item | {"output": await self._settle(self.call(item["call_id"]), item["output"])}
             settled.append(item)
-        return settled + items.as_input(self.run.afterword, self.ids)
+        return settled + self.opening.afterword
 
     async def _settle(self, call: Json, output: object) -> str:
         """The SDK itself refuses an unknown tool, and a second handoff."""

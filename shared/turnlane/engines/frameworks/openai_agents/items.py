@@ -1,15 +1,17 @@
 """Converts between chat messages and the SDK's items, which are those of the Responses API."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agents.models.fake_id import FAKE_RESPONSES_ID
-from openai._models import construct_type
 from openai.types.responses import ResponseOutputItem
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
+from turnlane.engines.frameworks.openai_agents import internals
+from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
+from turnlane.engines.tools.outcomes import A_FILE
 
 # The field of a calling message for what its provider needs back: reasoning, signatures and hosted calls.
 KEPT = "openai_agents_items"
@@ -18,8 +20,8 @@ KEPT = "openai_agents_items"
 class CallIds:
     """Models repeat call ids, and the SDK drops or refuses a call whose id it has seen."""
 
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
+    def __init__(self, earlier: Iterable[Json] = ()) -> None:
+        self._seen: set[str] = {item["call_id"] for item in earlier if "call_id" in item}
 
     def unique(self, wanted: str) -> str:
         found = wanted
@@ -27,6 +29,43 @@ class CallIds:
             found = f"{found[:28] or 'call'}_{len(self._seen)}" + "x" * (found != wanted)
         self._seen.add(found)
         return found
+
+
+class Dialect:
+    def from_chat(self, messages: Sequence[Message], tag: str) -> list[Json]:
+        return as_input(messages, CallIds())
+
+    def to_chat(self, messages: Sequence[Json]) -> list[Message]:
+        """Without the items that a chat has no form for, such as reasoning and hosted calls."""
+        chat: list[Message] = []
+        for item in messages:
+            if item.get("type") == "function_call":
+                if not chat or chat[-1]["role"] != "assistant":
+                    chat.append({"role": "assistant", "content": None})
+                chat[-1].setdefault("tool_calls", []).append(
+                    new_call(item["name"], item["arguments"], item["call_id"])
+                )
+            elif item.get("type") == "function_call_output":
+                chat.append(tool_result(item["call_id"], text_of_output(item["output"])))
+            elif "role" in item:
+                content = item.get("content") or ""
+                parts = content if isinstance(content, str) else list(map(_as_chat_part, content))
+                chat.append({"role": item["role"], "content": parts})
+        return chat
+
+
+def text_of_output(output: str | list[Json]) -> str:
+    return output if isinstance(output, str) else "\n".join(part.get("text", A_FILE) for part in output)
+
+
+def _as_chat_part(part: Json) -> Json:
+    if part.get("type") == "input_image":
+        detail = {} if part.get("detail", "auto") == "auto" else {"detail": part["detail"]}
+        return {"type": "image_url", "image_url": {"url": part.get("image_url"), **detail}}
+    if part.get("type") == "input_file":
+        return {"type": "file", "file": {name: value for name, value in part.items() if name != "type"}}
+    text = part.get("text", part.get("refusal"))
+    return part if text is None else {"type": "text", "text": text}
 
 
 def as_input(messages: Iterable[Message], ids: CallIds) -> list[Any]:
@@ -53,7 +92,7 @@ def as_input(messages: Iterable[Message], ids: CallIds) -> list[Any]:
 def as_output(message: Message, call_ids: list[str]) -> list[Any]:
     """A saved message that calls tools, as its model gave it."""
     items = _calling(message, call_ids, _kept(message))
-    return [construct_type(type_=ResponseOutputItem, value=item) for item in items]
+    return [internals.unchecked(ResponseOutputItem, item) for item in items]
 
 
 def as_message(output: list[Any]) -> Message:

@@ -1,13 +1,12 @@
 """Stands between the SDK and a model, to stream, count and save what it says."""
 
-import copy
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
 import openai
-from agents import Model, ModelProvider, ModelResponse, OpenAIChatCompletionsModel, OpenAIResponsesModel
+from agents import Model, ModelProvider, ModelResponse, OpenAIResponsesModel
 from agents.exceptions import ModelBehaviorError
 from agents.models.fake_id import FAKE_RESPONSES_ID
 from openai.types.responses import Response, ResponseCompletedEvent
@@ -15,8 +14,10 @@ from openai.types.responses import Response, ResponseCompletedEvent
 from turnlane.core.errors import EngineError
 from turnlane.core.step import SavedStep
 from turnlane.engines import event_loop
-from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines import provider_errors
+from turnlane.engines.chat import endings
 from turnlane.engines.failures import EmptyReply
+from turnlane.engines.frameworks.openai_agents import internals
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.steps.usage import token_counts
 
@@ -35,13 +36,9 @@ class WatchedModel(Model):
     def __init__(self, model: Model, dialogue: Dialogue) -> None:
         self._model: Any = model
         self._dialogue, self._run = dialogue, dialogue.run
-        for name in (
-            "get_default_model_settings",
-            "get_retry_advice",
-            "_get_request_settings",
-            "_cleanup_on_run_end",
-        ):
+        for name in ("get_default_model_settings", "get_retry_advice"):
             setattr(self, name, getattr(model, name))
+        internals.pass_on_private_methods(model, self)
 
     async def get_response(self, *arguments: Any, **keywords: Any) -> ModelResponse:
         """Only an agent within a tool is not streamed."""
@@ -58,7 +55,7 @@ class WatchedModel(Model):
             if (saved := dialogue.saved_response()) is not None:
                 yield _completed(Response.model_construct(id=FAKE_RESPONSES_ID, output=saved))
                 return
-            instructions = "\n\n".join(filter(None, (instructions, dialogue.instructions))) or None
+            instructions = "\n\n".join(filter(None, (instructions, dialogue.opening.system))) or None
             given = await dialogue.settled(given)
         if not isinstance(self._model, OpenAIResponsesModel):
             given = [item for item in given if item.get("type") in _CHAT_ITEMS]
@@ -66,7 +63,7 @@ class WatchedModel(Model):
                 settings = replace(settings, include_usage=True)
         is_shown = is_outer and not (dialogue.is_guarded or dialogue.is_structured)
         step, reasons = await self._begin(), list[str]()
-        model, done, response = _noting_finish(self._model, reasons), [], None
+        model, done, response = internals.noting_finish(self._model, reasons), [], None
         try:
             async with aclosing(
                 model.stream_response(instructions, given, settings, *rest, **keywords)
@@ -115,7 +112,10 @@ class WatchedModel(Model):
 
     async def _begin(self) -> SavedStep:
         name = str(getattr(self._model, "model", type(self._model).__name__))
-        return await event_loop.in_thread(lambda: self._run.begin_request(name, provider="openai"))
+        # LiteLLM's names begin with their provider.
+        url = internals.url_of(self._model)
+        provider = "openai" if url or "/" not in name else name.partition("/")[0]
+        return await event_loop.in_thread(lambda: self._run.begin_request(name, provider=provider, url=url))
 
     def _end(self, step: SavedStep, usage: Any, error: Exception | None = None) -> None:
         counts = usage and token_counts(
@@ -123,6 +123,8 @@ class WatchedModel(Model):
             usage.output_tokens,
             getattr(usage.input_tokens_details, "cached_tokens", 0),
             getattr(usage.output_tokens_details, "reasoning_tokens", 0),
+            usage.total_tokens,
+            getattr(usage.input_tokens_details, "cache_write_tokens", 0),
         )
         self._run.end_request(step, counts, error)
 
@@ -135,23 +137,3 @@ def _completed(response: Response) -> ResponseCompletedEvent:
     return ResponseCompletedEvent.model_construct(
         type="response.completed", response=response, sequence_number=0
     )
-
-
-def _noting_finish(model: Any, reasons: list[str]) -> Any:
-    """The SDK hides why a chat completion ended, and treats one that was cut off as complete."""
-    if not isinstance(model, OpenAIChatCompletionsModel):
-        return model
-
-    async def noted(chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        async for chunk in chunks:
-            reasons.extend(choice.finish_reason for choice in chunk.choices or () if choice.finish_reason)
-            yield chunk
-
-    async def fetch(*arguments: Any, **keywords: Any) -> Any:
-        response, stream = await model._fetch_response(*arguments, **keywords)
-        stream._iterator = noted(stream._iterator)
-        return response, stream
-
-    watched: Any = copy.copy(model)
-    watched._fetch_response = fetch
-    return watched

@@ -2,36 +2,56 @@
 
 import inspect
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic_ai import AgentRunResult, FunctionToolset, Tool
+from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, Tool
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as ai
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import AbstractCapability
 
 from turnlane.core.errors import EngineError
-from turnlane.core.jsonio import Json, clean_text
-from turnlane.core.messages import text_of
+from turnlane.core.jsonio import Json
 from turnlane.engines import event_loop, failures
-from turnlane.engines.chat import endings, provider_errors
+from turnlane.engines import provider_errors
+from turnlane.engines.chat import endings
 from turnlane.engines.failures import EmptyReply
+from turnlane.engines.frameworks import replies
 from turnlane.engines.frameworks.added_tools import added_tools
 from turnlane.engines.frameworks.base import FrameworkEngine
+from turnlane.engines.frameworks.pydantic_ai import internals
 from turnlane.engines.frameworks.pydantic_ai.hooks import AttemptCapability, hosted_tools
-from turnlane.engines.frameworks.pydantic_ai.messages import from_chat, to_chat
-from turnlane.engines.prompt.sequence import count_instructions
+from turnlane.engines.frameworks.pydantic_ai.messages import (
+    Dialect,
+    chat_call,
+    dump,
+    from_chat,
+    load,
+    to_chat,
+)
+from turnlane.engines.frameworks.record import Record, reading
 from turnlane.engines.running import Reply, RunningAttempt
-from turnlane.engines.tools.outcomes import as_text
 
 AnyAgent = AbstractAgent[Any, Any]
 Target = AnyAgent | partial[Any]
 
 _RUN_OPTIONS = ("deps", "metadata", "model", "model_settings", "retries", "usage_limits")
+_AFTER = ("after_model_request", "after_output_validate", "after_output_process", "after_run")
+_AROUND = (
+    "wrap_model_request",
+    "wrap_output_validate",
+    "wrap_output_process",
+    "before_output_process",
+    "wrap_run",
+)
 
 
 class PydanticAIEngine(FrameworkEngine[Target]):
     expects = f"a Pydantic AI Agent, or partial(agent.run, ...) with any of {', '.join(_RUN_OPTIONS)}"
+
+    dialect = Dialect()
 
     def accepts(self, value: object) -> bool:
         if not isinstance(value, partial):
@@ -56,55 +76,99 @@ class PydanticAIEngine(FrameworkEngine[Target]):
             *(f"the output function {name}" for name in _output_functions(agent.output_type)),
         ]
 
-    async def reply(self, target: Target, run: RunningAttempt) -> Reply:
+    def reply(self, target: Target, run: RunningAttempt, record: Record) -> Reply:
         agent, options = _unpack(target)
         if "deps" not in options:
-            options["deps"] = _turn_as_deps(agent, run)
+            options["deps"] = self.context(run, agent.deps_type)
         if added := [Tool.from_schema(t.function, t.name, t.description, t.schema) for t in added_tools(run)]:
             options["toolsets"] = [FunctionToolset(added)]
-        before, calling = run.transcript.unanswered()
-        prompt = run.prompt(before)
-        first = count_instructions(prompt)
-        history = from_chat([*prompt[first:], *([calling] if calling else [])])
-        hooks = AttemptCapability(run)
+        before, calling = run.open_calls()
+        with reading():
+            opening = record.opening(before, replies.answered_calls(record))
+            history = [*load(opening.messages), *from_chat([calling] if calling else [])]
+        hooks = AttemptCapability(run, _may_change_reply(agent))
+        result = None
         try:
-            # Its usual threads are few, and would be shared by all turns.
-            with agent.using_thread_executor(event_loop.Threads()):
-                # The framework leaves these out of a run that has a history.
-                own = await agent.system_prompt_parts(
-                    deps=options["deps"],
-                    model=options.get("model"),
-                    message_history=history,
-                    prompt=run.turn.text,
-                )
-                result = await agent.run(
-                    message_history=[ai.ModelRequest(own), *history] if own else history,
-                    instructions="\n\n".join(map(text_of, prompt[:first])) or None,
-                    capabilities=[hooks],
-                    infer_name=False,
-                    **options,
-                )
+            result, own = event_loop.wait_for(
+                _run(agent, history, opening.system, hooks, options, run), run.hooks
+            )
         except errors.AgentRunError as error:
             if failure := _as_failure(error):
                 raise failure from error
             raise
-        return _reply(result, run, "".join(hooks.streamed))
+        except errors.UserError:
+            # The agent's output_type need not allow for calls that are left to its caller.
+            if not hooks.deferred:
+                raise
+        if result is None or isinstance(result.output, DeferredToolRequests):
+            left: Any = result.output if result else hooks.deferred
+            call = left.calls[0]
+            return replies.asking_through(run, record, chat_call(call), left.metadata.get(call.tool_call_id))
+        if isinstance(result.output, ai.BinaryContent):
+            raise failures.invalid_reply("it is a file, not text")
+        return replies.with_output(
+            run,
+            result.output,
+            record.after_run(opening, dump(_without_system_prompts(result.all_messages(), own))),
+            streamed="".join(hooks.streamed),
+            incomplete=endings.incomplete_for(result.response.finish_reason),
+            message=to_chat(result.response),
+        )
+
+
+async def _run(
+    agent: AnyAgent,
+    history: list[ai.ModelMessage],
+    system: str,
+    hooks: AttemptCapability,
+    options: Json,
+    run: RunningAttempt,
+) -> tuple[AgentRunResult[Any], list[ai.SystemPromptPart]]:
+    # Its usual threads are few, and would be shared by all turns.
+    with agent.using_thread_executor(event_loop.Threads()):
+        # The framework leaves these out of a run that has a history.
+        own = await agent.system_prompt_parts(
+            deps=options["deps"], model=options.get("model"), message_history=history, prompt=run.turn.text
+        )
+        result = await agent.run(
+            message_history=[ai.ModelRequest(own), *history] if own else history,
+            instructions=system or None,
+            capabilities=[hooks],
+            infer_name=False,
+            **options,
+        )
+    return result, list(own)
+
+
+def _without_system_prompts(
+    messages: list[ai.ModelMessage], own: list[ai.SystemPromptPart]
+) -> Iterator[ai.ModelMessage]:
+    """They are not recorded, so that a new release of the agent, or its fallback, sends its own."""
+
+    def is_own(part: object) -> bool:
+        return isinstance(part, ai.SystemPromptPart) and bool(part.dynamic_ref or part in own)
+
+    for each in messages:
+        is_request = isinstance(each, ai.ModelRequest)
+        yield replace(each, parts=[part for part in each.parts if not is_own(part)]) if is_request else each  # type: ignore[arg-type, misc]
+
+
+def _may_change_reply(agent: AnyAgent) -> bool:
+    """Whether any of the agent's code can reject or replace what its model writes."""
+    kinds: list[type] = []
+    agent.root_capability.apply(lambda capability: kinds.append(type(capability)))
+    for kind in kinds:
+        # The framework's own capabilities wrap a run only to watch it.
+        hooks = _AFTER if kind.__module__.startswith("pydantic_ai.") else _AFTER + _AROUND
+        if any(getattr(kind, name, None) is not getattr(AbstractCapability, name, None) for name in hooks):
+            return True
+    return internals.may_have_validators(agent) or any(_output_functions(agent.output_type))
 
 
 def _unpack(target: Target) -> tuple[AnyAgent, Json]:
     if isinstance(target, partial):
         return target.func.__self__, dict(target.keywords)  # type: ignore[attr-defined]
     return target, {}
-
-
-def _turn_as_deps(agent: AnyAgent, run: RunningAttempt) -> object:
-    wanted = agent.deps_type
-    if isinstance(wanted, type) and wanted is not type(None) and wanted not in type(run.turn).__mro__:
-        raise EngineError(
-            f"The agent needs deps of type {wanted.__name__}. Make its target partial(agent.run, deps=...), "
-            "or a function of the turn that returns that."
-        )
-    return run.turn
 
 
 def _output_functions(output: object) -> Iterator[str]:
@@ -117,23 +181,6 @@ def _output_functions(output: object) -> Iterator[str]:
         # ToolOutput, NativeOutput and PromptedOutput, and TextOutput.
         for field in ("output", "outputs", "output_function"):
             yield from _output_functions(getattr(output, field, ()))
-
-
-def _reply(result: AgentRunResult[Any], run: RunningAttempt, streamed: str) -> Reply:
-    if isinstance(result.output, ai.BinaryContent):
-        raise failures.invalid_reply("it is a file, not text")
-    text = "" if result.output is None else clean_text(as_text(result.output))
-    response = result.response
-    incomplete = endings.incomplete_for(response.finish_reason)
-    if not text:
-        raise EmptyReply("The agent gave no reply.", incomplete)
-    if text != streamed:
-        run.end_message()
-        run.stream(text)
-    message = to_chat(response)
-    if response.tool_calls or message["content"] != text:
-        message = {"role": "assistant", "content": text}
-    return Reply([message], incomplete)
 
 
 def _as_failure(error: errors.AgentRunError) -> EngineError | None:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Iterable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic_ai import (
     CallToolsNode,
@@ -24,9 +24,10 @@ from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
 from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
 from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.ledger import Suspended
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.holding import NeedsApproval, unsupported_pause
+from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import ToolError
 
 # These only change what the model is offered, which the framework reads from their results in its own form.
@@ -34,8 +35,13 @@ _LOADERS = ("tool-search", "capability-load")
 
 
 class AttemptCapability(AbstractCapability[Any]):
-    def __init__(self, run: RunningAttempt) -> None:
-        self._run = run
+    def __init__(self, run: RunningAttempt, may_change_reply: bool) -> None:
+        self._run, self._may_change_reply = run, may_change_reply
+        self._is_live = False
+        # The calls whose tools gave the framework their own results.
+        self._as_returned: set[str] = set()
+        # The latest calls that the framework has left to its caller.
+        self.deferred: DeferredToolRequests | None = None
         # None until the first request, so a response before then came from the transcript.
         self._output_tools: set[str] | None = None
         # The text of the latest response.
@@ -56,7 +62,9 @@ class AttemptCapability(AbstractCapability[Any]):
             message = f"A replay would really run {', '.join(hosted)}. To allow that, use --tools live."
             raise self._run.stop(EngineError(message, code="tool_not_replayable"))
         self._output_tools = {tool.name for tool in offered.output_tools}
-        self.streamed = []
+        self._is_live = not (self._may_change_reply or offered.output_tools or offered.output_object)
+        self.streamed, self.deferred = [], None
+        self._as_returned.clear()
         return request_context
 
     async def wrap_run_event_stream(
@@ -69,6 +77,8 @@ class AttemptCapability(AbstractCapability[Any]):
             elif isinstance(event, ai.PartDeltaEvent) and isinstance(event.delta, ai.TextPartDelta):
                 text = event.delta.content_delta
             if text:
+                self._run.hooks.model_is_writing()
+            if text and self._is_live:
                 self.streamed.append(self._run.stream(text))
             yield event
 
@@ -107,43 +117,46 @@ class AttemptCapability(AbstractCapability[Any]):
             raise errors.ApprovalRequired
         returned: ai.ToolReturn[Any] = ai.ToolReturn(None)
         refusal: Exception | None = None
+        own: tuple[str, object] | None = None
 
         async def execute() -> str:
-            nonlocal returned, refusal
+            nonlocal returned, refusal, own
             try:
                 result = await handler(args)
             except errors.SkipToolExecution as skipped:
                 result = skipped.result
             except errors.ApprovalRequired:
                 raise NeedsApproval from None
-            except errors.CallDeferred:
-                self._pause([call])
+            except errors.CallDeferred as deferred:
+                raise Suspended from deferred
             except Exception as error:
                 if (wording := refusal_text(error, call)) is None:
                     raise
                 refusal = error
                 raise ToolError(wording) from error
             text, returned = split_result(result)
+            own = text, result
             return text
 
         asks = ctx.tool_call_approved and not is_approved
-        text = await gate.apass_through(self._run, chat_call(call), execute, asks=asks)
+        try:
+            text = await gate.apass_through(self._run, chat_call(call), execute, asks=asks)
+        except Suspended as suspended:
+            raise suspended.__cause__ or suspended from None
         if refusal:
             # The framework counts it against the tool's retries.
             raise refusal
+        if own and own[0] == text:
+            self._as_returned.add(call.tool_call_id)
+            return own[1]
         return replace(returned, return_value=text)
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
         """Approve all calls for the framework, so that they reach the gate, which holds them for a person."""
-        if requests.calls:
-            self._pause(requests.calls)
+        self.deferred = requests if requests.calls else self.deferred
         return DeferredToolResults(approvals={call.tool_call_id: True for call in requests.approvals})
-
-    def _pause(self, calls: Iterable[ai.ToolCallPart]) -> NoReturn:
-        names = ", ".join(call.tool_name for call in calls)
-        raise unsupported_pause(self._run, f"The call of {names} waits for a deferred result")
 
     def _add_calls(self, response: ai.ModelResponse, output_tools: set[str]) -> None:
         if endings.incomplete_for(response.finish_reason):
@@ -164,6 +177,8 @@ class AttemptCapability(AbstractCapability[Any]):
 
     async def _settle(self, response: ai.ModelResponse, part: ai.ToolReturnPart) -> None:
         """Save what the framework answered by itself, as to bad arguments. A saved result overrules it."""
+        if part.tool_call_id in self._as_returned:
+            return
         call = next(call for call in response.tool_calls if call.tool_call_id == part.tool_call_id)
         said = part.model_response_str()
 

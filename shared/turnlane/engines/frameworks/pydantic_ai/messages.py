@@ -1,16 +1,73 @@
-"""Chat messages as Pydantic AI's, and its responses as chat messages."""
+"""Between stored chat messages, Pydantic AI's, and the JSON in which a record keeps those."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from pydantic_ai import messages as ai
 
-from turnlane.core.jsonio import Json, dumps
+from turnlane.core.jsonio import Json, clean, dumps, encode
 from turnlane.core.messages import Message, text_of
+from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
+from turnlane.engines.tools.outcomes import A_FILE
 
 # Holds a response whole, if its provider needs more of it back than text and calls.
 KEPT = "pydantic_ai"
+
+
+class Dialect:
+    def from_chat(self, messages: Sequence[Message], tag: str) -> list[Json]:
+        return dump(from_chat(messages))
+
+    def to_chat(self, messages: Sequence[Json]) -> list[Message]:
+        chat: list[Message] = []
+        for message in load(messages):
+            if isinstance(message, ai.ModelResponse):
+                chat.append(to_chat(message))
+            else:
+                chat += filter(None, map(_request_as_chat, message.parts))
+        return chat
+
+
+def dump(messages: Iterable[ai.ModelMessage]) -> list[Json]:
+    """One request for each part, since the framework joins requests. Their instructions are made anew each time."""
+    apart: list[ai.ModelMessage] = []
+    for each in messages:
+        is_response = isinstance(each, ai.ModelResponse)
+        apart += [each] if is_response else [ai.ModelRequest([p], metadata=each.metadata) for p in each.parts]  # type: ignore[list-item]
+    return list(clean(ai.ModelMessagesTypeAdapter.dump_python(apart, mode="json", fallback=str)))
+
+
+def load(dumped: Sequence[Json]) -> list[ai.ModelMessage]:
+    return ai.ModelMessagesTypeAdapter.validate_json(encode(dumped))
+
+
+def _request_as_chat(part: ai.ModelRequestPart) -> Message | None:
+    if isinstance(part, ai.ToolReturnPart):
+        return tool_result(part.tool_call_id, part.model_response_str())
+    if isinstance(part, ai.SystemPromptPart):
+        return {"role": "system", "content": part.content}
+    if isinstance(part, ai.UserPromptPart):
+        content = part.content
+        return {
+            "role": "user",
+            "content": content if isinstance(content, str) else list(map(_as_part, content)),
+        }
+    said = getattr(part, "model_response", None)
+    if said and getattr(part, "tool_name", None):
+        return tool_result(getattr(part, "tool_call_id", ""), said())
+    return said and {"role": "user", "content": said()}
+
+
+def _as_part(content: ai.UserContent) -> Json:
+    if isinstance(content, ai.ImageUrl) or (isinstance(content, ai.BinaryContent) and content.is_image):
+        url = content.url if isinstance(content, ai.ImageUrl) else content.data_uri
+        detail = (content.vendor_metadata or {}).get("detail")
+        return {"type": "image_url", "image_url": {"url": url} | ({"detail": detail} if detail else {})}
+    if isinstance(content, ai.BinaryContent):
+        return {"type": "file", "file": {"file_data": content.data_uri}}
+    text = content if isinstance(content, str) else getattr(content, "content", A_FILE)
+    return {"type": "text", "text": str(text)}
 
 
 def from_chat(messages: Sequence[Message]) -> list[ai.ModelMessage]:

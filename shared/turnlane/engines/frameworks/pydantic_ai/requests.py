@@ -14,6 +14,7 @@ from pydantic_ai.usage import RequestUsage, RunUsage
 from turnlane.core.jsonio import Json
 from turnlane.engines import event_loop
 from turnlane.engines.chat import endings
+from turnlane.engines.frameworks.pydantic_ai import internals
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.steps.usage import token_counts
 
@@ -32,11 +33,14 @@ class CountedModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
         run, stream = self._run, None
-        step = await event_loop.in_thread(lambda: run.begin_request(self.model_name, provider=self.system))
+        step = await event_loop.in_thread(
+            lambda: run.begin_request(self.model_name, provider=self.system, url=self.base_url)
+        )
         try:
             async with self.wrapped.request_stream(
                 messages, model_settings, model_request_parameters, run_context
             ) as stream:
+                internals.take_usage_as_totals(stream)
                 if self.model_name.startswith("fallback:"):
                     step.name = stream.model_name
                 yield stream
@@ -50,12 +54,20 @@ class CountedModel(WrapperModel):
 
 def counts(usage: RequestUsage | RunUsage) -> Json | None:
     reasoning = usage.output_reasoning_tokens or usage.details.get("reasoning_tokens")
-    found = token_counts(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, reasoning)
+    found = token_counts(
+        usage.input_tokens,
+        usage.output_tokens,
+        usage.cache_read_tokens,
+        reasoning,
+        0,
+        usage.cache_write_tokens,
+    )
     return found if found["total_tokens"] else None
 
 
 def _broke_off(stream: StreamedResponse) -> bool:
-    if stream.state == "incomplete" or stream.finish_reason == "error":
-        return True
-    # A chat-completions stream that ends early is reported as "stop". Only this private flag tells.
-    return not getattr(stream, "_has_finish_reason", True)
+    return (
+        stream.state == "incomplete"
+        or stream.finish_reason == "error"
+        or internals.has_no_finish_reason(stream)
+    )

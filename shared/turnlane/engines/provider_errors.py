@@ -19,6 +19,8 @@ _OVERFLOW = re.compile(
 )
 # A 429 for one request that is larger than a whole minute's allowance.
 _OVER_THE_RATE = re.compile(r"request too large", re.IGNORECASE)
+# Anthropic answers an empty balance with a 400.
+_NO_CREDIT = "credit balance is too low"
 _KEY = re.compile(r"\b(sk|gsk|dsk|xai|hf)[-_][\w*.-]{12,}|(?<=Bearer )[\w*.=+/-]{12,}")
 
 
@@ -30,6 +32,12 @@ class ProviderError(EngineError):
 
 def unavailable(reason: str, code: str = "provider_unavailable") -> EngineError:
     return EngineError(reason, code=code, retryable=True)
+
+
+def not_sent(reason: str) -> EngineError:
+    error = ProviderError(f"The framework could not make its request to the model ({reason}).")
+    error.status = 400
+    return error
 
 
 def malformed(what: str) -> EngineError:
@@ -67,7 +75,7 @@ def from_event(detail: object, key: str | None) -> EngineError:
             status = int(code)
         elif detail.get("type") == "invalid_request_error":
             status = 400
-        elif NO_QUOTA in (detail.get("code"), detail.get("type")):
+        elif NO_QUOTA in (detail.get("code"), detail.get("type")) or detail.get("type") == "rate_limit_error":
             status = 429
     return _classify("The model server reported an error", status, detail, key)
 
@@ -77,7 +85,7 @@ def _classify(opening: str, status: int, detail: object, key: str | None) -> Eng
     reason = _KEY.sub("[key]", reason.replace(key, "[key]") if key else reason)
     message = clean_text(f"{opening}: {reason[:MAX_REASON_LENGTH] or 'it gave no reason.'}")
     said = str(detail)
-    if status == 402 or (400 <= status < 500 and NO_QUOTA in said):
+    if status == 402 or (400 <= status < 500 and (NO_QUOTA in said or _NO_CREDIT in reason)):
         code = NO_QUOTA
     elif status == 429:
         code = CONTEXT_OVERFLOW if _OVER_THE_RATE.search(said) else "rate_limited"

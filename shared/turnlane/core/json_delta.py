@@ -1,13 +1,14 @@
-"""The difference between two JSON values, so that a state that grows need not be stored whole at every turn.
+"""The difference between two JSON values, so that one that grows need not be stored whole at every turn.
 
-A delta is ["is", value], ["keys", {key: delta, or null to remove it}], ["item", index, delta], or
-["splice", kept at the start, kept at the end, what goes between] for a list or a text.
+A delta is ["is", value], ["keys", {key: delta, or null to remove it}], ["item", index, delta],
+["splice", kept at the start, kept at the end, what goes between] for a list or a text, or
+["runs", [[first, end] for the old list's items, or [item] for a new one, ...]].
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from turnlane.core.jsonio import dumps
+from turnlane.core.jsonio import dumps, encode
 
 Delta = list[Any]
 
@@ -19,7 +20,7 @@ def short_delta(old: Any, new: Any) -> Delta | None:
     text = dumps(new)
     if len(text) <= _SMALL_CHARACTERS:
         return None
-    delta = _delta(old, new)
+    delta = delta_between(old, new)
     # To Python, 1 equals true and the order of keys is no difference.
     return delta if len(dumps(delta)) < len(text) / 2 and dumps(apply_delta(old, delta)) == text else None
 
@@ -34,22 +35,41 @@ def apply_delta(old: Any, delta: Delta) -> Any:
             return [*old[:index], apply_delta(old[index], change), *old[index + 1 :]]
         case ["splice", start, end, middle]:
             return old[:start] + middle + old[len(old) - end :]
+        case ["runs", runs]:
+            return [item for run in runs for item in (run if len(run) == 1 else old[run[0] : run[1]])]
     return delta[1]
 
 
-def _delta(old: Any, new: Any) -> Delta:
+def delta_between(old: Any, new: Any) -> Delta:
     if isinstance(old, dict) and isinstance(new, dict):
         changed = {
-            key: _delta(old.get(key), value) for key, value in new.items() if old.get(key, ...) != value
+            key: delta_between(old.get(key), value)
+            for key, value in new.items()
+            if old.get(key, ...) != value
         }
         return ["keys", dict.fromkeys(old.keys() - new.keys()) | changed]
     if isinstance(new, list | str) and type(old) is type(new):
         start = _common_length(old, new)
         end = _common_length(old[start:][::-1], new[start:][::-1])
         if isinstance(new, list) and len(old) == len(new) == start + end + 1:
-            return ["item", start, _delta(old[start], new[start])]
+            return ["item", start, delta_between(old[start], new[start])]
+        if isinstance(new, list) and len(old) > start + end + 1:
+            return ["runs", _runs(old, new)]
         return ["splice", start, end, new[start : len(new) - end]]
     return ["is", new]
+
+
+def _runs(old: list[Any], new: list[Any]) -> list[list[Any]]:
+    """For a list that has lost or changed some items and gained others, as a trimmed history has."""
+    places = {encode(item): index for index, item in enumerate(old)}
+    runs: list[list[Any]] = []
+    for item in new:
+        if runs and len(runs[-1]) == 2 and old[runs[-1][1] : runs[-1][1] + 1] == [item]:
+            runs[-1][1] += 1
+        else:
+            index = places.get(encode(item))
+            runs.append([item] if index is None else [index, index + 1])
+    return runs
 
 
 def _common_length(one: Sequence[Any], other: Sequence[Any]) -> int:

@@ -1,0 +1,32 @@
+"""What a framework remembers of a session, and a turn's question."""
+
+from alembic import op
+
+revision = "0020"
+down_revision = "0019"
+
+_CHANGES = """
+SET LOCAL search_path = turnlane;
+
+ALTER TABLE turns ADD question json;
+
+CREATE TABLE records (
+    session_pk bigint NOT NULL REFERENCES sessions (pk) ON DELETE CASCADE,
+    position integer NOT NULL,
+    delta json NOT NULL,
+    signature text,
+    PRIMARY KEY (session_pk, position)
+);
+
+CREATE TABLE drafts (
+    session_pk bigint NOT NULL REFERENCES sessions (pk) ON DELETE CASCADE,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    kept integer NOT NULL,
+    entries json NOT NULL,
+    PRIMARY KEY (session_pk, number)
+);
+"""
+
+
+def upgrade() -> None:
+    op.get_bind().exec_driver_sql(_CHANGES)

@@ -1,0 +1,28 @@
+"""A request for approval of a call that the framework or its provider makes, and Turnlane cannot."""
+
+from turnlane.core.jsonio import Json
+from turnlane.engines import event_loop
+from turnlane.engines.running import RunningAttempt
+from turnlane.engines.tools import gate
+
+_PLACE = {"by_provider": True}
+
+
+def await_approved(run: RunningAttempt) -> None:
+    """In the turn of such an approval, the model has to ask for the call again."""
+    run.holds.awaits_approved = run.holds.approved_place == _PLACE and run.holds.is_approved_call_open
+
+
+async def refusal_of(run: RunningAttempt, call: Json) -> str | None:
+    """What the model is to be told, or None if the call may go ahead. Each approval lets one call through."""
+    granted = []
+
+    def grant() -> str:
+        granted.append(True)
+        return "This call was approved, and passed on to its tool."
+
+    run.holds.note_place(call, _PLACE)
+    text = await event_loop.in_thread(
+        lambda: gate.pass_through(run, run.transcript.find(call), grant, asks=True)
+    )
+    return None if granted else text
