@@ -26,6 +26,7 @@ REQUESTS = {
     "POST /v1/sessions/<session_id>/schedules": {"json": {"event": "ping", "in_seconds": 3600}},
     "POST /v1/approvals/<approval_id>/decision": {"json": {"approve": False}},
     "POST /v1/calls/<call_id>/resolution": {"json": {"happened": True}},
+    "PATCH /v1/inbox/<inbox_id>": {"json": {"assignee": "somebody"}},
     "PUT /v1/memory/<key>": {"json": {"value": 1}},
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
@@ -87,6 +88,7 @@ FOR_SUPPORT = {
     "POST /v1/deliveries/<delivery_id>/resend",
     "POST /v1/approvals/<approval_id>/decision",
     "POST /v1/calls/<call_id>/resolution",
+    "PATCH /v1/inbox/<inbox_id>",
 }
 # Reads come first, while the stranger has no session of the same id. Erasing comes last.
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
@@ -125,6 +127,7 @@ def owner(api):
         api.stack.sql(CUT_OFF, {"id": call_id, "turn": failed["id"], "tool": SECRET, "session": session})
         owner.ids = {
             "call_id": call_id,
+            "inbox_id": ok(http.get("/v1/inbox"))["first_id"],
             "key": key,
             "approval_id": approval_id,
             "model": "scripted",

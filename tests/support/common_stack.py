@@ -15,7 +15,7 @@ from tests.support.model_server import ModelServer
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver
 from tests.support.stack import Stack
 
-FOLDERS = ("browser_tokens", "callbacks", "client", "engines", "openai_api", "replay", "steps")
+FOLDERS = ("browser_tokens", "callbacks", "client", "engines", "inbox", "openai_api", "replay", "steps")
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 SETTINGS = ALLOW_LOOPBACK | {
     "TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300,

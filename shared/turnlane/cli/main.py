@@ -21,6 +21,7 @@ _COMMANDS = (
     "keys",
     "tenants",
     "status",
+    "inbox",
     "usage",
     "replay",
     "rollout",

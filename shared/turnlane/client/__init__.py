@@ -25,6 +25,7 @@ from turnlane.core.turn import Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.calls.types import Call
 from turnlane.features.diagnosis.types import Diagnosis, Finding
+from turnlane.features.inbox.types import InboxItem
 from turnlane.features.memory.types import MemoryEntry
 from turnlane.features.rollouts.types import Rollout, RolloutSamples
 from turnlane.features.schedules.types import Schedule
@@ -47,6 +48,7 @@ __all__ = [
     "Finding",
     "Forbidden",
     "FoundSession",
+    "InboxItem",
     "InvalidCallback",
     "InvalidRequest",
     "MemoryEntry",

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import calls, files, later, listings, rollouts, streams, tool_calls
+from turnlane.client import calls, files, inbox, later, listings, rollouts, streams, tool_calls
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -111,6 +111,13 @@ class AsyncApprovals(_Self):
     list = _pages(later.approvals)
 
 
+class AsyncInbox(_Self):
+    get = _call(inbox.get)
+    assign = _call(inbox.assign)
+    dismiss = _call(inbox.dismiss)
+    list = _pages(inbox.every)
+
+
 class AsyncCalls(_Self):
     get = _call(tool_calls.get)
     resolve = _call(tool_calls.resolve)
@@ -164,6 +171,10 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     @property
     def approvals(self) -> AsyncApprovals:
         return AsyncApprovals(self._server, self._http)
+
+    @property
+    def inbox(self) -> AsyncInbox:
+        return AsyncInbox(self._server, self._http)
 
     @property
     def calls(self) -> AsyncCalls:

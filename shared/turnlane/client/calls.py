@@ -35,6 +35,7 @@ class SubmitOptions(TypedDict, total=False):
 
 class SessionChanges(TypedDict, total=False):
     paused: bool
+    answer: bool
     instructions: str | None
     state: Json
     metadata: Json
@@ -191,8 +192,10 @@ def pause_session(server: Server, session_id: str) -> Plan[Session]:
     return patch_session(server, session_id, paused=True)
 
 
-def resume_session(server: Server, session_id: str) -> Plan[Session]:
-    """Hand a paused session back to its agent."""
+def resume_session(server: Server, session_id: str, *, answer: bool = False) -> Plan[Session]:
+    """Hand a paused session back to its agent. With `answer`, it answers what nobody has answered."""
+    if answer:
+        return patch_session(server, session_id, paused=False, answer=True)
     return patch_session(server, session_id, paused=False)
 
 

@@ -48,6 +48,7 @@ class ToolRule(ClosedModel):
     max_seconds: Seconds | None = None
     approval: Literal["staff", "user", "none"] | None = None
     approval_when: str | None = None
+    approval_prompt: str | None = Field(default=None, min_length=1, max_length=2000)
     approval_expires_seconds: Seconds = 7 * 86_400
 
     @model_validator(mode="after")
@@ -104,6 +105,7 @@ class Agent(ClosedModel):
     merge_wait_seconds: float = Field(default=0, ge=0, le=3600)
     merge_max_wait_seconds: float | None = Field(default=None, ge=0, le=86_400)
     callback_url: str | None = None
+    inbox_url: str | None = None
     expire_after_seconds: Seconds | None = None
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
@@ -142,6 +144,7 @@ class RememberingAgent(CapableAgent):
     """The settings of engines that can be given more tools. A graph's tools are fixed when it is compiled."""
 
     memory: bool = False
+    hand_over: bool = False
 
 
 class OpenFrameworkAgent(FrameworkAgent, RememberingAgent):

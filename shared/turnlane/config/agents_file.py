@@ -59,7 +59,7 @@ def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
         key, problem = first_problem(error)
         fix = f'Add {key} = "..."' if problem == "is missing." else "Change it"
         raise ConfigError(f'agent "{name}": {key} {problem} {fix} {place}.') from None
-    for key in ("base_url", "callback_url"):
+    for key in ("base_url", "callback_url", "inbox_url"):
         if key in table and not is_http_url(table[key]):
             raise ConfigError(f'agent "{name}": {key} must be an http:// or https:// URL. Change it {place}.')
     if not all(is_http_url(server["url"]) for server in table.get("mcp", ()) if "url" in server):

@@ -66,10 +66,11 @@ class CallbackAddresses:
 
     def check_agents(self, config: Config) -> None:
         for name, agent in config.agents.items():
-            if agent.callback_url and self.plainly_refuses(agent.callback_url):
-                raise ConfigError(
-                    f'agent "{name}": callback_url is a private, loopback or link-local address. {_FIX}'
-                )
+            for key, url in (("callback_url", agent.callback_url), ("inbox_url", agent.inbox_url)):
+                if url and self.plainly_refuses(url):
+                    raise ConfigError(
+                        f'agent "{name}": {key} is a private, loopback or link-local address. {_FIX}'
+                    )
 
 
 def _plain(host: str) -> str:

@@ -48,7 +48,7 @@ class Settings(BaseSettings):
     max_waiting_clients: int = Field(default=10_000, ge=1)
     stalled_client_seconds: float = Field(default=60, ge=1)
     blocked_loop_seconds: float = Field(default=30, ge=1)
-    omit_large_data: bool = False
+    omit_large_data: bool = True
     retention_days: float = Field(default=30, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"

@@ -22,6 +22,8 @@ class TurnOptions(TypedDict, total=False):
     # A retry that goes on from the end of the history: how many messages there are its input, and how many
     # after those are the calls and results that were kept.
     resumes: tuple[int, int]
+    # It has no input, and answers this many inputs at the end of the history, which a pause has stored.
+    answers: int
     # How many messages at the start of its input came from the turns that it interrupted.
     moved_in: int
     # Its events and callbacks leave out the data of large images. See `short_turn_json`.

@@ -12,7 +12,7 @@ from turnlane.engines.imports import Importer, require_extra
 from turnlane.engines.output_schema import OutputSchema
 from turnlane.engines.registry import build_engine
 from turnlane.engines.running import Engine
-from turnlane.engines.tools import remembering
+from turnlane.engines.tools import handing_over, remembering
 from turnlane.engines.tools.rules import load_functions
 from turnlane.engines.tools.toolbox import Toolbox, ToolServer
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
@@ -36,7 +36,7 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
     try:
         engine, toolbox, schema = build_engine(agent, importer), _toolbox(agent, importer), None
         if shared := toolbox.functions.keys() & set(engine.own_tool_names() or ()):
-            raise ConfigError(f'memory = true adds a tool "{min(shared)}", and it has one. Rename its own.')
+            raise ConfigError(f'its settings add a tool "{min(shared)}", and it has one. Rename its own.')
         if isinstance(agent, CapableAgent):
             _check_rules(agent, engine, toolbox)
             schema = OutputSchema(agent.output_schema, importer) if agent.output_schema else None
@@ -47,9 +47,12 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
 
 
 def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
-    for_memory = remembering.TOOLS if isinstance(agent, RememberingAgent) and agent.memory else ()
+    added: list[Callable[..., object]] = []
+    if isinstance(agent, RememberingAgent):
+        added += remembering.TOOLS if agent.memory else ()
+        added += [handing_over.hand_over] if agent.hand_over else ()
     if not isinstance(agent, AgentWithTools):
-        return Toolbox(for_memory)
+        return Toolbox(added)
     servers: list[ToolServer] = []
     if agent.mcp:
         require_extra("mcp", "mcp", "support for MCP")
@@ -57,7 +60,7 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
 
         servers += [McpTools(server, importer.folder) for server in agent.mcp]
     functions = [importer.function(target, "tool") for target in agent.tools]
-    return Toolbox([*functions, *for_memory], servers)
+    return Toolbox([*functions, *added], servers)
 
 
 def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | None:

@@ -39,7 +39,7 @@ class PythonEngine(Engine):
         result = self._function(run.turn)
         if not isinstance(result, str) and inspect.isawaitable(result):
             result = event_loop.wait_for(result, run.hooks)
-        if result is None and run.attempt.trigger != "message":
+        if result is None and (run.attempt.trigger != "message" or run.ledger.effects.hands_over):
             return Reply([])
         if isinstance(result, str):
             return Reply([{"role": "assistant", "content": result}])

@@ -21,6 +21,8 @@ class Rules:
     stranger: str
     # What is stripped from a name or a place. None is white space.
     padding: str | None = None
+    # Whether a later name replaces an earlier one.
+    takes_new_name: bool = False
 
     def answer(self, run: RunningAttempt) -> str:
         text, earlier = run.turn.text, run.window
@@ -34,7 +36,7 @@ class Rules:
             return self.greeting.format(name)
         if (home := self._after(self.home_marker, text)) is not None:
             return self.home_noted.format(home)
-        for message in earlier:
+        for message in reversed(earlier) if self.takes_new_name else earlier:
             if message.get("role") != "user":
                 continue
             if (name := self._after(self.name_marker, text_of(message))) is not None:
@@ -67,6 +69,7 @@ ENGLISH = Rules(
     listening="{}, I am listening. Please go on.",
     stranger="Tell me your name or where you live, so that I can remember.",
     padding=" .!",
+    takes_new_name=True,
 )
 
 

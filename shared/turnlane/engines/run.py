@@ -155,7 +155,8 @@ def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
     except BaseException as error:
         run.end_open_requests(error)
         run.check_cancelled()
-        if not (run.holds.is_turn_over or (run.may_be_silent and told.means_silence(error))):
+        needs_no_reply = run.may_be_silent or run.ledger.effects.hands_over
+        if not (run.holds.is_turn_over or (needs_no_reply and told.means_silence(error))):
             raise
         reply = Reply([])
     run.end_open_requests(None)
@@ -195,7 +196,7 @@ def _fitted(
 
 
 def _has_no_reply(run: RunningAttempt, result: AttemptResult) -> bool:
-    is_silent = run.may_be_silent and not _last_text(result.output)
+    is_silent = (run.may_be_silent or run.ledger.effects.hands_over) and not _last_text(result.output)
     return bool(open_tool_calls(result.output)) or run.holds.is_turn_over or is_silent
 
 
@@ -216,6 +217,10 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         run.transcript.close_calls(NO_RESULT)
     try:
         output = run.transcript.new() + clean(reply.messages)
+        if run.may_be_silent and not (
+            run.holds.is_turn_over or open_tool_calls(output) or _last_text(output)
+        ):
+            output = told.without_words(output)
         _check_size(output, MAX_REPLY_CHARACTERS)
     except ValueError as error:
         raise failures.invalid_reply(str(error)) from None
@@ -237,6 +242,7 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         incomplete=reply.incomplete,
         effects=effects,
         applied_steps=list(run.ledger.applied),
+        prompts=run.holds.prompts,
     )
 
 

@@ -96,8 +96,6 @@ class RunningAttempt(Calling):
         self._streamed = 0
         self._message_ended = False
         self.may_be_silent = attempt.trigger in ("event", "schedule")
-        # The start of a message, while it may still turn out to mean silence.
-        self._unsent: str | None = "" if self.may_be_silent else None
         # The scope's memory and the hidden calls, as the model is shown them.
         self.remembered: list[Message] = []
         self.turn = RunningTurn(self, self)
@@ -219,15 +217,11 @@ class RunningAttempt(Calling):
         if self._streamed > MAX_REPLY_CHARACTERS:
             raise self.stop(failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters"))
         text = clean_text(text)
-        shown = text
-        if self._unsent is not None:
-            shown = self._unsent + text
-            self._unsent = shown if len(shown) < 100 and told.could_be_silence(shown) else None
-        if self._unsent is None and not (self.attempt.paused or self.holds.waits_for_user):
-            self.hooks.emit(Text(shown))
+        # Until a turn that may be silent has ended, nobody knows whether its text is for the user.
+        if not (self.may_be_silent or self.attempt.paused or self.holds.waits_for_user):
+            self.hooks.emit(Text(text))
         return text
 
     def end_message(self) -> None:
         """Any more text belongs to another assistant message."""
         self._message_ended = self._streamed > 0
-        self._unsent = "" if self.may_be_silent else None

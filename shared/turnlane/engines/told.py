@@ -38,16 +38,20 @@ def without_told(messages: list[Message]) -> list[Message]:
     return [each for each in messages if each["role"] != "user" or not text_of(each).startswith(_HEADING)]
 
 
-def could_be_silence(text: str) -> bool:
-    """Whether a reply that begins so must be kept from streams for now."""
-    return SILENT.startswith(_bare(text))
-
-
 def without_silence(messages: list[Message]) -> list[Message]:
+    """A reply that ends with the marker says nothing, whatever reason the model gives beside it."""
+    said = [each for each in messages if each["role"] == "assistant" and not each.get("tool_calls")]
+    if said and _is_silence(text_of(said[-1])):
+        return without_words(messages)
+    return [each for each in messages if each not in said or not _is_silence(text_of(each))]
+
+
+def without_words(messages: list[Message]) -> list[Message]:
+    """Only the tool calls and their results. A remark beside a call would reach the user as the reply."""
     return [
-        each
+        each | {"content": None} if each["role"] == "assistant" and text_of(each) else each
         for each in messages
-        if each["role"] != "assistant" or each.get("tool_calls") or _bare(text_of(each)) not in ("", SILENT)
+        if each["role"] != "assistant" or each.get("tool_calls")
     ]
 
 
@@ -56,5 +60,6 @@ def means_silence(error: BaseException) -> bool:
     return isinstance(error, EmptyReply) and error.incomplete is None
 
 
-def _bare(text: str) -> str:
-    return text.strip().strip('`"*.').lower()
+def _is_silence(text: str) -> bool:
+    bare = text.strip(' \n\r\t`"*.').lower()
+    return not bare or bare.startswith(SILENT) or bare.endswith(SILENT)

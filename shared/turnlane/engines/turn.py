@@ -114,6 +114,9 @@ class RunningTurn(TurnContext):
     def unschedule(self, key: str) -> None:
         self._run.ledger.effects.put("schedule", check_name(key, "A schedule's key", "key"))
 
+    def hand_over(self, reason: str) -> None:
+        self._run.ledger.effects.hand_over(reason)
+
     def wait_for_calls(self) -> None:
         """When one call has ended the turn, those that were started beside it still belong to it."""
         for ended in self._calls_ended:

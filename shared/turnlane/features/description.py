@@ -50,6 +50,24 @@ class Effect:
     outdated: str | None = None
 
 
+@dataclass(frozen=True)
+class InboxSource:
+    """Something that waits for a member of staff. Several features may have items of one kind.
+
+    Call the SQL function `recheck_inbox` wherever an item may open. It is called anyway when a turn fails, is
+    cancelled or is replaced, and when a session is paused or resumed. Closing an item needs no call.
+    """
+
+    kind: str
+    # An SQL function of a session's pk that returns its open items as TABLE (key text, since timestamptz, about json).
+    # `key` and `since` must not change while an item is open. `about` has the `reason` and `actions` of an
+    # `InboxItem`, and any of its `text` and ids.
+    items: str
+    # For items that open with no write, as when time passes: an SQL function that returns the session_pk and the key
+    # of each that is open, in any session. It runs at every read, so it must not look at much more than those.
+    watch: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Feature:
     # Modules of its folder that have a `routes`. Only web processes import them.
@@ -57,6 +75,7 @@ class Feature:
     jobs: Sequence[JobKind] = ()
     periodic: Sequence[Periodic] = ()
     effects: Sequence[Effect] = ()
+    inbox: Sequence[InboxSource] = ()
     # SQL for the hooks of queue/hooks.sql, or of another feature, by the hook's name.
     hooks: Mapping[str, str] = field(default_factory=dict)
     # Tables with a `tenant` and a `scope`, whose rows are erased with the scope. A session's rows need only

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from turnlane.core.jsonio import Json
 from turnlane.db.functions import Hooks
-from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
 from turnlane.queue.claim import Claim
 
 # Each is a folder beside this file. Their hooks run in this order.
@@ -24,10 +24,12 @@ NAMES = (
     "calls",
     "approvals",
     "schedules",
+    "handovers",
     "memory",
     "feedback",
     "rollouts",
     "callbacks",
+    "inbox",
     "diagnosis",
     "replays",
     "responses",
@@ -61,6 +63,10 @@ def effect_readers() -> dict[str, Callable[[sa.Connection, Claim], Json]]:
     return {effect.kind: effect.read for feature in features() for effect in feature.effects if effect.read}
 
 
+def inbox_kinds() -> set[str]:
+    return {source.kind for feature in features() for source in feature.inbox}
+
+
 def sql_hooks() -> Hooks:
     hooks = defaultdict(list)
     for feature in features():
@@ -72,6 +78,10 @@ def sql_hooks() -> Hooks:
             if effect.outdated:
                 call = f"{effect.outdated}(t, s, p_key, p_change)"
                 hooks["effect_outdated"].append(f"IF p_kind = '{effect.kind}' THEN RETURN {call}; END IF;")
+        for source in feature.inbox:
+            hooks["inbox_items"].append(_items_sql(source))
+            if source.watch:
+                hooks["inbox_watched"].append(_watch_sql(source))
     conditions = {task.name: task.when for task in periodic_tasks() if task.when}
     for kind in job_kinds():
         conditions[kind.name] = f"has_due_job('{kind.name}')"
@@ -81,3 +91,17 @@ def sql_hooks() -> Hooks:
         f"CASE WHEN {condition} THEN '{name}' END," for name, condition in conditions.items()
     ]
     return hooks
+
+
+def _items_sql(source: InboxSource) -> str:
+    return (
+        f"IF p_kind IS NULL OR p_kind = '{source.kind}' THEN RETURN QUERY SELECT '{source.kind}'::text, own.*"
+        f" FROM {source.items}(p_session_pk) own WHERE p_key IS NULL OR own.key = p_key; END IF;"
+    )
+
+
+def _watch_sql(source: InboxSource) -> str:
+    return (
+        f"RETURN QUERY SELECT own.session_pk FROM {source.watch}() own WHERE NOT EXISTS ("
+        "SELECT FROM inbox_items i WHERE i.session_pk = own.session_pk AND i.key = own.key OFFSET 0);"
+    )

@@ -1,4 +1,4 @@
-"""Ending or stopping turns from outside: cancel, interrupt and pause.
+"""Ending or stopping turns from outside: cancel and interrupt.
 
 Each works under the session's lock, and moves the fence if it touches the running turn.
 """
@@ -74,18 +74,6 @@ def interrupt_earlier(
     if session.worker is None or earlier[0].status == TurnStatus.RUNNING:
         _release(db, session)
     return ended
-
-
-def skip_unfinished(db: sa.Connection, session: SessionRow) -> None:
-    """A person has taken over: no unfinished turn may reply, even if the pause ends before it runs."""
-    skipped = db.scalars(
-        turns.update()
-        .where(_is_unfinished(session), turns.c.kind == "reply", turns.c.skipped.is_(None))
-        .values(status=TurnStatus.QUEUED, skipped="paused", not_before=None, waiting_for=None)
-        .returning(turns.c.seq)
-    ).all()
-    if session.head_seq in skipped:
-        _release(db, session)
 
 
 def cancel_all(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:

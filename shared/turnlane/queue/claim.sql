@@ -86,6 +86,9 @@ BEGIN
     SELECT json_agg(json_build_array(id, seq, input) ORDER BY seq),
         json_agg(trace) FILTER (WHERE trace IS NOT NULL AND seq < last.seq)
     INTO inputs, merged_traces FROM started;
+    IF is_by_person(head) THEN
+        inputs := inputs_with_questions(head);
+    END IF;
 
     UPDATE sessions SET
         fence = fence + 1,

@@ -19,6 +19,8 @@ class TurnMessages(NamedTuple):
     turn_id: str
     seq: int
     messages: list[Message]
+    # How many messages the turn has stored before these.
+    first: int = 0
 
 
 class NewMessages(NamedTuple):
@@ -39,8 +41,8 @@ def new_messages(
 ) -> NewMessages | None:
     """Rows that continue the history after `position`. None if there is nothing to store."""
     rows = []
-    for turn_id, seq, turn_messages in parts:
-        for index, message in enumerate(turn_messages):
+    for turn_id, seq, turn_messages, first in parts:
+        for index, message in enumerate(turn_messages, first):
             position += 1
             rows.append(
                 {

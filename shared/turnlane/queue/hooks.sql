@@ -97,6 +97,18 @@ BEGIN
     -- hook: session_changed
 END $$;
 
+-- A person has taken over the session. Its unfinished turns have been skipped.
+CREATE FUNCTION on_session_paused(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: session_paused
+END $$;
+
+-- The session was paused, and is its agent's again.
+CREATE FUNCTION on_session_resumed(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: session_resumed
+END $$;
+
 -- What a job's handler needs to know. This is filled in from the features' `jobs`.
 CREATE FUNCTION job_details(j jobs) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
@@ -113,4 +125,7 @@ BEGIN
     ]::text[], NULL);
 END $$;
 
-CALL called_from_python('allowance_of', 'on_turn_redacted', 'on_history_redacted', 'on_session_changed');
+CALL called_from_python(
+    'allowance_of', 'on_turn_redacted', 'on_history_redacted', 'on_session_changed', 'on_session_paused',
+    'on_session_resumed'
+);

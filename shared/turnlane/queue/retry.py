@@ -7,40 +7,24 @@ from turnlane.core.ids import Owner
 from turnlane.core.messages import Message
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.core.turn_options import TurnOptions
+from turnlane.db.functions import sql_function
 from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
 from turnlane.queue.sessions import SessionRow
-from turnlane.queue.submit import NewTurn, announce_submitted, submit_in
+from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, submit_in
 from turnlane.queue.tables import idempotency_keys, messages, turns
 from turnlane.queue.turns import (
     TurnRow,
     check_not_replaced,
     find_turns,
-    is_persons_reply,
     lock_session_of_turn,
     read_turn,
 )
 
-_later = turns.alias("later")
-# For a turn that ended without a reply: it has not been replaced, retried or sent again, and no person has
-# replied since. The last of merged turns stands for them all.
-IS_UNANSWERED = sa.and_(
-    turns.c.replaced_by.is_(None),
-    turns.c.merged_into.is_(None),
-    ~sa.exists().where(
-        _later.c.session_pk == turns.c.session_pk,
-        _later.c.seq > turns.c.seq,
-        sa.or_(
-            _later.c.root_id == turns.c.root_id,
-            (sa.cast(_later.c.input, sa.Text) == sa.cast(turns.c.input, sa.Text))
-            # Retries that go on from the history all have an empty input.
-            & (sa.func.json_array_length(turns.c.input) > 0),
-            # A person's reply does not answer an owed turn: what was promised has still not been done.
-            is_persons_reply(_later) & (_later.c.status == TurnStatus.COMPLETED) & ~turns.c.owed,
-        ),
-    ),
-)
+# Conditions on a turn that ended without a reply. See unanswered.sql.
+IS_UNANSWERED = sql_function.is_unanswered(sa.literal_column("turns"), type_=sa.Boolean)
+WAS_ANSWERED = sql_function.was_answered(sa.literal_column("turns"), True, type_=sa.Boolean)
 
 
 def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | None = None) -> EncodedTurn:
@@ -56,35 +40,50 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
             message = f"Only a failed or cancelled turn can be retried. This one is {turn.status}."
             raise Conflict(message, code="not_retryable")
         turn = _turn_with_reply(db, turn)
-        # No client's idempotency key can hold a newline.
-        key = f"\nretry {turn.id}"
         if earlier := db.scalar(
-            sa.select(idempotency_keys.c.result).filter_by(session_pk=session.pk, key=key)
+            sa.select(idempotency_keys.c.result).filter_by(session_pk=session.pk, key=_key_of(turn))
         ):
             once.remember(session.pk, earlier)
             return read_turn(db, owner, earlier)
+        is_message = turn.kind == "reply" and turn.trigger == "message"
+        if is_message and db.scalar(sa.select(WAS_ANSWERED).where(turns.c.id == turn.id)):
+            message = "This message has been answered since, so a retry would answer it twice."
+            raise Conflict(message, code="already_answered")
         if pause_prevents_retry(session, turn.kind, turn.owed):
             message = "This session is paused, so the agent would not answer. Resume it, and then retry."
             raise Conflict(message, code="session_paused")
-        resumes = _kept_at_end(db, session, turn)
-        new = NewTurn(
-            session=session.key,
-            input=[] if resumes else _whole_input(db, turn),
-            kind=turn.kind,
-            # After a later handoff the session's present agent answers, and the session stays with it.
-            on_busy="enqueue",
-            reply_to=turn.reply_to,
-            metadata=turn.metadata,
-            options=_options_to_send(db, turn, resumes),
-            owed=turn.owed,
-            root_id=turn.root_id,
-            trigger=turn.trigger,
-            idempotency_key=key,
-        )
-        new.keep_with(turn.agent, session, backend.config)
-        submitted = submit_in(backend, db, new, tenant_full)
-        once.remember(session.pk, new.id)
+        submitted = retry_in(backend, db, session, turn, tenant_full)
+        once.remember(session.pk, submitted.turn.id)
     return announce_submitted(backend, submitted)
+
+
+def retry_in(
+    backend: Backend, db: sa.Connection, session: SessionRow, turn: TurnRow, tenant_full: bool
+) -> Submitted:
+    """As `submit_in`, for a turn of a locked session that may be retried."""
+    answers = "answers" in (turn.options or {})
+    resumes = None if answers else _kept_at_end(db, session, turn)
+    new = NewTurn(
+        session=session.key,
+        input=[] if resumes or answers else _whole_input(db, turn),
+        kind=turn.kind,
+        # After a later handoff the session's present agent answers, and the session stays with it.
+        on_busy="enqueue",
+        reply_to=turn.reply_to,
+        metadata=turn.metadata,
+        options=_options_to_send(db, turn, resumes),
+        owed=turn.owed,
+        root_id=turn.root_id,
+        trigger=turn.trigger,
+        idempotency_key=_key_of(turn),
+    )
+    new.keep_with(turn.agent, session, backend.config)
+    return submit_in(backend, db, new, tenant_full)
+
+
+def _key_of(turn: TurnRow) -> str:
+    """The idempotency key of its one retry. No client's key can hold a newline."""
+    return f"\nretry {turn.id}"
 
 
 def pause_prevents_retry(session: SessionRow, kind: str, owed: bool) -> bool:

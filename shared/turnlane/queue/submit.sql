@@ -97,14 +97,17 @@ BEGIN
         typing_until := clock_timestamp() + make_interval(secs => (defaults ->> 'merge_wait')::double precision);
     END IF;
     t.agent := turn_agent;
+    t.reply_to := coalesce(t.reply_to, CASE WHEN t.trigger = 'message' THEN defaults ->> 'reply_to'
+        ELSE last_reply_to(s.pk, defaults ->> 'reply_to') END);
     t := on_turn_accepted(t, s);
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, reply_to,
-        trigger, owed, replaces, skipped, not_before, waiting_for, routed_by, routed_to, trace
+        reply_to_is_default, trigger, owed, replaces, skipped, not_before, waiting_for, routed_by, routed_to, trace
     ) VALUES (
         s.pk, s.last_seq + 1, t.id, coalesce(t.root_id, t.id), t.kind, t.agent,
         coalesce(t.agent <> s.agent AND NOT p_as_guest, false), policy, p_input, coalesce(t.metadata, '{}'), t.options,
-        coalesce(t.reply_to, defaults ->> 'reply_to'), t.trigger, t.owed IS TRUE, t.replaces,
+        t.reply_to, t.reply_to = p_agents -> coalesce(turn_agent, s.agent, p_default_agent) ->> 'reply_to',
+        t.trigger, t.owed IS TRUE, t.replaces,
         CASE WHEN s.paused AND t.kind = 'reply' THEN 'paused' END,
         typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, t.routed_by, t.routed_to, t.trace
     ) RETURNING * INTO t;

@@ -144,6 +144,8 @@ turns = sa.Table(
     # See `NewTurn`.
     required("owed", sa.Boolean, "false"),
     optional("reply_to", sa.Text),
+    # That address was its agent's, and so follows the agent's settings. See `last_reply_to`.
+    optional("reply_to_is_default", sa.Boolean),
     required("attempts", sa.Integer, "0"),
     required("failures", sa.Integer, "0"),
     required("crashes", sa.Integer, "0"),
@@ -163,6 +165,7 @@ turns = sa.Table(
         unique=True,
     ),
     partial_index("turns_failed", "id", where="status = 'failed'"),
+    partial_index("turns_failed_by_session", "session_pk", "seq", where="status = 'failed'"),
 )
 
 # One row for each run of a step. A turn and its retries share a root, and so their steps.

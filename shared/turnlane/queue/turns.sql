@@ -47,14 +47,15 @@ BEGIN
     ) turn);
 END $$;
 
--- A content part without the data of a large image, file or recording. `omitted` is that data's length.
+-- A content part without the data of an image, file or recording. `omitted` is that data's length.
+-- It is used on large inputs only, and the limit is low because many small images add up.
 CREATE FUNCTION without_data(part jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce((
         SELECT jsonb_set(part, path, to_jsonb(coalesce(substring(left(data, 200) FROM '^data:[^,]*,'), '')))
             || jsonb_build_object('omitted', octet_length(data))
         FROM (VALUES ('{image_url,url}'::text[]), ('{file,file_data}'), ('{input_audio,data}')) places (path),
             jsonb_extract_path_text(part, VARIADIC path) data
-        WHERE octet_length(data) > 262144 LIMIT 1
+        WHERE octet_length(data) > 8192 LIMIT 1
     ), part)
 $$;
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.step import SavedStep
 from turnlane.core.triggers import Trigger
 from turnlane.features.approvals.types import Decision
@@ -79,6 +79,13 @@ class AttemptResult:
     applied_steps: list[str] = field(default_factory=list)
     # Codes for what was left out of the prompt to get it accepted.
     prompt_changes: list[str] = field(default_factory=list)
+    # The questions of the approvals that the user is asked for. They are in no message.
+    prompts: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str | None:
+        """What a client that shows only text is to show."""
+        return "\n\n".join(filter(None, (last_assistant_text(self.output), *self.prompts))) or None
 
 
 class AttemptHooks:

@@ -138,6 +138,9 @@ class TurnContext:
     def unschedule(self, key: str) -> None:
         """Remove the session's schedule with this key, if it has one."""
 
+    def hand_over(self, reason: str) -> None:
+        """Give the session to a person. This turn's reply is still delivered, and then the session is paused."""
+
     def step(self, name: str, function: Callable[[], Any]) -> Any:
         """Call `function()` once for this turn. Later attempts and retries get its saved JSON result."""
         return function()

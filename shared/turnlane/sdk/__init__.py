@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from turnlane.features.calls.types import Call as Call
     from turnlane.features.diagnosis.types import Diagnosis as Diagnosis
     from turnlane.features.diagnosis.types import Finding as Finding
+    from turnlane.features.inbox.types import InboxItem as InboxItem
     from turnlane.features.memory.types import MemoryEntry as MemoryEntry
     from turnlane.features.rollouts.types import Rollout as Rollout
     from turnlane.features.rollouts.types import RolloutSamples as RolloutSamples

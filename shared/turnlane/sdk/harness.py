@@ -20,7 +20,7 @@ from turnlane.core.messages import (
     Message,
     as_messages,
     check_tool_results,
-    last_assistant_text,
+    user_text,
 )
 from turnlane.core.signing import Signer
 from turnlane.core.step import SavedStep
@@ -71,6 +71,7 @@ class AgentHarness:
         output_schema: type[BaseModel] | str | None = None,
         memory: bool | None = None,
         follow_up: Json | None = None,
+        hand_over: bool | None = None,
     ) -> None:
         settings = {
             "instructions": instructions,
@@ -84,6 +85,7 @@ class AgentHarness:
             "output_schema": output_schema,
             "memory": memory,
             "follow_up": follow_up,
+            "hand_over": hand_over,
         }
         settings = {name: value for name, value in settings.items() if value is not None}
         self._config, given = choose_agents(agent, config, settings)
@@ -168,6 +170,14 @@ class AgentHarness:
             run = self._settle(asked, "approved" if approve else "denied", reason)
         return run()
 
+    def handover(self, session_id: str) -> str | None:
+        """The reason, if the agent has handed the session over. It then says nothing until `resume`."""
+        return self._agenda.handovers.get(session_id)
+
+    def resume(self, session_id: str) -> None:
+        """Give a session that was handed over back to its agent."""
+        self._agenda.handovers.pop(session_id, None)
+
     def schedules(self, session_id: str | None = None) -> list[Schedule]:
         """The schedules that are still to fire, the next one first."""
         found = sorted(self._agenda.schedules.values(), key=lambda each: each.at)
@@ -205,7 +215,12 @@ class AgentHarness:
 
     def _chat(self, turn: HarnessTurn, session_id: str, user_input: Input, metadata: Json | None) -> str:
         new = as_messages(storable(user_input, "input"), roles=INPUT_ROLES)
-        return self._run(turn, session_id, new, metadata)
+        with self._agenda.lock:
+            answered = self._agenda.answered_by(session_id, user_text(new)) if len(new) == 1 else []
+            others = [self._settle(asked, status, None) for asked, status in answered[1:]]
+            decision = self._agenda.settle(*answered[0], None, turn.id) if answered else None
+        first = self._run(turn, session_id, new, metadata, "approval" if decision else "message", decision)
+        return "\n\n".join(filter(None, (first, *(run() for run in others))))
 
     def _settle(self, asked: Asked, status: ApprovalStatus, reason: str | None) -> Callable[[], str]:
         """Mark the approval, under the agenda's lock. What this returns runs its turn."""
@@ -232,6 +247,10 @@ class AgentHarness:
                 attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
                 if any(message["role"] == "user" for message in new):
                     self._agenda.user_wrote(session_id)
+                attempt.paused = session_id in self._agenda.handovers
+                if attempt.paused and decision is None:
+                    self._store.commit(record, new)
+                    return ""
                 turn.steps = self._steps.get(session_id) or SessionSteps()
                 turn.merge_late = partial(self._merge_late, session_id)
                 try:
@@ -254,7 +273,11 @@ class AgentHarness:
                 self._agenda.commit(attempt, result.effects or {})
         except (EngineError, HistoryTampered) as error:
             raise TurnFailed(error.message, code=error.code) from error.__cause__
-        return last_assistant_text(result.output) or ""
+        if result.prompts:
+            self._agenda.prompts[session_id] = result.prompts
+        elif result.text:
+            self._agenda.prompts.pop(session_id, None)
+        return result.text or ""
 
     def _end(self, turn: HarnessTurn, session_id: str, *, completed: bool) -> list[SavedStep]:
         own = turn.end(completed=completed)

@@ -1,4 +1,4 @@
-"""The harness's approvals, schedules and memory. They are kept in the process, and follow a clock that a test moves."""
+"""The harness's approvals, schedules, handovers and memory. They are in the process, on a clock that a test moves."""
 
 import threading
 from datetime import UTC, datetime, timedelta
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
 from turnlane.engines.steps.effects import of_kind
-from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, no_approval
+from turnlane.features.approvals.types import MARKS, NO, YES, Approval, ApprovalStatus, Decision, no_approval
 from turnlane.features.schedules.types import Schedule, first_time, next_time
 from turnlane.runtime.attempt import AttemptInput
 from turnlane.sdk.harness_memory import ScopeMemory
@@ -25,6 +25,10 @@ class Agenda:
         self.memory = ScopeMemory()
         self.asked: dict[str, Asked] = {}
         self.schedules: dict[tuple[str, str], Schedule] = {}
+        # The reason, for each session that is paused because its agent handed it over.
+        self.handovers: dict[str, str] = {}
+        # For each session whose last reply asked the user to confirm calls: their approvals' prompts.
+        self.prompts: dict[str, list[str]] = {}
         self.ahead = timedelta()
         self.lock = threading.RLock()
 
@@ -44,7 +48,7 @@ class Agenda:
                     del self.schedules[name]
 
     def commit(self, turn: AttemptInput, effects: Json) -> None:
-        """Schedules and approvals. Memory has a `commit` of its own, which can refuse."""
+        """Schedules, approvals and a handover. Memory has a `commit` of its own, which can refuse."""
         with self.lock:
             for key, change in of_kind(effects, "schedule").items():
                 if change:
@@ -53,6 +57,20 @@ class Agenda:
                     self.schedules.pop((turn.session_id, key), None)
             for fingerprint, (call,) in of_kind(effects, "approval").items():
                 self._ask(turn, fingerprint, call)
+            for (reason,) in of_kind(effects, "handover").values():
+                self.handovers[turn.session_id] = reason
+
+    def answered_by(self, session_id: str, text: str) -> list[tuple[Asked, ApprovalStatus]]:
+        """The approvals that this message decides, if it is a plain yes or no to the last reply's questions."""
+        word, prompts = text.strip(MARKS).lower(), self.prompts.get(session_id, ())
+        if word not in (*YES, *NO) or session_id in self.handovers:
+            return []
+        asked = (each for each in self._pending() if each.approval.session_id == session_id)
+        return [
+            (each, "approved" if word in YES else "denied")
+            for each in asked
+            if each.approval.prompt in prompts
+        ]
 
     def find(self, approval_id: str) -> Asked:
         if approval_id not in self.asked:
@@ -69,7 +87,9 @@ class Agenda:
 
     def take_due(self, until: datetime) -> Asked | Schedule | None:
         """The next thing that is due by then. The clock moves to it, and a schedule is removed or moved on."""
-        times: list[tuple[datetime, Asked | Schedule]] = [(each.at, each) for each in self.schedules.values()]
+        times: list[tuple[datetime, Asked | Schedule]] = [
+            (each.at, each) for each in self.schedules.values() if each.session_id not in self.handovers
+        ]
         times += [(each.approval.expires_at, each) for each in self._pending()]
         time, due = min(times, key=lambda pair: pair[0], default=(until, None))
         self.ahead += max(min(time, until) - self.now(), timedelta())
@@ -103,7 +123,7 @@ class Agenda:
         ]:
             return
         approval = Approval(
-            **{name: call[name] for name in ("id", "tool", "arguments", "tool_call_id", "by")},
+            **{name: call[name] for name in ("id", "tool", "arguments", "tool_call_id", "by", "prompt")},
             scope=turn.scope,
             session_id=turn.session_id,
             turn_id=turn.id,

@@ -60,4 +60,5 @@ def create_app(backend: Backend) -> APIFlask:
         app.before_request_funcs[routes.name].append(refuse_stray_query)
     for module in (health, responses, conversations, models, chat_completions, ai_sdk, ag_ui, console):
         app.register_blueprint(module.routes)
+    app.register_blueprint(console.front_door)
     return app

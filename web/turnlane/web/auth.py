@@ -19,7 +19,7 @@ from turnlane.web.routing import percent_decode
 
 def is_open(endpoint: str) -> bool:
     return endpoint in ("health.health", "health.readiness", "openapi.spec") or endpoint.startswith(
-        "console."
+        ("console.", "console_door.")
     )
 
 

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from turnlane.core.jsonio import Json
+from turnlane.features.inbox.reading import longest_wait
 from turnlane.features.status.reading import DURATION_BUCKETS, installation_status, totals
 from turnlane.features.usage.reading import usage_ever
 from turnlane.queue.backend import Backend
@@ -30,6 +31,7 @@ class Metrics(Collector):
         with self._db.connect() as db:
             now, ended = installation_status(db), totals(db)
             spent = usage_ever(db)
+            now["longest_wait"] = longest_wait(db)
         return [*_gauges(now), *_counters(ended, spent), *_spending(spent), _durations(ended)]
 
 
@@ -50,6 +52,7 @@ def _gauges(now: Json) -> Iterator[Metric]:
         ("replay_turns_queued", backlog["replay_queued"], "Replay turns that are queued."),
         ("oldest_queued_seconds", backlog["oldest_seconds"] or 0, "Age of the oldest queued live turn."),
         ("deliveries_pending", now["pending_deliveries"], "Callbacks not yet delivered or given up."),
+        ("inbox_oldest_seconds", now["longest_wait"], "The longest wait of an open inbox item."),
     ):
         yield GaugeMetricFamily(f"turnlane_{name}", meaning, value)
 

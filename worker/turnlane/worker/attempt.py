@@ -116,7 +116,7 @@ class Attempt:
         outcome = Outcome(
             status=TurnStatus.COMPLETED,
             output=result.output,
-            output_text=last_assistant_text(result.output),
+            output_text=result.text,
             output_json=result.output_json,
             incomplete=result.incomplete,
             effects=result.effects,

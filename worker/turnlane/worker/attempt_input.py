@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from turnlane.core.messages import Message
+from turnlane.core.triggers import is_event
 from turnlane.features.approvals.types import Decision
 from turnlane.queue.claim import Claim
 from turnlane.runtime.attempt import AttemptInput
@@ -15,6 +16,8 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
     resumed: list[Message] = []
     if preamble := options.get("preamble"):
         history = history + preamble
+    elif "answers" in options:
+        history, new, resumed = _split_unanswered(history, options["answers"], claim.trigger != "message")
     elif "resumes" in options:
         inputs, calls = options["resumes"]
         # If a message has been deleted since, the counts are wrong, and the agent gets it all as history.
@@ -51,6 +54,25 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         recorded_tools=options.get("recorded_tools"),
         trace=trace,
     )
+
+
+def _split_unanswered(
+    history: list[Message], count: int, or_events: bool
+) -> tuple[list[Message], list[Message], list[Message]]:
+    """The history before its last `count` inputs, those inputs, and the tool calls that the agent had made for them."""
+    asked = [
+        at for at, each in enumerate(history) if each["role"] == "user" or (or_events and is_event(each))
+    ]
+    end = len(history)
+    while end and (history[end - 1]["role"] == "tool" or history[end - 1].get("tool_calls")):
+        end -= 1
+    start = end
+    while start and history[start - 1]["role"] not in ("assistant", "tool"):
+        start -= 1
+    if last := [at for at in asked[-count:] if at >= start]:
+        return history[: last[0]], history[last[0] : end], history[end:]
+    # Something has been said since, such as a reminder, so the agent is given them again.
+    return history, [history[at] for at in asked[-count:]], []
 
 
 def _are_calls(messages: Sequence[Message]) -> bool:

@@ -1,4 +1,4 @@
-"""What a turn does outside its session's state: to memory, to schedules, and the approvals that it asks for.
+"""What a turn does outside its session's state: to memory and schedules, and asking for approvals or a person.
 
 Each effect is "kind:key": [value], or [] for a removal. Those of memory are as in runtime/memory_changes.py. Those
 that a step makes are committed with its end, and the rest when the turn completes, by `commit_effects` in
@@ -14,14 +14,15 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.jsonio import Json, clean
+from turnlane.core.jsonio import Json, clean, clean_text
 from turnlane.core.validation import first_problem
 from turnlane.engines.control import Control
 from turnlane.engines.steps.memory import Memory
 from turnlane.engines.steps.shared_state import Work
+from turnlane.features.handovers.types import check_reason
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 
-Kind = Literal["memory", "schedule", "approval"]
+Kind = Literal["memory", "schedule", "approval", "handover"]
 
 
 class Effects:
@@ -109,11 +110,19 @@ class Effects:
             self.put("schedule", stored["key"], stored)
         return str(stored["key"])
 
+    def hand_over(self, reason: str) -> None:
+        self.put("handover", "", clean_text(check_reason(reason)))
+
+    @property
+    def hands_over(self) -> bool:
+        return bool(self.of_kind("handover"))
+
     def follow_up(self) -> None:
         """After a message only, so a follow-up is never followed up. The agent's own use of the key comes first."""
         wanted = self._run.agent.follow_up
         if (
             wanted
+            and not self.hands_over
             and self._run.attempt.trigger == "message"
             and FOLLOW_UP_KEY not in self.of_kind("schedule")
         ):

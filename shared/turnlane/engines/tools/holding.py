@@ -12,7 +12,7 @@ from turnlane.engines.control import Control
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.engines.steps.transcript import Transcript, identity, new_call
 from turnlane.engines.tools.rules import Rules
-from turnlane.features.approvals.types import WAITING, Decider, approved_call_id
+from turnlane.features.approvals.types import WAITING, Decider, approved_call_id, prompt_for, prompts_of
 
 BAD_ARGUMENTS = "Error: the arguments are not valid: they must be a JSON object."
 _REFUSED = "This call has not run: it has just been refused. Do not ask for it again unless the user does."
@@ -61,6 +61,12 @@ class Holds:
         if self.waits_for_user:
             return True
         return self._run.attempt.paused and not self.is_approved_call_open
+
+    @property
+    def prompts(self) -> list[str]:
+        """What the user is asked, if the turn ends at calls that wait for them."""
+        asked = self._ledger.effects.of_kind("approval").values() if self.waits_for_user else ()
+        return [] if self._run.attempt.paused else prompts_of(each for (each,) in asked)
 
     @property
     def approved_place(self) -> Json:
@@ -118,6 +124,7 @@ class Holds:
         by: Decider = rule.decider or "staff"
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
         asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
+        asked["prompt"] = prompt_for(rule.approval_prompt, name, arguments) if by == "user" else None
         fingerprint = hashlib.blake2b(what.encode(), digest_size=16).hexdigest()
         self._ledger.effects.put("approval", fingerprint, asked | {"place": self._places.get(what)})
         step.held_for = by

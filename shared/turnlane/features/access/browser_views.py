@@ -10,11 +10,11 @@ VISIBLE_ROLES = ("user", "assistant")
 
 _TURN_FIELDS = (
     *("id", "object", "session_id", "seq", "status", "output_text", "merged_into", "skipped"),
-    *("replaces", "replaced_by"),
+    *("root_id", "replaces", "replaced_by"),
     *("created_at", "started_at", "finished_at"),
 )
 _APPROVAL_FIELDS = (
-    *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "status"),
+    *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "prompt", "status"),
     *("decision_turn_id", "call_status", "decided_at", "expires_at", "created_at"),
 )
 # A provider's or an agent's own words can quote instructions, addresses and keys.

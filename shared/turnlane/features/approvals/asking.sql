@@ -21,6 +21,7 @@ CREATE FUNCTION approval_json(a approvals, p_session_id text) RETURNS json LANGU
     SELECT json_build_object(
         'id', a.id, 'object', 'approval', 'scope', a.scope, 'session_id', p_session_id, 'turn_id', a.turn_id,
         'tool', a.tool, 'arguments', a.arguments, 'tool_call_id', a.tool_call_id, 'by', a.decider,
+        'prompt', a.prompt,
         'status', a.status, 'reason', a.reason, 'decided_by', a.decided_by, 'decided_with', a.decided_with,
         'decided_at', iso(a.decided_at), 'decision_turn_id', a.decision_turn_id,
         'call_status', CASE WHEN a.status = 'approved' THEN approved_call_status(a) END,
@@ -63,12 +64,12 @@ BEGIN
     IF NOT FOUND THEN
         INSERT INTO approvals (
             id, session_pk, tenant, scope, turn_id, agent, tool, arguments, fingerprint, tool_call_id, place,
-            decider, expires_at
+            decider, prompt, expires_at
         ) VALUES (
             held ->> 'id', s.pk, s.tenant, s.scope, t.id, held ->> 'agent', held ->> 'tool', held -> 'arguments',
-            p_fingerprint, held ->> 'tool_call_id', held -> 'place', held ->> 'by', expiry
+            p_fingerprint, held ->> 'tool_call_id', held -> 'place', held ->> 'by', held ->> 'prompt', expiry
         ) RETURNING id INTO its_id;
-        PERFORM put_job(s.pk, 'approval', its_id, expiry);
+        PERFORM put_job(s.pk, 'approval', its_id, expiry), recheck_inbox(s.pk);
     END IF;
     SELECT json_agg(asked ORDER BY (asked ->> 0) COLLATE "C") INTO t.approvals FROM (
         SELECT json_array_elements(t.approvals) UNION ALL SELECT json_build_array(its_id, held ->> 'tool_call_id')
@@ -118,7 +119,7 @@ $$;
 CREATE FUNCTION redact_approvals(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH emptied AS (
-        UPDATE approvals SET arguments = '{}', reason = NULL
+        UPDATE approvals SET arguments = '{}', reason = NULL, prompt = NULL
         WHERE session_pk = p_session_pk AND p_turn_id IN (turn_id, decision_turn_id)
         RETURNING decision_turn_id
     )

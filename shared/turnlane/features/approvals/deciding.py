@@ -43,22 +43,37 @@ def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -
         approval = read_approval(db, reach, approval_id)
     if submitted:
         announce_submitted(backend, submitted)
-    check_same_decision(approval["status"], verdict.approve)
+    check_same_decision(
+        approval["status"], verdict.approve, None if reach.user_of else approval["decided_by"]
+    )
     return approval
 
 
-def expire(backend: Backend, job: Job) -> None:
+def settle_due(backend: Backend, job: Job) -> None:
+    """Expire the approval, unless the customer has answered it with a message."""
     with backend.db.transaction() as db:
         if not (session := take_job(db, job)):
             return
         row = db.execute(approvals.select().filter_by(id=job.key)).one()
+        if row.status != "pending":
+            # A message has decided it, and is its turn.
+            outcome = _decision(row, row.status, None).as_result()
+            call(db, "end_approval", session_pk=session.pk, id=row.id, outcome=outcome)
+            return
+        verdict = None if row.user_said is None else Verdict(row.user_said, None, "user", "message")
         try:
-            submitted = _settle(backend, db, session, row, None)
+            submitted = _settle(backend, db, session, row, verdict)
         except InvalidRequest:
             later = call(db, "try_again_at", due_at=row.expires_at, lacked_agent=row.agent)
             put_job(db, session.pk, "approval", row.id, later)
             return
     announce_submitted(backend, submitted)
+
+
+def _decision(row: sa.Row[Any], status: ApprovalStatus, reason: str | None) -> Decision:
+    return Decision(
+        id=row.id, tool=row.tool, arguments=row.arguments, status=status, reason=reason, place=row.place
+    )
 
 
 def _settle(
@@ -67,9 +82,7 @@ def _settle(
     """Raises InvalidRequest, and changes nothing, if this process knows no agent for the turn."""
     status: ApprovalStatus = "expired" if verdict is None else "approved" if verdict.approve else "denied"
     reason = verdict.reason if verdict else None
-    decision = Decision(
-        id=row.id, tool=row.tool, arguments=row.arguments, status=status, reason=reason, place=row.place
-    )
+    decision = _decision(row, status, reason)
     (asking,) = find_turns(db, turns.c.id == row.turn_id)
     options = TurnOptions(decision=asdict(decision))
     for name in ("instructions", "added_instructions"):

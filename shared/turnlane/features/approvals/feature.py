@@ -2,18 +2,30 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from turnlane.features.approvals.deciding import expire
+from turnlane.features.approvals.deciding import settle_due
 from turnlane.features.approvals.tables import approvals
-from turnlane.features.description import Effect, Feature, JobKind
+from turnlane.features.approvals.types import MARKS, NO, YES
+from turnlane.features.description import Effect, Feature, InboxSource, JobKind
 from turnlane.queue.tables import sessions
+
+_WORD = f"lower(btrim(said, '{MARKS}'))"
 
 feature = Feature(
     routes=["routes"],
-    jobs=[JobKind("approval", lambda backend: partial(expire, backend))],
+    jobs=[JobKind("approval", lambda backend: partial(settle_due, backend))],
     effects=[Effect("approval", commit="ask_approval")],
+    inbox=[InboxSource("approval", "staff_approvals"), InboxSource("call_not_made", "calls_not_made")],
     keeps_session=sa.exists().where(approvals.c.session_pk == sessions.c.pk, approvals.c.status == "pending"),
     hooks={
         "refuse_turn": "IF t.trigger = 'approval' THEN refusal := coalesce(refusal, decision_refusal(t)); END IF;",
+        "yes_or_no": f"WHEN {_WORD} IN {YES} THEN true WHEN {_WORD} IN {NO} THEN false",
+        "turn_due": (
+            "IF t.trigger = 'message' AND t.kind = 'reply' AND t.attempts = 0 AND t.skipped IS NULL"
+            " AND EXISTS (SELECT FROM approvals WHERE session_pk = s.pk AND status = 'pending')"
+            " THEN t := decide_by_message(t, s); END IF;"
+        ),
+        # A decision's turn may end without its call, and staff may say that an approved call did not happen.
+        "turn_ended": "IF t.owed THEN PERFORM recheck_inbox(s.pk); END IF;",
         "turn_fields": "CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,",
         "turns_replaced": "PERFORM withdraw_replaced_approvals(p_session_pk, p_by);",
         "turn_redacted": "PERFORM redact_approvals(p_session_pk, p_turn_id);",

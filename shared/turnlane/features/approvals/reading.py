@@ -55,10 +55,10 @@ def pending_approvals(db: sa.Connection, session_pk: int) -> list[Json]:
 
 
 def approved_but_not_made(db: sa.Connection, session_pk: int) -> list[Json]:
-    """Without those for which the same call has been asked for again since."""
-    latest = _AS_JSON.where(approvals.c.session_pk == session_pk).distinct(approvals.c.fingerprint)
-    found = db.scalars(latest.order_by(approvals.c.fingerprint, approvals.c.id.desc()))
-    return [approval for approval in found if approval["call_status"] == "not_made"]
+    not_made = sql_function.is_not_made(sa.literal_column("approvals"), type_=sa.Boolean)
+    return list(
+        db.scalars(_AS_JSON.where(approvals.c.session_pk == session_pk, not_made).order_by(approvals.c.id))
+    )
 
 
 def get_approval(backend: Backend, reach: Reach, approval_id: str) -> Json:

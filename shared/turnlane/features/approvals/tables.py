@@ -22,7 +22,7 @@ turns.append_column(optional("approvals", JsonText))
 steps.append_column(optional("approval_id", Name))
 sa.Index("steps_by_approval", steps.c.approval_id, postgresql_where=sa.text("approval_id IS NOT NULL"))
 
-# A pending one has a job, whose key is its id, that expires it.
+# A pending one has a job, whose key is its id, that expires it, or carries out `user_said`.
 approvals = sa.Table(
     "approvals",
     metadata,
@@ -40,6 +40,9 @@ approvals = sa.Table(
     required("tool_call_id", sa.Text),
     optional("place", JsonText),
     required("decider", sa.Text),
+    # For one that is the user's: the question that they are asked, and whether they have answered it with yes.
+    optional("prompt", sa.Text),
+    optional("user_said", sa.Boolean),
     required("status", sa.Text, "'pending'"),
     optional("reason", sa.Text),
     optional("decided_by", sa.Text),

@@ -1,5 +1,7 @@
 """An approval: a tool call that waits for a person. Also what the agent is told about it."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,10 +23,30 @@ WAITING: dict[Decider, str] = {
     "user": "This call has not run. It is waiting for the user to confirm it, and you will be told the decision.",
 }
 
+# A message that is one of these, but for case and these marks around it, answers the question of an approval.
+YES, NO, MARKS = (
+    ("yes", "y", "confirm", "是", "确认"),
+    ("no", "n", "cancel", "否", "不", "取消"),
+    " \n.!\u3002\uff01",
+)
+
 
 def waits_for_user(result: Message) -> bool:
     """Stored and exported conversations have no other mark of it, so that sentence is part of their format."""
     return bool(result["content"] == WAITING["user"])
+
+
+def prompt_for(template: str | None, tool: str, arguments: Json) -> str:
+    """The question that the user is asked. In `template`, {name} stands for that argument."""
+    shown = {name: value if isinstance(value, str) else dumps(value) for name, value in arguments.items()}
+    if template:
+        return re.sub(r"\{(\w+)\}", lambda named: shown.get(named[1], "-"), template)
+    details = ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in shown.items())
+    return f"Please confirm: {tool.replace('_', ' ')}{details and f' ({details})'}. Answer yes or no."
+
+
+def prompts_of(approvals: Iterable[Json]) -> list[str]:
+    return [each["prompt"] for each in approvals if each.get("prompt")]
 
 
 class Approval(Sent):
@@ -37,10 +59,11 @@ class Approval(Sent):
     arguments: Json
     tool_call_id: str = Field(description="Of the call that was held.")
     by: str = Field(description="Who may decide: staff, or user.")
+    prompt: str | None = Field(None, description="If it is the user's: the question to show them.")
     status: str = Field(description="pending, and finally approved, denied or expired.")
     reason: str | None = None
     decided_by: str | None = Field(None, description="The name given with the decision, a key's id, or user.")
-    decided_with: str | None = Field(None, description="The API key's id, or browser_token.")
+    decided_with: str | None = Field(None, description="The API key's id, browser_token or message.")
     decided_at: IsoTime | None = None
     decision_turn_id: str | None = Field(None, description="The turn that carries the decision out.")
     call_status: str | None = Field(
@@ -97,6 +120,9 @@ def no_approval() -> NotFound:
     return NotFound("There is no such approval in this scope.", code="approval_not_found")
 
 
-def check_same_decision(status: str, approve: bool) -> None:
+def check_same_decision(status: str, approve: bool, decided_by: str | None = None) -> None:
     if status != ("approved" if approve else "denied"):
-        raise Conflict(f"This approval is {status} already, and that cannot change.", code="already_decided")
+        by = f", by {decided_by}" if decided_by else ""
+        raise Conflict(
+            f"This approval is {status} already{by}, and that cannot change.", code="already_decided"
+        )

@@ -19,9 +19,11 @@ from turnlane.db.pool import call
 from turnlane.db.rows import delete_older
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.features.callbacks.types import DeliveryStatus
+from turnlane.features.inbox.tables import was_dismissed
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import find_session, owned_by
 from turnlane.queue.tables import jobs, sessions, turns
+from turnlane.queue.turns import is_persons_reply
 from turnlane.queue.workers import TAKES_WORK
 
 _ITS_JOB = sa.and_(
@@ -41,6 +43,17 @@ _WITHOUT_BODY = sa.select(
     _WAITING_FOR.label("waiting_for"),
     sa.case((~jobs.c.leased, jobs.c.due_at)).label("next_attempt_at"),
 ).select_from(deliveries.outerjoin(jobs, _ITS_JOB).join(sessions, sessions.c.pk == deliveries.c.session_pk))
+
+_later = deliveries.alias("later")
+# Since then, a reply has reached the customer at another address, or from a person who has seen the session.
+_IS_MENDED = sa.exists().where(
+    _later.c.session_pk == deliveries.c.session_pk,
+    _later.c.turn_seq > deliveries.c.turn_seq,
+    _later.c.status == "delivered",
+    turns.c.id == _later.c.turn_id,
+    turns.c.output_text.is_not(None),
+    (_later.c.lane != deliveries.c.lane) | is_persons_reply(turns),
+)
 
 
 def list_deliveries(
@@ -86,6 +99,7 @@ def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
         waiting = (jobs.c.due_at > NOW) & ~jobs.c.leased
         db.execute(jobs.update().where(_ITS_JOB, in_lane, waiting).values(due_at=NOW))
         call(db, "schedule_lane", session_pk=session.pk, lane=lane)
+        call(db, "recheck_inbox", session_pk=session.pk)
         return _read(db, owner, delivery_id)
 
 
@@ -98,8 +112,14 @@ def _read(db: sa.Connection, owner: Owner, delivery_id: str) -> Json:
 
 
 def undelivered(db: sa.Connection, session_pk: int, status: DeliveryStatus) -> list[tuple[Json, int]]:
-    """For up to five of the session's URLs, the first delivery with this status, and how many more there are."""
+    """For up to five of the session's URLs, the first delivery with this status, and how many more there are.
+
+    Those that somebody has dealt with are left out.
+    """
     wanted = (deliveries.c.session_pk == session_pk) & (deliveries.c.status == status.value)
+    wanted &= (
+        ~deliveries.c.type.startswith("inbox.") & ~_IS_MENDED & ~was_dismissed(session_pk, deliveries.c.id)
+    )
     if status == DeliveryStatus.FAILED:
         # A failed callback with no reply in it lost nothing. A pending one still delays those behind it.
         wanted &= sa.exists().where(
@@ -142,15 +162,15 @@ def _no_delivery() -> NotFound:
 
 
 def _delivery_json(row: sa.Row[Any]) -> Json:
-    of_turn = row.type.startswith("turn.")
+    subject = row.type.partition(".")[0]
     return {
         "id": row.id,
         "object": "delivery",
         "scope": row.scope,
         "type": row.type,
-        "session_id": row.session_id if of_turn else None,
-        "turn_id": row.turn_id if of_turn else None,
-        "replay_id": None if of_turn else row.turn_id,
+        "session_id": None if subject == "replay" else row.session_id,
+        "turn_id": row.turn_id if subject == "turn" else None,
+        "replay_id": row.turn_id if subject == "replay" else None,
         "url": without_password(row.url),
         "status": row.status,
         "waiting_for": row.waiting_for,

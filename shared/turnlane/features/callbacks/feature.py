@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from turnlane.features.callbacks.deliveries import forget_old_deliveries
-from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
 from turnlane.queue.backend import Backend
 from turnlane.queue.jobs import Job
 
@@ -25,6 +25,7 @@ feature = Feature(
         )
     ],
     periodic=[Periodic("forget_old_deliveries", forget_old_deliveries)],
+    inbox=[InboxSource("failed_delivery", "undelivered_replies")],
     hooks={
         "turn_ended": "IF t.reply_to IS NOT NULL THEN PERFORM owe_turns_callback(t, p_turn); END IF;",
         "turn_redacted": "PERFORM redact_deliveries(p_turn_id);",

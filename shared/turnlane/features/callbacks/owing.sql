@@ -2,8 +2,9 @@ CREATE FUNCTION callback_body(p_type text, p_at timestamptz, p_data text) RETURN
     SELECT format('{"type":"%s","timestamp":"%s","data":%s}', p_type, iso(p_at), p_data)
 $$;
 
--- Queues a callback to p_url about p_subject, which is the id of a turn or a replay. A session's callbacks to one
--- URL are sent in the order of p_seq, which by default puts this one last. The caller holds the session's lock.
+-- Queues a callback to p_url about p_subject, which is the id of a turn, a replay or an inbox item. A session's
+-- callbacks to one URL are sent in the order of p_seq, which by default puts this one last.
+-- The caller holds the session's lock.
 CREATE FUNCTION owe_callback(
     p_session_pk bigint, p_id text, p_subject text, p_url text, p_type text, p_at timestamptz, p_data text,
     p_seq integer DEFAULT NULL
@@ -36,6 +37,7 @@ BEGIN
         SELECT FROM jobs WHERE session_pk = p_session_pk AND kind = 'callback'
             AND (SELECT lane FROM deliveries WHERE id = key) = p_lane
     ) THEN
+        PERFORM recheck_inbox(p_session_pk) FROM stuck_delivery(p_session_pk, p_lane);
         RETURN;
     END IF;
     PERFORM put_job(p_session_pk, 'callback', d.id, clock_timestamp(), d.receiver) FROM (

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from turnlane.config.agents import Config
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import last_assistant_text
+from turnlane.db.pool import call
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn
-from turnlane.queue.tables import turns
 
 
 def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
@@ -24,8 +24,7 @@ def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
 
 
 def reply_url(db: sa.Connection, config: Config, session: SessionRow) -> str | None:
-    """The callback URL of the session's latest turn that had one, or else its agent's."""
-    named = sa.select(turns.c.reply_to).where(turns.c.session_pk == session.pk, turns.c.reply_to.is_not(None))
+    """Where the session's last reply went, or else its agent's callback URL."""
     agent = config.agents_of(session.tenant).get(session.agent or config.default_agent)
-    latest: str | None = db.scalar(named.order_by(turns.c.seq.desc()).limit(1))
-    return latest or (agent.callback_url if agent else None)
+    url: str | None = call(db, "last_reply_to", session_pk=session.pk, default=agent and agent.callback_url)
+    return url

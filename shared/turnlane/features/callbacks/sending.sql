@@ -25,7 +25,10 @@ BEGIN
         attempts = CASE WHEN jsonb_array_length(attempts) < 50 THEN attempts ELSE attempts - 0 END || p_attempt,
         finished_at = CASE WHEN p_status <> 'pending' THEN clock_timestamp() END
     WHERE id = p_id
-    RETURNING session_pk, lane, receiver INTO d;
+    RETURNING session_pk, lane, receiver, is_stuck(deliveries) INTO d;
+    IF p_status = 'failed' OR d.is_stuck THEN
+        PERFORM recheck_inbox(d.session_pk);
+    END IF;
     IF p_status = 'pending' THEN
         PERFORM put_job(d.session_pk, 'callback', p_id, clock_timestamp() + make_interval(secs => p_retry_in), d.receiver);
     ELSE

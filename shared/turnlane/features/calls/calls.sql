@@ -8,6 +8,32 @@ CREATE FUNCTION call_status(step steps) RETURNS text LANGUAGE sql STABLE AS $$
         ELSE step.status END
 $$;
 
+-- The calls whose outcome is unknown. A turn that reuses a call saves it again under the same id, and the call is the
+-- first of those rows.
+CREATE FUNCTION unknown_steps() RETURNS SETOF steps LANGUAGE sql STABLE AS $$
+    SELECT * FROM steps step
+    WHERE unknown_at IS NOT NULL AND status IN ('running', 'interrupted') AND resolution IS NULL
+        AND kind = 'tool' AND held_for IS NULL AND call_status(step) = 'unknown' AND NOT EXISTS (
+            SELECT FROM steps first
+            WHERE first.id = step.id AND first.kind = 'tool' AND first.started_at < step.started_at OFFSET 0
+        )
+$$;
+
+-- A call becomes unknown when its time is up or its worker dies, and neither writes to it.
+CREATE FUNCTION all_unknown_calls() RETURNS TABLE (session_pk bigint, key text) LANGUAGE sql STABLE AS $$
+    SELECT session_pk, id FROM unknown_steps() step
+    WHERE (SELECT priority FROM sessions WHERE pk = step.session_pk) = 0
+$$;
+
+CREATE FUNCTION unknown_calls(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
+LANGUAGE sql STABLE AS $$
+    SELECT id, started_at, json_build_object(
+        'reason', format('A call of %s began, and never gave a result.', name), 'text', arguments,
+        'turn_id', turn_id, 'call_id', id, 'actions', '["resolve"]'::json
+    )
+    FROM unknown_steps() WHERE session_pk = p_session_pk
+$$;
+
 -- A note may quote the call's turn, and the turn that tells the agent quotes the note.
 CREATE FUNCTION forget_resolution_notes(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE sql AS $$
     UPDATE steps SET resolution = (resolution::jsonb - 'note')::json

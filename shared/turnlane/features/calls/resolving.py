@@ -36,9 +36,10 @@ def resolve(backend: Backend, owner: Owner, call_id: str, resolution: Resolution
             message = f"Only an unknown call can be resolved, and this one's status is {row.call_status}."
             raise Conflict(message, code="call_not_unknown")
         elif row.resolution["happened"] != resolution.happened:
-            raise Conflict(
-                "This call was resolved the other way, and that cannot change.", code="already_resolved"
+            message = (
+                f"This call was resolved the other way by {row.resolution['by']}, and that cannot change."
             )
+            raise Conflict(message, code="already_resolved")
         resolved = call_json(find_call(db, owner, call_id))
     if submitted:
         announce_submitted(backend, submitted)

@@ -15,6 +15,8 @@ from turnlane.features.approvals.reading import pending_approvals
 from turnlane.features.callbacks.deliveries import was_delivered
 from turnlane.features.diagnosis.types import Finding
 from turnlane.features.diagnosis.wording import count, finding
+from turnlane.features.handovers.tables import handover
+from turnlane.features.inbox.tables import was_dismissed
 from turnlane.queue.history import last_messages
 from turnlane.queue.retry import IS_UNANSWERED, pause_prevents_retry
 from turnlane.queue.sessions import SessionRow
@@ -34,13 +36,13 @@ class _Ended(NamedTuple):
     options: Json | None
     approvals: list[list[str]] | None
     reply_to: str | None
+    handover: str | None
     finished_at: datetime
 
 
 def _latest(db: sa.Connection, *where: sa.ColumnElement[bool]) -> _Ended | None:
-    return read_first(
-        db, _Ended, sa.select(*turns.c[_Ended._fields]).where(*where).order_by(turns.c.seq.desc()).limit(1)
-    )
+    columns = (handover if name == handover.name else turns.c[name] for name in _Ended._fields)
+    return read_first(db, _Ended, sa.select(*columns).where(*where).order_by(turns.c.seq.desc()).limit(1))
 
 
 def find(db: sa.Connection, session: SessionRow) -> Finding:
@@ -54,7 +56,9 @@ def find(db: sa.Connection, session: SessionRow) -> Finding:
         turns.c.replaced_by.is_(None),
         turns.c.merged_into.is_(None),
     )
-    if stopped := _latest(db, since_then, turns.c.status != TurnStatus.COMPLETED, IS_UNANSWERED):
+    # A person's reply that was cancelled has been withdrawn, and asks for nothing.
+    withdrawn = (turns.c.kind == "append") & (turns.c.status == TurnStatus.CANCELLED)
+    if stopped := _latest(db, since_then, turns.c.status != TurnStatus.COMPLETED, ~withdrawn, IS_UNANSWERED):
         return _of_stopped(session, stopped)
     if last is None:
         return finding("no_messages", "Nobody has written in this session.")
@@ -77,6 +81,8 @@ def find(db: sa.Connection, session: SessionRow) -> Finding:
             "reply_not_sent",
             "It had no callback URL. The customer sees it only if your application reads the session.",
         )
+    if turn and turn.handover is not None and session.paused:
+        return about("handover", turn.handover, "It stays silent until you resume.")
     event = _latest(db, since_then, turns.c.seq > last.turn_seq, turns.c.kind == "reply")
     if event and not event.skipped and not session.paused:
         return finding(
@@ -106,7 +112,7 @@ def find_approvals(db: sa.Connection, session: SessionRow) -> Iterator[Finding]:
 def find_earlier_failures(db: sa.Connection, session: SessionRow, but: str | None) -> Iterator[Finding]:
     """A reply to a later message does not answer these: the agent never saw them."""
     failed = (turns.c.session_pk == session.pk) & (turns.c.status == TurnStatus.FAILED) & IS_UNANSWERED
-    failed &= turns.c.id.is_distinct_from(but)
+    failed &= turns.c.id.is_distinct_from(but) & ~was_dismissed(session.pk, turns.c.id)
     if turn := _latest(db, failed):
         others = db.execute(sa.select(sa.func.count()).where(failed)).scalar_one() - 1
         yield finding(
@@ -140,7 +146,7 @@ def _why_unanswered(session: SessionRow, turn: _Ended | None) -> tuple[str, str]
     if session.paused:
         return "needs_person", "The agent stays silent until you resume."
     if turn and turn.skipped:
-        return "skipped", "Resuming does not answer it."
+        return "skipped", "Reply as a person, or have the agent answer it."
     if turn and turn.kind == "reply":
         return "empty_reply", "Its turn completed with no text."
     return "not_asked", "The last message was stored without calling the agent."

@@ -24,6 +24,7 @@ _KINDS = {
     "staff_approval": ("warning", "Waiting for staff to approve a call"),
     "user_approval": ("info", "Waiting for the customer to confirm a call"),
     "tool_result": ("warning", "Waiting for your application to run a tool"),
+    "handover": ("warning", "The agent has handed over, and a person has yet to reply"),
     "needs_person": ("warning", "Paused, and waiting for a person to reply"),
     "skipped": ("warning", "The last message came while the session was paused"),
     "not_asked": ("warning", "No reply was asked for"),

@@ -16,6 +16,11 @@ feature = Feature(
     ],
     hooks={
         "turn_due": "IF t.trigger = 'schedule' AND s.last_seq > t.seq THEN t := skip_if_overtaken(t); END IF;",
+        "turn_ended": (
+            "IF t.trigger = 'schedule' AND t.skipped = 'paused' AND t.status = 'completed'"
+            " THEN PERFORM put_schedule_back(t); END IF;"
+        ),
+        "session_resumed": "PERFORM resume_schedules(p_session_pk);",
         "turns_replaced": "PERFORM drop_replaced_schedules(p_session_pk, p_by);",
         "turn_redacted": "PERFORM drop_turns_schedules(p_session_pk, p_turn_id);",
     },

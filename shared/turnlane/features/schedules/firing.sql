@@ -26,6 +26,9 @@ BEGIN
     -- Under the lock that every submit takes, so this turn is never behind a message that should have ended it.
     IF is_overtaken(sc) THEN
         p_next_at := NULL;
+    ELSIF s.paused THEN
+        -- It stays, with no job until `resume_schedules`.
+        RETURN false;
     ELSE
         submitted := submit_turn(s.tenant, s.scope, s.id, s.hash, json_build_object(
             'id', p_turn_id, 'kind', 'reply', 'trigger', 'schedule', 'reply_to', sc.callback_url, 'metadata', sc.metadata,
@@ -45,5 +48,20 @@ BEGIN
     END IF;
     RETURN coalesce(submitted ->> 'was_idle' = 'true', false);
 END $$;
+
+CREATE FUNCTION resume_schedules(p_session_pk bigint) RETURNS void LANGUAGE sql AS $$
+    SELECT put_job(session_pk, 'schedule', key, at) FROM schedules
+    WHERE session_pk = p_session_pk AND at <= clock_timestamp()
+$$;
+
+-- A pause has silenced a schedule's turn, so its event is due again, once. If the turn had called tools, a new one
+-- would call them again, so it is left to a resume that answers it.
+CREATE FUNCTION put_schedule_back(t turns) RETURNS void LANGUAGE sql AS $$
+    SELECT put_schedule(t.session_pk, json_build_object(
+        'key', 'schedule_' || substr(t.id, 6), 'event', root.input -> 0 ->> 'content', 'at', t.created_at,
+        'unless_user_writes', t.options -> 'unless_user_writes'
+    ), t.seq, t.reply_to, t.metadata, t.id)
+    FROM turns root WHERE root.id = t.root_id AND root.input -> 0 ->> 'content' <> '' AND NOT has_steps(t)
+$$;
 
 CALL called_from_python('fire_schedule');

@@ -16,9 +16,10 @@ from turnlane.db.functions import sql_function
 from turnlane.db.pool import call
 from turnlane.features.schedules.tables import schedules
 from turnlane.features.schedules.types import MAX_SCHEDULES, NewSchedule, Schedule, too_many_schedules
+from turnlane.features.sessions.erased import lock_unless_erased
 from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import Once, fingerprint
-from turnlane.queue.sessions import SessionRow, get_session, lock_or_create_session
+from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.tables import sessions
 
 _IS_LIVE = ~sql_function.is_overtaken(sa.literal_column("schedules"), type_=sa.Boolean)
@@ -34,9 +35,9 @@ def add_schedule(
     metadata: Json | None = None,
     idempotency_key: str | None = None,
 ) -> Json:
-    """Like any first write, this creates the session."""
+    """Like any first write, this creates the session, unless that was erased."""
     with backend.db.transaction() as db:
-        session = lock_or_create_session(db, key)
+        session = lock_unless_erased(db, key)
         once = Once(db, session.pk, idempotency_key, fingerprint("schedule", new.model_dump(mode="json")))
         if once.earlier:
             return dict(json.loads(once.earlier))

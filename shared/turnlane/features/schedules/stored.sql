@@ -2,7 +2,7 @@ CREATE FUNCTION user_wrote_after(p_session_pk bigint, p_seq integer) RETURNS boo
 BEGIN
     RETURN EXISTS (
         SELECT FROM turns
-        WHERE session_pk = p_session_pk AND seq > p_seq AND trigger = 'message'
+        WHERE session_pk = p_session_pk AND seq > p_seq AND trigger IN ('message', 'approval')
             AND EXISTS (SELECT FROM json_array_elements(input) message WHERE message ->> 'role' = 'user')
     );
 END $$;
@@ -68,7 +68,7 @@ BEGIN
     ELSIF p_change -> 0 IS NULL THEN
         PERFORM drop_schedule(s.pk, p_key);
     ELSE
-        PERFORM put_schedule(s.pk, p_change -> 0, t.seq, t.reply_to, t.metadata, t.id);
+        PERFORM put_schedule(s.pk, p_change -> 0, t.seq, NULL, t.metadata, t.id);
     END IF;
     RETURN t;
 END $$;

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from turnlane.db.columns import JsonText, Name, Time, created_at, metadata, optional, required, session_pk
 
-# Each has a job with the same key, which fires it.
+# Each has a job with the same key, which fires it, unless it has come due in a paused session.
 schedules = sa.Table(
     "schedules",
     metadata,

@@ -1,17 +1,18 @@
 """The messages that a search found, cut down to the matching words and what is around them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
+from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
 from turnlane.core.sent import iso
 from turnlane.db.functions import sql_function
 from turnlane.features.search.matching import Match
-from turnlane.features.search.tables import message_words
+from turnlane.features.search.tables import input_words, message_words
 from turnlane.features.search.words import MAX_CHARACTERS, Phrase, words_of
-from turnlane.queue.tables import messages, sessions
+from turnlane.queue.tables import messages, sessions, turns
 
 _FOR_EACH_SESSION = 3
 _BEFORE, _AFTER = 50, 110
@@ -21,21 +22,42 @@ def find_excerpts(
     db: sa.Connection, match: Match, phrases: Sequence[Phrase], pks: Sequence[int]
 ) -> dict[int, list[Json]]:
     """For each session, its latest matching messages, the newest first."""
-    latest = match.rows_of(sessions.c.pk, message_words.c.position.desc()).limit(_FOR_EACH_SESSION).lateral()
-    text = sql_function.said_text(messages.c.message, MAX_CHARACTERS)
-    role = messages.c.message["role"].astext
-    is_found = (messages.c.session_pk == latest.c.session_pk) & (messages.c.position == latest.c.position)
-    query = sa.select(sessions.c.pk, messages.c.id, role, messages.c.created_at, text).select_from(
-        sessions.join(latest, sa.true()).join(messages, is_found)
-    )
-    found = defaultdict(list)
-    for pk, id_, said_by, time, said in db.execute(
-        query.where(sessions.c.pk.in_(pks)).order_by(messages.c.position.desc())
-    ):
-        parts = cut_out(said, phrases)
-        shown = {"text": "".join(part["text"] for part in parts), "parts": parts}
-        found[pk].append({"message_id": id_, "role": said_by, "created_at": iso(time), **shown})
+    found: dict[int, list[Json]] = {pk: [] for pk in pks}
+    queries = (_messages(match), _inputs(match))
+    rows = [row for query in queries for row in db.execute(query.where(sessions.c.pk.in_(pks)))]
+    for row in sorted(rows, key=lambda row: (row.created_at, row.position), reverse=True):
+        if len(found[row.pk]) < _FOR_EACH_SESSION:
+            parts = cut_out(row.said, phrases)
+            own_id = row.id if isinstance(row.id, str) else message_id(row.turn_id, row.id)
+            about = {"message_id": own_id, "turn_id": row.turn_id, "role": row.role}
+            shown = {"text": "".join(part["text"] for part in parts), "parts": parts}
+            found[row.pk].append({**about, "created_at": iso(row.created_at), **shown})
     return found
+
+
+def _messages(match: Match) -> sa.Select[Any]:
+    said = sql_function.said_text(messages.c.message, MAX_CHARACTERS).label("said")
+    role = messages.c.message["role"].astext.label("role")
+    return _latest(match, message_words, messages.c.position).add_columns(
+        messages.c.id, messages.c.turn_id, messages.c.created_at, role, said
+    )
+
+
+def _inputs(match: Match) -> sa.Select[Any]:
+    """The same for inputs that are in no history. In place of an id, each has the index that it is made of."""
+    said = sql_function.input_text(sa.literal_column("turns"), MAX_CHARACTERS).label("said")
+    index = sql_function.first_input_index(sa.literal_column("turns")).label("id")
+    return _latest(match, input_words, turns.c.seq).add_columns(
+        index, turns.c.id.label("turn_id"), turns.c.created_at, sa.literal("user").label("role"), said
+    )
+
+
+def _latest(match: Match, words: sa.Table, place: sa.Column[Any]) -> sa.Select[Any]:
+    """Each session's last matches in `words`, joined to the rows that `place` numbers."""
+    latest = match.rows_of(words, sessions.c.pk, words.c.position.desc()).limit(_FOR_EACH_SESSION).lateral()
+    is_found = (place.table.c.session_pk == latest.c.session_pk) & (place == latest.c.position)
+    joined = sessions.join(latest, sa.true()).join(place.table, is_found)
+    return sa.select(sessions.c.pk).add_columns(latest.c.position).select_from(joined)
 
 
 def cut_out(text: str, phrases: Sequence[Phrase]) -> list[Json]:

@@ -1,8 +1,14 @@
 from turnlane.features.description import Feature, Periodic
-from turnlane.features.search.indexing import keep_index
+from turnlane.features.search.indexing import keep_index, mark_waiting_sessions
 
 feature = Feature(
     routes=["routes"],
-    periodic=[Periodic("index_sessions", keep_index, seconds=1)],
-    hooks={"session_changed": "INSERT INTO stale_sessions VALUES (p_session_pk);"},
+    periodic=[
+        Periodic("index_sessions", keep_index, seconds=1),
+        Periodic("find_waiting_inputs", mark_waiting_sessions, seconds=2),
+    ],
+    hooks={
+        "session_changed": "INSERT INTO stale_sessions VALUES (p_session_pk);",
+        "turn_redacted": "PERFORM forget_input_words(p_session_pk, p_turn_id);",
+    },
 )

@@ -29,6 +29,10 @@ def keep_index(backend: Backend) -> bool:
     return index_batch(backend.db)
 
 
+def mark_waiting_sessions(backend: Backend) -> None:
+    backend.db.call("mark_waiting_sessions", limit=10 * _SESSIONS)
+
+
 def has_work(database: Database) -> bool:
     return bool(database.call("index_has_work"))
 
@@ -59,4 +63,15 @@ def _index(db: sa.Connection, taken: list[Json]) -> bool:
         if text:
             rows.append({"pk": pk, "position": position, "words": words_of_message(owners[pk], text)})
     call(db, "store_words", sessions=jsonio.dumps(taken), messages=jsonio.dumps(rows))
-    return any(text is not None for _, _, text in unread)
+    return _index_inputs(db, owners) or any(text is not None for _, _, text in unread)
+
+
+def _index_inputs(db: sa.Connection, owners: dict[int, Owner]) -> bool:
+    unread = call(db, "unread_inputs", session_pks=list(owners), length=MAX_CHARACTERS, limit=_SESSIONS)
+    rows = [
+        {"pk": pk, "seq": seq, "size": size, "words": words_of_message(owners[pk], text)}
+        for pk, seq, size, text in unread
+    ]
+    if rows:
+        call(db, "store_input_words", inputs=jsonio.dumps(rows))
+    return bool(rows)

@@ -138,7 +138,7 @@ class _Finder:
             nearest = self.first(count * _TRIED).subquery()
             tried = in_order(sa.select(nearest), list(nearest.c), self._page.order, None)
             if not or_unindexed:
-                tried = tried.where(match.rows_of(nearest.c[1]).offset(0).exists())
+                tried = tried.where(match.is_in(nearest.c[1]))
             if len(places := self._db.execute(tried.limit(count)).all()) == count:
                 return places
             holders = sa.select(match.rows().subquery()).distinct()

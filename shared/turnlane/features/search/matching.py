@@ -8,25 +8,31 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import TSQUERY
 
 from turnlane.core.ids import AllScopes, Owner, Scopes
-from turnlane.features.search.tables import id_words, message_words
+from turnlane.features.search.tables import id_words, input_words, message_words
 from turnlane.features.search.words import Phrase, as_tsvector
 
 _PIECE = 3
 
 
 class Match(NamedTuple):
-    """The rows of an index table whose words answer a query."""
+    """The rows of some index tables whose words answer a query."""
 
-    table: sa.Table
+    tables: Sequence[sa.Table]
     tsquery: str
 
     def rows(self) -> sa.Select[Any]:
         """Found by their words. The offset keeps the planner from starting anywhere else."""
-        return sa.select(self.table.c.session_pk).where(self._answers(self.table)).offset(0)
+        found = (sa.select(each.c.session_pk).where(self._answers(each)).offset(0) for each in self.tables)
+        return sa.select(sa.union_all(*found).subquery())
 
-    def rows_of(self, session_pk: sa.ColumnElement[Any], *order: sa.ColumnElement[Any]) -> sa.Select[Any]:
+    def is_in(self, session_pk: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return sa.or_(*(self.rows_of(each, session_pk).offset(0).exists() for each in self.tables))
+
+    def rows_of(
+        self, table: sa.Table, session_pk: sa.ColumnElement[Any], *order: sa.ColumnElement[Any]
+    ) -> sa.Select[Any]:
         """Found by their session, which is far cheaper for a common word."""
-        own = self.table.select().where(self.table.c.session_pk == session_pk).correlate_except(self.table)
+        own = table.select().where(table.c.session_pk == session_pk).correlate_except(table)
         rows = own.order_by(*order).offset(0).lateral()
         return sa.select(rows).where(self._answers(rows))
 
@@ -48,13 +54,16 @@ def words_of_id(owner: Owner, session_id: str) -> str:
 
 
 def match_text(scopes: Scopes, phrases: Sequence[Phrase]) -> Match:
-    return Match(message_words, " & ".join([_word_for(scopes), *(each.as_tsquery() for each in phrases)]))
+    return Match(
+        [message_words, input_words],
+        " & ".join([_word_for(scopes), *(each.as_tsquery() for each in phrases)]),
+    )
 
 
 def match_id(scopes: Scopes, part: str) -> Match:
     """This also finds ids that have the pieces in another order, so the id itself has to be checked."""
     pieces = _pieces(part)
-    return Match(id_words, " & ".join([_word_for(scopes), *(pieces[: 1 - _PIECE] or [f"{pieces[0]}:*"])]))
+    return Match([id_words], " & ".join([_word_for(scopes), *(pieces[: 1 - _PIECE] or [f"{pieces[0]}:*"])]))
 
 
 def _pieces(text: str) -> list[str]:

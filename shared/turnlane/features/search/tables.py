@@ -1,4 +1,4 @@
-"""The search index. All of it is derived from sessions and messages, and no turn writes to it."""
+"""The search index. All of it is derived from sessions, messages and turns, and no turn writes to it."""
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY, TSVECTOR
@@ -40,6 +40,18 @@ message_words = sa.Table(
         ["session_pk", "position"], ["messages.session_pk", "messages.position"], ondelete="CASCADE"
     ),
     sa.Index("message_words_found", "words", postgresql_using="gin"),
+)
+
+# The same for what the customer wrote in turns that the history lacks. `position` is the turn's seq.
+input_words = sa.Table(
+    "input_words",
+    metadata,
+    session_pk(primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("words", TSVECTOR),
+    # Of the input that they were taken from.
+    required("size", sa.BigInteger),
+    sa.Index("input_words_found", "words", postgresql_using="gin"),
 )
 
 # Sessions to index again.

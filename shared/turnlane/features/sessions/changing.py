@@ -1,4 +1,4 @@
-"""Changing a session's fields, and pausing it."""
+"""Changing a session's fields, and pausing and resuming it."""
 
 from datetime import timedelta
 
@@ -10,24 +10,42 @@ from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.db.rows import read_all
+from turnlane.features.sessions.answering import answer_all
+from turnlane.features.sessions.erased import lock_unless_erased
 from turnlane.queue.backend import Backend
-from turnlane.queue.cancel import skip_unfinished
-from turnlane.queue.sessions import SessionRow, find_session, has_key, lock_or_create_session, no_session
+from turnlane.queue.sessions import SessionRow, get_session, lock_or_create_session
+from turnlane.queue.submit import announce_submitted
 from turnlane.queue.tables import sessions
 
 
-def patch(backend: Backend, key: SessionKey, changes: Json, *, must_exist: bool = False) -> SessionRow:
-    """Like any first write, this creates the session, unless it `must_exist`."""
+def patch(
+    backend: Backend, key: SessionKey, changes: Json, *, must_exist: bool = False, answer: bool = False
+) -> SessionRow:
+    """Like any first write, this creates the session, unless it `must_exist`. With `answer`, see `answer_all`."""
+    tenant_full, submitted = answer and backend.is_full(key.tenant), []
     with backend.db.transaction() as db:
-        session = find_session(db, has_key(key), lock=True) if must_exist else lock_or_create_session(db, key)
-        if session is None:
-            raise no_session()
-        session = update_session(db, session, changes)
-        pausing = changes.get("paused") and session.ready_at
-        if pausing:
-            skip_unfinished(db, session)
-    if pausing:
+        if must_exist:
+            before = get_session(db, key, lock=True)
+        else:
+            before = (lock_unless_erased if "paused" in changes or answer else lock_or_create_session)(
+                db, key
+            )
+        session = update_session(db, before, changes)
+        if changes.get("paused"):
+            call(db, "skip_unfinished", session_pk=session.pk)
+            call(db, "on_session_paused", session_pk=session.pk)
+        elif before.paused and not session.paused:
+            call(db, "on_session_resumed", session_pk=session.pk)
+        if answer:
+            if session.paused:
+                message = 'This session is paused, so the agent would not answer. Send "paused": false too.'
+                raise Conflict(message, code="session_paused", param="answer")
+            submitted = answer_all(backend, db, session, tenant_full)
+            session = get_session(db, key)
+    if changes.get("paused") and session.ready_at:
         backend.wake(session.hash, session.pk)
+    for each in submitted:
+        announce_submitted(backend, each)
     return session
 
 

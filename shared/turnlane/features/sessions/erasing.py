@@ -8,6 +8,7 @@ from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
 from turnlane.features.installed import features, scope_tables
+from turnlane.features.sessions.erased import note_erased
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
@@ -45,13 +46,13 @@ def erase_expired(backend: Backend) -> bool:
         pks = db.scalars(
             expired.with_only_columns(sessions.c.pk).order_by(sessions.c.expires_at).limit(_BATCH)
         ).all()
-    erased = [_erase_first(backend, expired.where(sessions.c.pk == pk), skip_locked=True) for pk in pks]
+    erased = [_erase_first(backend, expired.where(sessions.c.pk == pk), expired=True) for pk in pks]
     return len(pks) == _BATCH and any(erased)
 
 
-def _erase_first(backend: Backend, query: sa.Select[Any], skip_locked: bool = False) -> SessionRow | None:
+def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False) -> SessionRow | None:
     with backend.db.transaction() as db:
-        session = read_first(db, SessionRow, query.limit(1).with_for_update(skip_locked=skip_locked))
+        session = read_first(db, SessionRow, query.limit(1).with_for_update(skip_locked=expired))
         if session is None:
             return None
         cancelled = cancel_all(db, session) if session.ready_at else []
@@ -60,6 +61,8 @@ def _erase_first(backend: Backend, query: sa.Select[Any], skip_locked: bool = Fa
         recent = sa.select(turns.c.id, turns.c.attempts).where(turns.c.session_pk == session.pk, streamed)
         attempts = {row.id: row.attempts for row in db.execute(recent)}
         db.execute(sessions.delete().where(sessions.c.pk == session.pk))
+        if not session.hidden:
+            note_erased(db, session.key, on_request=not expired)
     backend.outbox.send(live_text.forget(attempts, running=[turn.id for turn in cancelled]))
     backend.announce(session.hash, session.pk, cancelled)
     return session

@@ -18,6 +18,7 @@ from turnlane.db.rows import typed
 from turnlane.features.feedback.tables import feedback
 from turnlane.features.installed import features
 from turnlane.features.sessions.listed import is_listed
+from turnlane.features.sessions.unstored import with_unstored
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import messages, sessions, turns
@@ -29,6 +30,7 @@ class Selection:
     """Sessions by their agent, by when they were last active, and by a rating that one of their turns has."""
 
     agent: str | None = None
+    session_id: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     feedback: str | None = None
@@ -40,6 +42,8 @@ class Selection:
         where = owned_by(scopes) & is_listed(self.include_responses)
         if self.agent is not None:
             where &= sessions.c.agent == self.agent
+        if self.session_id is not None:
+            where &= sessions.c.id == self.session_id
         if self.since is not None:
             where &= sessions.c.updated_at >= self.since
         if self.until is not None:
@@ -103,17 +107,20 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
     history = sa.select(sa.func.coalesce(sa.func.sum(size_of(messages.c.message)), 0))
     size = size_of(sessions.c.state, sessions.c.instructions)
     size += history.where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
-    with backend.db.connect() as db:
+    with backend.db.transaction(snapshot=True) as db:
         page, has_more = read_rows(db, query, limit, size)
         loaded = load_sessions(db, backend.signer, [row.pk for row in page])
         rows = [session for session, _ in loaded]
+        histories = with_unstored(db, {session.pk: history for session, history in loaded})
         added = [feature.export(db, rows) for feature in features() if feature.export]
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
     conversations = [
-        Conversation(messages=history, **{name: getattr(session, name) for name in names}).to_dict()
+        Conversation(
+            messages=histories[session.pk], **{name: getattr(session, name) for name in names}
+        ).to_dict()
         | {name: value for by_pk in added for name, value in by_pk.get(session.pk, {}).items()}
         | ({"scope": session.scope} if wanted.all_scopes else {})
-        for session, history in loaded
+        for session in rows
     ]
     # The cursor has to move on even if the page's sessions were erased meanwhile.
     last = None if not page else write_cursor(sort_by, page[-1][1:]) if wanted.all_scopes else page[-1].id

@@ -12,6 +12,7 @@ from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.features.installed import features
+from turnlane.features.sessions.unstored import with_unstored
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
@@ -50,6 +51,9 @@ def _import_session(
             _append(db, signer, session, history)
             return session, "created"
     stored = [row.message for row in load_verified(db, signer, session)]
+    # Its own export has the inputs of failed and waiting turns too, and they must not be stored a second time.
+    if history == with_unstored(db, {session.pk: stored})[session.pk]:
+        history = stored
     if stored[: len(history)] != history[: len(stored)]:
         raise Conflict(
             "A session with this id has other messages. Use another id or scope.", code="session_exists"

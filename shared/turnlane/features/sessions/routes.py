@@ -45,13 +45,17 @@ def get_session(session_id: str) -> Response:
 @routes.returns(Session)
 def patch_session(session_id: str, body: SessionPatch) -> Response:
     """Change a session, creating it if need be."""
-    changes = {name: getattr(body, name) for name in body.model_fields_set}
+    changes = {name: getattr(body, name) for name in body.model_fields_set - {"answer"}}
     if {"expires_at", "expire_after_seconds"} <= changes.keys():
         raise InvalidRequest("Send expires_at or expire_after_seconds, not both.", param="expires_at")
+    if body.answer and body.paused:
+        raise InvalidRequest("The agent cannot answer in a paused session. Leave answer out.", param="answer")
     key, role = caller().owner.session(session_id), caller().role
     for name in sorted(changes.keys() - {"paused"}):
         role.require(Role.FULL, f"Changing {name}", name)
-    session = changing.patch(state().backend, key, changes, must_exist=role is not Role.FULL)
+    session = changing.patch(
+        state().backend, key, changes, must_exist=role is not Role.FULL, answer=body.answer
+    )
     return json_response(session_json(session))
 
 

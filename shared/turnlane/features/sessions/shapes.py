@@ -18,6 +18,9 @@ class SessionPatch(ClosedModel):
     state: Json = Field(default_factory=dict)
     metadata: Metadata = Field(default_factory=dict)
     paused: bool = False
+    answer: bool = Field(
+        default=False, description="Have the agent answer what nobody has answered. It is not stored."
+    )
     instructions: str | None = None
     expires_at: Time | None = None
     expire_after_seconds: Seconds | None = None

@@ -1,12 +1,14 @@
 """What import and export accept and return. A replay takes its conversations in the same forms."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema
 
 from turnlane.api.requests import Query, Time, WithResponses
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import check_session_id
 from turnlane.core.turn import Problem
 from turnlane.core.validation import ClosedModel
 from turnlane.features.sessions.exporting import Selection
@@ -62,6 +64,11 @@ class Import(ClosedModel):
 class ExportPage(SessionSelection, Query):
     limit: int = Field(default=100, ge=1, le=1000)
     after: str | None = None
+    session_id: Annotated[str, AfterValidator(check_session_id)] | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return replace(super().selection, session_id=self.session_id)
 
 
 class ImportOutcome(BaseModel):

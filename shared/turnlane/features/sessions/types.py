@@ -37,6 +37,7 @@ class MatchPart(Sent):
 
 class MessageMatch(Sent):
     message_id: str
+    turn_id: str = ""
     role: str
     created_at: IsoTime
     text: str = Field(description="The matching words and what is around them, as plain text.")

@@ -18,6 +18,7 @@ from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features.access.replies import check_reply
 from turnlane.features.callbacks.replying import as_reply
+from turnlane.features.sessions.erased import has_existed
 from turnlane.features.sessions.reading import list_turns_by_status
 from turnlane.features.streams.shapes import TurnStreamEvent
 from turnlane.features.streams.text_cursor import TextCursor, TurnEvent
@@ -56,6 +57,9 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         idempotency_key=idempotency_key(),
     )
     web = state()
+    if body.event is not None:
+        with web.backend.db.connect() as db:
+            new.must_exist = has_existed(db, new.session)
     if body.replaces is not None:
         return _accepted_after_wait(replace_turn(web.backend, new, body.replaces), query)
     check_new_results(web.backend, new)

@@ -12,6 +12,7 @@ from turnlane.core.sent import IsoTime, Sent
 from turnlane.core.turn import FINAL, Problem, TurnStatus, Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
+from turnlane.features.handovers.types import Handover
 
 
 class Turn(Sent):
@@ -35,7 +36,9 @@ class Turn(Sent):
     merged_into: str | None = None
     replaces: str | None = Field(None, description="The turn that this one edits or regenerates.")
     replaced_by: str | None = Field(None, description="Set once this turn has left the history.")
-    skipped: str | None = None
+    skipped: str | None = Field(
+        None, description="Why the agent was not asked: paused, answered or user_wrote."
+    )
     error: Problem | None = None
     last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")
     attempts: int = 0
@@ -52,6 +55,7 @@ class Turn(Sent):
     root_id: str = ""
     trigger: str = Field("message", description="What started it: message, event, schedule or approval.")
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
+    handover: Handover | None = Field(None, description="Set if the agent gave the session to a person.")
     waiting_for: str | None = Field(
         None,
         description="While queued: earlier_turn, retry, merge, rate_limit, budget, tenant_limit, no_worker or "

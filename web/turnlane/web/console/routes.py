@@ -11,6 +11,7 @@ from werkzeug.wrappers import Response as BaseResponse
 from turnlane.transcripts.comparing.report.page import CONTENT_SECURITY_POLICY as REPORT_POLICY
 
 routes = APIBlueprint("console", __name__, url_prefix="/console", enable_openapi=False)
+front_door = APIBlueprint("console_door", __name__, enable_openapi=False)
 
 _FILES = Path(__file__).with_name("static")
 # With no Trusted Types policy allowed, the browser refuses every way of turning a string into markup.
@@ -29,6 +30,11 @@ _FRAME_POLICY = (
     REPORT_POLICY.replace("script-src ", f"script-src 'sha256-{_SHOW_REPORT_HASH}' ")
     + "; frame-ancestors 'self'; sandbox allow-scripts"
 )
+
+
+@front_door.get("/")
+def to_console() -> BaseResponse:
+    return redirect("console")
 
 
 @routes.get("")

@@ -23,7 +23,7 @@ from turnlane.queue.turns import get_turn
 from turnlane.web.protocols.items import Call, Text, items_of
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.chat_requests import NewChatCompletion, named_session, new_turn, read_ask
-from turnlane.web.protocols.openai.response_object import BETWEEN_TEXTS, reply_texts
+from turnlane.web.protocols.openai.response_object import BETWEEN_TEXTS, asked_texts, reply_texts
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.protocols.shown import End, Retraction, restarted
@@ -124,6 +124,8 @@ def _chunks(
             calls = _calls(turn)
             if _wants_json(body) and turn["output_text"]:
                 yield chunk(content=turn["output_text"])
+            elif asked := asked_texts(turn):
+                yield chunk(content=BETWEEN_TEXTS * bool(texts) + BETWEEN_TEXTS.join(asked))
             yield from (chunk(tool_calls=[call | {"index": index}]) for index, call in enumerate(calls))
             yield chunk(_reason(turn, bool(calls))) | _asked(turn)
             if body.stream_options.include_usage:

@@ -6,6 +6,7 @@ from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import open_tool_calls, text_of
 from turnlane.core.turn_options import TurnOptions
+from turnlane.features.approvals.types import prompts_of
 from turnlane.web.protocols.openai.items import call_item, text_part
 
 BETWEEN_TEXTS = "\n\n"
@@ -65,7 +66,12 @@ def reply_id(turn: Json, options: TurnOptions, index: int = 0) -> str:
 def reply_texts(turn: Json) -> list[str]:
     """There are several when the agent spoke, ran tools of its own and spoke again."""
     said = (text_of(message) for message in turn["output"] or () if message["role"] == "assistant")
-    return [text for text in said if text]
+    return [text for text in said if text] + asked_texts(turn)
+
+
+def asked_texts(turn: Json) -> list[str]:
+    """The questions of the user's approvals. These protocols have no other way to put them."""
+    return [text for text in prompts_of(turn.get("approvals", ())) if text in (turn["output_text"] or "")]
 
 
 def wants_json(options: TurnOptions) -> bool:

@@ -1,0 +1,20 @@
+import sqlalchemy as sa
+
+from turnlane.features.description import Effect, Feature, InboxSource
+from turnlane.features.inbox.tables import inbox_items
+from turnlane.queue.tables import sessions
+
+feature = Feature(
+    effects=[Effect("handover", commit="ask_for_handover")],
+    inbox=[InboxSource("handover", "waiting_handovers")],
+    keeps_session=sa.exists().where(
+        inbox_items.c.session_pk == sessions.c.pk, inbox_items.c.kind == "handover", ~inbox_items.c.dismissed
+    ),
+    hooks={
+        "turn_fields": "CASE WHEN t.handover IS NOT NULL THEN json_build_object('reason', t.handover) END AS handover,",
+        "turn_due": "IF t.root_id <> t.id AND t.attempts = 0 THEN t := inherit_handover(t); END IF;",
+        "turn_ended": "IF t.handover IS NOT NULL THEN PERFORM begin_handover(t); END IF;",
+        "turn_redacted": "UPDATE turns SET handover = '' WHERE id = p_turn_id AND handover IS NOT NULL;",
+        "session_resumed": "UPDATE sessions SET handed_over_by = NULL WHERE pk = p_session_pk;",
+    },
+)

@@ -1,0 +1,49 @@
+-- The start of what the customer wrote in a turn, and in those that were merged into it.
+CREATE FUNCTION customers_text(t turns) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF t.on_busy <> 'merge' THEN
+        RETURN input_text(t, 1000);
+    END IF;
+    RETURN (
+        SELECT string_agg(input_text(each, 1000), E'\n' ORDER BY seq) FROM turns each
+        WHERE session_pk = t.session_pk AND seq BETWEEN t.seq - 99 AND t.seq AND t.id IN (id, merged_into)
+    );
+END $$;
+
+-- A failed turn that `answers` has no item of its own: the messages that it was to answer have theirs again.
+CREATE FUNCTION failed_turns(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
+LANGUAGE sql STABLE AS $$
+    SELECT id, created_at, json_build_object(
+        'reason', left(error ->> 'message', 1000), 'text', customers_text(t), 'turn_id', id,
+        'actions', '["retry", "reply"]'::json
+    )
+    FROM turns t
+    WHERE session_pk = p_session_pk AND status = 'failed' AND options -> 'answers' IS NULL AND is_unanswered(t)
+$$;
+
+-- A person's reply at p_seq answers the messages before it. If the agent has failed at one of those and would try
+-- again, they are all skipped, so the customer neither waits for that nor gets two answers. Returns whether they were.
+CREATE FUNCTION give_way_to_person(s sessions, p_seq integer) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    WITH waiting AS (
+        SELECT seq, last_error IS NOT NULL OR root_id <> id AS is_repeat FROM turns
+        WHERE session_pk = s.pk AND seq BETWEEN s.head_seq AND p_seq AND status = 'queued' AND kind = 'reply'
+            AND trigger = 'message' AND skipped IS NULL
+    )
+    UPDATE turns SET skipped = 'answered', not_before = NULL, waiting_for = NULL
+    WHERE session_pk = s.pk AND seq = ANY (ARRAY(SELECT seq FROM waiting)) AND (SELECT bool_or(is_repeat) FROM waiting);
+    RETURN FOUND;
+END $$;
+
+CREATE FUNCTION accept_persons_reply(s sessions) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF give_way_to_person(s, s.last_seq) AND s.worker IS NULL THEN
+        PERFORM release_session(s.pk, s.head_seq);
+    END IF;
+END $$;
+
+CREATE FUNCTION give_way_if_answered(s sessions) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM give_way_to_person(s, max(seq)) FROM turns t
+    WHERE session_pk = s.pk AND seq > s.head_seq AND finished_at IS NULL AND is_by_person(t) HAVING count(*) > 0;
+END $$;
