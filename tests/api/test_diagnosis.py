@@ -138,10 +138,10 @@ def test_a_turn_that_waits_to_retry_is_tried_now_and_no_other_wait_is_cut_short(
 
 
 def test_a_persons_reply_that_waits_behind_a_turn_is_told_and_a_pause_sends_it(api, receiver):
-    api.submit("s", "retry 540@1", callback_url=receiver.url)
-    assert "person" not in findings(api, "retry")[0]["detail"]
+    api.submit("s", "gate never", callback_url=receiver.url)
+    assert "person" not in findings(api, "running")[0]["detail"]
     ok(api.http.post(path("s", "/messages"), json=REPLY), 202)
-    [found] = findings(api, "retry")
+    [found] = findings(api, "running")
     assert "A person's reply is not sent until this turn ends. Pause the agent" in found["detail"]
     api.patch("s", paused=True)
     findings(api, "paused")

@@ -125,9 +125,11 @@ def owner(api):
         api.stack.sql(ASK, [approval_id, failed["id"], SECRET, session])
         call_id = unique("step")
         api.stack.sql(CUT_OFF, {"id": call_id, "turn": failed["id"], "tool": SECRET, "session": session})
+        owner.run(waiting := unique(), f"raise {SECRET}")
         owner.ids = {
             "call_id": call_id,
-            "inbox_id": ok(http.get("/v1/inbox"))["first_id"],
+            # No other route closes this item.
+            "inbox_id": ok(http.get("/v1/inbox", params={"session_id": waiting}))["first_id"],
             "key": key,
             "approval_id": approval_id,
             "model": "scripted",

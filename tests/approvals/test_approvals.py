@@ -86,7 +86,7 @@ def test_the_user_decides_their_own_and_the_turn_ends_at_the_call(desk):
     staffs = desk.ask()
     turn = desk.do(desk.call("book"), ["set", "reached", True])
     (own,) = turn["approvals"]
-    assert (turn["status"], turn["output_text"], desk.memory()) == ("completed", None, {})
+    assert (turn["status"], turn["output_text"], desk.memory()) == ("completed", own["prompt"], {})
     with desk.browser() as page, desk.browser("another") as stranger:
         assert [each["id"] for each in ok(page.get("/v1/approvals"))["data"]] == [own["id"]]
         assert ok(page.get(f"/v1/turns/{staffs['turn_id']}"))["approvals"] == []
@@ -103,18 +103,18 @@ def test_streams_send_each_approval_once_and_a_browser_only_the_users(desk):
     turn = desk.do(desk.call(), desk.call("book"))
     with desk.events(turn) as stream:
         events = list(stream)
-    kinds = ["tool_call", "tool_result", "tool_call", "approval", "approval", "done"]
+    kinds = ["tool_call", "tool_result", "tool_call", "delta", "approval", "approval", "done"]
     assert [event.kind for event in events] == kinds
-    assert {event.data["tool_call_id"] for event in events[3:5]} == {
+    assert {event.data["tool_call_id"] for event in events[4:6]} == {
         events[0].data["id"],
         events[2].data["id"],
     }
-    with desk.events(turn, after=events[3].id) as rest:
-        assert list(rest) == events[4:]
+    with desk.events(turn, after=events[4].id) as rest:
+        assert list(rest) == events[5:]
     with desk.browser() as page, Api(desk.stack, page).events(turn) as stream:
         assert [event.data["tool"] for event in stream if event.kind == "approval"] == ["book"]
     first = next(event for event in desk.client.sessions.stream(desk.id) if event.approval)
-    assert first.approval.id == events[3].data["id"]
+    assert first.approval.id == events[4].data["id"]
 
 
 def test_other_scopes_and_tenants_cannot_reach_an_approval(desk):

@@ -146,7 +146,8 @@ def test_the_turn_ends_at_a_call_for_the_user_and_a_denial_is_told(shop, tmp_pat
         **getattr(shop, engine)(None, tmp_path), tool_rules={"refund": {"approval": "user"}}
     )
     shop.server.script(calls(REFUND, LOOK, text="Please confirm."), calls(REFUND), say("Fine."))
-    assert (harness.chat("s", "refund"), len(shop.server.requests)) == ("Please confirm.", 1)
+    asked = "Please confirm.\n\nPlease confirm: refund (order: 7). Answer yes or no."
+    assert (harness.chat("s", "refund"), len(shop.server.requests)) == (asked, 1)
     assert [each["content"] for each in harness.store.get_history("s")[2:]] == [WAITING["user"], "found"]
     assert harness.decide(harness.approvals()[0], False, reason="changed my mind") == "Fine."
     assert "changed my mind" in shop.server.requests[1].text

@@ -69,7 +69,8 @@ def test_calls_beside_one_that_ends_the_turn_are_kept():
         return "never"
 
     harness = AgentHarness(reply, tools=[pay, slow], tool_rules={"pay": {"approval": "user"}})
-    assert (harness.chat("s", "pay"), harness.store.get_history("s")[-1]["content"]) == ("", "done")
+    assert harness.chat("s", "pay").startswith("Please confirm: pay")
+    assert harness.store.get_history("s")[-1]["content"] == "done"
 
 
 def test_the_harness_fires_schedules_in_order_as_its_clock_moves():
@@ -127,7 +128,7 @@ def test_silence_is_neither_streamed_nor_stored(server, pieces, shown):
     server.script(say(*pieces))
     hooks = Recorder()
     done = model(server).run([event_message("ping")], hooks, trigger="event")
-    assert "".join(hooks.pieces) == "".join(message["content"] for message in done.output) == shown
+    assert (hooks.pieces, "".join(message["content"] for message in done.output)) == ([], shown)
 
 
 def test_a_reply_that_repeats_part_of_its_prompt_does_not_store_an_event_as_the_users():
