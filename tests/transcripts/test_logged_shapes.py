@@ -54,8 +54,8 @@ def test_a_reply_beside_its_request_is_read_once(data):
     assert all_said(data) == [PAIR]
 
 
-@pytest.mark.parametrize("response", [{"message": "Busy"}, {"type": "error", "message": "Busy"}, [Q, A]])
-def test_an_error_or_a_whole_history_is_no_reply(response):
+@pytest.mark.parametrize("response", [{"message": "Busy"}, {"type": "error", "message": "Busy"}, [Q]])
+def test_an_error_or_a_copy_of_the_request_is_no_reply(response):
     assert all_said(data := {"messages": [Q], "response": response}) == [["user: q"]]
     assert '"response" were left out' in notes(data)
 

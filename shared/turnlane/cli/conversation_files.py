@@ -61,15 +61,26 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Add the reading flags to a command, which gets them as one argument, `reader`."""
 
     @wraps(command)
-    def with_reader(*, encoding: str, roles: tuple[str, ...], skip_bad: bool, **flags: Any) -> None:
+    def with_reader(
+        *, encoding: str, roles: tuple[str, ...], ignored: tuple[str, ...], skip_bad: bool, **flags: Any
+    ) -> None:
         fields = {name: flags.pop(name) for name in _FIELDS}
-        options = ReadOptions(encoding=encoding, roles=parse_roles(roles), **fields)
+        options = ReadOptions(
+            encoding=encoding, roles=parse_roles(roles), ignore_field=",".join(ignored), **fields
+        )
         command(reader=FileReader(options, skip_bad), **flags)
 
     flags = [
         click.option("--skip-bad", is_flag=True, help="Go on without the records that cannot be read."),
         click.option("--encoding", default="utf-8", show_default=True, help="The file's text encoding."),
         *(click.option(f"--{n.replace('_', '-')}", metavar="PATH", help=text) for n, text in _FIELDS.items()),
+        click.option(
+            "--ignore-field",
+            "ignored",
+            multiple=True,
+            metavar="NAME",
+            help="A field or a type of part to leave out. Can be repeated.",
+        ),
         click.option(
             "--role",
             "roles",

@@ -11,8 +11,8 @@ from turnlane.core.messages import ROLES
 
 # Each list is in order of preference, and folded.
 _USUAL = {
-    "id": "conversationid sessionid threadid chatid dialogueid dialogid convid ticketid conversation session "
-    "thread 会话id 对话id customid recordid id uuid questionid taskid",
+    "id": "conversationid sessionid threadid chatid dialogueid dialogid convid convoid ticketid conversation "
+    "session thread 会话id 对话id customid recordid id uuid questionid taskid",
     "messages": "messages conversations conversation chatmessages traj trajectory turns dialogue dialog chat "
     "history transcript messagestree messagehistory chathistory contents input",
     "role": "role iscreatedbyuser from sender speaker senderrole sendertype authorrole authortype author "
@@ -73,10 +73,20 @@ class ReadOptions:
     content_field: str | None = None
     # "none" keeps the file's order, whatever columns it has.
     order_field: str | None = None
+    # The fields, and the types of part, to leave out, with commas between.
+    ignore_field: str | None = None
     # Folded name in the file -> role.
     roles: Mapping[str, str] = field(default_factory=dict)
     # For a request's body: a message in the chat format is kept as it was sent, as on every other route.
     keeps_chat_messages: bool = False
+
+    @property
+    def names_message_fields(self) -> bool:
+        return any((self.messages_field, self.role_field, self.content_field, self.order_field))
+
+    @property
+    def ignored(self) -> set[str]:
+        return {fold(name) for name in (self.ignore_field or "").split(",") if name.strip()}
 
     def given(self, kind: str) -> str | None:
         name: str | None = getattr(self, f"{kind}_field")

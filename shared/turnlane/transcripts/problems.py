@@ -6,6 +6,8 @@ from typing import NamedTuple
 from turnlane.core.errors import InvalidRequest
 
 REASONING = "blocks of a model's reasoning were left out"
+PRIVATE_NOTES = "private notes, which the user never saw, were left out"
+OWN_FIELDS = "records of a known format were read by its own fields and order, not by those given"
 
 
 class BadRecord(Exception):
@@ -28,5 +30,8 @@ class Problem(NamedTuple):
 
 def quoted(name: object) -> str:
     """A short piece of the file, with no control character to reach a terminal."""
-    text = "".join(char if char.isprintable() else "?" for char in str(name)[:60])
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(printable(str(name)[:60]), ensure_ascii=False)
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)

@@ -10,12 +10,14 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import MAX_NAME_LENGTH
 from turnlane.core.jsonio import clean, clean_text
 from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
+from turnlane.transcripts.exports.gathering import Gathering
 from turnlane.transcripts.fields import leave_out
 from turnlane.transcripts.formats.unpacking import MAX_UNPACKED_BYTES, Source, Unpacker
 from turnlane.transcripts.layouts.branches import flattened
 from turnlane.transcripts.layouts.finding import Filed, is_conversation
 from turnlane.transcripts.layouts.message_log import MessageLog, id_keys
 from turnlane.transcripts.layouts.record_shapes import name_of, to_conversation
+from turnlane.transcripts.messages.doubts import without_ignored
 from turnlane.transcripts.messages.pairs import pair_keys
 from turnlane.transcripts.messages.speakers import is_message
 from turnlane.transcripts.names import ReadOptions, is_bare_id
@@ -41,6 +43,7 @@ class ConversationFile:
         self._pause, self._steps = pause, 0
         # The name of the archive's file or the workbook's sheet that is being read.
         self._source_number, self._source_name = 0, ""
+        self._source_names = [""]
         self.name = name
         self.conversations = self.turns = self.bad_records = 0
         self.problems: list[Problem] = []
@@ -52,9 +55,11 @@ class ConversationFile:
             "CREATE TABLE conversations (source INTEGER, line INTEGER, id TEXT, turns INTEGER, body TEXT)"
         )
         self._db.execute("CREATE TABLE ids (scope TEXT, id TEXT, uses INTEGER, PRIMARY KEY (scope, id))")
+        self._gathering = Gathering(self._db, self._options, self.notes, self._step)
         try:
             for source in Unpacker(self._options, self.notes, max_unpacked, self._step).sources(stream):
                 self._read(source)
+            self._keep_gathered()
         except UnreadableFile as error:
             self._db.close()
             raise UnreadableFile(f"{name}: {error.message}", param="file") from None
@@ -107,6 +112,7 @@ class ConversationFile:
 
     def _read(self, source: Source) -> None:
         self._source_number, self._source_name = self._source_number + 1, source.name
+        self._source_names.append(source.name)
         earlier = len(self.problems)
         log = MessageLog(self._db, self._options, self.notes, self._step, is_row=source.has_rows)
         for number, (line, record) in enumerate(source.records, 1):
@@ -114,12 +120,15 @@ class ConversationFile:
             try:
                 if isinstance(record, BadRecord):
                     raise record
+                if source.has_rows:
+                    record = without_ignored(record, self._options, self.notes)
                 if source.has_rows and _is_whole(record, self._options):
                     self._keep(line, to_conversation(record, self._options, self.notes))
                 elif source.has_rows:
                     log.add(line, record)
                 else:
-                    self._read_json(line, record if isinstance(record, Filed) else Filed("", record), log)
+                    filed = record if isinstance(record, Filed) else Filed("", record)
+                    self._read_json(line, filed, log, source.path)
             except BadRecord as error:
                 # A JSON file may be one long line.
                 self._report(line, str(error), number if not source.has_rows and number > line else None)
@@ -130,7 +139,7 @@ class ConversationFile:
                 self._report(line, str(error))
         self.problems[earlier:] = sorted(self.problems[earlier:], key=_line_of)
 
-    def _read_json(self, line: int, filed: Filed, log: MessageLog) -> None:
+    def _read_json(self, line: int, filed: Filed, log: MessageLog, path: str) -> None:
         options = self._options
         try:
             is_own = isinstance(filed.record, dict) and filed.record.get("format") == FORMAT
@@ -138,6 +147,10 @@ class ConversationFile:
         except ValueError as error:
             raise BadRecord(str(error)) from None
         try:
+            if not is_own:
+                record = without_ignored(record, options, self.notes)
+                if self._gathering.take(record, self._source_number, path, line):
+                    return
             if not is_own and _belongs_in_log(record, options):
                 log.add(line, record)
             elif _is_heading(record, options):
@@ -146,6 +159,17 @@ class ConversationFile:
                 self._keep(line, to_conversation(record, options, self.notes, clean_text(filed.key)))
         except RecursionError:
             raise BadRecord("it holds JSON text that is nested too deeply") from None
+
+    def _keep_gathered(self) -> None:
+        for source, line, record in self._gathering.conversations():
+            self._source_number, self._source_name = source, self._source_names[source]
+            try:
+                if isinstance(record, BadRecord):
+                    raise record
+                usual = ReadOptions(roles={"skip": "skip", "system": "system"}, order_field="none")
+                self._keep(line, to_conversation(record, usual, self.notes))
+            except BadRecord as error:
+                self._report(line, str(error))
 
     def _step(self) -> None:
         self._steps += 1

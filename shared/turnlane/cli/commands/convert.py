@@ -11,7 +11,7 @@ def convert(file: str, reader: FileReader) -> None:
     """Print FILE's conversations as JSONL, in OpenAI's chat format.
 
     FILE may be the messages of a model API or an agent framework, the export of a chat program, or a log
-    in CSV, TSV or .xlsx. It may be in a .zip or .gz. Needs no server.
+    in CSV, TSV, .xlsx or Parquet. It may be in a .zip or .gz. Needs no server.
     """
     conversations = reader.read(file)
     for conversation in conversations:

@@ -36,6 +36,7 @@ class FileForm(Query):
     role_field: str | None = None
     content_field: str | None = None
     order_field: str | None = None
+    ignore_field: str | None = Field(default=None, description="Fields to leave out, with commas between.")
     roles: str = Field(default="", description="Such as shopper=user,clerk=assistant.")
 
 

@@ -1,4 +1,4 @@
-"""From a file's bytes to its records, through gzip, a zip archive or a workbook."""
+"""From a file's bytes to its records, through gzip, a zip archive, a workbook or Parquet."""
 
 import codecs
 import gzip
@@ -13,8 +13,11 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
+from turnlane.core.jsonio import clean_text
+from turnlane.transcripts.exports import slack
 from turnlane.transcripts.formats.csv_records import NoHeader, csv_records, sheet_records
 from turnlane.transcripts.formats.json_records import Record, json_records, looks_like_json
+from turnlane.transcripts.formats.parquet import parquet_records
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import UnreadableFile, quoted
 
@@ -23,7 +26,7 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_WORKBOOK_BYTES = 256 * 2**20
 _MAX_LAYERS = 2
 _EXPORT = re.compile(r"conversations([-_]\d+)?\.json")
-_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".xlsx")
+_DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".xlsx", ".parquet")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -33,6 +36,8 @@ class Source(NamedTuple):
     name: str
     has_rows: bool
     records: Iterator[Record]
+    # Its place in an archive.
+    path: str = ""
 
 
 class Unpacker:
@@ -50,6 +55,9 @@ class Unpacker:
             raise UnreadableFile(
                 "it is an old or password-protected workbook. Save it as plain .xlsx or as CSV."
             )
+        if magic == b"PAR1":
+            yield Source(name, False, parquet_records(stream, self._options, self._check, self._spend))
+            return
         if not magic.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
             yield from self._text(stream, magic, name)
             return
@@ -80,18 +88,22 @@ class Unpacker:
             if not each.is_dir()
         }
         files = [each for each, name in names.items() if not name.startswith(".")]
-        chosen = [each for each in files if _EXPORT.fullmatch(names[each])]
+        files.sort(key=lambda each: each.filename)
+        by_path = {each.filename: each for each in files}
+        chosen = [by_path[path] for path in slack.files_to_read(list(by_path))]
+        chosen = chosen or [each for each in files if _EXPORT.fullmatch(names[each])]
         chosen = chosen or [each for each in files if len(files) == 1 or names[each].endswith(_DATA_SUFFIXES)]
         if not chosen:
-            raise UnreadableFile("the archive has no JSON, JSONL, CSV, TSV or .xlsx file.")
+            raise UnreadableFile("the archive has no JSON, JSONL, CSV, TSV, .xlsx or Parquet file.")
         if any(each.flag_bits & 1 for each in chosen):
             raise UnreadableFile("the archive has a password. Unpack it first.")
         self._check(sum(each.file_size for each in chosen))
         if others := len(files) - len(chosen):
             self._notes["other files in the archive were left out"] += others
-        for member in sorted(chosen, key=lambda each: each.filename):
+        for member in chosen:
             with archive.open(member) as packed:
-                yield from self._copy(packed.read, quoted(member.filename), layer)
+                for source in self._copy(packed.read, quoted(member.filename), layer):
+                    yield source._replace(path=clean_text(member.filename))
 
     def _copy(self, read: Callable[[int], bytes], name: str, layer: int) -> Iterator[Source]:
         with tempfile.TemporaryFile() as copy:

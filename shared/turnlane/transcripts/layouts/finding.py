@@ -4,6 +4,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from turnlane.core.jsonio import Json
+from turnlane.transcripts.exports import discord
+from turnlane.transcripts.exports.records import rewriter_of
 from turnlane.transcripts.fields import id_text, leave_out, lifted
 from turnlane.transcripts.messages.pairs import pair_keys
 from turnlane.transcripts.messages.speakers import is_message
@@ -27,12 +29,17 @@ def is_conversation(record: Any, options: ReadOptions) -> bool:
     try:
         if not isinstance(record, dict):
             return isinstance(record, list) and bool(record) and is_message(record[0], options)
-        return isinstance(record.get("mapping"), dict) or bool(
-            messages_field(opened(record, options), options)
-        )
+        is_known = isinstance(record.get("mapping"), dict) or rewriter_of(record, options)
+        return bool(is_known or messages_field(opened(record, options), options))
     except RecursionError:
         # It is refused for its depth when it is read.
         return False
+
+
+def is_whole_export(record: Json, options: ReadOptions) -> bool:
+    """A record of a known format is not searched for others."""
+    is_batch = "resourceSpans" in record or "resource_spans" in record
+    return is_batch or discord.is_channel(record) or bool(rewriter_of(record, options))
 
 
 def opened(record: Json, options: ReadOptions, depth: int = 0) -> Json:
@@ -82,7 +89,8 @@ def _holds_messages(record: Json, key: str, options: ReadOptions) -> bool:
 def members(record: Json, options: ReadOptions, notes: Counter[str]) -> list[Filed]:
     """The records in a file's outer object, unless that is itself one conversation or one message."""
     try:
-        return [] if "format" in record or "mapping" in record else _members(record, options, notes)
+        is_one = "format" in record or "mapping" in record or is_whole_export(record, options)
+        return [] if is_one else _members(record, options, notes)
     except RecursionError:
         return []
 
@@ -118,7 +126,7 @@ def wrapped(record: Any, options: ReadOptions, notes: Counter[str]) -> list[Any]
     """The records in a line or an item that lists several, as a page of an API's answers does."""
     if isinstance(record, list):
         return record if _lists_conversations(record, options) else []
-    if not isinstance(record, dict) or "format" in record:
+    if not isinstance(record, dict) or "format" in record or is_whole_export(record, options):
         return []
     rest = opened(record, options)
     field = messages_field(rest, options)
@@ -156,7 +164,7 @@ def table_rows(record: Json, options: ReadOptions, notes: Counter[str]) -> list[
             if all(isinstance(row, list) and len(row) == len(names) for row in data):
                 leave_out(record | dict.fromkeys(("columns", "data", "index")), notes)
                 return [dict(zip(names, row, strict=True)) for row in data]
-    if not columns or is_conversation(record, options):
+    if not columns or is_conversation(record, options) or is_whole_export(record, options):
         return []
     if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
         rows = [dict(zip(record, row, strict=True)) for row in zip(*columns, strict=True)]

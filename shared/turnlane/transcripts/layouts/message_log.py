@@ -3,7 +3,7 @@
 import json
 import re
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import filterfalse, groupby, islice
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversati
 from turnlane.transcripts.fields import id_text, lifted, listed, paths
 from turnlane.transcripts.layouts.branches import live_branch
 from turnlane.transcripts.layouts.row_order import in_order, take_ranks
+from turnlane.transcripts.messages.doubts import KIND_FIELDS
 from turnlane.transcripts.messages.message_list import MessageList
 from turnlane.transcripts.messages.speakers import role_of, unwrapped
 from turnlane.transcripts.names import ReadOptions, fold, is_bare_id
@@ -24,9 +25,10 @@ Report = Callable[[int, str], None]
 
 # A field that may tell conversations apart, though its name is not sure enough to go by.
 _MAY_BE_ID = re.compile(
-    r"(user|customer|client|contact|visitor|account|room|channel|case|ticket|session|conversation|conv|thread"
+    r"(user|author|sender|customer|client|contact|visitor|account|room|channel|case|ticket|session|conversation|conv|thread"
     r"|chat|dialog|dialogue|tree|interaction)(id|uuid|sid|key|no|number|ref)$|(phone|phonenumber|email|username)$"
 )
+_VALUES_SEEN = 50
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 
 
@@ -38,6 +40,13 @@ class _Trend(NamedTuple):
     gaps: float
     newest_first: bool
     column: str
+
+
+def _several(sign: str) -> UnreadableFile:
+    return UnreadableFile(
+        f"it has no conversation id, and {sign}. Name the field that tells conversations apart with --id-field, "
+        "or read it as one with --id-field none."
+    )
 
 
 def id_keys(message: Json, options: ReadOptions) -> list[str]:
@@ -149,20 +158,38 @@ class MessageLog:
         self._db.execute("DELETE FROM log WHERE id = ''")
 
     def _refuse_several(self) -> None:
-        """A log with no ids is one conversation, unless its users' messages say that they are of several."""
+        """A log with no ids is one conversation, unless its messages give a sign that they are of several."""
         first: dict[str, str] = {}
+        # For each field of another name, and each of its first few values: the roles that have that value.
+        roles: defaultdict[str, dict[str, set[str | None]]] = defaultdict(dict)
         for (text,) in self._db.execute("SELECT message FROM log"):
             self._pause()
-            if role_of(message := json.loads(text), self._options) != "user":
-                continue
+            role = role_of(message := json.loads(text), self._options)
             for path, value in islice(paths(message), 200):
-                if "*" in path or not (name := id_text(value)) or not _MAY_BE_ID.search(fold(path)):
+                if "*" in path or not (name := id_text(value)):
                     continue
-                if first.setdefault(path, name) != name:
-                    raise UnreadableFile(
-                        f"it has no conversation id, and its messages differ in {quoted(path)}. Name the field "
-                        "that tells conversations apart with --id-field, or read it as one with --id-field none."
-                    )
+                if _MAY_BE_ID.search(fold(path)):
+                    if role == "user" and first.setdefault(path, name) != name:
+                        raise _several(f"its messages differ in {quoted(path)}")
+                elif path in message and self._may_group(path, name) and len(roles) < 200:
+                    has_room = name in roles[path] or len(roles[path]) < _VALUES_SEEN
+                    if has_room:
+                        roles[path].setdefault(name, set()).add(role)
+        for path, by_value in roles.items():
+            exchanges = sum(own >= {"user", "assistant"} for own in by_value.values())
+            if exchanges > 1 and 2 * exchanges > len(by_value):
+                raise _several(f"its messages differ in {quoted(path)}")
+        counted = "SELECT month_first AS n, lag(month_first) OVER (ORDER BY rowid) AS before FROM log"
+        steps = f"SELECT total(n > before) AND total(n < before AND n IN (0, 1)) FROM ({counted})"
+        if self._db.execute(steps).fetchone()[0] and not self._options.order_field:
+            raise _several("its messages' numbers start again")
+
+    def _may_group(self, field: str, value: str) -> bool:
+        """A text, a flag, a kind or a time tells no conversations apart."""
+        is_known = any(self._options.fields(kind, [field]) for kind in ("content", "role", "order"))
+        return not (
+            is_known or fold(field) in KIND_FIELDS or value.lower() in ("true", "false") or len(value) > 100
+        )
 
     def _trend(self, column: str) -> _Trend:
         unreadable, gaps, newest_first = self._db.execute(

@@ -12,17 +12,19 @@ from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, message_problem
 from turnlane.transcripts.comparing.results import tool_calls
 from turnlane.transcripts.conversation import FORMAT, Conversation
+from turnlane.transcripts.exports.records import rewriter_of
 from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, paths, take, take_text
 from turnlane.transcripts.layouts.branches import CURRENT, live_branch
 from turnlane.transcripts.layouts.chatgpt import live_messages
 from turnlane.transcripts.layouts.finding import in_key_order, is_conversation, messages_field, opened
 from turnlane.transcripts.layouts.row_order import ordered
+from turnlane.transcripts.messages.doubts import check_one_conversation, check_rest
 from turnlane.transcripts.messages.message_list import MessageList
-from turnlane.transcripts.messages.pairs import take_pair
+from turnlane.transcripts.messages.pairs import named_pairs, take_pair
 from turnlane.transcripts.messages.replies import REPLY, take_reply
 from turnlane.transcripts.messages.speakers import is_message, unwrapped
 from turnlane.transcripts.names import ReadOptions, fold
-from turnlane.transcripts.problems import BadRecord, quoted
+from turnlane.transcripts.problems import OWN_FIELDS, BadRecord, quoted
 
 # Lists in which bare texts are all the user's.
 _USER_TEXTS = ("turns", "messages", "questions", "prompts")
@@ -32,15 +34,19 @@ _SEVERAL = "it holds several lists of messages. Save each conversation as one li
 def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key: str = "") -> Conversation:
     """`key` is what the record is filed under. The id is empty if there is neither that nor one of its own."""
     if isinstance(record, list):
-        return Conversation(id=key, messages=_messages(record, {}, options, notes))
+        return Conversation(id=key, messages=_messages(named_pairs(record, "", options), {}, options, notes))
     if not isinstance(record, dict):
         raise BadRecord("it is not an object or a list of messages")
     if str(record.get("format")).startswith("turnlane/"):
         return _own_format(record)
+    rewrite = rewriter_of(record, options)
+    if options.names_message_fields and (rewrite or isinstance(record.get("mapping"), dict)):
+        notes[OWN_FIELDS] += 1
+    if rewrite:
+        record = rewrite(record, options, notes)
+        options = ReadOptions(id_field=options.id_field, roles={"skip": "skip", **options.roles})
     rest = opened(record, options)
     if isinstance(record.get("mapping"), dict):
-        if options.messages_field or options.role_field or options.content_field or options.order_field:
-            notes["ChatGPT conversations were read by their own fields and order, not by those given"] += 1
         messages = _messages(live_messages(record, notes), {}, ReadOptions(roles=options.roles), notes)
         kept = ("id", "conversation_id", "title", *options.fields("id", rest))
         leave_out(
@@ -95,8 +101,11 @@ def _take_items(rest: Json, field: str, options: ReadOptions, notes: Counter[str
     if isinstance(rest[field], str) and (pair := take_pair(rest, options)):
         return pair
     items = rest.pop(field)
+    if isinstance(items, list):
+        items = named_pairs(items, field, options)
     if not isinstance(items, list) or options.keeps_chat_messages:
         return items
+    check_one_conversation(items, options)
     if len(items) > 1 and all(isinstance(item, str) for item in items) and fold(field) not in _USER_TEXTS:
         if not (second := options.roles.get("second")):
             raise BadRecord(
@@ -168,6 +177,11 @@ def _with_details(
     for name in ("state", "metadata"):
         if isinstance(rest.get(name), dict):
             setattr(conversation, name, rest.pop(name))
+    try:
+        # Open WebUI's list beside its tree may be stale.
+        check_rest({name: value for name, value in rest.items() if " beside " not in name}, messages, options)
+    except BadRecord as error:
+        raise BadRecord(f"it {error}. If they are all of it, name them with --messages-field") from None
     for name, value in rest.items():
         if not isinstance(value, dict | list):
             conversation.metadata.setdefault(name, value)

@@ -24,6 +24,10 @@ def attachment(
             for name, value in rest.pop(holder).items():
                 rest[f"{holder}.{name}" if rest.get(name) not in (None, "", value) else name] = value
     media_type = str(take(rest, "mediatype mimetype contenttype") or "")
+    if type_name in ("blob", "uri"):
+        # OpenTelemetry's names for a part's bytes and its address.
+        rest.update({"data": rest.pop("content", None), "url": rest.pop("uri", None)})
+        type_name = str(rest.pop("modality", ""))
     names = "extractedcontent text content" + (" data" if rest.get("type") == "text" else "")
     if (key := key_of(rest, names)) and isinstance(rest[key], str):
         text, name = rest.pop(key), take_text(rest, _NAME)

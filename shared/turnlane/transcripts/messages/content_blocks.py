@@ -20,9 +20,9 @@ _TYPES = {
     "functioncallcontent toolinvocation dynamictool",
     "result": "toolresult toolreturn toolresponse functionresponse functionresult functioncalloutput "
     "servertoolresult mcptoolresult websearchtoolresult builtintoolreturn retryprompt retryfeedback "
-    "functionresultcontent",
+    "functionresultcontent toolcallresponse",
     "attachment": "image imageurl inputimage imagefile inlinedata filedata binary file inputfile document "
-    "documenturl textplain audio audiourl inputaudio video videourl uploadedfile imagecontent",
+    "documenturl textplain audio audiourl inputaudio video videourl uploadedfile imagecontent blob uri",
 }
 _KINDS = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 _TEXT = "text value content parts refusal"
@@ -72,6 +72,11 @@ def _part(part: Json, notes: Counter[str]) -> Iterator[Piece]:
     if part == {"type": "step-start"}:
         return
     if kind is None:
+        if name and (key := key_of(part, "text content")) and isinstance(part[key], str):
+            raise BadRecord(
+                f"has text in a part of the unknown type {quoted(name)}. If that was not said, give "
+                f"--ignore-field {quoted(name)}"
+            )
         notes[f"parts of the unknown type {quoted(name or next(iter(part), ''))} were left out"] += 1
         yield Piece("unknown", part)
         return

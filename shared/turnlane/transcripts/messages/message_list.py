@@ -9,8 +9,10 @@ from typing import Any
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, message_problem, open_tool_calls, text_of
+from turnlane.core.triggers import is_event
 from turnlane.transcripts.fields import key_of, leave_out
 from turnlane.transcripts.messages.content_blocks import tool_call
+from turnlane.transcripts.messages.doubts import check_was_said, kinds_of
 from turnlane.transcripts.messages.message_shapes import chat_messages, is_chat_message
 from turnlane.transcripts.messages.replies import REPLY, take_reply
 from turnlane.transcripts.messages.speakers import role_field, role_name, role_of
@@ -42,6 +44,14 @@ class MessageList:
         self._common_marks = {
             mark for item in records for mark in unsaid_marks(item) if role_of(item, options) == "user"
         }
+        self._users_kinds = {
+            fold(kind)
+            for item in records
+            for kind in kinds_of(item).values()
+            if role_of(item, options) == "user"
+        }
+        # Those that the file gives the system's role, and not a hidden instruction.
+        self._has_late_system = False
         self._calls = 0
         self._called: dict[str, str] = {}
         # A reply that the last user message had beside it. It counts unless a message of its own follows.
@@ -79,11 +89,6 @@ class MessageList:
         leave_out(beside, self._notes)
 
     def _add(self, item: Any, options: ReadOptions) -> None:
-        match item:
-            case [str(first), str() | None as second]:
-                # LangChain's (role, text), or Gradio's (question, answer).
-                is_role = fold(first) in ("human", "user", "ai", "assistant", "system")
-                item = {"role": first, "content": second} if is_role else {"user": first, "assistant": second}
         if not isinstance(item, dict):
             raise BadRecord("is not an object with a role and content")
         if as_sent := self._options.keeps_chat_messages and is_chat_message(item):
@@ -93,6 +98,13 @@ class MessageList:
             return
         else:
             converted = chat_messages(item, options, self._notes, is_row=self._is_row)
+            if len(item) > 2 and role_of(item, options) == "assistant" and any(map(_is_reply, converted)):
+                check_was_said(item, self._users_kinds, options)
+            if (
+                any(each["role"] == "system" and not is_event(each) for each in converted)
+                and role_of(item, options) == "system"
+            ):
+                self._has_late_system |= bool(self.messages) and self.messages[-1]["role"] == "user"
         for message in chain.from_iterable(map(self._unmask, converted)):
             for call in message.get("tool_calls") or ():
                 self._calls += 1
@@ -118,11 +130,16 @@ class MessageList:
             self._notes[
                 "messages have no text; if it is in another field, name that with --content-field"
             ] += empty
-        if "assistant" not in roles and "user" in roles and "system" in roles[roles.index("user") :]:
-            self._notes["conversations have system messages but no replies; see --role system=assistant"] += 1
+        if self._has_late_system and "assistant" not in roles and "system" not in self._options.roles:
+            raise BadRecord(
+                'it has no replies, but "system" answers the user. Give --role system=assistant if those are the '
+                "replies, or else --role system=system"
+            )
         return self.messages
 
     def _unsaid(self, item: Json) -> str | None:
+        if self._options.roles and "skip" in map(self._options.role, kinds_of(item).values()):
+            return "messages of a role to skip were left out"
         notes = [note for mark, note in unsaid_marks(item).items() if mark not in self._common_marks]
         return notes[0] if notes and role_of(item, self._options) == "assistant" else None
 
@@ -162,3 +179,7 @@ class MessageList:
         call = tool_call(call_id, self._called[call_id], None)
         self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         return call_id
+
+
+def _is_reply(message: Message) -> bool:
+    return message["role"] == "assistant" and bool(text_of(message)) and not message.get("tool_calls")

@@ -9,6 +9,7 @@ from turnlane.core.messages import Message, message_problem, text_of
 from turnlane.transcripts.fields import key_of, leave_out, listed, take, take_text
 from turnlane.transcripts.messages.attachments import attachment
 from turnlane.transcripts.messages.content_blocks import Piece, call_pieces, kind_of, pieces, result
+from turnlane.transcripts.messages.doubts import check_other_texts, check_rest, check_roles_agree
 from turnlane.transcripts.messages.markup import reply_pieces
 from turnlane.transcripts.messages.pairs import take_pair
 from turnlane.transcripts.messages.replies import REPLY
@@ -35,6 +36,7 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
     if pair := take_pair(rest, options):
         leave_out(rest, notes, left_out)
         return [made for each in pair for made in chat_messages(each, options, notes, is_row=is_row)]
+    check_roles_agree(rest, options)
     if (role := take_role(rest, options)) == "skip":
         notes["messages of a role to skip were left out"] += 1
         return []
@@ -68,8 +70,16 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
             messages[0]["name"] = rest.pop("name")
     if rest.pop("isMeta", None) is True:
         messages = [each | {"role": "system"} if each["role"] == "user" else each for each in messages]
+    check_rest(rest, messages, options)
+    if messages and not _is_rendered(content):
+        check_other_texts(rest, messages, options)
     leave_out(rest, notes, left_out)
     return messages
+
+
+def _is_rendered(content: Any) -> bool:
+    """Beside a list of parts, a field of text is a rendering of them."""
+    return isinstance(content, list) and bool(content)
 
 
 def _is_bare_text(item: Json, options: ReadOptions) -> bool:

@@ -8,11 +8,12 @@ import { filePreview } from "./replay_preview.js";
 const MAX_FILE_BYTES = 20 * 1024 * 1024;
 const LABELS = {
   ...Object.fromEntries(["id", "messages", "role", "content", "order"].map((name) => [`${name}_field`, `Field with the ${name}`])),
+  ignore_field: "Fields to leave out",
   encoding: "Encoding",
   roles: "Roles",
   skip_bad: "Skip records that cannot be read",
 };
-const EXAMPLES = { encoding: "utf-8", roles: "shopper=user,clerk=assistant" };
+const EXAMPLES = { ignore_field: "Names, with commas between", encoding: "utf-8", roles: "shopper=user,clerk=assistant" };
 
 /** The server names a field as `id_field`. Text in quotes is the file's own. */
 const labelled = (text) => text.replace(/"(?:\\.|[^"\\\n])*"|`(\w+)`/g, (all, name) => (Object.hasOwn(LABELS, name) ? `“${LABELS[name]}”` : all));
@@ -91,6 +92,6 @@ export function replayUpload(api) {
     return { id };
   }
 
-  const help = "JSON, JSONL, CSV or .xlsx, or a .zip or .gz of them, up to 20 MiB.";
+  const help = "JSON, JSONL, CSV, .xlsx or Parquet, or a .zip or .gz of them, up to 20 MiB.";
   return { fields: [field("Conversation file", picker, help), settings, result], start };
 }
