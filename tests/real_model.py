@@ -1,9 +1,11 @@
 """Checks that a real model remembers across turns and not across sessions, through each engine: `make real-model`.
+It also has the model play a customer in a scenario.
 
 It is not part of the test suite, since the first run downloads torch, transformers and a 135M-parameter
 model. The libraries go in a virtual environment of their own, in ~/.cache/turnlane/real-model.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -31,6 +33,12 @@ base_url = "{url}/v1"
 timeout_seconds = 600
 max_attempts = 1
 params = {{ temperature = 0, max_tokens = 24 }}
+"""
+SCENARIO = """
+name: a customer who wants a bicycle
+turns:
+  - simulate: {agent: small, goal: Ask which bicycle is good for hills, max_turns: 2}
+    expect: {matches: '\\w', never_calls: [refund]}
 """
 FRAMEWORKS = ["langgraph", "pydantic-ai", "openai-agents", "agent-framework"]
 AGENTS = """
@@ -92,6 +100,16 @@ def converse(stack, agent):
     return remembered and not leaked
 
 
+def simulate(stack):
+    """The model is both the customer and the agent."""
+    done = stack.cli("test", "bicycle.yaml", "--agent", "small", "--out", "simulated.jsonl", timeout=3600)
+    print(done.stdout, done.stderr)
+    if done.returncode == 0:
+        for turn in map(json.loads, (stack.folder / "simulated.jsonl").read_text("utf-8").splitlines()):
+            print(f"simulated customer: {turn['input']}\n  -> {turn['reply']}")
+    return done.returncode == 0
+
+
 def main():
     install()
     port = free_port()
@@ -106,14 +124,14 @@ def main():
         str(port),
     ]
     command += ["--device", "cpu", "--dtype", "float32", "--max-model-len", "256"]
-    files = {"small.py": AGENTS.format(model=MODEL, url=url)}
+    files = {"small.py": AGENTS.format(model=MODEL, url=url), "bicycle.yaml": SCENARIO}
     with tempfile.TemporaryDirectory() as folder:
         server = Child("model server", command, Path(folder) / "model.log", env=dict(os.environ))
         try:
             server.wait_until(lambda: is_serving(url), timeout=1800)
             with Stack(CONFIG.format(model=MODEL, url=url), files, env=NO_UPLOADS) as stack:
                 passed = [converse(stack, agent) for agent in ("small", *FRAMEWORKS)]
-                return 0 if all(passed) else 1
+                return 0 if all([*passed, simulate(stack)]) else 1
         finally:
             server.kill()
 

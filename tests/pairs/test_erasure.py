@@ -74,9 +74,10 @@ def use_every_feature(shop, word, callback_url):
     ok(http.post("/v1/responses", json={"model": "shop", "conversation": shop.id, "input": word}))
     assert shop.say(shop.order("book", order=word))["approvals"]
 
-    asked = {"agent": "shop", "sessions": {}, "tools": "live", "judge": "toolless"}
+    asked = {"agent": "shop-v2", "sessions": {}, "tools": "live", "judge": "toolless"}
     replay = ok(http.post("/v1/replays", json=asked))
     wait_until(lambda: ok(http.get(f"/v1/replays/{replay['id']}"))["status"] == "completed")
+    assert word in ok(http.get(path(shop.id, "/scenario")))["yaml"]
     wait_until(lambda: list(client.sessions.search(word)))
 
 

@@ -68,7 +68,7 @@ def test_a_replay_is_unknown_to_other_tenants_and_scopes(site, http, scope):
         ({"conversations": [asking("a", "x")], "callback_url": "ftp://127.0.0.1/"}, "callback_url"),
         ({"sessions": {"agent": "nobody"}}, "No stored session"),
         ({"sessions": {"since": "soon"}}, "since"),
-        ({}, "conversations or sessions"),
+        ({}, "conversations, sessions"),
     ],
 )
 def test_a_bad_request_names_its_cause_and_leaves_no_replay(http, body, cause):

@@ -164,7 +164,7 @@ def test_a_replay_calls_back_when_it_ends(http, receiver):
 
 @pytest.mark.slow
 def test_a_replay_whose_workers_are_killed_gives_the_replies_of_a_calm_one(make_stack):
-    config = CONFIG[CONFIG.index("[agents.counting]") :]
+    config = CONFIG[CONFIG.index("[agents.counting]") : CONFIG.index("[agents.moved]")]
     stack = make_stack(config, FILES, env={"TURNLANE_LEASE_SECONDS": 1})
     chats = [asking(str(n), f"a{n}", "wait gate" if n % 5 == 4 else "b", "c") for n in range(30)]
     path = start(stack.http, *chats, concurrency=4)

@@ -2,11 +2,12 @@ import pytest
 
 from tests.replay.installation import conversation, ended, results, start
 from tests.support.api import Api, ok
-from tests.support.model_server import fail
+from tests.support.model_server import fail, hang, say
 from tests.support.waiting import wait_until
 from turnlane.transcripts.comparing.judging import question
 from turnlane.transcripts.comparing.results import turn_result
 from turnlane.transcripts.comparing.similarity import shortened_differences
+from turnlane.transcripts.comparing.summary import shortfall
 
 
 def test_what_is_said_before_a_tool_call_is_compared():
@@ -20,7 +21,7 @@ def test_what_is_said_before_a_tool_call_is_compared():
 
     sides = {"recorded": said("It is free."), "output": said("It costs $500.")}
     result = turn_result(
-        conversation="c", turn=1, input={"role": "user", "content": "?"}, status="completed", **sides
+        conversation="c", turn=1, input=[{"role": "user", "content": "?"}], status="completed", **sides
     )
     assert (result["equal"], result["reply"]) == (False, "It costs $500.\nDone.")
 
@@ -102,8 +103,56 @@ def test_the_server_judges_and_keeps_the_verdicts(site, http, scope):
     assert site.sql("SELECT count(*) FROM replays WHERE scope = %s", [scope]) == [(1,)]
 
     ok(http.post(f"{path}/judge", json={"judge": "moved"}))
+    assert ok(http.get(f"{path}/summary"))["verdicts"] == {"worse": 2}
     ended(http, path)
-    assert ok(http.get(f"{path}/summary"))["verdicts"] == {"unreadable": 2}
+    summary = ok(http.get(f"{path}/summary"))
+    assert (summary["verdicts"], summary["judges"]) == ({"worse": 2}, {"judge": 2})
+
+
+def test_a_judge_that_gives_no_verdict_leaves_no_mean_score_until_another_has(site, http, model, scope):
+    path = start(http, conversation("a", "hi", "hi|1||True"), conversation("b", scope, "x"), judge="moved")
+    ended(http, path)
+    summary = ok(http.get(f"{path}/summary"))
+    assert (summary["score"], summary["unmeasured"], summary["equal"]) == (None, 1, 1)
+    assert "not measured on 1 of 2 turns" in http.get(f"{path}/report").text
+    assert shortfall(summary, 0) == "The judge gave no verdict on 1 of 2 turns."
+
+    ok(http.post(f"{path}/judge", json={"judge": "judge"}))
+    ended(http, path)
+    summary = ok(http.get(f"{path}/summary"))
+    assert (summary["score"], summary["unmeasured"], summary["judges"]) == (1, 0, {"judge": 1})
+
+
+def test_a_fallbacks_reply_is_a_failure_of_the_agent_and_can_be_retried(http, model, scope):
+    model.on(scope, fail(503, "Overloaded."), say(f"{scope}|1||True"))
+    path = start(http, conversation("a", scope, f"{scope}|1||True"), agent="worn-out")
+    assert ended(http, path)["failed"] == 1
+    (result,) = results(http, path)
+    assert (result["status"], result["equal"], result["score"]) == ("failed", None, 0)
+    assert 'fallback "counting"' in result["error"]["message"] and "Overloaded." in result["error"]["message"]
+    ok(http.post(f"{path}/retry"))
+    assert (ended(http, path)["failed"], results(http, path)[0]["equal"]) == (0, True)
+
+
+def test_a_turn_that_the_baseline_lacks_or_failed_is_not_measured(http):
+    old = start(http, conversation("a", "hi", "x"), conversation("b", "need more", "x"), agent="clerk")
+    new = start(http, *(conversation(name, "hi", "x") for name in "abc"), agent="clerk")
+    ended(http, old), ended(http, new)
+    summary = ok(http.get(f"{new}/summary", params={"baseline": old.rpartition("/")[2]}))
+    assert (summary["equal"], summary["unmeasured"], summary["score"]) == (1, 2, None)
+
+
+def test_a_score_from_few_of_the_turns_meets_no_bar(http):
+    path = start(http, conversation("a", "hi", "hi|1||True"), *(conversation(name, "hi") for name in "bc"))
+    ended(http, path)
+    assert shortfall(ok(http.get(f"{path}/summary")), 0.5) == "Only 1 of 3 turns have a score."
+
+
+def test_progress_counts_the_tokens_of_conversations_that_have_not_ended(http, model, scope):
+    model.on(f"{scope} again", hang())
+    path = start(http, conversation("a", scope, "x", f"{scope} again", "y"), agent="instructed")
+    assert wait_until(lambda: (now := ok(http.get(path)))["completed"] and now)["total_tokens"] == 15
+    ok(http.delete(path))
 
 
 @pytest.mark.slow

@@ -80,7 +80,7 @@ def test_the_gate_takes_only_a_clean_replay_of_the_version_that_is_served(stack,
 
     good = replay("say a b", "a b")
     for gate, why in [
-        (replay("say a b", "a c"), "scored 0.500"),
+        (replay("say a b", "a c"), "score is 0.500"),
         (replay("raise no", "a"), "1 of the replay's 1 turns failed"),
         (replay("hi", "a", "rules-en"), 'ran "rules-en"'),
     ]:
@@ -89,7 +89,7 @@ def test_the_gate_takes_only_a_clean_replay_of_the_version_that_is_served(stack,
     error_of(stack.http.put("/v1/rollouts/rules", json={"to": "scripted", "percent": 1, "gate": good}), 404)
     ok(put(gate=good, min_score=1))
     assert ok(put(percent=20))["gate"] == good
-    assert "min_score is 1" in error_of(put(percent=100, gate=replay("say a b", "a c")), 409)["message"]
+    assert "is under 1" in error_of(put(percent=100, gate=replay("say a b", "a c")), 409)["message"]
     assert ok(put(percent=20, gate=good))["min_score"] == 1
 
     stack.sql("UPDATE rollouts SET gate_version = 'old' WHERE tenant = %s", [tenant])

@@ -19,7 +19,7 @@ def result(recorded, output, **fields):
     usual = {
         "conversation": "a",
         "turn": 1,
-        "input": {"role": "user", "content": "Hi"},
+        "input": [{"role": "user", "content": "Hi"}],
         "status": "completed",
     }
     return turn_result(recorded=recorded, output=output, **usual | fields)

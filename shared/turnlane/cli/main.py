@@ -24,6 +24,8 @@ _COMMANDS = (
     "inbox",
     "usage",
     "replay",
+    "test",
+    "scenario",
     "rollout",
     "import",
     "export",

@@ -13,7 +13,7 @@ import click
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from turnlane.cli.connection import connect
+from turnlane.cli.connection import Start, connect
 from turnlane.core.errors import ConfigError, InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
@@ -24,7 +24,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @contextmanager
-def open_client(scope: str, *, start: bool = False) -> Iterator[Client]:
+def open_client(scope: str, *, start: Start = False) -> Iterator[Client]:
     # Copying many stored sessions takes minutes, and a server that restarts should not end a long wait.
     with (
         connect(start=start) as (url, key),

@@ -1,7 +1,7 @@
 """Where a replay's results go: files, and a summary in the terminal."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO, cast
@@ -29,29 +29,40 @@ def check_targets(targets: Sequence[str], sources: Sequence[str]) -> None:
             raise InvalidRequest(f"{target} cannot be written. Check that its folder exists.")
 
 
-def write_results(results: Iterable[Json], heading: Heading, outs: Sequence[str], report: str | None) -> Json:
-    """Returns the summary."""
-    summary = Summary(heading.replay["prices"])
-    with ExitStack() as files, HtmlReport() as page:
-        writers = []
-        for path in outs:
-            file, is_csv = files.enter_context(_replacing(path)), path.lower().endswith(".csv")
-            file.write(csv_header() if is_csv else "")
-            writers.append((file, csv_line if is_csv else jsonl_line))
-        for result in results:
-            summary.add(result)
-            for file, line in writers:
-                file.write(line(result))
-            if report:
-                page.add(result)
-        totals = summary.to_dict()
-        if report:
-            files.enter_context(_replacing(report)).writelines(page.render(heading, totals))
-    return totals
+class ResultWriter(ExitStack):
+    """Sends each result to the summary and the files. If its block fails, every file stays as it was."""
+
+    def __init__(self, heading: Heading, outs: Sequence[str], report: str | None) -> None:
+        super().__init__()
+        self._heading, self._report = heading, report
+        self._summary = Summary(heading.replay["prices"])
+        self._writers = []
+        with ExitStack() as files:
+            self._page = files.enter_context(HtmlReport())
+            for path in outs:
+                file, is_csv = files.enter_context(replacing(path)), path.lower().endswith(".csv")
+                file.write(csv_header() if is_csv else "")
+                self._writers.append((file, csv_line if is_csv else jsonl_line))
+            self.push(files.pop_all())
+
+    def add(self, result: Json) -> Json:
+        self._summary.add(result)
+        for file, line in self._writers:
+            file.write(line(result))
+        if self._report:
+            self._page.add(result)
+        return result
+
+    def finish(self) -> Json:
+        """Returns the summary."""
+        totals = self._summary.to_dict()
+        if self._report:
+            self.enter_context(replacing(self._report)).writelines(self._page.render(self._heading, totals))
+        return totals
 
 
 @contextmanager
-def _replacing(target: str) -> Iterator[TextIO]:
+def replacing(target: str) -> Iterator[TextIO]:
     """An earlier file stays whole until the new one is complete."""
     if target == "-":
         yield cast(TextIO, click.open_file("-", "w", encoding="utf-8"))
@@ -81,6 +92,9 @@ def summary_text(heading: Heading, summary: Json) -> str:
         "changed": f"{summary['changed']:,}",
         "failed": f"{summary['failed']:,}",
     }
+    if runs := summary["runs"]:
+        del rows["equal"], rows["changed"]
+        rows["passed"] = f"{runs['passed']:,} of {counted(runs['total'], 'run')}"
     if source := source_text(replay):
         rows["from"] = source
     if replay.get("agent_versions"):
@@ -95,16 +109,26 @@ def summary_text(heading: Heading, summary: Json) -> str:
         )
     if summary["verdicts"]:
         counts = ", ".join(f"{count:,} {label}" for label, count in sorted(summary["verdicts"].items()))
-        rows["verdicts"] = f"{counts} (a model's: {heading.judge})"
-    if summary["score"] is not None:
+        rows["verdicts"] = f"{counts} (a model's: {', '.join(summary['judges'] or [heading.judge or ''])})"
+    if summary["unmeasured"]:
+        rows["mean score"] = (
+            f"not measured, since {counted(summary['unmeasured'], 'turn')} could not be scored"
+        )
+    elif summary["score"] is not None and not summary["runs"]:
         basis = heading.scorer or ("the model's verdicts" if heading.judge else "shared words, not quality")
         rows["mean score"] = f"{floored(summary['score'], 3)} ({basis})"
+    rows |= spending_rows(summary)
+    title = f"{replay['id']} against {replay['agent']}, {replay['mode']} mode: {replay['status']}"
+    title += f", but {counted(summary['failed'], 'turn')} failed" if summary["failed"] else ""
+    return "\n".join([title, *(f"  {name:<13}{value}" for name, value in rows.items())])
+
+
+def spending_rows(summary: Json) -> dict[str, str]:
+    rows = {}
     if summary["latency_ms"]:
         rows["latency"] = ", ".join(f"{name} {duration(ms)}" for name, ms in summary["latency_ms"].items())
     if usage := summary["usage"]:
         rows["tokens"] = f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out"
     if summary["cost"] is not None:
         rows["cost"] = f"{summary['cost']:,.4f}"
-    title = f"{replay['id']} against {replay['agent']}, {replay['mode']} mode: {replay['status']}"
-    title += f", but {counted(summary['failed'], 'turn')} failed" if summary["failed"] else ""
-    return "\n".join([title, *(f"  {name:<13}{value}" for name, value in rows.items())])
+    return rows

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -23,22 +23,26 @@ _REASONS = {
 
 def upload(client: Client, settings: Json, conversations: Iterable[Json], count: int | None = None) -> Json:
     """Nothing runs until every conversation has arrived."""
+    with drafting(client, settings) as replay, progress_bar() as progress:
+        task, sent = progress.add_task("Sending", total=count), 0
+        for batch in batches(conversations):
+            post(
+                client, replay_path(replay["id"], "/conversations"), {"offset": sent, "conversations": batch}
+            )
+            sent += len(batch)
+            progress.update(task, completed=sent)
+    return post(client, replay_path(replay["id"], "/start"))
+
+
+@contextmanager
+def drafting(client: Client, settings: Json) -> Iterator[Json]:
+    """A new draft, which is erased if it cannot be filled."""
     replay = post(client, "/v1/replays", settings | {"start": False})
     try:
-        with progress_bar() as progress:
-            task, sent = progress.add_task("Sending", total=count), 0
-            for batch in batches(conversations):
-                post(
-                    client,
-                    replay_path(replay["id"], "/conversations"),
-                    {"offset": sent, "conversations": batch},
-                )
-                sent += len(batch)
-                progress.update(task, completed=sent)
+        yield replay
     except BaseException:
         discard(client, replay)
         raise
-    return post(client, replay_path(replay["id"], "/start"))
 
 
 def discard(client: Client, replay: Json) -> None:
@@ -62,7 +66,10 @@ def follow(client: Client, replay: Json, label: str = "Replaying") -> Json:
                 click.echo(f"{_REASONS[why]} {error}".strip(), err=True)
             done, failed = replay["completed"] + replay["failed"], replay["failed"]
             progress.update(
-                task, completed=done, description=f"{label} ({failed:,} failed)" if failed else label
+                task,
+                total=replay["turns"],
+                completed=done,
+                description=f"{label} ({failed:,} failed)" if failed else label,
             )
             if progress.disable and time.monotonic() - said_at > _QUIET_SECONDS:
                 said_at = time.monotonic()

@@ -68,11 +68,13 @@ class Scoring:
             ):
                 answer = next(answers, None)
             if answer and answer["conversation"] == result["id"]:
-                result = judging.with_verdict(result, judge, judging.answer_of(answer))
+                text = judging.answer_of(answer)
+                if judging.is_verdict(text) or not result.get("verdict"):
+                    result = judging.with_verdict(result, judge, text)
             yield result
 
     def _questions(self, replay: Json) -> Iterator[Json]:
-        for result, text in judging.questions(self._compared(replay)):
+        for result, text in judging.questions(self._compared(replay), self._judge):
             yield {"id": result["id"], "messages": [{"role": "user", "content": text}]}
 
     def _scored(self, result: Json, scorer: Callable[[Json], Any]) -> Json:
@@ -87,6 +89,7 @@ class Scoring:
             raise TurnlaneError(
                 f"{self._scorer_name} gave {score!r:.60} at {place}. Return 0 to 1, True, False or None."
             )
+        result.pop("unmeasured", None)
         return result | {"score": None if score is None else float(score)}
 
 

@@ -4,6 +4,7 @@ from turnlane.cli.connection import server_settings
 from turnlane.cli.versions import agent_version
 from turnlane.config.agents_file import load_config
 from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json
 from turnlane.sdk import Client
 
 
@@ -11,6 +12,14 @@ def local_version(name: str) -> str | None:
     """None if no agents file here has that agent."""
     config = load_config(server_settings().config)
     return agent_version(config, name) if config.folder and name in config.agents else None
+
+
+def other_version_fault(ended: Json) -> str | None:
+    """A worker may have started after `check_served`. A fallback's version has a space in it."""
+    local = local_version(ended["agent"])
+    if local and {version for version in ended.get("agent_versions", ()) if " " not in version} - {local}:
+        return f"Some turns were not run by version {local}, which is the one here. Run them again."
+    return None
 
 
 def check_served(client: Client, name: str | None) -> None:

@@ -8,6 +8,10 @@ from turnlane.core.jsonio import Json
 
 StepKind = Literal["model", "tool", "step"]
 
+# Results that Turnlane gives in place of a tool's. A stored conversation has no other mark of them.
+NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
+NO_SUCH_TOOL = "Error: there is no tool"
+
 
 class StepStatus(StrEnum):
     RUNNING = "running"

@@ -7,12 +7,17 @@ from turnlane.core.messages import Message
 
 
 class TurnOptions(TypedDict, total=False):
-    # These five reach the engine: see `AttemptInput`.
+    # These six reach the engine: see `AttemptInput`.
     instructions: str
     params: Json
     client_tools: list[Json]
     recorded_tools: list[Json]
+    stand_ins: list[Json]
     is_replay: bool
+    # Of a replayed turn: what was done to the state since the turn before it. See runtime.state_changes.
+    state_changes: Json
+    # Of a replayed turn: when it first ran. It does not see what has been written to memory since.
+    first_ran_at: str
     # Follows the instructions of the session or of whichever agent runs the turn. With it, `instructions` is unused.
     added_instructions: str
     # Stored just before the input and shown to the engine as history, even if the turn fails.

@@ -54,8 +54,11 @@ class AttemptInput:
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
     client_tools: list[Json] = field(default_factory=list)
     is_replay: bool = False
-    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}.
+    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}, and may have the
+    # "changes" and "effects" of the call's step.
     recorded_tools: list[Json] | None = None
+    # A scenario's results, which come first. They are as above, but "arguments" is a pattern. See core.matching.
+    stand_ins: list[Json] = field(default_factory=list)
     trigger: Trigger = "message"
     decision: Decision | None = None
     # A person has taken over the session. An approved call is made, and nothing is said.

@@ -56,6 +56,25 @@ class RecordedTurn:
     output: list[Message]
 
 
+@dataclass(frozen=True, kw_only=True)
+class GivenTurn:
+    """A turn of a stored session, which also knows what its agent was given."""
+
+    # What came into the history after the turn before it.
+    history: list[Message]
+    input: list[Message]
+    output: list[Message]
+    # Its calls with their results, as in `AttemptInput.recorded_tools`.
+    tools: list[Json]
+    metadata: Json = field(default_factory=dict)
+    handed_over: bool = False
+    # See core.turn_options.
+    options: Json = field(default_factory=dict)
+    state_before: Json = field(default_factory=dict)
+    # As the turn before it left the state.
+    state_after_last: Json = field(default_factory=dict)
+
+
 def split_turns(messages: Sequence[Message]) -> tuple[list[Message], list[RecordedTurn]]:
     """What comes before the first user message, and a turn for each user message."""
     edges = [index for index, message in enumerate(messages) if message["role"] == "user"] + [len(messages)]

@@ -7,6 +7,7 @@ from turnlane.core.triggers import is_event
 from turnlane.features.approvals.types import Decision
 from turnlane.queue.claim import Claim
 from turnlane.runtime.attempt import AttemptInput
+from turnlane.runtime.state_changes import merge_changes
 from turnlane.tracing.spans import Trace
 
 
@@ -24,6 +25,9 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         if inputs + calls <= len(history) and _are_calls(history[-calls:]):
             first = len(history) - calls - inputs
             history, new, resumed = history[:first], history[first:-calls], history[-calls:]
+    state = claim.state
+    if changes := options.get("state_changes"):
+        merge_changes(state := dict(state), changes)
     added = options.get("added_instructions")
     return AttemptInput(
         id=claim.turn_id,
@@ -34,7 +38,7 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         attempt=claim.attempt,
         input=new,
         history=history,
-        state=claim.state,
+        state=state,
         metadata=claim.metadata,
         instructions=options.get("instructions", claim.instructions) if added is None else claim.instructions,
         added_instructions=added,
@@ -52,6 +56,7 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),
         recorded_tools=options.get("recorded_tools"),
+        stand_ins=options.get("stand_ins", []),
         trace=trace,
     )
 

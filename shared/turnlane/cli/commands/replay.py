@@ -11,13 +11,14 @@ from click.core import ParameterSource
 from turnlane.cli import replay_running
 from turnlane.cli.conversation_files import FILE, FileReader, counted, reads_files
 from turnlane.cli.replay_client import as_time, check_agent, open_client, post, replay_id_of, replay_path
-from turnlane.cli.replay_output import check_targets, summary_text, write_results
+from turnlane.cli.replay_output import ResultWriter, check_targets, summary_text
 from turnlane.cli.replay_scoring import Scoring
-from turnlane.cli.replay_versions import check_served, local_version
+from turnlane.cli.replay_versions import check_served, other_version_fault
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean_text, dumps
 from turnlane.sdk import Client
 from turnlane.transcripts.comparing.report.page import Heading
+from turnlane.transcripts.comparing.summary import shortfall
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.reading import ConversationFile
 
@@ -212,7 +213,10 @@ def _see_through(
         ended = replay_running.follow(client, begun)
         judge = flags.judge or (None if flags.baseline else ended.get("judge"))
         heading = Heading(replay=ended, baseline=flags.baseline, scorer=flags.scorer, judge=judge)
-        summary = write_results(scoring.results(ended), heading, flags.out, flags.report)
+        with ResultWriter(heading, flags.out, flags.report) as writer:
+            for result in scoring.results(ended):
+                writer.add(result)
+            summary = writer.finish()
     except BaseException:
         click.echo(
             f"The server keeps the replay. To attach again: turnlane replay --resume {which}", err=True
@@ -227,10 +231,10 @@ def _see_through(
 
 def _faults(flags: _Flags, ended: Json, summary: Json, which: str) -> list[str]:
     faults, retry = [], f"turnlane replay --retry {which}"
-    local = None if flags.served or flags.resume else local_version(ended["agent"])
-    # A worker may have started after the check. A fallback's version has a space in it.
-    if local and {version for version in ended.get("agent_versions", ()) if " " not in version} - {local}:
-        faults.append(f"Some turns were not run by version {local}, which is the one here. Replay again.")
+    if not (flags.served or flags.resume) and (fault := other_version_fault(ended)):
+        faults.append(fault)
+    if (runs := summary["runs"]) and runs["passed"] < runs["total"]:
+        faults.append(f"Only {runs['passed']:,} of {runs['total']:,} runs of its scenarios passed.")
     if summary["failed"]:
         faults.append(f"{counted(summary['failed'], 'turn')} failed. The first: {summary['first_error']}")
         faults.append(f"To run only those again: {retry}")
@@ -242,16 +246,18 @@ def _faults(flags: _Flags, ended: Json, summary: Json, which: str) -> list[str]:
         faults.append(f"The tenant's monthly budget is used up. Once it is raised: {retry}")
     elif ended["status"] == "cancelled":
         faults.append(f"The replay was cancelled. To go on: {retry}")
-    if flags.fail_under is not None:
-        if unreadable := 0 if flags.scorer else (summary["verdicts"] or {}).get("unreadable"):
-            faults.append(
-                f"The judge gave no verdict on {counted(unreadable, 'turn')}, so --fail-under is not met."
-            )
-        elif summary["score"] is None:
-            faults.append("No turn has a score, so --fail-under is not met.")
-        elif round(summary["score"], 9) < flags.fail_under:
-            faults.append(f"The mean score is under {flags.fail_under:g}.")
+    if flags.fail_under is not None and (
+        why := _stale_verdicts(flags, summary) or shortfall(summary, flags.fail_under)
+    ):
+        faults.append(f"--fail-under is not met. {why}")
     return faults
+
+
+def _stale_verdicts(flags: _Flags, summary: Json) -> str | None:
+    stale = sum(count for judge, count in (summary["judges"] or {}).items() if judge != flags.judge)
+    if flags.judge and stale and not flags.scorer:
+        return f"{flags.judge} gave no verdict on {counted(stale, 'turn')}, which keep an earlier judge's."
+    return None
 
 
 def _print_dry_run(flags: _Flags, size: Json) -> None:

@@ -14,7 +14,7 @@ from turnlane.core.validation import first_problem
 from turnlane.engines import event_loop
 from turnlane.engines.control import Control
 from turnlane.engines.failures import describe
-from turnlane.engines.tools import remembering
+from turnlane.engines.tools import handing_over, remembering
 from turnlane.engines.tools.outcomes import ToolError
 from turnlane.runtime.turn_context import TurnContext
 
@@ -33,6 +33,7 @@ class FunctionTool:
             raise ConfigError(f"tool {function!r} needs a name of 1 to 64 ASCII letters, digits or _.")
         self._function = function
         self.repeatable = function in remembering.TOOLS
+        self.is_built_in = self.repeatable or function is handing_over.hand_over
         try:
             parameters = inspect.signature(function, eval_str=True).parameters.values()
             self._parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -56,12 +57,16 @@ class FunctionTool:
             },
         }
 
-    def call(self, arguments: str, run: Control) -> object:
+    def check(self, arguments: str) -> object:
+        """The parsed arguments. Raises ToolError if they do not fit."""
         try:
-            given = self._arguments.model_validate_json(arguments.strip() or "{}")
+            return self._arguments.model_validate_json(arguments.strip() or "{}")
         except ValidationError as error:
             problem = " ".join(first_problem(error)).strip()
             raise ToolError(f"Error: the arguments are not valid: {problem}") from None
+
+    def call(self, arguments: str, run: Control) -> object:
+        given = self.check(arguments)
         values = [(p, run.turn if _is_turn(p) else getattr(given, f"arg_{p.name}")) for p in self._parameters]
         result = self._function(
             *(value for p, value in values if p.kind is p.POSITIONAL_ONLY),

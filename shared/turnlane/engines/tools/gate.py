@@ -1,7 +1,7 @@
 """The one gate for every tool call of every engine. Tools differ only in the `execute` that runs them.
 
-In order, a call gets its saved result, or a replay's recorded one, or that of an equal hidden call. Or it is refused
-because an equal call's outcome is unknown, or is held for approval. Or else it is run.
+In order, a call gets its saved result, or that of an equal hidden call. Or it is refused because an equal call's
+outcome is unknown, or is held for approval. Or else it is run, or in a replay its stand-in is.
 """
 
 from collections.abc import Awaitable, Callable
@@ -22,13 +22,13 @@ from turnlane.engines.tools.earlier_calls import checked, equal_hidden
 from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import (
     ERASED,
-    NOT_RECORDED,
     UNKNOWN_OUTCOME,
     NotSent,
     ToolError,
     as_text,
     storable,
 )
+from turnlane.engines.tools.stand_ins import stand_in
 
 
 class Kind(NamedTuple):
@@ -80,7 +80,8 @@ class _Call:
         self._rule = rule = run.rules.of(self._name)
         is_ruled = "at_most_once" in rule.model_fields_set
         is_safe = not is_ruled and (kind.repeatable or run.is_repeatable(self._name))
-        self._once = kind.acts and rule.at_most_once and not is_safe
+        self._stand_in = stand_in(run, call["function"], number) if kind.acts else None
+        self._once = kind.acts and rule.at_most_once and not is_safe and not self._stand_in
         # A tool that says nothing may be a lookup, whose result goes stale.
         self._result_lasts = bool((is_ruled and self._once) or rule.decider or call is run.holds.approved)
         self._seconds = rule.max_seconds or max(DEFAULT_CALL_SECONDS, run.agent.timeout_seconds)
@@ -89,7 +90,7 @@ class _Call:
         if (text := self._known_result()) is not None:
             return text
         try:
-            return self._make(execute)
+            return self._make(self._stand_in or execute)
         except CutOff as error:
             if not self._once:
                 raise self._run.stop(EngineError(str(error), code=error.code, retryable=True)) from None
@@ -104,13 +105,8 @@ class _Call:
         if saved and saved.status != StepStatus.INTERRUPTED:
             run.holds.heard(saved)
             return self._tell_own(saved)
-        if run.attempt.recorded_tools is not None:
-            wanted = identity(self._call["function"])
-            results = [item["result"] for item in run.attempt.recorded_tools if identity(item) == wanted]
-            # The second of two equal calls gets the second recorded result, as a poll for a status needs.
-            return self._tell(
-                storable(as_text(results[min(self._number, len(results) - 1)])) if results else NOT_RECORDED
-            )
+        if self._stand_in:
+            return None
         if saved and saved.idempotency_key:
             self._idempotency_key = saved.idempotency_key
         for made in (
@@ -139,7 +135,8 @@ class _Call:
                 try:
                     if self._kind.acts:
                         run.holds.check(self._call, self._kind.asks)
-                    run.ledger.save(step)
+                    if not self._stand_in:
+                        run.ledger.save(step)
                     with event_loop.finishing(self._seconds) if self._once else nullcontext():
                         text = as_text(execute())
                 except NeedsApproval:

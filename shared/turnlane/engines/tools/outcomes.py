@@ -4,13 +4,13 @@ from pydantic_core import to_json
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import clean_text
+from turnlane.core.step import NOT_RECORDED as NOT_RECORDED
 
 MAX_RESULT_CHARACTERS = 1_000_000
 UNKNOWN_OUTCOME = (
     "Error: this call was interrupted, and its outcome is unknown. It may have taken effect, so it will not "
     "be run again. Tell the user that it must be checked."
 )
-NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
 ERASED = "[This call has been made. Its result was deleted.]"
 
 

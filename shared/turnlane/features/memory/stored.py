@@ -1,7 +1,7 @@
 """Reading and writing a scope's memory."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,14 +25,16 @@ from turnlane.transcripts.conversation import Conversation
 _REMOVALS_LAST = timedelta(days=30)
 
 
-def read_memory(db: sa.Connection, owner: Owner) -> Json:
+def read_memory(db: sa.Connection, owner: Owner, unchanged_since: str | None = None) -> Json:
     query = sa.select(memory.c.key, memory.c.value).where(owned_by(owner, memory)).order_by(memory.c.key)
+    if unchanged_since:
+        query = query.where(memory.c.updated_at <= datetime.fromisoformat(unchanged_since))
     return {row.key: row.value for row in db.execute(query)}
 
 
 def read_for_turn(db: sa.Connection, claim: Claim) -> Json:
     """A replayed turn also sees what its conversation has changed."""
-    values = read_memory(db, Owner(claim.tenant, claim.scope))
+    values = read_memory(db, Owner(claim.tenant, claim.scope), claim.options.get("first_ran_at"))
     if claim.options.get("is_replay"):
         for row in db.execute(replay_memory.select().filter_by(session_pk=claim.session_pk)):
             if row.change:

@@ -16,15 +16,22 @@ from turnlane.core.jsonio import Json
 from turnlane.core.sent import iso
 from turnlane.db.columns import NOW
 from turnlane.db.rows import read_all, read_first
-from turnlane.features.replays.plans import copied_sessions, plan, store_plans
+from turnlane.features.replays.plans import (
+    PlannedConversation,
+    copied_sessions,
+    plan,
+    plan_session,
+    store_plans,
+)
 from turnlane.features.replays.running import erase_replay, start_replay
+from turnlane.features.replays.scenarios import plan_scenario
 from turnlane.features.replays.stored import ReplayRow, lock_replay, read_replay
+from turnlane.features.replays.stored_turns import load_stored
 from turnlane.features.replays.tables import ReplayStatus, replays
 from turnlane.features.sessions.exporting import (
     Selection,
     describe_selection,
     hold_sessions,
-    load_sessions,
     select_session_pks,
 )
 from turnlane.queue.backend import Backend
@@ -32,12 +39,18 @@ from turnlane.queue.idempotency import check_same_request
 from turnlane.queue.sessions import SessionRow, create_session
 from turnlane.queue.tables import sessions
 from turnlane.transcripts.conversation import Conversation
+from turnlane.transcripts.scenarios.format import Scenario
+from turnlane.transcripts.scenarios.tool_names import check_tool_names
 
 _DRAFT_LIFETIME = timedelta(days=1)
 
 
 # How many conversations one transaction stores. It holds a connection that live turns also need.
 _BATCH = 200
+
+
+class _Started(Conflict):
+    code = "replay_started"
 
 
 def create_replay(
@@ -54,8 +67,10 @@ def create_replay(
         fields = fields | {"agent": name, "prices": prices and prices.model_dump()}
         replay, created = _create(db, owner, fields)
     try:
-        if replay.status == ReplayStatus.DRAFT:
-            fill(replay)
+        # The same request, sent again meanwhile, may fill and start it first.
+        with suppress(_Started):
+            if replay.status == ReplayStatus.DRAFT:
+                fill(replay)
         return (start_replay if start else read_replay)(backend, owner, replay.id)
     except TurnlaneError:
         if created:
@@ -69,17 +84,49 @@ def add_conversations(
 ) -> None:
     """`offset` conversations come before these. Any that the draft has already are not added again."""
     agent = backend.config.agent_for(replay.tenant, replay.agent)
-    for batch in _batches(conversations):
-        planned = [plan(conversation, agent, replay.mode) for conversation in batch]
+    _add(backend, replay, "conversations", (plan(each, agent, replay.mode) for each in conversations), offset)
+
+
+def add_scenarios(
+    backend: Backend, replay: ReplayRow, scenarios: list[Scenario], repeat: int, offset: int = 0
+) -> None:
+    """Each run of a scenario is one conversation."""
+    if scenarios and (replay.judge or replay.mode != "live"):
+        param = "judge" if replay.judge else "mode"
+        raise InvalidRequest(f"{param} has no meaning for scenarios, which have no recording.", param=param)
+    agent = backend.config.agent_for(replay.tenant, replay.agent)
+    for index, scenario in enumerate(scenarios):
+        try:
+            for path, name in scenario.other_agents():
+                check_judge(backend.config, replay.tenant, name, path)
+            check_tool_names(scenario, agent)
+        except InvalidRequest as error:
+            raise InvalidRequest(
+                error.message, code=error.code, param=f"scenarios.{index}.{error.param}"
+            ) from None
+    runs = (plan_scenario(each, run) for each in scenarios for run in range(1, repeat + 1))
+    _add(backend, replay, "scenarios", runs, offset)
+
+
+def _add(
+    backend: Backend, replay: ReplayRow, kind: str, plans: Iterable[PlannedConversation], offset: int
+) -> None:
+    for planned in _batches(plans):
         with backend.db.transaction() as db:
             draft = _lock_draft(db, replay)
+            if draft.kind != kind:
+                if draft.conversations:
+                    raise Conflict(
+                        f"This replay has {draft.kind}. Start another.", code="replay_of_other_kind"
+                    )
+                db.execute(replays.update().filter_by(pk=draft.pk).values(kind=kind))
             if offset > draft.conversations:
                 message = (
                     f"This replay has {draft.conversations} conversations. Send the next with that offset."
                 )
                 raise Conflict(message, code="offset_mismatch", param="offset")
             store_plans(db, draft, planned[draft.conversations - offset :])
-        offset += len(batch)
+        offset += len(planned)
 
 
 def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample: int | None) -> None:
@@ -104,21 +151,22 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
             .values(sample_of=matched, sessions=chosen)
         )
     for batch in _batches(pks):
-        with backend.db.connect() as db:
-            loaded = load_sessions(db, backend.signer, batch)
+        with backend.db.transaction(snapshot=True) as db:
+            loaded = load_stored(db, backend.signer, batch)
         planned = [
-            plan(
-                Conversation(id=_name_of(row, wanted), messages=history, instructions=row.instructions),
-                agent,
-                replay.mode,
-                row.pk,
-            )
-            for row, history in loaded
+            plan_session(_name_of(each.row, wanted), each, replay, agent, wanted.agent) for each in loaded
         ]
         with backend.db.transaction() as db:
             draft = _lock_draft(db, replay)
             fresh = set(hold_sessions(db, batch)) - copied_sessions(db, draft.pk, batch)
             store_plans(db, draft, [item for item in planned if item.source_pk in fresh])
+    if not read_replay(backend, Owner(replay.tenant, replay.scope), replay.id)["turns"]:
+        raise InvalidRequest(
+            "The sessions that match have no turn to replay. A person, a fallback or a rollout's candidate may have "
+            "answered them all.",
+            code="no_sessions",
+            param="sessions",
+        )
 
 
 def _name_of(session: SessionRow, wanted: Selection) -> str:
@@ -126,9 +174,9 @@ def _name_of(session: SessionRow, wanted: Selection) -> str:
     return f"{session.scope.replace('/', '%2F')}/{session.id}" if wanted.all_scopes else session.id
 
 
-def check_judge(config: Config, tenant: str, judge: str) -> None:
-    config.agent_for(tenant, judge, "judge")
-    _refuse_remote_tools(config, judge)
+def check_judge(config: Config, tenant: str, judge: str, param: str = "judge") -> None:
+    config.agent_for(tenant, judge, param)
+    _refuse_remote_tools(config, judge, param)
 
 
 def _create(db: sa.Connection, owner: Owner, fields: Json) -> tuple[ReplayRow, bool]:
@@ -149,7 +197,7 @@ def _create(db: sa.Connection, owner: Owner, fields: Json) -> tuple[ReplayRow, b
     return replay, False
 
 
-def _refuse_remote_tools(config: Config, name: str | None) -> None:
+def _refuse_remote_tools(config: Config, name: str | None, param: str = "tools") -> None:
     """MCP servers are called by the provider, where no recording can stand in for them."""
     seen = set()
     while name and name not in seen:
@@ -158,7 +206,7 @@ def _refuse_remote_tools(config: Config, name: str | None) -> None:
         if isinstance(agent, DedalusAgent) and agent.mcp_servers:
             raise InvalidRequest(
                 f'Agent "{name}" has mcp_servers, whose tools would really run. Allow that with --tools live.',
-                param="tools",
+                param=param,
             )
         name = agent.fallback
 
@@ -166,9 +214,7 @@ def _refuse_remote_tools(config: Config, name: str | None) -> None:
 def _lock_draft(db: sa.Connection, replay: ReplayRow) -> ReplayRow:
     draft = lock_replay(db, Owner(replay.tenant, replay.scope), replay.id)
     if draft.status != ReplayStatus.DRAFT:
-        raise Conflict(
-            "This replay has been started, and takes no more conversations.", code="replay_started"
-        )
+        raise _Started("This replay has been started, and takes no more conversations.")
     return draft
 
 

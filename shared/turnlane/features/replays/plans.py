@@ -1,6 +1,6 @@
 """What of a recorded conversation a replay shows to its agent, and how that is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,7 +12,9 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.triggers import is_event
 from turnlane.features.replays.stored import ReplayRow
+from turnlane.features.replays.stored_turns import StoredSession, turns_of
 from turnlane.features.replays.tables import replay_conversations, replays
+from turnlane.runtime.state_changes import changes_between
 from turnlane.transcripts.comparing.results import recorded_tools
 from turnlane.transcripts.conversation import SYSTEM_ROLES, Conversation, split_turns
 
@@ -22,33 +24,45 @@ _MAX_SHARED_BYTES = 32 * 2**20
 
 _ADD_CONVERSATIONS = sa.text("""
     INSERT INTO turnlane.replay_conversations
-        (replay_pk, position, id, source_pk, client_tools, share_results, status, instructions)
+        (replay_pk, position, id, source_pk, client_tools, share_results, status, instructions, given, scenario)
     SELECT :replay_pk, c.* FROM json_to_recordset(CAST(:rows AS json)) AS c (
         "position" integer, id text, source_pk bigint, client_tools json, share_results boolean, status text,
-        instructions text
+        instructions text, given json, scenario json
     )
 """)
 _ADD_TURNS = sa.text("""
-    INSERT INTO turnlane.replay_turns (replay_pk, position, turn, preamble, input, recorded, recorded_tools)
-    SELECT :replay_pk, t.* FROM json_to_recordset(CAST(:rows AS json))
-        AS t ("position" integer, turn integer, preamble json, input json, recorded json, recorded_tools json)
+    INSERT INTO turnlane.replay_turns
+        (replay_pk, position, turn, preamble, input, recorded, recorded_tools, given, test, status, error)
+    SELECT :replay_pk, t.* FROM json_to_recordset(CAST(:rows AS json)) AS t (
+        "position" integer, turn integer, preamble json, input json, recorded json, recorded_tools json,
+        given json, test json, status text, error json
+    )
 """)
 
 
 class PlannedTurn(NamedTuple):
+    """A row of `replay_turns`."""
+
     preamble: list[Message]
     input: list[Message]
     recorded: list[Message]
     recorded_tools: list[Json]
+    given: Json | None = None
+    test: Json | None = None
+    status: str | None = None
+    error: Json | None = None
 
 
 class PlannedConversation(NamedTuple):
+    """A row of `replay_conversations`."""
+
     id: str
     turns: list[PlannedTurn]
-    client_tools: list[Json]
-    share_results: bool
-    source_pk: int | None
+    client_tools: Sequence[Json] = ()
+    source_pk: int | None = None
     instructions: str | None = None
+    given: Json | None = None
+    scenario: Json | None = None
 
 
 def plan(
@@ -69,31 +83,74 @@ def plan(
         # In live mode the recorded replies are left out, but instructions given among them still apply.
         preamble = [message for message in reply if mode == "live" and message["role"] in SYSTEM_ROLES]
         preamble += turn.output[len(reply) :]
-    result_bytes = sum(len(jsonio.dumps(turn.recorded_tools)) for turn in turns if turn.recorded_tools)
     # An agent that has tools is tried with those, not with the ones its predecessor had.
     offer_tools = isinstance(agent, ModelAgent) and not (agent.tools or agent.mcp)
     return PlannedConversation(
-        id=conversation.id,
-        turns=turns,
-        client_tools=conversation.tools if offer_tools else [],
-        share_results=0 < result_bytes * len(turns) <= _MAX_SHARED_BYTES,
-        source_pk=source_pk,
-        instructions=conversation.instructions,
+        conversation.id,
+        turns,
+        conversation.tools if offer_tools else (),
+        source_pk,
+        conversation.instructions,
     )
+
+
+def plan_session(
+    name: str, session: StoredSession, replay: ReplayRow, agent: Agent, of_agent: str | None
+) -> PlannedConversation:
+    """Replays the turns of `of_agent`. By default that is the replay's agent if it had any, or else the session's."""
+    row = session.row
+    if session.is_import:
+        recording = Conversation(id=name, messages=session.history, instructions=row.instructions)
+        return plan(recording, agent, replay.mode, row.pk)._replace(given={"metadata": row.metadata})
+    for source in [of_agent] if of_agent else [replay.agent, row.agent]:
+        if stored := turns_of(session, source, as_fallen_back=source != replay.agent):
+            break
+    turns: list[PlannedTurn] = []
+    for turn, following in zip(stored, [*stored[1:], None], strict=False):
+        options, tools = dict(turn.options), turn.tools
+        if turns and (changes := changes_between(turn.state_after_last, turn.state_before)):
+            options["state_changes"] = changes
+        if following:
+            tools = tools + recorded_tools(following.history)
+            # The client's results name the recorded calls, so those must be in the history.
+            if following.input[0]["role"] == "tool":
+                options["recorded_output"] = turn.output
+        given = {"metadata": turn.metadata, "options": options}
+        turns.append(PlannedTurn(turn.history, turn.input, turn.output, tools, given))
+    start = {
+        "metadata": row.metadata,
+        "state": stored[0].state_before if stored else {},
+        # So that it inherits the `tool_rules` that it would as a candidate.
+        "past_agents": [source, *(row.past_agents or ())],
+    }
+    return PlannedConversation(name, turns, (), row.pk, row.instructions, start)
 
 
 def store_plans(db: sa.Connection, replay: ReplayRow, planned: Sequence[PlannedConversation]) -> None:
     """Append to a locked draft."""
     conversations, turns = [], []
     for position, conversation in enumerate(planned, replay.conversations + 1):
-        status = "waiting" if conversation.turns else "done"
-        conversations.append(conversation._asdict() | {"position": position, "status": status, "turns": None})
-        for number, turn in enumerate(conversation.turns, 1):
-            turns.append(turn._asdict() | {"position": position, "turn": number})
-    for statement, rows in ((_ADD_CONVERSATIONS, conversations), (_ADD_TURNS, turns)):
-        db.execute(statement, {"replay_pk": replay.pk, "rows": jsonio.dumps(rows)})
-    totals = {"conversations": replay.conversations + len(planned), "turns": replay.turns + len(turns)}
-    db.execute(replays.update().where(replays.c.pk == replay.pk).values(totals))
+        own = conversation.turns
+        result_bytes = sum(len(jsonio.dumps(turn.recorded_tools)) for turn in own if turn.recorded_tools)
+        has_work = any(turn.status is None for turn in own)
+        status = "waiting" if has_work else "planning" if conversation.scenario else "done"
+        shares = 0 < result_bytes * len(own) <= _MAX_SHARED_BYTES
+        conversations.append(
+            conversation._asdict()
+            | {"position": position, "status": status, "turns": None, "share_results": shares}
+        )
+        turns += [(position, number, turn) for number, turn in enumerate(own, 1)]
+    db.execute(_ADD_CONVERSATIONS, {"replay_pk": replay.pk, "rows": jsonio.dumps(conversations)})
+    store_turns(db, replay.pk, turns)
+    total = replay.conversations + len(planned)
+    db.execute(replays.update().where(replays.c.pk == replay.pk).values(conversations=total))
+
+
+def store_turns(db: sa.Connection, replay_pk: int, turns: Iterable[tuple[int, int, PlannedTurn]]) -> None:
+    """Each comes after its conversation's position and its own number. The caller has locked the replay."""
+    if rows := [turn._asdict() | {"position": position, "turn": number} for position, number, turn in turns]:
+        db.execute(_ADD_TURNS, {"replay_pk": replay_pk, "rows": jsonio.dumps(rows)})
+        db.execute(replays.update().filter_by(pk=replay_pk).values(turns=replays.c.turns + len(rows)))
 
 
 def copied_sessions(db: sa.Connection, replay_pk: int, session_pks: Sequence[int]) -> set[int]:

@@ -13,10 +13,13 @@ BEGIN
         SELECT count(*), count(*) FILTER (WHERE status = 'completed'), count(*) FILTER (WHERE status = 'failed')
         INTO r.turns, r.completed, r.failed FROM replay_turns WHERE replay_pk = r.pk;
     END IF;
-    SELECT r.completed + count(*) FILTER (WHERE t.status = 'completed'),
-        r.failed + count(*) FILTER (WHERE t.status = 'failed')
-    INTO r.completed, r.failed
-    FROM replay_conversations c, LATERAL (SELECT status FROM turns WHERE session_pk = c.session_pk OFFSET 0) t
+    SELECT r.completed + count(*) FILTER (WHERE t.status = 'completed' AND c.question IS NULL),
+        r.failed + count(*) FILTER (WHERE t.status = 'failed' AND c.question IS NULL),
+        r.total_tokens + coalesce(sum((t.usage ->> 'total_tokens')::bigint), 0)
+    INTO r.completed, r.failed, r.total_tokens
+    FROM replay_conversations c, LATERAL (
+        SELECT replayed_status(turns) AS status, usage FROM turns WHERE session_pk = c.session_pk OFFSET 0
+    ) t
     WHERE c.running_in = r.pk;
 
     IF r.status = 'running' THEN
@@ -26,9 +29,14 @@ BEGIN
             JOIN turns t ON t.session_pk = s.pk AND t.seq = s.head_seq
         WHERE c.running_in = coalesce(asked.pk, r.pk) AND (t.last_error IS NOT NULL OR t.waiting_for IS NOT NULL)
         ORDER BY t.last_error IS NULL LIMIT 1;
-        IF NOT EXISTS (
-            SELECT FROM workers
-            WHERE alive_until > clock_timestamp() AND NOT draining AND coalesce(asked.agent, r.agent) = ANY (agents)
+        IF EXISTS (
+            SELECT FROM (
+                SELECT coalesce(asked.agent, r.agent)::text
+                UNION SELECT question ->> 'agent' FROM replay_conversations WHERE running_in = r.pk
+            ) needed (agent)
+            WHERE needed.agent IS NOT NULL AND NOT EXISTS (
+                SELECT FROM workers WHERE alive_until > clock_timestamp() AND NOT draining AND needed.agent = ANY (agents)
+            )
         ) THEN
             why := 'no_worker';
         ELSIF why IS NULL AND asked.pk IS NOT NULL THEN
@@ -37,7 +45,7 @@ BEGIN
     END IF;
     RETURN json_build_object(
         'conversations', r.conversations, 'turns', r.turns, 'completed', r.completed, 'failed', r.failed,
-        'waiting_for', why, 'last_error', error
+        'total_tokens', r.total_tokens, 'waiting_for', why, 'last_error', error
     );
 END $$;
 

@@ -44,20 +44,23 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
         | turn_result(
             conversation=row.conversation,
             turn=row.number,
-            input=row.input[0],
+            input=row.input,
             recorded=row.recorded,
             output=row.output or (),
             status=row.status or ("cancelled" if replay.finished_at else "queued"),
             latency_ms=row.latency_ms,
             usage=row.usage and Usage(**row.usage).model_dump(),
             error=row.error,
+            test=row.test,
         )
         | {"served_by": row.served_by, "agent_version": row.agent_version, "cost": row.cost}
         for row in rows[:limit]
     ]
     if replay.judge:
         results = [
-            with_verdict(result, replay.judge, row.verdict or "The judge has not been asked.")
+            with_verdict(
+                result, row.judged_by or replay.judge, row.verdict or "The judge has not been asked."
+            )
             if result["equal"] is False
             else result
             for result, row in zip(results, rows, strict=False)

@@ -18,6 +18,7 @@ from turnlane.core.jsonio import Json
 from turnlane.features.replays import drafts, running, stored
 from turnlane.features.replays import shapes as shapes
 from turnlane.features.replays.results import Results, results_page
+from turnlane.features.replays.scenarios import scenario_of_session
 from turnlane.features.replays.stored import Replay, ReplayRow
 from turnlane.features.sessions.transfer_shapes import read_conversations
 from turnlane.queue.idempotency import fingerprint
@@ -35,15 +36,16 @@ _REPORT_RESPONSES: Any = {
 @routes.body(shapes.NewReplay)
 @routes.returns(Replay, 201)
 def create_replay(body: shapes.NewReplay) -> Response:
-    """Replay the given conversations, or stored sessions, against an agent."""
-    if (body.conversations and body.sessions) or (body.start and not (body.conversations or body.sessions)):
-        raise InvalidRequest("Send either conversations or sessions.", param="conversations")
+    """Run the given conversations, stored sessions or scenarios against an agent."""
+    if not body.start <= sum(map(bool, (body.conversations, body.sessions, body.scenarios))) <= 1:
+        raise InvalidRequest("Send one of conversations, sessions and scenarios.", param="conversations")
     backend, conversations = state().backend, read_conversations(body.conversations or [])
 
     def fill(replay: ReplayRow) -> None:
         if body.sessions:
             drafts.add_sessions(backend, replay, body.sessions.selection, body.sessions.sample)
         drafts.add_conversations(backend, replay, conversations)
+        drafts.add_scenarios(backend, replay, body.scenarios, body.repeat)
 
     fields = columns_of(body) | {"metadata": body.metadata, "sample_of": body.sample_of}
     if body.sessions and body.name is None:
@@ -62,9 +64,12 @@ def create_replay(body: shapes.NewReplay) -> Response:
 @routes.body(shapes.MoreConversations)
 @routes.returns(Replay)
 def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> Response:
-    """Add conversations to a draft. Safe to repeat."""
+    """Add conversations or scenarios to a draft. Safe to repeat."""
+    if (body.conversations is not None) == bool(body.scenarios):
+        raise InvalidRequest("Send either conversations or scenarios.", param="conversations")
     backend, replay = state().backend, _replay(replay_id)
-    drafts.add_conversations(backend, replay, read_conversations(body.conversations), body.offset)
+    drafts.add_conversations(backend, replay, read_conversations(body.conversations or []), body.offset)
+    drafts.add_scenarios(backend, replay, body.scenarios, body.repeat, body.offset)
     return json_response(stored.read_replay(backend, caller().owner, replay_id))
 
 
@@ -154,6 +159,14 @@ def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
     }
     content_type = f"{_REPORT_TYPES[query.format]}; charset=utf-8"
     return Response(_in_chunks(getattr(results, query.format)()), headers=headers, content_type=content_type)
+
+
+@routes.get("/sessions/<session_id>/scenario")
+@routes.returns(shapes.WrittenScenario)
+def get_session_as_scenario(session_id: str) -> Response:
+    """Write a session as a scenario to edit, in YAML."""
+    text = scenario_of_session(state().backend, caller().owner.session(session_id))
+    return json_response({"object": "scenario", "session_id": session_id, "yaml": text})
 
 
 def columns_of(settings: shapes.ReplaySettings) -> Json:

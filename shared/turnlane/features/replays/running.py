@@ -11,6 +11,7 @@ from turnlane.core.jsonio import Json
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.db.rows import read_all
+from turnlane.features.replays.scenarios import plan_next_moves, start_unfinished_over
 from turnlane.features.replays.stored import ReplayRow, lock_first, lock_replay, read_replay
 from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replay_turns, replays
 from turnlane.features.replays.verdicts import ask_more, keep_answers, lock_questions
@@ -55,7 +56,9 @@ def advance_replay(backend: Backend, replay_pk: int) -> int:
         )
         if replay is None:
             return 0
-        step = call(db, "advance_replay", replay_pk=replay.pk)
+        if (step := call(db, "advance_replay", replay_pk=replay.pk, may_plan=True)) is None:
+            plan_next_moves(db, replay)
+            step = call(db, "advance_replay", replay_pk=replay.pk, may_plan=False)
         why = _after_judging(db, replay, step["end"]) if step["end"] and replay.judge else step["end"]
         if why:
             _end(db, replay, why, timedelta(days=backend.settings.retention_days))
@@ -79,12 +82,17 @@ def _after_judging(db: sa.Connection, replay: ReplayRow, why: str) -> str | None
 
 
 def judge_replay(backend: Backend, owner: Owner, replay_id: str, judge: str) -> Json:
-    """Judge a completed replay. Verdicts that this judge has given already are kept."""
+    """Judge a completed replay. A verdict stays until this judge has given one in its place."""
     with backend.db.transaction() as db:
         replay = lock_replay(db, owner, replay_id)
+        if replay.kind == "scenarios":
+            raise Conflict("A scenario names its own judge, under expect.", code="replay_of_scenarios")
         if replay.status == ReplayStatus.COMPLETED:
-            if judge != replay.judge:
-                db.execute(replay_turns.update().filter_by(replay_pk=replay.pk).values(verdict=None))
+            if replay.judge not in (None, judge):
+                its_verdicts = replay_turns.update().filter_by(replay_pk=replay.pk, judged_by=None)
+                db.execute(
+                    its_verdicts.where(replay_turns.c.verdict.is_not(None)).values(judged_by=replay.judge)
+                )
             # Its callback has been sent.
             _run(db, replay, judge=judge, finished_at=None, callback_url=None)
         elif replay.finished_at or replay.judge not in (None, judge):
@@ -111,6 +119,8 @@ def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -
         replay = lock_replay(db, owner, replay_id)
         if replay.finished_at is None:
             raise Conflict("This replay has not ended. Wait for it, or cancel it.", code="replay_running")
+        if replay.kind == "scenarios":
+            replay = _update(db, replay, **start_unfinished_over(db, replay))
         failed = (replay_turns.c.replay_pk == replay.pk) & (replay_turns.c.status == "failed")
         conversations = replay_conversations.update().where(
             replay_conversations.c.replay_pk == replay.pk,

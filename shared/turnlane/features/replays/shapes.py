@@ -1,8 +1,8 @@
 """What the routes for replays, import and export accept and return."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from turnlane.api.requests import AcrossScopes, CallbackUrl, Metadata, Page, Query
 from turnlane.core.jsonio import Json
@@ -10,6 +10,7 @@ from turnlane.core.pages import Order
 from turnlane.core.turn import Problem, Usage
 from turnlane.core.validation import ClosedModel
 from turnlane.features.sessions.transfer_shapes import Conversations, SessionSelection
+from turnlane.transcripts.scenarios.format import MAX_REPEAT, Scenario
 
 Concurrency = Annotated[int, Field(ge=1, le=10_000, description="Conversations at a time.")]
 Budget = Annotated[int, Field(ge=1, le=2**53, description="No turn starts once this many tokens are used.")]
@@ -31,7 +32,18 @@ class SessionSample(SessionSelection):
     sample: int | None = Field(default=None, ge=1, le=2**31 - 1)
 
 
-class NewReplay(ReplaySettings):
+class WithScenarios(ClosedModel):
+    scenarios: list[Scenario] = Field(default_factory=list, description="Scenarios to run instead.")
+    repeat: int = Field(default=1, ge=1, le=MAX_REPEAT, description="How many times each scenario is run.")
+
+    @model_validator(mode="after")
+    def _has_few_enough_runs(self) -> Self:
+        if self.repeat > 1 and not 0 < self.repeat * len(self.scenarios) <= MAX_REPEAT:
+            raise ValueError(f"with repeat needs scenarios, and at most {MAX_REPEAT:,} runs of them")
+        return self
+
+
+class NewReplay(WithScenarios, ReplaySettings):
     conversations: Conversations | None = None
     sessions: SessionSample | None = Field(default=None, description="Stored sessions to replay instead.")
     metadata: Metadata = Field(default_factory=dict)
@@ -44,15 +56,19 @@ class NewReplay(ReplaySettings):
         left_out: Json = {"metadata": True} | {
             name: True for name in ("judge", "sample_of") if not getattr(self, name)
         }
+        if not self.scenarios:
+            left_out |= {"scenarios": True, "repeat": True}
         if self.sessions:
             added = {"feedback", "all_scopes", "include_responses"}
             left_out["sessions"] = added - self.sessions.model_dump(exclude_defaults=True).keys()
         return self.model_dump_json(exclude=left_out)
 
 
-class MoreConversations(ClosedModel):
-    conversations: Conversations
-    offset: int = Field(ge=0, description="How many conversations were sent before these.")
+class MoreConversations(WithScenarios):
+    conversations: Conversations | None = None
+    offset: int = Field(
+        ge=0, description="How many conversations, or runs of scenarios, were sent before these."
+    )
 
 
 class RetryReplay(ClosedModel):
@@ -104,6 +120,14 @@ class ReplayResult(BaseModel):
     agent_version: str | None
     cost: float | None
     verdict: Json | None = Field(default=None, description="On a changed turn of a replay that has a judge.")
+    unmeasured: str | None = Field(default=None, description="Why it lacks a score that it should have.")
+    test: Json | None = Field(default=None, description="Of a scenario: its name, run, step and checks.")
+
+
+class WrittenScenario(BaseModel):
+    object: Literal["scenario"]
+    session_id: str
+    yaml: str
 
 
 class ReplaySummary(BaseModel):
@@ -113,6 +137,13 @@ class ReplaySummary(BaseModel):
     failed: int
     unrecorded: int
     unfinished: int
+    passed: int
+    broken: int
+    unmeasured: int = Field(
+        description="Turns that lack a score that they should have. With any, score is null."
+    )
+    runs: dict[str, int] | None = Field(description="Of scenarios: how many ran, and how many passed.")
+    judges: dict[str, int] | None = Field(description="How many verdicts each judge has given.")
     tool_turns: int
     tools_matched: int
     score: float | None

@@ -14,7 +14,7 @@ from turnlane.core.turn import Problem
 from turnlane.db.functions import sql_function
 from turnlane.db.paging import read_page
 from turnlane.db.rows import read_first, typed
-from turnlane.features.replays.tables import replays
+from turnlane.features.replays.tables import replay_conversations, replays
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions
@@ -28,6 +28,7 @@ class Replay(Sent):
     name: str | None
     tenant: str
     scope: str
+    kind: str = Field(description="conversations or scenarios.")
     agent: str
     mode: str
     tools: str
@@ -85,6 +86,14 @@ def owner_of_replay(backend: Backend, tenant: str, replay_id: str) -> Owner:
     with backend.db.connect() as db:
         scope = db.scalar(sa.select(replays.c.scope).filter_by(tenant=tenant, id=replay_id))
     return Owner(tenant, scope or "")
+
+
+def borrows_tools(backend: Backend, replay: ReplayRow) -> bool:
+    """Whether its agent, for want of tools of its own, was offered those that its file defines."""
+    own = replay_conversations.c
+    offered = sa.exists().where(own.replay_pk == replay.pk, sa.func.json_array_length(own.client_tools) > 0)
+    with backend.db.connect() as db:
+        return bool(db.scalar(sa.select(offered)))
 
 
 def lock_replay(db: sa.Connection, owner: Owner, replay_id: str) -> ReplayRow:

@@ -45,6 +45,8 @@ replays = sa.Table(
     optional("idempotency_key", Name),
     optional("fingerprint", sa.Text),
     optional("name", sa.Text),
+    # conversations or scenarios.
+    required("kind", sa.Text, "'conversations'"),
     required("agent", Name),
     required("mode", sa.Text),
     required("tools", sa.Text),
@@ -87,7 +89,15 @@ replay_conversations = sa.Table(
     optional("instructions", sa.Text),
     # Whether a call may be answered from another turn's recording.
     required("share_results", sa.Boolean),
-    # waiting, running or done.
+    # What its session starts with: "metadata", "state", "past_agents" and "memory".
+    optional("given", JsonText),
+    # What it has changed in its copy of the memory, while it has no session.
+    optional("remembered", JsonText),
+    optional("scenario", JsonText),
+    # A turn for the scenario's customer or judge, which is run next, and their answers so far.
+    optional("question", JsonText),
+    optional("answers", JsonText),
+    # waiting, running or done. A scenario is also planning, while its next move is to be worked out.
     required("status", sa.Text),
     # Asked for replay_pk and status, the planner may take the primary key and read the whole replay.
     optional(
@@ -106,6 +116,7 @@ replay_conversations = sa.Table(
     optional("memory", JsonText, key="window_state"),
     partial_index("replay_conversations_waiting", "waiting_in", "position", where="waiting_in IS NOT NULL"),
     partial_index("replay_conversations_running", "running_in", "position", where="running_in IS NOT NULL"),
+    partial_index("replay_conversations_planning", "replay_pk", "position", where="status = 'planning'"),
     partial_index("replay_conversations_copied", "source_pk", where="source_pk IS NOT NULL"),
 )
 
@@ -119,6 +130,10 @@ replay_turns = sa.Table(
     required("input", JsonText),
     required("recorded", JsonText),
     required("recorded_tools", JsonText),
+    # The "metadata", "trigger" and "options" of its turn.
+    optional("given", JsonText),
+    # Of a scenario: its "name", "run" and "step", and at its end the "checks".
+    optional("test", JsonText),
     # Null until the turn has completed or failed.
     optional("status", sa.Text),
     optional("output", JsonText),
@@ -129,8 +144,12 @@ replay_turns = sa.Table(
     optional("served_by", Name),
     optional("agent_version", Name),
     optional("cost", sa.Double),
-    # The judge's answer, as text.
+    # Of a scenario: what the steps of its tool calls show, and its output may not.
+    optional("calls", JsonText),
+    optional("handover", sa.Text),
+    # The judge's answer, as text, and that judge, if it is not the replay's.
     optional("verdict", JsonText),
+    optional("judged_by", Name),
     sa.ForeignKeyConstraint(
         ["replay_pk", "position"],
         ["replay_conversations.replay_pk", "replay_conversations.position"],

@@ -29,7 +29,7 @@ def ask_more(db: sa.Connection, replay: ReplayRow, asked: ReplayRow | None) -> N
     page = read_results(db, replay, f"{done[0]}.{max(done[1] - judging.TURNS_OF_CONTEXT, 0)}", _PAGE)
     new = {
         result["id"]: text
-        for result, text in judging.questions(page["data"])
+        for result, text in judging.questions(page["data"], replay.judge)
         if place_of(result["id"]) > done
     }
     own = replay_conversations.c
@@ -42,7 +42,7 @@ def ask_more(db: sa.Connection, replay: ReplayRow, asked: ReplayRow | None) -> N
     held = {None, *hold_sessions(db, [pk for pk in sources.values() if pk])}
     planned = [
         PlannedConversation(
-            result_id, [PlannedTurn([], [{"role": "user", "content": text}], [], [])], [], False, source
+            result_id, [PlannedTurn([], [{"role": "user", "content": text}], [], [])], (), source
         )
         for result_id, text in new.items()
         if (source := sources.get(place_of(result_id)[0], 0)) in held
@@ -54,15 +54,21 @@ def ask_more(db: sa.Connection, replay: ReplayRow, asked: ReplayRow | None) -> N
 
 
 def keep_answers(db: sa.Connection, replay: ReplayRow, asked: ReplayRow) -> None:
-    """Copy the judge's answers to the turns that they are about."""
-    its_turn = replay_turns.update().filter_by(
-        replay_pk=replay.pk, position=sa.bindparam("place"), turn=sa.bindparam("number")
+    """Copy the judge's answers to the turns that they are about. Only a verdict replaces another judge's answer."""
+    its_turn = (
+        replay_turns.update()
+        .filter_by(replay_pk=replay.pk, position=sa.bindparam("place"), turn=sa.bindparam("number"))
+        .where(replay_turns.c.judged_by.is_(None) | sa.bindparam("is_verdict", type_=sa.Boolean))
     )
     page = read_results(db, asked, None, _PAGE)
     while page["data"]:
         answers = [
             dict(zip(("place", "number"), place_of(result["conversation"]), strict=True))
-            | {"verdict": judging.answer_of(result)}
+            | {
+                "verdict": (answer := judging.answer_of(result)),
+                "judged_by": None,
+                "is_verdict": judging.is_verdict(answer),
+            }
             for result in page["data"]
         ]
         db.execute(its_turn, answers)

@@ -1,5 +1,7 @@
 """Starting, changing and stopping a rollout."""
 
+from typing import Any, Literal
+
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, InvalidRequest
@@ -12,10 +14,19 @@ from turnlane.features.rollouts.types import Rollout
 from turnlane.queue.backend import Backend
 from turnlane.queue.workers import served_versions
 
+Standing = Literal["none", "running", "stopped"]
 _GUARDS = ("max_failure_rate", "gate", "gate_version", "min_score")
 
 
-def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: float, guards: Json) -> Rollout:
+def put_rollout(
+    backend: Backend,
+    tenant: str,
+    agent: str,
+    to: str,
+    percent: float,
+    guards: Json,
+    only_if: Standing | None = None,
+) -> Rollout:
     """A running rollout to the same candidate keeps its figures, and those of its guards that are not given.
 
     One that stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
@@ -35,7 +46,7 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
     values = guards | {"percent": percent}
     if "gate" in guards:
         gate, min_score = guards["gate"], guards.get("min_score")
-        passed = gate and check_gate(backend, tenant, gate, to, served.get(to, []), min_score)
+        passed = gate and check_gate(backend, tenant, gate, agent, to, served.get(to, []), min_score)
         values |= {"gate_version": passed, "min_score": min_score}
     else:
         values.pop("min_score", None)
@@ -45,6 +56,9 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
         db.execute(
             sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(tenant), sa.func.hashtext(agent)))
         )
+        if only_if:
+            present = rollouts.select().where(its_own).with_for_update(key_share=True)
+            _check_standing(db.execute(present).first(), only_if, to)
         earlier = db.execute(rollouts.select().where(same).with_for_update(key_share=True)).first()
         running = earlier if earlier and not earlier.stopped_at else None
         if earlier:
@@ -62,6 +76,20 @@ def put_rollout(backend: Backend, tenant: str, agent: str, to: str, percent: flo
             db.execute(rollouts.delete().where(its_own))
             db.execute(rollouts.insert().values(tenant=tenant, agent=agent, candidate=to, **values))
     return _changed(backend, tenant, agent)
+
+
+def _check_standing(row: sa.Row[Any] | None, wanted: Standing, to: str) -> None:
+    """Whoever filled in a form may not know what has happened since it was opened."""
+    if row is None:
+        if wanted != "none":
+            raise Conflict("This agent has no rollout.", code="rollout_changed", param="only_if")
+    elif row.stopped_at and wanted != "stopped":
+        message = f'The rollout of "{row.agent}" to "{row.candidate}" has stopped. {row.stop_message}'
+        raise Conflict(message, code="rollout_changed", param="only_if")
+    elif not row.stopped_at and (wanted != "running" or row.candidate != to):
+        share = f"{row.percent:g}% of its sessions"
+        message = f'"{row.agent}" has a rollout running, which sends {share} to "{row.candidate}".'
+        raise Conflict(message, code="rollout_changed", param="only_if")
 
 
 def stop_rollout(backend: Backend, tenant: str, agent: str) -> Rollout:

@@ -1,14 +1,21 @@
 """Whether a replay shows that a candidate, as it is served now, may have live sessions."""
 
+from turnlane.config.agents import AgentWithTools
 from turnlane.core.errors import Conflict
 from turnlane.features.replays.results import Results
-from turnlane.features.replays.stored import owner_of_replay
+from turnlane.features.replays.stored import borrows_tools, owner_of_replay
 from turnlane.queue.backend import Backend
-from turnlane.transcripts.comparing.summary import Summary, floored
+from turnlane.transcripts.comparing.summary import Summary, shortfall
 
 
 def check_gate(
-    backend: Backend, tenant: str, replay_id: str, candidate: str, served: list[str], min_score: float | None
+    backend: Backend,
+    tenant: str,
+    replay_id: str,
+    agent: str,
+    candidate: str,
+    served: list[str],
+    min_score: float | None,
 ) -> str:
     """Returns the version that passed."""
     results = Results(backend, owner_of_replay(backend, tenant, replay_id), replay_id, None)
@@ -25,31 +32,29 @@ def check_gate(
     totals, ran = Summary(), set()
     for result in results:
         totals.add(result)
-        ran.add((result["served_by"], result["agent_version"]))
+        ran.add(result["agent_version"])
     summary = totals.to_dict()
     if not summary["turns"]:
         raise _refused("The replay has no turns.")
     if summary["failed"]:
-        raise _refused(f"{summary['failed']:,} of the replay's {summary['turns']:,} turns failed.")
-    for agent, version in ran:
-        if agent not in (candidate, None):
-            raise _refused(f'The fallback "{agent}" answered some of the replay\'s turns. Replay again.')
+        count = f"{summary['failed']:,} of the replay's {summary['turns']:,} turns"
+        raise _refused(f"{count} failed. The first: {summary['first_error']}")
+    if (runs := summary["runs"]) and runs["passed"] < runs["total"]:
+        raise _refused(f"Only {runs['passed']:,} of {runs['total']:,} runs of its scenarios passed.")
+    original = backend.config.agents[agent]
+    has_tools = isinstance(original, AgentWithTools) and (original.tools or original.mcp)
+    if has_tools and summary["tool_turns"] and borrows_tools(backend, replay):
+        raise _refused(
+            f'"{candidate}" has no tools, and was offered the file\'s. Give it those of "{agent}".'
+        )
+    for version in ran:
         if version != served[0]:
             raise _refused(
                 f'The replay ran version {version or "unknown"} of "{candidate}", and workers now serve '
                 f"{served[0]}. Replay again."
             )
-    if min_score is not None:
-        if unjudged := (summary["verdicts"] or {}).get("unreadable"):
-            raise _refused(
-                f"The judge gave no verdict on {unjudged:,} of the replay's turns. Retry the replay."
-            )
-        if summary["score"] is None:
-            raise _refused("No turn of the replay has a score.")
-        if round(summary["score"], 9) < min_score:
-            raise _refused(
-                f"The replay scored {floored(summary['score'], 3)}, and min_score is {min_score:g}."
-            )
+    if (min_score is not None or summary["unmeasured"]) and (why := shortfall(summary, min_score or 0)):
+        raise _refused(why)
     return served[0]
 
 

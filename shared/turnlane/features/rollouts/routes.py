@@ -24,6 +24,9 @@ class NewRollout(ClosedModel):
         default=None, min_length=1, description="The id of a replay that has to have passed."
     )
     min_score: float | None = Field(default=None, ge=0, le=1)
+    only_if: changing.Standing | None = Field(
+        default=None, description="Refuse with 409 unless the agent's rollout is so."
+    )
 
 
 @routes.put("/rollouts/<agent>")
@@ -31,9 +34,11 @@ class NewRollout(ClosedModel):
 @routes.returns(Rollout)
 def put_rollout(agent: str, body: NewRollout) -> Response:
     """Start a rollout, or change a running one. That keeps the guards that are left out; null removes one."""
-    guards = body.model_dump(exclude_unset=True, exclude={"to", "percent"})
+    guards = body.model_dump(exclude_unset=True, exclude={"to", "percent", "only_if"})
     tenant = caller().owner.tenant
-    return _sent(changing.put_rollout(state().backend, tenant, agent, body.to, body.percent, guards))
+    return _sent(
+        changing.put_rollout(state().backend, tenant, agent, body.to, body.percent, guards, body.only_if)
+    )
 
 
 @routes.get("/rollouts")

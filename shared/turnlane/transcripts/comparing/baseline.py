@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, dumps
-from turnlane.transcripts.comparing.results import compared
+from turnlane.transcripts.comparing.results import compared, unmeasured
 from turnlane.transcripts.scratch import scratch_database
 
 
@@ -26,8 +26,9 @@ class Baseline:
                     "reply": str() | None as reply,
                     "tool_calls": list(calls),
                 } if all(isinstance(call, dict) and call.keys() >= {"name", "arguments"} for call in calls):
-                    row = (_key(result), dumps([reply, calls]))
-                    self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", row)
+                    if result.get("status", "completed") == "completed":
+                        row = (_key(result), dumps([reply, calls]))
+                        self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", row)
                 case _:
                     self._db.close()
                     raise InvalidRequest(
@@ -47,8 +48,11 @@ class Baseline:
         reply, calls = json.loads(row[0]) if row else (None, [])
         self.paired += bool(row)
         # A kept verdict is about the recording.
-        result = {name: value for name, value in result.items() if name != "verdict"}
-        return compared(result | {"recorded": reply, "recorded_tool_calls": calls})
+        result = {name: value for name, value in result.items() if name not in ("verdict", "unmeasured")}
+        result = compared(result | {"recorded": reply, "recorded_tool_calls": calls})
+        if row or "test" in result or result["status"] != "completed":
+            return result
+        return unmeasured(result, "The baseline has no reply to this turn.")
 
 
 def _key(result: Json) -> str:

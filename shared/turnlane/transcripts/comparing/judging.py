@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from turnlane.core.jsonio import Json, dumps
+from turnlane.transcripts.comparing.results import unmeasured
 from turnlane.transcripts.comparing.similarity import shortened_differences
 
 _VERDICT = re.compile(r"\W*(?:verdict\W*)?(better|same|worse)\b[\s*_.:,\-–—]*(.*)", re.I | re.S)
@@ -34,13 +35,14 @@ def question(result: Json, earlier: list[Json]) -> str:
     return _QUESTION + dumps(case)
 
 
-def questions(results: Iterable[Json]) -> Iterator[tuple[Json, str]]:
-    """Each changed result that has no verdict yet, with the question about it."""
+def questions(results: Iterable[Json], judge: str | None) -> Iterator[tuple[Json, str]]:
+    """Each changed result that has no verdict of this judge yet, with the question about it."""
     earlier: deque[Json] = deque(maxlen=TURNS_OF_CONTEXT)
     for result in results:
         if result["turn"] == 1:
             earlier.clear()
-        if result["equal"] is False and not (result.get("verdict") or {}).get("label"):
+        verdict = result.get("verdict") or {}
+        if result["equal"] is False and not (verdict.get("label") and verdict["agent"] == judge):
             yield result, question(result, list(earlier))
         earlier.append(result)
 
@@ -52,12 +54,19 @@ def answer_of(asked: Json) -> str:
     ).strip()
 
 
+def is_verdict(answer: str) -> bool:
+    return bool(_VERDICT.fullmatch(answer))
+
+
 def with_verdict(result: Json, judge: str, answer: str | None) -> Json:
     """An answer that starts with no verdict gives no score. Guessing one would hide a broken judge."""
     found = _VERDICT.fullmatch(answer or "")
     label, reason = (found[1].lower(), found[2].strip()) if found else (None, answer or "")
     verdict = {"label": label, "reason": reason[:_MAX_REASON], "source": "model", "agent": judge}
-    return result | {"verdict": verdict, "score": None if label is None else float(label != "worse")}
+    result = {name: value for name, value in result.items() if name != "unmeasured"} | {"verdict": verdict}
+    if label is None:
+        return unmeasured(result, "The judge gave no verdict.")
+    return result | {"score": float(label != "worse")}
 
 
 def _cut(text: str | None) -> str | None:

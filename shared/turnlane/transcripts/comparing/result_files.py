@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from turnlane.core.jsonio import Json, dumps
+from turnlane.transcripts.comparing.results import problems_of
 
 CSV_COLUMNS = (
     *("conversation", "turn", "status", "equal", "score", "similarity", "tools_match"),
@@ -28,6 +29,7 @@ def csv_line(result: Json) -> str:
     verdict = result.get("verdict") or {}
     flat = (result["usage"] or {}) | result
     flat["error"] = (result["error"] or {}).get("message")
+    flat["error"] = flat["error"] or "\n".join(problems_of(result)) or None
     flat |= {"model_verdict": verdict.get("label"), "model_reason": verdict.get("reason")}
     return _row(_cell(flat.get(name)) for name in CSV_COLUMNS)
 

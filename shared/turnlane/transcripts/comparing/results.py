@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from turnlane.core.jsonio import Json, clean
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message, calls_with_results, text_of
+from turnlane.features.approvals.types import WAITING
 from turnlane.transcripts.comparing.similarity import similarity
 
 
@@ -18,7 +19,19 @@ def reply_text(messages: Sequence[Message]) -> str | None:
 
 def tool_calls(messages: Sequence[Message]) -> list[Json]:
     functions = (call["function"] for message in messages for call in message.get("tool_calls") or ())
-    return [{"name": function["name"], "arguments": _parsed(function["arguments"])} for function in functions]
+    return [
+        {"name": function["name"], "arguments": parsed_arguments(function["arguments"])}
+        for function in functions
+    ]
+
+
+def shown_calls(messages: Sequence[Message]) -> list[Json]:
+    """A call that waits for approval is marked, since it is not the same as one that is made."""
+    results = (result for group in calls_with_results(messages) for _, result in group)
+    return [
+        call | {"held": True} if result and text_of(result) in WAITING.values() else call
+        for call, result in zip(tool_calls(messages), results, strict=True)
+    ]
 
 
 def recorded_tools(messages: Sequence[Message]) -> list[Json]:
@@ -42,27 +55,29 @@ def turn_result(
     *,
     conversation: str,
     turn: int,
-    input: Message,
+    input: Sequence[Message],
     recorded: Sequence[Message],
     output: Sequence[Message],
     status: str,
     latency_ms: float | None = None,
     usage: Json | None = None,
     error: Json | None = None,
+    test: Json | None = None,
 ) -> Json:
     return compared(
         {
             "conversation": conversation,
             "turn": turn,
-            "input": text_of(input),
+            "input": "\n".join(map(text_of, input)),
             "recorded": reply_text(recorded),
             "reply": reply_text(output),
-            "tool_calls": tool_calls(output),
-            "recorded_tool_calls": tool_calls(recorded),
+            "tool_calls": shown_calls(output),
+            "recorded_tool_calls": shown_calls(recorded),
             "status": status,
             "latency_ms": latency_ms,
             "usage": usage,
             "error": error,
+            **({"test": test} if test else {}),
         }
     )
 
@@ -71,7 +86,8 @@ def compared(result: Json) -> Json:
     """`result` with the fields that follow from its two sides."""
     recorded, reply = result["recorded"], result["reply"]
     has_recording = recorded is not None or bool(result["recorded_tool_calls"])
-    lexical = None if recorded is None or reply is None else similarity(recorded, reply)
+    is_comparable = result["status"] == "completed" and recorded is not None and reply is not None
+    lexical = similarity(recorded, reply) if is_comparable else None
     tools_match = equal = None
     score = 0.0 if result["status"] == "failed" else None
     if result["status"] == "completed":
@@ -80,17 +96,45 @@ def compared(result: Json) -> Json:
             text_score = 1.0 if recorded is None and reply is None else lexical or 0.0
             score = text_score if tools_match else 0.0
             equal = score == 1
-    return result | {"tools_match": tools_match, "similarity": lexical, "equal": equal, "score": score}
+    result = result | {"tools_match": tools_match, "similarity": lexical, "equal": equal, "score": score}
+    return _checked(result) if "test" in result and result["status"] == "completed" else result
+
+
+def _checked(result: Json) -> Json:
+    """A scenario's turn is scored by its expectations, whatever it is compared with."""
+    if (checks := result["test"].get("checks")) is None:
+        return unmeasured(result, "The scenario did not run to its end.")
+    if any(check["holds"] is False for check in checks):
+        return result | {"score": 0.0}
+    doubts = [check["found"] for check in checks if check["holds"] is None]
+    return unmeasured(result, doubts[0]) if doubts else result | {"score": 1.0}
+
+
+def unmeasured(result: Json, why: str) -> Json:
+    return result | {"score": None, "unmeasured": why}
+
+
+def problems_of(result: Json) -> list[str]:
+    """The expectations that did not hold, or else why the turn was not measured."""
+    checks = (result.get("test") or {}).get("checks") or ()
+    problems = [problem_text(check) for check in checks if not check["holds"]]
+    return problems or ([result["unmeasured"]] if result.get("unmeasured") else [])
+
+
+def problem_text(check: Json) -> str:
+    return f"{'Not measured' if check['holds'] is None else 'Broken'}: {check['expected']}. {check['found']}"
 
 
 def outcome(result: Json) -> str:
-    """One of: equal, changed, unrecorded, failed, unfinished."""
+    """One of: equal, changed, unrecorded, failed, unfinished, and for a scenario passed, broken, unmeasured."""
     if result["status"] != "completed":
         return "failed" if result["status"] == "failed" else "unfinished"
+    if "test" in result:
+        return {1.0: "passed", None: "unmeasured"}.get(result["score"], "broken")
     return {True: "equal", False: "changed", None: "unrecorded"}[result["equal"]]
 
 
-def _parsed(arguments: str) -> Any:
+def parsed_arguments(arguments: str) -> Any:
     try:
         return clean(json.loads(arguments or "{}"))
     except (ValueError, RecursionError):

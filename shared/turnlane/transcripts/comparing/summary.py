@@ -9,7 +9,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.turn import Usage
 from turnlane.transcripts.comparing.results import outcome
 
-OUTCOMES = ("equal", "changed", "failed", "unrecorded", "unfinished")
+OUTCOMES = ("equal", "changed", "failed", "unrecorded", "unfinished", "passed", "broken")
 BINS = 10
 
 
@@ -24,13 +24,20 @@ class Summary:
         self._first_error: str | None = None
         self._counts: Counter[str] = Counter()
         self._verdicts: Counter[str] = Counter()
+        self._judges: Counter[str] = Counter()
+        # Whether each run of a scenario has passed so far, in order.
+        self._runs = array("b")
         self._usage: Counter[str] = Counter()
         self._histogram = [0] * (BINS + 1)
         self._numbers = {name: array("d") for name in ("score", "similarity", "latency_ms", "cost")}
 
     def add(self, result: Json) -> None:
         self._counts["turns"] += 1
-        self._counts[outcome(result)] += 1
+        self._counts.update({outcome(result), *(["unmeasured"] if result.get("unmeasured") else ())})
+        if "test" in result:
+            if result["turn"] == 1:
+                self._runs.append(True)
+            self._runs[-1] &= outcome(result) == "passed"
         if result["equal"] is not None and (result["tool_calls"] or result["recorded_tool_calls"]):
             self._counts["tool_turns"] += 1
             self._counts["tools_matched"] += result["tools_match"]
@@ -43,21 +50,25 @@ class Summary:
             self._first_error = result["error"].get("message")
         if verdict := result.get("verdict"):
             self._verdicts[verdict["label"] or "unreadable"] += 1
+            self._judges.update([verdict["agent"]] if verdict["label"] else ())
         for name in Usage.model_fields if result["usage"] else ():
             self._usage[name] += result["usage"].get(name) or 0
 
     def to_dict(self) -> Json:
-        counts = ("turns", *OUTCOMES, "tool_turns", "tools_matched")
+        counts = ("turns", *OUTCOMES, "unmeasured", "tool_turns", "tools_matched")
         latencies = sorted(self._numbers["latency_ms"])
         percentiles = {
             f"p{p}": latencies[math.ceil(len(latencies) * p / 100) - 1] for p in (50, 95, 99) if latencies
         }
         return {
             **{name: self._counts[name] for name in counts},
-            "score": self._mean("score"),
+            # Those that a judge leaves out are the changed ones, so the mean of the rest would flatter.
+            "score": None if self._counts["unmeasured"] else self._mean("score"),
             "similarity": self._mean("similarity"),
             "histogram": self._histogram,
             "verdicts": dict(self._verdicts) or None,
+            "judges": dict(self._judges) or None,
+            "runs": {"total": len(self._runs), "passed": sum(self._runs)} if self._runs else None,
             "latency_ms": percentiles or None,
             "usage": dict(self._usage) or None,
             "first_error": self._first_error,
@@ -75,6 +86,22 @@ class Summary:
         if not self._prices or not self._usage:
             return None
         return round(Prices(**self._prices).cost_of(self._usage), 6)
+
+
+def shortfall(summary: Json, least: float) -> str | None:
+    """Why the replay has not shown that it reaches this score. What was not measured has shown nothing."""
+    total, scored = summary["turns"], sum(summary["histogram"])
+    if unjudged := summary["unmeasured"] and (summary["verdicts"] or {}).get("unreadable"):
+        return f"The judge gave no verdict on {unjudged:,} of {total:,} turns."
+    if missing := summary["unmeasured"] + summary["unfinished"]:
+        return f"{missing:,} of {total:,} turns were not measured."
+    if not scored:
+        return "No turn has a score."
+    if scored * 2 < total:
+        return f"Only {scored:,} of {total:,} turns have a score."
+    if round(summary["score"], 9) < least:
+        return f"The mean score is {floored(summary['score'], 3)}, which is under {least:g}."
+    return None
 
 
 def source_text(replay: Json) -> str:

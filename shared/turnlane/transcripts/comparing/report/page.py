@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 # A browser has to hold all of the page. The JSONL and CSV files have no such limits.
 MAX_TURNS = 20_000
 MAX_TEXT = 10_000
-_RANKS = {"failed": 0, "changed": 1, "unfinished": 2, "unrecorded": 3, "equal": 4}
+MAX_SCENARIOS = 200
+_RANKS = {"failed": 0, "broken": 1, "changed": 1, "unmeasured": 2, "unfinished": 2, "unrecorded": 3}
+_RANKS |= {"equal": 4, "passed": 4}
 _FILES = files(__package__)
 _STYLE, _SCRIPT = (_FILES.joinpath(name).read_text("utf-8") for name in ("report.css", "report.js"))
 
@@ -64,6 +66,8 @@ class HtmlReport:
     def __init__(self) -> None:
         self._db = scratch_database()
         self._db.execute("CREATE TABLE results (rank INTEGER, score REAL, result TEXT)")
+        self._db.execute("CREATE TABLE runs (scenario INTEGER, run INTEGER, name TEXT, passed INTEGER)")
+        self._scenarios = 0
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +81,10 @@ class HtmlReport:
         if result["score"] is not None and result["score"] < 1:
             rank = min(rank, _RANKS["changed"])
         self._db.execute("INSERT INTO results VALUES (?, ?, ?)", (rank, result["score"], dumps(result)))
+        if test := result.get("test"):
+            self._scenarios += test["run"] == result["turn"] == 1
+            row = (self._scenarios, test["run"], test["name"], outcome(result) == "passed")
+            self._db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", row)
 
     def render(self, heading: Heading, summary: Json) -> Iterator[str]:
         return _template().generate(
@@ -84,13 +92,22 @@ class HtmlReport:
             replay=heading.replay,
             summary=summary,
             source=source_text(heading.replay),
-            outcomes=OUTCOMES,
+            outcomes=(*OUTCOMES, "unmeasured"),
+            pass_rates=self._pass_rates(),
             max_turns=MAX_TURNS,
             turns=self._turns(),
             policy=CONTENT_SECURITY_POLICY,
             style=Markup(_STYLE),
             script=Markup(_SCRIPT),
         )
+
+    def _pass_rates(self) -> list[tuple[str, int, int]]:
+        """Of the scenarios that did not always pass, worst first: the name, the runs that passed, and all."""
+        return self._db.execute(
+            "SELECT name, sum(passed), count(*) FROM (SELECT scenario, name, min(passed) AS passed FROM runs "
+            "GROUP BY scenario, run, name) GROUP BY scenario, name HAVING NOT min(passed) ORDER BY 2, scenario LIMIT ?",
+            (MAX_SCENARIOS,),
+        ).fetchall()
 
     def _turns(self) -> Iterator[Markup]:
         worst = "SELECT rowid FROM results ORDER BY rank, score, rowid LIMIT ?"
@@ -105,7 +122,12 @@ def _turn(result: Json) -> Json:
     calls = _calls(result["recorded_tool_calls"]), _calls(result["tool_calls"])
     tools_differ = result["equal"] is not None and not result["tools_match"]
     shown = {
-        **{name: result.get(name) for name in ("conversation", "turn", "status", "score", "verdict")},
+        **{
+            name: result.get(name)
+            for name in ("conversation", "turn", "status", "score", "verdict", "unmeasured")
+        },
+        "checks": (result.get("test") or {}).get("checks"),
+        "isAlone": ("test" in result and result["equal"] is None) or None,
         "outcome": outcome(result),
         "bin": None if result["score"] is None else score_bin(result["score"]),
         "latency": None if result["latency_ms"] is None else duration(result["latency_ms"]),
@@ -120,7 +142,10 @@ def _turn(result: Json) -> Json:
 
 def _calls(calls: list[Json]) -> str:
     arguments = (json.dumps(call["arguments"], ensure_ascii=False, sort_keys=True) for call in calls)
-    return "\n".join(f"{call['name']}({text})" for call, text in zip(calls, arguments, strict=True))
+    return "\n".join(
+        f"{call['name']}({text}){' waits for approval' if call.get('held') else ''}"
+        for call, text in zip(calls, arguments, strict=True)
+    )
 
 
 def _sides(before: str, after: str, differ: bool) -> tuple[list[str], list[str]]:

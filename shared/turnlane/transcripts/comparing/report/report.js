@@ -26,6 +26,11 @@ function side(turn, index, title, tag, otherwise) {
   return element("div", "", element("p", "quiet", title), ...(parts.some(Boolean) ? parts : [otherwise]));
 }
 
+function checkLine({ expected, holds, found }) {
+  const [tone, label] = holds ? ["passed", "holds"] : holds === null ? ["unmeasured", "not measured"] : ["broken", "broken"];
+  return element("p", "verdict", element("span", `badge ${tone}`, label), expected, found && element("span", "quiet", ` ${found}`));
+}
+
 function card(turn) {
   const { reference, agent } = document.body.dataset;
   const link = element("button", "", `${turn.conversation} · turn ${turn.turn}`);
@@ -35,9 +40,9 @@ function card(turn) {
     show({ outcome: "", bin: "", conversation: turn.conversation });
     byId("count").scrollIntoView({ block: "center" });
   };
-  const score = "score" in turn && `score ${(Math.floor(turn.score * 100 + 1e-6) / 100).toFixed(2)}`;
-  const label = { unfinished: turn.status, unrecorded: "nothing to compare" }[turn.outcome] ?? turn.outcome;
-  const noReply = element("p", turn.error ? "text bad" : "text quiet", turn.error ?? "No reply");
+  const score = "score" in turn && !turn.checks && `score ${(Math.floor(turn.score * 100 + 1e-6) / 100).toFixed(2)}`;
+  const label = { unfinished: turn.status, unrecorded: "nothing to compare", unmeasured: "not measured" }[turn.outcome] ?? turn.outcome;
+  const noReply = element("p", "text quiet", "No reply");
   const { verdict } = turn;
   return element("article", "",
     element("div", "about",
@@ -46,9 +51,12 @@ function card(turn) {
       link,
       element("span", "numbers quiet", [score, turn.latency].filter(Boolean).join(" · "))),
     marked("input", [turn.input || "(no text)"]),
-    element("div", "sides",
-      side(turn, 0, reference, "del", element("p", "text quiet", "No reply")),
+    element("div", turn.isAlone ? "sides alone" : "sides",
+      !turn.isAlone && side(turn, 0, reference, "del", noReply.cloneNode(true)),
       side(turn, 1, agent, "ins", noReply)),
+    turn.error && element("p", "verdict text bad", turn.error),
+    ...(turn.checks ?? []).map(checkLine),
+    turn.unmeasured && !verdict && !turn.checks && element("p", "verdict", element("span", "badge unmeasured", "not measured"), turn.unmeasured),
     verdict && element("p", "verdict",
       element("span", `badge ${verdict.label}`, `model's verdict: ${verdict.label ?? "unreadable"}`),
       verdict.reason));
@@ -69,7 +77,7 @@ function show(change) {
   const { outcome, bin, conversation } = Object.assign(filter, { conversation: null }, change);
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   matching = turns.filter((turn) =>
-    (!outcome || turn.outcome === outcome) &&
+    (!outcome || turn.outcome === outcome || (outcome === "unmeasured" && turn.unmeasured)) &&
     (!bin || String(turn.bin) === bin) &&
     (conversation === null || turn.conversation === conversation) &&
     words.every((word) => searchable(turn).includes(word)));
@@ -88,6 +96,12 @@ function show(change) {
 
 for (const button of document.querySelectorAll("[data-outcome]")) {
   button.onclick = () => show({ outcome: button.dataset.outcome, bin: "" });
+}
+for (const button of document.querySelectorAll("[data-conversation]")) {
+  button.onclick = () => {
+    byId("search").value = button.dataset.conversation;
+    show({ outcome: "", bin: "" });
+  };
 }
 for (const bar of document.querySelectorAll("[data-bin]")) {
   bar.onclick = () => show({ outcome: "", bin: filter.bin === bar.dataset.bin ? "" : bar.dataset.bin });

@@ -1,6 +1,7 @@
 // The form that starts a replay, from a file or from stored sessions.
 
 import { go, link } from "../address.js";
+import { randomHex } from "../api.js";
 import { h } from "../dom.js";
 import { agentOptions, defaultAgent, dialog, field, select } from "../widgets/controls.js";
 import { replayUpload } from "./replay_upload.js";
@@ -13,11 +14,23 @@ const sessionFields = (account) => h("div.pairs",
   field("Feedback", select({ name: "feedback" }, [["", "Any or none"], ["down", "Rated down"], ["up", "Rated up"]])),
   field("At most", h("input", { type: "number", name: "sample", min: 1, value: 100, placeholder: "All" })));
 
-function fromSessions(api, data) {
+/** The same form again is the same request, whatever became of the first: in this dialog, or in the next. */
+let lastAsked;
+
+function keyed(api, data) {
+  const asked = JSON.stringify([api.scope, api.allScopes, ...data]);
+  if (lastAsked?.asked !== asked) lastAsked = { asked, key: randomHex(16), at: Date.now() };
+  return lastAsked;
+}
+
+async function fromSessions(api, data) {
+  const { key, at } = keyed(api, data);
   const { agent, mode, name, max_tokens, of, days, sample, feedback, judge } = Object.fromEntries(data);
-  const since = days ? new Date(Date.now() - days * 86_400_000).toISOString() : null;
+  const since = days ? new Date(at - days * 86_400_000).toISOString() : null;
   const sessions = { agent: of || null, since, feedback: feedback || null, sample: +sample || null, all_scopes: api.allScopes };
-  return api.post("/replays", { agent, mode, judge: judge || null, name: name || null, max_tokens: +max_tokens || null, sessions });
+  const replay = await api.post("/replays", { agent, mode, judge: judge || null, name: name || null, max_tokens: +max_tokens || null, sessions }, key);
+  lastAsked = null;
+  return replay;
 }
 
 export function newReplayDialog({ api, account }, source) {

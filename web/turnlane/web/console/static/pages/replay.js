@@ -69,7 +69,8 @@ export function replayPage({ api, account, id }) {
       needs("full", action("Erase", confirmErase, "risky"))));
 
   const drawProgress = remembered((replay) => h("div.card.padded.stack",
-    h("p", `${count(replay.conversations, "conversation")} against `, h("strong", replay.agent), `, in ${replay.mode} mode. `,
+    h("p", `${count(replay.conversations, replay.kind === "scenarios" ? "scenario run" : "conversation")} against `, h("strong", replay.agent),
+      replay.kind === "scenarios" ? ". " : `, in ${replay.mode} mode. `,
       `${count(replay.total_tokens, "token")} so far.`),
     progressOf(replay),
     WAITS[replay.waiting_for] && h("p.notice.warn", WAITS[replay.waiting_for], " ", replay.last_error?.message),
@@ -84,7 +85,7 @@ export function replayPage({ api, account, id }) {
     fill(top,
       drawHeading(replay.name ?? id, outcomeOf(replay), hasEnded,
         hasEnded && !stoppedByBudget && (replay.completed < replay.turns || replay.status === "cancelled"),
-        replay.status === "completed", stoppedByBudget ? replay.total_tokens : null),
+        replay.status === "completed" && replay.kind !== "scenarios", stoppedByBudget ? replay.total_tokens : null),
       replay.stop_reason === "budget_exceeded" && outOfMoney,
       stoppedByBudget && outOfTokens,
       !hasEnded && drawProgress(replay));

@@ -15,16 +15,17 @@ export function progressOf({ turns, completed, failed }) {
     h("span", `${number(completed + failed)} of ${number(turns)} turns`, failed > 0 && `, ${number(failed)} failed`));
 }
 
-/** Green only if no turn failed. */
-export function outcomeOf({ status, completed, failed }) {
-  if (status !== "completed" || !failed) return status;
+/** Green only if no turn failed. Whether scenarios passed is in their report. */
+export function outcomeOf({ kind, status, completed, failed }) {
+  if (status !== "completed") return status;
+  if (!failed) return kind === "scenarios" ? "ended" : status;
   return completed ? "partly failed" : "failed";
 }
 
 const COLUMNS = {
   Replay: ({ id, name, scope }) => h("a.name", { href: link("replays", id, { scope }) }, name ?? id),
   Agent: (replay) => replay.agent,
-  Mode: (replay) => replay.mode,
+  Mode: (replay) => (replay.kind === "scenarios" ? replay.kind : replay.mode),
   Status: (replay) => badge(outcomeOf(replay)),
   Progress: progressOf,
   Created: (replay) => when(replay.created_at),

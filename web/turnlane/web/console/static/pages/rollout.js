@@ -9,7 +9,8 @@ import { action, pageHeading } from "../widgets/controls.js";
 import { badge, empty, errorSlot, loading } from "../widgets/notices.js";
 import { plot } from "../widgets/plot.js";
 import { table } from "../widgets/table.js";
-import { rolloutDialog, rolloutPath, statusOf } from "./rollouts.js";
+import { rolloutDialog, rolloutPath } from "./rollout_form.js";
+import { statusOf } from "./rollouts.js";
 
 const MEASURES = [
   { id: "failure_rate", title: "Failures", format: percent, leastTop: 0.1 },
@@ -44,7 +45,7 @@ function plotsOf({ data, seconds_per_sample: step }) {
 
 function about({ to, percent: share, stopped_at, max_failure_rate: limit, gate_version }) {
   if (stopped_at) return `No session goes to ${to}.`;
-  return [`${share}% of sessions go to ${to}.`, gate_version && ` Version ${gate_version} passed the gate.`,
+  return [`${share}% of sessions go to ${to}.`, gate_version && ` Version ${gate_version} passed its replay.`,
     limit !== null && ` It stops if over ${percent(limit)} of turns fail.`];
 }
 
@@ -79,6 +80,9 @@ export function rolloutPage(context) {
     show(await api.get(rolloutPath(id)));
     fill(plots, drawPlots(await api.get(`${rolloutPath(id)}/samples`)));
   }, (error) => {
+    // Figures that cannot be renewed would pass for the present ones.
+    card.hidden = note.hidden = plots.hidden = Boolean(error);
+    top.hidden = Boolean(error) && error.status !== 404 && !top.contains(card);
     if (error?.status !== 404) return problem.show(error);
     fill(top, h("div.card", empty("This agent has no rollout", h("a", { href: link("rollouts") }, "See the others"))));
   });

@@ -6,6 +6,7 @@ import { agenda } from "../conversation/agenda.js";
 import { diagnosisBox } from "../conversation/diagnosis.js";
 import { Conversation } from "../conversation/model.js";
 import { personsReply } from "../conversation/persons_reply.js";
+import { saveAsScenario } from "../conversation/scenario.js";
 import { transcript } from "../conversation/transcript.js";
 import { fill, h, remembered } from "../dom.js";
 import { number, when } from "../format.js";
@@ -45,6 +46,7 @@ export function sessionPage({ api, id, scope }) {
     needs("support", pause),
     needs("full", action("Fork", () => forkDialog(conversation))),
     action("Export", () => exportSession(conversation)),
+    action("Save as a scenario", () => saveAsScenario(conversation)),
     needs("full", action("Erase", () => eraseDialog(conversation), "risky")));
   const chat = h("section.card.chat", log.element, needs("support", personsReply(conversation, log)));
   const columns = h("div.session-columns");

@@ -1,0 +1,1 @@
+"""Scenarios: conversations that are written to test an agent, with what must hold in them."""

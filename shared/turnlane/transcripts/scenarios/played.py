@@ -1,0 +1,73 @@
+"""A turn of a scenario that has ended, and what the agent did in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from turnlane.core.jsonio import Json, dumps
+from turnlane.core.matching import fits
+from turnlane.core.messages import Message, calls_with_results, text_of
+from turnlane.features.approvals.types import WAITING, prompts_of
+from turnlane.transcripts.comparing.results import parsed_arguments, reply_text
+from turnlane.transcripts.scenarios.format import Call, Held
+
+_DECIDERS = {text: by for by, text in WAITING.items()}
+
+
+class MadeCall(NamedTuple):
+    tool: str
+    arguments: Any
+    result: str | None
+
+    @property
+    def held_for(self) -> str | None:
+        return _DECIDERS.get(self.result or "")
+
+    def is_like(self, wanted: Call | Held) -> bool:
+        if isinstance(wanted, Held) and not (self.held_for and wanted.by in (None, self.held_for)):
+            return False
+        return wanted.tool in (None, self.tool) and (
+            not wanted.arguments or fits(self.arguments, wanted.arguments)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.tool}({dumps(self.arguments)})"
+
+
+@dataclass(kw_only=True)
+class Played:
+    step: int
+    failed: bool
+    input: list[Message]
+    output: list[Message]
+    # The whole state, if the turn changed it.
+    state: Json | None
+    # Those of its tool calls' steps that were held, or are not in its output.
+    steps: list[Json]
+    handed_over: bool
+    # The id of the approval that it carries the decision on.
+    decided: str | None
+
+    @property
+    def reply(self) -> str:
+        """All that the user is shown, which includes being asked to confirm a call."""
+        return "\n\n".join(filter(None, (reply_text(self.output), *prompts_of(self.approvals))))
+
+    @cached_property
+    def calls(self) -> list[MadeCall]:
+        shown = [
+            (call["function"], result and text_of(result))
+            for group in calls_with_results(self.output)
+            for call, result in group
+        ]
+        within_steps = [(step, step["result"]) for step in self.steps if step["nested"]]
+        return [
+            MadeCall(function["name"], parsed_arguments(function["arguments"]), result or None)
+            for function, result in shown + within_steps
+        ]
+
+    @property
+    def approvals(self) -> list[Json]:
+        """What it asked a person to approve, as `Holds.hold` wrote that down."""
+        effects = (each for step in self.steps for each in (step["effects"] or {}).items())
+        return [change[0] for name, change in effects if name.startswith("approval:")]
