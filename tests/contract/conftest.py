@@ -75,6 +75,7 @@ def api(make_module_stack, server, collector, engines):
     for engine in engines:
         settings = settings_of(engine, server.url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]
+        tables.append(_table(f"careful-{engine}", settings | {"tool_rules.wire.approval": "staff"}))
     files = {path.name: path.read_text() for path in AGENTS.glob("*.py")}
     env = {"MODEL_URL": server.url, "DEDALUS_API_KEY": "stand-in", "TURNLANE_LEASE_SECONDS": 5}
     return Api(make_module_stack("\n".join(tables), files, env=env | collector.env, concurrency=48))

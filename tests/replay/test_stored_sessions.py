@@ -147,6 +147,13 @@ def test_a_call_that_no_longer_waits_for_approval_is_a_change(api, http):
     assert ok(http.get("/v1/approvals"))["data"][1:] == []
 
 
+def test_a_handover_that_no_longer_happens_is_a_change(site, api, http, scope):
+    turn = ask(api, "say Goodbye")
+    site.sql("UPDATE turns SET handover = 'As it once did.' WHERE id = %s", [turn["id"]])
+    (result,) = replay(http)
+    assert (result["similarity"], result["equal"]) == (1, False)
+
+
 def test_the_gate_refuses_a_candidate_that_was_lent_the_files_tools(site, model, scope):
     call = {"id": "c", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
     chat = conversation("a", scope) | {"tools": [{"name": "refund"}]}

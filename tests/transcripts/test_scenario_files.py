@@ -69,6 +69,11 @@ def test_anchors_share_parts_between_scenarios(read):
         ),
         (GOOD + "      hands_over: maybe\n", ':6: "hands_over" should be a valid boolean'),
         (TURN + "    expect: {}\n", ':3: "expect" expects nothing'),
+        (GOOD + f"memory: {{{'k' * 999}: 1}}", ':6: "memory" is not valid'),
+        (
+            GOOD + "  - user: hi\n" * 99 + f"tools: {{a: {'x' * 200_000}}}",
+            ":1: this scenario is over the limit",
+        ),
         (TURN, ":1: this scenario expects nothing"),
         (GOOD.replace("  - user", "\t- user"), ":3: it is not valid YAML"),
         (GOOD.replace("hi", "Note: hi"), ":3: it is not valid YAML"),

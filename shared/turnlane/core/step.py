@@ -8,9 +8,8 @@ from turnlane.core.jsonio import Json
 
 StepKind = Literal["model", "tool", "step"]
 
-# Results that Turnlane gives in place of a tool's. A stored conversation has no other mark of them.
+# The result of a call that has no stand-in. A turn's output has no other mark of such a call.
 NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
-NO_SUCH_TOOL = "Error: there is no tool"
 
 
 class StepStatus(StrEnum):

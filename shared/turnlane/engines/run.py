@@ -72,6 +72,7 @@ def _begin(
     agent: LoadedAgent, rules: Rules, attempt: AttemptInput, hooks: AttemptHooks, check: bool = False
 ) -> RunningAttempt:
     run = RunningAttempt(agent.name, agent.settings, agent.toolbox, rules, attempt, hooks)
+    run.own_tool_names = agent.engine.own_tool_names
     if schema := agent.output_schema:
         run.output_schema = schema.schema
         run.instructions = run.turn.instructions = "\n\n".join(

@@ -3,7 +3,7 @@
 from tests.replay.installation import asking, ended, results, start
 from tests.support.api import ok
 from tests.support.waiting import wait_until
-from tests.upgrade.site import Stage
+from tests.upgrade.site import Stage, not_in
 
 
 def _replies(http, replay):
@@ -26,6 +26,15 @@ def an_ended_replay_keeps_its_results_and_a_draft_can_be_started(site):
     ok(http.post(f"{draft}/start"))
     assert ended(http, draft)["status"] == "completed"
     assert _replies(http, draft) == ["0: one", "2: two"]
+
+
+@not_in("0.1.0")
+def a_stored_replay_no_longer_counts_a_fallbacks_reply(site):
+    replay = start(site.api.http, asking("a", "one"), agent="down")
+    assert ended(site.api.http, replay)["completed"] == 1
+
+    yield Stage.NEW
+    assert (ended(site.api.http, replay)["failed"], results(site.api.http, replay)[0]["score"]) == (1, 0)
 
 
 def a_running_replay_goes_on_from_where_it_was(site):

@@ -7,7 +7,6 @@ from functools import partial
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.step import NO_SUCH_TOOL
 from turnlane.core.validation import suggest
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.tool_names import name_for_model
@@ -72,7 +71,7 @@ def executor(run: Calling, call: Json) -> Callable[[], object]:
 
     def execute() -> object:
         if (name := function["name"]) not in tools:
-            raise ToolError(f'{NO_SUCH_TOOL} "{name}". {suggest(name, tools)}')
+            raise ToolError(f'Error: there is no tool "{name}". {suggest(name, tools)}')
         return tools[name].call(function["arguments"], run)
 
     return execute

@@ -1,6 +1,7 @@
 """The part of a running attempt that tool calls need."""
 
 import threading
+from collections.abc import Callable, Collection
 
 from turnlane.config.agents import Agent
 from turnlane.engines import failures
@@ -32,6 +33,8 @@ class Calling(Control):
         self.holds = Holds(self, rules, self.transcript, self.ledger)
         # By id. Those of the turns that this one retries are among the ledger's steps.
         self.hidden = {call.id: call for call in attempt.hidden_calls if call.root_id != attempt.root_id}
+        # See `Engine.own_tool_names`.
+        self.own_tool_names: Callable[[], Collection[str] | None] = tuple
         self._toolbox = toolbox
         self._tools: dict[str, Tool] | None = None
         self._tools_lock = threading.Lock()

@@ -7,6 +7,7 @@ outcome is unknown, or is held for approval. Or else it is run, or in a replay i
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from turnlane.config.agents import DEFAULT_CALL_SECONDS
@@ -28,7 +29,7 @@ from turnlane.engines.tools.outcomes import (
     as_text,
     storable,
 )
-from turnlane.engines.tools.stand_ins import stand_in
+from turnlane.engines.tools.stand_ins import stand_in, unless_lacking
 
 
 class Kind(NamedTuple):
@@ -89,6 +90,8 @@ class _Call:
     def answer(self, execute: Callable[[], object]) -> str:
         if (text := self._known_result()) is not None:
             return text
+        if not self._kind.acts:
+            execute = partial(unless_lacking, self._run, self._call["function"], execute)
         try:
             return self._make(self._stand_in or execute)
         except CutOff as error:

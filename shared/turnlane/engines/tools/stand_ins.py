@@ -10,12 +10,13 @@ from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.matching import fits
-from turnlane.core.step import NO_SUCH_TOOL, NOT_RECORDED
+from turnlane.core.step import NOT_RECORDED
 from turnlane.engines.steps.effects import of_kind
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.function import FunctionTool
 from turnlane.engines.tools.holding import NeedsApproval, parse_arguments
+from turnlane.engines.tools.outcomes import ToolError
 from turnlane.features.approvals.types import WAITING
 from turnlane.runtime.state_changes import merge_changes
 
@@ -26,18 +27,18 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
         return None
     name = function["name"]
     tool, results = run.tools.get(name), _given(run, function)
-    if not results:
-        # Turnlane's own tools act only through effects, which a replay keeps to itself.
-        if run.attempt.recorded_tools is None or (isinstance(tool, FunctionTool) and tool.is_built_in):
-            return None
-        wanted = identity(function)
-        results = [item for item in run.attempt.recorded_tools if identity(item) == wanted]
-    is_offered = any(each.get("function", {}).get("name") == name for each in run.attempt.client_tools)
-    # Only a framework knows its own tools, and those can ask for approval from within.
-    if not (is_offered or isinstance(run.agent, FrameworkAgent)):
+    # Turnlane's own tools act only through effects, which a replay keeps to itself.
+    if not results and (
+        run.attempt.recorded_tools is None or (isinstance(tool, FunctionTool) and tool.is_built_in)
+    ):
+        return None
+    results = results or _recorded(run, function)
+    if _lacks(run, name) and any(map(_worked, results)):
+        return partial(_lacking, name)
+    # A framework's tool can ask for approval from within, which only its result shows.
+    if not (_is_offered(run, name) or isinstance(run.agent, FrameworkAgent)):
         if tool is None:
-            worked = any(not str(item["result"]).startswith(NO_SUCH_TOOL) for item in results)
-            return partial(_lacking, name) if worked else None
+            return None
         results = [item for item in results if item["result"] not in WAITING.values()]
 
     def execute() -> object:
@@ -47,6 +48,40 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
         return _act_out(run, results[min(number, len(results) - 1)]) if results else NOT_RECORDED
 
     return execute
+
+
+def unless_lacking(run: Calling, function: Json, own_answer: Callable[[], object]) -> object:
+    """For a call that a framework answers by itself, as when it has no such tool."""
+    try:
+        return own_answer()
+    except ToolError as refusal:
+        results = _given(run, function) or _recorded(run, function)
+        if any(_worked(item) and item["result"] != str(refusal) for item in results) and _lacks(
+            run, function["name"]
+        ):
+            _lacking(function["name"])
+        raise
+
+
+def _is_offered(run: Calling, name: str) -> bool:
+    return any(each.get("function", {}).get("name") == name for each in run.attempt.client_tools)
+
+
+def _lacks(run: Calling, name: str) -> bool:
+    """False if that cannot be known, as of a framework's agent that is built for each turn."""
+    if name in run.tools or _is_offered(run, name):
+        return False
+    own = run.own_tool_names()
+    return own is not None and name not in own
+
+
+def _worked(item: Json) -> bool:
+    return not str(item["result"]).startswith("Error")
+
+
+def _recorded(run: Calling, function: Json) -> list[Json]:
+    wanted = identity(function)
+    return [item for item in run.attempt.recorded_tools or () if identity(item) == wanted]
 
 
 def _given(run: Calling, function: Json) -> list[Json]:

@@ -38,7 +38,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.idempotency import check_same_request
 from turnlane.queue.sessions import SessionRow, create_session
 from turnlane.queue.tables import sessions
-from turnlane.transcripts.conversation import Conversation
+from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, Conversation
 from turnlane.transcripts.scenarios.format import Scenario
 from turnlane.transcripts.scenarios.tool_names import check_tool_names
 
@@ -105,13 +105,19 @@ def add_scenarios(
                 error.message, code=error.code, param=f"scenarios.{index}.{error.param}"
             ) from None
     runs = (plan_scenario(each, run) for each in scenarios for run in range(1, repeat + 1))
-    _add(backend, replay, "scenarios", runs, offset)
+    largest = max((each.size for each in scenarios), default=1)
+    _add(backend, replay, "scenarios", runs, offset, min(_BATCH, MAX_CONVERSATION_BYTES // largest))
 
 
 def _add(
-    backend: Backend, replay: ReplayRow, kind: str, plans: Iterable[PlannedConversation], offset: int
+    backend: Backend,
+    replay: ReplayRow,
+    kind: str,
+    plans: Iterable[PlannedConversation],
+    offset: int,
+    at_once: int = _BATCH,
 ) -> None:
-    for planned in _batches(plans):
+    for planned in _batches(plans, at_once):
         with backend.db.transaction() as db:
             draft = _lock_draft(db, replay)
             if draft.kind != kind:
@@ -218,7 +224,7 @@ def _lock_draft(db: sa.Connection, replay: ReplayRow) -> ReplayRow:
     return draft
 
 
-def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+def _batches(items: Iterable[Any], size: int = _BATCH) -> Iterator[list[Any]]:
     rest = iter(items)
-    while batch := list(islice(rest, _BATCH)):
+    while batch := list(islice(rest, size)):
         yield batch

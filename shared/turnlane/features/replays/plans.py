@@ -115,7 +115,7 @@ def plan_session(
             # The client's results name the recorded calls, so those must be in the history.
             if following.input[0]["role"] == "tool":
                 options["recorded_output"] = turn.output
-        given = {"metadata": turn.metadata, "options": options}
+        given = {"metadata": turn.metadata, "options": options, "handed_over": turn.handed_over}
         turns.append(PlannedTurn(turn.history, turn.input, turn.output, tools, given))
     start = {
         "metadata": row.metadata,

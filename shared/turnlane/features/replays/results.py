@@ -52,6 +52,8 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
             usage=row.usage and Usage(**row.usage).model_dump(),
             error=row.error,
             test=row.test,
+            # A file does not say whether its agent handed over.
+            handovers=(False, False) if row.handed_over is None else (row.handed_over, row.hands_over),
         )
         | {"served_by": row.served_by, "agent_version": row.agent_version, "cost": row.cost}
         for row in rows[:limit]

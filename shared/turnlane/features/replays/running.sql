@@ -113,7 +113,7 @@ CREATE FUNCTION replay_results(p_replay_pk bigint, p_position integer, p_turn in
 RETURNS TABLE (
     place integer, number integer, conversation text, input json, recorded json, status text, output json,
     error json, usage json, latency_ms double precision, served_by text, agent_version text, cost double precision,
-    verdict json, judged_by text, test json
+    verdict json, judged_by text, test json, handed_over json, hands_over boolean
 ) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
@@ -124,7 +124,8 @@ BEGIN
         coalesce(kept.latency_ms, round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1)),
         coalesce(kept.served_by, t.served_by) COLLATE "default",
         coalesce(kept.agent_version, t.agent_version) COLLATE "default", coalesce(kept.cost, t.cost),
-        kept.verdict, kept.judged_by COLLATE "default", kept.test
+        kept.verdict, kept.judged_by COLLATE "default", kept.test, kept.given -> 'handed_over',
+        coalesce(kept.handover, t.handover) IS NOT NULL
     FROM (
         SELECT * FROM replay_turns own
         WHERE own.replay_pk = p_replay_pk AND (own.position, own.turn) > (p_position, p_turn)

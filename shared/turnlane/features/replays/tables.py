@@ -130,7 +130,7 @@ replay_turns = sa.Table(
     required("input", JsonText),
     required("recorded", JsonText),
     required("recorded_tools", JsonText),
-    # The "metadata", "trigger" and "options" of its turn.
+    # The "metadata", "trigger" and "options" of its turn. Of a stored turn, also whether it "handed_over".
     optional("given", JsonText),
     # Of a scenario: its "name", "run" and "step", and at its end the "checks".
     optional("test", JsonText),

@@ -63,7 +63,10 @@ def turn_result(
     usage: Json | None = None,
     error: Json | None = None,
     test: Json | None = None,
+    handovers: tuple[bool, bool] = (False, False),
 ) -> Json:
+    """`handovers` says of the recording and of the reply whether it handed over, which is compared like a call."""
+    before, after = ([{"name": "turn.hand_over", "arguments": {}}] if did else [] for did in handovers)
     return compared(
         {
             "conversation": conversation,
@@ -71,8 +74,8 @@ def turn_result(
             "input": "\n".join(map(text_of, input)),
             "recorded": reply_text(recorded),
             "reply": reply_text(output),
-            "tool_calls": shown_calls(output),
-            "recorded_tool_calls": shown_calls(recorded),
+            "tool_calls": shown_calls(output) + after,
+            "recorded_tool_calls": shown_calls(recorded) + before,
             "status": status,
             "latency_ms": latency_ms,
             "usage": usage,

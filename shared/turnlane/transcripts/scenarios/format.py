@@ -1,16 +1,19 @@
 """What a scenario may say. Each short form is spelt out here, so that other code meets only the long one."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic_core import PydanticCustomError, SchemaError, SchemaValidator, core_schema
 
-from turnlane.core.jsonio import Json
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message, message_problem
 from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel
+from turnlane.features.memory.types import check_key, check_size, size_of
+from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES
 
 MAX_REPEAT = 1000
 MAX_STEPS = 200
@@ -44,6 +47,16 @@ def _check_message(message: Message) -> Message:
     if problem := message_problem(message):
         raise ValueError(problem)
     return message
+
+
+def _check_memory(values: Json) -> Json:
+    try:
+        for key in values:
+            check_key(key)
+        check_size(size_of(values), 0)
+    except InvalidRequest as error:
+        raise ValueError(error.message) from None
+    return values
 
 
 def _as_list(value: Any) -> Any:
@@ -81,6 +94,7 @@ class _Part(ClosedModel):
 Text = Annotated[str, AfterValidator(_check_text)]
 Name = Annotated[Text, Field(max_length=256)]
 Messages = list[Annotated[Json, AfterValidator(_check_message)]]
+Memory = Annotated[Json, AfterValidator(_check_memory)]
 _ONE_OR_MORE = (Field(min_length=1, max_length=100), BeforeValidator(_as_list))
 
 
@@ -98,7 +112,7 @@ class Held(_Part):
 class StandIn(Call):
     result: Any
     state: Json = Field(default_factory=dict, description="Keys that the tool sets in the state.")
-    memory: Json = Field(default_factory=dict, description="Keys that the tool sets in memory.")
+    memory: Memory = Field(default_factory=dict, description="Keys that the tool sets in memory.")
     hands_over: bool = Field(default=False, description="Whether the tool calls turn.hand_over.")
 
 
@@ -169,7 +183,7 @@ class Scenario(_Part):
     metadata: Json = Field(default_factory=dict)
     instructions: str | None = None
     state: Json = Field(default_factory=dict)
-    memory: Json = Field(default_factory=dict)
+    memory: Memory = Field(default_factory=dict)
     tools: StandIns = Field(default_factory=list)
     turns: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
 
@@ -177,7 +191,22 @@ class Scenario(_Part):
     def _expects_something(self) -> Self:
         if not any(step.expect for step in self.turns):
             raise ValueError("expects nothing, so any agent would pass. Add expect to a turn")
+        if self.size > MAX_CONVERSATION_BYTES:
+            limit = f"{MAX_CONVERSATION_BYTES >> 20} MiB"
+            raise ValueError(
+                f"is over the limit of {limit}, with its tools and metadata counted once for each turn"
+            )
         return self
+
+    @cached_property
+    def size(self) -> int:
+        """About how many bytes one run stores. Each of its turns has a copy of the tools and the metadata."""
+        shared = len(dumps(self.model_dump(include={"tools", "metadata"})))
+        return sum(
+            (step.simulate.max_turns if step.simulate else 1)
+            * (shared + len(step.model_dump_json(exclude_unset=True)))
+            for step in self.turns
+        ) + len(dumps([self.state, self.instructions]))
 
     def to_json(self) -> Json:
         return self.model_dump(exclude_unset=True)
