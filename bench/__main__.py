@@ -16,7 +16,8 @@ from bench.systems.known import PEERS, is_available
 COMPARED = ("throughput", "tools", "latency", "long_session")
 ALONE = (
     *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
-    *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search", "upgrade"),
+    *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search", "inbox"),
+    "upgrade",
 )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import statistics
 import time
 from contextlib import closing
 
@@ -90,3 +91,16 @@ async def until(condition, interval=0.1):
     """Wait for a blocking `condition` without holding up the clients."""
     while not await asyncio.to_thread(condition):
         await asyncio.sleep(interval)
+
+
+def median_ms(http, route, params=None):
+    """Of seven requests for a list, which must not be empty."""
+
+    def once():
+        began = time.perf_counter()
+        response = http.get(f"/v1/{route}", params=params)
+        took = (time.perf_counter() - began) * 1000
+        expect((route, params, bool(response.raise_for_status().json()["data"])), (route, params, True))
+        return took
+
+    return statistics.median(once() for _ in range(7))

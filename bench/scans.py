@@ -30,7 +30,7 @@ TENANT_ROUTES = (
     *(f"/v1/sessions?{search}{wide}" for search in SEARCHES for wide in ("", "&all_scopes=true")),
     *(f"/v1/turns?status={status}" for status in ("queued", "running", "failed")),
     *("/v1/sessions?after={id}", "/v1/sessions/{id}/messages", "/v1/sessions/{id}/turns"),
-    *("/v1/deliveries", "/v1/replays", "/v1/status", "/v1/scopes"),
+    *("/v1/deliveries", "/v1/replays", "/v1/status", "/v1/scopes", "/v1/inbox"),
     *(f"/v1/{route}all_scopes=true" for route in ("turns?status=failed&", "deliveries?", "status?")),
 )
 OPERATOR_ROUTES = ("/v1/status", "/v1/status/samples", "/metrics", "/readyz")

@@ -3,14 +3,13 @@
 import itertools
 import json
 import random
-import statistics
 import time
 from contextlib import closing
 from string import ascii_lowercase
 
 import psycopg
 
-from bench.load import expect
+from bench.load import median_ms
 from bench.results import Target
 from bench.systems import turnlane
 from turnlane.config.settings import Settings
@@ -69,8 +68,8 @@ def measure(quick):
         stack.sql("VACUUM ANALYZE")
         with stack.client(system.key, Turnlane_Scope="user-1") as http:
             wide = {"all_scopes": True, "sort": "updated_at"}
-            searches = {name: _median_ms(http, "sessions", {"q": q, **wide}) for name, q in SEARCHES.items()}
-            lists = {name: _median_ms(http, route) for name, route in LISTS.items()}
+            searches = {name: median_ms(http, "sessions", {"q": q, **wide}) for name, q in SEARCHES.items()}
+            lists = {name: median_ms(http, route) for name, route in LISTS.items()}
         [(size,)] = stack.sql("SELECT pg_total_relation_size('message_words')")
     return {
         "slowest search, ms": max(searches.values()),
@@ -98,14 +97,3 @@ def _fill(stack, sessions):
                 message = json.dumps({"role": "user" if position % 2 else "assistant", "content": text})
                 copy.write_row((pk, position, f"msg_{pk}_{position}", f"turn_{pk}", 0, message))
     stack.sql("VACUUM ANALYZE")
-
-
-def _median_ms(http, route, params=None):
-    def once():
-        began = time.perf_counter()
-        response = http.get(f"/v1/{route}", params=params)
-        took = (time.perf_counter() - began) * 1000
-        expect((route, params, bool(response.raise_for_status().json()["data"])), (route, params, True))
-        return took
-
-    return statistics.median(once() for _ in range(7))

@@ -26,13 +26,27 @@ def page() -> Response:
     return send_file("index.html")
 
 
+def session_of(visitor: str) -> str:
+    # With sign-in, use the user's id. Never take a session id from the page: it could name anyone's.
+    return "web-" + hashlib.sha256(visitor.encode()).hexdigest()[:32]
+
+
+@app.route("/visitor", methods=["POST", "DELETE"])
+def identify() -> Response:
+    """Tell the page whose it is. DELETE ends a visit, so that the next person at this browser starts afresh."""
+    known = request.cookies.get("visitor") if request.method == "POST" else None
+    visitor = known or secrets.token_urlsafe(24)
+    response = jsonify(session=session_of(visitor))
+    # It lasts until the browser is closed, since the computer may be a shared one.
+    response.set_cookie("visitor", visitor, httponly=True, samesite="Strict")
+    return response
+
+
 @app.post("/token")
 def token() -> Response:
-    # With sign-in, use the user's id. Never take a session id from the page: it could name anyone's.
-    visitor = request.cookies.get("visitor") or secrets.token_urlsafe(24)
-    session_id = "web-" + hashlib.sha256(visitor.encode()).hexdigest()[:32]
+    if not (visitor := request.cookies.get("visitor")):
+        return jsonify(session=None)
+    session_id = session_of(visitor)
     options = {"agent": "concierge", "on_busy": "merge"}
     minted = turnlane.request("POST", f"/v1/sessions/{session_id}/tokens", json=options)
-    response = jsonify(token=minted["token"], url=f"{PUBLIC_URL}/v1/sessions/{session_id}")
-    response.set_cookie("visitor", visitor, max_age=30 * 86_400, httponly=True, samesite="Strict")
-    return response
+    return jsonify(session=session_id, token=minted["token"], url=f"{PUBLIC_URL}/v1")

@@ -137,3 +137,10 @@ def test_idle_sessions_expire_and_busy_ones_do_not(scoped, gate):
     scoped.open_gate(gate)
     wait_until(lambda: listed(scoped) == ["exempt", "kept"])
     assert scoped.runs(busy)
+
+
+def test_a_fork_at_the_last_turn_has_its_state_and_not_one_that_was_set_since(api, session):
+    turn = api.run(session, "one")
+    api.patch(session, state={"set": "later"})
+    forks = [ok(api.http.post(path(session, "/fork"), json=body)) for body in ({"turn_id": turn["id"]}, {})]
+    assert [fork["state"] for fork in forks] == [{"turns": 1}, {"set": "later"}]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.manual.test_manual import blocks
 from tests.support.model_server import ModelServer, calls, fail, say
 from turnlane.core.messages import text_of
 from turnlane.engines.steps.ledger import Ledger
@@ -195,6 +196,29 @@ def test_a_model_remembers_and_forgets_under_the_rules(shop, tmp_path, engine):
     offered = sorted(tool["function"]["name"] for tool in request.body["tools"])
     assert offered == ["forget", "look", "refund", "remember"]
     assert (harness.decide(harness.approvals()[0], True), harness.memory) == ("Gone.", {})
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_model_hands_over_and_its_goodbye_is_the_reply(shop, tmp_path, engine):
+    settings = {"hand_over": True}
+    if engine == "langgraph":
+        # A graph's tools are fixed, so it has the one that the manual shows.
+        exec(blocks("docs/inbox.md", "python")[1], own := {})
+        shop.look, settings = own["hand_over"], {}
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path), **settings)
+    shop.server.script(calls(("hand_over", {"reason": "angry"})), BUSY, say("A colleague will write."))
+    assert (harness.chat("s", "a person!"), harness.handover("s")) == ("A colleague will write.", "angry")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_yes_in_words_makes_the_call_once(shop, tmp_path, engine):
+    harness = AgentHarness(
+        **getattr(shop, engine)(None, tmp_path), tool_rules={"refund": {"approval": "user"}}
+    )
+    shop.server.script(calls(REFUND), say("Paid."))
+    harness.chat("s", "refund")
+    assert (harness.chat("s", "Yes"), shop.paid) == ("Paid.", ["7"])
+    assert results(shop.server.requests[-1])[-1] == "refunded 7"
 
 
 def test_an_approved_call_reaches_the_agent_that_was_handed_to(shop):

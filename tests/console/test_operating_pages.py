@@ -129,6 +129,7 @@ def test_no_page_is_wider_than_a_phone(console, page, api):
         (console.address("playground", session=long), ".bubble"),
         (console.address("sessions"), "td .tag"),
         (console.address("sessions", long), ".diagnosis"),
+        (console.address("inbox"), ".item"),
         (console.address("queue"), "td button"),
         (console.address("replays"), "td progress"),
         (console.address("replays", replay["id"]), "h1 .badge"),

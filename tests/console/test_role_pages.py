@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 
 FOR_EVERYONE = {"Export", "Details", "Save HTML", "Save CSV", "Save JSONL"}
 FOR_SUPPORT = {"Pause the agent", "Send", "Retry", "Cancel", "Try now", "Resend", "Approve", "Deny"}
+FOR_SUPPORT |= {"Take", "Dismiss", "Reply…"}
 
 
 def use_key(page, stack, role):
@@ -54,6 +55,7 @@ def test_each_page_has_only_the_buttons_of_the_role(console, page, api, stack, r
     expect(page.get_by_text("Memory of this scope")).to_be_visible()
     seen = set(page.locator("main button").all_inner_texts())
     for address, loaded in [
+        (console.address("inbox"), ".item"),
         (console.address("queue"), "td:has-text('card expired')"),
         (console.address("queue", show="queued"), "td:has-text('try again')"),
         (console.address("queue", show="failed-callbacks"), "td:has-text('410')"),
@@ -82,7 +84,7 @@ def test_a_support_key_pauses_and_its_reply_reaches_the_customer(console, page, 
         api.chat("alice", "hello", callback_url=receiver.url)
         use_key(page, stack, "support")
         page.goto(f"{stack.url}/console")
-        expect(page.get_by_role("heading", name="Sessions")).to_be_visible()
+        expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
         console.open("sessions", "alice")
         console.button("Pause the agent").click()
         expect(console.button("Resume the agent")).to_be_visible()

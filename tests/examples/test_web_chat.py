@@ -112,3 +112,82 @@ def test_seven_first_tabs_are_one_visitor_and_all_follow_the_chat(stack, page):
     answer = "You are Ada, and we have exchanged 2 messages so far."
     for tab in tabs[5:]:
         shows(tab, ["My name is Ada", GREETING, "Who am I?", answer])
+
+
+def test_a_message_shows_once_when_staff_retry_or_answer_it_and_a_withdrawn_reply_never(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, said := ["My name is Ada", GREETING])
+    session = newest_session(stack)
+
+    def post(route, **body):
+        return stack.http.post(route, json=body).raise_for_status().json()
+
+    def reply(text):
+        return post(session + "/messages", messages=[{"role": "assistant", "content": text}], as_reply=True)
+
+    stack.workers[0].freeze()
+    say(page, "My name is Ada")
+    turn = wait_until(lambda: stack.http.get(session + "/turns").json()["data"][1:])[0]
+    post(f"/v1/turns/{reply('For another customer')['id']}/cancel")
+    post(f"/v1/turns/{turn['id']}/cancel")
+    stack.workers[0].thaw()
+    shows(page, [*said, "My name is Ada", "The reply was cancelled."])
+    post(f"/v1/turns/{turn['id']}/retry")
+    shows(page, said := said * 2)
+
+    # Python refuses to read so long a number, so the turn fails.
+    say(page, too_many := "A table for " + "9" * 5000)
+    shows(page, [*said, too_many, "No reply could be made. Try again."])
+    reply("That is too many.")
+    for _ in range(2):
+        shows(page, [*said, too_many, "That is too many."])
+        page.reload()
+
+
+def test_a_visitor_confirms_with_a_button_or_in_words_and_can_ask_for_a_person(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "A table for 2")
+    shows(page, said := ["A table for 2", "Shall I book a table for 2?"])
+    page.reload()
+    page.get_by_role("button", name="Yes").click()
+    shows(page, said := [*said, "A table for 2 is booked."])
+    say(page, "A table for 3")
+    expect(page.get_by_role("button", name="No", exact=True)).to_be_visible()
+    say(page, "no")
+    shows(
+        page,
+        said := [
+            *said,
+            "A table for 3",
+            "Shall I book a table for 3?",
+            "no",
+            "All right, nothing is booked.",
+        ],
+    )
+    expect(page.locator("#questions button")).to_have_count(0)
+    say(page, "A person, please")
+    shows(page, [*said, "A person, please", "A colleague will answer you here."])
+    assert stack.http.get("/v1/inbox?kind=handover").json()["data"]
+
+
+@pytest.mark.parametrize("how", ["ends the chat", "loses the cookie"])
+def test_a_second_visitor_at_the_same_browser_gets_nothing_of_the_first(stack, page, how):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+    page.route("**/turns", lambda route: route.abort())
+    say(page, "My card is 4111")
+    expect(page.locator("#unsent .note")).to_have_text("Not sent yet. Trying again…")
+    assert [cookie["expires"] for cookie in page.context.cookies()] == [-1]
+    if how == "ends the chat":
+        with page.expect_event("load"):
+            page.get_by_role("button", name="End chat").click()
+    else:
+        page.context.clear_cookies()
+    second = page.context.new_page()
+    second.goto(stack.chat_url)
+    say(second, "My name is Bo")
+    for tab in (second, page):
+        shows(tab, ["My name is Bo", GREETING.replace("Ada", "Bo")])
+    assert "4111" not in second.evaluate("JSON.stringify(localStorage)")

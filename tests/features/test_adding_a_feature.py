@@ -36,7 +36,7 @@ def upgraded(make_module_stack, later):
     return stack
 
 
-def test_its_route_job_hook_export_and_erasure_all_work(upgraded):
+def test_its_route_job_hook_inbox_export_and_erasure_all_work(upgraded):
     scope = unique("scope")
 
     def stored():
@@ -50,6 +50,8 @@ def test_its_route_job_hook_export_and_erasure_all_work(upgraded):
         wanted = [["ABOUT ERASED"], ["ABOUT KEPT"]]
         wait_until(lambda: [each["notes"] for each in ok(http.get("/v1/export"))["data"]] == wanted)
         assert stored() == (2, 2)
+        items = ok(http.get("/v1/inbox", params={"kind": "note"}))["data"]
+        assert [item["reason"] for item in items] == ["ABOUT KEPT", "ABOUT ERASED"]
         ok(http.delete("/v1/sessions/erased"))
         assert stored() == (1, 2)
         ok(http.delete("/v1/scope"))

@@ -57,13 +57,16 @@ def test_an_attempt_that_fails_after_a_person_has_replied_is_not_tried_again(ana
     assert ana.get(turn)["skipped"] == "answered" and ana.heard() == ["By hand."]
 
 
-def test_a_reply_that_was_withdrawn_is_not_offered_for_a_retry(ana):
+def test_a_reply_that_was_withdrawn_is_neither_shown_nor_offered_for_a_retry(ana):
     ana.hold("one")
     body = {"messages": [{"role": "assistant", "content": "Wrong customer."}], "as_reply": True}
-    ana.cancel(ok(ana.http.post(path(ana.id, "/messages"), json=body)))
+    withdrawn = ana.cancel(ok(ana.http.post(path(ana.id, "/messages"), json=body)))
     ana.switch("go")
     ana.settle()
     assert ana.heard() == ["Re: one\nhold on"] and ana.findings() == ["answered"]
+    with ana.stack.client(ok(ana.http.post(path(ana.id, "/tokens"), json={}))["token"]) as page:
+        for route in (f"/v1/turns/{withdrawn['id']}", f"/v1/ai-sdk/chat/{ana.id}/messages"):
+            assert "Wrong" not in str(ok(page.get(route)))
 
 
 def test_importing_a_sessions_own_export_does_not_store_its_failed_question(ana):

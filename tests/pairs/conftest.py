@@ -23,6 +23,7 @@ max_attempts = 1
 """
 _SHOP = """tools = ["desk:refund", "desk:book", "desk:note"]
 memory = true
+hand_over = true
 follow_up = {{ after_seconds = 3600, event = "silence" }}
 tool_rules.refund = {{ approval = "staff", at_most_once = true }}
 tool_rules.book.approval = "user"

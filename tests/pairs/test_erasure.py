@@ -11,6 +11,7 @@ from tests.support.waiting import wait_until
 # Proof that each feature was reached, and that the search would find what it leaves.
 HOLDERS = {"sessions", "turns", "messages", "steps", "idempotency_keys", "approvals", "schedules", "memory"}
 HOLDERS |= {"deliveries", "chat_messages", "message_words", "replay_conversations", "replay_turns"}
+HOLDERS |= {"inbox_items", "input_words"}
 
 
 def tables_with(stack, word):
@@ -73,12 +74,16 @@ def use_every_feature(shop, word, callback_url):
     ok(http.post("/v1/chat/completions", json=completion))
     ok(http.post("/v1/responses", json={"model": "shop", "conversation": shop.id, "input": word}))
     assert shop.say(shop.order("book", order=word))["approvals"]
+    assert shop.say(f"fail {word} again")["status"] == "failed"
+    assert shop.say(shop.order("hand_over", reason=word))["handover"]
+    client.inbox.assign(next(client.inbox.list(kind="failed_turn")), word)
 
     asked = {"agent": "shop-v2", "sessions": {}, "tools": "live", "judge": "toolless"}
     replay = ok(http.post("/v1/replays", json=asked))
     wait_until(lambda: ok(http.get(f"/v1/replays/{replay['id']}"))["status"] == "completed")
     assert word in ok(http.get(path(shop.id, "/scenario")))["yaml"]
-    wait_until(lambda: list(client.sessions.search(word)))
+    wait_until(lambda: list(client.sessions.search(f"{word} again")))
+    client.sessions.resume(shop.id)
 
 
 @pytest.mark.slow

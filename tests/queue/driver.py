@@ -61,13 +61,14 @@ class Queue(Backend):
         if not save_steps(self.db, claim, WORKER.worker, [], 0, progress):
             raise LeaseLost
 
-    def complete(self, claim, reply="reply", then=None):
+    def complete(self, claim, reply="reply", then=None, effects=None):
         output = [{"role": "assistant", "content": reply}] if claim.agent else []
         *parts, last = claim.inputs
         parts.append(last._replace(messages=last.messages + claim.progress + output))
         messages = new_messages(self.signer, claim.signed_name, claim.last_position, parts)
+        text = reply if output or "as_reply" in claim.options else None
         outcome = Outcome(
-            status="completed", output=output, output_text=reply if output else None, messages=messages
+            status="completed", output=output, output_text=text, messages=messages, effects=effects
         )
         return finish_turn(self.db, claim, outcome, then)[1].claim
 

@@ -1,4 +1,6 @@
-"""Any mix of requests and worker mishaps on one session loses no input, doubles none, and never stalls."""
+"""Any mix of requests and worker mishaps on one session loses no input, doubles none, never stalls, and
+leaves nobody waiting unseen.
+"""
 
 import itertools
 from contextlib import suppress
@@ -17,17 +19,30 @@ from hypothesis.stateful import (
 from tests.queue.driver import OWNER, WORKER
 from tests.queue.test_transitions import TOOL_CALL
 from turnlane.core.errors import Conflict
+from turnlane.core.pages import PageRequest
+from turnlane.features.callbacks.deliveries import resend_delivery
+from turnlane.features.inbox.noting import note_inboxes
+from turnlane.features.inbox.reading import InboxFilter, list_inbox
 from turnlane.features.sessions.changing import patch
 from turnlane.features.sessions.integrity import verify_sessions
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
-from turnlane.queue.finish import requeue_turn
+from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
+from turnlane.queue.retry import retry
+from turnlane.queue.submit import NewTurn, submit
 
 pytestmark = pytest.mark.slow
 
 
 _names = itertools.count()
 picks = st.integers(0, 50)
+URL = "http://127.0.0.1:9/"
+WRITES = ["finish", "finish and go on", "hand over", "save", "requeue", "retry later", "fail", "fail"]
+ERROR = {"message": "broken"}
+
+
+def inputs_of(claim):
+    return {message["content"] for part in claim.inputs for message in part.messages}
 
 
 class OneSession(RuleBasedStateMachine):
@@ -38,6 +53,11 @@ class OneSession(RuleBasedStateMachine):
         self.texts = {}
         self.claims = []
         self.dropped = set()
+        # Inputs that ask for no reply, and those whose turn has failed, which are stored later than their place.
+        self.notes, self.failed = set(), set()
+        # For each reply, by its turn: the inputs that whoever wrote it was answering.
+        self.replies = {}
+        self.by_person = []
         patch(queue, OWNER.session(self.name), {})
 
     @rule(
@@ -54,7 +74,49 @@ class OneSession(RuleBasedStateMachine):
     def add(self, **options):
         text = f"input {len(self.texts)}"
         with suppress(Conflict):
-            self.texts[self.queue.submit(self.name, text, **options)] = text
+            self.texts[self.queue.submit(self.name, text, reply_to=URL, **options)] = text
+            if options.get("kind"):
+                self.notes.add(text)
+
+    @rule()
+    def reply_as_a_person(self):
+        said, key = [{"role": "assistant", "content": "by hand"}], OWNER.session(self.name)
+        new = NewTurn(session=key, kind="append", input=said, reply_to=URL, options={"as_reply": True})
+        self.by_person.append(submit(self.queue, new).id)
+
+    @precondition(lambda self: self.by_person)
+    @rule()
+    def withdraw_a_reply(self):
+        cancel(self.queue, OWNER, self.by_person[-1])
+
+    @rule(pick=picks)
+    def retry(self, pick):
+        if failed := self.own("id FROM turnlane.turns", "status = 'failed' ORDER BY seq"):
+            with suppress(Conflict):
+                retry(self.queue, OWNER, failed[pick % len(failed)])
+
+    @rule()
+    def resume_and_answer(self):
+        patch(self.queue, OWNER.session(self.name), {"paused": False}, answer=True)
+
+    @rule(status=st.sampled_from(["delivered", "delivered", "failed"]))
+    def send_a_callback(self, status):
+        jobs = self.own("ARRAY[pk::text, fence::text, key] FROM turnlane.jobs", "kind = 'callback'")
+        for pk, fence, key in jobs:
+            job = {"job_pk": int(pk), "fence": int(fence), "id": key}
+            self.queue.db.call("finish_delivery", **job, status=status, retry_in=None, attempt="{}")
+
+    @rule()
+    def resend(self):
+        for item in self.inbox(kind="failed_delivery")[:1]:
+            resend_delivery(self.queue, OWNER, item["delivery_id"])
+
+    @rule()
+    def note_the_inbox(self):
+        before = self.inbox()
+        while note_inboxes(self.queue):
+            pass
+        assert self.inbox() == before
 
     @precondition(lambda self: self.texts)
     @rule(pick=picks)
@@ -68,30 +130,56 @@ class OneSession(RuleBasedStateMachine):
     def pause(self, paused):
         patch(self.queue, OWNER.session(self.name), {"paused": paused})
 
+    @rule(write=st.sampled_from(WRITES))
+    def claim_and_write(self, write):
+        if claim := self.queue.claim(self.name):
+            self.keep(claim)
+            self.write_as_any_attempt(0, write)
+
     @rule(expire=st.booleans())
     def claim(self, expire):
         self.keep(self.queue.take_over(self.name) if expire else self.queue.claim(self.name))
 
     @precondition(lambda self: self.claims)
-    @rule(pick=picks, write=st.sampled_from(["finish", "finish and go on", "save", "requeue"]))
+    @rule(pick=picks, write=st.sampled_from(WRITES))
     def write_as_any_attempt(self, pick, write):
         claim, db = self.claims[-1 - pick % min(len(self.claims), 2)], self.queue.db
         with suppress(LeaseLost):
             if write == "requeue":
                 requeue_turn(db, claim.session_pk, claim.fence)
-            elif write != "save":
-                self.keep(self.queue.complete(claim, then=WORKER if write != "finish" else None))
-            elif claim.agent:
+            elif write.startswith("finish") or not claim.agent:
+                self.keep(self.complete(claim, then=WORKER if write != "finish" else None))
+            elif write == "hand over":
+                self.keep(self.complete(claim, then=WORKER, effects={"handover:": ["too hard"]}))
+            elif write == "retry later":
+                requeue_turn(db, claim.session_pk, claim.fence, waiting_for="retry", error=ERROR)
+            elif write == "save":
                 self.queue.save_progress(claim, TOOL_CALL)
                 claim.progress = TOOL_CALL
+            elif not claim.progress:
+                finish_turn(db, claim, Outcome(status="failed", error=ERROR))
+                self.failed |= inputs_of(claim)
+
+    def complete(self, claim, **how):
+        following = self.queue.complete(claim, **how)
+        if claim.agent or "as_reply" in claim.options:
+            self.replies[claim.turn_id] = set(self.stored_inputs())
+        return following
+
+    def own(self, what, condition):
+        query = f"SELECT {what} WHERE session_pk = %s AND {condition}"
+        return [value for (value,) in self.queue.sql(query, self.queue.pk(self.name))]
+
+    def inbox(self, **wanted):
+        only = InboxFilter(session_id=self.name, **wanted)
+        return list_inbox(self.queue, OWNER, only, PageRequest(1000, None, "asc"))["data"]
 
     def keep(self, claim):
         if claim:
             self.claims.append(claim)
 
     def unfinished(self):
-        query = "SELECT id FROM turnlane.turns WHERE session_pk = %s AND finished_at IS NULL"
-        return {turn_id for (turn_id,) in self.queue.sql(query, self.queue.pk(self.name))}
+        return set(self.own("id FROM turnlane.turns", "finished_at IS NULL"))
 
     def stored_inputs(self):
         return [text for text in self.queue.texts(self.name) if text.startswith("input")]
@@ -99,23 +187,44 @@ class OneSession(RuleBasedStateMachine):
     @invariant()
     def inputs_are_stored_once_and_in_order(self):
         stored = self.stored_inputs()
-        assert stored == [text for text in self.texts.values() if text in stored]
+        assert len(stored) == len(set(stored))
+        in_place = [text for text in stored if text not in self.failed]
+        assert in_place == [text for text in self.texts.values() if text in in_place]
+
+    def nobody_waits_unseen(self):
+        """Each message has a reply, was withdrawn or has an item. Each reply is delivered or has one too."""
+        items = self.inbox()
+        delivered = self.own("turn_id FROM turnlane.deliveries", "status = 'delivered'")
+        lost = [item["turn_id"] for item in items if item["kind"] == "failed_delivery"]
+        assert sorted(self.replies) == sorted({*delivered, *lost} & {*self.replies, *lost})
+
+        answered = set().union(*self.replies.values())
+        asking = [item for item in items if item["kind"] in ("failed_turn", "paused_message")]
+        listed = {text for item in asking for text in item["text"].splitlines()}
+        # An interrupted turn that had called tools keeps its input. The turn that interrupted it stands for it.
+        interrupted = self.own("id FROM turnlane.turns", "status = 'cancelled' AND output IS NOT NULL")
+        kept = {each["content"] for turn_id in interrupted for each in self.queue.turn(turn_id)["input"]}
+        assert set(self.texts.values()) - self.notes - self.dropped - kept <= answered | listed
+        assert not answered & listed
 
     def teardown(self):
         while claim := self.queue.take_over(self.name):
-            self.queue.complete(claim)
+            self.complete(claim)
         assert not self.unfinished()
+        while self.own("id FROM turnlane.deliveries", "status = 'pending'"):
+            self.send_a_callback("delivered")
+        self.nobody_waits_unseen()
         self.inputs_are_stored_once_and_in_order()
-        assert set(self.texts.values()) - self.dropped <= set(self.stored_inputs())
+        assert set(self.texts.values()) - self.dropped - self.failed <= set(self.stored_inputs())
         [checked] = verify_sessions(self.queue.db, self.queue.signer, {"id": self.name})
         assert checked.problem is None
 
 
-def test_no_input_is_lost_or_stored_twice_and_no_session_stalls(queue):
+def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue):
     seeded = settings(
         derandomize=True,
         max_examples=80,
-        stateful_step_count=40,
+        stateful_step_count=50,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

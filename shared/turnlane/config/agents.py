@@ -55,6 +55,8 @@ class ToolRule(ClosedModel):
     def _says_who_approves(self) -> Self:
         if self.approval_when and not self.decider:
             raise ValueError('has approval_when, and so needs approval = "staff" or "user"')
+        if self.approval_prompt and self.approval not in (None, "user"):
+            raise ValueError('has approval_prompt, which only a user is shown. Set approval = "user"')
         return self
 
     @property

@@ -3,7 +3,8 @@ from functools import partial
 
 from turnlane.features.notes.tables import note_counts, notes
 
-from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.db.pool import call
+from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
 from turnlane.queue.jobs import take_job
 
 
@@ -11,6 +12,7 @@ def shout(backend, job):
     with backend.db.transaction() as db:
         if take_job(db, job):
             db.execute(notes.update().filter_by(id=job.key).values(text=job.details.upper()))
+            call(db, "recheck_inbox", session_pk=job.session_pk)
 
 
 def export(db, sessions):
@@ -31,6 +33,7 @@ feature = Feature(
     routes=["routes"],
     jobs=[JobKind("note", lambda backend: partial(shout, backend), details="note_text")],
     periodic=[Periodic("always_fails", fail, seconds=0.2)],
+    inbox=[InboxSource("note", "open_notes")],
     hooks={"turn_ended": "PERFORM count_for_notes(s);"},
     scope_tables=[note_counts],
     export=export,

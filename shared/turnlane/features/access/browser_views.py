@@ -33,8 +33,10 @@ def visible_row(row: Json, show_tools: bool) -> Json:
 
 
 def visible_turn(turn: Json, show_tools: bool) -> Json:
+    # A person's reply can be withdrawn until its turn has completed.
+    given = [each for each in turn["input"] if turn["status"] == "completed" or each["role"] != "assistant"]
     return {name: turn[name] for name in _TURN_FIELDS} | {
-        "input": _messages(turn["input"], show_tools),
+        "input": _messages(given, show_tools),
         "output": None if turn["output"] is None else _messages(turn["output"], show_tools),
         "error": turn["error"] and _FAILURE,
         "trigger": turn["trigger"],

@@ -75,7 +75,10 @@ def _rows(db: sa.Connection, session: SessionRow) -> Iterator[tuple[str, str, Me
     have = {row.turn_id for row in stored}
     for seq, turn_id, inputs, preamble in asked:
         if seq > first_seq and turn_id not in have:
-            numbered = enumerate(inputs, len(preamble or ()))
+            # A person's reply that is queued, or was withdrawn, has not been said.
+            numbered = [
+                each for each in enumerate(inputs, len(preamble or ())) if each[1]["role"] != "assistant"
+            ]
             found += [(seq, turn_id, message_id(turn_id, index), message) for index, message in numbered]
     given = _given_ids(db, session, first_seq)
     for _, turn_id, row_id, message in sorted(found, key=lambda row: row[0]):

@@ -73,7 +73,7 @@ def find(db: sa.Connection, session: SessionRow) -> Finding:
         names = ", ".join(call["function"]["name"] for call in calls)
         return about("tool_result", f"The agent asked for {names}, and still lacks a result.")
     if last.message["role"] != "assistant":
-        return about(*_why_unanswered(session, turn))
+        return about(*_why_unanswered(session, turn), actions=["answer"] if turn and turn.skipped else [])
     if turn and turn.kind == "reply" and not text_of(last.message):
         return about("empty_reply", turn.incomplete and f"The model stopped for: {turn.incomplete}")
     if turn and "as_reply" in (turn.options or {}) and not turn.reply_to:

@@ -20,7 +20,7 @@ class Finding(Sent):
     actions: list[str] = Field(
         default_factory=list,
         description="The routes that can help now: try-now, cancel or retry on the turn, resend on the delivery, "
-        "resolve on the call.",
+        "resolve on the call, answer on the session.",
     )
 
 

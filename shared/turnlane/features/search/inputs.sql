@@ -8,7 +8,12 @@ BEGIN
     );
 END $$;
 
--- No turn's end announces these. Most turns have ended before this would see them.
+-- Most turns have ended by then, and are indexed only once, from the history.
+CREATE FUNCTION is_waiting(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT t.status = 'queued' AND t.created_at < statement_timestamp() - interval '1 second'
+$$;
+
+-- No turn's end announces these.
 CREATE FUNCTION mark_waiting_sessions(p_limit integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- While the indexer is behind, every round of every worker would mark the same sessions again.
@@ -18,8 +23,7 @@ BEGIN
     INSERT INTO stale_sessions
     SELECT pk FROM sessions s WHERE ready_at IS NOT NULL AND priority = 0 AND NOT hidden AND EXISTS (
         SELECT FROM turns t
-        WHERE t.session_pk = s.pk AND t.seq >= s.head_seq AND t.status = 'queued' AND t.trigger = 'message'
-            AND t.created_at < statement_timestamp() - interval '1 second'
+        WHERE t.session_pk = s.pk AND t.seq >= s.head_seq AND is_waiting(t) AND t.trigger = 'message'
             AND NOT EXISTS (SELECT FROM input_words w WHERE w.session_pk = s.pk AND w.position = t.seq OFFSET 0)
         OFFSET 0
     ) LIMIT p_limit;
@@ -39,7 +43,8 @@ BEGIN
         list := list || ARRAY(
             SELECT json_build_array(its_pk, seq, text_size(input), input_text(t, p_length))
             FROM unstored_turns(its_pk) t
-            WHERE NOT EXISTS (SELECT FROM input_words WHERE session_pk = its_pk AND position = t.seq OFFSET 0)
+            WHERE (t.status = 'failed' OR is_waiting(t))
+                AND NOT EXISTS (SELECT FROM input_words WHERE session_pk = its_pk AND position = t.seq OFFSET 0)
             LIMIT p_limit - cardinality(list)
         );
         IF cardinality(list) = p_limit THEN

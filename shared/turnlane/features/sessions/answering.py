@@ -52,7 +52,7 @@ def _answer_to(db: sa.Connection, session: SessionRow, silenced: list[TurnRow]) 
     root_id = db.scalar(begun.order_by(turns.c.seq.desc()).limit(1))
     # The agent sees earlier inputs as history. As input, they could have it make their calls again.
     own = own[next((place for place, turn in enumerate(own) if turn.root_id == root_id), 0) :]
-    asked = [turn for turn in own if turn.trigger == "message"] or own
+    asked = [turn for turn in own if turn.trigger == "message"] or [turn for turn in own if turn.owed] or own
     last, options = asked[-1], TurnOptions(answers=sum(map(_input_count, asked)))
     for name in _KEPT_OPTIONS:
         if last.options and name in last.options:

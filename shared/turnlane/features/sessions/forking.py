@@ -57,6 +57,8 @@ def fork_session(
     """The fork gets the source's messages and state as they were after that turn, or as they are."""
     seq = source.last_seq if turn_id is None else _finished_seq(db, source, turn_id)
     whole = seq >= source.head_seq - 1
+    # The state may have been set since the last turn. A hidden branch goes on as its origin would.
+    has_same_state = whole and (turn_id is None or hidden)
     fork = create_session(
         db,
         key,
@@ -64,7 +66,7 @@ def fork_session(
         past_agents=source.past_agents,
         instructions=source.instructions,
         metadata=source.metadata,
-        state=source.state if whole else state_after_turn(db, source, seq),
+        state=source.state if has_same_state else state_after_turn(db, source, seq),
         state_on_turn=False,
         window_state=source.window_state if whole else None,
         hidden=hidden,

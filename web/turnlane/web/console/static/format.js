@@ -28,10 +28,15 @@ function relative(time) {
 /** "3 min ago", kept current, with the full time on hover. */
 export const when = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, relative(time));
 
+const length = (time) => duration(Math.max(Math.round(secondsBetween(time, Date.now())), 1));
+
+/** "3 min": how long it has been since then, kept current. */
+export const waited = (time) => h("time.waited", { datetime: time, title: `Since ${new Date(time).toLocaleString()}` }, length(time));
+
 setInterval(() => {
   if (document.hidden) return;
   for (const element of document.querySelectorAll("time")) {
-    const text = relative(element.dateTime);
+    const text = (element.matches(".waited") ? length : relative)(element.dateTime);
     if (element.textContent !== text) element.textContent = text;
   }
 }, 1000);

@@ -6,6 +6,7 @@ import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
 import { approvalsPage, waitingCount } from "./pages/approvals.js";
 import { clusterPage } from "./pages/cluster.js";
+import { inboxCount, inboxPage } from "./pages/inbox.js";
 import { playgroundPage } from "./pages/playground.js";
 import { queuePage } from "./pages/queue.js";
 import { replayPage } from "./pages/replay.js";
@@ -21,6 +22,7 @@ import { empty, loading } from "./widgets/notices.js";
 import { topBar } from "./widgets/top_bar.js";
 
 const SECTIONS = {
+  inbox: { title: "Inbox", page: inboxPage, count: inboxCount },
   playground: { title: "Playground", page: playgroundPage, role: "full" },
   sessions: { title: "Sessions", page: sessionsPage, itemPage: sessionPage },
   approvals: { title: "Approvals", page: approvalsPage, count: waitingCount },
@@ -63,7 +65,7 @@ function showSignIn(error) {
   app.querySelector("input").focus();
 }
 
-const firstSection = () => (may("full") ? "playground" : "sessions");
+const firstSection = () => (may("full") ? "playground" : "inbox");
 const wayBack = () => h("a", { href: link(firstSection()) }, `Open the ${firstSection()}`);
 const missingPage = () => empty("There is no such page", wayBack());
 const closedPage = ({ account }) => empty("This page needs a full key", `Your key has the role ${account.role}. `, wayBack());

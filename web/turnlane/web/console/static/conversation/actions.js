@@ -4,16 +4,32 @@ import { go, link } from "../address.js";
 import { API_URL, randomHex, sessionPath } from "../api.js";
 import { download, h } from "../dom.js";
 import { forgetDraftsOf } from "../drafts.js";
-import { count } from "../format.js";
-import { dialog, field } from "../widgets/controls.js";
+import { count, shortened } from "../format.js";
+import { dialog, facts, field } from "../widgets/controls.js";
 import { toast } from "../widgets/notices.js";
+import { textOf } from "./messages.js";
 
-export function forkDialog({ api, id }, turn) {
+/** What a fork after this turn gets. The transcript also shows the inputs of failed turns, which it does not get. */
+function describeFork({ rows, turns }, turn) {
+  const isCopied = ({ turn_id: id }, own = turns.get(id)) => !own || (own.seq <= turn.seq && Boolean(own.output));
+  const last = rows.findLast((row) => isCopied(row) && ["user", "assistant"].includes(row.message.role) && textOf(row.message));
+  return [
+    h("p", `The new session starts with the history and the state as they were after turn ${turn.seq}. This one is not changed.`),
+    facts([
+      ["Its last message", last && shortened(textOf(last.message), 200)],
+      ["Left out", !turn.output && `The message of turn ${turn.seq}, which had no reply and so was not in the history`],
+      ["As they are now", "The agent, the instructions and the metadata"],
+    ]),
+  ];
+}
+
+export function forkDialog(conversation, turn) {
+  const { api, id } = conversation;
   const attempt = randomHex(16);
   dialog({
     title: turn ? `Fork after turn ${turn.seq}` : "Fork this session",
     fields: [
-      h("p", "The new session starts with a copy of the history and the state. This one is not changed."),
+      turn ? describeFork(conversation, turn) : h("p", "The new session starts with a copy of the history and the state. This one is not changed."),
       field("Id of the new session", h("input", { name: "id", maxlength: 256, autocomplete: "off" }), "Leave it empty to have one made."),
     ],
     confirm: "Fork",
@@ -42,16 +58,9 @@ export function eraseDialog({ api, id, session }) {
 }
 
 /** One line of JSONL, which `turnlane import` and `turnlane replay` read. */
-export async function exportSession({ api, id, session }) {
-  const messages = [];
-  let page = null;
-  do {
-    page = await api.get(sessionPath(id, "/messages"), { limit: 1000, after: page?.last_id });
-    messages.push(...page.data.map((row) => row.message));
-  } while (page.has_more);
-  const given = ["metadata", "state", "agent", "instructions", "scope"].filter((name) => session[name]);
-  const fields = Object.fromEntries(given.map((name) => [name, session[name]]));
-  const line = JSON.stringify({ id, messages, ...fields, format: "turnlane/1" });
+export async function exportSession({ api, id }) {
+  const line = JSON.stringify((await api.get("/export", { session_id: id, include_responses: true })).data[0]);
+  if (!line) throw new Error("This session cannot be exported. It may have been erased.");
   download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, `${line}\n`);
 }
 

@@ -1,35 +1,68 @@
 // Deciding an approval, and saying what became of one.
 
+import { sessionPath } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { needs } from "../roles.js";
 import { action, dialog, facts, field, jsonBlock } from "../widgets/controls.js";
 import { badge, toast } from "../widgets/notices.js";
+import { replyDialog } from "./reply_dialog.js";
 import { nameField, takeName } from "./staff_name.js";
 
-function decisionDialog(api, approval, approve, onDecided) {
+const PAUSED = "This session is paused, so the agent will not tell the customer what you decide. You can reply to them next.";
+
+function decidedFirst({ status, decided_by: name, reason }) {
+  const what = name ? `${name} has ${status} this call already` : "This approval has expired";
+  return new Error(`${what}${reason ? `, with the reason “${reason}”` : ""}. Your decision and your reason were not recorded.`);
+}
+
+/** The server answers a repeat of the same decision as it does the first, so the answer is compared with what was sent. */
+async function decide(api, id, body) {
+  const read = () => api.get(`/approvals/${id}`);
+  const before = await read();
+  if (before.status !== "pending") throw decidedFirst(before);
+  const after = await api.post(`/approvals/${id}/decision`, body).catch(async (error) => {
+    throw error.code === "already_decided" ? decidedFirst(await read()) : error;
+  });
+  if (after.reason !== body.reason || after.decided_by !== (body.decided_by ?? after.decided_with)) throw decidedFirst(after);
+}
+
+function offerReply(api, id) {
+  const box = document.querySelector(".composer textarea");
+  if (box) box.focus();
+  else replyDialog(api, id);
+}
+
+async function decisionDialog(api, id, approve, onDecided) {
+  const approval = await api.get(`/approvals/${id}`);
+  if (approval.status !== "pending") throw (onDecided(), decidedFirst(approval));
+  const isPaused = async () => (await api.get(sessionPath(approval.session_id))).paused;
   const verb = approve ? "Approve" : "Deny";
+  let mustReply = false;
   dialog({
     title: `${verb} this call?`,
     fields: [
       facts([["Tool", h("code", approval.tool)], ["Session", approval.session_id], ["Scope", approval.scope]]),
       jsonBlock(approval.arguments),
+      await isPaused() && h("p.notice.warn", PAUSED),
       field("Reason", h("input", { name: "reason", maxlength: 4000, autocomplete: "off" }), "Optional. The agent may pass it on to the customer."),
       nameField("Recorded with the decision, beside the API key's id."),
     ],
     confirm: verb,
     async submit(data) {
-      const body = { approve, reason: data.get("reason") || null, decided_by: takeName(data) };
-      await api.inScope(approval.scope).post(`/approvals/${approval.id}/decision`, body);
-      toast(approve ? "Approved. The agent will make the call." : "Denied. The agent will be told.");
+      const paused = await isPaused();
+      await decide(api, id, { approve, reason: data.get("reason") || null, decided_by: takeName(data) });
+      const next = paused ? "The session is paused, so the customer hears only from you." : "The agent will tell the customer.";
+      toast(`${approve ? "Approved. The call will be made." : "Denied."} ${next}`, paused ? "warn" : "plain");
+      mustReply = paused;
       onDecided();
     },
-  });
+  }).addEventListener("close", () => mustReply && offerReply(api, approval.session_id));
 }
 
-export function decisionButtons(api, approval) {
+export function decisionButtons(api, { id, scope }, then) {
   const button = (label, approve) =>
-    action(label, () => decisionDialog(api, approval, approve, () => buttons.remove()), "small");
+    action(label, () => decisionDialog(api.inScope(scope), id, approve, () => (buttons.remove(), then?.())), "small");
   const buttons = h("div.buttons", button("Approve", true), button("Deny", false));
   return needs("support", buttons);
 }

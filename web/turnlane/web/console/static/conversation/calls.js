@@ -29,7 +29,11 @@ function resolutionDialog(api, call, onResolved) {
     confirm: "Resolve",
     async submit(data) {
       const body = { happened: data.get("happened") === "yes", note: data.get("note") || null, resolved_by: takeName(data) };
-      await api.post(`/calls/${call.id}/resolution`, body);
+      const { resolution: { by, note } } = await api.post(`/calls/${call.id}/resolution`, body);
+      // The same answer from somebody else is accepted, and changes nothing.
+      if (note !== body.note || (body.resolved_by && by !== body.resolved_by)) {
+        throw new Error(`${by} has given the same outcome already${note ? `, with the note “${note}”` : ""}. Your note was not recorded.`);
+      }
       toast("Resolved. The agent will be told.");
       onResolved();
     },
@@ -42,7 +46,8 @@ export function resolveButton(api, id, then, style = "small") {
     const call = await api.get(`/calls/${id}`);
     const done = () => (button.remove(), then?.());
     if (call.status === "unknown") return resolutionDialog(api, call, done);
-    toast(`This call is no longer unknown. Its status is ${call.status.replace("_", " ")}.`);
+    const by = call.resolution ? ` It was resolved by ${call.resolution.by}.` : "";
+    toast(`This call is no longer unknown. Its status is ${call.status.replace("_", " ")}.${by}`);
     done();
   }, style);
   return needs("support", button);

@@ -23,6 +23,7 @@ export function composer({ conversation, label, draft, send }) {
   let returned = saved.returned ?? [];
   // The seq of the last turn that was known when the outbox's first message left.
   let sentAfter = Infinity;
+  let written;
 
   const input = h("textarea", {
     rows: 1, placeholder: label, "aria-label": label, dir: "auto", enterkeyhint: "send",
@@ -35,7 +36,10 @@ export function composer({ conversation, label, draft, send }) {
   }, saved.text);
 
   function save() {
+    // A send can end after its page was left. It must not overwrite what has been typed in a newer box.
+    if (conversation.api.signal.aborted && JSON.stringify(draft.read()) !== written) return;
     draft.write((input.value || outbox.length) && { text: input.value, outbox, returned });
+    written = JSON.stringify(draft.read());
     showOutbox();
   }
 

@@ -3,14 +3,14 @@
 import { fill, h, remembered } from "../dom.js";
 import { when } from "../format.js";
 import { resolveButton } from "./calls.js";
-import { resendButton, turnButton } from "./remedies.js";
+import { answerButton, resendButton, turnButton } from "./remedies.js";
 
 const TONES = { error: "bad", warning: "warn", info: "busy", ok: "good" };
 
 function buttonFor(conversation, finding, name) {
-  const { api, showAnswer } = conversation;
-  // The conversation's own poll reports a server that is away.
-  if (name === "resolve") return resolveButton(api, finding.call_id, () => conversation.refresh().catch(() => {}), "plain");
+  const { api, id, showAnswer, refreshSoon } = conversation;
+  if (name === "answer") return answerButton(api, id, refreshSoon, "plain");
+  if (name === "resolve") return resolveButton(api, finding.call_id, refreshSoon, "plain");
   if (name !== "resend") return turnButton(api, name, finding.turn_id, showAnswer, "plain");
   const status = finding.code === "callback_failed" ? "failed" : "pending";
   return resendButton(api, { id: finding.delivery_id, status, waiting_for: "retry" }, showAnswer, "plain");

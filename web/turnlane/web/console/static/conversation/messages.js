@@ -39,8 +39,8 @@ function foldedCall(call, result) {
   return folded("Tool", callName(call), given, [["Arguments", given], ...(result ? [["Result", textOf(result)]] : [])]);
 }
 
-/** A tool's result is folded in with its call, if that is among `messages`. */
-export function drawMessages(messages) {
+/** A tool's result is folded in with its call, if that is among `messages`. `marked` is the one that a search found. */
+export function drawMessages(messages, marked) {
   const results = new Map();
   const paired = new Set();
   // Some models use a call's id again, so a result belongs to the latest call with its id.
@@ -60,6 +60,6 @@ export function drawMessages(messages) {
     if (message.role !== "user" && message.role !== "assistant") return folded(message.role, null, text, [[null, text]]);
     const calls = callsOf(message).map((call) => foldedCall(call, results.get(call)));
     const said = text ? clipped(text) : !calls.length && h("em", "An empty message");
-    return [said && bubble(message.role, h("span.unseen", `${message.role}: `), h("span.text", said)), calls];
+    return [said && bubble(message === marked ? `${message.role}.hit` : message.role, h("span.unseen", `${message.role}: `), h("span.text", said)), calls];
   });
 }

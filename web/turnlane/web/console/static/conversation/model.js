@@ -6,6 +6,7 @@ import { pause, poll } from "../polling.js";
 import { follow } from "./stream.js";
 
 const PAGE = 100;
+const LARGEST_PAGE = 1000;
 const MAX_TURN_PAGES = 3;
 
 export const isFinal = (turn) => Boolean(turn.finished_at);
@@ -21,10 +22,10 @@ export class Conversation extends EventTarget {
   #drawIsDue = false;
   #exists = false;
 
-  /** With `diagnosed`, it also keeps the server's `diagnosis` of the session. */
-  constructor(api, id, { diagnosed = false } = {}) {
+  /** With `diagnosed`, it also keeps the server's `diagnosis`. With `hit`, {message, turn}, it loads back to there. */
+  constructor(api, id, { diagnosed = false, hit = null } = {}) {
     super();
-    Object.assign(this, { api, id, diagnosed });
+    Object.assign(this, { api, id, diagnosed, hit });
     this.#forget();
     poll(api.signal, 3, () => (this.loaded ? this.refresh() : this.#load()), (error) => {
       this.error = error;
@@ -60,14 +61,14 @@ export class Conversation extends EventTarget {
 
   async submit(rest, body, idempotencyKey) {
     this.#take(await this.api.post(sessionPath(this.id, rest), body, idempotencyKey), { onlyNew: true });
-    this.#refreshSoon();
+    this.refreshSoon();
   }
 
   /** Shows the answer to a cancel, a retry or a resend, without waiting for the stream or the poll. */
   showAnswer = (answer) => {
     if (answer.object === "delivery") this.deliveries.set(answer.turn_id, answer);
     else this.#take(answer, { onlyNew: !isFinal(answer) });
-    this.#refreshSoon();
+    this.refreshSoon();
   };
 
   async patch(body) {
@@ -79,34 +80,35 @@ export class Conversation extends EventTarget {
   async refresh() {
     const mine = ++this.#refreshes;
     const head = this.head;
-    const [session, deliveries, turn, diagnosis] = await Promise.all([
+    const [session, deliveries, turn, diagnosis, pending] = await Promise.all([
       unlessMissing(this.api.get(sessionPath(this.id))),
       this.api.get("/deliveries", { session_id: this.id, limit: PAGE }),
       head?.status === "queued" && unlessMissing(this.api.get(`/turns/${head.id}`)),
       this.diagnosed && unlessMissing(this.api.get(sessionPath(this.id, "/diagnosis"))),
+      this.orderedTurns.some(({ approvals }) => approvals?.length) && this.api.get("/approvals", { session_id: this.id, status: "pending", order: "asc" }),
     ]);
     // An answer that was overtaken would show an older state.
     if (mine < this.#shownRefresh) return;
     this.#shownRefresh = mine;
-    Object.assign(this, { session, diagnosis });
+    Object.assign(this, { session, diagnosis, pendingApprovals: pending?.data ?? [] });
     this.#noteExists(Boolean(session));
     for (const delivery of deliveries.data) this.deliveries.set(delivery.turn_id, delivery);
     if (turn && this.turns.get(turn.id) === head) this.turns.set(turn.id, turn);
     this.#changed();
     // A callback usually arrives within moments, and the stream does not tell of that.
     if (diagnosis?.findings?.some(({ code, since }) => code === "callback_sending" && Math.abs(Date.now() - new Date(since)) < 3000)) {
-      pause(300).then(() => this.#refreshSoon());
+      pause(300).then(() => this.refreshSoon());
     }
   }
 
-  async #refreshSoon() {
+  refreshSoon = async () => {
     if (this.#refreshIsDue) return;
     this.#refreshIsDue = true;
     await pause(100);
     this.#refreshIsDue = false;
     // The poll reports a failure that lasts.
     await this.refresh().catch(() => {});
-  }
+  };
 
   /** A hidden tab has no stream, and learns of an erasure only when it next reads the session. */
   #noteExists(exists) {
@@ -122,6 +124,7 @@ export class Conversation extends EventTarget {
     this.#following = new AbortController();
     Object.assign(this, {
       loaded: false, session: null, diagnosis: null, rows: [], turns: new Map(), liveText: new Map(), deliveries: new Map(),
+      pendingApprovals: [],
       // Cursors: undefined before the first page, null after the last.
       earlierMessages: undefined, earlierTurns: undefined,
     });
@@ -132,28 +135,39 @@ export class Conversation extends EventTarget {
     // Messages come first: the stream starts after the last of them, and tells all that happens meanwhile.
     await Promise.all([this.#loadMessages(), this.refresh()]);
     await this.#loadTurns();
+    while (this.hit && this.hasEarlier && !this.#hasHit()) {
+      await this.#loadMessages(LARGEST_PAGE);
+      await this.#loadTurns(LARGEST_PAGE);
+    }
     this.loaded = true;
+    if (this.orderedTurns.some(({ approvals }) => approvals?.length)) this.refreshSoon();
     const api = this.api.until(this.#following.signal);
     follow(api, sessionPath(this.id, "/events"), this.rows.at(-1)?.id, (kind, data) => this.#onEvent(kind, data))
       .catch(() => (this.loaded = false));
   }
 
-  async #readPage(rest, after) {
-    const page = await unlessMissing(this.api.get(sessionPath(this.id, rest), { order: "desc", limit: PAGE, after }));
+  /** The input of a turn that failed is in no message, and is shown only once the messages before it are. */
+  #hasHit() {
+    const first = this.earlierMessages ? this.turns.get(this.rows[0].turn_id)?.seq : 0;
+    return this.rows.some(({ id }) => id === this.hit.message) || this.turns.get(this.hit.turn)?.seq > first;
+  }
+
+  async #readPage(rest, after, limit) {
+    const page = await unlessMissing(this.api.get(sessionPath(this.id, rest), { order: "desc", limit, after }));
     return [page?.data.reverse() ?? [], page?.has_more ? page.last_id : null];
   }
 
-  async #loadMessages() {
+  async #loadMessages(limit = PAGE) {
     if (this.earlierMessages === null) return;
-    const [rows, cursor] = await this.#readPage("/messages", this.earlierMessages);
+    const [rows, cursor] = await this.#readPage("/messages", this.earlierMessages, limit);
     [this.rows, this.earlierMessages] = [[...rows, ...this.rows], cursor];
   }
 
   /** Back to the turn of the earliest loaded message. Failed turns store none, so the lists differ in step. */
-  async #loadTurns() {
+  async #loadTurns(limit = PAGE) {
     for (let pages = 0; pages < MAX_TURN_PAGES && this.earlierTurns !== null; pages++) {
       if (this.earlierMessages && this.turns.has(this.rows[0].turn_id)) return;
-      const [turns, cursor] = await this.#readPage("/turns", this.earlierTurns);
+      const [turns, cursor] = await this.#readPage("/turns", this.earlierTurns, limit);
       for (const turn of turns) if (!this.turns.has(turn.id)) this.turns.set(turn.id, turn);
       this.earlierTurns = cursor;
     }
@@ -174,7 +188,7 @@ export class Conversation extends EventTarget {
     } else if (kind === "status" || kind === "done") {
       this.#take(data);
       if (kind === "done") this.liveText.delete(data.id);
-      this.#refreshSoon();
+      this.refreshSoon();
     } else if (kind === "replaced") {
       this.rows = this.rows.filter((row) => !data.turn_ids.includes(row.turn_id));
       for (const id of data.turn_ids) {

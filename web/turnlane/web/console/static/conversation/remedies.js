@@ -1,5 +1,6 @@
 // The buttons that get a turn or a callback moving. Each says what really came of it, and gives `then` the answer.
 
+import { sessionPath } from "../api.js";
 import { h } from "../dom.js";
 import { may } from "../roles.js";
 import { action, actionOnce, dialog } from "../widgets/controls.js";
@@ -46,6 +47,15 @@ export function turnButton(api, name, turnId, then, style = "small") {
     const turn = await api.post(`/turns/${turnId}/${name}`);
     toast(outcome(turn));
     then?.(turn);
+  }, style);
+}
+
+/** Resumes the session, and has the agent answer what nobody has answered. */
+export function answerButton(api, id, then, style = "small", label = "Let the agent answer") {
+  return may("support") && actionOnce(label, async () => {
+    const { busy } = await api.send("PATCH", sessionPath(id), { body: { paused: false, answer: true } });
+    toast(busy ? "The agent has the session, and answers what is open." : "The agent has the session. Nothing needed an answer.");
+    then?.();
   }, style);
 }
 

@@ -1,14 +1,27 @@
-// The name that a person gives with a decision. The browser keeps it for their next one.
+// The name under which a person decides and takes items. The browser keeps it for the next time.
 
 import { h } from "../dom.js";
-import { field } from "../widgets/controls.js";
+import { dialog, field } from "../widgets/controls.js";
 
 const NAME = "turnlane.decider";
 
-export const nameField = (help) =>
-  field("Your name", h("input", { name: "name", maxlength: 256, value: localStorage.getItem(NAME) }), help);
+export const myName = () => localStorage.getItem(NAME) || null;
+
+export const nameField = (help, required = false) =>
+  field("Your name", h("input", { name: "name", maxlength: 256, value: myName(), required, pattern: ".*\\S.*" }), help);
 
 export function takeName(data) {
-  localStorage.setItem(NAME, data.get("name"));
-  return data.get("name") || null;
+  localStorage.setItem(NAME, data.get("name").trim());
+  return myName();
+}
+
+/** Calls `work(name)`, after asking for the name if the browser has none. */
+export function withName(work) {
+  if (myName()) return work(myName());
+  dialog({
+    title: "Who are you?",
+    fields: nameField("Your colleagues see it on what you take. Signing out forgets it.", true),
+    confirm: "Go on",
+    submit: (data) => work(takeName(data)),
+  });
 }

@@ -5,7 +5,8 @@ import { action } from "../widgets/controls.js";
 import { loading } from "../widgets/notices.js";
 import { turnView } from "./turn.js";
 
-/** [{id, rows, turn}]. Turns that stored no message go in between the others, by their seq. */
+/** [{id, rows, turn, settled}]. A settled turn has been retried, or answered by a person.
+ * Turns that stored no message go in between the others, by their seq. */
 function groupsOf(conversation) {
   const stored = new Map();
   for (const row of conversation.rows) {
@@ -26,7 +27,9 @@ function groupsOf(conversation) {
   }
   addBareBefore(Infinity);
   const latestOfRoot = new Map(turns.map((turn) => [turn.root_id, turn]));
-  return groups.map((group) => ({ ...group, retried: latestOfRoot.get(group.turn?.root_id) !== group.turn }));
+  const personsLast = turns.findLast((turn) => turn.kind === "append" && turn.output_text && !turn.replaced_by)?.seq;
+  const isSettled = (turn) => latestOfRoot.get(turn?.root_id) !== turn || (turn?.trigger === "message" && turn.seq < personsLast);
+  return groups.map((group) => ({ ...group, settled: isSettled(group.turn) }));
 }
 
 export function transcript(conversation, whenEmpty) {
@@ -37,6 +40,7 @@ export function transcript(conversation, whenEmpty) {
   let atEnd = true;
   let lastTop = 0;
   let firstRow;
+  let hasShownHit = false;
 
   const keepAtEnd = () => atEnd && (element.scrollTop = element.scrollHeight);
   element.addEventListener("scroll", () => {
@@ -58,6 +62,12 @@ export function transcript(conversation, whenEmpty) {
     fill(list, conversation.hasEarlier && earlier, turns.length ? turns : whenEmpty);
     // What is being read stays in place when earlier messages arrive above it.
     if (grewAtTop) element.scrollTop = element.scrollHeight - fromEnd;
+    const hit = !hasShownHit && list.querySelector(".hit");
+    if (hit) {
+      [hasShownHit, atEnd] = [true, false];
+      // The page puts this element in the document after this listener has run.
+      requestAnimationFrame(() => hit.scrollIntoView({ block: "center" }));
+    }
     keepAtEnd();
   });
   return { element, showEnd: () => ((atEnd = true), keepAtEnd()) };

@@ -31,11 +31,15 @@ const PROMPT_CHANGES = {
 
 const span = (start, end) => start && end && duration(secondsBetween(start, end));
 
+const isWithdrawn = (turn) => turn.kind === "append" && turn.status === "cancelled";
+const appendNote = (turn) => (isWithdrawn(turn) ? "withdrawn, and not sent" : turn.output_text ? "a person's reply" : "added without the agent");
+
 function summaryOf(turn, delivery) {
   const notes = [
     `Turn ${turn.seq}`,
-    turn.kind === "append" ? (turn.output_text ? "a person's reply" : "added without the agent") : !turn.skipped && turn.agent,
-    turn.skipped && `no reply: ${turn.skipped}`,
+    turn.kind === "append" ? appendNote(turn) : !turn.skipped && turn.agent,
+    turn.skipped && `no reply: ${turn.skipped === "answered" ? "a person answered" : turn.skipped}`,
+    turn.handover && "handed over",
     turn.trigger !== "message" && `started by ${turn.trigger === "schedule" ? "a schedule" : `an ${turn.trigger}`}`,
     turn.approvals?.length > 0 && `asked for ${count(turn.approvals.length, "approval")}`,
     turn.replaces && "replaces an earlier turn",
@@ -64,6 +68,7 @@ function factsOf(conversation, turn, delivery) {
       ["Attempts", turn.attempts],
       ["Served by", turn.served_by && `${turn.served_by} ${turn.agent_version ?? ""}`],
       ["Feedback", turn.feedback && [turn.feedback.rating, turn.feedback.comment].filter(Boolean).join(": ")],
+      ["Handed over", turn.handover?.reason],
       ["Fell back to", turn.fallback_agent],
       ["Tokens", usage && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`],
       ["To get the prompt accepted", turn.prompt_changes?.map((code) => PROMPT_CHANGES[code] ?? code).join("; ") || null],
@@ -81,7 +86,8 @@ function factsOf(conversation, turn, delivery) {
 
 function buttonOf({ api, showAnswer }, turn) {
   if (!isFinal(turn)) return turnButton(api, "cancel", turn.id, showAnswer);
-  return turn.status !== "completed" && !turn.merged_into && !turn.replaced_by && turnButton(api, "retry", turn.id, showAnswer);
+  const isOpen = turn.status !== "completed" && !turn.merged_into && !turn.replaced_by && !isWithdrawn(turn);
+  return isOpen && turnButton(api, "retry", turn.id, showAnswer);
 }
 
 /** Returns a function that brings the turn's element up to date. A fork's copied messages have no `turn`. */
@@ -95,8 +101,9 @@ export function turnView(conversation, id) {
   const footer = h("footer");
   const drawFacts = remembered((turn, delivery) => factsOf(conversation, turn, delivery));
   const drawSummary = remembered(summaryOf);
-  const drawButton = remembered((status, merged, replaced, retried) => !retried && buttonOf(conversation, shown.turn));
+  const drawButton = remembered((status, merged, replaced, settled) => !settled && buttonOf(conversation, shown.turn));
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
+  const drawPrompts = remembered((prompts) => prompts.map((text) => bubble("assistant", h("span.text", text))));
   let shown = {};
   let messages;
   let steps;
@@ -113,13 +120,15 @@ export function turnView(conversation, id) {
     redraw(more, steps(shown.turn), drawFacts(shown.turn, shown.delivery));
   }
 
-  return ({ rows, turn, retried }) => {
-    const now = { turn, retried, stored: rows.length, delivery: conversation.deliveries.get(id), text: conversation.liveText.get(id) };
+  return ({ rows, turn, settled }) => {
+    const now = { turn, settled, stored: rows.length, delivery: conversation.deliveries.get(id), text: conversation.liveText.get(id) };
     if (Object.keys(now).every((name) => now[name] === shown[name])) return element;
     // An interrupt moves this turn's input to the later turn, which shows it.
     const unstored = !rows.length && !(turn.merged_into && turn.status === "cancelled");
     if (now.stored !== shown.stored || unstored !== shown.unstored) {
-      messages = drawMessages(unstored ? unstoredOf(turn).slice(-MAX_UNSTORED) : rows.map((row) => row.message));
+      const { hit } = conversation;
+      const marked = unstored ? hit?.turn === id && turn.input[0] : rows.find((row) => row.id === hit?.message)?.message;
+      messages = drawMessages(unstored ? unstoredOf(turn).slice(-MAX_UNSTORED) : rows.map((row) => row.message), marked);
     }
     shown = { ...now, unstored };
     const isWriting = unstored && turn.kind === "reply" && !turn.merged_into &&
@@ -127,11 +136,13 @@ export function turnView(conversation, id) {
     if (liveText.textContent !== (now.text ?? "")) liveText.textContent = now.text ?? "";
     if (turn) {
       fill(summary, drawSummary(turn, now.delivery));
-      redraw(footer, about, drawButton(turn.status, turn.merged_into, turn.replaced_by, retried));
+      redraw(footer, about, drawButton(turn.status, turn.merged_into, turn.replaced_by, settled));
       showFacts();
       element.dataset.status = turn.status;
     }
     element.classList.toggle("unstored", unstored && isFinal(turn) && (turn.status !== "completed" || Boolean(turn.replaced_by)));
-    return fill(element, messages, isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
+    // The question of a user's approval is part of the reply's text, and of no message.
+    const prompts = (turn?.approvals ?? []).map(({ prompt }) => prompt).filter((text) => text && turn.output_text?.includes(text));
+    return fill(element, messages, drawPrompts(prompts), isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
   };
 }

@@ -1,4 +1,4 @@
-// The inbox: calls that wait for a person, to be approved or to be resolved.
+// Calls that wait to be approved or resolved, and those that have been decided.
 
 import { link } from "../address.js";
 import { callBadge, decisionButtons, outcomeOf } from "../conversation/approvals.js";

@@ -4,6 +4,7 @@ import { keepInAddress, link } from "../address.js";
 import { randomHex } from "../api.js";
 import { curlDialog } from "../conversation/actions.js";
 import { composer } from "../conversation/composer.js";
+import { confirmations } from "../conversation/confirmations.js";
 import { textOf } from "../conversation/messages.js";
 import { Conversation } from "../conversation/model.js";
 import { transcript } from "../conversation/transcript.js";
@@ -69,7 +70,7 @@ function pane({ api, account }, id, agentName, { onClose, onRestart }) {
   const element = h("section.card.chat", { "aria-label": `Session ${id}` },
     h("header", agent, h("a.name", { href: link("sessions", id), title: "Open this session's page" }, id),
       h("div.buttons", action("curl", showCurl, "bare"), action("New session", onRestart, "bare"), close)),
-    problem.element, picker.note, log.element, stateBag(conversation), box.element);
+    problem.element, picker.note, log.element, confirmations(conversation), stateBag(conversation), box.element);
   return { id, element, agent, input: box.input, stop: () => closing.abort() };
 }
 

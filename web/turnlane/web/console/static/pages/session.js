@@ -37,8 +37,9 @@ function sidebar(upcoming) {
     fill(element, about(session), upcoming, state(session.state), metadata(session.metadata), instructions(session.instructions));
 }
 
-export function sessionPage({ api, id, scope }) {
-  const conversation = new Conversation(api, id, { diagnosed: true });
+export function sessionPage({ api, id, scope, params }) {
+  const hit = params.has("message") && { message: params.get("message"), turn: params.get("turn") };
+  const conversation = new Conversation(api, id, { diagnosed: true, hit: hit || null });
   const problem = errorSlot();
   const log = transcript(conversation, empty("No messages yet"));
   const pause = action("Pause", () => conversation.patch({ paused: !conversation.session.paused }));

@@ -10,13 +10,16 @@ import { pagedTable } from "../widgets/table.js";
 
 const pairText = ([name, value]) => shortened(`${name}=${typeof value === "string" ? value : JSON.stringify(value)}`, 40);
 
-const matchText = ({ role, parts }) =>
-  h("p.found", h("span.quiet", role === "user" ? "Customer: " : "Reply: "), parts.map(({ text, matched }) => (matched ? h("mark", text) : text)));
+const linkTo = ({ id, scope }, match) => link("sessions", id, { scope, message: match?.message_id, turn: match?.turn_id });
+
+const matchText = (session, match) =>
+  h("a.found", { href: linkTo(session, match) }, h("span.quiet", match.role === "user" ? "Customer: " : "Reply: "),
+    match.parts.map(({ text, matched }) => (matched ? h("mark", text) : text)));
 
 const columnsFor = (words) => ({
-  Session: ({ id, scope, holds_responses: isOfResponses }) =>
-    h("a.name", { href: link("sessions", id, { scope }) }, isOfResponses ? `Responses …${id.slice(-8)}` : id),
-  ...(words && { Found: ({ matches }) => matches.map(matchText) }),
+  Session: (session) =>
+    h("a.name", { href: linkTo(session, session.matches?.[0]) }, session.holds_responses ? `Responses …${session.id.slice(-8)}` : session.id),
+  ...(words && { Found: (session) => session.matches.map((match) => matchText(session, match)) }),
   Agent: ({ agent }) => agent,
   Status: ({ paused, busy }) => (paused ? badge("paused") : busy ? badge("busy") : h("span.quiet", "idle")),
   Turns: (session) => number(session.turn_count),

@@ -33,12 +33,16 @@ function withScopeColumn(columns) {
 }
 
 /** With `scoped`, the list is of all scopes when the page is, and then has a column that names each row's. */
-export function pagedTable(api, { path, query, columns, whenEmpty, seconds = 4, scoped = false }) {
+export const pagedTable = (api, { columns, ...list }) =>
+  pagedList(api, { ...list, rows: table(list.scoped && api.allScopes ? withScopeColumn(columns) : columns) }).element;
+
+/** `rows` draws the items, as a `table` does. The `refresh` that this returns reads them again at once. */
+export function pagedList(api, { path, query, rows, whenEmpty, seconds = 4, scoped = false }) {
   const allScopes = scoped && api.allScopes;
-  const rows = table(allScopes ? withScopeColumn(columns) : columns);
   const problem = errorSlot();
   const content = h("div.card", loading());
   let wanted = PAGE;
+  let listed = 0;
   let shown = 0;
   let reads = 0;
 
@@ -54,18 +58,19 @@ export function pagedTable(api, { path, query, columns, whenEmpty, seconds = 4, 
     } while (page.has_more && items.size < wanted);
     // A slow answer must not undo a later one.
     if (read < shown) return;
-    shown = read;
+    [shown, listed] = [read, items.size];
     rows.show([...items.values()]);
     fill(content, items.size ? rows.element : whenEmpty, page.has_more && more);
   }
 
   const more = h("div.more", action("Show more", () => {
-    wanted = rows.element.tBodies[0].rows.length + PAGE;
+    wanted = listed + PAGE;
     return refresh();
   }));
   poll(api.signal, seconds, refresh, (error) => {
     problem.show(error);
     content.hidden = Boolean(error) && !shown;
   });
-  return h("div.stack", problem.element, content);
+  // The poll reports a failure that lasts.
+  return { element: h("div.stack", problem.element, content), refresh: () => refresh().catch(() => {}) };
 }
