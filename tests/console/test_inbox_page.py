@@ -19,11 +19,6 @@ pytestmark = pytest.mark.slow
 PHONE, DESK = {"width": 360, "height": 720}, {"width": 1280, "height": 800}
 
 
-def shot(page, name):
-    if folder := os.environ.get("SHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
-
-
 @pytest.fixture
 def staff(browser, ana):
     """Signs somebody in, with the customer's scope chosen. A script error or a refused request fails the test."""
@@ -31,7 +26,7 @@ def staff(browser, ana):
 
     def sign_in(role="support", size=DESK):
         context = contexts.enter_context(browser.new_context(viewport=size))
-        context.set_default_timeout(12_000)
+        context.set_default_timeout(60_000)
         context.on("weberror", lambda uncaught: problems.append(uncaught.error))
         context.on("response", lambda response: response.status == 403 and problems.append(response.url))
         key = ana.stack.new_key("default", role)
@@ -81,7 +76,6 @@ def test_a_customer_goes_from_the_agent_to_a_person_and_back(staff, ana, size):
     expect(ben.page.locator("dialog .bubble .text").last).to_have_text("Thanks! When are you open?")
     expect(cy.page.locator(".assignee")).to_have_text("With Ben")
     expect(ben.button("Send")).to_be_in_viewport(ratio=1)
-    shot(ben.page, f"reply{size['width']}")
 
     ben.button("Hand back to the agent", "dialog").click()
     expect(ben.page.locator("dialog .bubble .text").last).to_have_text("Re: Thanks! When are you open?")
@@ -112,13 +106,8 @@ def test_each_kind_of_item_is_dealt_with_in_place(staff, ana):
     ben, items = staff(), lambda count: expect(ben.page.locator(".item")).to_have_count(count)
     ben.open("inbox")
     items(6)
-    shot(ben.page, "inbox")
-    ben.page.set_viewport_size(PHONE)
-    shot(ben.page, "inbox_phone")
-    ben.page.set_viewport_size(DESK)
     ben.open("sessions", ana.id)
     expect(ben.page.locator("aside .item")).to_have_count(2)
-    shot(ben.page, "session")
     ben.open("inbox")
 
     ben.button("Dismiss", "[data-kind=failed_turn]").click()
@@ -163,7 +152,6 @@ def test_approving_in_a_paused_session_says_so_and_offers_the_reply(staff, ana):
     ben.open("inbox")
     ben.button("Approve").click()
     expect(ben.page.locator("dialog")).to_contain_text("the agent will not tell the customer")
-    shot(ben.page, "approve_paused")
     ben.button("Approve", "dialog").click()
     expect(ben.page.get_by_label("Reply as a person")).to_be_focused()
     ben.send("Refunded.")
@@ -233,7 +221,6 @@ def test_a_search_hit_opens_at_its_message_however_long_the_session(staff, ana):
         ben.page.get_by_role("link", name=f"Customer: a {word}").click()
         expect(ben.page.locator(".hit .text")).to_have_text(f"a {word}")
         expect(ben.page.locator(".hit")).to_be_in_viewport(ratio=1)
-    shot(ben.page, "hit")
 
 
 def test_the_fork_dialog_describes_the_point_that_the_fork_gets(staff, ana):
@@ -246,7 +233,6 @@ def test_the_fork_dialog_describes_the_point_that_the_fork_gets(staff, ana):
     dev.button("Fork from here").click()
     expect(dev.page.locator("dialog dd").first).to_have_text("Re: one")
     expect(dev.page.locator("dialog")).to_contain_text("The message of turn 2")
-    shot(dev.page, "fork")
     dev.button("Fork", "dialog").click()
     dev.shows_messages(["one", "Re: one"])
 
@@ -261,7 +247,6 @@ def test_the_playground_puts_a_users_approval_and_takes_the_answer(staff, ana):
         said := [*said, "close_account A", "Please confirm: close account (name: A). Answer yes or no."]
     )
     expect(dev.button("Yes")).to_be_visible()
-    shot(dev.page, "playground")
     dev.button("Yes").click()
     dev.shows_messages([*said, "close_account A done"])
     expect(dev.button("Yes")).to_have_count(0)

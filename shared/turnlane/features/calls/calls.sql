@@ -8,21 +8,24 @@ CREATE FUNCTION call_status(step steps) RETURNS text LANGUAGE sql STABLE AS $$
         ELSE step.status END
 $$;
 
--- The calls whose outcome is unknown. A turn that reuses a call saves it again under the same id, and the call is the
--- first of those rows.
+-- A turn that reuses a call saves it again under the same id, and the call is the first of those rows.
+-- The cost makes a query check its other conditions first.
+CREATE FUNCTION is_unknown_call(step steps) RETURNS boolean LANGUAGE plpgsql STABLE COST 100000 AS $$
+BEGIN
+    RETURN step.kind = 'tool' AND step.held_for IS NULL AND step_status(step) = 'interrupted'
+        AND (SELECT priority FROM sessions WHERE pk = step.session_pk) = 0
+        AND NOT EXISTS (SELECT FROM steps WHERE id = step.id AND kind = 'tool' AND started_at < step.started_at);
+END $$;
+
+-- The first three conditions are those of the index steps_unsettled.
 CREATE FUNCTION unknown_steps() RETURNS SETOF steps LANGUAGE sql STABLE AS $$
     SELECT * FROM steps step
-    WHERE unknown_at IS NOT NULL AND status IN ('running', 'interrupted') AND resolution IS NULL
-        AND kind = 'tool' AND held_for IS NULL AND call_status(step) = 'unknown' AND NOT EXISTS (
-            SELECT FROM steps first
-            WHERE first.id = step.id AND first.kind = 'tool' AND first.started_at < step.started_at OFFSET 0
-        )
+    WHERE unknown_at IS NOT NULL AND status IN ('running', 'interrupted') AND resolution IS NULL AND is_unknown_call(step)
 $$;
 
 -- A call becomes unknown when its time is up or its worker dies, and neither writes to it.
 CREATE FUNCTION all_unknown_calls() RETURNS TABLE (session_pk bigint, key text) LANGUAGE sql STABLE AS $$
-    SELECT session_pk, id FROM unknown_steps() step
-    WHERE (SELECT priority FROM sessions WHERE pk = step.session_pk) = 0
+    SELECT session_pk, id FROM unknown_steps()
 $$;
 
 CREATE FUNCTION unknown_calls(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)

@@ -5,7 +5,7 @@ feature = Feature(
     routes=["routes"],
     periodic=[
         Periodic("note_inboxes", note_inboxes, seconds=2, when="EXISTS (SELECT FROM inbox_changes)"),
-        Periodic("recheck_closed_items", recheck_closed_items, seconds=600),
+        Periodic("recheck_closed_items", recheck_closed_items, seconds=300),
     ],
     hooks={
         # Most items are closed by a turn. Any can come back when the turn that closed it is taken back.

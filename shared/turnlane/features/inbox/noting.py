@@ -4,7 +4,7 @@ from turnlane.core import jsonio
 from turnlane.queue.backend import Backend
 
 # Their turns wait for the batch, so it is small.
-_SESSIONS = 25
+_SESSIONS = 50
 
 
 def note_inboxes(backend: Backend) -> bool:

@@ -58,10 +58,12 @@ BEGIN
 END $$;
 
 -- Finds the rows whose cause has ended with no turn of their session, as when a call's result comes late.
+-- No list shows them, so it is enough to try some each time.
 CREATE FUNCTION recheck_closed_items() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM recheck_inboxes(ARRAY(
-        SELECT DISTINCT session_pk FROM inbox_items i WHERE NOT dismissed AND inbox_item_json(i) IS NULL LIMIT 500
+        SELECT (i).session_pk FROM (SELECT i FROM inbox_items i WHERE NOT dismissed ORDER BY random() LIMIT 2000) tried
+        WHERE inbox_item_json(i) IS NULL
     ));
 END $$;
 

@@ -28,7 +28,11 @@ inbox_items = sa.Table(
 
 # The sessions whose items may differ from their rows above.
 inbox_changes = sa.Table(
-    "inbox_changes", metadata, session_pk(primary_key=True), required("at", Time, "clock_timestamp()")
+    "inbox_changes",
+    metadata,
+    session_pk(primary_key=True),
+    required("at", Time, "clock_timestamp()"),
+    sa.Index("inbox_changes_in_order", "at"),
 )
 
 

@@ -44,6 +44,7 @@ CREATE TABLE inbox_changes (
     session_pk bigint PRIMARY KEY REFERENCES sessions (pk) ON DELETE CASCADE,
     at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
+CREATE INDEX inbox_changes_in_order ON inbox_changes (at);
 INSERT INTO inbox_changes (session_pk)
 SELECT session_pk FROM turns WHERE status = 'failed' OR skipped = 'paused'
 UNION SELECT session_pk FROM deliveries WHERE status <> 'delivered'
