@@ -128,7 +128,7 @@ class Shop:
         for job in claim_jobs(
             self.queue.db, "approval", limit=9, each=9, busy={}, full_tenants=[], lease=60.0
         ):
-            deciding.expire(self.queue, job)
+            deciding.settle_due(self.queue, job)
             self.seen["expire"] += 1
 
     @rule(paused=[True, False, False])

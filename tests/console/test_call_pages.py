@@ -34,7 +34,7 @@ def test_staff_resolve_unknown_calls_from_the_list_the_session_and_its_diagnosis
     expect(rows).to_have_count(2)
 
     console.open("sessions", desk.id)
-    expect(page.locator(".top-bar .count")).to_have_text("2")
+    expect(page.locator(".top-bar a:has-text('Approvals') .count")).to_have_text("2")
     expect(page.locator(".chat")).to_contain_text(f'Their note: "{MARKUP}"')
     expect(page.locator("main img")).to_have_count(0)
     page.locator(".unknown-call", has_text='"bo"').get_by_role("button").click()
@@ -43,7 +43,7 @@ def test_staff_resolve_unknown_calls_from_the_list_the_session_and_its_diagnosis
     console.button("Resolve…", ".diagnosis").click()
     resolve(console, "It took effect")
     expect(page.locator(".unknown-call")).to_have_count(0)
-    expect(page.locator(".top-bar .count")).to_be_hidden()
+    expect(page.locator(".top-bar a:has-text('Approvals') .count")).to_be_hidden()
     statuses = {call.arguments["payee"]: call.status for call in desk.client.calls.list()}
     assert statuses == {MARKUP: "succeeded", "bo": "not_made", "cy": "succeeded"}
 
@@ -65,7 +65,7 @@ def test_only_a_call_that_succeeded_looks_paid_and_a_read_key_resolves_nothing(p
     expect(console.button("Resolve…")).to_have_count(0)
 
     console.open("sessions", desk.id)
-    expect(page.locator("aside .badge")).to_have_text(["unknown", *shown])
+    expect(page.locator("aside :not(.item p) > .badge")).to_have_text(["unknown", *shown])
     expect(page.locator("aside .badge.good")).to_have_text(shown[-1:])
     console.says("never gave a result")
     expect(console.button("Resolve…")).to_have_count(0)

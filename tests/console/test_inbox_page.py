@@ -1,6 +1,5 @@
 """Staff with `support` keys, each in a browser of their own, work through the inbox."""
 
-import os
 from contextlib import ExitStack
 
 import pytest

@@ -10,7 +10,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
-FOR_EVERYONE = {"Export", "Details", "Save HTML", "Save CSV", "Save JSONL"}
+FOR_EVERYONE = {"Export", "Details", "Save HTML", "Save CSV", "Save JSONL", "Save as a scenario"}
 FOR_SUPPORT = {"Pause the agent", "Send", "Retry", "Cancel", "Try now", "Resend", "Approve", "Deny"}
 FOR_SUPPORT |= {"Take", "Dismiss", "Reply…"}
 

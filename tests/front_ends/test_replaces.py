@@ -112,7 +112,7 @@ def test_a_turn_cannot_be_replaced_in_the_middle_of_a_tool_call(shop, session):
 
 
 @pytest.mark.parametrize("route", ["native", "chat completions"])
-def test_a_front_ends_large_image_is_left_out_of_events_and_is_whole_in_the_turn(shop, session, route):
+def test_a_large_image_is_left_out_of_events_and_is_whole_in_the_turn(shop, session, route):
     small, large = (
         {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
         for size in (100, 400_000)
@@ -129,7 +129,7 @@ def test_a_front_ends_large_image_is_left_out_of_events_and_is_whole_in_the_turn
     with shop.events(turn) as events:
         done = list(events)[-1].data
     assert turn["input"] == [shop.rows(session)[0]["message"]] == sent
-    assert done["input"][0]["content"] == [small, large if route == "native" else short]
+    assert done["input"][0]["content"] == [small, short]
 
 
 def test_a_browser_sends_an_image_only_if_its_token_allows_that(shop, session):
