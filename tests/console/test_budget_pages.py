@@ -27,5 +27,9 @@ def test_a_turn_that_waits_for_the_budget_and_an_estimate_are_shown(console, pag
 
     console.open("sessions", "s")
     expect(page.locator("main")).to_contain_text("waiting for the tenant's budget")
-    console.open("usage")
+    for section in ("sessions", "queue", "playground", "usage"):
+        console.open(section)
+        expect(page.locator(".budget")).to_contain_text("budget of $1.00 is used up")
     expect(page.locator(".tiles")).to_contain_text("$2.00 is an estimate")
+    stack.sql("UPDATE tenants SET budget = 100")
+    expect(page.locator(".budget")).to_be_hidden()
