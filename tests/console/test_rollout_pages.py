@@ -68,7 +68,7 @@ def test_a_second_rollout_asks_before_it_replaces_the_first(console, page, api, 
         assert [each.input_value() for each in page.locator("dialog select").all()] == ["", "", ""]
         page.get_by_label("Take sessions from").select_option("rules-en")
         page.get_by_label("Agent to try").select_option("rules")
-        page.get_by_label("A replay that it must have passed").select_option(replay["id"])
+        page.get_by_label("Replay that it must pass").select_option(replay["id"])
         console.button("Start the rollout").click()
         expect(page.locator("dialog").last).to_contain_text('sends 20% of its sessions to "scripted"')
         console.button(answer).click()

@@ -28,7 +28,7 @@ function side(turn, index, title, tag, otherwise) {
 
 function checkLine({ expected, holds, found }) {
   const [tone, label] = holds ? ["passed", "holds"] : holds === null ? ["unmeasured", "not measured"] : ["broken", "broken"];
-  return element("p", "verdict", element("span", `badge ${tone}`, label), expected, found && element("span", "quiet", ` ${found}`));
+  return element("p", "verdict", element("span", `badge ${tone}`, label), found ? `${expected}.` : expected, found && element("span", "quiet", ` ${found}`));
 }
 
 function card(turn) {

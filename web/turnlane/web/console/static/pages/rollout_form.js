@@ -38,7 +38,7 @@ function replayChoice(api, chosen, kept) {
       fill(note, `The replays could not be loaded. ${error.message}`);
     }
   }
-  return { offer, element: h("label.field", h("span", "A replay that it must have passed"), element, note) };
+  return { offer, element: h("label.field", h("span", "Replay that it must pass"), element, note) };
 }
 
 /** `earlier` fills the form in. The server refuses it if that rollout has changed, or if there is one and no `earlier`. */
@@ -76,7 +76,7 @@ export function rolloutDialog({ api, account }, earlier, done) {
       !earlier && field("Take sessions from", agentChoice(account, "agent"), "The agent that customers have now."),
       !isRunning && field("Agent to try", candidate, "It answers in the other's place."),
       field("Share of sessions (%)", numberInput("percent", 100, isRunning ? String(earlier.percent) : 10, true), "A session stays with one of the two."),
-      field("Stop by itself if more turns fail than (%)", numberInput("limit", 100, limit === null ? "" : String(+(100 * limit).toFixed(4))), "If blank, it never does."),
+      field("Stop if failures exceed (%)", numberInput("limit", 100, limit === null ? "" : String(+(100 * limit).toFixed(4))), "If blank, it never stops by itself."),
       replays.element,
       field("Lowest score of that replay", numberInput("min_score", 1, gated.min_score ?? ""), "From 0 to 1. Optional.")),
     confirm: isRunning ? "Change" : "Start the rollout",
