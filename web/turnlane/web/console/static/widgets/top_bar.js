@@ -2,6 +2,7 @@
 
 import { link } from "../address.js";
 import { h } from "../dom.js";
+import { budgetBanner } from "./budget_banner.js";
 import { scopePicker } from "./scope_picker.js";
 
 export const brand = () => h("span.brand", h("img", { src: "console/icon.svg", alt: "" }), h("span", "Turnlane"));
@@ -18,5 +19,6 @@ export function topBar(sections, address, account, api, signOut) {
       h("span.tenant", { title: account.tenant }, h("span.quiet", "Tenant: "), account.tenant),
       account.role !== "full" && h("span.badge.plain.role", { title: "The role of your key" }, account.role === "read" ? "read only" : account.role),
       scopePicker(api, address),
-      h("button.bare", { onclick: signOut }, "Sign out")));
+      h("button.bare", { onclick: signOut }, "Sign out")),
+    budgetBanner(api));
 }
