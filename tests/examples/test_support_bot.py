@@ -36,7 +36,7 @@ def test_the_support_bot_asks_comes_back_and_remembers(tmp_path):
         assert bot.advance(30 * DAY) == ["", "Has it arrived?"]
 
         server.script(calls(("remind", {"about": "oil", "in_days": 2}), ("cancel_order", {"order": "8"})))
-        assert bot.chat("friday", "Cancel order 8, and remind me to oil the chain.") == ""
+        assert "Please confirm" in bot.chat("friday", "Cancel order 8, and remind me to oil the chain.")
         assert '{"bike":"tandem"}' in str(server.requests[-1].messages)
         assert [each.by for each in bot.approvals("friday", "pending")] == ["user"]
         assert "oil" in bot.schedules("friday")[-1].event
