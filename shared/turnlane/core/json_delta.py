@@ -59,7 +59,7 @@ def delta_between(old: Any, new: Any) -> Delta:
     return ["is", new]
 
 
-def _runs(old: list[Any], new: list[Any]) -> list[list[Any]]:
+def _runs(old: Sequence[Any], new: Sequence[Any]) -> list[list[Any]]:
     """For a list that has lost or changed some items and gained others, as a trimmed history has."""
     places = {encode(item): index for index, item in enumerate(old)}
     runs: list[list[Any]] = []

@@ -8,6 +8,9 @@ from turnlane.core.jsonio import Json
 
 StepKind = Literal["model", "tool", "step"]
 
+# The result of a call that has no stand-in. A turn's output has no other mark of such a call.
+NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
+
 
 class StepStatus(StrEnum):
     RUNNING = "running"

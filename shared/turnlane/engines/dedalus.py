@@ -10,8 +10,7 @@ from turnlane.config.agents import DedalusAgent
 from turnlane.config.model_servers import server_url
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.engines import event_loop
-from turnlane.engines import provider_errors
+from turnlane.engines import event_loop, provider_errors
 from turnlane.engines.chat.completion import Completion
 from turnlane.engines.chat.connections import CONNECT_SECONDS, shared_ssl_context
 from turnlane.engines.chat.model import Model

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.step import SavedStep
 from turnlane.core.triggers import Trigger
 from turnlane.features.approvals.types import Decision
@@ -65,8 +65,11 @@ class AttemptInput:
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
     client_tools: list[Json] = field(default_factory=list)
     is_replay: bool = False
-    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}.
+    # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}, and may have the
+    # "changes" and "effects" of the call's step.
     recorded_tools: list[Json] | None = None
+    # A scenario's results, which come first. They are as above, but "arguments" is a pattern. See core.matching.
+    stand_ins: list[Json] = field(default_factory=list)
     trigger: Trigger = "message"
     decision: Decision | None = None
     # A person has taken over the session. An approved call is made, and nothing is said.
@@ -94,6 +97,13 @@ class AttemptResult:
     applied_steps: list[str] = field(default_factory=list)
     # Codes for what was left out of the prompt to get it accepted.
     prompt_changes: list[str] = field(default_factory=list)
+    # The questions of the approvals that the user is asked for. They are in no message.
+    prompts: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str | None:
+        """What a client that shows only text is to show."""
+        return "\n\n".join(filter(None, (last_assistant_text(self.output), *self.prompts))) or None
 
 
 class AttemptHooks:

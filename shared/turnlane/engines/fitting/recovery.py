@@ -12,13 +12,13 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.step import SavedStep
 from turnlane.engines import failures
-from turnlane.engines.provider_errors import ProviderError
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.fitting.search import least
 from turnlane.engines.fitting.suspects import Suspects
 from turnlane.engines.prompt.concessions import NO_FIELDS, UNCLAIMED_FIELDS, Concession, Concessions
 from turnlane.engines.prompt.places import Places
 from turnlane.engines.prompt.window import shrink
+from turnlane.engines.provider_errors import ProviderError
 from turnlane.engines.running import RunningAttempt
 from turnlane.runtime.attempt import AttemptHooks
 from turnlane.runtime.events import Restart, Text

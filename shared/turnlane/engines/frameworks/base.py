@@ -8,8 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.messages import Message
-from turnlane.engines import causes, event_loop
-from turnlane.engines import provider_errors
+from turnlane.engines import causes, event_loop, provider_errors
 from turnlane.engines.failures import describe
 from turnlane.engines.frameworks.context import build_context
 from turnlane.engines.frameworks.record import Dialect, QuestionGone, Record, Unreadable, reading

@@ -13,7 +13,6 @@ from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.validation import first_problem
 from turnlane.engines.control import Control
-from turnlane.engines.failures import describe
 from turnlane.runtime.attempt import AttemptInput
 from turnlane.runtime.turn_context import TurnContext
 
@@ -53,7 +52,7 @@ def build_context(run: Control, wanted: Any) -> object:
     except ValidationError as error:
         problem = " ".join(first_problem(error))
     except (TypeError, ValueError, NameError) as error:
-        problem = describe(error)
+        problem = str(error)
     message = (
         f"The agent's context, a {getattr(kind, '__name__', kind)}, cannot be made from the metadata: "
         f"{problem.rstrip('.')}. Put its fields in the session's metadata, or set the agent's make_context."

@@ -10,11 +10,11 @@ VISIBLE_ROLES = ("user", "assistant")
 
 _TURN_FIELDS = (
     *("id", "object", "session_id", "seq", "status", "output_text", "merged_into", "skipped"),
-    *("replaces", "replaced_by", "question"),
+    *("root_id", "replaces", "replaced_by", "question"),
     *("created_at", "started_at", "finished_at"),
 )
 _APPROVAL_FIELDS = (
-    *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "status"),
+    *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "prompt", "status"),
     *("decision_turn_id", "call_status", "decided_at", "expires_at", "created_at"),
 )
 # A provider's or an agent's own words can quote instructions, addresses and keys.
@@ -33,8 +33,10 @@ def visible_row(row: Json, show_tools: bool) -> Json:
 
 
 def visible_turn(turn: Json, show_tools: bool) -> Json:
+    # A person's reply can be withdrawn until its turn has completed.
+    given = [each for each in turn["input"] if turn["status"] == "completed" or each["role"] != "assistant"]
     return {name: turn[name] for name in _TURN_FIELDS} | {
-        "input": _messages(turn["input"], show_tools),
+        "input": _messages(given, show_tools),
         "output": None if turn["output"] is None else _messages(turn["output"], show_tools),
         "error": turn["error"] and _FAILURE,
         "trigger": turn["trigger"],

@@ -98,7 +98,7 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
             incomplete=recorder.incomplete,
             message=message,
         )
-        is_typed = target.default_options.get("response_format") and reply.messages
+        is_typed = target.default_options.get("response_format") and reply.messages and not reply.incomplete
         return reply._replace(output_json=_value_of(response)) if is_typed else reply
 
     def _start(self, target: AnyAgent, run: RunningAttempt, conversation: Conversation, system: str) -> Any:
@@ -108,14 +108,15 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
             # The setting applies only to a run's first request, which an earlier attempt has already made.
             options["tool_choice"] = "auto"
         context = self.context(run, None)
-        if context is not run.turn and not isinstance(context, Mapping):
+        given = {} if context is run.turn else context
+        if not isinstance(given, Mapping):
             raise EngineError("make_context must return a dict, whose items the tools get in ctx.kwargs.")
         return partial(
             bind(target, run, conversation).run,
             stream=True,
             session=conversation.session.native,
             options=options,
-            function_invocation_kwargs={"turn": run.turn, **({} if context is run.turn else context)},
+            function_invocation_kwargs={"turn": run.turn, **given},
         )
 
     async def _run(

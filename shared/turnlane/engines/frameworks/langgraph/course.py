@@ -26,7 +26,7 @@ def nodes_of(place: str) -> list[str]:
 
 
 class GraphCourse(Course):
-    """For one call of the graph. A task that has finished keeps its numbers, and one that runs again gets them again."""
+    """For one call of the graph. A finished task keeps its numbers, and one that runs again gets them again."""
 
     def __init__(self, journal: Journal, saver: Saver) -> None:
         super().__init__()

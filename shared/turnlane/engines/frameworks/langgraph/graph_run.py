@@ -114,7 +114,7 @@ class GraphRun:
             to_chat(last)
             if isinstance(last, AIMessage) and not last.tool_calls + last.invalid_tool_calls
             else None
-        )  # type: ignore[operator]
+        )
         streamed = self._models.streamed
         reply = replies.with_output(
             run, output, records, streamed=streamed, incomplete=incomplete, message=message
@@ -223,9 +223,9 @@ class GraphRun:
     def _note_progress(self, journal: Journal, showing: Showing, checkpoint: Checkpoint | None) -> None:
         if (did := doings(self._run)) or journal.latest("did"):
             journal.add({"did": did})
-        if checkpoint and (edits := showing.edits(messages_in(checkpoint["channel_values"]))):
-            if edits != journal.latest("edits"):
-                journal.add({"edits": edits})
+        edits = checkpoint and showing.edits(messages_in(checkpoint["channel_values"]))
+        if edits and edits != journal.latest("edits"):
+            journal.add({"edits": edits})
 
     def _keep_state_so_far(self, graph: Graph, saver: Saver) -> None:
         """The turn ends at a call, and completes. What a subgraph's tools did has not reached the root graph."""

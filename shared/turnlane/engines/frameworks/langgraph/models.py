@@ -38,7 +38,7 @@ class Models(BaseCallbackHandler):
         self.on_request: Callable[[], object] = lambda: None
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
-        model = internals.caller(BaseChatModel, ("generate", "agenerate", "stream", "astream"))
+        model = internals.caller(BaseChatModel, ("generate", "agenerate", "stream", "astream"))  # type: ignore[type-abstract]
         if hasattr(model, "openai_api_base"):
             self._urls[run_id] = getattr(model, "openai_api_base", None)
             # On a custom base URL, ChatOpenAI by default asks for no usage and takes a broken stream as a reply.

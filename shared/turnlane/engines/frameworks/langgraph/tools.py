@@ -178,7 +178,7 @@ class Tools(BaseCallbackHandler):
             message = f"A replay would really run the tool {name}. To allow that, use --tools live."
             raise run.stop(EngineError(message, code="tool_not_replayable"))
         if run.rules.of(name).decider:
-            message = f'The tool "{name}" needs approval, and a node calls it directly. Put it in a ToolNode of the graph.'
+            message = f'The tool "{name}" needs approval, and a node calls it directly. Put it in a ToolNode.'
             raise run.stop(EngineError(message, code="tool_not_gated"))
 
 

@@ -9,8 +9,7 @@ from agents import Agent, FunctionTool, RunConfig, Runner, RunResultStreaming, R
 from turnlane.config.agents import OpenAIAgentsAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, dumps
-from turnlane.engines import event_loop
-from turnlane.engines import provider_errors
+from turnlane.engines import event_loop, provider_errors
 from turnlane.engines.frameworks import provider_approvals, replies
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.openai_agents import internals, lasting

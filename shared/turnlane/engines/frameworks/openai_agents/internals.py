@@ -137,7 +137,7 @@ def _swapped(value: Any, swaps: dict[int, object]) -> Any:
     if not (cells := tuple(CellType(_swapped(cell.cell_contents, swaps)) for cell in _cells(value))):
         return swaps.get(id(value), value)
     function = FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, cells)
-    function.__kwdefaults__ = value.__kwdefaults__
+    function.__kwdefaults__, function.__module__ = value.__kwdefaults__, value.__module__
     return function
 
 

@@ -68,7 +68,8 @@ class LastingContext:
 
     def _fields(self) -> Json:
         """Those that JSON can express. A client or a connection is made again for each turn."""
-        context, fields = self._context, {}
+        context = self._context
+        fields: Json = {}
         names = (
             context
             if isinstance(context, dict)

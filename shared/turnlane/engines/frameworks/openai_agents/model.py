@@ -13,8 +13,7 @@ from openai.types.responses import Response, ResponseCompletedEvent
 
 from turnlane.core.errors import EngineError
 from turnlane.core.step import SavedStep
-from turnlane.engines import event_loop
-from turnlane.engines import provider_errors
+from turnlane.engines import event_loop, provider_errors
 from turnlane.engines.chat import endings
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.openai_agents import internals

@@ -14,8 +14,7 @@ from pydantic_ai.capabilities import AbstractCapability
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
-from turnlane.engines import event_loop, failures
-from turnlane.engines import provider_errors
+from turnlane.engines import event_loop, failures, provider_errors
 from turnlane.engines.chat import endings
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks import replies
@@ -150,7 +149,7 @@ def _without_system_prompts(
 
     for each in messages:
         is_request = isinstance(each, ai.ModelRequest)
-        yield replace(each, parts=[part for part in each.parts if not is_own(part)]) if is_request else each  # type: ignore[arg-type, misc]
+        yield replace(each, parts=[part for part in each.parts if not is_own(part)]) if is_request else each  # type: ignore[arg-type]
 
 
 def _may_change_reply(agent: AnyAgent) -> bool:

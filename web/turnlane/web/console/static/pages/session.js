@@ -6,6 +6,7 @@ import { agenda } from "../conversation/agenda.js";
 import { diagnosisBox } from "../conversation/diagnosis.js";
 import { Conversation } from "../conversation/model.js";
 import { personsReply } from "../conversation/persons_reply.js";
+import { saveAsScenario } from "../conversation/scenario.js";
 import { transcript } from "../conversation/transcript.js";
 import { fill, h, remembered } from "../dom.js";
 import { number, when } from "../format.js";
@@ -36,8 +37,9 @@ function sidebar(upcoming) {
     fill(element, about(session), upcoming, state(session.state), metadata(session.metadata), instructions(session.instructions));
 }
 
-export function sessionPage({ api, id, scope }) {
-  const conversation = new Conversation(api, id, { diagnosed: true });
+export function sessionPage({ api, id, scope, params }) {
+  const hit = params.has("message") && { message: params.get("message"), turn: params.get("turn") };
+  const conversation = new Conversation(api, id, { diagnosed: true, hit: hit || null });
   const problem = errorSlot();
   const log = transcript(conversation, empty("No messages yet"));
   const pause = action("Pause", () => conversation.patch({ paused: !conversation.session.paused }));
@@ -45,6 +47,7 @@ export function sessionPage({ api, id, scope }) {
     needs("support", pause),
     needs("full", action("Fork", () => forkDialog(conversation))),
     action("Export", () => exportSession(conversation)),
+    action("Save as a scenario", () => saveAsScenario(conversation)),
     needs("full", action("Erase", () => eraseDialog(conversation), "risky")));
   const chat = h("section.card.chat", log.element, needs("support", personsReply(conversation, log)));
   const columns = h("div.session-columns");
