@@ -151,6 +151,7 @@ class Client(BaseClient[httpx2.Client]):
     chat = _call(calls.chat)
     submit = _call(calls.submit)
     send_event = _call(later.send_event)
+    answer = _call(later.answer)
     wait = _call(calls.wait)
     preview_file = _call(files.preview_file)
     request = _call(calls.request)

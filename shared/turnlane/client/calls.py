@@ -30,6 +30,7 @@ class SubmitOptions(TypedDict, total=False):
     on_busy: Literal["enqueue", "reject", "merge", "interrupt"]
     callback_url: str | None
     metadata: Json | None
+    secrets: dict[str, str] | None
     idempotency_key: str | None
 
 

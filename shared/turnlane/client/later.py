@@ -46,9 +46,10 @@ def decide(
     *,
     reason: str | None = None,
     decided_by: str | None = None,
+    arguments: Json | None = None,
 ) -> Plan[Approval]:
     """Approve or deny. Raises `Conflict` if it has been decided otherwise, or has expired."""
-    body = {"approve": approve, "reason": reason, "decided_by": decided_by}
+    body = {"approve": approve, "reason": reason, "decided_by": decided_by, "arguments": arguments}
     path = _approval_path(approval, "/decision")
     return Approval.model_validate((yield from post_once(_in_scope_of(server, approval), path, body, None)))
 
@@ -57,6 +58,12 @@ def send_event(server: Server, session_id: str, event: str, **options: Unpack[Su
     """Tell the agent something that the user never sees. It may reply or stay silent."""
     key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
     return Turn.model_validate((yield from post_once(server, path, {"event": event, **options}, key)))
+
+
+def answer(server: Server, session_id: str, value: Any, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
+    """Answer the last turn's `question` with a JSON value. Text can also be sent as any other message is."""
+    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
+    return Turn.model_validate((yield from post_once(server, path, {"resume": value, **options}, key)))
 
 
 def add_schedule(

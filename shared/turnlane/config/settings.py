@@ -38,6 +38,7 @@ class Settings(BaseSettings):
     cors_origins: CommaList = ()
     signing_keys: CommaList = Field(default=(), repr=False)
 
+    encryption_keys: CommaList = Field(default=(), repr=False)
     database_connections: int = Field(default=8, ge=2)
     pgbouncer: bool = False
     lease_seconds: float = Field(default=10, ge=1)
@@ -53,7 +54,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
 
-    @field_validator("callback_allow", "cors_origins", "signing_keys", mode="before")
+    @field_validator("callback_allow", "cors_origins", "signing_keys", "encryption_keys", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         if isinstance(value, str):
@@ -65,6 +66,13 @@ class Settings(BaseSettings):
     def _check_callback_allow(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
         CallbackAddresses(entries)
         return entries
+
+    @field_validator("encryption_keys")
+    @classmethod
+    def _check_encryption_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if any(len(key) < 32 for key in keys):
+            raise ValueError("needs keys of at least 32 characters, as from: openssl rand -hex 32")
+        return keys
 
     @field_validator("cors_origins")
     @classmethod

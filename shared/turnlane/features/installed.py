@@ -26,6 +26,7 @@ NAMES = (
     "schedules",
     "handovers",
     "memory",
+    "secrets",
     "feedback",
     "rollouts",
     "callbacks",

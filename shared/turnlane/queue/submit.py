@@ -62,6 +62,8 @@ class NewTurn:
     reply_to: str | None = None
     metadata: Json | None = None
     options: TurnOptions | None = None
+    # The feature that keeps them takes them from the options, before the turn is stored.
+    secrets: Json | None = None
     root_id: str | None = None
     idempotency_key: str | None = None
     # A session that this turn creates is left out of lists.
@@ -158,6 +160,8 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
     if len(text) > _LARGE_CHARACTERS and (new.omit_large_data or backend.settings.omit_large_data):
         options = (options or {}) | {"omit_large_data": True}
     turn = {name: getattr(new, name) for name in _COLUMNS} | {"options": options, "trace": current_trace()}
+    if new.secrets:
+        turn["options"] = {**(turn["options"] or {}), "secrets": new.secrets}
     optional = {
         "handoff": new.handoff,
         "as_guest": new.as_guest,

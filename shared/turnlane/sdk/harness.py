@@ -3,10 +3,10 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import (
     INPUT_ROLES,
     Message,
+    answer_message,
     as_messages,
     check_tool_results,
     user_text,
@@ -27,9 +28,16 @@ from turnlane.core.step import SavedStep
 from turnlane.core.triggers import Trigger, event_message
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
-from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, check_same_decision
+from turnlane.features.approvals.types import (
+    Approval,
+    ApprovalStatus,
+    Decision,
+    check_same_decision,
+    check_same_edit,
+    edit_of,
+)
 from turnlane.features.schedules.types import Schedule
-from turnlane.features.turns.types import TurnFailed
+from turnlane.features.turns.types import Question, TurnFailed
 from turnlane.runtime.attempt import AttemptInput, AttemptResult
 from turnlane.runtime.state_changes import in_order_of_ending, merge_changes, state_after
 from turnlane.sdk.harness_agenda import Agenda, Asked
@@ -74,6 +82,8 @@ class AgentHarness:
         memory: bool | None = None,
         follow_up: Json | None = None,
         hand_over: bool | None = None,
+        make_context: Function | str | None = None,
+        stream_nodes: Sequence[str] | None = None,
     ) -> None:
         settings = {
             "instructions": instructions,
@@ -88,6 +98,8 @@ class AgentHarness:
             "memory": memory,
             "follow_up": follow_up,
             "hand_over": hand_over,
+            "make_context": make_context,
+            "stream_nodes": stream_nodes and list(stream_nodes),
         }
         settings = {name: value for name, value in settings.items() if value is not None}
         self._config, given = choose_agents(agent, config, settings)
@@ -98,6 +110,8 @@ class AgentHarness:
         self.memory = self._agenda.memory.values
         # For the sessions that have hidden calls.
         self._steps: dict[str, SessionSteps] = {}
+        self._questions: dict[str, Question] = {}
+        self._secrets: dict[str, dict[str, tuple[str, datetime]]] = {}
         self._latest: dict[str, threading.Event] = {}
         self._latest_lock = threading.Lock()
 
@@ -153,6 +167,24 @@ class AgentHarness:
             self._new_turn(), session_id, [storable(event_message(event), "event")], metadata, "event"
         )
 
+    def answer(self, session_id: str, value: Any, *, metadata: Json | None = None) -> str:
+        """Answer the agent's question with a JSON value. Text can also be sent with `chat`."""
+        value = storable(value, "resume")
+        return self._run(self._new_turn(), session_id, [answer_message(value)], metadata, resume=[value])
+
+    def question(self, session_id: str) -> Question | None:
+        """What the agent stopped to ask in the last turn that this harness ran for the session."""
+        return self._questions.get(session_id)
+
+    def set_secrets(self, session_id: str, secrets: Mapping[str, str]) -> None:
+        """The session's later turns have them as `turn.secrets`. They are kept in this process only."""
+        until = self._agenda.now() + timedelta(
+            seconds=self._config.agents[self._config.default_agent].secrets_seconds
+        )
+        self._secrets.setdefault(session_id, {}).update(
+            {name: (value, until) for name, value in secrets.items()}
+        )
+
     def approvals(
         self, session_id: str | None = None, status: ApprovalStatus | None = None
     ) -> list[Approval]:
@@ -162,14 +194,23 @@ class AgentHarness:
             each for each in found if session_id in (None, each.session_id) and status in (None, each.status)
         ]
 
-    def decide(self, approval: Approval | str, approve: bool, *, reason: str | None = None) -> str:
+    def decide(
+        self,
+        approval: Approval | str,
+        approve: bool,
+        *,
+        reason: str | None = None,
+        arguments: Json | None = None,
+    ) -> str:
         """Run the decision's turn, and return its reply. The same decision again runs nothing, and gives ""."""
         with self._agenda.lock:
             asked = self._agenda.find(approval if isinstance(approval, str) else approval.id)
+            edit = edit_of(asked.approval.arguments, approve, storable(arguments, "arguments"))
             if asked.approval.status != "pending":
                 check_same_decision(asked.approval.status, approve)
+                check_same_edit(asked.approval.approved_arguments, edit)
                 return ""
-            run = self._settle(asked, "approved" if approve else "denied", reason)
+            run = self._settle(asked, "approved" if approve else "denied", reason, edit)
         return run()
 
     def handover(self, session_id: str) -> str | None:
@@ -224,10 +265,12 @@ class AgentHarness:
         first = self._run(turn, session_id, new, metadata, "approval" if decision else "message", decision)
         return "\n\n".join(filter(None, (first, *(run() for run in others))))
 
-    def _settle(self, asked: Asked, status: ApprovalStatus, reason: str | None) -> Callable[[], str]:
+    def _settle(
+        self, asked: Asked, status: ApprovalStatus, reason: str | None, edit: Json | None = None
+    ) -> Callable[[], str]:
         """Mark the approval, under the agenda's lock. What this returns runs its turn."""
         turn = self._new_turn()
-        decision = self._agenda.settle(asked, status, reason, turn.id)
+        decision = self._agenda.settle(asked, status, reason, turn.id, edit)
         new = [storable(decision.message(), "reason")]
         session_id = asked.approval.session_id
         return partial(self._run, turn, session_id, new, asked.metadata, "approval", decision, asked.agent)
@@ -241,12 +284,18 @@ class AgentHarness:
         trigger: Trigger = "message",
         decision: Decision | None = None,
         agent: str | None = None,
+        resume: Sequence[Any] = (),
     ) -> str:
         metadata = storable(metadata or {}, "metadata")
         try:
             with self._store.turn(session_id) as record:
                 attempt = _first_attempt(turn.id, record, new, metadata or {})
                 attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
+                attempt.resume, now = list(resume), self._agenda.now()
+                attempt.secrets = {
+                    name: value if now < until else None
+                    for name, (value, until) in self._secrets.get(session_id, {}).items()
+                }
                 if any(message["role"] == "user" for message in new):
                     self._agenda.user_wrote(session_id)
                 attempt.paused = session_id in self._agenda.handovers
@@ -276,6 +325,9 @@ class AgentHarness:
                 self._agenda.commit(attempt, result.effects or {})
         except (EngineError, HistoryTampered) as error:
             raise TurnFailed(error.message, code=error.code) from error.__cause__
+        self._questions.pop(session_id, None)
+        if result.question:
+            self._questions[session_id] = Question(**result.question)
         if result.prompts:
             self._agenda.prompts[session_id] = result.prompts
         elif result.text:

@@ -77,13 +77,18 @@ class Agenda:
             raise no_approval()
         return self.asked[approval_id]
 
-    def settle(self, asked: Asked, status: ApprovalStatus, reason: str | None, turn_id: str) -> Decision:
+    def settle(
+        self, asked: Asked, status: ApprovalStatus, reason: str | None, turn_id: str, edit: Json | None = None
+    ) -> Decision:
         old = asked.approval
         marks = {"status": status, "reason": reason, "decided_at": self.now(), "decision_turn_id": turn_id}
-        self.asked[old.id] = asked._replace(approval=old.model_copy(update=marks))
-        return Decision(
+        self.asked[old.id] = asked._replace(
+            approval=old.model_copy(update=marks | {"approved_arguments": edit})
+        )
+        decision = Decision(
             id=old.id, tool=old.tool, arguments=old.arguments, status=status, reason=reason, place=asked.place
         )
+        return decision if edit is None else decision.with_arguments(edit)
 
     def take_due(self, until: datetime) -> Asked | Schedule | None:
         """The next thing that is due by then. The clock moves to it, and a schedule is removed or moved on."""

@@ -53,8 +53,9 @@ def choose_agents(
             else rule
             for tool, rule in rules.items()
         }
-    if "output_schema" in settings:
-        table["output_schema"] = target_of(settings["output_schema"])
+    for setting in ("output_schema", "make_context"):
+        if setting in settings:
+            table[setting] = target_of(settings[setting])
     if table["engine"] not in AGENT_TYPES:
         raise ConfigError(f'There is no engine "{table["engine"]}". {suggest(table["engine"], AGENT_TYPES)}')
     try:

@@ -28,6 +28,8 @@ class Conversation:
     scope: str = ""
     # The memory of its scope.
     memory: Json = field(default_factory=dict)
+    # What its agents' frameworks remember besides the messages.
+    records: Json = field(default_factory=dict)
 
     @property
     def turn_count(self) -> int:

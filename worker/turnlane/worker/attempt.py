@@ -17,6 +17,7 @@ from turnlane.core.messages import Message, last_assistant_text, text_of
 from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import causes, failures
+from turnlane.features.secrets.sealing import opened
 from turnlane.queue.claim import Claim, LeaseLost, Next
 from turnlane.queue.finish import Outcome, Outdated, finish_turn, requeue_turn
 from turnlane.queue.history import load_history, new_messages
@@ -137,6 +138,7 @@ class Attempt:
     def _call_engine(self, agent: str) -> AttemptResult:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
+        attempt.secrets = opened(self._worker.backend, claim)
         if isinstance(self._worker.backend.config.agents[agent], FrameworkAgent):
             recall = partial(self._worker.histories.recall, claim, self._history)
             attempt.draft = self._worker.persist(recall, may_give_up_on=claim)

@@ -43,13 +43,14 @@ def run_installation(
         up = RunningUp(
             process=ProcessId.of(os.getpid()),
             url=f"http://{HOST}:{port}",
-            api_key=settings.operator_key or _kept_key(folder),
+            api_key=settings.operator_key or _kept_key(folder, "operator", "tl_"),
             database_url=postgres.url() if postgres else settings.require_database_url(),
             redis_url=redis.url() if redis else settings.require_redis_url(),
             config=config and config.absolute(),
             webhook_secret=settings.webhook_secret,
         )
-        role = partial(_role, up, folder)
+        encryption_keys = ",".join(settings.encryption_keys) or _kept_key(folder, "encryption")
+        role = partial(_role, up, folder, encryption_keys)
         changes = watch_agents((config or DEFAULT_PATH).resolve())
         if reload:
             next(changes)  # Starts the watch now, so that a save during start-up is not missed.
@@ -105,21 +106,24 @@ def _available(port: int) -> int:
         raise ConfigError(f"Cannot listen on port {port}: {reason}. Choose another with --port.") from None
 
 
-def _kept_key(folder: Path) -> str:
-    path = folder / "operator-key.json"
+def _kept_key(folder: Path, kind: str, prefix: str = "") -> str:
+    path = folder / f"{kind}-key.json"
     if not path.exists():
-        write_private(path, {"version": 1, "key": f"tl_{secrets.token_hex(32)}"})
+        write_private(path, {"version": 1, "key": prefix + secrets.token_hex(32)})
     try:
         return str(json.loads(path.read_bytes())["key"])
     except (ValueError, KeyError, TypeError):
-        raise ConfigError(f"{path} is damaged. Delete it to get a new operator key.") from None
+        raise ConfigError(f"{path} is damaged. Delete it to get a new {kind} key.") from None
 
 
-def _role(up: RunningUp, folder: Path, name: str, *arguments: object) -> Callable[[], Child]:
+def _role(
+    up: RunningUp, folder: Path, encryption_keys: str, name: str, *arguments: object
+) -> Callable[[], Child]:
     environment = os.environ | {
         "TURNLANE_DATABASE_URL": up.database_url,
         "TURNLANE_REDIS_URL": up.redis_url,
         "TURNLANE_OPERATOR_KEY": up.api_key,
+        "TURNLANE_ENCRYPTION_KEYS": encryption_keys,
         "TURNLANE_DATA_DIR": str(folder),
         "TURNLANE_LOG_FORMAT": os.environ.get("TURNLANE_LOG_FORMAT") or "text",
     }

@@ -40,10 +40,16 @@ class Holds:
         self.awaits_approved = False
         self._claimed = threading.Lock()
         self._places: dict[str, Json] = {}
-        self._decided = self.approved = None
+        self.approved = None
+        # The call that was decided, and the one that was asked for if staff have changed its arguments.
+        self._decided: set[str] = set()
         if decision := run.attempt.decision:
             call = new_call(decision.tool, jsonio.dumps(decision.arguments), approved_call_id(decision.id))
-            self._decided = identity(call["function"])
+            self._decided = {
+                identity({"name": decision.tool, "arguments": jsonio.dumps(arguments)})
+                for arguments in (decision.arguments, decision.asked_arguments)
+                if arguments is not None
+            }
             # Every engine makes the calls that are open at the end of its transcript.
             self.approved = transcript.find(call) if decision.approved else None
 
@@ -85,7 +91,7 @@ class Holds:
     def claim_awaited(self, call: Json) -> Json | None:
         """The approved call, if `call` is to be taken for it. Call `release_awaited` when it has ended."""
         is_wanted = self.awaits_approved and call is not self.approved and self.is_approved_call_open
-        if is_wanted and self.approved and identity(call["function"]) == identity(self.approved["function"]):
+        if is_wanted and identity(call["function"]) in self._decided:
             return self.approved if self._claimed.acquire(blocking=False) else None
         return None
 
@@ -99,7 +105,7 @@ class Holds:
         if call is self.approved:
             return
         # The decision stands whatever the rules now say: they may have changed, or be a fallback's.
-        if identity(call["function"]) == self._decided and not self.is_approved_call_open:
+        if identity(call["function"]) in self._decided and not self.is_approved_call_open:
             raise NeedsApproval
         rule = self._rules.of(call["function"]["name"])
         if not rule.decider:
@@ -123,7 +129,7 @@ class Holds:
         if call is self.approved:
             message = f'The tool "{name}" asked for approval again after it was approved, and has not run.'
             raise run.stop(EngineError(message, code="approved_call_not_made"))
-        if what == self._decided:
+        if what in self._decided:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
         rule = self._rules.of(name)

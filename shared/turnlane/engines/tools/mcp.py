@@ -15,6 +15,7 @@ from turnlane.engines.control import Control
 from turnlane.engines.tools.holding import BAD_ARGUMENTS, parse_arguments
 from turnlane.engines.tools.mcp_link import START_SECONDS, McpLink
 from turnlane.engines.tools.outcomes import ToolError, as_text
+from turnlane.runtime.secrets import Secrets, SecretUnavailable
 
 # A call may go on for this many of its agent's deadlines. Until it ends, it is not started again.
 _DEADLINES_PER_CALL = 10
@@ -22,19 +23,32 @@ _DEADLINES_PER_CALL = 10
 
 class McpTools:
     def __init__(self, server: McpServer, folder: Path | None) -> None:
-        self._link = McpLink(server, folder)
+        self._server, self._folder = server, folder
+        self._shared = McpLink(server, folder)
         self._only = server.only
 
     def list_tools(self, run: Control) -> list["_Tool"]:
         # The other half of the attempt's time is for replacing a frozen server, and for the reply.
         patience = min(run.agent.timeout_seconds / 2, START_SECONDS)
-        listed = event_loop.wait_for(self._link.list_tools(patience), run.hooks)
-        tools = {tool.name: _Tool(self._link, tool) for tool in listed}
+        link = self._link_for(run)
+        listed = event_loop.wait_for(link.list_tools(patience), run.hooks)
+        tools = {tool.name: _Tool(link, tool) for tool in listed}
         if missing := set(self._only or ()) - tools.keys():
             name = min(missing)
-            message = f'The MCP server {self._link.name} has no tool "{name}". {suggest(name, tools)}'
+            message = f'The MCP server {link.name} has no tool "{name}". {suggest(name, tools)}'
             raise EngineError(message, code="mcp_tool_missing")
         return [tool for name, tool in tools.items() if self._only is None or name in self._only]
+
+    def _link_for(self, run: Control) -> McpLink:
+        if not (name := self._server.token_secret):
+            return self._shared
+        try:
+            return McpLink(self._server, self._folder, Secrets(run.attempt.secrets)[name])
+        except SecretUnavailable as error:
+            raise EngineError(error.message, code=error.code) from None
+        except KeyError:
+            message = f'The MCP server {self._shared.name} needs the secret "{name}". Send it with the turn.'
+            raise EngineError(message, code="secret_missing") from None
 
 
 class _Tool:

@@ -34,9 +34,10 @@ _NO_ANSWER = (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError)
 class McpLink:
     """Only the agent's event loop uses it."""
 
-    def __init__(self, server: McpServer, folder: Path | None) -> None:
-        self._server, self._folder = server, folder
-        self._token = read_secret(server.token_env, "token_env")
+    def __init__(self, server: McpServer, folder: Path | None, own_token: str | None = None) -> None:
+        """A link that has a customer's own token serves one attempt, and keeps no connection between requests."""
+        self._server, self._folder, self._is_shared = server, folder, own_token is None
+        self._token = own_token or read_secret(server.token_env, "token_env")
         # A URL's path and a command's arguments may hold secrets.
         self.name = (
             server.command[0] if server.command else urlsplit(server.url or "").netloc.rpartition("@")[2]
@@ -85,6 +86,8 @@ class McpLink:
             raise self._failure(error, is_sent) from None
         finally:
             connection.users -= 1
+            if not self._is_shared and self._connection is connection:
+                self._connection = None
             # Closing the connection any earlier would cut off other turns' calls.
             if self._connection is not connection and not connection.users:
                 connection.close()

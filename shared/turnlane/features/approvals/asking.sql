@@ -21,7 +21,7 @@ CREATE FUNCTION approval_json(a approvals, p_session_id text) RETURNS json LANGU
     SELECT json_build_object(
         'id', a.id, 'object', 'approval', 'scope', a.scope, 'session_id', p_session_id, 'turn_id', a.turn_id,
         'tool', a.tool, 'arguments', a.arguments, 'tool_call_id', a.tool_call_id, 'by', a.decider,
-        'prompt', a.prompt,
+        'prompt', a.prompt, 'approved_arguments', a.approved_arguments,
         'status', a.status, 'reason', a.reason, 'decided_by', a.decided_by, 'decided_with', a.decided_with,
         'decided_at', iso(a.decided_at), 'decision_turn_id', a.decision_turn_id,
         'call_status', CASE WHEN a.status = 'approved' THEN approved_call_status(a) END,
@@ -119,7 +119,7 @@ $$;
 CREATE FUNCTION redact_approvals(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH emptied AS (
-        UPDATE approvals SET arguments = '{}', reason = NULL, prompt = NULL
+        UPDATE approvals SET arguments = '{}', approved_arguments = NULL, place = NULL, reason = NULL, prompt = NULL
         WHERE session_pk = p_session_pk AND p_turn_id IN (turn_id, decision_turn_id)
         RETURNING decision_turn_id
     )

@@ -12,7 +12,14 @@ from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.approvals.tables import approvals
-from turnlane.features.approvals.types import ApprovalStatus, Decision, check_same_decision, no_approval
+from turnlane.features.approvals.types import (
+    ApprovalStatus,
+    Decision,
+    check_same_decision,
+    check_same_edit,
+    edit_of,
+    no_approval,
+)
 from turnlane.queue.backend import Backend
 from turnlane.queue.jobs import Job, put_job, take_job
 from turnlane.queue.sessions import SessionRow, find_session
@@ -26,6 +33,7 @@ class Verdict(NamedTuple):
     reason: str | None
     decided_by: str
     decided_with: str
+    arguments: Json | None = None
 
 
 def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -> Json:
@@ -38,6 +46,7 @@ def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -
         row = db.execute(
             sa.select(approvals, (approvals.c.expires_at <= NOW).label("late")).where(named)
         ).one()
+        verdict = verdict._replace(arguments=edit_of(row.arguments, verdict.approve, verdict.arguments))
         if row.status == "pending":
             submitted = _settle(backend, db, session, row, None if row.late else verdict)
         approval = read_approval(db, reach, approval_id)
@@ -46,6 +55,7 @@ def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -
     check_same_decision(
         approval["status"], verdict.approve, None if reach.user_of else approval["decided_by"]
     )
+    check_same_edit(approval["approved_arguments"], verdict.arguments)
     return approval
 
 
@@ -82,7 +92,9 @@ def _settle(
     """Raises InvalidRequest, and changes nothing, if this process knows no agent for the turn."""
     status: ApprovalStatus = "expired" if verdict is None else "approved" if verdict.approve else "denied"
     reason = verdict.reason if verdict else None
-    decision = _decision(row, status, reason)
+    decision, edit = _decision(row, status, reason), verdict.arguments if verdict else None
+    if edit is not None:
+        decision = decision.with_arguments(edit)
     (asking,) = find_turns(db, turns.c.id == row.turn_id)
     options = TurnOptions(decision=asdict(decision))
     for name in ("instructions", "added_instructions"):
@@ -102,6 +114,8 @@ def _settle(
     marks: Json = {"status": status, "reason": reason, "decision_turn_id": new.id, "decided_at": NOW}
     if verdict:
         marks |= {"decided_by": verdict.decided_by, "decided_with": verdict.decided_with}
+    if edit is not None:
+        marks["approved_arguments"] = edit
     db.execute(approvals.update().filter_by(id=row.id).values(marks))
     call(db, "end_approval", session_pk=session.pk, id=row.id, outcome=decision.as_result())
     return submitted

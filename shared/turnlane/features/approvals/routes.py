@@ -9,6 +9,7 @@ from turnlane.api.requests import AcrossScopes, Page
 from turnlane.api.responses import json_response
 from turnlane.api.shapes import list_of
 from turnlane.api.state import state
+from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.roles import Role
 from turnlane.core.validation import ClosedModel
@@ -38,6 +39,9 @@ class OwnDecision(ClosedModel):
 
 
 class Decision(OwnDecision):
+    arguments: Json | None = Field(
+        default=None, description="Approve the call with these in place of its own."
+    )
     decided_by: str | None = Field(
         default=None, min_length=1, max_length=256, description="Who decided. By default, the API key's id."
     )
@@ -68,5 +72,5 @@ def get_approval(approval_id: str) -> Response:
 def decide_approval(approval_id: str, body: Decision) -> Response:
     """Approve or deny a call, which queues one turn. The same decision again changes nothing."""
     key_id = caller().key_id
-    verdict = Verdict(body.approve, body.reason, body.decided_by or key_id, key_id)
+    verdict = Verdict(body.approve, body.reason, body.decided_by or key_id, key_id, body.arguments)
     return json_response(deciding.decide(state().backend, Reach(caller().owner), approval_id, verdict))

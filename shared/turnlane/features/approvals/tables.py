@@ -35,6 +35,7 @@ approvals = sa.Table(
     required("agent", Name),
     required("tool", sa.Text),
     required("arguments", JsonText),
+    optional("approved_arguments", JsonText),
     # The same for calls of one tool with equal arguments.
     required("fingerprint", Name),
     required("tool_call_id", sa.Text),

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
 
-from turnlane.core.errors import Conflict, NotFound
+from turnlane.core.errors import Conflict, InvalidRequest, NotFound
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
 from turnlane.core.sent import IsoTime, Sent
@@ -56,7 +56,8 @@ class Approval(Sent):
     session_id: str
     turn_id: str = Field(description="The turn that first asked.")
     tool: str
-    arguments: Json
+    arguments: Json = Field(description="As the agent asked.")
+    approved_arguments: Json | None = Field(None, description="Set if staff approved others in their place.")
     tool_call_id: str = Field(description="Of the call that was held.")
     by: str = Field(description="Who may decide: staff, or user.")
     prompt: str | None = Field(None, description="If it is the user's: the question to show them.")
@@ -84,12 +85,17 @@ class Decision:
     reason: str | None = None
     # Where in the agent the call was made, in its engine's own terms.
     place: Json | None = None
+    # The arguments that the agent asked for, if staff have put `arguments` in their place.
+    asked_arguments: Json | None = None
     # The result of an approved call, once it has run.
     result: str | None = None
 
     @property
     def approved(self) -> bool:
         return self.status == "approved"
+
+    def with_arguments(self, arguments: Json) -> "Decision":
+        return replace(self, arguments=arguments, asked_arguments=self.arguments)
 
     def as_result(self) -> str:
         """What a retry of the turn that asked gets for the held call."""
@@ -108,6 +114,8 @@ class Decision:
         }.get(self.status, "was not decided in time, and has not run")
         reason = f" The reason given: {dumps(self.reason)}." if self.reason else ""
         call = f"{self.tool}({dumps(self.arguments)})"
+        if self.asked_arguments is not None:
+            reason = f" Staff changed its arguments, which were {dumps(self.asked_arguments)}.{reason}"
         return event_message(f"The call {call} {outcome}.{reason} Tell the user the outcome.")
 
 
@@ -126,3 +134,16 @@ def check_same_decision(status: str, approve: bool, decided_by: str | None = Non
         raise Conflict(
             f"This approval is {status} already{by}, and that cannot change.", code="already_decided"
         )
+
+
+def edit_of(asked: Json, approve: bool, arguments: Json | None) -> Json | None:
+    """A decision's `arguments`, or None if they change nothing."""
+    if arguments is not None and not approve:
+        raise InvalidRequest('arguments goes only with "approve": true.', param="arguments")
+    return None if arguments == asked else arguments
+
+
+def check_same_edit(approved: Json | None, wanted: Json | None) -> None:
+    if approved != wanted:
+        message = "This call has been approved already with other arguments, and that cannot change."
+        raise Conflict(message, code="already_decided")

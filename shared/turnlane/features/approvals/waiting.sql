@@ -21,7 +21,7 @@ CREATE FUNCTION calls_not_made(p_session_pk bigint) RETURNS TABLE (key text, sin
 LANGUAGE sql STABLE AS $$
     SELECT a.id, a.decided_at, json_build_object(
         'reason', format('The call of %s was approved, but has not taken effect.', a.tool),
-        'text', a.arguments::text, 'turn_id', t.id, 'approval_id', a.id,
+        'text', coalesce(a.approved_arguments, a.arguments)::text, 'turn_id', t.id, 'approval_id', a.id,
         'actions', CASE WHEN t.status <> 'completed' AND t.replaced_by IS NULL AND t.options -> 'decision' IS NOT NULL
             THEN '["retry", "reply"]' ELSE '["reply"]' END::json
     )

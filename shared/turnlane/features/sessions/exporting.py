@@ -20,6 +20,7 @@ from turnlane.features.installed import features
 from turnlane.features.sessions.listed import is_listed
 from turnlane.features.sessions.unstored import with_unstored
 from turnlane.queue.backend import Backend
+from turnlane.queue.records import Records, load_records
 from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import messages, sessions, turns
 from turnlane.transcripts.conversation import Conversation
@@ -113,10 +114,15 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
         rows = [session for session, _ in loaded]
         histories = with_unstored(db, {session.pk: history for session, history in loaded})
         added = [feature.export(db, rows) for feature in features() if feature.export]
+        records = {
+            row.pk: load_records(db, backend.signer, row.pk, row.signed_name, Records()) for row in rows
+        }
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
     conversations = [
         Conversation(
-            messages=histories[session.pk], **{name: getattr(session, name) for name in names}
+            messages=histories[session.pk],
+            records=records[session.pk].value,
+            **{name: getattr(session, name) for name in names},
         ).to_dict()
         | {name: value for by_pk in added for name, value in by_pk.get(session.pk, {}).items()}
         | ({"scope": session.scope} if wanted.all_scopes else {})

@@ -15,6 +15,7 @@ from turnlane.features.installed import features
 from turnlane.features.sessions.unstored import with_unstored
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
+from turnlane.queue.records import replace_records
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
 from turnlane.queue.tables import sessions, turns
 from turnlane.transcripts.conversation import Conversation
@@ -34,6 +35,9 @@ def import_conversation(
         with backend.db.transaction() as db:
             key = owner.session(conversation.id)
             session, outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
+            if conversation.records and conversation.messages and outcome != "unchanged":
+                end = db.scalar(sa.select(sessions.c.last_position).filter_by(pk=session.pk)) or 0
+                replace_records(db, backend.signer, session, conversation.records, end)
             for feature in features():
                 if feature.restore:
                     feature.restore(db, session, conversation)

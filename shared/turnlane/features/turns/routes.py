@@ -18,6 +18,7 @@ from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features.access.replies import check_reply
 from turnlane.features.callbacks.replying import as_reply
+from turnlane.features.secrets.sealing import sealed_for
 from turnlane.features.sessions.erased import has_existed
 from turnlane.features.sessions.reading import list_turns_by_status
 from turnlane.features.streams.shapes import TurnStreamEvent
@@ -58,6 +59,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         idempotency_key=idempotency_key(),
     )
     web = state()
+    new.secrets = sealed_for(web.backend, new.session, body.secrets)
     if body.event is not None:
         with web.backend.db.connect() as db:
             new.must_exist = has_existed(db, new.session)

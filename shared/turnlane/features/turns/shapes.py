@@ -13,6 +13,9 @@ from turnlane.core.validation import ClosedModel
 MAX_WAIT_SECONDS = 300
 _MESSAGES = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["role"]}}
 
+_SecretName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
+_SecretValue = Annotated[str, Field(min_length=1, max_length=16_384)]
+
 
 class Wait(Query):
     wait: float = Field(
@@ -51,6 +54,11 @@ class Submit(ClosedModel):
     on_busy: OnBusy | None = None
     callback_url: CallbackUrl | None = None
     metadata: Metadata | None = None
+    secrets: dict[_SecretName, _SecretValue] | None = Field(
+        default=None,
+        max_length=32,
+        description="The customer's own tokens, for tools. No route returns them.",
+    )
 
 
 class Append(ClosedModel):

@@ -194,7 +194,7 @@ def _own_format(record: Json) -> Conversation:
     if record["format"] != FORMAT:
         raise BadRecord(f"it is in the format {quoted(record['format'])}, which needs a newer Turnlane")
     kinds = {"id": str, "messages": list, "metadata": dict, "state": dict}
-    kinds |= {"agent": str, "instructions": str, "scope": str, "memory": dict}
+    kinds |= {"agent": str, "instructions": str, "scope": str, "memory": dict, "records": dict}
     fields = {name: record[name] for name in kinds if record.get(name) is not None}
     for name, kind in kinds.items():
         if not isinstance(fields.get(name, None if name in ("id", "messages") else kind()), kind):

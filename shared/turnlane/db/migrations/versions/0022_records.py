@@ -1,4 +1,4 @@
-"""What a framework remembers of a session, and a turn's question."""
+"""What a framework remembers of a session, a turn's question, a customer's secrets, and an approval's edit."""
 
 from alembic import op
 
@@ -9,6 +9,16 @@ _CHANGES = """
 SET LOCAL search_path = turnlane;
 
 ALTER TABLE turns ADD question json;
+ALTER TABLE approvals ADD approved_arguments json;
+
+CREATE TABLE session_secrets (
+    session_pk bigint NOT NULL REFERENCES sessions (pk) ON DELETE CASCADE,
+    name text NOT NULL,
+    sealed text,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (session_pk, name)
+);
+CREATE INDEX secrets_by_expiry ON session_secrets (expires_at) WHERE sealed IS NOT NULL;
 
 CREATE TABLE records (
     session_pk bigint NOT NULL REFERENCES sessions (pk) ON DELETE CASCADE,

@@ -131,9 +131,8 @@ class GraphRun:
             "nodes": sorted(self._graph.nodes),
         }
         drafted = run.draft[0].get("run", {}) if run.draft else {}
-        is_same = drafted | {"nodes": []} == head | {"nodes": []} and set(drafted["nodes"]) <= set(
-            head["nodes"]
-        )
+        is_same = all(drafted.get(name) == head[name] for name in ("root", "start"))
+        is_same = is_same and set(drafted["nodes"]) <= self._graph.nodes.keys()
         earlier = record.answered["journal"] if record.answered else []
         if record.answered and not set(record.answered["next"]) <= self._graph.nodes.keys():
             raise QuestionGone

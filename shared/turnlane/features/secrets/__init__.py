@@ -1,0 +1,1 @@
+"""A customer's own tokens, kept sealed with their session for a limited time."""
