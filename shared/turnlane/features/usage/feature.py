@@ -10,7 +10,7 @@ feature = Feature(
     hooks={
         "refuse_turn": "IF is_refusable(t, s) THEN refusal := coalesce(refusal, budget_refusal(p_tenant)); END IF;",
         "turn_accepted": (
-            "IF is_persons_reply(t) AND waits_for_budget(s) THEN PERFORM stop_waiting_for_budget(s); END IF;"
+            "IF is_by_person(t) AND waits_for_budget(s) THEN PERFORM stop_waiting_for_budget(s); END IF;"
         ),
         "allowance": "allowance := budget_allowance(p_tenant);",
         "turn_requeued": "IF p_waiting_for = 'budget' THEN PERFORM wait_for_budget(s); END IF;",

@@ -13,7 +13,7 @@ CREATE FUNCTION wait_for_budget(s sessions) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     answered_at integer := (
         SELECT max(seq) FROM turns t
-        WHERE session_pk = s.pk AND seq > s.head_seq AND finished_at IS NULL AND is_persons_reply(t)
+        WHERE session_pk = s.pk AND seq > s.head_seq AND finished_at IS NULL AND is_by_person(t)
     );
 BEGIN
     UPDATE turns SET skipped = 'paused', not_before = NULL, waiting_for = NULL
@@ -22,10 +22,6 @@ BEGIN
     UPDATE turns SET not_before = next_month()
     WHERE session_pk = s.pk AND seq >= s.head_seq AND finished_at IS NULL AND waiting_for = 'budget';
 END $$;
-
-CREATE FUNCTION is_persons_reply(t turns) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT t.options -> 'as_reply' IS NOT NULL
-$$;
 
 -- Makes the locked session due now. Its next attempt checks the budget again.
 CREATE FUNCTION stop_waiting_for_budget(s sessions) RETURNS void LANGUAGE plpgsql AS $$
