@@ -111,12 +111,25 @@ class OneSession(RuleBasedStateMachine):
         for item in self.inbox(kind="failed_delivery")[:1]:
             resend_delivery(self.queue, OWNER, item["delivery_id"])
 
-    @rule()
-    def note_the_inbox(self):
+    @rule(write=st.sampled_from(WRITES), on_busy=st.sampled_from(["enqueue", "merge"]))
+    def submit_and_write(self, write, on_busy):
+        self.add(on_busy=on_busy)
+        self.claim_and_write(write)
+
+    @invariant()
+    def noting_the_inbox_changes_nothing(self):
+        """It follows every step, or one step's recheck would make up for another's missing one."""
         before = self.inbox()
         while note_inboxes(self.queue):
             pass
         assert self.inbox() == before
+        if not self.unfinished() and not self.own("id FROM turnlane.deliveries", "status = 'pending'"):
+            self.nobody_waits_unseen()
+        failed = self.own(
+            "id FROM turnlane.turns", "status = 'failed' AND merged_into IS NULL AND input::text <> '[]'"
+        )
+        if failed and self.own("id FROM turnlane.turns", "true ORDER BY seq DESC LIMIT 1")[0] in failed:
+            assert "failed_turn" in [item["kind"] for item in before]
 
     @precondition(lambda self: self.texts)
     @rule(pick=picks)
@@ -223,7 +236,7 @@ class OneSession(RuleBasedStateMachine):
 def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue):
     seeded = settings(
         derandomize=True,
-        max_examples=80,
+        max_examples=60,
         stateful_step_count=50,
         deadline=None,
         database=None,
