@@ -94,6 +94,17 @@ def test_the_token_is_sent_and_never_shown(server, monkeypatch):
     assert (error.code, "very-secret" in error.message) == ("mcp_unavailable", False)
 
 
+def test_each_customer_calls_with_their_own_token(server):
+    with ModelServer(default=fail(401)) as refusing:
+        agent = model(server, mcp=[{"url": refusing.url, "token_secret": "shop"}])
+        for token in ("token-of-ana", "token-of-ben"):
+            assert token not in agent.error(secrets={"shop": token}).message
+            assert refusing.requests[-1].headers["Authorization"] == f"Bearer {token}"
+        sent = len(refusing.requests)
+        codes = [agent.error(secrets=secrets).code for secrets in ({}, {"shop": None})]
+    assert (codes, len(refusing.requests)) == (["secret_missing", "secret_expired"], sent)
+
+
 def test_a_server_that_answers_badly_is_not_taken_for_down(server, shop):
     server.script(calls(("refund", {"order": 500}), ("refund", {"order": 501})))
     failed, misfit = results(model(server, mcp=[{"command": shop.command}]).run())

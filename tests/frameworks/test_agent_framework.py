@@ -16,6 +16,7 @@ from tests.engines.attempts import Recorder, Subject, assistant, calling, result
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import text_of
+from turnlane.sdk import AgentHarness
 
 ROOT = Path(__file__).parents[2]
 REFUND = calls(("refund", {"order": "7"}))
@@ -209,17 +210,20 @@ def test_an_inner_agents_tool_runs_once_and_its_tokens_count(server, build, paid
     assert (first.tokens(), second.tokens()) == (30, 45)
 
 
-@pytest.mark.parametrize("kind", ["inner approval", "no function"])
-def test_a_pause_fails_the_turn_and_the_tool_does_not_run(server, build, refund, paid, kind):
-    tool = af.tool(refund, approval_mode="always_require")
-    if kind == "no function":
-        tool = af.FunctionTool(name="refund", input_model={"type": "object"})
-    elif kind == "inner approval":
-        tool = build(name="clerk", tools=[tool]).as_tool()
-        server.script(calls(("clerk", {"task": "pay"})))
-    server.script(REFUND)
-    error = subject(build(tools=[tool])).error()
-    assert (error.code, '"refund"' in error.message, paid) == ("unsupported_pause", True, [])
+def test_an_approval_works_within_an_agent_that_is_a_tool(server, build, refund, paid):
+    clerk = build(name="clerk", tools=[af.tool(refund, approval_mode="always_require")])
+    harness = AgentHarness(build(tools=[clerk.as_tool()]), engine="agent-framework")
+    server.script(calls(("clerk", {"task": "pay"})), REFUND, say("It waits."), say("Soon."), say("Done."))
+    assert (harness.chat("s", "Refund it."), paid) == ("Soon.", [])
+    assert (harness.decide(*harness.approvals(), True), paid) == ("Done.", ["7"])
+
+
+def test_a_tool_with_no_function_is_a_question(server, build):
+    tool = af.FunctionTool(name="ask", input_model={"type": "object"})
+    harness = AgentHarness(build(tools=[tool]), engine="agent-framework")
+    server.script(calls(("ask", {"question": "Which order?"})), say("Done."))
+    assert (harness.chat("s", "Refund it."), harness.chat("s", "7")) == ("Which order?", "Done.")
+    assert [(each["role"], each["content"]) for each in server.requests[1].messages][-1] == ("tool", "7")
 
 
 def test_a_call_that_the_users_middleware_approves_runs_once(server, build, refund, paid):

@@ -28,7 +28,7 @@ from tests.support.model_server import ModelServer, calls, delta, events, fail, 
 from turnlane.core.errors import ConfigError
 from turnlane.engines.frameworks.langgraph.messages import from_chat, to_chat
 from turnlane.runtime.state_changes import state_after
-from turnlane.sdk import AgentHarness, TurnContext
+from turnlane.sdk import AgentHarness, TurnContext, TurnFailed
 
 REFUND = calls(("refund", {"order": "7"}))
 paid = []
@@ -121,7 +121,8 @@ def test_a_retry_keeps_a_tools_result_and_its_update(server, model, build):
     done = agent.run(hooks=hooks, **failed_once(agent).left())
     assert (texts(done.output), paid) == ([None, "refunded 7", "Done."], ["7"])
     assert done.state == {"langgraph": {"refunds": ["7"]}}
-    assert (hooks.pieces, hooks.tokens(), len(server.requests)) == (["Do", "ne."], 15, 3)
+    pieces = ["Do", "ne."] if build is prebuilt else ["Done."]
+    assert (hooks.pieces, hooks.tokens(), len(server.requests)) == (pieces, 15, 3)
     assert server.requests[2].messages == server.requests[1].messages
 
 
@@ -182,12 +183,19 @@ def test_a_saved_handoff_is_followed_again(server, model):
     assert (paid, len(server.requests)) == (["transfer", "7"], 4)
 
 
-def test_a_retry_that_takes_another_way_does_not_pay_again(server, model):
+def test_a_retry_keeps_to_the_way_that_the_graph_took(server, model):
     ways = iter(["left", "right"])
     graph = StateGraph(Shop).add_node("left", by_hand(model)).add_node("right", by_hand(model))
     agent = subject(graph.add_conditional_edges(START, lambda _: next(ways)).compile())
-    server.script(REFUND, fail(503), calls(("refund", {"order": "7"}, "other")), say("Done."))
+    server.script(REFUND, fail(503), say("Done."))
     done = agent.run(**failed_once(agent).left())
+    assert (texts(done.output), paid, next(ways)) == ([None, "refunded 7", "Done."], ["7"], "right")
+
+
+def test_a_retry_of_a_graph_that_has_changed_does_not_pay_again(server, model):
+    server.script(REFUND, fail(503), calls(("refund", {"order": "7"}, "other")), say("Done."))
+    left = failed_once(subject(chain(("old", by_hand(model))))).left()
+    done = subject(chain(("new", by_hand(model)))).run(**left)
     assert (texts(done.output), paid) == ([None, "refunded 7", "Done."], ["7"])
 
 
@@ -234,13 +242,14 @@ def test_only_the_speaking_model_is_streamed_and_a_node_may_stream_by_itself(ser
 
     graph = StateGraph(Shop).add_node(think).add_node(ToolNode([refund])).add_edge(START, "think")
     agent = subject(
-        graph.add_conditional_edges("think", tools_condition).add_edge("tools", "think").compile()
+        graph.add_conditional_edges("think", tools_condition).add_edge("tools", "think").compile(),
+        stream_nodes=["think"],
     )
-    server.script(say("a"), REFUND, fail(503), say("a"), say("b"), say("Done."))
+    server.script(say("a"), REFUND, fail(503), say("b"), say("Do", "ne."))
     hooks, said = Recorder(), []
     hooks.emit = said.append
     agent.run(hooks=hooks, **failed_once(agent).left())
-    assert ([event.text for event in said], hooks.tokens(), paid) == (["Done."], 45, ["7"])
+    assert ([event.text for event in said], hooks.tokens(), paid) == (["Do", "ne."], 30, ["7"])
 
 
 def test_a_rule_for_an_unknown_tool_is_refused(model):
@@ -271,23 +280,40 @@ def asks_first(order: str) -> str:
     """Pay an order back, if a person agrees."""
     interrupt("Sure?")
     paid.append(order)
+    return "paid"
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"tools": [asks_first]}, '"refund"'),
-        ({"interrupt_before": ["tools"]}, '"tools"'),
-        (
-            {"middleware": [HumanInTheLoopMiddleware({"refund": {"allowed_decisions": ["edit"]}})]},
-            "Middleware.after",
-        ),
-    ],
-)
-def test_a_pause_fails_the_turn(server, model, options, cause):
-    server.script(REFUND)
-    error = subject(prebuilt(model, **options)).error()
-    assert (error.code, cause in error.message, paid) == ("unsupported_pause", True, [])
+@pytest.mark.parametrize("options", [{"tools": [asks_first]}, {"interrupt_before": ["tools"]}])
+def test_a_pause_is_a_question_and_the_next_message_goes_on_from_it(server, model, options):
+    server.script(REFUND, say("Done."))
+    harness = AgentHarness(prebuilt(model, **options), engine="langgraph")
+    harness.chat("s", "Refund it.")
+    assert (harness.question("s") is None, paid) == (False, [])
+    assert (harness.chat("s", "yes"), harness.question("s"), paid) == ("Done.", None, ["7"])
+    assert (len(server.requests), broken_rule(server.requests[1].messages)) == (2, None)
+
+
+def test_questions_take_json_and_repeat_neither_nodes_nor_steps():
+    def ask(state, config):
+        config["configurable"]["turn"].step("hold", lambda: paid.append("hold"))
+        seat, meal = interrupt({"seats": [1, 2]}), interrupt("Which meal?")
+        return {"messages": [AIMessage(f"{seat['seat'] + 1} {meal}")]}
+
+    harness = AgentHarness(chain(("first", lambda _: paid.append("first")), ("ask", ask)), engine="langgraph")
+    assert (harness.chat("s", "Book."), harness.question("s").value) == ("", {"seats": [1, 2]})
+    assert harness.answer("s", {"seat": 1}) == "Which meal?"
+    assert (harness.chat("s", "fish"), paid) == ("2 fish", ["first", "hold"])
+    with pytest.raises(TurnFailed) as failed:
+        harness.answer("s", True)
+    assert failed.value.code == "no_question"
+
+
+def test_the_middlewares_approval_can_be_given_for_other_arguments(server, model):
+    asking = HumanInTheLoopMiddleware({"refund": {"allowed_decisions": ["approve", "edit", "reject"]}})
+    harness = AgentHarness(prebuilt(model, middleware=[asking]), engine="langgraph")
+    server.script(REFUND, say("Waiting."), say("Done."))
+    harness.chat("s", "Refund it.")
+    assert (harness.decide(*harness.approvals(), True, arguments={"order": "8"}), paid) == ("Done.", ["8"])
 
 
 @pytest.mark.parametrize(
@@ -367,7 +393,7 @@ def test_six_turns_at_once_share_one_graph_and_leave_it_unchanged(server, model)
     assert [(each.state["langgraph"]["refunds"], each.output[-1]["content"]) for each in done] == [
         ([order], f"Done {order}.") for order in orders
     ]
-    assert (model.stream_usage, graph.checkpointer) == (None, None)
+    assert graph.checkpointer is None
     server.script(REFUND, say("Alone."))
     assert graph.invoke({"messages": ["hi"]})["refunds"] == ["7"]
 

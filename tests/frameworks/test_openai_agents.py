@@ -20,6 +20,7 @@ from tests.engines.attempts import Recorder, Subject, assistant, calling, result
 from tests.harness.test_examples import CHAT, python
 from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
+from turnlane.sdk import AgentHarness
 
 REFUND = calls(("refund", {"order": "7"}))
 
@@ -148,16 +149,17 @@ def test_an_agent_as_a_tool_is_gated_and_counted(server, make, refund, paid, opt
     assert (first.tokens(), second.tokens()) == (30, 45)
 
 
-def test_a_call_within_a_tool_that_needs_approval_is_not_run(server, make, refund, paid):
+def test_an_approval_works_within_an_agent_that_is_a_tool(server, make, refund, paid):
     async def is_large(_, arguments, __):
         return arguments["order"] == "7"
 
     refund.needs_approval, agent = is_large, make(tools=[refund])
     agent = make(tools=[agent.as_tool("ask", "Ask.")])
     server.script(calls(("ask", {"input": "pay"})))
-    server.script(calls(("refund", {"order": "1"})), REFUND)
-    error = subject(agent).error()
-    assert (error.code, "refund" in error.message, paid) == ("unsupported_pause", True, ["1"])
+    server.script(calls(("refund", {"order": "1"})), REFUND, say("It waits."), say("Soon."), say("Done."))
+    harness = AgentHarness(agent, engine="openai-agents")
+    assert (harness.chat("s", "Refund them."), paid) == ("Soon.", ["1"])
+    assert (harness.decide(*harness.approvals(), True), paid) == ("Done.", ["1", "7"])
 
 
 @pytest.mark.parametrize("side", ["input", "output"])
@@ -275,11 +277,16 @@ def test_the_responses_model_gets_its_reasoning_and_hosted_calls_back(server, ma
     assert "web_search" in subject(agent).error(recorded_tools=[]).message
 
 
-def test_a_hosted_tools_request_for_approval_fails_the_turn(server, make):
+def test_a_hosted_tools_request_for_approval_is_an_approval(server, make):
     tool = agents.HostedMCPTool({"type": "mcp", "server_label": "bank", "server_url": server.url})
     asking = {"type": "mcp_approval_request", "id": "a", "server_label": "bank", "name": "pay"}
-    server.script(responds(asking | {"arguments": "{}"}))
-    assert subject(make(kind=agents.OpenAIResponsesModel, tools=[tool])).error().code == "unsupported_pause"
+    asking["arguments"] = "{}"
+    server.script(responds(asking), responds("It waits."), responds(asking | {"id": "b"}), responds("Done."))
+    harness = AgentHarness(make(kind=agents.OpenAIResponsesModel, tools=[tool]), engine="openai-agents")
+    assert harness.chat("s", "Pay.") == "It waits."
+    assert harness.decide(*harness.approvals(), True) == "Done."
+    answers = [request.body["input"][-1] for request in server.requests[1::2]]
+    assert [(each["approval_request_id"], each["approve"]) for each in answers] == [("a", False), ("b", True)]
 
 
 def test_a_thought_signature_is_sent_back(server, make, refund):

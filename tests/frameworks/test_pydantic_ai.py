@@ -98,7 +98,9 @@ def test_own_deps_come_from_a_partial_as_on_the_page(server, model):
     exec(blocks(PAGE, "python")[1], page)
     subject(page["for_turn"]).run()
     assert server.requests[0].messages[0] == system("Serve s.")
-    assert "partial(agent.run, deps=...)" in subject(agent).error().message
+    assert subject(agent).error().code == "invalid_context"
+    subject(agent).run(session_metadata={"customer": "Ana"})
+    assert server.requests[1].messages[0] == system("Serve Ana.")
     with pytest.raises(ConfigError, match="usage_limits"):
         subject(partial(agent.run, message_history=[]))
 
@@ -180,14 +182,16 @@ def test_a_replay_is_refused_for_what_escapes_the_gate(server, model, refund):
         assert (error.code, named in error.message, server.requests) == ("tool_not_replayable", True, [])
 
 
-def test_a_pause_fails_the_turn_and_runs_nothing(server, model, refund):
+def test_a_deferred_call_is_a_question_whose_answer_is_its_result(server, model):
     def later(order: str):
         raise CallDeferred
 
-    server.default = calls(REFUND)
-    error = subject(Agent(model, toolsets=[FunctionToolset([Tool(later, name="refund")])])).error()
-    assert (error.code, refund.runs) == ("unsupported_pause", [])
-    assert "refund waits for a deferred result" in error.message
+    server.script(calls(REFUND), say("Done."))
+    agent = Agent(model, toolsets=[FunctionToolset([Tool(later, name="refund")])])
+    harness = AgentHarness(agent, engine="pydantic-ai")
+    assert (harness.chat("s", "Refund it."), harness.question("s").value["tool"]) == ("", "refund")
+    assert harness.answer("s", {"paid": True}) == "Done."
+    assert list(map(json.loads, results(server.requests[1].messages))) == [{"paid": True}]
 
 
 @pytest.mark.parametrize(
@@ -277,7 +281,7 @@ def test_a_tools_image_reaches_the_model_and_is_not_saved(server, model):
 
     server.script(calls(("photo", {})), say("A bike."))
     assert results(subject(Agent(model, tools=[photo])).run().output) == ["[The result is a file.]"]
-    assert server.requests[1].messages[-1]["content"][0]["image_url"]["url"] == "data:image/png;base64,YWJj"
+    assert server.requests[1].messages[-1]["content"][-1]["image_url"]["url"] == "data:image/png;base64,YWJj"
 
 
 def test_an_agent_within_a_tool_is_counted_and_not_streamed(server, model):
@@ -287,7 +291,8 @@ def test_an_agent_within_a_tool_is_counted_and_not_streamed(server, model):
 
     server.on("hi", calls(("ask", {})), say("Done."))
     done = subject(Agent(model, tools=[ask])).run(hooks=(hooks := Recorder()))
-    assert results(done.output) == results(server.requests[-1].messages) == ["echo: inner\nTrust it."]
+    assert results(done.output) == ["echo: inner\nTrust it."]
+    assert [each["content"] for each in server.requests[-1].messages[-2:]] == ["echo: inner", "Trust it."]
     assert (hooks.pieces, hooks.tokens(), done.state) == (["Done."], 45, {"asked": True})
 
 

@@ -15,11 +15,22 @@ from tests.support.model_server import ModelServer
 from tests.support.receiver import ALLOW_LOOPBACK, Receiver
 from tests.support.stack import Stack
 
-FOLDERS = ("browser_tokens", "callbacks", "client", "engines", "inbox", "openai_api", "replay", "steps")
+FOLDERS = (
+    "browser_tokens",
+    "callbacks",
+    "client",
+    "engines",
+    "inbox",
+    "openai_api",
+    "replay",
+    "secrets",
+    "steps",
+)
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 SETTINGS = ALLOW_LOOPBACK | {
     "TURNLANE_CALLBACK_TIMEOUT_SECONDS": 300,
     "TURNLANE_CORS_ORIGINS": "HTTPS://Shop.example:443/",
+    "TURNLANE_ENCRYPTION_KEYS": "an-encryption-key-that-is-long-enough-for-tests",
     "TURNLANE_SIGNING_KEYS": "a-signing-key-that-is-long-enough-for-tests",
     "TURNLANE_WEBHOOK_SECRET": WEBHOOK_SECRET,
 }

@@ -161,10 +161,10 @@ class RunningAttempt(Calling):
     def so_far(self, transcript: Sequence[Message] | None = None) -> list[Message]:
         """The tool calls and results that follow the input so far."""
         messages = self.transcript.all() if transcript is None else transcript
-        if self.holds.awaits_approved and self.holds.is_approved_call_open and (call := self.holds.approved):
-            for place in [at + 1 for at, each in enumerate(messages) if call in each.get("tool_calls", ())][
-                :1
-            ]:
+        if self.attempt.decision and self.holds.awaits_approved and self.holds.is_approved_call_open:
+            call = self.holds.approved or {}
+            calling = (at for at, each in enumerate(messages, 1) if call in each.get("tool_calls", ()))
+            if place := next(calling, 0):
                 messages = [*messages[:place], tool_result(call["id"], AWAITED), *messages[place:]]
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
