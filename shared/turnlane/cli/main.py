@@ -27,6 +27,7 @@ _COMMANDS = (
     "test",
     "scenario",
     "rollout",
+    "channels",
     "import",
     "export",
     "convert",

@@ -34,6 +34,8 @@ NAMES = (
     "replays",
     "responses",
     "chats",
+    "files",
+    "channels",
 )
 
 
