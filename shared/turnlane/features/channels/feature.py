@@ -1,3 +1,31 @@
-from turnlane.features.description import Feature
+from turnlane.features.channels.downloading import Downloader
+from turnlane.features.channels.health import forget_old_events
+from turnlane.features.channels.sending import ChannelSender
+from turnlane.features.channels.showing_typing import Typist
+from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.queue.backend import Backend
 
-feature = Feature()
+
+def _poll(backend: Backend) -> None:
+    # Receiving can pause a session, and that code imports the list of features.
+    from turnlane.features.channels.polling import keep_polling
+
+    keep_polling(backend)
+
+
+feature = Feature(
+    routes=["routes"],
+    carriers={"channel": lambda backend: ChannelSender(backend).send},
+    jobs=[
+        JobKind("download", lambda backend: Downloader(backend).download, details="part_to_prepare", threads=16),
+        JobKind("typing", lambda backend: Typist(backend).show, details="typing_to_show", threads=16),
+    ],
+    periodic=[
+        Periodic("poll_channels", _poll, seconds=1),
+        Periodic("forget_old_channel_events", forget_old_events, seconds=60),
+    ],
+    hooks={
+        "turn_accepted": "IF t.options -> 'relayed' IS NOT NULL THEN PERFORM begin_typing(s.pk); END IF;",
+        "delivery_resent": "PERFORM reopen_parts(p_id);",
+    },
+)

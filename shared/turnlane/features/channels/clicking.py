@@ -1,0 +1,83 @@
+"""A press on a button: it decides an approval or answers a question, if the person is the one who was asked."""
+
+import logging
+import threading
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict, NotFound
+from turnlane.core.ids import SessionKey
+from turnlane.db.pool import call
+from turnlane.features.approvals.deciding import Verdict, decide
+from turnlane.features.approvals.reading import Reach, read_approval
+from turnlane.features.channels.configured import OpenChannel
+from turnlane.features.channels.events import Click, PlatformError
+from turnlane.features.channels.parts import NO, YES, choices_of
+from turnlane.features.channels.turns import channel_turn
+from turnlane.queue.backend import Backend
+from turnlane.queue.sessions import get_session
+from turnlane.queue.submit import announce_submitted, submit_in
+from turnlane.queue.tables import turns
+
+log = logging.getLogger(__name__)
+
+
+def take_click(backend: Backend, channel: OpenChannel, key: SessionKey, click: Click) -> None:
+    choice, _, subject = click.data.partition(":")
+    taken = False
+    with suppress(NotFound, Conflict):
+        if choice in (YES, NO):
+            taken = _decide(backend, key, click, subject, choice == YES)
+        else:
+            taken = _answer(backend, channel, key, click, subject, choice)
+    refusal = None if taken else channel.adapter.settings.texts.not_open
+    # The platform's deadline must not depend on a request to it.
+    threading.Thread(target=_acknowledge, args=(channel, click, refusal), daemon=True).start()
+
+
+def _decide(backend: Backend, key: SessionKey, click: Click, approval_id: str, approve: bool) -> bool:
+    reach = Reach(key.owner, user_of=key)
+    with backend.db.connect() as db:
+        if not _was_asked(db, click, read_approval(db, reach, approval_id)["turn_id"]):
+            return False
+    decide(backend, reach, approval_id, Verdict(approve, None, "user", "button"))
+    return True
+
+
+def _answer(
+    backend: Backend, channel: OpenChannel, key: SessionKey, click: Click, turn_id: str, choice: str
+) -> bool:
+    """A question is open until another message follows it, so a second press changes nothing."""
+    tenant_full = backend.is_full(key.tenant)
+    with backend.db.transaction() as db:
+        session = get_session(db, key, lock=True)
+        last = sa.select(turns.c.id, turns.c.question).where(
+            turns.c.session_pk == session.pk, turns.c.replaced_by.is_(None), turns.c.kind == "reply"
+        )
+        may_answer = (turns.c.trigger == "message") | turns.c.question.is_not(None)
+        asking = db.execute(last.where(may_answer).order_by(turns.c.seq.desc()).limit(1)).first()
+        if not (asking and asking.id == turn_id and asking.question and _was_asked(db, click, turn_id)):
+            return False
+        choices = {str(place): each for place, each in enumerate(choices_of(asking.question["value"]))}
+        if choice not in choices:
+            return False
+        new = channel_turn(channel, key, click, None, {"role": "user", "content": choices[choice]})
+        new.on_busy, new.options = "enqueue", (new.options or {}) | {"resume": [choices[choice]]}
+        submitted = submit_in(backend, db, new, tenant_full)
+    announce_submitted(backend, submitted)
+    return True
+
+
+def _was_asked(db: sa.Connection, click: Click, turn_id: str) -> bool:
+    """Outside a group, the session is the person's own."""
+    return click.group is None or bool(call(db, "person_asked", turn_id=turn_id) == click.person)
+
+
+def _acknowledge(channel: OpenChannel, click: Click, refusal: str | None) -> None:
+    try:
+        channel.adapter.acknowledge(click, refusal)
+    except PlatformError as error:
+        log.info("A click was not acknowledged", extra={"channel": channel.name, "code": error.code})
+    except Exception:
+        log.exception("A click was not acknowledged", extra={"channel": channel.name})

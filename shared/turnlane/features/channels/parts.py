@@ -1,0 +1,55 @@
+"""The messages that a turn becomes on a platform. The same turn always gives the same ones, in the same order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from turnlane.core import jsonio
+from turnlane.core.jsonio import Json
+from turnlane.features.channels.adapter import Adapter
+from turnlane.features.channels.events import Button, Part
+from turnlane.features.channels.markdown import Span, read_markdown
+
+# A button's data is one of these or the place of a choice, then ":" and the id of the approval or the turn.
+YES, NO = "y", "n"
+
+
+def text_parts(adapter: Adapter, conversation: str, turn: Json) -> Iterator[Part]:
+    def parts(spans: list[Span], buttons: Sequence[Button] = ()) -> list[Part]:
+        texts = adapter.markup(conversation, bool(buttons)).messages(spans)
+        return [Part(text, buttons if place == len(texts) else ()) for place, text in enumerate(texts, 1)]
+
+    text, labels = turn.get("output_text") or "", adapter.settings.texts
+    asked = [each for each in turn.get("approvals", ()) if each.get("prompt")]
+    # What is to be confirmed may quote the customer, and must not be read as Markdown.
+    for approval in reversed(asked):
+        text = text.rstrip().removesuffix(approval["prompt"])
+    value = (turn.get("question") or {}).get("value")
+    # Staff type plain text, and Turnlane's own notices have no kind.
+    yield from parts(read_markdown(text) if turn.get("kind") == "reply" else [Span(text)])
+    for approval in asked:
+        buttons = [Button(labels.yes, f"{YES}:{approval['id']}"), Button(labels.no, f"{NO}:{approval['id']}")]
+        yield from parts([Span(approval["prompt"])], buttons if adapter.max_buttons >= 2 else ())
+    if value is not None and not isinstance(value, str):
+        yield from parts(*_question(adapter, turn["id"], value))
+
+
+def choices_of(value: Any) -> list[str]:
+    match value:
+        case {"options": [*choices]} if all(isinstance(each, str) and each.strip() for each in choices):
+            return choices
+    return []
+
+
+def _question(adapter: Adapter, turn_id: str, value: Any) -> tuple[list[Span], list[Button]]:
+    match value:
+        case {"question": str(text)} if text.strip():
+            spans = read_markdown(text)
+        case _:
+            spans = [Span(jsonio.dumps(value))]
+    choices = choices_of(value)
+    fit = len(set(choices)) == len(choices) and all(len(each) <= adapter.max_label for each in choices)
+    labels = choices if fit else [str(place) for place in range(1, len(choices) + 1)]
+    has_buttons = len(choices) <= adapter.max_buttons
+    if not (fit and has_buttons):
+        spans += [Span(f"\n{f'{place}.' if has_buttons else '•'} {each}") for place, each in enumerate(choices, 1)]
+    return spans, [Button(label, f"{place}:{turn_id}") for place, label in enumerate(labels) if has_buttons]

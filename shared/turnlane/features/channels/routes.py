@@ -1,0 +1,66 @@
+"""The platforms' webhooks, and the health of channels."""
+
+from flask import Response, request
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from turnlane.api.caller import caller
+from turnlane.api.inputs import Routes
+from turnlane.api.responses import json_response
+from turnlane.api.shapes import list_of
+from turnlane.api.state import state
+from turnlane.core.errors import Forbidden, InvalidRequest, NotFound
+from turnlane.core.pages import as_list
+from turnlane.features.channels.configured import Channels
+from turnlane.features.channels.events import Webhook
+from turnlane.features.channels.health import list_channels as read_health
+from turnlane.features.channels.receiving import Receiver
+from turnlane.features.channels.types import ChannelHealth
+from turnlane.queue.backend import Backend
+
+routes = Routes("channels", __name__)
+
+# Meta's batches are the largest, at up to 3 MB.
+_MAX_WEBHOOK_BYTES = 4 * 2**20
+_FORGED = "A request was refused as forged or stale. If the platform sent it, check the secret that secret_env names."
+
+
+def _channels(backend: Backend) -> Channels:
+    return Channels(backend.config)
+
+
+@routes.get("/v1/channels")
+@routes.returns(list_of(ChannelHealth))
+def list_channels() -> Response:
+    """List the tenant's channels, with their health."""
+    return json_response(as_list(read_health(state().backend, caller().owner.tenant)))
+
+
+@routes.route("/channels/<name>", methods=["GET", "POST"])
+@routes.doc(hide=True)
+def webhook(name: str) -> Response:
+    """Takes no API key: the channel's adapter checks the platform's signature."""
+    channel = state().one(_channels).by_name.get(name)
+    if channel is None or channel.adapter.settings.poll:
+        raise NotFound("There is no such channel, or it polls and has no webhook.", code="channel_not_found")
+    request.max_content_length = _MAX_WEBHOOK_BYTES + 1
+    if len(body := request.get_data()) > _MAX_WEBHOOK_BYTES:
+        raise RequestEntityTooLarge
+    headers = {key.lower(): value for key, value in request.headers.items()}
+    given, receiver = Webhook(request.method, headers, request.args.to_dict(), body), state().one(Receiver)
+    if not channel.adapter.verify(given):
+        if request.method == "POST":
+            receiver.health.note(channel, "receive", _FORGED)
+        raise Forbidden("The signature is wrong, or the request is too old.", code="invalid_signature")
+    try:
+        events = list(channel.adapter.parse(given)) if request.method == "POST" else []
+        text, media_type = channel.adapter.respond(given)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        message = f"The request is not in the platform's format ({type(error).__name__})."
+        receiver.health.note(channel, "receive", message)
+        raise InvalidRequest(message) from None
+    receiver.take(channel, events)
+    return Response(text, mimetype=media_type, headers={"X-Content-Type-Options": "nosniff"})
+
+
+# Its query is the platform's own.
+vars(webhook)["takes_query"] = True

@@ -1,0 +1,95 @@
+"""From a part that names a file back to one that holds its data: for an engine, or for an export."""
+
+import base64
+from collections.abc import Callable, Iterable
+
+from turnlane.core import jsonio
+from turnlane.core.errors import NotFound
+from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
+from turnlane.features.files.stored import read_file
+from turnlane.features.files.types import named_file
+from turnlane.queue.backend import Backend
+
+# What model servers take.
+IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_MAX_TEXT_BYTES = 100_000
+_OUR_FIELDS = ("file_id", "media_type", "size", "sent_as")
+
+# From a file's id to its data as base64. None if it is not to be shown.
+Reader = Callable[[str], str | None]
+Form = Callable[[Json, Json, Reader], Json | None]
+
+
+def reader(backend: Backend, owner: Owner) -> Reader:
+    def read(file_id: str) -> str | None:
+        try:
+            return base64.b64encode(read_file(backend, owner, file_id).data).decode()
+        except NotFound:
+            return None
+
+    return read
+
+
+def with_files(messages: Iterable[Message], form: Form, read: Reader) -> list[Message]:
+    """A message that names no file stays the same object."""
+
+    def changed(message: Message) -> Message:
+        content = message.get("content")
+        if not isinstance(content, list) or not any(map(named_file, content)):
+            return message
+        parts = (form(part, file, read) if (file := named_file(part)) else part for part in content)
+        kept = [part for part in parts if part]
+        # Servers of text-only models often refuse a list.
+        is_text = all(part.keys() == {"type", "text"} and isinstance(part["text"], str) for part in kept)
+        return message | {"content": "\n".join(part["text"] for part in kept) if is_text else kept}
+
+    return list(map(changed, messages))
+
+
+def for_engine(part: Json, file: Json, read: Reader) -> Json | None:
+    """Data that a client sent inline has that form again. Any other file gets one that models accept."""
+    if file.get("transcribed"):
+        return None
+    media_type = str(file.get("media_type"))
+    is_text = media_type.startswith("text/") or media_type == "application/json"
+    kind = file.get("sent_as") or (
+        "image_url" if media_type in IMAGES else "file" if media_type == "application/pdf" else None
+    )
+    what = "voice note" if media_type.startswith("audio/") else "file"
+    named = f"{what} {jsonio.dumps(file.get('filename', 'file'))} ({media_type}, {file['file_id']})"
+    if not (kind or is_text) or (data := read(file["file_id"])) is None:
+        return _text(f"[The user sent the {named}. Its content is not available to you.]")
+    if kind:
+        return _inline(part, kind, file, data)
+    content = base64.b64decode(data)
+    text = jsonio.clean_text(content[:_MAX_TEXT_BYTES].decode(errors="replace"))
+    return _text(f"[The user sent the {named}. It {'begins' if content[_MAX_TEXT_BYTES:] else 'says'}:]\n{text}")
+
+
+def for_export(part: Json, file: Json, read: Reader) -> Json:
+    """An import stores the result as the same part again."""
+    if (data := read(file["file_id"])) is None:
+        return part
+    if file.get("sent_as") and not file.get("transcribed"):
+        return _inline(part, file["sent_as"], file, data)
+    whole = _inline(part, "file", file, data)
+    return whole | {"file": whole["file"] | {"sent_as": file.get("sent_as")}}
+
+
+def _inline(part: Json, kind: object, file: Json, data: str) -> Json:
+    rest = {name: value for name, value in part.items() if name not in ("file", "pending")}
+    given = {name: value for name, value in file.items() if name not in _OUR_FIELDS}
+    media_type = str(file.get("media_type"))
+    url = f"data:{media_type};base64,{data}"
+    if kind == "file":
+        return rest | {"file": given | {"file_data": url}}
+    given.pop("filename", None)
+    if kind == "input_audio":
+        return rest | {"type": kind, kind: given | {"data": data, "format": media_type.partition("/")[2]}}
+    return rest | {"type": "image_url", "image_url": given | {"url": url}}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}

@@ -1,0 +1,46 @@
+"""Giving an engine the data of the files that its messages name."""
+
+import threading
+from dataclasses import replace
+
+from cachetools import TTLCache
+
+from turnlane.core.errors import EngineError, Unavailable
+from turnlane.core.ids import Owner
+from turnlane.features.files.forms import for_engine, reader, with_files
+from turnlane.queue.backend import Backend
+from turnlane.runtime.attempt import AttemptInput
+
+_MAX_CHARACTERS = 64_000_000
+_KEEP_SECONDS = 600
+
+
+class AttemptFiles:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        # By the session's pk too, so that nothing of an erased session reaches a new one with the same key.
+        self._cached = TTLCache[tuple[int, str], str](
+            _MAX_CHARACTERS, _KEEP_SECONDS, getsizeof=lambda data: min(len(data), _MAX_CHARACTERS)
+        )
+        self._lock = threading.Lock()
+
+    def resolve(self, attempt: AttemptInput, session_pk: int, agent: str) -> AttemptInput:
+        """Files that have left the context window are not read."""
+        read_stored = reader(self._backend, Owner(attempt.tenant, attempt.scope))
+
+        def read(file_id: str) -> str | None:
+            with self._lock:
+                data = self._cached.get((session_pk, file_id))
+            if data is None and (data := read_stored(file_id)):
+                with self._lock:
+                    self._cached[session_pk, file_id] = data
+            return data
+
+        context = self._backend.config.agents[agent].context
+        start = (attempt.window_state or {}).get("start", 0) if context.max_messages or context.max_tokens else 0
+        try:
+            history = with_files(attempt.history[:start], for_engine, lambda _: None)
+            history += with_files(attempt.history[start:], for_engine, read)
+            return replace(attempt, history=history, input=with_files(attempt.input, for_engine, read))
+        except Unavailable as error:
+            raise EngineError(error.message, code="files_unavailable", retryable=True) from None
