@@ -1,5 +1,6 @@
 """Reads turnlane.toml. Every mistake is reported at start-up, with its fix."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from turnlane.config.agents import AGENT_TYPES, Agent, Config, built_in_agents
+from turnlane.config.channels import CHANNEL_NAME, Channel
 from turnlane.core.errors import ConfigError
 from turnlane.core.urls import is_http_url
 from turnlane.core.validation import ClosedModel, first_problem, suggest
@@ -17,6 +19,7 @@ DEFAULT_PATH = Path("turnlane.toml")
 class _File(ClosedModel):
     default_agent: str = "rules"
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    channels: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 def load_config(path: Path | None) -> Config:
@@ -41,7 +44,31 @@ def load_config(path: Path | None) -> Config:
         raise ConfigError(f'{path.name}: default_agent "{file.default_agent}" is not an agent. {hint}')
     for name in agents:
         check_references(name, agents)
-    return Config(agents, file.default_agent, path.resolve().parent)
+    channels = {name: _channel(name, table, agents, path) for name, table in file.channels.items()}
+    return Config(agents, file.default_agent, path.resolve().parent, channels)
+
+
+def _channel(name: str, table: dict[str, Any], agents: dict[str, Agent], path: Path) -> Channel:
+    place = f"under [channels.{name}] in {path.name}"
+    if not re.fullmatch(CHANNEL_NAME, name):
+        raise ConfigError(
+            f'channel "{name}": a name has up to 40 of a-z, 0-9, _ and -. Rename it in {path.name}.'
+        )
+    try:
+        channel = Channel.model_validate(table)
+    except ValidationError as error:
+        raise _mistake(f'channel "{name}"', error, place) from None
+    known = [each for each, agent in agents.items() if agent.is_open_to(channel.tenant)]
+    if channel.agent not in known:
+        problem = f'the tenant "{channel.tenant}" has no agent "{channel.agent}"'
+        raise ConfigError(f'channel "{name}": {problem}. {suggest(channel.agent, known)}')
+    return channel
+
+
+def _mistake(whose: str, error: ValidationError, place: str) -> ConfigError:
+    key, problem = first_problem(error)
+    fix = f'Add {key} = "..."' if problem == "is missing." else "Change it"
+    return ConfigError(f"{whose}: {key} {problem} {fix} {place}.")
 
 
 def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
@@ -56,12 +83,14 @@ def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
     try:
         agent = AGENT_TYPES[engine].model_validate(table)
     except ValidationError as error:
-        key, problem = first_problem(error)
-        fix = f'Add {key} = "..."' if problem == "is missing." else "Change it"
-        raise ConfigError(f'agent "{name}": {key} {problem} {fix} {place}.') from None
+        raise _mistake(f'agent "{name}"', error, place) from None
     for key in ("base_url", "callback_url", "inbox_url"):
         if key in table and not is_http_url(table[key]):
             raise ConfigError(f'agent "{name}": {key} must be an http:// or https:// URL. Change it {place}.')
+    if agent.transcribe and not is_http_url(agent.transcribe.base_url):
+        raise ConfigError(
+            f'agent "{name}": transcribe.base_url must be an http:// or https:// URL. Change it {place}.'
+        )
     if not all(is_http_url(server["url"]) for server in table.get("mcp", ()) if "url" in server):
         raise ConfigError(
             f'agent "{name}": an mcp url must be an http:// or https:// URL. Change it {place}.'

@@ -48,7 +48,8 @@ class Settings(BaseSettings):
     max_waiting_clients: int = Field(default=10_000, ge=1)
     stalled_client_seconds: float = Field(default=60, ge=1)
     blocked_loop_seconds: float = Field(default=30, ge=1)
-    omit_large_data: bool = True
+    files_url: str | None = Field(default=None, repr=False)
+    max_file_mb: float = Field(default=20, gt=0, le=100)
     retention_days: float = Field(default=30, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
@@ -85,6 +86,13 @@ class Settings(BaseSettings):
             raise ValueError("must start with redis://, rediss:// or unix://")
         return url
 
+    @field_validator("files_url")
+    @classmethod
+    def _check_files_url(cls, url: str | None) -> str | None:
+        if url and not url.startswith(("s3://", "file:///")):
+            raise ValueError("must start with s3:// or file:///")
+        return url
+
     @field_validator("webhook_secret")
     @classmethod
     def _check_webhook_secret(cls, secret: str | None) -> str | None:
@@ -96,6 +104,10 @@ class Settings(BaseSettings):
         except ValueError:
             pass
         raise ValueError('must be "whsec_" and then base64, as from: echo whsec_$(openssl rand -base64 32)')
+
+    @property
+    def max_file_bytes(self) -> int:
+        return int(self.max_file_mb * 2**20)
 
     @property
     def stopping_seconds(self) -> float:

@@ -64,7 +64,7 @@ class Overloaded(TurnlaneError):
 
 def refusal_error(status: int, code: str, message: str) -> TurnlaneError:
     """The error for what an SQL function has refused."""
-    return {Conflict.status: Conflict, Overloaded.status: Overloaded}[status](message, code=code)
+    return {kind.status: kind for kind in (InvalidRequest, Conflict, Overloaded)}[status](message, code=code)
 
 
 class Unavailable(TurnlaneError):

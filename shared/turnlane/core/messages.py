@@ -27,6 +27,10 @@ def as_parts(content: Any) -> list[Json]:
     return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
+def has_parts(messages: Iterable[Message]) -> bool:
+    return any(isinstance(message.get("content"), list) for message in messages)
+
+
 def user_text(messages: Iterable[Message]) -> str:
     return "\n".join(text_of(message) for message in messages if message.get("role") == "user")
 

@@ -37,7 +37,9 @@ class AttemptFiles:
             return data
 
         context = self._backend.config.agents[agent].context
-        start = (attempt.window_state or {}).get("start", 0) if context.max_messages or context.max_tokens else 0
+        start = (
+            (attempt.window_state or {}).get("start", 0) if context.max_messages or context.max_tokens else 0
+        )
         try:
             history = with_files(attempt.history[:start], for_engine, lambda _: None)
             history += with_files(attempt.history[start:], for_engine, read)

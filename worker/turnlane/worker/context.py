@@ -12,6 +12,7 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim, Claimant
 from turnlane.queue.persisting import T, persist
 from turnlane.queue.workers import WorkerInfo
+from turnlane.worker.attempt_files import AttemptFiles
 from turnlane.worker.history_cache import HistoryCache
 
 # How long a ready session waits for its shard's owner before any worker may take it.
@@ -28,6 +29,7 @@ class WorkerContext:
         self.info = info
         self.claimant = Claimant(info.worker, info.agents, info.lease)
         self.histories = HistoryCache(backend.db, backend.signer)
+        self.files = AttemptFiles(backend)
         self.draining = False
         # The calls that must not run twice and have not ended, each with the time at which it is given up.
         self.running_calls: dict[str, float] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from turnlane.core import jsonio
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, has_parts
 from turnlane.core.signing import Signer
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, LeaseLost
@@ -23,9 +23,12 @@ class History:
     position: int = 0
     messages: list[Message] = field(default_factory=list)
     size: int = _MESSAGE_OVERHEAD
+    # Whether any message has a list of parts, and so may name a file.
+    has_parts: bool = False
 
     def extend(self, messages: list[Message], position: int, characters: int) -> None:
         self.messages += messages
+        self.has_parts = self.has_parts or has_parts(messages)
         self.position = position
         self.size += characters + _MESSAGE_OVERHEAD * len(messages)
 

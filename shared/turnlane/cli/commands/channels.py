@@ -20,7 +20,9 @@ def check(name: str, url: str) -> None:
     """Try a channel's credentials, and say what to enter on its platform."""
     config = load_config(server_settings().config)
     if name not in config.channels:
-        raise ConfigError(f'There is no channel "{name}" in the agents file. {suggest(name, config.channels)}')
+        raise ConfigError(
+            f'There is no channel "{name}" in the agents file. {suggest(name, config.channels)}'
+        )
     channel = OpenChannel(name, load_adapter(config, name))
     try:
         for line in channel.adapter.check(f"{url.rstrip('/')}/channels/{name}"):

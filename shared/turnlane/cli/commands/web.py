@@ -13,6 +13,8 @@ from turnlane.config.callback_addresses import CallbackAddresses
 )
 def web(host: str, port: int, processes: int) -> None:
     """Serve the HTTP API and the console."""
+    from turnlane.features.channels.configured import Channels
+    from turnlane.features.files.objects import check_store
     from turnlane.web.server import WebServer
 
     settings = server_settings()
@@ -20,4 +22,6 @@ def web(host: str, port: int, processes: int) -> None:
     settings.require_redis_url()
     config = load_config(settings.config)
     CallbackAddresses(settings.callback_allow).check_agents(config)
+    Channels(config)
+    check_store(settings)
     WebServer(settings, config, host, port, processes).run()

@@ -39,10 +39,16 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
         return
 
     from turnlane.engines.run import AgentRunner
+    from turnlane.features.channels.configured import Channels
+    from turnlane.features.files.objects import check_store
+    from turnlane.features.files.transcribing import check_transcribers
 
     configure_logging(settings)
     config = load_config(settings.config)
     CallbackAddresses(settings.callback_allow).check_agents(config)
+    Channels(config)
+    check_transcribers(config)
+    check_store(settings)
     # Taken as the code is loaded: the files may change while the worker waits for PostgreSQL.
     versions = {name: agent_version(config, name) for name in sorted(config.agents)}
     runner = AgentRunner(config)

@@ -22,7 +22,18 @@ from turnlane.features.channels.markup import Markup
 from turnlane.features.channels.requests import Requests
 
 # All that an adapter of your own needs to import.
-__all__ = ["Adapter", "Click", "Event", "Markup", "Part", "PlatformError", "Received", "Remote", "Report", "Webhook"]
+__all__ = [
+    "Adapter",
+    "Click",
+    "Event",
+    "Markup",
+    "Part",
+    "PlatformError",
+    "Received",
+    "Remote",
+    "Report",
+    "Webhook",
+]
 
 
 class Adapter(ABC):

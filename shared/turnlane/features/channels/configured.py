@@ -52,7 +52,11 @@ class Channels:
         """The channel and the conversation. None if the name is gone, or is now another tenant's."""
         name, _, conversation = address.removeprefix("channel://").partition("/")
         channel = self.by_name.get(name)
-        return (channel, unquote(conversation)) if channel and channel.adapter.settings.tenant == tenant else None
+        return (
+            (channel, unquote(conversation))
+            if channel and channel.adapter.settings.tenant == tenant
+            else None
+        )
 
 
 def load_adapter(config: Config, name: str) -> Adapter:

@@ -17,7 +17,9 @@ feature = Feature(
     routes=["routes"],
     carriers={"channel": lambda backend: ChannelSender(backend).send},
     jobs=[
-        JobKind("download", lambda backend: Downloader(backend).download, details="part_to_prepare", threads=16),
+        JobKind(
+            "download", lambda backend: Downloader(backend).download, details="part_to_prepare", threads=16
+        ),
         JobKind("typing", lambda backend: Typist(backend).show, details="typing_to_show", threads=16),
     ],
     periodic=[

@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from turnlane.config.channels import Channel
 from turnlane.core.jsonio import Json
+from turnlane.core.pages import PageRequest, as_list
 from turnlane.db.columns import NOW
 from turnlane.db.rows import delete_older
 from turnlane.features.callbacks.tables import deliveries
@@ -47,20 +48,27 @@ class Health:
         values: Json = {f"{direction}_problem": problem and channel.without_secrets(problem)}
         if worked and problem is None:
             values["sent_at" if direction == "send" else "received_at"] = NOW
-        row = insert(channel_states).values(tenant=channel.adapter.settings.tenant, name=channel.name, **values)
+        row = insert(channel_states).values(
+            tenant=channel.adapter.settings.tenant, name=channel.name, **values
+        )
         with self._db.connect() as db:
             db.execute(row.on_conflict_do_update(index_elements=["tenant", "name"], set_=values))
 
 
-def list_channels(backend: Backend, tenant: str) -> list[Json]:
-    own = {name: each for name, each in sorted(backend.config.channels.items()) if each.tenant == tenant}
+def list_channels(backend: Backend, tenant: str, page: PageRequest) -> Json:
+    channels, descending = backend.config.channels, page.order == "desc"
+    names = sorted((name for name in channels if channels[name].tenant == tenant), reverse=descending)
+    if after := page.after:
+        names = [name for name in names if (name < after if descending else name > after)]
     query = sa.select(channel_states, (channel_states.c.poll_until > NOW).label("is_polled"))
     with backend.db.connect() as db:
         states = {row.name: row._asdict() for row in db.execute(query.filter_by(tenant=tenant))}
-        return [
-            _health(name, settings, states.get(name, {}), _count_undelivered(db, tenant, name))
-            for name, settings in own.items()
+        shown = [
+            _health(name, channels[name], states.get(name, {}), _count_undelivered(db, tenant, name))
+            for name in names[: page.limit]
         ]
+    has_more = len(names) > page.limit
+    return as_list(shown, has_more, shown[-1]["id"] if has_more else None)
 
 
 def _health(name: str, settings: Channel, state: dict[str, Any], counts: dict[str, int]) -> Json:
@@ -70,7 +78,9 @@ def _health(name: str, settings: Channel, state: dict[str, Any], counts: dict[st
     times = {key: state.get(key) for key in ("received_at", "sent_at")}
     status = "failing" if problems else "ok" if any(times.values()) else "unused"
     about = {"id": name, "kind": settings.kind, "agent": settings.agent, "poll": settings.poll}
-    health = ChannelHealth.model_validate({**about, "status": status, "problems": problems, **times, **counts})
+    health = ChannelHealth.model_validate(
+        {**about, "status": status, "problems": problems, **times, **counts}
+    )
     return health.model_dump(mode="json")
 
 

@@ -51,5 +51,7 @@ def _question(adapter: Adapter, turn_id: str, value: Any) -> tuple[list[Span], l
     labels = choices if fit else [str(place) for place in range(1, len(choices) + 1)]
     has_buttons = len(choices) <= adapter.max_buttons
     if not (fit and has_buttons):
-        spans += [Span(f"\n{f'{place}.' if has_buttons else '•'} {each}") for place, each in enumerate(choices, 1)]
+        spans += [
+            Span(f"\n{f'{place}.' if has_buttons else '•'} {each}") for place, each in enumerate(choices, 1)
+        ]
     return spans, [Button(label, f"{place}:{turn_id}") for place, label in enumerate(labels) if has_buttons]

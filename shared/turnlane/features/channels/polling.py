@@ -85,7 +85,9 @@ class _Poller:
 
     def _note_failure(self, error: Exception) -> None:
         is_known = isinstance(error, PlatformError | TurnlaneError)
-        reason = getattr(error, "message", "") if is_known else f"See the worker's log ({type(error).__name__})."
+        reason = (
+            getattr(error, "message", "") if is_known else f"See the worker's log ({type(error).__name__})."
+        )
         if not self._pause:
             fields = {"channel": self._channel.name, "code": getattr(error, "code", None)}
             log.warning("A channel cannot be polled", exc_info=None if is_known else error, extra=fields)

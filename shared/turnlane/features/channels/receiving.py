@@ -79,7 +79,9 @@ def _take_message(backend: Backend, channel: OpenChannel, key: SessionKey, event
             new.on_busy = "enqueue"
         submitted = submit_in(backend, db, new, tenant_full)
         for part, file in downloads.items():
-            await_part(db, submitted.session_pk, "download", part, {"address": new.reply_to, **file._asdict()})
+            await_part(
+                db, submitted.session_pk, "download", part, {"address": new.reply_to, **file._asdict()}
+            )
     announce_submitted(backend, submitted)
     if found["too_fast"] and not event.group:
         # An automatic reply at the other end would answer the agent for ever.

@@ -5,11 +5,11 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
+from turnlane.api.requests import Page
 from turnlane.api.responses import json_response
 from turnlane.api.shapes import list_of
 from turnlane.api.state import state
 from turnlane.core.errors import Forbidden, InvalidRequest, NotFound
-from turnlane.core.pages import as_list
 from turnlane.features.channels.configured import Channels
 from turnlane.features.channels.events import Webhook
 from turnlane.features.channels.health import list_channels as read_health
@@ -29,10 +29,11 @@ def _channels(backend: Backend) -> Channels:
 
 
 @routes.get("/v1/channels")
+@routes.query(Page)
 @routes.returns(list_of(ChannelHealth))
-def list_channels() -> Response:
+def list_channels(query: Page) -> Response:
     """List the tenant's channels, with their health."""
-    return json_response(as_list(read_health(state().backend, caller().owner.tenant)))
+    return json_response(read_health(state().backend, caller().owner.tenant, query.page))
 
 
 @routes.route("/channels/<name>", methods=["GET", "POST"])

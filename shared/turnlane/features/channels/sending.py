@@ -53,7 +53,11 @@ class ChannelSender:
         except Exception as fault:
             log.exception("A reply could not be prepared", extra={"delivery_id": claim.id})
             error = _worker_error("retry", fault)
-        attempt = {"at": iso(at), "duration_ms": round((time.monotonic() - started) * 1000), "status_code": None}
+        attempt = {
+            "at": iso(at),
+            "duration_ms": round((time.monotonic() - started) * 1000),
+            "status_code": None,
+        }
         its = {"job_pk": job.pk, "fence": job.fence, "id": claim.id}
         if error is None:
             status = self._call("finish_parts", **its, attempt=jsonio.dumps(attempt))
@@ -74,7 +78,10 @@ class ChannelSender:
         if not (found := self._channels.at(claim.url, job.tenant)):
             raise PlatformError("retry", "no_channel", "This channel is not in the worker's agents file.")
         channel, conversation = found
-        parts: list[Part | Json] = [*text_parts(channel.adapter, conversation, turn), *turn.get("attachments", ())]
+        parts: list[Part | Json] = [
+            *text_parts(channel.adapter, conversation, turn),
+            *turn.get("attachments", ()),
+        ]
         spent = self._call("spent_part_numbers", id=claim.id)
         for number, part in enumerate(parts):
             if number not in spent:

@@ -65,7 +65,9 @@ def for_engine(part: Json, file: Json, read: Reader) -> Json | None:
         return _inline(part, kind, file, data)
     content = base64.b64decode(data)
     text = jsonio.clean_text(content[:_MAX_TEXT_BYTES].decode(errors="replace"))
-    return _text(f"[The user sent the {named}. It {'begins' if content[_MAX_TEXT_BYTES:] else 'says'}:]\n{text}")
+    return _text(
+        f"[The user sent the {named}. It {'begins' if content[_MAX_TEXT_BYTES:] else 'says'}:]\n{text}"
+    )
 
 
 def for_export(part: Json, file: Json, read: Reader) -> Json:

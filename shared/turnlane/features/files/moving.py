@@ -24,8 +24,12 @@ def move_file(backend: Backend) -> bool:
     objects = objects_of(backend.settings)
     is_free = files.c.moved_at.is_(None) | (files.c.moved_at < NOW - _MOVE_TIME)
     first = sa.select(files.c.pk).where(files.c.data.is_not(None), is_free).order_by(files.c.pk).limit(1)
-    begun = files.update().values(object=sa.func.coalesce(files.c.object, sa.func.gen_random_uuid()), moved_at=NOW)
-    claim = begun.where(files.c.pk == first.with_for_update(skip_locked=True, key_share=True).scalar_subquery())
+    begun = files.update().values(
+        object=sa.func.coalesce(files.c.object, sa.func.gen_random_uuid()), moved_at=NOW
+    )
+    claim = begun.where(
+        files.c.pk == first.with_for_update(skip_locked=True, key_share=True).scalar_subquery()
+    )
     with backend.db.connect() as db:
         row = db.execute(claim.returning(files.c.pk, files.c.object, files.c.data)).first()
     if row is None:

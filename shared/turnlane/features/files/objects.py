@@ -15,7 +15,9 @@ from turnlane.core.errors import ConfigError, Unavailable
 class Objects:
     def __init__(self, url: str) -> None:
         if find_spec("obstore") is None:
-            raise ConfigError('TURNLANE_FILES_URL needs a library. In your clone of Turnlane, run: pip install ".[s3]"')
+            raise ConfigError(
+                'TURNLANE_FILES_URL needs a library. In your clone of Turnlane, run: pip install ".[s3]"'
+            )
         from obstore.store import from_url
 
         # The library would otherwise go on trying for minutes, while a customer waits.
@@ -38,7 +40,9 @@ class Objects:
 
 def objects_of(settings: Settings) -> Objects:
     if settings.files_url is None:
-        raise Unavailable("This file is in a store, and TURNLANE_FILES_URL is not set.", code="files_unavailable")
+        raise Unavailable(
+            "This file is in a store, and TURNLANE_FILES_URL is not set.", code="files_unavailable"
+        )
     return _open(settings.files_url)
 
 
@@ -60,3 +64,8 @@ def _request(make: Callable[[], Any], may_be_missing: bool = False) -> Any:
         message = f"The store at TURNLANE_FILES_URL has failed ({type(result).__name__})."
         raise Unavailable(message, code="files_unavailable")
     return result
+
+
+def check_store(settings: Settings) -> None:
+    if settings.files_url:
+        _open(settings.files_url)

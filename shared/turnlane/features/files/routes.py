@@ -48,7 +48,9 @@ def upload_file(query: Upload) -> Response:
         if len(data) > limit:
             raise RequestEntityTooLarge
     except RequestEntityTooLarge:
-        error = InvalidRequest(f"A file can have up to {backend.settings.max_file_mb:g} MB.", code="file_too_large")
+        error = InvalidRequest(
+            f"A file can have up to {backend.settings.max_file_mb:g} MB.", code="file_too_large"
+        )
         error.status = 413
         raise error from None
     if not data:
@@ -62,7 +64,9 @@ def upload_file(query: Upload) -> Response:
 def get_file(file_id: str) -> Response:
     """Read a file's content."""
     file, data = stored.read_file(state().backend, caller().owner, file_id)
-    disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(plain_name(file.filename), safe='')}"}
+    disposition = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(plain_name(file.filename), safe='')}"
+    }
     media_type = file.media_type if file.media_type in _HARMLESS else "application/octet-stream"
     return Response(data, content_type=media_type, headers=_NEVER_RUN | disposition)
 

@@ -11,7 +11,7 @@ from turnlane.core import jsonio
 from turnlane.core.errors import NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, has_parts
 from turnlane.db.pool import call
 from turnlane.db.rows import typed
 from turnlane.features.files.objects import objects_of
@@ -59,7 +59,7 @@ def upload(backend: Backend, owner: Owner, data: bytes, name: str, media_type: s
 
 def store_files_of(db: sa.Connection, session: SessionRow, messages: list[Message]) -> list[Message]:
     """The messages as the locked session is to store them. Submitting a turn does this by itself."""
-    if not any(isinstance(message.get("content"), list) for message in messages):
+    if not has_parts(messages):
         return messages
     return list(call(db, "store_files_of", session_pk=session.pk, messages=jsonio.dumps(messages)))
 

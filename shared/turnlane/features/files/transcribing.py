@@ -7,8 +7,8 @@ from functools import cached_property
 
 import httpx2
 
-from turnlane.config.agents import Transcribe
-from turnlane.core.errors import NotFound, Unavailable
+from turnlane.config.agents import Config, Transcribe
+from turnlane.core.errors import ConfigError, NotFound, Unavailable
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.features.files.preparing import filling, try_later
@@ -20,7 +20,21 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 60
 # Servers go by the file's extension, and Python's own for these are ones that they refuse.
-_EXTENSIONS = {"audio/ogg": ".ogg", "audio/mp3": ".mp3", "audio/wav": ".wav", "audio/webm": ".webm", "audio/mp4": ".m4a"}
+_EXTENSIONS = {
+    "audio/ogg": ".ogg",
+    "audio/mp3": ".mp3",
+    "audio/wav": ".wav",
+    "audio/webm": ".webm",
+    "audio/mp4": ".m4a",
+}
+
+
+def check_transcribers(config: Config) -> None:
+    for name, agent in config.agents.items():
+        if agent.transcribe and (variable := agent.transcribe.api_key_env) and not os.environ.get(variable):
+            raise ConfigError(
+                f'agent "{name}": transcribe.api_key_env names {variable}, which is not set. Set it.'
+            )
 
 
 class Transcriber:
@@ -36,9 +50,14 @@ class Transcriber:
             return
         if agent and agent.transcribe:
             try:
-                audio = read_file(self._backend, Owner(job.tenant, job.details["scope"]), part["file"]["file_id"])
+                audio = read_file(
+                    self._backend, Owner(job.tenant, job.details["scope"]), part["file"]["file_id"]
+                )
                 if text := self._request(agent.transcribe, audio):
-                    parts = [part | {"file": part["file"] | {"transcribed": True}}, {"type": "text", "text": text}]
+                    parts = [
+                        part | {"file": part["file"] | {"transcribed": True}},
+                        {"type": "text", "text": text},
+                    ]
             except (httpx2.HTTPError, Unavailable, NotFound, LookupError, TypeError, ValueError) as error:
                 status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
                 if (status is None or status == 429 or status >= 500) and try_later(self._backend, job):
@@ -58,7 +77,9 @@ class Transcriber:
         name = "audio" + (_EXTENSIONS.get(media_type) or mimetypes.guess_extension(media_type) or "")
         response = self._client.post(
             f"{settings.base_url.rstrip('/')}/audio/transcriptions",
-            headers={"Authorization": f"Bearer {os.environ[settings.api_key_env]}"} if settings.api_key_env else {},
+            headers={"Authorization": f"Bearer {os.environ[settings.api_key_env]}"}
+            if settings.api_key_env
+            else {},
             data={"model": settings.model} | ({"language": settings.language} if settings.language else {}),
             files={"file": (name, audio.data, media_type)},
         )

@@ -24,6 +24,11 @@ class File(Sent):
     media_type: str
     size: int = Field(description="In bytes.")
 
+    @property
+    def part(self) -> Json:
+        """The content part that names it in a message."""
+        return {"type": "file", "file": {"file_id": self.id}}
+
 
 def file_id(data: bytes) -> str:
     return f"file_{hashlib.sha256(data).hexdigest()[:40]}"
@@ -52,6 +57,16 @@ def file_id_of(part: Any) -> str | None:
         return None
 
 
+def by_content(message: Json) -> Json:
+    """The message in a form that is equal whether its files are named or inline."""
+    parts = message.get("content")
+    return (
+        message | {"content": [file_id_of(each) or each for each in parts]}
+        if isinstance(parts, list)
+        else message
+    )
+
+
 def plain_name(name: str) -> str:
     """Without folders and control characters."""
     last = re.split(r"[/\\]", clean_text(name))[-1]
@@ -65,10 +80,18 @@ def plain_media_type(media_type: str) -> str:
 
 def as_attachment(data: bytes, name: str, media_type: str) -> Json:
     """What `turn.attach` commits."""
-    if not isinstance(data, bytes | bytearray) or not isinstance(name, str) or not isinstance(media_type, str):
-        raise TypeError('attach takes bytes, a name and a media type, as in (pdf, "a.pdf", "application/pdf").')
+    if (
+        not isinstance(data, bytes | bytearray)
+        or not isinstance(name, str)
+        or not isinstance(media_type, str)
+    ):
+        raise TypeError(
+            'attach takes bytes, a name and a media type, as in (pdf, "a.pdf", "application/pdf").'
+        )
     if not 0 < len(data) <= MAX_ATTACHED_BYTES:
         message = f"An attachment must have 1 byte to {MAX_ATTACHED_BYTES // 2**20} MiB."
         raise InvalidRequest(message, code="file_too_large" if data else "invalid_request", param="data")
-    about = File(id=file_id(data), filename=plain_name(name), media_type=plain_media_type(media_type), size=len(data))
+    about = File(
+        id=file_id(data), filename=plain_name(name), media_type=plain_media_type(media_type), size=len(data)
+    )
     return about.model_dump() | {"data": base64.b64encode(data).decode()}

@@ -88,7 +88,9 @@ class Slack(Adapter):
         if file := part.file:
             with safe_to_repeat():
                 place = self._call("files.getUploadURLExternal", filename=file.name, length=len(file.data))
-                if (stored := self.http.request("POST", place["upload_url"], content=file.data)).status != 200:
+                if (
+                    stored := self.http.request("POST", place["upload_url"], content=file.data)
+                ).status != 200:
                     raise stored.error()
             files = jsonio.dumps([{"id": place["file_id"], "title": file.name}])
             self._call("files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread)
@@ -99,12 +101,16 @@ class Slack(Adapter):
     def show_typing(self, conversation: str, message_id: str) -> None:
         channel, _, thread = conversation.partition(":")
         if thread:
-            self._call("assistant.threads.setStatus", channel_id=channel, thread_ts=thread, status="is typing…")
+            self._call(
+                "assistant.threads.setStatus", channel_id=channel, thread_ts=thread, status="is typing…"
+            )
 
     def acknowledge(self, click: Click, refusal: str | None) -> None:
         channel, _, thread = click.conversation.partition(":")
         if refusal:
-            self._call("chat.postEphemeral", channel=channel, thread_ts=thread, user=click.person, text=refusal)
+            self._call(
+                "chat.postEphemeral", channel=channel, thread_ts=thread, user=click.person, text=refusal
+            )
         else:
             self._call("chat.update", channel=channel, blocks="[]", **click.context)
 

@@ -23,7 +23,9 @@ class _OneConnection(SocketModeClient):
 def listen(url: str, app_token: str, take: Callable[[Json], None], may_go_on: Callable[[], bool]) -> None:
     """Returns when Slack asks for a new connection. Events are taken on this thread, and so in their order."""
     frames = queue.SimpleQueue[str]()
-    client = _OneConnection(app_token, _SILENT, auto_reconnect_enabled=False, on_message_listeners=[frames.put])
+    client = _OneConnection(
+        app_token, _SILENT, auto_reconnect_enabled=False, on_message_listeners=[frames.put]
+    )
     with closing(client):
         client.wss_uri = url
         client.connect()  # type: ignore[no-untyped-call]

@@ -160,7 +160,9 @@ class Telegram(Adapter):
             return
         chat = str(message["chat"]["id"])
         origin: Json = {
-            "conversation": f"{chat}:{message['message_thread_id']}" if message.get("is_topic_message") else chat,
+            "conversation": f"{chat}:{message['message_thread_id']}"
+            if message.get("is_topic_message")
+            else chat,
             "person": str(person["id"]),
             "group": None if message["chat"]["type"] == "private" else chat,
             "person_name": f"{person['first_name']} {person.get('last_name', '')}".strip(),
@@ -181,7 +183,10 @@ class Telegram(Adapter):
         if found.get("ok"):
             return found["result"]
         # The group has become a supergroup, and nothing was sent.
-        if (moved := found.get("parameters", {}).get("migrate_to_chat_id")) not in (None, fields.get("chat_id")):
+        if (moved := found.get("parameters", {}).get("migrate_to_chat_id")) not in (
+            None,
+            fields.get("chat_id"),
+        ):
             return self._call(method, fields | {"chat_id": moved}, **options)
         raise _error(answer, found)
 

@@ -91,7 +91,9 @@ class WhatsApp(Adapter):
         if part.file:
             kind, content = self._upload(number, part.file)
         elif part.buttons:
-            buttons = [{"type": "reply", "reply": {"id": data, "title": label}} for label, data in part.buttons]
+            buttons = [
+                {"type": "reply", "reply": {"id": data, "title": label}} for label, data in part.buttons
+            ]
             kind = "interactive"
             content = {"type": "button", "body": {"text": part.text}, "action": {"buttons": buttons}}
         to = {"to" if person.isdecimal() else "recipient": person, "recipient_type": "individual"}

@@ -2,8 +2,8 @@
 
 from alembic import op
 
-revision = "0020"
-down_revision = "0019"
+revision = "0021"
+down_revision = "0020"
 
 _CHANGES = """
 SET LOCAL search_path = turnlane;
@@ -48,7 +48,7 @@ CREATE TABLE pending_parts (
     PRIMARY KEY (session_pk, key)
 );
 
--- For a fork's copies of messages, and a replay's. They belong to no turn of their session.
+-- For a fork's copies of messages, which belong to no turn of their session.
 CREATE FUNCTION share_files() RETURNS trigger LANGUAGE plpgsql SET search_path = turnlane AS $$
 BEGIN
     INSERT INTO session_files

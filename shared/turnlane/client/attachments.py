@@ -1,0 +1,30 @@
+"""The clients' methods for files and channels."""
+
+import httpx2
+
+from turnlane.client.calls import segment
+from turnlane.client.exchange import Plan, Server, exchange
+from turnlane.client.listings import Listing
+from turnlane.features.channels.types import ChannelHealth
+from turnlane.features.files.types import File
+
+
+def upload(server: Server, data: bytes, name: str, media_type: str) -> Plan[File]:
+    """Store a file in this scope. A message names it with the result's `part`."""
+    bare = server.request("POST", "/v1/files")
+    del bare.headers["Content-Length"]
+    files = {"file": (name, data, media_type)}
+    request = httpx2.Request("POST", bare.url, headers=bare.headers, files=files, extensions=bare.extensions)
+    request.read()
+    return File.model_validate((yield from exchange(server, request)))
+
+
+def content(server: Server, file: File | str) -> Plan[bytes]:
+    """A file's data."""
+    path = f"/v1/files/{segment(file.id if isinstance(file, File) else file, 'A file id', 'file_id')}"
+    return bytes((yield from exchange(server, server.request("GET", path), as_json=False)))
+
+
+def channels() -> Listing[ChannelHealth]:
+    """The tenant's channels, with their health."""
+    return Listing("/v1/channels", {}, ChannelHealth.model_validate)
