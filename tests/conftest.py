@@ -20,7 +20,7 @@ NO_UPLOADS = {
 }
 
 # The files that use one of these run in the same pytest process, because a second would start it again.
-_SHARED_STACKS = ("common_stack", "api_stack", "desk_stack", "front_end_stack", "shop_stack")
+_SHARED_STACKS = ("common_stack", "api_stack", "desk_stack", "front_end_stack", "shop_stack", "channel_stack")
 # Each has a file that takes minutes.
 _LONG_FOLDERS = ("chaos", "upgrade", "install", "contract")
 
@@ -98,6 +98,16 @@ def stack(postgres, redis_server):
 def common_stack(postgres, redis_server):
     """The agents of many folders, with signing on. Use a scope or session ids of your own, and kill nothing."""
     with start_common_stack(postgres, redis_server) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def channel_stack(postgres, redis_server):
+    """A channel of each kind, on stand-ins. Use a person or a scope of your own, and kill nothing."""
+    # The platforms' libraries take a second to import.
+    from tests.support.messaging import start_channel_stack
+
+    with start_channel_stack(postgres, redis_server) as shared:
         yield shared
 
 

@@ -32,6 +32,11 @@ class InvalidRequest(TurnlaneError):
     code = "invalid_request"
 
 
+class TooLarge(InvalidRequest):
+    status = 413
+    code = "body_too_large"
+
+
 class Unauthorized(TurnlaneError):
     status = 401
     type = "authentication_error"

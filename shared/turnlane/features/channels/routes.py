@@ -1,5 +1,7 @@
 """The platforms' webhooks, and the health of channels."""
 
+from contextlib import suppress
+
 from flask import Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
@@ -9,7 +11,7 @@ from turnlane.api.requests import Page
 from turnlane.api.responses import json_response
 from turnlane.api.shapes import list_of
 from turnlane.api.state import state
-from turnlane.core.errors import Forbidden, InvalidRequest, NotFound
+from turnlane.core.errors import Forbidden, InvalidRequest, NotFound, TooLarge
 from turnlane.features.channels.configured import Channels
 from turnlane.features.channels.events import Webhook
 from turnlane.features.channels.health import list_channels as read_health
@@ -43,9 +45,7 @@ def webhook(name: str) -> Response:
     channel = state().one(_channels).by_name.get(name)
     if channel is None or channel.adapter.settings.poll:
         raise NotFound("There is no such channel, or it polls and has no webhook.", code="channel_not_found")
-    request.max_content_length = _MAX_WEBHOOK_BYTES + 1
-    if len(body := request.get_data()) > _MAX_WEBHOOK_BYTES:
-        raise RequestEntityTooLarge
+    body = _read_body()
     headers = {key.lower(): value for key, value in request.headers.items()}
     given, receiver = Webhook(request.method, headers, request.args.to_dict(), body), state().one(Receiver)
     if not channel.adapter.verify(given):
@@ -61,6 +61,14 @@ def webhook(name: str) -> Response:
         raise InvalidRequest(message) from None
     receiver.take(channel, events)
     return Response(text, mimetype=media_type, headers={"X-Content-Type-Options": "nosniff"})
+
+
+def _read_body() -> bytes:
+    request.max_content_length = _MAX_WEBHOOK_BYTES + 1
+    with suppress(RequestEntityTooLarge):
+        if len(body := request.get_data()) <= _MAX_WEBHOOK_BYTES:
+            return body
+    raise TooLarge(f"A webhook can have up to {_MAX_WEBHOOK_BYTES // 2**20} MiB.")
 
 
 # Its query is the platform's own.

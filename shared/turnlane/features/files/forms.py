@@ -70,6 +70,16 @@ def for_engine(part: Json, file: Json, read: Reader) -> Json | None:
     )
 
 
+def for_page(part: Json, file: Json, read: Reader) -> Json:
+    """A chat page is shown images, and no other files."""
+    data = (
+        read(file["file_id"])
+        if file.get("sent_as") == "image_url" or file.get("media_type") in IMAGES
+        else None
+    )
+    return part if data is None else _inline(part, "image_url", file, data)
+
+
 def for_export(part: Json, file: Json, read: Reader) -> Json:
     """An import stores the result as the same part again."""
     if (data := read(file["file_id"])) is None:

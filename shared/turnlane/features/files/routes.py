@@ -12,7 +12,7 @@ from turnlane.api.inputs import Routes
 from turnlane.api.requests import Query
 from turnlane.api.responses import json_response
 from turnlane.api.state import state
-from turnlane.core.errors import InvalidRequest
+from turnlane.core.errors import InvalidRequest, TooLarge
 from turnlane.features.files import stored
 from turnlane.features.files.forms import IMAGES
 from turnlane.features.files.types import File, plain_name
@@ -48,11 +48,8 @@ def upload_file(query: Upload) -> Response:
         if len(data) > limit:
             raise RequestEntityTooLarge
     except RequestEntityTooLarge:
-        error = InvalidRequest(
-            f"A file can have up to {backend.settings.max_file_mb:g} MB.", code="file_too_large"
-        )
-        error.status = 413
-        raise error from None
+        message = f"A file can have up to {backend.settings.max_file_mb:g} MB."
+        raise TooLarge(message, code="file_too_large") from None
     if not data:
         raise InvalidRequest("The file is empty. Send it as the body, or as the field `file` of a form.")
     file = stored.upload(backend, caller().owner, data, query.filename or name, media_type)

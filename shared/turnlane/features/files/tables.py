@@ -14,10 +14,6 @@ from turnlane.db.columns import (
     required,
     session_pk,
 )
-from turnlane.queue.tables import turns
-
-# The `File`s that the agent has attached to its reply.
-turns.append_column(optional("attachments", JsonText))
 
 files = sa.Table(
     "files",
