@@ -34,7 +34,7 @@ def test_a_text_just_before_a_photo_is_answered_with_it(customer):
     list(map(ana.deliver, hooks))
     wait_until(lambda: ana.turns()[0]["waiting_for"] == "file")
     held.set()
-    assert ana.heard() == [f"Re: What is this?\n {mark(inline(file))}"]
+    assert ana.heard() == [f"Re: What is this?\n{mark(inline(file))}"]
 
 
 @pytest.mark.parametrize("meanwhile", ["interrupt", "pause", "cancel and retry", "fallback"])

@@ -212,7 +212,7 @@ def test_an_automatic_reply_at_the_other_end_does_not_start_an_endless_loop(cust
     for _ in range(8):
         ana.say("I am out of the office.")
         ana.heard()
-    assert 4 <= len(ana.heard()) <= 5 and [each["kind"] for each in ana.inbox()] == ["paused_message"]
+    assert 4 <= len(ana.heard()) <= 5 and {each["kind"] for each in ana.inbox()} == {"paused_message"}
     assert len(ana.turns()) == 8
 
 

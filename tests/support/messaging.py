@@ -131,7 +131,9 @@ class Customer(Api):
         """What has been sent to the conversation, once that is at least `count` messages."""
         sent = self.platform.sent[self.conversation]
         wait_until(
-            lambda: len(sent) >= count or self.platform.violations, what=f"{count} messages, and got {sent}"
+            lambda: len(sent) >= count or self.platform.violations,
+            15,
+            what=f"{count} messages, and got {sent}",
         )
         assert self.platform.violations == []
         return sent

@@ -19,7 +19,7 @@ class AttemptFiles:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         # By the session's pk too, so that nothing of an erased session reaches a new one with the same key.
-        self._cached = TTLCache[tuple[int, str], str](
+        self._cached: TTLCache[tuple[int, str], str] = TTLCache(
             _MAX_CHARACTERS, _KEEP_SECONDS, getsizeof=lambda data: min(len(data), _MAX_CHARACTERS)
         )
         self._lock = threading.Lock()

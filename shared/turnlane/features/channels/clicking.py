@@ -63,7 +63,7 @@ def _answer(
         if choice not in choices:
             return False
         new = channel_turn(channel, key, click, None, {"role": "user", "content": choices[choice]})
-        new.on_busy, new.options = "enqueue", (new.options or {}) | {"resume": [choices[choice]]}
+        new.on_busy, new.options = "enqueue", {"relayed": True, "resume": [choices[choice]]}
         submitted = submit_in(backend, db, new, tenant_full)
     announce_submitted(backend, submitted)
     return True

@@ -126,7 +126,7 @@ class ChannelSender:
             settle(status="not_sent")
         if error is None or error.code in _OF_THE_CHANNEL:
             with suppress(Unavailable):
-                self._health.note(channel, "send", error and error.message)
+                self._health.note(channel, "send", error.message if error else None)
         if error and error.outcome != "unknown":
             raise error
 

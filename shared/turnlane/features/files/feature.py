@@ -33,7 +33,7 @@ feature = Feature(
             IF t.root_id IS NOT NULL THEN t.attachments := attachments_so_far(t, s); END IF;""",
         "turn_due": """IF t.kind = 'reply' AND t.attempts = 0
             AND EXISTS (SELECT FROM pending_parts WHERE session_pk = s.pk) THEN t := wait_for_parts(t, s); END IF;""",
-        "turn_fields": "CASE WHEN t.status = 'completed' THEN coalesce(t.attachments, '[]') ELSE '[]' END AS attachments,",
+        "turn_fields": "coalesce(CASE WHEN t.status = 'completed' THEN t.attachments END, '[]') AS attachments,",
         "turn_redacted": "PERFORM release_files(p_session_pk, p_turn_id);",
         "history_redacted": "PERFORM release_files(p_session_pk, NULL);",
     },

@@ -13,7 +13,6 @@ from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, has_parts
 from turnlane.db.pool import call
-from turnlane.db.rows import typed
 from turnlane.features.files.objects import objects_of
 from turnlane.features.files.tables import files, session_files
 from turnlane.features.files.types import File, plain_media_type, plain_name
@@ -71,7 +70,7 @@ def read_file(backend: Backend, owner: Owner, file_id: str) -> Content:
     if row is None:
         raise NotFound("There is no such file in this scope.", code="file_not_found")
     data = objects_of(backend.settings).get(row.object) if row.data is None else row.data
-    return Content(typed(File, row), data)
+    return Content(File(id=row.id, filename=row.filename, media_type=row.media_type, size=row.size), data)
 
 
 def attachments_of(backend: Backend, rows: Collection[SessionRow]) -> dict[int, list[Json]]:

@@ -28,7 +28,7 @@ def listen(url: str, app_token: str, take: Callable[[Json], None], may_go_on: Ca
     )
     with closing(client):
         client.wss_uri = url
-        client.connect()  # type: ignore[no-untyped-call]
+        client.connect()
         while may_go_on():
             with suppress(queue.Empty):
                 frame = jsonio.parse(frames.get(timeout=0.5))

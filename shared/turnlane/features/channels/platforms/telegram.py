@@ -177,7 +177,7 @@ class Telegram(Adapter):
 
     def _call(self, method: str, fields: Json, **options: Any) -> Any:
         given = {name: value for name, value in fields.items() if value is not None}
-        body = {"data" if "files" in options else "json": given}
+        body: Json = {"data" if "files" in options else "json": given}
         answer = self.http.request("POST", f"{self.api_url}/bot{self.token}/{method}", **body, **options)
         found = answer.json
         if found.get("ok"):

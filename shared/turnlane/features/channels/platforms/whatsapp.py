@@ -167,7 +167,7 @@ def _event(number: str, message: Json, contacts: list[Json]) -> Event:
         "person_name": contact.get("profile", {}).get("name", ""),
     }
     kind = message["type"]
-    content = message.get(kind)
+    content: Any = message.get(kind)
     match content:
         case {"button_reply": {"id": str(data)}}:
             return Click(**origin, data=data)
