@@ -144,7 +144,7 @@ def test_a_file_is_erased_with_the_last_message_that_names_it_and_an_upload_with
         ok(ana.http.delete(path("a", f"/messages/{row['id']}")))
         assert ana.stored() == left
     ana.client.files.upload(b"unused", "a.txt", "text/plain")
-    ok(ana.http.delete(f"/v1/scopes/{ana.scope}"))
+    ok(ana.http.delete("/v1/scope"))
     assert ana.stored() == []
 
 

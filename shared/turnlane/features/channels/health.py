@@ -88,7 +88,8 @@ def _count_undelivered(db: sa.Connection, tenant: str, name: str) -> dict[str, i
     its = sa.select(deliveries.c.pk).where(
         deliveries.c.tenant == tenant,
         # The scopes of a channel begin with its name and ":", which ";" follows.
-        deliveries.c.scope.between(f"{name}:", f"{name};"),
+        deliveries.c.scope > f"{name}:",
+        deliveries.c.scope < f"{name};",
         sa.text("status <> 'delivered'"),
         deliveries.c.url.startswith(f"channel://{name}/", autoescape=True),
     )
