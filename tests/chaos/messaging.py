@@ -137,7 +137,7 @@ def _check(stack, people, counts):
                 counts[f"replies {outcome}"] += 1
                 (sure if outcome == "delivered" else unsure).extend(re.findall(r"\w+/\d", text))
             if outcome != "delivered" and (outcome != "unknown" or delivery not in inbox):
-                yield "a reply is neither sent nor visibly unknown", delivery
+                yield "a reply is neither sent nor visibly unknown", (delivery, outcome)
         if len(set(arrived)) < len(arrived):
             yield "doubled", conversation
         elif [part for part in arrived if part not in unsure] != sure:
