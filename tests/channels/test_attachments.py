@@ -62,7 +62,7 @@ def test_a_session_that_is_erased_during_a_download_leaves_no_file(customer):
     ok(ana.http.delete(path(ana.id)))
     held.set()
     assert ana.ask("history please") == "None."
-    assert ana.stack.sql("SELECT FROM files WHERE scope = %s", [ana.scope]) == []
+    assert ana.stack.sql("SELECT 1 FROM files WHERE scope = %s", [ana.scope]) == []
 
 
 @pytest.mark.parametrize(

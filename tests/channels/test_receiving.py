@@ -115,7 +115,7 @@ def test_people_with_a_username_and_no_number_are_answered_apart(customer):
     ]
     value = ana.platform.value(ana.person, "text", {"body": "Who?"}, **{"from": "", "from_user_id": ""})
     ana.deliver(ana.platform.sign(value))
-    assert ana.stack.sql("SELECT FROM sessions WHERE id LIKE 'whatsapp:%:' OR id LIKE '%None'") == []
+    assert ana.stack.sql("SELECT 1 FROM sessions WHERE id LIKE 'whatsapp:%:' OR id LIKE '%None'") == []
 
 
 def test_a_person_with_only_a_number_is_answered_at_it(customer):

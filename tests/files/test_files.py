@@ -214,7 +214,7 @@ def test_a_retry_sends_what_a_tool_attached_before_the_turn_failed(ana):
     [file] = ana.client.turns.get(again["id"]).attachments
     assert failed["attachments"] == [] and ana.client.files.content(file).startswith(b"%PDF")
     assert (
-        ana.stack.sql("SELECT FROM steps WHERE root_id = %s AND length(effects::text) > 1000", [failed["id"]])
+        ana.stack.sql("SELECT 1 FROM steps WHERE root_id = %s AND length(effects::text) > 1000", [failed["id"]])
         == []
     )
     ok(ana.http.delete(path(session)))

@@ -47,4 +47,4 @@ def test_files_move_to_the_store_are_read_from_it_and_are_erased_there(make_stac
     stack.start_web(env=env)
     assert ana.client.files.content(file_id) == picture.data
     ok(ana.http.delete(path("a")))
-    wait_until(lambda: count() == 0 and not stack.sql("SELECT FROM dropped_objects"))
+    wait_until(lambda: count() == 0 and not stack.sql("SELECT 1 FROM dropped_objects"))
