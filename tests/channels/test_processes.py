@@ -45,6 +45,7 @@ def test_one_worker_polls_and_another_takes_over_with_nothing_lost(site):
     telegram, slack = ana.platform, cy.platform
     wait_until(lambda: slack.sockets)
     first, twice = ana.message("One"), cy.message("One")
+    telegram.updates.append({"update_id": 1, "message": {"from": {"id": 1}}})
     telegram.offer(first)
     envelopes = [slack.offer(twice), slack.offer(twice)]
     ana.has(1), cy.has(1)
@@ -90,6 +91,22 @@ def test_a_kill_during_a_send_leaves_it_unknown_and_one_during_a_download_loses_
     assert firsts(ana.heard()) == ["first", "other", "third"]
     assert "The worker stopped" in ana.inbox()[0]["reason"] and health(site, "shop")["unknown"] == 1
     assert ben.heard() == [f"Re: Look {mark(inline(file))}"]
+
+
+def test_a_part_that_a_replaced_worker_turns_out_not_to_have_sent_is_not_taken_for_sent(site):
+    ana, refuse = Customer(site, "shop"), threading.Event()
+    ana.platform.script(ana.conversation, None, lambda: refuse.wait(30) and "429")
+    ana.say(echo(THREE_PARTS))
+    wait_until(lambda: ana.platform.waiting)
+    [stalled] = [worker for worker in site.workers if worker.alive]
+    stalled.freeze()
+    site.start_worker()
+    wait_until(lambda: ana.deliveries(status="unknown"))
+    refuse.set()
+    stalled.thaw()
+    [delivery] = wait_until(lambda: ana.deliveries(status="failed"))
+    ana.resend(delivery["id"])
+    assert firsts(ana.heard()) == ["first", "third", "other"]
 
 
 def test_replies_wait_for_a_channel_that_is_gone_and_a_new_agent_takes_over_old_sessions(site):

@@ -210,3 +210,23 @@ def test_in_a_group_only_the_person_who_asked_can_confirm(customer, kind):
     assert ana.turns()[0]["approvals"][0]["status"] == "pending"
     ana.press(yes)
     assert ana.heard()[-1] == "Refunded A7." and ana.refunds() == ["A7"]
+
+
+def test_hurrying_a_pending_reply_does_not_repeat_its_unknown_part(customer):
+    ana = customer("telegram")
+    ana.platform.script(ana.conversation, "drop", "429")
+    ana.say(echo(THREE_PARTS))
+    [delivery] = wait_until(lambda: [each for each in ana.deliveries(status="pending") if each["attempts"]])
+    ana.resend(delivery["id"])
+    assert firsts(ana.heard()) == ["first", "other", "third"] and ana.deliveries()[0]["status"] == "unknown"
+
+
+def test_a_persons_reply_can_have_a_file(customer):
+    ana = customer("telegram")
+    ana.ask("Hello")
+    file = ok(ana.http.post("/v1/files", files={"file": ("label.pdf", b"%PDF", "application/pdf")}))
+    ana.reply(ana.id, [{"type": "text", "text": "Here."}, {"type": "file", "file": {"file_id": file["id"]}}])
+    assert [(each.text, each.file) for each in ana.has(3)[1:]] == [
+        ("Here.", None),
+        ("", (b"%PDF", "application/pdf", "label.pdf")),
+    ]

@@ -214,7 +214,9 @@ def test_a_retry_sends_what_a_tool_attached_before_the_turn_failed(ana):
     [file] = ana.client.turns.get(again["id"]).attachments
     assert failed["attachments"] == [] and ana.client.files.content(file).startswith(b"%PDF")
     assert (
-        ana.stack.sql("SELECT 1 FROM steps WHERE root_id = %s AND length(effects::text) > 1000", [failed["id"]])
+        ana.stack.sql(
+            "SELECT 1 FROM steps WHERE root_id = %s AND length(effects::text) > 1000", [failed["id"]]
+        )
         == []
     )
     ok(ana.http.delete(path(session)))
@@ -230,3 +232,10 @@ def test_the_harness_shows_what_was_attached():
 
     harness = AgentHarness(reply)
     assert (harness.chat("a", "Hi"), harness.attachments("a")) == ("Here.", {"list.csv": b"1,2"})
+
+
+def test_a_file_that_was_changed_in_the_store_is_not_served(ana):
+    file = ana.client.files.upload(b"Pay 1", "a.txt", "text/plain")
+    ana.stack.sql("UPDATE files SET data = 'Pay 9' WHERE scope = %s", [ana.scope])
+    assert error_of(ana.http.get(f"/v1/files/{file.id}"), 409)["code"] == "integrity_error"
+    assert ana.show("a", file.part)["error"]["code"] == "integrity_error"

@@ -115,7 +115,7 @@ class Platform:
         """A send to a conversation within `gap` seconds of the last is refused, as too fast."""
         self.gap = gap
         self.sent, self.typing, self.notices = defaultdict(list), defaultdict(int), defaultdict(list)
-        self.violations, self.too_fast = [], 0
+        self.violations, self.waiting, self.too_fast = [], [], 0
         # Called with a conversation that has no script. It gives a fault, or None.
         self.default = lambda _conversation: None
         self.files, self.held_files, self.downloads = {}, {}, []
@@ -149,7 +149,7 @@ class Platform:
         return self._http.post(url, content=hook.body, headers=hook.headers)
 
     def script(self, conversation, *faults):
-        """A fault is "hang", "drop", "502", "503", "429", "401", "blocked", or None for none."""
+        """A fault is "hang", "drop", "502", "503", "429", "401", "blocked", a function that gives one, or None."""
         self._scripts[conversation].extend(faults)
 
     def host(self, file, held=None):
@@ -184,6 +184,9 @@ class Platform:
             if fault is None or fault in ARRIVES_UNANSWERED:
                 self._sent_at[key] = now
                 self.sent[conversation].append(sent)
+        if callable(fault):
+            self.waiting.append(conversation)
+            fault = fault()
         if fault == "hang":
             self.closed.wait(60)
         if fault in ("hang", "drop"):

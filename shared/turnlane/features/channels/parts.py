@@ -5,9 +5,11 @@ from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
+from turnlane.core.messages import as_parts
 from turnlane.features.channels.adapter import Adapter
 from turnlane.features.channels.events import Button, Part
 from turnlane.features.channels.markdown import Span, read_markdown
+from turnlane.features.files.types import named_file
 
 # A button's data is one of these or the place of a choice, then ":" and the id of the approval or the turn.
 YES, NO = "y", "n"
@@ -31,6 +33,14 @@ def text_parts(adapter: Adapter, conversation: str, turn: Json) -> Iterator[Part
         yield from parts([Span(approval["prompt"])], buttons if adapter.max_buttons >= 2 else ())
     if value is not None and not isinstance(value, str):
         yield from parts(*_question(adapter, turn["id"], value))
+
+
+def files_of(turn: Json) -> list[Json]:
+    """What follows the text: the files that the agent has attached, or that a person's reply names."""
+    if turn.get("kind") != "append":
+        return list(turn.get("attachments", ()))
+    named = (named_file(part) for message in turn["input"] for part in as_parts(message.get("content")))
+    return [file | {"id": file["file_id"]} for file in named if file]
 
 
 def choices_of(value: Any) -> list[str]:

@@ -10,12 +10,12 @@ from functools import cache
 
 from sqlalchemy.dialects.postgresql import insert
 
-from turnlane.core.errors import TurnlaneError, Unavailable
+from turnlane.core.errors import InvalidRequest, TurnlaneError, Unavailable
 from turnlane.core.ids import new_id
 from turnlane.db.columns import NOW
 from turnlane.features.channels.configured import Channels, OpenChannel
 from turnlane.features.channels.events import Event, PlatformError
-from turnlane.features.channels.receiving import Receiver
+from turnlane.features.channels.receiving import UNREADABLE, Receiver
 from turnlane.features.channels.tables import channel_states
 from turnlane.queue.backend import Backend
 
@@ -79,7 +79,12 @@ class _Poller:
 
     def _take(self, events: Iterable[Event]) -> None:
         """Also called with none, to say that the platform has answered."""
-        self._receiver.take(self._channel, events)
+        try:
+            self._receiver.take(self._channel, events)
+        except InvalidRequest as error:
+            # Unless it is confirmed, it comes first for ever, and no other customer is heard.
+            if error.code != UNREADABLE:
+                raise
         self._receiver.health.note(self._channel, "receive", worked=False)
         self._pause = 0
 

@@ -1,7 +1,7 @@
 """Taking in a platform's events. Each is committed before the platform is told that it has arrived."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest, Overloaded
@@ -21,6 +21,8 @@ from turnlane.queue.submit import announce_submitted, submit_in
 
 log = logging.getLogger(__name__)
 
+UNREADABLE = "unreadable_event"
+
 
 class Receiver:
     def __init__(self, backend: Backend) -> None:
@@ -29,13 +31,22 @@ class Receiver:
 
     def take(self, channel: OpenChannel, events: Iterable[Event]) -> None:
         """If this raises, the platform must send them all again. Those that were committed are then skipped."""
-        for event in events:
+        for event in self._readable(channel, events):
             try:
                 self._take(channel, event)
             except Overloaded as error:
                 self.health.note(channel, "receive", f"A message was refused. {error.message}")
                 raise
             self.health.note(channel, "receive")
+
+    def _readable(self, channel: OpenChannel, events: Iterable[Event]) -> Iterator[Event]:
+        try:
+            yield from events
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            log.exception("An event could not be read", extra={"channel": channel.name})
+            message = f"An event is not in the platform's format ({type(error).__name__})."
+            self.health.note(channel, "receive", message)
+            raise InvalidRequest(message, code=UNREADABLE) from None
 
     def _take(self, channel: OpenChannel, event: Event) -> None:
         if isinstance(event, Report):

@@ -1,5 +1,6 @@
 """The platforms' webhooks, and the health of channels."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from flask import Response, request
@@ -11,9 +12,10 @@ from turnlane.api.requests import Page
 from turnlane.api.responses import json_response
 from turnlane.api.shapes import list_of
 from turnlane.api.state import state
-from turnlane.core.errors import Forbidden, InvalidRequest, NotFound, TooLarge
+from turnlane.core.errors import Forbidden, NotFound, TooLarge
+from turnlane.features.channels.adapter import Adapter
 from turnlane.features.channels.configured import Channels
-from turnlane.features.channels.events import Webhook
+from turnlane.features.channels.events import Event, Webhook
 from turnlane.features.channels.health import list_channels as read_health
 from turnlane.features.channels.receiving import Receiver
 from turnlane.features.channels.types import ChannelHealth
@@ -52,15 +54,15 @@ def webhook(name: str) -> Response:
         if request.method == "POST":
             receiver.health.note(channel, "receive", _FORGED)
         raise Forbidden("The signature is wrong, or the request is too old.", code="invalid_signature")
-    try:
-        events = list(channel.adapter.parse(given)) if request.method == "POST" else []
-        text, media_type = channel.adapter.respond(given)
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        message = f"The request is not in the platform's format ({type(error).__name__})."
-        receiver.health.note(channel, "receive", message)
-        raise InvalidRequest(message) from None
-    receiver.take(channel, events)
+    if request.method == "POST":
+        receiver.take(channel, _parsed(channel.adapter, given))
+    text, media_type = channel.adapter.respond(given)
     return Response(text, mimetype=media_type, headers={"X-Content-Type-Options": "nosniff"})
+
+
+def _parsed(adapter: Adapter, given: Webhook) -> Iterator[Event]:
+    """Lazily, so that the receiver sees what goes wrong."""
+    yield from adapter.parse(given)
 
 
 def _read_body() -> bytes:

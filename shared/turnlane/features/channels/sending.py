@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from turnlane.core import jsonio
-from turnlane.core.errors import NotFound, Unavailable
+from turnlane.core.errors import TurnlaneError, Unavailable
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.sent import iso
@@ -23,7 +23,7 @@ from turnlane.features.callbacks.types import DeliveryClaim, DeliveryStatus
 from turnlane.features.channels.configured import Channels, OpenChannel
 from turnlane.features.channels.events import Part, PlatformError, Upload
 from turnlane.features.channels.health import Health
-from turnlane.features.channels.parts import text_parts
+from turnlane.features.channels.parts import files_of, text_parts
 from turnlane.features.files.stored import read_file
 from turnlane.queue.backend import Backend
 from turnlane.queue.jobs import Job
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 # With these, no customer of the channel can be reached.
 _OF_THE_CHANNEL = ("bad_token", "connection_error", "unavailable", "timeout", "http_error", "invalid_url")
+_STALLED = {"code": "worker_lost", "message": "The worker stalled just before it could send this."}
 
 
 class ChannelSender:
@@ -80,7 +81,7 @@ class ChannelSender:
         channel, conversation = found
         parts: list[Part | Json] = [
             *text_parts(channel.adapter, conversation, turn),
-            *turn.get("attachments", ()),
+            *files_of(turn),
         ]
         spent = self._call("spent_part_numbers", id=claim.id)
         for number, part in enumerate(parts):
@@ -93,11 +94,11 @@ class ChannelSender:
         if not channel.adapter.sends_files:
             raise PlatformError("failed", "refused", "This channel cannot send the reply's file.")
         try:
-            data = read_file(self._backend, Owner(turn["tenant"], turn["scope"]), file["id"]).data
-        except (NotFound, Unavailable) as error:
-            outcome: Any = "failed" if isinstance(error, NotFound) else "retry"
+            stored, data = read_file(self._backend, Owner(turn["tenant"], turn["scope"]), file["id"])
+        except TurnlaneError as error:
+            outcome: Any = "retry" if isinstance(error, Unavailable) else "failed"
             raise PlatformError(outcome, error.code, error.message) from None
-        return Part(file=Upload(file["filename"], file["media_type"], data))
+        return Part(file=Upload(str(file.get("filename", stored.filename)), stored.media_type, data))
 
     def _wait_for_turn(self, channel: OpenChannel, conversation: str) -> None:
         """The limits hold across workers. A conversation's wait comes first, so that it delays no other."""
@@ -112,18 +113,19 @@ class ChannelSender:
     ) -> None:
         its = {"id": delivery_id, "number": number}
         settle = partial(self._call, "settle_part", **its, begun_by=f"{job.pk}:{job.fence}")
-        if not self._call("begin_part", job_pk=job.pk, fence=job.fence, **its):
+        if not job.holds_lease() or not self._call("begin_part", job_pk=job.pk, fence=job.fence, **its):
             raise LeaseLapsed
         # A worker that was frozen just now would send after its successor's later parts.
         if not job.holds_lease():
-            settle(status="unknown", error=None)
+            settle(status="not_sent", error=jsonio.dumps(_STALLED))
             raise LeaseLapsed
         if (error := _try(channel, conversation, part._replace(ref=f"{delivery_id}:{number}"))) is None:
             settle(status="sent")
-        elif error.outcome == "unknown":
-            settle(status="unknown", error=jsonio.dumps(error.stored()))
         else:
-            settle(status="not_sent")
+            settle(
+                status="unknown" if error.outcome == "unknown" else "not_sent",
+                error=jsonio.dumps(error.stored()),
+            )
         if error is None or error.code in _OF_THE_CHANNEL:
             with suppress(Unavailable):
                 self._health.note(channel, "send", error.message if error else None)

@@ -12,19 +12,15 @@ BEGIN
     RETURN extract(epoch FROM booked - moment);
 END $$;
 
--- The parts that must not be sent now: those that were sent, and those that may have been since the last resend.
-CREATE FUNCTION spent_parts(p_id text) RETURNS SETOF channel_parts LANGUAGE sql STABLE AS $$
-    SELECT p.* FROM channel_parts p JOIN deliveries d ON d.id = p_id
-    WHERE delivery_id = p_id AND (p.status = 'sent' OR p.begun_at > coalesce(d.resent_at, '-infinity'))
-$$;
-
+-- The parts that were sent, or may have been.
 CREATE FUNCTION spent_part_numbers(p_id text) RETURNS integer[] LANGUAGE sql STABLE AS $$
-    SELECT ARRAY(SELECT number FROM spent_parts(p_id))
+    SELECT ARRAY(SELECT number FROM channel_parts WHERE delivery_id = p_id)
 $$;
 
--- Staff have asked for a delivery again. If it was whole, all of it is sent, and otherwise what is missing.
+-- Staff have asked for a delivery again. A part that may have arrived is repeated only if they were shown that.
 CREATE FUNCTION reopen_parts(p_id text) RETURNS void LANGUAGE sql AS $$
-    DELETE FROM channel_parts USING deliveries d WHERE delivery_id = p_id AND d.id = p_id AND d.status = 'delivered'
+    DELETE FROM channel_parts p USING deliveries d WHERE delivery_id = p_id AND d.id = p_id
+        AND CASE d.status WHEN 'delivered' THEN true WHEN 'unknown' THEN p.status <> 'sent' ELSE p.status = 'failed' END
 $$;
 
 -- Notes that a part is about to be sent. Returns false if the job is another worker's now.
@@ -38,8 +34,8 @@ BEGIN
         RETURN false;
     END IF;
     INSERT INTO channel_parts (delivery_id, number, begun_by) VALUES (p_id, p_number, p_job_pk || ':' || p_fence)
-    ON CONFLICT (delivery_id, number) DO UPDATE
-    SET begun_by = excluded.begun_by, begun_at = excluded.begun_at, status = 'sending', error = NULL;
+    -- This call is repeated if its answer is lost.
+    ON CONFLICT DO NOTHING;
     RETURN true;
 END $$;
 
@@ -66,6 +62,11 @@ BEGIN
     PERFORM FROM sessions WHERE pk = (SELECT session_pk FROM deliveries WHERE id = p_id) FOR NO KEY UPDATE;
     SELECT * INTO d FROM deliveries
     WHERE id = p_id AND (p_begun_by IS NOT NULL OR (tenant = p_tenant AND starts_with(url, p_address)));
+    IF p_status = 'not_sent' THEN
+        PERFORM FROM jobs WHERE session_pk = d.session_pk AND pk || ':' || fence = p_begun_by FOR SHARE;
+        -- Otherwise the job's next worker has passed over this part, and would take the rest for the whole.
+        p_status := CASE WHEN FOUND THEN p_status ELSE 'failed' END;
+    END IF;
     -- Reports come in any order, and before or after the sender's own news. A failure is the last word.
     UPDATE channel_parts SET status = p_status, error = p_error
     WHERE delivery_id = d.id AND number = p_number AND begun_by = coalesce(p_begun_by, begun_by) AND CASE p_status

@@ -21,7 +21,6 @@ channel_parts = sa.Table(
     required("number", sa.Integer, primary_key=True),
     # Of the job that began it: its pk and its fence.
     required("begun_by", sa.Text),
-    required("begun_at", Time, "clock_timestamp()"),
     # "sending", then "sent", "unknown" or, if the platform says so later, "failed".
     required("status", sa.Text, "'sending'"),
     optional("error", JsonText),

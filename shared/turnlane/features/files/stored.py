@@ -8,14 +8,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
-from turnlane.core.errors import NotFound
+from turnlane.core.errors import HistoryTampered, NotFound
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, has_parts
 from turnlane.db.pool import call
 from turnlane.features.files.objects import objects_of
 from turnlane.features.files.tables import files, session_files
-from turnlane.features.files.types import File, plain_media_type, plain_name
+from turnlane.features.files.types import File, file_id, plain_media_type, plain_name
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, owned_by
 from turnlane.queue.tables import sessions, turns
@@ -63,13 +63,16 @@ def store_files_of(db: sa.Connection, session: SessionRow, messages: list[Messag
     return list(call(db, "store_files_of", session_pk=session.pk, messages=jsonio.dumps(messages)))
 
 
-def read_file(backend: Backend, owner: Owner, file_id: str) -> Content:
+def read_file(backend: Backend, owner: Owner, its_id: str) -> Content:
     """Raises Unavailable if the store does not answer."""
     with backend.db.connect() as db:
-        row = db.execute(files.select().where(owned_by(owner, files), files.c.id == file_id)).first()
+        row = db.execute(files.select().where(owned_by(owner, files), files.c.id == its_id)).first()
     if row is None:
         raise NotFound("There is no such file in this scope.", code="file_not_found")
     data = objects_of(backend.settings).get(row.object) if row.data is None else row.data
+    # A message's signature covers the id, and through this the content.
+    if file_id(data) != its_id:
+        raise HistoryTampered(f"The content of {its_id} has been changed outside Turnlane.")
     return Content(File(id=row.id, filename=row.filename, media_type=row.media_type, size=row.size), data)
 
 

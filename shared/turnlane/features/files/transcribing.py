@@ -8,7 +8,7 @@ from functools import cached_property
 import httpx2
 
 from turnlane.config.agents import Config, Transcribe
-from turnlane.core.errors import ConfigError, NotFound, Unavailable
+from turnlane.core.errors import ConfigError, TurnlaneError
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.features.files.preparing import filling, try_later
@@ -58,7 +58,7 @@ class Transcriber:
                         part | {"file": part["file"] | {"transcribed": True}},
                         {"type": "text", "text": text},
                     ]
-            except (httpx2.HTTPError, Unavailable, NotFound, LookupError, TypeError, ValueError) as error:
+            except (httpx2.HTTPError, TurnlaneError, LookupError, TypeError, ValueError) as error:
                 status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else None
                 if (status is None or status == 429 or status >= 500) and try_later(self._backend, job):
                     return

@@ -17,7 +17,6 @@ CREATE TABLE channel_parts (
     delivery_id text COLLATE "C" NOT NULL REFERENCES deliveries (id) ON DELETE CASCADE,
     number integer NOT NULL,
     begun_by text NOT NULL,
-    begun_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     status text NOT NULL DEFAULT 'sending',
     error json,
     PRIMARY KEY (delivery_id, number)
