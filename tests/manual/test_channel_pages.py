@@ -20,7 +20,11 @@ def test_a_platforms_page_leads_to_a_reply(make_stack, kind):
     page = (ROOT / "docs" / "channels" / f"{kind.kind}.md").read_text(encoding="utf-8")
     config = textwrap.dedent(re.search(r"```toml\n(.*?) *```", page, re.S)[1])
     with kind(gap=0.5) as platform:
-        env = {"SHOP_TOKEN": platform.token, "SHOP_SECRET": platform.secret, "SHOP_APP_TOKEN": Slack.app_token}
+        env = {
+            "SHOP_TOKEN": platform.token,
+            "SHOP_SECRET": platform.secret,
+            "SHOP_APP_TOKEN": Slack.app_token,
+        }
         stack = make_stack(f'{config}api_url = "{platform.url}"\n', env=env)
         assert "The token works" in stack.cli("channels", "check", "shop", check=True).stdout
         ada = Customer(stack, "shop", platform)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from turnlane.core import jsonio
 from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import SessionKey
 from turnlane.db.pool import call
@@ -19,12 +20,13 @@ from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import get_session
 from turnlane.queue.submit import announce_submitted, submit_in
 from turnlane.queue.tables import turns
+from turnlane.queue.turns import read_turn
 
 log = logging.getLogger(__name__)
 
 
 def take_click(backend: Backend, channel: OpenChannel, key: SessionKey, click: Click) -> None:
-    choice, _, subject = click.data.partition(":")
+    choice, _, subject = jsonio.clean_text(click.data).partition(":")
     taken = False
     with suppress(NotFound, Conflict):
         if choice in (YES, NO):
@@ -52,18 +54,23 @@ def _answer(
     tenant_full = backend.is_full(key.tenant)
     with backend.db.transaction() as db:
         session = get_session(db, key, lock=True)
-        last = sa.select(turns.c.id, turns.c.question).where(
-            turns.c.session_pk == session.pk, turns.c.replaced_by.is_(None), turns.c.kind == "reply"
-        )
-        may_answer = (turns.c.trigger == "message") | turns.c.question.is_not(None)
-        asking = db.execute(last.where(may_answer).order_by(turns.c.seq.desc()).limit(1)).first()
-        if not (asking and asking.id == turn_id and asking.question and _was_asked(db, click, turn_id)):
-            return False
-        choices = {str(place): each for place, each in enumerate(choices_of(asking.question["value"]))}
-        if choice not in choices:
+        asking = jsonio.parse(read_turn(db, key.owner, turn_id).text)
+        choices = {
+            str(place): each
+            for place, each in enumerate(choices_of((asking.get("question") or {}).get("value")))
+        }
+        since = (turns.c.session_pk == session.pk) & (turns.c.seq > asking["seq"])
+        is_answer = (turns.c.kind == "reply") & (turns.c.trigger == "message") & turns.c.replaced_by.is_(None)
+        is_open = not (asking["replaced_by"] or db.scalar(sa.select(sa.exists().where(since, is_answer))))
+        if not (
+            is_open
+            and choice in choices
+            and asking["session_id"] == key.id
+            and _was_asked(db, click, turn_id)
+        ):
             return False
         new = channel_turn(channel, key, click, None, {"role": "user", "content": choices[choice]})
-        new.on_busy, new.options = "enqueue", {"relayed": True, "resume": [choices[choice]]}
+        new.on_busy = "enqueue"
         submitted = submit_in(backend, db, new, tenant_full)
     announce_submitted(backend, submitted)
     return True
