@@ -30,6 +30,7 @@ def reply(turn):
     count = 2 if "long" in turn.text else 1
     return "\\n\\n".join(f"{turn.id[5:]}/{part} {'word ' * 500 * (count - 1)}" for part in range(count))
 '''
+_NOT_SENT = ("worker_lost", "rate_limited", "unavailable")
 _PER_PERSON = 25
 _CLIENTS = 12
 
@@ -118,7 +119,8 @@ def _check(stack, people, counts):
         inbox, after = inbox | {item["delivery_id"] for item in page["data"]}, page["next_cursor"] or ""
     turns = defaultdict(list)
     for session, *turn in stack.sql(
-        "SELECT s.id, t.input::text, t.status, t.output_text, d.id, d.status FROM turns t"
+        "SELECT s.id, t.input::text, t.status, t.output_text, d.id, d.status,"
+        " d.attempts -> -1 -> 'error' ->> 'code' FROM turns t"
         " JOIN sessions s ON s.pk = t.session_pk LEFT JOIN deliveries d ON d.turn_id = t.id ORDER BY t.seq"
     ):
         turns[session].append(turn)
@@ -130,14 +132,16 @@ def _check(stack, people, counts):
         ]:
             yield "a message is not in one turn, in order", conversation
         arrived, sure, unsure = [each.text.split()[0] for each in platform.sent[conversation]], [], []
-        for given, status, text, delivery, outcome in own:
+        for given, status, text, delivery, outcome, code in own:
             if status != "completed" or '"pending"' in given or "did not arrive" in given:
                 yield "a turn was not answered whole", conversation
             if text:
-                counts[f"replies {outcome}"] += 1
+                counts[f"replies {outcome}{f' as {code}' if outcome == 'failed' else ''}"] += 1
                 (sure if outcome == "delivered" else unsure).extend(re.findall(r"\w+/\d", text))
-            if outcome != "delivered" and (outcome != "unknown" or delivery not in inbox):
-                yield "a reply is neither sent nor visibly unknown", (delivery, outcome)
+            # A frozen worker may wake to find that a part, which was unknown meanwhile, has surely not been sent.
+            is_settled = code in _NOT_SENT and not set(re.findall(r"\w+/\d", text)) <= set(arrived)
+            if outcome != "delivered" and not (delivery in inbox and (outcome == "unknown" or is_settled)):
+                yield "a reply is neither sent nor visibly unknown", (delivery, outcome, code)
         if len(set(arrived)) < len(arrived):
             yield "doubled", conversation
         elif [part for part in arrived if part not in unsure] != sure:

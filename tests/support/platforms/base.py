@@ -73,7 +73,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(body) < length or (self.command == "POST" and "Content-Length" not in self.headers):
+            raise ConnectionError("Its sender was killed.")
         media_type, options = parse_options_header(self.headers.get("Content-Type", ""))
         _, form, files = FormDataParser().parse(BytesIO(body), media_type, len(body), options)
         fields = json.loads(body) if media_type == "application/json" else form.to_dict()
