@@ -58,7 +58,7 @@ def run_messaging_chaos(messages, kills, seed, sabotage=None):
                 stack.sql(sabotage)
             people = [(platforms[person % 3], person) for person in range(1, messages // _PER_PERSON + 1)]
             _drive(stack, people, kills, seed, counts)
-            busy = "SELECT 1 FROM sessions WHERE ready_at IS NOT NULL UNION ALL SELECT 1 FROM deliveries WHERE status = 'pending'"
+            busy = "SELECT 1 FROM sessions WHERE ready_at IS NOT NULL UNION ALL SELECT 1 FROM jobs"
             wait_until(lambda: not stack.sql(busy), 300, 1)
             problems = [
                 ("refused by the platform", each) for platform in platforms for each in platform.violations

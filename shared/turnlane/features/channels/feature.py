@@ -18,7 +18,7 @@ feature = Feature(
     carriers={"channel": lambda backend: ChannelSender(backend).send},
     jobs=[
         JobKind(
-            "download", lambda backend: Downloader(backend).download, details="part_to_prepare", threads=16
+            "download", lambda backend: Downloader(backend).download, details="part_to_prepare", threads=32
         ),
         JobKind("typing", lambda backend: Typist(backend).show, details="typing_to_show", threads=16),
     ],

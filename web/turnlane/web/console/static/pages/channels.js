@@ -17,9 +17,9 @@ function undelivered(channel) {
 
 const COLUMNS = {
   Channel: ({ id }) => h("span.name", id),
-  Kind: ({ kind, poll }) => [kind, none(poll ? " · polling" : " · webhook")],
+  Kind: ({ kind, poll }) => [h("div", kind), none(poll ? "polling" : "webhook")],
   Agent: ({ agent }) => agent,
-  Status: ({ status, problems }) => h("div", badge(status), problems.map((text) => h("p", text))),
+  Health: ({ status, problems }) => h("div", badge(status), problems.map((text) => h("p", text))),
   "Last received": ({ received_at: time }) => (time ? when(time) : none("Never")),
   "Last sent": ({ sent_at: time }) => (time ? when(time) : none("Never")),
   "Undelivered replies": undelivered,
