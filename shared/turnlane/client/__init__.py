@@ -24,7 +24,9 @@ from turnlane.core.messages import Message
 from turnlane.core.turn import Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.calls.types import Call
+from turnlane.features.channels.types import ChannelHealth
 from turnlane.features.diagnosis.types import Diagnosis, Finding
+from turnlane.features.files.types import File
 from turnlane.features.inbox.types import InboxItem
 from turnlane.features.memory.types import MemoryEntry
 from turnlane.features.rollouts.types import Rollout, RolloutSamples
@@ -40,11 +42,13 @@ __all__ = [
     "Budget",
     "Call",
     "Callback",
+    "ChannelHealth",
     "Client",
     "ConfigError",
     "Conflict",
     "Diagnosis",
     "Event",
+    "File",
     "Finding",
     "Forbidden",
     "FoundSession",

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import calls, files, inbox, later, listings, rollouts, streams, tool_calls
+from turnlane.client import attachments, calls, files, inbox, later, listings, rollouts, streams, tool_calls
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -118,6 +118,11 @@ class AsyncInbox(_Self):
     list = _pages(inbox.every)
 
 
+class AsyncFiles(_Self):
+    upload = _call(attachments.upload)
+    content = _call(attachments.content)
+
+
 class AsyncCalls(_Self):
     get = _call(tool_calls.get)
     resolve = _call(tool_calls.resolve)
@@ -159,6 +164,7 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     stream = _events(streams.turn_events)
     usage = _pages(rollouts.usage)
     budget = _call(rollouts.budget)
+    channels = _pages(attachments.channels)
 
     @property
     def rollouts(self) -> AsyncRollouts:
@@ -175,6 +181,10 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     @property
     def inbox(self) -> AsyncInbox:
         return AsyncInbox(self._server, self._http)
+
+    @property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self._server, self._http)
 
     @property
     def calls(self) -> AsyncCalls:

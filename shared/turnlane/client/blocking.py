@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import calls, files, inbox, later, listings, rollouts, streams, tool_calls
+from turnlane.client import attachments, calls, files, inbox, later, listings, rollouts, streams, tool_calls
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -118,6 +118,11 @@ class Inbox(_Self):
     list = _pages(inbox.every)
 
 
+class Files(_Self):
+    upload = _call(attachments.upload)
+    content = _call(attachments.content)
+
+
 class Calls(_Self):
     get = _call(tool_calls.get)
     resolve = _call(tool_calls.resolve)
@@ -159,6 +164,7 @@ class Client(BaseClient[httpx2.Client]):
     stream = _events(streams.turn_events)
     usage = _pages(rollouts.usage)
     budget = _call(rollouts.budget)
+    channels = _pages(attachments.channels)
 
     @property
     def rollouts(self) -> Rollouts:
@@ -175,6 +181,10 @@ class Client(BaseClient[httpx2.Client]):
     @property
     def inbox(self) -> Inbox:
         return Inbox(self._server, self._http)
+
+    @property
+    def files(self) -> Files:
+        return Files(self._server, self._http)
 
     @property
     def calls(self) -> Calls:

@@ -112,15 +112,17 @@ class Patience:
         return delay
 
 
-def exchange(server: Server, request: httpx2.Request, *, repeatable: bool = True) -> Plan[Any]:
-    """The answer's JSON. A request that is not `repeatable` is sent again only if it cannot have acted."""
+def exchange(
+    server: Server, request: httpx2.Request, *, repeatable: bool = True, as_json: bool = True
+) -> Plan[Any]:
+    """The answer's body. A request that is not `repeatable` is sent again only if it cannot have acted."""
     patience = Patience(server.retry_seconds)
     may_have_acted = False
     while True:
         outcome: Outcome = yield request
         status = outcome.status_code if isinstance(outcome, httpx2.Response) else None
         if isinstance(outcome, httpx2.Response) and outcome.is_success:
-            return _body(outcome)
+            return _body(outcome) if as_json else outcome.content
         if status == 404 and request.method == "DELETE" and may_have_acted:
             return None
         may_have_acted |= not (status == 429 or isinstance(outcome, _NEVER_SENT))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from turnlane.config.channels import Channel
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel, suggest
@@ -75,6 +76,13 @@ class FollowUp(ClosedModel):
     event: str = Field(min_length=1, max_length=MAX_EVENT_CHARACTERS)
 
 
+class Transcribe(ClosedModel):
+    model: str
+    base_url: str
+    api_key_env: str | None = None
+    language: str | None = None
+
+
 class McpServer(ClosedModel):
     url: str | None = None
     token_env: str | None = None
@@ -112,13 +120,14 @@ class Agent(ClosedModel):
     prices: Prices | None = None
     event_loop: str = SHARED_LOOP
     follow_up: FollowUp | None = None
+    transcribe: Transcribe | None = None
     # See cli.versions.
     version: str | None = Field(default=None, pattern=r"^[!-~]{1,64}$")
     version_files: list[str] = Field(default_factory=list)
 
-    def turn_defaults(self) -> dict[str, Any]:
-        """What the SQL function `submit_turn` needs to know of this agent."""
-        wait, cap = self.merge_wait_seconds, self.merge_max_wait_seconds
+    def turn_defaults(self, merge_wait: float = 0) -> dict[str, Any]:
+        """What the SQL function `submit_turn` needs to know of this agent. `merge_wait` is for one that has none."""
+        wait, cap = self.merge_wait_seconds or merge_wait, self.merge_max_wait_seconds
         return {
             "on_busy": self.on_busy,
             "reply_to": self.callback_url,
@@ -206,6 +215,7 @@ class Config:
     agents: dict[str, Agent] = field(default_factory=built_in_agents)
     default_agent: str = "rules"
     folder: Path | None = None
+    channels: dict[str, Channel] = field(default_factory=dict)
 
     def agents_of(self, tenant: str) -> dict[str, Agent]:
         return {name: agent for name, agent in self.agents.items() if agent.is_open_to(tenant)}

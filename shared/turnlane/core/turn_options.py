@@ -31,8 +31,8 @@ class TurnOptions(TypedDict, total=False):
     answers: int
     # How many messages at the start of its input came from the turns that it interrupted.
     moved_in: int
-    # Its events and callbacks leave out the data of large images. See `short_turn_json`.
-    omit_large_data: bool
+    # A messaging platform has passed it on, so its sender cannot be asked to send it again later.
+    relayed: bool
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.

@@ -23,6 +23,7 @@ from turnlane.engines.tools import answering, gate
 from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.holding import TurnOver
 from turnlane.features.approvals.types import Decision
+from turnlane.features.files.types import as_attachment
 from turnlane.runtime.turn_context import TurnContext
 
 MAX_STEP_RESULT_CHARACTERS = 4_000_000
@@ -116,6 +117,10 @@ class RunningTurn(TurnContext):
 
     def hand_over(self, reason: str) -> None:
         self._run.ledger.effects.hand_over(reason)
+
+    def attach(self, data: bytes, name: str, media_type: str) -> None:
+        file = as_attachment(data, name, media_type)
+        self._run.ledger.effects.put("file", f"{file['filename']}:{file['id']}", file)
 
     def wait_for_calls(self) -> None:
         """When one call has ended the turn, those that were started beside it still belong to it."""

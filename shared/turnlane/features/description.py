@@ -76,6 +76,8 @@ class Feature:
     periodic: Sequence[Periodic] = ()
     effects: Sequence[Effect] = ()
     inbox: Sequence[InboxSource] = ()
+    # By the scheme of a delivery's URL: what sends such a delivery in place of a callback, as a job's `handler` does.
+    carriers: Mapping[str, Callable[[Backend], Callable[[Job], None]]] = field(default_factory=dict)
     # SQL for the hooks of queue/hooks.sql, or of another feature, by the hook's name.
     hooks: Mapping[str, str] = field(default_factory=dict)
     # Tables with a `tenant` and a `scope`, whose rows are erased with the scope. A session's rows need only

@@ -63,9 +63,9 @@ class Backend:
         self.wake_ups.workers = tuple(workers)
         return int(backlog)
 
-    def _agent_defaults(self, tenant: str) -> str:
+    def _agent_defaults(self, tenant: str, merge_wait: float = 0) -> str:
         agents = self.config.agents_of(tenant)
-        return jsonio.dumps({name: agent.turn_defaults() for name, agent in agents.items()})
+        return jsonio.dumps({name: agent.turn_defaults(merge_wait) for name, agent in agents.items()})
 
     def close(self) -> None:
         self.outbox.close()

@@ -115,7 +115,7 @@ BEGIN
             t := commit_effects(t, s, p_effects);
         END IF;
         -- Turns of a lower priority are not announced.
-        turn := CASE WHEN s.priority = 0 OR t.reply_to IS NOT NULL THEN short_turn_json(t, s) ELSE '' END;
+        turn := CASE WHEN s.priority = 0 OR t.reply_to IS NOT NULL THEN turn_json(t, s) ELSE '' END;
         ended := ended || json_build_array(t.id, turn);
         PERFORM on_turn_ended(t, s, turn);
     END LOOP;

@@ -3,12 +3,12 @@
 
 -- Before `t` is accepted. It has only what its sender chose, and `s` is null if the session is new.
 -- To refuse it, set `refusal` to {"status", "code", "message"}.
-CREATE FUNCTION refusal_of(t turns, s sessions, p_tenant text, OUT refusal json) LANGUAGE plpgsql AS $$
+CREATE FUNCTION refusal_of(t turns, s sessions, p_tenant text, p_scope text, OUT refusal json) LANGUAGE plpgsql AS $$
 BEGIN
     -- hook: refuse_turn
 END $$;
 
--- Just before `t` is stored. A feature may set its `routed_to` and `routed_by`.
+-- Just before `t` is stored. A feature may set its `input`, `options`, `attachments`, `routed_to` and `routed_by`.
 CREATE FUNCTION on_turn_accepted(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
     -- hook: turn_accepted

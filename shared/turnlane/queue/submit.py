@@ -32,7 +32,6 @@ class Limits(NamedTuple):
     per_day: int
 
 
-_LARGE_CHARACTERS = 256 * 1024
 _NO_LIMIT = 2**31 - 1
 # The fields of a `NewTurn` that become the columns of the same names.
 _COLUMNS = (
@@ -76,8 +75,8 @@ class NewTurn:
     # `agent` runs this one turn, and the session stays with its own.
     as_guest: bool = False
     limits: Limits | None = None
-    # Its events leave out the data of large images. Some routes promise the whole input there.
-    omit_large_data: bool = False
+    # In place of the agent's `merge_wait_seconds`, if that is 0.
+    merge_wait: float = 0
 
     def keep_with(self, agent: str | None, session: SessionRow, config: Config) -> None:
         """Give an owed turn to the agent that owes it, which alone is sure to have the tool."""
@@ -154,10 +153,10 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
     backlog = _NO_LIMIT if new.owed else backend.settings.max_session_backlog
-    text, options = jsonio.dumps(new.input), new.options
-    if len(text) > _LARGE_CHARACTERS and (new.omit_large_data or backend.settings.omit_large_data):
-        options = (options or {}) | {"omit_large_data": True}
-    turn = {name: getattr(new, name) for name in _COLUMNS} | {"options": options, "trace": current_trace()}
+    turn = {name: getattr(new, name) for name in _COLUMNS} | {
+        "options": new.options,
+        "trace": current_trace(),
+    }
     optional = {
         "handoff": new.handoff,
         "as_guest": new.as_guest,
@@ -175,8 +174,8 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "session_id": new.session.id,
         "hash": new.session.stable_hash(),
         "turn": jsonio.dumps({name: value for name, value in turn.items() if value}),
-        "input": text,
-        "agents": backend.agent_defaults(new.session.tenant),
+        "input": jsonio.dumps(new.input),
+        "agents": backend.agent_defaults(new.session.tenant, new.merge_wait),
         "default_agent": backend.config.default_agent,
         "max_backlog": min(backlog, new.limits.unfinished) if new.limits else backlog,
         **{name: value for name, value in optional.items() if value},

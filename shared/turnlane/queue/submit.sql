@@ -39,6 +39,7 @@ DECLARE
     typing_until timestamptz;
     wait double precision;
 BEGIN
+    t.input := p_input;
     LOOP
         SELECT * INTO s FROM sessions
         WHERE tenant = p_tenant AND scope = p_scope AND id = p_session_id FOR NO KEY UPDATE;
@@ -73,7 +74,7 @@ BEGIN
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
         END IF;
-        refusal := refusal_of(t, s, p_tenant);
+        refusal := refusal_of(t, s, p_tenant, p_scope);
         IF refusal IS NOT NULL THEN
             RETURN json_build_object('outcome', 'refused', 'refusal', refusal);
         ELSIF p_per_minute IS NOT NULL THEN
@@ -102,14 +103,16 @@ BEGIN
     t := on_turn_accepted(t, s);
     INSERT INTO turns (
         session_pk, seq, id, root_id, kind, agent, handoff, on_busy, input, metadata, options, reply_to,
-        reply_to_is_default, trigger, owed, replaces, skipped, not_before, waiting_for, routed_by, routed_to, trace
+        reply_to_is_default, trigger, owed, replaces, skipped, not_before, waiting_for, routed_by, routed_to, trace,
+        attachments
     ) VALUES (
         s.pk, s.last_seq + 1, t.id, coalesce(t.root_id, t.id), t.kind, t.agent,
-        coalesce(t.agent <> s.agent AND NOT p_as_guest, false), policy, p_input, coalesce(t.metadata, '{}'), t.options,
+        coalesce(t.agent <> s.agent AND NOT p_as_guest, false), policy, t.input, coalesce(t.metadata, '{}'), t.options,
         t.reply_to, t.reply_to = p_agents -> coalesce(turn_agent, s.agent, p_default_agent) ->> 'reply_to',
         t.trigger, t.owed IS TRUE, t.replaces,
         CASE WHEN s.paused AND t.kind = 'reply' THEN 'paused' END,
-        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, t.routed_by, t.routed_to, t.trace
+        typing_until, CASE WHEN typing_until IS NOT NULL THEN 'merge' END, t.routed_by, t.routed_to, t.trace,
+        t.attachments
     ) RETURNING * INTO t;
     IF p_idempotency_key IS NOT NULL THEN
         INSERT INTO idempotency_keys VALUES (s.pk, p_idempotency_key, p_fingerprint, t.id);

@@ -134,6 +134,8 @@ turns = sa.Table(
     optional("usage", JsonText),
     optional("cost", sa.Double),
     optional("output_json", JsonText),
+    # The files that go with the reply.
+    optional("attachments", JsonText),
     optional("prompt_changes", JsonText),
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.

@@ -45,7 +45,6 @@ class TurnRow(NamedTuple):
 
 
 TURN_JSON = sql_function.turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
-_SHORT_JSON = sql_function.short_turn_json(sa.literal_column("turns"), sa.literal_column("sessions"))
 
 
 def no_turn() -> NotFound:
@@ -58,15 +57,13 @@ def check_not_replaced(turn: TurnRow, param: str | None = None) -> None:
         raise Conflict(message, code="turn_replaced", param=param)
 
 
-def get_turn(backend: Backend, owner: Owner, turn_id: str, *, whole: bool = True) -> EncodedTurn:
+def get_turn(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
     with backend.db.connect() as db:
-        return read_turn(db, owner, turn_id, whole=whole)
+        return read_turn(db, owner, turn_id)
 
 
-def read_turn(db: sa.Connection, owner: Owner, turn_id: str, *, whole: bool = True) -> EncodedTurn:
-    query = sa.select(turns.c.id, turns.c.status, TURN_JSON if whole else _SHORT_JSON).select_from(
-        turns.join(sessions)
-    )
+def read_turn(db: sa.Connection, owner: Owner, turn_id: str) -> EncodedTurn:
+    query = sa.select(turns.c.id, turns.c.status, TURN_JSON).select_from(turns.join(sessions))
     row = db.execute(query.where(turns.c.id == turn_id, owned_by(owner))).first()
     if row is None:
         raise no_turn()

@@ -47,31 +47,4 @@ BEGIN
     ) turn);
 END $$;
 
--- A content part without the data of an image, file or recording. `omitted` is that data's length.
--- It is used on large inputs only, and the limit is low because many small images add up.
-CREATE FUNCTION without_data(part jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce((
-        SELECT jsonb_set(part, path, to_jsonb(coalesce(substring(left(data, 200) FROM '^data:[^,]*,'), '')))
-            || jsonb_build_object('omitted', octet_length(data))
-        FROM (VALUES ('{image_url,url}'::text[]), ('{file,file_data}'), ('{input_audio,data}')) places (path),
-            jsonb_extract_path_text(part, VARIADIC path) data
-        WHERE octet_length(data) > 8192 LIMIT 1
-    ), part)
-$$;
-
--- For events and signals, of which a turn has many.
-CREATE FUNCTION short_turn_json(t turns, s sessions) RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-    IF t.options -> 'omit_large_data' IS NOT NULL THEN
-        t.input := (
-            SELECT jsonb_agg(CASE WHEN message @? 'strict $.content[0]' THEN jsonb_set(message, '{content}', (
-                SELECT jsonb_agg(without_data(part) ORDER BY place)
-                FROM jsonb_array_elements(message -> 'content') WITH ORDINALITY parts (part, place)
-            )) ELSE message END ORDER BY number)
-            FROM jsonb_array_elements(t.input::jsonb) WITH ORDINALITY inputs (message, number)
-        );
-    END IF;
-    RETURN turn_json(t, s);
-END $$;
-
-CALL called_from_python('turn_json', 'short_turn_json');
+CALL called_from_python('turn_json');

@@ -141,6 +141,9 @@ class TurnContext:
     def hand_over(self, reason: str) -> None:
         """Give the session to a person. This turn's reply is still delivered, and then the session is paused."""
 
+    def attach(self, data: bytes, name: str, media_type: str) -> None:
+        """Send a file with the reply."""
+
     def step(self, name: str, function: Callable[[], Any]) -> Any:
         """Call `function()` once for this turn. Later attempts and retries get its saved JSON result."""
         return function()

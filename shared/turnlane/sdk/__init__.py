@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from turnlane.features.approvals.types import Approval as Approval
     from turnlane.features.approvals.types import Decision as Decision
     from turnlane.features.calls.types import Call as Call
+    from turnlane.features.channels.types import ChannelHealth as ChannelHealth
     from turnlane.features.diagnosis.types import Diagnosis as Diagnosis
     from turnlane.features.diagnosis.types import Finding as Finding
+    from turnlane.features.files.types import File as File
     from turnlane.features.inbox.types import InboxItem as InboxItem
     from turnlane.features.memory.types import MemoryEntry as MemoryEntry
     from turnlane.features.rollouts.types import Rollout as Rollout

@@ -170,6 +170,10 @@ class AgentHarness:
             run = self._settle(asked, "approved" if approve else "denied", reason)
         return run()
 
+    def attachments(self, session_id: str) -> dict[str, bytes]:
+        """The files that the agent has sent with `turn.attach`, by name."""
+        return dict(self._agenda.attachments.get(session_id, {}))
+
     def handover(self, session_id: str) -> str | None:
         """The reason, if the agent has handed the session over. It then says nothing until `resume`."""
         return self._agenda.handovers.get(session_id)

@@ -1,5 +1,6 @@
 """The harness's approvals, schedules, handovers and memory. They are in the process, on a clock that a test moves."""
 
+import base64
 import threading
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -29,6 +30,8 @@ class Agenda:
         self.handovers: dict[str, str] = {}
         # For each session whose last reply asked the user to confirm calls: their approvals' prompts.
         self.prompts: dict[str, list[str]] = {}
+        # For each session, the data of what its agent has attached, by name.
+        self.attachments: dict[str, dict[str, bytes]] = {}
         self.ahead = timedelta()
         self.lock = threading.RLock()
 
@@ -48,7 +51,7 @@ class Agenda:
                     del self.schedules[name]
 
     def commit(self, turn: AttemptInput, effects: Json) -> None:
-        """Schedules, approvals and a handover. Memory has a `commit` of its own, which can refuse."""
+        """Schedules, approvals, a handover and files. Memory has a `commit` of its own, which can refuse."""
         with self.lock:
             for key, change in of_kind(effects, "schedule").items():
                 if change:
@@ -59,6 +62,10 @@ class Agenda:
                 self._ask(turn, fingerprint, call)
             for (reason,) in of_kind(effects, "handover").values():
                 self.handovers[turn.session_id] = reason
+            for (file,) in of_kind(effects, "file").values():
+                self.attachments.setdefault(turn.session_id, {})[file["filename"]] = base64.b64decode(
+                    file["data"]
+                )
 
     def answered_by(self, session_id: str, text: str) -> list[tuple[Asked, ApprovalStatus]]:
         """The approvals that this message decides, if it is a plain yes or no to the last reply's questions."""

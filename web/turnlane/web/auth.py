@@ -18,9 +18,12 @@ from turnlane.web.routing import percent_decode
 
 
 def is_open(endpoint: str) -> bool:
-    return endpoint in ("health.health", "health.readiness", "openapi.spec") or endpoint.startswith(
-        ("console.", "console_door.")
-    )
+    return endpoint in (
+        "health.health",
+        "health.readiness",
+        "openapi.spec",
+        "channels.webhook",
+    ) or endpoint.startswith(("console.", "console_door."))
 
 
 def authenticate(key: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
-from turnlane.core.messages import Message, last_assistant_text
+from turnlane.core.messages import Message, has_parts, last_assistant_text
 from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import failures
@@ -132,6 +132,8 @@ class Attempt:
     def _call_engine(self, agent: str) -> AttemptResult:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
+        if self._history.has_parts or has_parts(attempt.input) or "preamble" in claim.options:
+            attempt = self._worker.files.resolve(attempt, claim.session_pk, agent)
         self._hooks.announce_start()
         if claim.crashes < isolation.AFTER_CRASHES:
             self._start_clock()

@@ -22,7 +22,7 @@ from turnlane.engines.steps.shared_state import Work
 from turnlane.features.handovers.types import check_reason
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 
-Kind = Literal["memory", "schedule", "approval", "handover"]
+Kind = Literal["memory", "schedule", "approval", "handover", "file"]
 
 
 class Effects:

@@ -90,6 +90,7 @@ def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
         session = find_session(db, (sessions.c.pk == session_pk) & owned_by(owner), lock=True)
         if session is None:
             raise _no_delivery()
+        call(db, "on_delivery_resent", id=delivery_id)
         again = deliveries.update().values(status="pending", failures=0, resent_at=NOW, finished_at=None)
         lane = db.scalar(again.where(named).returning(deliveries.c.lane))
         if lane is None:
@@ -120,7 +121,7 @@ def undelivered(db: sa.Connection, session_pk: int, status: DeliveryStatus) -> l
     wanted &= (
         ~deliveries.c.type.startswith("inbox.") & ~_IS_MENDED & ~was_dismissed(session_pk, deliveries.c.id)
     )
-    if status == DeliveryStatus.FAILED:
+    if status != DeliveryStatus.PENDING:
         # A failed callback with no reply in it lost nothing. A pending one still delays those behind it.
         wanted &= sa.exists().where(
             turns.c.id == deliveries.c.turn_id,

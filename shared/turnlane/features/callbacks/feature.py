@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 from turnlane.features.callbacks.deliveries import forget_old_deliveries
 from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
+from turnlane.features.installed import features
 from turnlane.queue.backend import Backend
 from turnlane.queue.jobs import Job
 
@@ -10,7 +11,9 @@ def _sender(backend: Backend) -> Callable[[Job], None]:
     # Only a worker needs the HTTP client.
     from turnlane.features.callbacks.sending import Sender
 
-    return Sender(backend).send
+    post = Sender(backend).send
+    carriers = {scheme: make(backend) for each in features() for scheme, make in each.carriers.items()}
+    return lambda job: carriers.get(job.details["url"].partition(":")[0], post)(job)
 
 
 feature = Feature(

@@ -51,7 +51,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION redact_deliveries(p_turn_id text) RETURNS void LANGUAGE sql AS $$
-    UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, short_turn_json(t, s))
+    UPDATE deliveries d SET body = callback_body(d.type, t.finished_at, turn_json(t, s))
     FROM turns t JOIN sessions s ON s.pk = t.session_pk WHERE t.id = p_turn_id AND d.turn_id = p_turn_id
 $$;
 

@@ -48,7 +48,7 @@ class Delivery(BaseModel):
     turn_id: str | None
     replay_id: str | None
     url: str = Field(description="A password in it is shown as ***.")
-    status: str = Field(description="pending, and finally delivered or failed.")
+    status: str = Field(description="pending, and finally delivered, failed or, on a channel, unknown.")
     waiting_for: str | None = Field(
         description="While pending and not being sent: no_worker, earlier_callback, retry or free_slot."
     )

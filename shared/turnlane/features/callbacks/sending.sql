@@ -26,7 +26,7 @@ BEGIN
         finished_at = CASE WHEN p_status <> 'pending' THEN clock_timestamp() END
     WHERE id = p_id
     RETURNING session_pk, lane, receiver, is_stuck(deliveries) INTO d;
-    IF p_status = 'failed' OR d.is_stuck THEN
+    IF p_status IN ('failed', 'unknown') OR d.is_stuck THEN
         PERFORM recheck_inbox(d.session_pk);
     END IF;
     IF p_status = 'pending' THEN
@@ -37,4 +37,10 @@ BEGIN
     RETURN true;
 END $$;
 
-CALL called_from_python('finish_delivery');
+-- Just before a delivery is queued again on request.
+CREATE FUNCTION on_delivery_resent(p_id text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- hook: delivery_resent
+END $$;
+
+CALL called_from_python('finish_delivery', 'on_delivery_resent');

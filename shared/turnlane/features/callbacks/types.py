@@ -8,6 +8,8 @@ class DeliveryStatus(StrEnum):
     PENDING = "pending"
     DELIVERED = "delivered"
     FAILED = "failed"
+    # It may have arrived, and its receiver could not tell a second copy from a new message.
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from turnlane.core.messages import Message, text_of
 from turnlane.features.chats.tables import chat_messages
+from turnlane.features.files.types import file_id_of
 from turnlane.queue.history import last_messages
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import messages, turns
@@ -82,7 +83,8 @@ def remember_ids(db: sa.Connection, session: SessionRow, turn_id: str, said: Seq
 def _files(message: Message) -> list[object]:
     parts = message["content"] if isinstance(message.get("content"), list) else []
     return [
-        part["image_url"].get("url") if isinstance(part.get("image_url"), dict) else part
+        file_id_of(part)
+        or (part["image_url"].get("url") if isinstance(part.get("image_url"), dict) else part)
         for part in parts
         if part["type"] != "text"
     ]

@@ -18,8 +18,19 @@ def find(db: sa.Connection, session: SessionRow) -> Iterator[Finding]:
         yield finding(
             "callback_failed",
             _last_failure(delivery),
-            f"Turnlane gave up calling {delivery['url']}",
+            f"Turnlane gave up sending it to {delivery['url']}",
             f"It also gave up {count(others, 'later callback')}" if others else None,
+            turn_id=delivery["turn_id"],
+            delivery_id=delivery["id"],
+            since=delivery["finished_at"],
+            actions=["resend"],
+        )
+    for delivery, others in undelivered(db, session.pk, DeliveryStatus.UNKNOWN):
+        yield finding(
+            "delivery_unknown",
+            _last_failure(delivery),
+            "It is not sent again by itself, because the customer may have it already.",
+            f"Also unknown: {count(others, 'later message')}" if others else None,
             turn_id=delivery["turn_id"],
             delivery_id=delivery["id"],
             since=delivery["finished_at"],
@@ -44,7 +55,7 @@ def _why_pending(delivery: Json) -> tuple[str, str]:
     if delivery["waiting_for"] == "no_worker":
         return "callback_no_worker", "Workers send callbacks, so start one. The callback is kept until then."
     if failure := _last_failure(delivery):
-        return "callback_pending", f"{failure} Turnlane keeps calling {delivery['url']}"
+        return "callback_pending", f"{failure} Turnlane keeps trying {delivery['url']}"
     return "callback_sending", f"It goes to {delivery['url']}"
 
 

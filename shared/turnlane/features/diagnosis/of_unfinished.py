@@ -75,6 +75,8 @@ def _reason(turn: _Head) -> tuple[str, str | None]:
             return "retry", f"Attempt {turn.attempts} failed: {error}"
         case "merge":
             return "merge", "Messages close together get one reply."
+        case "file":
+            return "file", "The customer's file is being downloaded or transcribed."
         case "rate_limit":
             return "rate_limit", f"The agent {agent} has used its requests_per_minute."
         case "budget":

@@ -16,6 +16,8 @@ from turnlane.db.cursors import read_cursor, write_cursor
 from turnlane.db.paging import in_order, read_rows, size_of
 from turnlane.db.rows import typed
 from turnlane.features.feedback.tables import feedback
+from turnlane.features.files.forms import for_export, reader, with_files
+from turnlane.features.files.stored import EXPORTED_SIZE, attachments_of
 from turnlane.features.installed import features
 from turnlane.features.sessions.listed import is_listed
 from turnlane.features.sessions.unstored import with_unstored
@@ -105,7 +107,7 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
         raise InvalidRequest("With all_scopes, after is the next_cursor of the page before.", param="after")
     query = in_order(sa.select(sessions.c.pk, *sort_by).where(wanted.of(owner)), sort_by, "asc", start)
     history = sa.select(sa.func.coalesce(sa.func.sum(size_of(messages.c.message)), 0))
-    size = size_of(sessions.c.state, sessions.c.instructions)
+    size = size_of(sessions.c.state, sessions.c.instructions) + EXPORTED_SIZE
     size += history.where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
     with backend.db.transaction(snapshot=True) as db:
         page, has_more = read_rows(db, query, limit, size)
@@ -113,6 +115,12 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
         rows = [session for session, _ in loaded]
         histories = with_unstored(db, {session.pk: history for session, history in loaded})
         added = [feature.export(db, rows) for feature in features() if feature.export]
+    # A store may be slow, so files are read with no transaction open.
+    for session in rows:
+        histories[session.pk] = with_files(
+            histories[session.pk], for_export, reader(backend, session.key.owner)
+        )
+    added.append({pk: {"attachments": sent} for pk, sent in attachments_of(backend, rows).items()})
     names = ("id", "metadata", "state", "agent", "instructions", "scope")
     conversations = [
         Conversation(

@@ -11,6 +11,8 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
+from turnlane.features.files.stored import store_files_of
+from turnlane.features.files.types import by_content
 from turnlane.features.installed import features
 from turnlane.features.sessions.unstored import with_unstored
 from turnlane.queue.backend import Backend
@@ -52,9 +54,9 @@ def _import_session(
             return session, "created"
     stored = [row.message for row in load_verified(db, signer, session)]
     # Its own export has the inputs of failed and waiting turns too, and they must not be stored a second time.
-    if history == with_unstored(db, {session.pk: stored})[session.pk]:
+    if _are_same(history, with_unstored(db, {session.pk: stored})[session.pk]):
         history = stored
-    if stored[: len(history)] != history[: len(stored)]:
+    if not _are_same(stored[: len(history)], history[: len(stored)]):
         raise Conflict(
             "A session with this id has other messages. Use another id or scope.", code="session_exists"
         )
@@ -73,10 +75,14 @@ def _import_session(
     return session, "extended"
 
 
+def _are_same(some: list[Message], others: list[Message]) -> bool:
+    return some == others or list(map(by_content, some)) == list(map(by_content, others))
+
+
 def _append(db: sa.Connection, signer: Signer, session: SessionRow, added: list[Message]) -> None:
     """A turn with no engine call, run on the spot: the session is locked and idle, so it is next."""
     turn_id, seq = new_id("turn"), session.last_seq + 1
-    name = session.signed_name
+    name, added = session.signed_name, store_files_of(db, session, added)
     if not (rows := new_messages(signer, name, session.last_position, [TurnMessages(turn_id, seq, added)])):
         return
     turn = {"session_pk": session.pk, "seq": seq, "id": turn_id, "root_id": turn_id, "kind": "append"}

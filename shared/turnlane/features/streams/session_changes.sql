@@ -46,12 +46,12 @@ BEGIN
                 ORDER BY m.position LIMIT p_max_messages
             ),
             'ended', ARRAY(
-                SELECT json_build_array(t.seq, t.id, t.status, short_turn_json(t, s)) FROM turns t
+                SELECT json_build_array(t.seq, t.id, t.status, turn_json(t, s)) FROM turns t
                 WHERE t.session_pk = s.pk AND t.seq > p_done_seq AND t.seq < s.head_seq
                 ORDER BY t.seq LIMIT p_max_turns
             ),
             'open', ARRAY(
-                SELECT json_build_array(t.seq, t.id, t.status, short_turn_json(t, s)) FROM turns t
+                SELECT json_build_array(t.seq, t.id, t.status, turn_json(t, s)) FROM turns t
                 WHERE t.session_pk = s.pk AND t.seq >= s.head_seq AND t.seq = ANY (
                     ARRAY(
                         SELECT seq FROM turns

@@ -67,7 +67,7 @@ def follow_turn(
     Ends without `done` only if the turn was erased, this process is stopping or the client has lost its access.
     """
     with watcher.watch(turn_id) as watch:
-        turn = get_turn(watcher.backend, owner, turn_id, whole=False)
+        turn = get_turn(watcher.backend, owner, turn_id)
         yield None
         follower = TurnFollower(watcher, turn_id, cursor)
         yield from follower.on_turn(turn)

@@ -10,9 +10,6 @@ from turnlane.features.streams.watching import Watch, Watcher
 from turnlane.queue.submit import NewTurn, submit
 from turnlane.queue.turns import get_turn
 
-# As `short_turn_json` marks a part whose data it has left out.
-_OMITTED = '"omitted": '
-
 
 def submit_and_wait(watcher: Watcher, new: NewTurn, seconds: float) -> EncodedTurn:
     if not seconds:
@@ -32,14 +29,12 @@ def wait_for_turn(watcher: Watcher, owner: Owner, turn_id: str, seconds: float) 
         return _wait(watcher, watch, owner, get_turn(watcher.backend, owner, turn_id), seconds)
 
 
-def refreshed(
-    watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal | None, *, whole: bool = False
-) -> EncodedTurn:
+def refreshed(watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal | None) -> EncodedTurn:
     """The turn after a signal. An outage of PostgreSQL must not fail a request that it has accepted."""
-    if signal and signal.kind == "done" and signal.payload and not (whole and _OMITTED in signal.payload):
+    if signal and signal.kind == "done" and signal.payload:
         return EncodedTurn(turn.id, TurnStatus(signal.status), signal.payload)
     try:
-        return get_turn(watcher.backend, owner, turn.id, whole=whole)
+        return get_turn(watcher.backend, owner, turn.id)
     except Unavailable:
         return turn
 
@@ -50,7 +45,7 @@ def _wait(watcher: Watcher, watch: Watch, owner: Owner, turn: EncodedTurn, secon
         signal = watch.next(left)
         if watch.is_over and not watcher.closing:
             break
-        turn = refreshed(watcher, owner, turn, signal, whole=True)
+        turn = refreshed(watcher, owner, turn, signal)
         if watch.is_over:
             break
     return turn

@@ -12,6 +12,7 @@ from turnlane.core.sent import IsoTime, Sent
 from turnlane.core.turn import FINAL, Problem, TurnStatus, Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
+from turnlane.features.files.types import File
 from turnlane.features.handovers.types import Handover
 
 
@@ -56,10 +57,11 @@ class Turn(Sent):
     trigger: str = Field("message", description="What started it: message, event, schedule or approval.")
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
     handover: Handover | None = Field(None, description="Set if the agent gave the session to a person.")
+    attachments: list[File] = Field(default_factory=list, description="The files that go with the reply.")
     waiting_for: str | None = Field(
         None,
-        description="While queued: earlier_turn, retry, merge, rate_limit, budget, tenant_limit, no_worker or "
-        "free_slot.",
+        description="While queued: earlier_turn, retry, merge, file, rate_limit, budget, tenant_limit, "
+        "no_worker or free_slot.",
     )
     not_before: str | None = None
     created_at: datetime

@@ -70,7 +70,7 @@ CREATE FUNCTION check_budget(p_tenant text) RETURNS json LANGUAGE sql AS 'SELECT
 -- The budget refuses only a turn that calls an agent, and whose sender can ask again later. A schedule's turn has
 -- such a sender once it is retried or regenerated.
 CREATE FUNCTION is_refusable(t turns, s sessions) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT t.kind = 'reply' AND t.owed IS NOT TRUE AND s.paused IS NOT TRUE
+    SELECT t.kind = 'reply' AND t.owed IS NOT TRUE AND s.paused IS NOT TRUE AND t.options -> 'relayed' IS NULL
         AND (t.trigger <> 'schedule' OR coalesce(t.root_id, t.replaces) IS NOT NULL)
 $$;
 

@@ -58,7 +58,6 @@ def _submit(token: BrowserToken) -> Response:
         agent=token.agent,
         on_busy=token.on_busy,
         limits=BROWSER_LIMITS,
-        omit_large_data=True,
         # The page must not be able to take a key that its backend will use. No client's key holds a newline.
         idempotency_key=key and f"\nbrowser {key}",
     )

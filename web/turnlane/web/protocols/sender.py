@@ -11,7 +11,7 @@ from turnlane.api.state import state
 from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TurnlaneError, Unavailable
 from turnlane.core.ids import SessionKey, check_name
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, text_of
+from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.core.roles import Role
 from turnlane.features.access.browser_content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
 from turnlane.features.access.browser_errors import other_agents_hidden
@@ -19,6 +19,7 @@ from turnlane.features.access.browser_tokens import BROWSER_LIMITS, BrowserToken
 from turnlane.features.access.browser_views import visible_turn
 from turnlane.features.chats.asking import Ask, ask
 from turnlane.features.chats.known import Said
+from turnlane.features.files.forms import for_page, reader, with_files
 from turnlane.features.streams.watching import Watcher
 from turnlane.queue.sessions import no_session
 from turnlane.queue.submit import NewTurn
@@ -53,7 +54,6 @@ class Sender:
         new = NewTurn(
             session=key,
             input=[],
-            omit_large_data=True,
             idempotency_key=given or (own_key and f"\nchat {own_key}"),
         )
         new.options = {"client_tools": tools} if tools else {}
@@ -121,6 +121,9 @@ class Sender:
         """A user's message as a text part and its images."""
         text, content = text_of(message), message["content"]
         sees_images = isinstance(content, list) and (self.token is None or self.token.allow_images)
+        if sees_images:
+            owner = self.token.session.owner if self.token else caller().owner
+            content = as_parts(with_files([message], for_page, reader(state().backend, owner))[0]["content"])
         images = [part for part in content if _is_image(part)] if sees_images else []
         return [*([{"type": "text", "text": text}] if text else []), *images]
 

@@ -51,7 +51,7 @@ def create_chat_completion(body: NewChatCompletion) -> Response:
         raise InvalidRequest(message, code="nothing_new", param="messages")
     if key is None:
         retries.mark_accepted()
-    turn = get_turn(web.backend, owner, reply.turn_ids[0], whole=False)
+    turn = get_turn(web.backend, owner, reply.turn_ids[0])
 
     def discard() -> None:
         if key is None:

@@ -89,7 +89,6 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
     if added := [text_of(message) for message in given if message["role"] in _INSTRUCTING]:
         options["added_instructions"] = "\n\n".join(filter(None, added))
     return NewTurn(
-        omit_large_data=True,
         session=key,
         input=[message for message in given if message["role"] not in _INSTRUCTING],
         agent=body.model,

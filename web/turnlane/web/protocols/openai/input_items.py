@@ -8,6 +8,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.turn_options import TurnOptions
+from turnlane.features.files.types import named_file
 from turnlane.web.protocols.openai.requests import MAX_ITEMS, read, unsupported
 
 
@@ -121,9 +122,16 @@ def _content(content: object, param: str) -> str | list[Json]:
 def _part(part: object, param: str) -> Json:
     if not isinstance(part, dict):
         raise InvalidRequest(f"{param} should be an object.", param=param)
+    given = {
+        name: part[name] for name in ("file_id", "filename", "detail") if part.get(name) not in (None, "auto")
+    }
+    if part.get("type") in ("input_image", "input_file") and named_file(
+        stored := {"type": "file", "file": given}
+    ):
+        return stored
     for name in ("file_id", "file_url"):
         if part.get(name):
-            raise unsupported(f"{param}.{name}", "Send the content itself, in image_url or file_data.")
+            raise unsupported(f"{param}.{name}", "Send image_url, file_data, or an id from POST /v1/files.")
     match part.get("type"):
         case "input_text" | "output_text" | "text":
             return {"type": "text", "text": read(_Text, part, param).text}

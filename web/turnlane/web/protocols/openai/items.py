@@ -1,7 +1,8 @@
 """From stored messages to items. A message is one item, and each of its tool calls is another."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import message_id
@@ -114,8 +115,9 @@ def _input_part(part: Json) -> Json:
         case {"text": str(text)}:
             return {"type": "input_text", "text": text}
         case {"image_url": {"url": str(url)} as image}:
-            detail = image["detail"] if image.get("detail") in ("low", "high", "original") else "auto"
-            return {"type": "input_image", "image_url": url, "detail": detail}
+            return {"type": "input_image", "image_url": url, "detail": _detail(image)}
+        case {"file": {"file_id": str(file_id), "sent_as": "image_url"} as image}:
+            return {"type": "input_image", "file_id": file_id, "detail": _detail(image)}
         case {"file": dict(file)}:
             known = ("file_data", "file_id", "filename")
             return {"type": "input_file"} | {
@@ -123,3 +125,7 @@ def _input_part(part: Json) -> Json:
             }
     # The native API stores any part, and most have no form as an item.
     return {"type": "input_text", "text": f"[{part['type']}]"}
+
+
+def _detail(image: Mapping[str, Any]) -> str:
+    return str(image["detail"]) if image.get("detail") in ("low", "high", "original") else "auto"
