@@ -27,6 +27,7 @@ REQUESTS = {
     "POST /v1/approvals/<approval_id>/decision": {"json": {"approve": False}},
     "POST /v1/calls/<call_id>/resolution": {"json": {"happened": True}},
     "PATCH /v1/inbox/<inbox_id>": {"json": {"assignee": "somebody"}},
+    "POST /v1/files": {"files": {"file": ("a.txt", b"hello")}},
     "PUT /v1/memory/<key>": {"json": {"value": 1}},
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
@@ -127,6 +128,7 @@ def owner(api):
         api.stack.sql(CUT_OFF, {"id": call_id, "turn": failed["id"], "tool": SECRET, "session": session})
         owner.run(waiting := unique(), f"raise {SECRET}")
         owner.ids = {
+            "file_id": ok(http.post("/v1/files", content=SECRET))["id"],
             "call_id": call_id,
             # No other route closes this item.
             "inbox_id": ok(http.get("/v1/inbox", params={"session_id": waiting}))["first_id"],

@@ -144,7 +144,7 @@ def test_a_person_takes_over_and_the_reply_reaches_the_callback(console, page, a
         receiver.default = answer(500)
         api.chat("alice", "hello", callback_url=receiver.url)
         console.open("sessions", "alice")
-        console.says("its callback has not arrived")
+        console.says("has not been delivered yet")
         receiver.default = answer()
 
         console.button("Pause the agent").click()

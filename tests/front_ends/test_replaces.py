@@ -111,25 +111,15 @@ def test_a_turn_cannot_be_replaced_in_the_middle_of_a_tool_call(shop, session):
     assert shop.wait(turn)["status"] == "completed"
 
 
-@pytest.mark.parametrize("route", ["native", "chat completions"])
-def test_a_large_image_is_left_out_of_events_and_is_whole_in_the_turn(shop, session, route):
-    small, large = (
-        {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * size}}
-        for size in (100, 400_000)
-    )
-    sent = [{"role": "user", "content": [small, large]}]
-    short = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}, "omitted": 400_022}
-    agent = shop.run(f"{session}-other", "hi")["agent"]
-    if route == "native":
-        shop.run(session, sent)
-    else:
-        body, headers = {"model": agent, "messages": sent}, {"Turnlane-Session": session}
-        ok(shop.http.post("/v1/chat/completions", json=body, headers=headers))
+def test_a_large_image_is_stored_as_a_file_and_a_page_still_resends_and_sees_it(shop, session):
+    image = {"type": "file", "mediaType": "image/png", "url": "data:image/png;base64," + "A" * 400_000}
+    body = {"id": session, "messages": [{"id": "m1", "role": "user", "parts": [image]}]}
+    with shop.stack.client(shop.token(session, allow_images=True)) as browser:
+        for _ in range(2):
+            assert browser.post("/v1/ai-sdk/chat", json=body).is_success
+        assert image["url"] in browser.get(f"/v1/ai-sdk/chat/{session}/messages").text
     [turn] = ok(shop.http.get(path(session, "/turns")))["data"]
-    with shop.events(turn) as events:
-        done = list(events)[-1].data
-    assert turn["input"] == [shop.rows(session)[0]["message"]] == sent
-    assert done["input"][0]["content"] == [small, short]
+    assert turn["input"][0]["content"][0]["file"]["size"] == 300_000
 
 
 def test_a_browser_sends_an_image_only_if_its_token_allows_that(shop, session):

@@ -32,8 +32,8 @@ def test_many_small_attachments_are_named_and_not_repeated(ana):
     photo = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 100_000}}
     turn = ana.say([{"role": "user", "content": [{"type": "text", "text": "Look"}, *[photo] * 12]}])
     [callback] = wait_until(ana.receiver.accepted)
-    assert len(callback.body) < 10_000 and callback.turn["input"][0]["content"][1]["omitted"] == 100_022
-    assert ana.get(turn)["input"][0]["content"][1] == photo
+    assert len(callback.body) < 10_000 and callback.turn["input"] == turn["input"]
+    assert turn["input"][0]["content"][1]["file"]["size"] == 75_000
 
 
 @pytest.mark.parametrize(

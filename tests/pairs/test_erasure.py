@@ -12,6 +12,7 @@ from tests.support.waiting import wait_until
 HOLDERS = {"sessions", "turns", "messages", "steps", "idempotency_keys", "approvals", "schedules", "memory"}
 HOLDERS |= {"deliveries", "chat_messages", "message_words", "replay_conversations", "replay_turns"}
 HOLDERS |= {"inbox_items", "input_words"}
+HOLDERS |= {"files"}
 
 
 def tables_with(stack, word):
@@ -49,6 +50,7 @@ def use_every_feature(shop, word, callback_url):
     client.turns.feedback(first["id"], "down", word)
     shop.patch(shop.id, state={word: word}, metadata={word: word}, instructions=word)
     shop.say(f"{word} edited", replaces=shop.say(f"{word} draft")["id"])
+    shop.say([said([client.files.upload(word.encode(), word, "text/plain").part])])
     assert shop.say(f"fail {word}")["status"] == "failed"
 
     (approval,) = shop.say(shop.order("refund", order=word))["approvals"]

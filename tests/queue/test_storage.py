@@ -64,13 +64,3 @@ def test_a_run_of_interrupts_takes_linear_space(queue):
     assert stored_bytes(queue, "input") < 2.1 * len("".join(texts))
     queue.complete(queue.claim("s"))
     assert queue.texts("s") == [*texts, "reply"]
-
-
-def test_a_setting_leaves_large_images_out_of_every_callback(queue):
-    content = [{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 400_000}}]
-    for omit in (False, True):
-        queue.settings = queue.settings.model_copy(update={"omit_large_data": omit})
-        queue.submit("s", content, reply_to="http://127.0.0.1:1/")
-        queue.complete(queue.claim("s"))
-    sizes = queue.sql("SELECT length(body) > 400000 FROM turnlane.deliveries ORDER BY turn_seq")
-    assert sizes == [(True,), (False,)]

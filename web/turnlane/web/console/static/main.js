@@ -5,6 +5,7 @@ import { currentAddress, link } from "./address.js";
 import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
 import { approvalsPage, waitingCount } from "./pages/approvals.js";
+import { channelsPage } from "./pages/channels.js";
 import { clusterPage } from "./pages/cluster.js";
 import { inboxCount, inboxPage } from "./pages/inbox.js";
 import { playgroundPage } from "./pages/playground.js";
@@ -27,6 +28,7 @@ const SECTIONS = {
   sessions: { title: "Sessions", page: sessionsPage, itemPage: sessionPage },
   approvals: { title: "Approvals", page: approvalsPage, count: waitingCount },
   queue: { title: "Queue", page: queuePage },
+  channels: { title: "Channels", page: channelsPage },
   replays: { title: "Replays", page: replaysPage, itemPage: replayPage },
   rollouts: { title: "Rollouts", page: rolloutsPage, itemPage: rolloutPage },
   usage: { title: "Usage", page: usagePage },

@@ -12,7 +12,7 @@ function buttonFor(conversation, finding, name) {
   if (name === "answer") return answerButton(api, id, refreshSoon, "plain");
   if (name === "resolve") return resolveButton(api, finding.call_id, refreshSoon, "plain");
   if (name !== "resend") return turnButton(api, name, finding.turn_id, showAnswer, "plain");
-  const status = finding.code === "callback_failed" ? "failed" : "pending";
+  const status = { callback_failed: "failed", delivery_unknown: "unknown" }[finding.code] ?? "pending";
   return resendButton(api, { id: finding.delivery_id, status, waiting_for: "retry" }, showAnswer, "plain");
 }
 

@@ -2,14 +2,15 @@
 
 import { h } from "../dom.js";
 import { count, shortened } from "../format.js";
+import { drawFile, storedFile } from "./attachments.js";
 
 const LONG_TEXT = 6000;
 
 const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 
-/** Pictures and files are named, never fetched: an address in a message could track whoever reads it. */
+/** Pictures and files are named. Only those that Turnlane stores are fetched: an address could track whoever reads it. */
 function partText(part) {
-  return asText(part?.text ?? part?.refusal ?? (part?.type ? `[${asText(part.type)}]` : part));
+  return asText(part?.text ?? part?.refusal ?? (part?.type ? `[${asText(storedFile(part)?.filename ?? part.type)}]` : part));
 }
 
 export function textOf({ content, refusal }) {
@@ -40,7 +41,7 @@ function foldedCall(call, result) {
 }
 
 /** A tool's result is folded in with its call, if that is among `messages`. `marked` is the one that a search found. */
-export function drawMessages(messages, marked) {
+export function drawMessages(api, messages, marked) {
   const results = new Map();
   const paired = new Set();
   // Some models use a call's id again, so a result belongs to the latest call with its id.
@@ -59,7 +60,11 @@ export function drawMessages(messages, marked) {
     if (message.role === "system" && message.name === "event") return folded("Event", null, text, [[null, text]]);
     if (message.role !== "user" && message.role !== "assistant") return folded(message.role, null, text, [[null, text]]);
     const calls = callsOf(message).map((call) => foldedCall(call, results.get(call)));
-    const said = text ? clipped(text) : !calls.length && h("em", "An empty message");
-    return [said && bubble(message === marked ? `${message.role}.hit` : message.role, h("span.unseen", `${message.role}: `), h("span.text", said)), calls];
+    const parts = Array.isArray(message.content) ? message.content : [];
+    const files = parts.map(storedFile).filter(Boolean).map((file) => drawFile(api, file));
+    const words = files.length ? textOf({ content: parts.filter((part) => !storedFile(part)) }) : text;
+    const said = words ? clipped(words) : !calls.length && !files.length && h("em", "An empty message");
+    const side = message === marked ? `${message.role}.hit` : message.role;
+    return [(said || files.length > 0) && bubble(side, h("span.unseen", `${message.role}: `), files, said && h("span.text", said)), calls];
   });
 }

@@ -11,6 +11,7 @@ const WAITS = {
   earlier_callback: "Waiting for an earlier callback",
   retry: "Waiting to try again",
   merge: "Waiting for a pause in the typing",
+  file: "Waiting for a file",
   rate_limit: "Waiting for the agent's rate limit",
   tenant_limit: "Waiting for the tenant's limit",
   budget: "Waiting for the tenant's budget",
@@ -64,11 +65,17 @@ export function resendButton(api, { id, status, waiting_for: reason }, then, sty
   if (!may("support")) return null;
   async function resend() {
     const delivery = await api.post(`/deliveries/${id}/resend`);
-    toast(unlessNoWorker(delivery, "The callback is queued."));
+    toast(unlessNoWorker(delivery, delivery.url.startsWith("channel:") ? "The reply is queued." : "The callback is queued."));
     then?.(delivery);
   }
   if (status === "failed") return actionOnce("Resend", resend, style);
   if (status === "pending") return reason === "retry" && actionOnce("Send now", resend, style);
+  if (status === "unknown") return action("Send again…", () => dialog({
+    title: "Send this reply again?",
+    fields: h("p", "It may have arrived. If so, the customer gets it twice."),
+    confirm: "Send again",
+    submit: resend,
+  }), style);
   return action("Send again…", () => dialog({
     title: "Send this callback again?",
     fields: h("p", "It was delivered. If the receiver does not drop repeats, the customer gets the reply twice."),

@@ -6,6 +6,7 @@ import { needs } from "../roles.js";
 import { action, facts, jsonBlock } from "../widgets/controls.js";
 import { badge } from "../widgets/notices.js";
 import { forkDialog } from "./actions.js";
+import { drawFile } from "./attachments.js";
 import { bubble, drawMessages } from "./messages.js";
 import { isFinal } from "./model.js";
 import { lastFailure, resendButton, turnButton, whyWaiting } from "./remedies.js";
@@ -15,6 +16,8 @@ import { timeLine } from "./time_line.js";
 const MAX_UNSTORED = 20;
 
 const unstoredOf = (turn) => (turn.replaced_by ? [...turn.input, ...(turn.output ?? [])] : turn.input);
+/** A file that was on its way has come. */
+const hasFilled = (before, turn) => before !== turn && JSON.stringify(before?.input) !== JSON.stringify(turn.input);
 const PROMPT_CHANGES = {
   attachment_removed: "an image or a file was left out",
   tool_result_cut: "a tool's result was cut short",
@@ -50,7 +53,7 @@ function summaryOf(turn, delivery) {
     turn.usage && count(turn.usage.total_tokens, "token"),
     turn.incomplete && `stopped short: ${turn.incomplete}`,
     turn.prompt_changes?.length > 0 && "prompt changed",
-    delivery && `callback ${delivery.status}`,
+    delivery && `${delivery.url.startsWith("channel:") ? "send" : "callback"} ${delivery.status}`,
   ];
   return [turn.replaced_by ? badge("replaced") : turn.status !== "completed" && badge(turn.status), h("span", notes.filter(Boolean).join(" · "), " · ", when(turn.created_at))];
 }
@@ -104,6 +107,7 @@ export function turnView(conversation, id) {
   const drawButton = remembered((status, merged, replaced, settled) => !settled && buttonOf(conversation, shown.turn));
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
   const drawPrompts = remembered((prompts) => prompts.map((text) => bubble("assistant", h("span.text", text))));
+  const drawFiles = remembered((files) => files.map((file) => bubble("assistant", drawFile(conversation.api, file))));
   let shown = {};
   let messages;
   let steps;
@@ -125,10 +129,10 @@ export function turnView(conversation, id) {
     if (Object.keys(now).every((name) => now[name] === shown[name])) return element;
     // An interrupt moves this turn's input to the later turn, which shows it.
     const unstored = !rows.length && !(turn.merged_into && turn.status === "cancelled");
-    if (now.stored !== shown.stored || unstored !== shown.unstored) {
+    if (now.stored !== shown.stored || unstored !== shown.unstored || (unstored && hasFilled(shown.turn, turn))) {
       const { hit } = conversation;
       const marked = unstored ? hit?.turn === id && turn.input[0] : rows.find((row) => row.id === hit?.message)?.message;
-      messages = drawMessages(unstored ? unstoredOf(turn).slice(-MAX_UNSTORED) : rows.map((row) => row.message), marked);
+      messages = drawMessages(conversation.api, unstored ? unstoredOf(turn).slice(-MAX_UNSTORED) : rows.map((row) => row.message), marked);
     }
     shown = { ...now, unstored };
     const isWriting = unstored && turn.kind === "reply" && !turn.merged_into &&
@@ -143,6 +147,6 @@ export function turnView(conversation, id) {
     element.classList.toggle("unstored", unstored && isFinal(turn) && (turn.status !== "completed" || Boolean(turn.replaced_by)));
     // The question of a user's approval is part of the reply's text, and of no message.
     const prompts = (turn?.approvals ?? []).map(({ prompt }) => prompt).filter((text) => text && turn.output_text?.includes(text));
-    return fill(element, messages, drawPrompts(prompts), isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
+    return fill(element, messages, drawPrompts(prompts), drawFiles(turn?.attachments ?? []), isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
   };
 }

@@ -71,6 +71,7 @@ function listsOf(api) {
     running: ["Running", turnList(api, "running", { Worker: (turn) => turn.worker }, empty("No turn is running"))],
     "pending-callbacks": ["Pending callbacks", deliveryList(api, "pending", { Why: why }, empty("No callback is waiting"))],
     "failed-callbacks": ["Failed callbacks", deliveryList(api, "failed", { "Given up": (delivery) => when(delivery.finished_at) }, empty("No callback was given up"))],
+    "unknown-sends": ["Unknown sends", deliveryList(api, "unknown", { Since: (delivery) => when(delivery.finished_at) }, empty("No reply on a channel is in doubt"))],
   };
 }
 

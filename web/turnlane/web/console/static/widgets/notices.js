@@ -3,10 +3,10 @@
 import { fill, h } from "../dom.js";
 
 const TONES = {
-  completed: "good", delivered: "good", succeeded: "good",
+  completed: "good", delivered: "good", succeeded: "good", ok: "good",
   running: "busy", busy: "busy",
   queued: "warn", pending: "warn", paused: "warn", draining: "warn", cancelling: "warn",
-  failed: "bad", denied: "bad", unknown: "bad", "not made": "bad",
+  failed: "bad", failing: "bad", denied: "bad", unknown: "bad", "not made": "bad",
   "partly failed": "warn", "stopped itself": "bad", better: "good", worse: "bad",
 };
 
