@@ -32,6 +32,11 @@ class InvalidRequest(TurnlaneError):
     code = "invalid_request"
 
 
+class TooLarge(InvalidRequest):
+    status = 413
+    code = "body_too_large"
+
+
 class Unauthorized(TurnlaneError):
     status = 401
     type = "authentication_error"
@@ -64,7 +69,7 @@ class Overloaded(TurnlaneError):
 
 def refusal_error(status: int, code: str, message: str) -> TurnlaneError:
     """The error for what an SQL function has refused."""
-    return {Conflict.status: Conflict, Overloaded.status: Overloaded}[status](message, code=code)
+    return {kind.status: kind for kind in (InvalidRequest, Conflict, Overloaded)}[status](message, code=code)
 
 
 class Unavailable(TurnlaneError):

@@ -35,6 +35,8 @@ NAMES = (
     "replays",
     "responses",
     "chats",
+    "files",
+    "channels",
 )
 
 

@@ -135,6 +135,8 @@ turns = sa.Table(
     optional("cost", sa.Double),
     optional("output_json", JsonText),
     optional("question", JsonText),
+    # The files that go with the reply.
+    optional("attachments", JsonText),
     optional("prompt_changes", JsonText),
     required("metadata", JsonText, "'{}'"),
     # See core.turn_options.

@@ -13,7 +13,7 @@ from turnlane.config.agents import FrameworkAgent
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, last_assistant_text, text_of
+from turnlane.core.messages import Message, has_parts, last_assistant_text, text_of
 from turnlane.core.step import SavedStep
 from turnlane.core.turn import TurnStatus
 from turnlane.engines import causes, failures
@@ -143,6 +143,8 @@ class Attempt:
             recall = partial(self._worker.histories.recall, claim, self._history)
             attempt.draft = self._worker.persist(recall, may_give_up_on=claim)
             attempt.records = self._history.records.value
+        if self._history.has_parts or has_parts(attempt.input) or "preamble" in claim.options:
+            attempt = self._worker.files.resolve(attempt, claim.session_pk, agent)
         self._hooks.announce_start()
         if claim.crashes < isolation.AFTER_CRASHES:
             self._start_clock()

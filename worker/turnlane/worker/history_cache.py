@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, has_parts
 from turnlane.core.signing import Signer
 from turnlane.db.pool import Database
 from turnlane.queue.claim import Claim, LeaseLost
@@ -27,9 +27,12 @@ class History:
     size: int = _MESSAGE_OVERHEAD
     # Loaded only for a framework's agent.
     records: Records = field(default_factory=Records)
+    # Whether any message has a list of parts, and so may name a file.
+    has_parts: bool = False
 
     def extend(self, messages: list[Message], position: int, characters: int) -> None:
         self.messages += messages
+        self.has_parts = self.has_parts or has_parts(messages)
         self.position = position
         self.size += characters + _MESSAGE_OVERHEAD * len(messages)
 

@@ -23,7 +23,7 @@ from turnlane.features.handovers.types import check_reason
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 from turnlane.runtime.memory_changes import Change
 
-Kind = Literal["memory", "schedule", "approval", "handover"]
+Kind = Literal["memory", "schedule", "approval", "handover", "file"]
 
 
 class Effects:
