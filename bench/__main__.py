@@ -17,12 +17,7 @@ COMPARED = ("throughput", "tools", "latency", "long_session")
 ALONE = (
     *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
     *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search", "inbox"),
-<<<<<<< HEAD
-    *("scenarios", "upgrade"),
-=======
-    "upgrade",
-    *("webhooks", "photos"),
->>>>>>> bbf71b2 (Show channels and files in the console, and bring the manual up to date)
+    *("scenarios", "upgrade", "webhooks", "photos"),
 )
 
 
