@@ -4,8 +4,10 @@ FILES = {
     "vault.py": """
 from pathlib import Path
 
+from turnlane.sdk import TurnContext
 
-def pay(euros: int, turn) -> str:
+
+def pay(euros: int, turn: TurnContext) -> str:
     token = turn.secrets["bank"]
     with Path(f"paid {turn.session_id}").open("a") as file:
         print(euros, token, file=file)
@@ -14,13 +16,13 @@ def pay(euros: int, turn) -> str:
 
 
 def reply(turn):
-    if turn.decision:
-        return turn.decision.result
+    if turn.approval:
+        return turn.approval.result
     if turn.text == "fail":
         raise ValueError(turn.secrets["bank"])
     if turn.text == "names":
         return repr(sorted(turn.secrets))
-    return turn.call_tool("pay", {"euros": int(turn.text)})
+    return turn.call_tool("pay", euros=int(turn.text))
 """
 }
 _AGENT = 'engine = "python"\ntarget = "vault:reply"\ntools = ["vault:pay"]\n'

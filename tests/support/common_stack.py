@@ -25,6 +25,7 @@ FOLDERS = (
     "replay",
     "secrets",
     "steps",
+    "tasks",
 )
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 SETTINGS = ALLOW_LOOPBACK | {

@@ -33,6 +33,7 @@ from turnlane.features.rollouts.types import Rollout, RolloutSamples
 from turnlane.features.schedules.types import Schedule
 from turnlane.features.sessions.types import FoundSession, MessageRow, Scope
 from turnlane.features.sessions.types import Session as SessionInfo
+from turnlane.features.tasks.types import Task
 from turnlane.features.turns.types import Step, Turn, TurnFailed
 from turnlane.features.usage.types import Budget, UsageRow
 
@@ -66,6 +67,7 @@ __all__ = [
     "Scope",
     "SessionInfo",
     "Step",
+    "Task",
     "Turn",
     "TurnFailed",
     "TurnlaneError",

@@ -7,7 +7,18 @@ from typing import Any, Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import attachments, calls, files, inbox, later, listings, rollouts, streams, tool_calls
+from turnlane.client import (
+    attachments,
+    calls,
+    files,
+    inbox,
+    later,
+    listings,
+    rollouts,
+    streams,
+    tasks,
+    tool_calls,
+)
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -129,6 +140,12 @@ class AsyncCalls(_Self):
     list = _pages(tool_calls.every)
 
 
+class AsyncTasks(_Self):
+    get = _call(tasks.get)
+    cancel = _call(tasks.cancel)
+    list = _pages(tasks.every)
+
+
 class AsyncSchedules(_Self):
     create = _call(later.add_schedule)
     delete = _call(later.remove_schedule)
@@ -190,6 +207,10 @@ class AsyncClient(BaseClient[httpx2.AsyncClient]):
     @property
     def calls(self) -> AsyncCalls:
         return AsyncCalls(self._server, self._http)
+
+    @property
+    def tasks(self) -> AsyncTasks:
+        return AsyncTasks(self._server, self._http)
 
     @property
     def schedules(self) -> AsyncSchedules:

@@ -7,7 +7,18 @@ from typing import Concatenate, ParamSpec, Self, cast
 
 import httpx2
 
-from turnlane.client import attachments, calls, files, inbox, later, listings, rollouts, streams, tool_calls
+from turnlane.client import (
+    attachments,
+    calls,
+    files,
+    inbox,
+    later,
+    listings,
+    rollouts,
+    streams,
+    tasks,
+    tool_calls,
+)
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
 from turnlane.client.streams import Event
@@ -129,6 +140,12 @@ class Calls(_Self):
     list = _pages(tool_calls.every)
 
 
+class Tasks(_Self):
+    get = _call(tasks.get)
+    cancel = _call(tasks.cancel)
+    list = _pages(tasks.every)
+
+
 class Schedules(_Self):
     create = _call(later.add_schedule)
     delete = _call(later.remove_schedule)
@@ -190,6 +207,10 @@ class Client(BaseClient[httpx2.Client]):
     @property
     def calls(self) -> Calls:
         return Calls(self._server, self._http)
+
+    @property
+    def tasks(self) -> Tasks:
+        return Tasks(self._server, self._http)
 
     @property
     def schedules(self) -> Schedules:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -109,6 +109,9 @@ class McpServer(ClosedModel):
 class Agent(ClosedModel):
     """The settings that every engine has."""
 
+    # Whether its engine remembers a session in its own messages, and so can stop to ask.
+    keeps_record: ClassVar[bool] = False
+
     engine: str
     tenants: list[str] | None = None
     instructions: str | None = None
@@ -143,6 +146,11 @@ class Agent(ClosedModel):
             "merge_max_wait": wait * _MERGE_CAP if cap is None else max(cap, wait),
         }
 
+    @property
+    def children(self) -> list[str]:
+        """The agents that it may delegate to."""
+        return []
+
     def is_open_to(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants
 
@@ -152,9 +160,16 @@ class CapableAgent(Agent):
 
     tool_rules: dict[str, ToolRule] = Field(default_factory=dict)
     output_schema: str | None = None
+    delegates: list[str] = Field(default_factory=list)
+
+    @property
+    def children(self) -> list[str]:
+        return self.delegates
 
 
 class FrameworkAgent(CapableAgent):
+    keeps_record = True
+
     target: str
     make_context: str | None = None
 
@@ -187,6 +202,16 @@ class PythonAgent(AgentWithTools):
     target: str
 
 
+class AgUiAgent(AgentWithTools):
+    keeps_record = True
+
+    url: str = Field(pattern=r"^https?://")
+    token_env: str | None = None
+    max_steps: Count = 10
+    # It has no tools of its own, or runs none when `forwardedProps` says that the turn is a replay.
+    safe_to_replay: bool = False
+
+
 class ModelAgent(AgentWithTools):
     model: str
     base_url: str | None = None
@@ -209,6 +234,7 @@ AGENT_TYPES: dict[str, type[Agent]] = {
     "python": PythonAgent,
     "openai": OpenAIAgent,
     "dedalus": DedalusAgent,
+    "ag-ui": AgUiAgent,
     "langgraph": LangGraphAgent,
     "pydantic-ai": OpenFrameworkAgent,
     "openai-agents": OpenAIAgentsAgent,

@@ -101,7 +101,8 @@ def _agent(name: str, table: dict[str, Any], path: Path) -> Agent:
 def check_references(name: str, agents: dict[str, Agent]) -> None:
     agent = agents[name]
     context = agent.context
-    for key, other in (("fallback", agent.fallback), ("context.summarize_with", context.summarize_with)):
+    named = [("fallback", agent.fallback), ("context.summarize_with", context.summarize_with)]
+    for key, other in (*named, *(("delegates", child) for child in agent.children)):
         if other is not None and other not in agents:
             raise ConfigError(f'agent "{name}": {key} "{other}" is not an agent. {suggest(other, agents)}')
     if context.summarize_with and not (context.max_messages or context.max_tokens):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from turnlane.core.messages import Message
 
-Trigger = Literal["message", "event", "schedule", "approval"]
+Trigger = Literal["message", "event", "schedule", "approval", "task"]
 
 MAX_EVENT_CHARACTERS = 32_000
 

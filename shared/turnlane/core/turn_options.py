@@ -39,6 +39,8 @@ class TurnOptions(TypedDict, total=False):
     phases: dict[str, str]
     # The fields of the `Decision` that the turn carries out.
     decision: Json
+    # The fields of the `TaskResult` that the turn is given.
+    task: Json
     # The answer to the session's open question, as a list of that one value.
     resume: list[Any]
     # A schedule's turn that is skipped if the user writes while it is queued.

@@ -61,6 +61,9 @@ def _read(error: BaseException) -> EngineError | None:
         )
     if isinstance(error, SecretUnavailable):
         return EngineError(error.message, code=error.code)
+    if isinstance(error, TurnlaneError):
+        # It has a status too, but no model server gave it.
+        return None
     kinds, response = {kind.__name__ for kind in type(error).__mro__}, getattr(error, "response", None)
     detail = getattr(error, "body", None) or describe(error)
     if status := _status(error, response):

@@ -13,6 +13,7 @@ from turnlane.engines.output_schema import OutputSchema
 from turnlane.engines.registry import build_engine
 from turnlane.engines.running import Engine
 from turnlane.engines.tools import handing_over, remembering
+from turnlane.engines.tools.delegating import Delegate
 from turnlane.engines.tools.rules import load_functions
 from turnlane.engines.tools.toolbox import Toolbox, ToolServer
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput, AttemptResult
@@ -34,7 +35,7 @@ class LoadedAgent(NamedTuple):
 def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgent) -> LoadedAgent:
     agent = config.agents[name]
     try:
-        engine, toolbox, schema = build_engine(agent, importer), _toolbox(agent, importer), None
+        engine, toolbox, schema = build_engine(agent, importer), _toolbox(agent, config, importer), None
         if shared := toolbox.functions.keys() & set(engine.own_tool_names() or ()):
             raise ConfigError(f'its settings add a tool "{min(shared)}", and it has one. Rename its own.')
         if isinstance(agent, CapableAgent):
@@ -46,13 +47,14 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
         raise ConfigError(f'agent "{name}": {error.message}') from error.__cause__
 
 
-def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
+def _toolbox(agent: Agent, config: Config, importer: Importer) -> Toolbox:
     added: list[Callable[..., object]] = []
     if isinstance(agent, RememberingAgent):
         added += remembering.TOOLS if agent.memory else ()
         added += [handing_over.hand_over] if agent.hand_over else ()
+    made = [Delegate({name: config.agents[name] for name in agent.children})] if agent.children else []
     if not isinstance(agent, AgentWithTools):
-        return Toolbox(added)
+        return Toolbox(added, made=made)
     servers: list[ToolServer] = []
     if agent.mcp:
         require_extra("mcp", "mcp", "support for MCP")
@@ -60,7 +62,7 @@ def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
 
         servers += [McpTools(server, importer.folder) for server in agent.mcp]
     functions = [importer.function(target, "tool") for target in agent.tools]
-    return Toolbox([*functions, *added], servers)
+    return Toolbox([*functions, *added], servers, made)
 
 
 def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | None:

@@ -92,7 +92,7 @@ class OpenAIEngine(Engine):
             if name == b"error":
                 raise provider_errors.from_event(provider_errors.read_detail(data), self._model.key)
             if data == b"[DONE]":
-                _read_to_end(chunks, exchange)
+                exchange.read_to_end(chunks)
                 return
             completion.add(_parse(data))
 
@@ -101,14 +101,6 @@ def _default_key_variable(agent: OpenAIAgent) -> str | None:
     """OPENAI_API_KEY goes with OPENAI_BASE_URL, and never to an agent's own `base_url`. Only OpenAI requires it."""
     is_wanted = is_at_openai(agent) or os.environ.get("OPENAI_API_KEY", "").strip()
     return "OPENAI_API_KEY" if agent.base_url is None and is_wanted else None
-
-
-def _read_to_end(chunks: Iterator[bytes], exchange: Exchange) -> None:
-    """A connection can be used again only once its body has ended, and some servers never end it."""
-    exchange.abort_soon()
-    with suppress(httpx2.HTTPError):
-        for _ in chunks:
-            pass
 
 
 def _limited(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -15,6 +15,7 @@ _ENGINES: dict[str, tuple[str, str | None]] = {
     "python": ("python:PythonEngine", None),
     "openai": ("openai:OpenAIEngine", None),
     "dedalus": ("dedalus:DedalusEngine", "dedalus_labs"),
+    "ag-ui": ("ag_ui:AgUiEngine", "ag_ui"),
     "langgraph": ("frameworks.langgraph:LangGraphEngine", "langgraph"),
     "pydantic-ai": ("frameworks.pydantic_ai:PydanticAIEngine", "pydantic_ai"),
     "openai-agents": ("frameworks.openai_agents:OpenAIAgentsEngine", "agents"),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from turnlane.config.agents import Config, FrameworkAgent, RememberingAgent
+from turnlane.config.agents import Config, RememberingAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean, dumps
 from turnlane.core.messages import Message, open_tool_calls, text_of
@@ -152,7 +152,7 @@ def _again(
 
 
 def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
-    if run.attempt.resume and not isinstance(agent.settings, FrameworkAgent):
+    if run.attempt.resume and not agent.settings.keeps_record:
         raise failures.no_question()
     run.ledger.start_over()
     try:

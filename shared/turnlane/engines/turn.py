@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
-from turnlane.core.errors import EngineError
+from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.ids import check_name
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.core.messages import Message, copy_messages, text_of
@@ -19,7 +19,7 @@ from turnlane.engines import event_loop
 from turnlane.engines.steps.rows import new_step
 from turnlane.engines.steps.transcript import identity, new_call
 from turnlane.engines.steps.usage import token_counts
-from turnlane.engines.tools import answering, gate
+from turnlane.engines.tools import answering, delegating, gate
 from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.holding import TurnOver
 from turnlane.features.approvals.types import Decision
@@ -61,6 +61,7 @@ class RunningTurn(TurnContext):
             scope=attempt.scope,
             attempt=attempt.attempt,
             is_replay=attempt.is_replay,
+            task=attempt.task,
         )
         self._history = None
         self._run, self._prompted = run, prompted
@@ -118,6 +119,20 @@ class RunningTurn(TurnContext):
 
     def hand_over(self, reason: str) -> None:
         self._run.ledger.effects.hand_over(reason)
+
+    def delegate(self, agent: str, input: str) -> str:
+        """It is a call, so that no retry or regeneration starts the same task again."""
+        run = self._run
+        if not isinstance(run.tools.get(delegating.NAME), delegating.Delegate):
+            raise InvalidRequest(
+                "This agent has no delegates. Name them in its settings.", code="not_delegated"
+            )
+        call = new_call(delegating.NAME, dumps(clean({"agent": agent, "input": input})))
+        number = run.ledger.count(identity(call["function"]))
+        result = gate.pass_unlisted(run, call, number, answering.executor(run, call))
+        if not result.startswith("task_"):
+            raise InvalidRequest(result.removeprefix("Error: "), code="not_delegated")
+        return result
 
     def attach(self, data: bytes, name: str, media_type: str) -> None:
         file = as_attachment(data, name, media_type)

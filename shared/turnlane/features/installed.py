@@ -27,6 +27,7 @@ NAMES = (
     "handovers",
     "memory",
     "secrets",
+    "tasks",
     "feedback",
     "rollouts",
     "callbacks",

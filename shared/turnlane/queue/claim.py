@@ -52,11 +52,13 @@ class Claim:
     steps: list[SavedStep]
     hidden_calls: list[SavedStep]
     earlier_agents: list[str]
-    # The agent that the turn was sent to. A fallback or a rollout's candidate may run in its place.
+    # The agent that the turn was sent to. Another, such as its fallback, may run in its place.
     owner: str | None
     session_metadata: Json
     # By name: the sealed value, or None once it has expired.
     secrets: dict[str, str | None] | None = None
+    # In a child session: its "depth", and the "origin_id" and the "secrets" of the customer's own session.
+    delegation: Json | None = None
     trigger: Trigger
     paused: bool
     attempt: int

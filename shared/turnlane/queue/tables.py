@@ -61,7 +61,7 @@ sessions = sa.Table(
     optional("late_fence", sa.BigInteger),
     # The agents that it has been handed over from, the latest first.
     optional("past_agents", ARRAY(sa.Text)),
-    # A copy that must be erased with its source.
+    # It is erased with that session. A hidden one is a copy of it, and any other is its child.
     optional("source_pk", sa.BigInteger, sa.ForeignKey("sessions.pk", ondelete="CASCADE")),
     optional("expire_after_seconds", sa.Double),
     required("own_expiry", sa.Boolean, "false"),

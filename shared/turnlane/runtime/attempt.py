@@ -15,6 +15,7 @@ from turnlane.core.messages import Message, last_assistant_text
 from turnlane.core.step import SavedStep
 from turnlane.core.triggers import Trigger
 from turnlane.features.approvals.types import Decision
+from turnlane.features.tasks.types import TaskResult
 from turnlane.runtime.events import Restart, Text
 
 
@@ -72,6 +73,10 @@ class AttemptInput:
     stand_ins: list[Json] = field(default_factory=list)
     trigger: Trigger = "message"
     decision: Decision | None = None
+    task: TaskResult | None = None
+    # In a child session: how many tasks deep it is, and the id of the customer's own session.
+    depth: int = 0
+    origin_id: str | None = None
     # A person has taken over the session. An approved call is made, and nothing is said.
     paused: bool = False
     # The attempt's span, as W3C headers. None when no traces are sent.

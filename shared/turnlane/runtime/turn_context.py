@@ -14,6 +14,7 @@ from turnlane.runtime.secrets import Secrets
 
 if TYPE_CHECKING:
     from turnlane.features.approvals.types import Decision
+    from turnlane.features.tasks.types import TaskResult
 
 
 class TurnContext:
@@ -45,6 +46,7 @@ class TurnContext:
         trigger: str = "message",
         memory: Json | None = None,
         approval: "Decision | None" = None,
+        task: "TaskResult | None" = None,
     ) -> None:
         if input is None:
             input = [] if text is None else [{"role": "user", "content": text}]
@@ -68,10 +70,12 @@ class TurnContext:
         self._params = params or {}
         self._tools = tuple(tools)
         self._cancelled = cancelled
-        # "message", "event", "schedule" or "approval". For the last three, `text` is the event's.
+        # "message", "event", "schedule", "approval" or "task". For all but the first, `text` is the event's.
         self.trigger = trigger
         self._memory: Json = {} if memory is None else memory
         self._approval = approval
+        # In the turn that a delegated task's end started: its `id`, `agent`, `status`, `output_text` and `error`.
+        self.task = task
 
     @property
     def state(self) -> Json:
@@ -144,6 +148,10 @@ class TurnContext:
 
     def hand_over(self, reason: str) -> None:
         """Give the session to a person. This turn's reply is still delivered, and then the session is paused."""
+
+    def delegate(self, agent: str, input: str) -> str:
+        """Start one of the agent's `delegates` in a child session, and return the task's id at once."""
+        return "task_test"
 
     def attach(self, data: bytes, name: str, media_type: str) -> None:
         """Send a file with the reply."""

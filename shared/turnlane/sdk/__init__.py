@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from turnlane.features.sessions.types import FoundSession as FoundSession
     from turnlane.features.sessions.types import MessageRow as MessageRow
     from turnlane.features.sessions.types import Scope as Scope
+    from turnlane.features.tasks.types import Task as Task
+    from turnlane.features.tasks.types import TaskResult as TaskResult
     from turnlane.features.turns.types import Step as Step
     from turnlane.features.turns.types import Turn as Turn
     from turnlane.features.turns.types import TurnFailed as TurnFailed

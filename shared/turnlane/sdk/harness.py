@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -37,6 +38,7 @@ from turnlane.features.approvals.types import (
     edit_of,
 )
 from turnlane.features.schedules.types import Schedule
+from turnlane.features.tasks.types import Task, TaskResult
 from turnlane.features.turns.types import Question, TurnFailed
 from turnlane.runtime.attempt import AttemptInput, AttemptResult
 from turnlane.runtime.state_changes import in_order_of_ending, merge_changes, state_after
@@ -84,6 +86,7 @@ class AgentHarness:
         hand_over: bool | None = None,
         make_context: Function | str | None = None,
         stream_nodes: Sequence[str] | None = None,
+        delegates: Mapping[str, Function] | Sequence[str] | None = None,
     ) -> None:
         settings = {
             "instructions": instructions,
@@ -100,6 +103,7 @@ class AgentHarness:
             "hand_over": hand_over,
             "make_context": make_context,
             "stream_nodes": stream_nodes and list(stream_nodes),
+            "delegates": delegates,
         }
         settings = {name: value for name, value in settings.items() if value is not None}
         self._config, given = choose_agents(agent, config, settings)
@@ -230,21 +234,44 @@ class AgentHarness:
         found = sorted(self._agenda.schedules.values(), key=lambda each: each.at)
         return [each for each in found if session_id in (None, each.session_id)]
 
+    def tasks(self, session_id: str | None = None) -> list[Task]:
+        """The delegated tasks, oldest first. `advance` runs them."""
+        found = [each.task for each in list(self._agenda.tasks.all.values())]
+        return [each for each in found if session_id in (None, each.session_id)]
+
     def advance(self, seconds: float = 0) -> list[str]:
-        """Let time pass. Runs the turn of each schedule and expiry that falls due, and returns their replies."""
+        """Let time pass. Runs the tasks, schedules and expiries that fall due, and returns the customers' replies."""
         until, replies = self._agenda.now() + timedelta(seconds=seconds), list[str]()
         while True:
             with self._agenda.lock:
-                if (due := self._agenda.take_due(until)) is None:
+                if (due := self._take_due(until)) is None:
                     return replies
-                if isinstance(due, Schedule):
-                    new = [event_message(due.event)]
-                    run: Callable[[], str] = partial(
-                        self._run, self._new_turn(), due.session_id, new, due.metadata, "schedule"
-                    )
-                else:
-                    run = self._settle(due, "expired", None)
-            replies.append(run())
+            session_id, run = due
+            if session_id not in self._agenda.tasks.all:
+                replies.append(run())
+                continue
+            # A task's failure is its result.
+            with suppress(TurnFailed):
+                run()
+
+    def _take_due(self, until: datetime) -> tuple[str, Callable[[], str]] | None:
+        """A session, and what runs its next turn."""
+        agenda = self._agenda
+        run = partial(self._run, self._new_turn())
+        if child := agenda.tasks.take_new():
+            return child.task.id, partial(run, child.task.id, child.input, child.metadata)
+        if child := agenda.tasks.take_done(agenda.waits_for, agenda.now()):
+            parent, result = child.task.session_id, child.result()
+            return parent, partial(run, parent, [result.message()], child.metadata, "task", task=result)
+        match due := agenda.take_due(until):
+            case None:
+                return None
+            case Schedule():
+                return due.session_id, partial(
+                    run, due.session_id, [event_message(due.event)], due.metadata, "schedule"
+                )
+            case _:
+                return due.approval.session_id, self._settle(due, "expired", None)
 
     def close(self) -> None:
         """Close the store, if the harness opened it."""
@@ -289,16 +316,20 @@ class AgentHarness:
         decision: Decision | None = None,
         agent: str | None = None,
         resume: Sequence[Any] = (),
+        task: TaskResult | None = None,
     ) -> str:
         metadata = storable(metadata or {}, "metadata")
+        child = self._agenda.tasks.all.get(session_id)
         try:
             with self._store.turn(session_id) as record:
                 attempt = _first_attempt(turn.id, record, new, metadata or {})
                 attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
-                attempt.resume, now = list(resume), self._agenda.now()
+                attempt.resume, attempt.task, now = list(resume), task, self._agenda.now()
+                if child:
+                    attempt = child.inherited_by(attempt)
                 attempt.secrets = {
                     name: value if now < until else None
-                    for name, (value, until) in self._secrets.get(session_id, {}).items()
+                    for name, (value, until) in self._secrets.get(attempt.origin_id or session_id, {}).items()
                 }
                 if any(message["role"] == "user" for message in new):
                     self._agenda.user_wrote(session_id)
@@ -309,7 +340,7 @@ class AgentHarness:
                 turn.steps = self._steps.get(session_id) or SessionSteps()
                 turn.merge_late = partial(self._merge_late, session_id)
                 try:
-                    result = turn.run(attempt, agent)
+                    result = turn.run(attempt, agent or (child.task.agent if child else None))
                 except BaseException:
                     # After Ctrl-C the attempt is still running.
                     turn.cancel()
@@ -328,7 +359,11 @@ class AgentHarness:
                 )
                 self._agenda.commit(attempt, result.effects or {})
         except (EngineError, HistoryTampered) as error:
+            if child:
+                child.error = error.to_dict()
             raise TurnFailed(error.message, code=error.code) from error.__cause__
+        if child:
+            child.error, child.text = None, result.text or child.text
         self._questions.pop(session_id, None)
         if result.question:
             self._questions[session_id] = Question(**result.question)

@@ -11,6 +11,7 @@ from turnlane.features.approvals.types import MARKS, NO, YES, Approval, Approval
 from turnlane.features.schedules.types import Schedule, first_time, next_time
 from turnlane.runtime.attempt import AttemptInput
 from turnlane.sdk.harness_memory import ScopeMemory
+from turnlane.sdk.harness_tasks import Tasks
 
 
 class Asked(NamedTuple):
@@ -32,6 +33,7 @@ class Agenda:
         self.prompts: dict[str, list[str]] = {}
         # For each session, the data of what its agent has attached, by name.
         self.attachments: dict[str, dict[str, bytes]] = {}
+        self.tasks = Tasks()
         self.ahead = timedelta()
         self.lock = threading.RLock()
 
@@ -42,16 +44,19 @@ class Agenda:
         with self.lock:
             if kind == "memory":
                 return self.memory.read()
+            if kind == "task":
+                return self.tasks.counted(session_id)
             return dict.fromkeys(key for session, key in self.schedules if session == session_id)
 
     def user_wrote(self, session_id: str) -> None:
         with self.lock:
+            self.tasks.user_wrote(session_id)
             for name, schedule in list(self.schedules.items()):
                 if schedule.session_id == session_id and schedule.unless_user_writes:
                     del self.schedules[name]
 
     def commit(self, turn: AttemptInput, effects: Json) -> None:
-        """Schedules, approvals, a handover and files. Memory has a `commit` of its own, which can refuse."""
+        """Schedules, approvals, a handover, tasks and files. Memory has a `commit` of its own, which can refuse."""
         with self.lock:
             for key, change in of_kind(effects, "schedule").items():
                 if change:
@@ -62,6 +67,8 @@ class Agenda:
                 self._ask(turn, fingerprint, call)
             for (reason,) in of_kind(effects, "handover").values():
                 self.handovers[turn.session_id] = reason
+            for task_id, (wanted,) in of_kind(effects, "task").items():
+                self.tasks.add(turn, task_id, wanted, self.now())
             for (file,) in of_kind(effects, "file").values():
                 self.attachments.setdefault(turn.session_id, {})[file["filename"]] = base64.b64decode(
                     file["data"]
@@ -78,6 +85,14 @@ class Agenda:
             for each in asked
             if each.approval.prompt in prompts
         ]
+
+    def waits_for(self, session_id: str) -> str | None:
+        """Why the session is to have another turn, apart from its tasks."""
+        if session_id in self.handovers:
+            return "person"
+        if any(each.approval.session_id == session_id for each in self._pending()):
+            return "approval"
+        return "schedule" if self.read(session_id, "schedule") else None
 
     def find(self, approval_id: str) -> Asked:
         if approval_id not in self.asked:

@@ -1,13 +1,13 @@
 """Turns the arguments of `AgentHarness` into the agents that it runs."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from turnlane.config.agents import AGENT_TYPES, Config
+from turnlane.config.agents import AGENT_TYPES, Config, PythonAgent
 from turnlane.config.agents_file import check_references, load_config
 from turnlane.core.errors import ConfigError
 from turnlane.core.jsonio import Json
@@ -46,6 +46,12 @@ def choose_agents(
         )
     if "tools" in settings:
         table["tools"] = list(map(target_of, settings["tools"]))
+    if isinstance(children := settings.get("delegates"), Mapping):
+        agents |= {
+            child: PythonAgent(engine="python", target=target_of(each)) for child, each in children.items()
+        }
+    if children is not None:
+        table["delegates"] = list(children)
     if isinstance(rules := settings.get("tool_rules"), dict):
         table["tool_rules"] = {
             tool: rule | {"approval_when": target_of(rule["approval_when"])}
@@ -67,6 +73,6 @@ def choose_agents(
     # The file's other agents are left out, so that their keys and modules are not needed.
     needed = [name]
     for each in needed:
-        others = {agents[each].fallback, agents[each].context.summarize_with}
+        others = {agents[each].fallback, agents[each].context.summarize_with, *agents[each].children}
         needed += [other for other in others if other and other not in needed]
     return Config({each: agents[each] for each in needed}, name, config.folder), given

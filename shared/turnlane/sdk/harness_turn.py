@@ -83,7 +83,7 @@ class HarnessTurn:
                         first, attempt=number, progress=self.progress, steps=saved, hidden_calls=hidden
                     )
                 attempt.owner, attempt.draft = agent_name or self._config.default_agent, list(self.draft)
-                attempt.earlier_agents = [self._config.default_agent]
+                attempt.earlier_agents = first.earlier_agents or [self._config.default_agent]
                 began, result = time.monotonic(), self._attempt(name, attempt)
                 if self.agenda.memory.commit(result.effects, self.submitted):
                     return result

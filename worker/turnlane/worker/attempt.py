@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from turnlane.config.agents import FrameworkAgent
 from turnlane.core import jsonio
 from turnlane.core.errors import EngineError, HistoryTampered, TurnlaneError
 from turnlane.core.jsonio import Json
@@ -139,7 +138,7 @@ class Attempt:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
         attempt.secrets = opened(self._worker.backend, claim)
-        if isinstance(self._worker.backend.config.agents[agent], FrameworkAgent):
+        if self._worker.backend.config.agents[agent].keeps_record:
             recall = partial(self._worker.histories.recall, claim, self._history)
             attempt.draft = self._worker.persist(recall, may_give_up_on=claim)
             attempt.records = self._history.records.value

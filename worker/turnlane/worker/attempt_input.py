@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from turnlane.core.messages import Message
 from turnlane.core.triggers import is_event
 from turnlane.features.approvals.types import Decision
+from turnlane.features.tasks.types import TaskResult
 from turnlane.queue.claim import Claim
 from turnlane.runtime.attempt import AttemptInput
 from turnlane.runtime.state_changes import merge_changes
@@ -54,6 +55,9 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         earlier_agents=claim.earlier_agents,
         trigger=claim.trigger,
         decision=Decision(**options["decision"]) if "decision" in options else None,
+        task=TaskResult(**options["task"]) if "task" in options else None,
+        depth=claim.delegation["depth"] if claim.delegation else 0,
+        origin_id=claim.delegation["origin_id"] if claim.delegation else None,
         paused=claim.paused,
         params=options.get("params", {}),
         client_tools=options.get("client_tools", []),

@@ -57,9 +57,12 @@ class Exchange:
                     # SSLSocket's own shutdown drops TLS state that the other thread is using.
                     socket.socket.shutdown(self._connection.socket, socket.SHUT_RDWR)
 
-    def abort_soon(self) -> None:
-        """Abort after a short delay, unless the connection has been released by then."""
+    def read_to_end(self, chunks: Iterator[bytes]) -> None:
+        """A connection can be used again only once its body has ended, and some servers never end it."""
         _late_exchanges(os.getpid()).put((time.monotonic() + END_OF_BODY_SECONDS, self))
+        with suppress(httpx2.HTTPError):
+            for _ in chunks:
+                pass
 
     def trace(self, event: str, info: dict[str, Any]) -> None:
         if self._connection and event.endswith(("connect_tcp.complete", "start_tls.complete")):

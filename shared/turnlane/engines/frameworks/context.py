@@ -21,7 +21,9 @@ def given_values(attempt: AttemptInput) -> Json:
     """The session's metadata, then the turn's. There is always a `user_id`, and no two customers share its default."""
     values: Json = copy_json(attempt.session_metadata | attempt.metadata)
     if values.get("user_id") in (None, ""):
-        customer = _digest(attempt.tenant, attempt.scope, "" if attempt.scope else attempt.session_id)
+        customer = _digest(
+            attempt.tenant, attempt.scope, "" if attempt.scope else attempt.origin_id or attempt.session_id
+        )
         values["user_id"] = f"user_{customer}"
     return values
 

@@ -23,7 +23,7 @@ from turnlane.features.handovers.types import check_reason
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 from turnlane.runtime.memory_changes import Change
 
-Kind = Literal["memory", "schedule", "approval", "handover", "file"]
+Kind = Literal["memory", "schedule", "approval", "handover", "file", "task"]
 
 
 class Effects:
@@ -135,6 +135,7 @@ class Effects:
             wanted
             and not self.hands_over
             and self._run.attempt.trigger == "message"
+            and not self._run.attempt.depth
             and FOLLOW_UP_KEY not in self.of_kind("schedule")
         ):
             new = NewSchedule(

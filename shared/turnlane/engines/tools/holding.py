@@ -133,7 +133,8 @@ class Holds:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
         rule = self._rules.of(name)
-        by: Decider = rule.decider or "staff"
+        # No customer reads a child session.
+        by: Decider = "staff" if run.attempt.depth else rule.decider or "staff"
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
         asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
         asked["prompt"] = prompt_for(rule.approval_prompt, name, arguments) if by == "user" else None

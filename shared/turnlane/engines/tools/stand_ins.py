@@ -6,7 +6,6 @@ The call still needs a tool of that name, arguments that fit it, and any approva
 from collections.abc import Callable
 from functools import partial
 
-from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.matching import fits
@@ -28,15 +27,13 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
     name = function["name"]
     tool, results = run.tools.get(name), _given(run, function)
     # Turnlane's own tools act only through effects, which a replay keeps to itself.
-    if not results and (
-        run.attempt.recorded_tools is None or (isinstance(tool, FunctionTool) and tool.is_built_in)
-    ):
+    if not results and (run.attempt.recorded_tools is None or getattr(tool, "is_built_in", False)):
         return None
     results = results or _recorded(run, function)
     if _lacks(run, name) and any(map(_worked, results)):
         return partial(_lacking, name)
     # A framework's tool can ask for approval from within, which only its result shows.
-    if not (_is_offered(run, name) or isinstance(run.agent, FrameworkAgent)):
+    if not (_is_offered(run, name) or run.agent.keeps_record):
         if tool is None:
             return None
         results = [item for item in results if item["result"] not in WAITING.values()]

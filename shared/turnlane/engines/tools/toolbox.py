@@ -28,10 +28,11 @@ class Toolbox:
         self,
         functions: Sequence[Callable[..., Any]] = (),
         servers: Sequence[ToolServer] = (),
+        made: Sequence[Tool] = (),
     ) -> None:
         self.servers = servers
         self.functions: dict[str, Tool] = {}
-        for tool in map(FunctionTool, functions):
+        for tool in (*map(FunctionTool, functions), *made):
             if self.functions.setdefault(tool.name, tool) is not tool:
                 raise ConfigError(f'two of its tools are called "{tool.name}". Rename or remove one.')
 

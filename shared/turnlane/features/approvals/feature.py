@@ -27,6 +27,13 @@ feature = Feature(
         # A decision's turn may end without its call, and staff may say that an approved call did not happen.
         "turn_ended": "IF t.owed THEN PERFORM recheck_inbox(s.pk); END IF;",
         "turn_fields": "CASE WHEN t.approvals IS NULL THEN '[]' ELSE approvals_of(t, s) END AS approvals,",
+        "task_waits": (
+            "WHEN EXISTS (SELECT FROM approvals WHERE session_pk = s.pk AND status = 'pending') THEN 'approval'"
+        ),
+        "task_ended": (
+            "PERFORM withdraw_approvals(p_session_pk, ARRAY(SELECT id FROM turns WHERE session_pk = p_session_pk),"
+            " 'The task that asked was cancelled.');"
+        ),
         "turns_replaced": "PERFORM withdraw_replaced_approvals(p_session_pk, p_by);",
         "turn_redacted": "PERFORM redact_approvals(p_session_pk, p_turn_id);",
     },

@@ -19,7 +19,7 @@ from turnlane.queue.tables import messages, steps, turns
 from turnlane.transcripts.comparing.results import recorded_tools
 from turnlane.transcripts.conversation import GivenTurn, split_turns
 
-_REQUEST_OPTIONS = ("instructions", "added_instructions", "params", "client_tools", "resume")
+_REQUEST_OPTIONS = ("instructions", "added_instructions", "params", "client_tools", "resume", "task")
 _TURNS = sa.select(
     *turns.c["session_pk", "id", "root_id", "kind", "agent", "status", "trigger", "skipped", "merged_into"],
     *turns.c["metadata", "options", "state", "state_delta", "state_before", "started_at"],

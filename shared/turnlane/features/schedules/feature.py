@@ -20,6 +20,8 @@ feature = Feature(
             "IF t.trigger = 'schedule' AND t.skipped = 'paused' AND t.status = 'completed'"
             " THEN PERFORM put_schedule_back(t); END IF;"
         ),
+        "task_waits": "WHEN EXISTS (SELECT FROM schedules WHERE session_pk = s.pk) THEN 'schedule'",
+        "task_ended": "PERFORM drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk;",
         "session_resumed": "PERFORM resume_schedules(p_session_pk);",
         "turns_replaced": "PERFORM drop_replaced_schedules(p_session_pk, p_by);",
         "turn_redacted": "PERFORM drop_turns_schedules(p_session_pk, p_turn_id);",

@@ -38,12 +38,13 @@ def sealed_for(backend: Backend, session: SessionKey, secrets: Mapping[str, str]
 
 def opened(backend: Backend, claim: Claim) -> dict[str, str | None]:
     """A value is None if it has expired, or no key opens it, or it was sealed for another session or name."""
-    if not (stored := claim.secrets):
+    origin = claim.delegation or {"secrets": claim.secrets, "origin_id": claim.session_id}
+    if not (stored := origin["secrets"]):
         return {}
     if not (keys := backend.settings.encryption_keys) and any(stored.values()):
         message = "The session has secrets, and this worker has no TURNLANE_ENCRYPTION_KEYS."
         raise EngineError(message, code="no_encryption_key")
-    session = claim.tenant, claim.scope, claim.session_id
+    session = claim.tenant, claim.scope, origin["origin_id"]
     return {name: sealed and _open(keys, sealed, [*session, name]) for name, sealed in stored.items()}
 
 

@@ -15,7 +15,7 @@ from turnlane.queue.tables import turns
 from turnlane.queue.turns import TurnRow, find_turns
 
 # The other options describe one request, and not how to answer it.
-_KEPT_OPTIONS = ("instructions", "added_instructions", "params", "decision")
+_KEPT_OPTIONS = ("instructions", "added_instructions", "params", "decision", "task")
 _HAS_STEPS = sql_function.has_steps(sa.literal_column("turns"), type_=sa.Boolean)
 
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
-from turnlane.db.rows import read_first
+from turnlane.db.rows import read_all, read_first
 from turnlane.features.installed import features, scope_tables
 from turnlane.features.sessions.erased import note_erased
 from turnlane.queue.backend import Backend
@@ -52,17 +52,38 @@ def erase_expired(backend: Backend) -> bool:
 
 def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False) -> SessionRow | None:
     with backend.db.transaction() as db:
-        session = read_first(db, SessionRow, query.limit(1).with_for_update(skip_locked=expired))
+        session = read_first(
+            db, SessionRow, query.limit(1).with_for_update(key_share=True, skip_locked=expired)
+        )
         if session is None:
             return None
-        cancelled = cancel_all(db, session) if session.ready_at else []
+        family = _with_children(db, session)
+        # Only now, because a child's turn that is ending holds a share of its parent's key.
+        db.execute(sa.select(sessions.c.pk).filter_by(pk=session.pk).with_for_update())
+        cancelled = {each.pk: cancel_all(db, each) for each in family if each.ready_at}
         # These turns' live text may still be in Redis.
         streamed = (turns.c.attempts > 0) & (turns.c.finished_at > sa.func.now() - live_text.LIFETIME)
-        recent = sa.select(turns.c.id, turns.c.attempts).where(turns.c.session_pk == session.pk, streamed)
+        recent = sa.select(turns.c.id, turns.c.attempts).where(
+            turns.c.session_pk.in_([each.pk for each in family]), streamed
+        )
         attempts = {row.id: row.attempts for row in db.execute(recent)}
         db.execute(sessions.delete().where(sessions.c.pk == session.pk))
         if not session.hidden:
             note_erased(db, session.key, on_request=not expired)
-    backend.outbox.send(live_text.forget(attempts, running=[turn.id for turn in cancelled]))
-    backend.announce(session.hash, session.pk, cancelled)
+    running = [turn.id for ended in cancelled.values() for turn in ended]
+    backend.outbox.send(live_text.forget(attempts, running=running))
+    for each in family:
+        backend.announce(each.hash, each.pk, cancelled.get(each.pk, ()))
     return session
+
+
+def _with_children(db: sa.Connection, session: SessionRow) -> list[SessionRow]:
+    """The session and those of its tasks, each locked after its parent."""
+    family, parents = [session], [session]
+    while parents:
+        below = sessions.select().where(
+            sessions.c.source_pk.in_([each.pk for each in parents]), ~sessions.c.hidden
+        )
+        parents = read_all(db, SessionRow, below.order_by(sessions.c.pk).with_for_update(key_share=True))
+        family += parents
+    return family

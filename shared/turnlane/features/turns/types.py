@@ -14,6 +14,7 @@ from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
 from turnlane.features.files.types import File
 from turnlane.features.handovers.types import Handover
+from turnlane.features.tasks.types import EndedTask
 
 
 class Question(Sent):
@@ -48,7 +49,7 @@ class Turn(Sent):
     replaces: str | None = Field(None, description="The turn that this one edits or regenerates.")
     replaced_by: str | None = Field(None, description="Set once this turn has left the history.")
     skipped: str | None = Field(
-        None, description="Why the agent was not asked: paused, answered or user_wrote."
+        None, description="Why the agent was not asked: paused, answered, user_wrote or task_ended."
     )
     error: Problem | None = None
     last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")
@@ -64,7 +65,10 @@ class Turn(Sent):
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
     metadata: Json
     root_id: str = ""
-    trigger: str = Field("message", description="What started it: message, event, schedule or approval.")
+    trigger: str = Field(
+        "message", description="What started it: message, event, schedule, approval or task."
+    )
+    task: EndedTask | None = Field(None, description="The delegated task whose result it was given.")
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
     handover: Handover | None = Field(None, description="Set if the agent gave the session to a person.")
     attachments: list[File] = Field(default_factory=list, description="The files that go with the reply.")

@@ -19,6 +19,8 @@ LANGUAGE sql STABLE AS $$
     )
     FROM turns t
     WHERE session_pk = p_session_pk AND status = 'failed' AND options -> 'answers' IS NULL AND is_unanswered(t)
+        -- A task's failure is its parent's to answer.
+        AND NOT EXISTS (SELECT FROM sessions s WHERE pk = p_session_pk AND is_child(s))
 $$;
 
 -- A person's reply at p_seq answers the messages before it. If the agent has failed at one of those and would try

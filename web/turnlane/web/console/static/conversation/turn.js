@@ -43,7 +43,7 @@ function summaryOf(turn, delivery) {
     turn.kind === "append" ? appendNote(turn) : !turn.skipped && turn.agent,
     turn.skipped && `no reply: ${turn.skipped === "answered" ? "a person answered" : turn.skipped}`,
     turn.handover && "handed over",
-    turn.trigger !== "message" && `started by ${turn.trigger === "schedule" ? "a schedule" : `an ${turn.trigger}`}`,
+    turn.trigger !== "message" && `started by ${/^[aeiou]/.test(turn.trigger) ? "an" : "a"} ${turn.trigger}`,
     turn.approvals?.length > 0 && `asked for ${count(turn.approvals.length, "approval")}`,
     turn.replaces && "replaces an earlier turn",
     turn.merged_into && "joined to a later turn",

@@ -1,0 +1,42 @@
+from functools import partial
+
+import sqlalchemy as sa
+
+from turnlane.db.pool import call
+from turnlane.features.description import Effect, Feature, JobKind
+from turnlane.features.tasks.ending import end_if_done
+from turnlane.features.tasks.tables import tasks
+from turnlane.queue.tables import sessions
+
+feature = Feature(
+    routes=["routes"],
+    jobs=[
+        JobKind(
+            "task",
+            lambda backend: partial(end_if_done, backend),
+            after=lambda claim: claim.delegation is not None,
+        )
+    ],
+    effects=[
+        Effect(
+            "task",
+            commit="start_task",
+            read=lambda db, claim: call(db, "counted_tasks", session_pk=claim.session_pk),
+        )
+    ],
+    keeps_session=sa.exists().where(tasks.c.session_pk == sessions.c.pk, tasks.c.status == "running")
+    | sa.exists().where(tasks.c.child_pk == sessions.c.pk, tasks.c.status == "running"),
+    hooks={
+        # A child's replies are for its parent alone.
+        "turn_accepted": "IF is_child(s) THEN t.reply_to := NULL; END IF;",
+        "turn_due": "IF is_child(s) THEN t := skip_if_task_ended(t); END IF;",
+        "claim_fields": "'delegation', CASE WHEN is_child(s) THEN delegation_of(s.pk) END,",
+        "turn_fields": "CASE WHEN t.trigger = 'task' THEN t.options -> 'task' END AS task,",
+        "turn_ended": (
+            "IF is_child(s) THEN PERFORM look_at_task(s.source_pk, s.id); END IF;"
+            " IF t.status = 'cancelled' THEN PERFORM look_at_tasks_of(s.pk); END IF;"
+        ),
+        "turns_replaced": "PERFORM look_at_replaced_results(p_session_pk, p_by);",
+        "turn_redacted": "PERFORM redact_tasks(p_session_pk, p_turn_id);",
+    },
+)

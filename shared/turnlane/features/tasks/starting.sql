@@ -1,0 +1,73 @@
+-- A parent is always locked before its child, so nothing that holds a child's lock waits for its parent's.
+
+CREATE FUNCTION is_child(s sessions) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT s.source_pk IS NOT NULL AND NOT s.hidden
+$$;
+
+-- Makes the child session and its first turn. A replay starts nothing, and a call that is run again has the same id.
+CREATE FUNCTION start_task(t turns, s sessions, p_id text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
+DECLARE
+    wanted json := p_change -> 0;
+    child sessions;
+    own tasks;
+    submitted json;
+BEGIN
+    IF t.options ->> 'is_replay' = 'true' OR EXISTS (SELECT FROM tasks WHERE id = p_id) THEN
+        RETURN t;
+    END IF;
+    SELECT * INTO own FROM tasks WHERE child_pk = s.pk;
+    INSERT INTO sessions (tenant, scope, id, hash, agent, source_pk, metadata, past_agents)
+    VALUES (
+        s.tenant, s.scope, p_id, (wanted ->> 'hash')::integer, wanted ->> 'agent', s.pk, s.metadata,
+        ARRAY(SELECT json_array_elements_text(wanted -> 'rules_of'))
+    ) RETURNING * INTO child;
+    INSERT INTO tasks (session_pk, id, child_pk, origin_pk, depth, turn_id, agent)
+    VALUES (s.pk, p_id, child.pk, coalesce(own.origin_pk, s.pk), coalesce(own.depth, 0) + 1, t.id, child.agent);
+    submitted := submit_turn(
+        child.tenant, child.scope, child.id, child.hash,
+        json_build_object('id', wanted ->> 'turn_id', 'kind', 'reply', 'owed', true, 'metadata', t.metadata),
+        wanted -> 'input', jsonb_build_object(child.agent, '{}'::jsonb), child.agent, 1, p_with_reason => false
+    );
+    ASSERT submitted ->> 'outcome' = 'created', 'An owed turn is never refused.';
+    -- A call can end after its turn has been cancelled.
+    PERFORM put_job(s.pk, 'task', p_id, CASE WHEN t.finished_at IS NULL THEN next_look(now()) ELSE now() END);
+    RETURN t;
+END $$;
+
+-- For the limits: whether each is running, of the tasks that are, or that have begun since the last message.
+CREATE FUNCTION counted_tasks(p_session_pk bigint) RETURNS json LANGUAGE sql AS $$
+    SELECT coalesce(json_object_agg(id, status = 'running'), '{}') FROM tasks
+    WHERE session_pk = p_session_pk AND (status = 'running' OR created_at > (
+        SELECT coalesce(max(created_at), '-infinity') FROM turns WHERE session_pk = p_session_pk AND trigger = 'message'
+    ))
+$$;
+
+-- What a child's claim has. The customer's secrets stay sealed in their own session.
+CREATE FUNCTION delegation_of(p_child_pk bigint) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object('depth', depth, 'origin_id', origin.id, 'secrets', secrets_of(origin.pk))
+        FROM tasks JOIN sessions origin ON origin.pk = origin_pk WHERE child_pk = p_child_pk
+    );
+END $$;
+
+-- Nobody would hear of what a child did after its result, so its later turns are only stored.
+CREATE FUNCTION skip_if_task_ended(t turns) RETURNS turns LANGUAGE plpgsql AS $$
+BEGIN
+    IF t.kind = 'reply' AND EXISTS (SELECT FROM tasks WHERE child_pk = t.session_pk AND status <> 'running') THEN
+        UPDATE turns SET skipped = 'task_ended', owed = false WHERE id = t.id RETURNING * INTO t;
+    END IF;
+    RETURN t;
+END $$;
+
+-- The child has copies of what the turn gave it, or got from it.
+CREATE FUNCTION redact_tasks(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE turns SET options = (options::jsonb - 'task')::json WHERE id = p_turn_id AND trigger = 'task';
+    DELETE FROM sessions WHERE pk IN (
+        SELECT child_pk FROM tasks WHERE session_pk = p_session_pk AND p_turn_id IN (turn_id, result_turn_id)
+    );
+    PERFORM look_at_tasks_of(p_session_pk);
+END $$;
+
+CALL called_from_python('counted_tasks');

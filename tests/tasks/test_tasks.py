@@ -1,0 +1,190 @@
+"""A task runs beside its conversation, and its result comes back as one turn."""
+
+import json
+
+import pytest
+
+from tests.support.api import Api, error_of, ok, path, unique
+from tests.support.model_server import calls, say
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_until
+from turnlane.features.tasks.types import MAX_DEPTH, MAX_RUNNING
+from turnlane.sdk import Client
+
+
+class Customer(Api):
+    def __init__(self, stack, http, scope):
+        super().__init__(stack, http)
+        self.id, self.gate, self.scope = unique(), unique("gate"), scope
+
+    def do(self, *actions, agent="crew", **options):
+        return self.run(self.id, json.dumps(actions), agent=agent, **options)
+
+    def delegate(self, *actions, **options):
+        """The task's id."""
+        return self.do(["delegate", actions], **options)["output_text"]
+
+    def task(self, task_id):
+        return ok(self.http.get(f"/v1/tasks/{task_id}"))
+
+    def tasks(self, session=None):
+        return ok(self.http.get("/v1/tasks", params={"session_id": session or self.id}))["data"]
+
+    def until_it(self, task_id, **fields):
+        wait_until(lambda: fields.items() <= self.task(task_id).items(), what=fields)
+
+    def until_waiting(self):
+        wait_until((self.stack.folder / f"waiting {self.gate}").exists)
+
+    def result(self, task_id):
+        return self.wait({"id": wait_until(lambda: self.task(task_id)["result_turn_id"])})
+
+    def results(self, session=None):
+        listed = ok(self.http.get(path(session or self.id, "/turns")))["data"]
+        return [turn for turn in listed if turn["trigger"] == "task"]
+
+    def payments(self):
+        file = self.stack.folder / f"paid {self.id}"
+        return file.read_text().splitlines() if file.exists() else []
+
+    def inbox(self):
+        return [(item["kind"], item["session_id"]) for item in ok(self.http.get("/v1/inbox"))["data"]]
+
+
+@pytest.fixture
+def ana(common_stack):
+    with common_stack.client(Turnlane_Scope=(scope := unique("customer"))) as http:
+        yield Customer(common_stack, http, scope)
+
+
+def test_the_conversation_goes_on_and_only_the_parents_reply_is_delivered(ana):
+    with Receiver() as receiver:
+        task = ana.delegate(["wait", ana.gate], callback_url=receiver.url)
+        assert (ana.do(["say", "here"])["output_text"], ana.task(task)["status"]) == ("here", "running")
+        ana.open_gate(ana.gate)
+        result = ana.result(task)
+        wait_until(lambda: len(receiver.accepted()) == 2)
+    ended = {"id": task, "agent": "crew-hand", "status": "completed", "output_text": "waited", "error": None}
+    assert (result["task"], result["output_text"], ana.results()) == (ended, "completed: waited", [result])
+    assert "completed: waited" in str(receiver.accepted()[1].body)
+    assert not ana.stack.stand_ins["tasks"].receiver.accepted(task)
+    assert ana.run(task, "[]")["skipped"] == "task_ended"
+
+
+def test_a_model_gets_a_tool_and_is_told_the_result_as_an_event(ana):
+    model = ana.stack.stand_ins["tasks"].model
+    model.on(ana.id, calls(("delegate", {"agent": "crew-hand", "input": '[["say", "42"]]'})), say("Begun."))
+    turn = ana.run(ana.id, ana.id, agent="crew-model")
+    [offered] = model.requests_for(ana.id)[0].body["tools"]
+    assert offered["function"]["parameters"]["properties"]["agent"]["enum"] == ["crew-hand"]
+    told = ana.result(turn["output"][1]["content"])["output_text"]
+    assert told.startswith("echo: [Event.") and told.endswith("\n42")
+
+
+def test_a_child_has_the_scope_the_metadata_and_the_secrets(ana):
+    ana.patch(ana.id, metadata={"plan": "gold"})
+    task = ana.delegate(["delegate", [["about"]]], metadata={"via": "web"}, secrets={"bank": "abcdefg"})
+    about = json.dumps(["default", ana.scope, {"via": "web"}, "gfedcba"])
+    assert ana.result(task)["output_text"] == f"completed: completed: {about}"
+    assert (ana.session(task)["metadata"], ana.task(task)["subtasks"]) == ({"plan": "gold"}, 1)
+
+
+def test_a_child_inherits_an_approval_which_staff_decide(ana):
+    task = ana.delegate(["pay", ana.id], agent="crew-careful")
+    ana.until_it(task, waiting_for="approval")
+    assert (ana.inbox(), ana.payments()) == ([("approval", task)], [])
+    [approval] = ok(ana.http.get("/v1/approvals"))["data"]
+    ok(ana.http.post(f"/v1/approvals/{approval['id']}/decision", json={"approve": True}))
+    assert (ana.result(task)["output_text"], ana.payments()) == (f"completed: paid {ana.id}", [task])
+
+
+def test_a_child_waits_for_its_schedule(ana):
+    assert ana.result(ana.delegate(["schedule", 0.2]))["output_text"] == "completed: woke for the clock"
+
+
+def test_a_child_that_hands_over_ends_with_the_persons_reply(ana):
+    ana.until_it(task := ana.delegate(["hand_over"]), waiting_for="person")
+    ana.reply(task, "Sorted.")
+    assert ana.result(task)["output_text"] == "completed: Sorted."
+
+
+def test_a_failure_is_the_result_and_the_parents_to_answer(ana):
+    assert (ana.result(ana.delegate(["fail"]))["output_text"], ana.inbox()) == ("failed: engine_error", [])
+
+
+def test_a_cancel_stops_the_tree_and_withdraws_its_approvals(ana):
+    task = ana.delegate(["delegate", [["wait", ana.gate]]], ["pay", ana.id], agent="crew-careful")
+    ana.until_waiting()
+    ana.until_it(task, waiting_for="approval")
+    with Client(ana.stack.url, ana.stack.key, scope=ana.scope) as client:
+        assert [client.tasks.cancel(task).status for _ in range(2)] == ["cancelled"] * 2
+        [below] = client.tasks.list(session_id=task)
+    ana.until_it(below.id, status="cancelled", result_turn_id=None)
+    assert (ana.result(task)["output_text"], len(ana.results())) == ("cancelled: None", 1)
+    assert (ana.session(below.id)["busy"], ana.results(task), ana.inbox()) == (False, [], [])
+
+
+@pytest.mark.parametrize(("how", "status"), [("cancel", "cancelled"), ("interrupt", "completed")])
+def test_it_is_cancelled_with_its_turn_but_not_by_a_new_message(ana, how, status):
+    actions = [["delegate", [["wait", later := unique("gate")]]], ["wait", ana.gate]]
+    turn = ana.submit(ana.id, json.dumps(actions), agent="crew")
+    ana.until_waiting()
+    if how == "cancel":
+        ana.cancel(turn)
+    else:
+        ana.do(["say", "also"], on_busy="interrupt")
+        ana.open_gate(later)
+    assert ana.result(ana.tasks()[0]["id"])["task"]["status"] == status
+
+
+def test_a_regeneration_starts_no_second_task_and_the_result_is_told_again(ana):
+    first = ana.do(["delegate", [["pay", ana.id]]])
+    told = ana.result(task := first["output_text"])
+    again = ok(ana.http.post(path(ana.id, "/turns"), json={"replaces": first["id"]}, params={"wait": 80}))
+    wait_until(lambda: ana.task(task)["result_turn_id"] != told["id"])
+    assert (again["output_text"], ana.result(task)["task"], ana.payments()) == (task, told["task"], [task])
+
+
+def test_erasing_the_parent_erases_the_tree_and_ends_its_turns(ana):
+    task = ana.delegate(["delegate", [["wait", ana.gate]]])
+    ana.until_waiting()
+    [below] = ana.tasks(task)
+    ok(ana.http.delete(path(ana.id)))
+    assert [ana.http.get(path(each)).status_code for each in (task, below["id"])] == [404, 404]
+    assert ok(ana.http.get("/v1/tasks"))["data"] == []
+
+
+def test_deleting_the_message_that_delegated_erases_the_child(ana):
+    task = ana.delegate(["wait", ana.gate])
+    ok(ana.http.delete(path(ana.id, f"/messages/{ana.rows(ana.id)[0]['id']}")))
+    assert (ana.result(task)["task"]["status"], ana.http.get(path(task)).status_code) == ("cancelled", 404)
+
+
+def test_a_result_in_a_paused_session_is_stored_and_says_nothing(ana):
+    task = ana.delegate(["wait", ana.gate])
+    ana.patch(ana.id, paused=True)
+    ana.open_gate(ana.gate)
+    assert (ana.result(task)["output_text"], "waited" in ana.texts(ana.id)[-1]) == (None, True)
+    assert ana.inbox() == [("paused_message", ana.id)]
+    ana.patch(ana.id, paused=False, answer=True)
+    wait_until(lambda: ana.texts(ana.id)[-1] == "completed: waited")
+
+
+def test_depth_fan_out_and_names_are_limited(ana):
+    actions = [["say", "bottom"]]
+    for _ in range(MAX_DEPTH):
+        actions = [["delegate", actions]]
+    assert ana.result(ana.delegate(*actions))["output_text"] == "completed: completed: failed: engine_error"
+    assert "not among its delegates" in ana.do(["delegate", [], "crew"])["error"]["message"]
+    many = ana.do(*[["delegate", [["schedule", 3600]]]] * (MAX_RUNNING + 1))
+    assert f"{MAX_RUNNING} tasks are running" in many["error"]["message"]
+    assert len(ana.tasks()) == MAX_RUNNING + 1
+
+
+def test_no_other_scope_or_tenant_reaches_a_task(ana):
+    task = ana.delegate(["schedule", 3600])
+    key = ana.stack.new_key(unique("tenant"))
+    with ana.stack.client(Turnlane_Scope="other") as other, ana.stack.client(key, Turnlane_Scope=ana.scope) as alien:
+        for http in (other, alien):
+            assert error_of(http.post(f"/v1/tasks/{task}/cancel"), 404)["code"] == "task_not_found"
+            assert ok(http.get("/v1/tasks", params={"session_id": ana.id}))["data"] == []
