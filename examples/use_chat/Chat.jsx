@@ -27,7 +27,14 @@ export async function openChat() {
 export function Chat({ chat }) {
   const { messages, error, sendMessage, regenerate, addToolApprovalResponse } = useChat({ chat, resume: true });
 
+  function showOptions({ id, value }, key) {
+    const answer = (option) => sendMessage({ parts: [{ type: "data-answer", data: { id, value: option } }] });
+    return <p key={key}>{value?.options?.map((option) => <button key={option} onClick={() => answer(option)}>{option}</button>)}</p>;
+  }
+
   function show(part, key) {
+    if (part.type === "data-question") return messages.at(-1).parts.includes(part) && showOptions(part.data, key);
+    if (part.type === "data-answer") return <p key={key}>{part.data.value}</p>;
     if (part.state !== "approval-requested") return part.text && <p key={key}>{part.text}</p>;
     return (
       <p key={key}>

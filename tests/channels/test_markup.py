@@ -102,6 +102,10 @@ def test_telegram_counts_utf16_units_after_the_tags_and_at_most_a_hundred_entiti
     ],
 )
 def test_choices_that_do_not_fit_on_buttons_are_listed(adapters, options, text, labels):
-    turn = {"id": "turn_1", "question": {"value": {"question": "Which?", "options": options}}}
+    turn = {
+        "id": "turn_1",
+        "output_text": "Which?",
+        "question": {"value": {"question": "Which?", "options": options}},
+    }
     [part] = text_parts(adapters["whatsapp"], "", turn)
     assert (part.text, [button.label for button in part.buttons]) == (text, labels)

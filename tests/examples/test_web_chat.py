@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.examples.running import EXAMPLES, flask_app
+from tests.support.api import ASKING, ASKING_FILES
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until
@@ -21,7 +22,8 @@ def stack(make_module_stack):
         (FOLDER / name).read_text(encoding="utf-8") for name in ("turnlane.toml", "concierge.py")
     )
     origin = f"http://127.0.0.1:{port}"
-    made = make_module_stack(config, {"concierge.py": agent}, env={"TURNLANE_CORS_ORIGINS": origin})
+    config, files = f'default_agent = "concierge"\n{config}{ASKING}', ASKING_FILES | {"concierge.py": agent}
+    made = make_module_stack(config, files, env={"TURNLANE_CORS_ORIGINS": origin})
     made.chat_url = origin
     with flask_app(made, FOLDER / "server.py", port, CHAT_TURNLANE_URL=made.url):
         yield made
@@ -57,6 +59,21 @@ def test_the_page_chats_shows_a_persons_reply_as_text_and_survives_a_reload(stac
     shows(page, [])
     say(page, "My name is Ada")
     shows(page, ["My name is Ada", GREETING])
+
+
+def test_a_questions_options_are_buttons_until_it_is_answered(stack, page):
+    page.goto(stack.chat_url)
+    say(page, "My name is Ada")
+    shows(page, ["My name is Ada", GREETING])
+    body = {"input": "Book.", "agent": "asking", "handoff": True}
+    stack.http.post(newest_session(stack) + "/turns?wait=60", json=body).raise_for_status()
+    page.reload()
+    page.get_by_role("button", name="Aisle").click()
+    shows(page, ["My name is Ada", GREETING, "Book.", "Which seat?", "Aisle", '{"meals":[1,2]}'])
+    page.reload()
+    say(page, "2")
+    expect(page.locator("#stored p").last).to_have_text('Booked ["Aisle", "2"]')
+    expect(page.locator("#options button")).to_have_count(0)
 
 
 def test_a_message_written_during_an_outage_that_outlasts_the_token_arrives_once(stack, page):

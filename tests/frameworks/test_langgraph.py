@@ -300,7 +300,7 @@ def test_questions_take_json_and_repeat_neither_nodes_nor_steps():
         return {"messages": [AIMessage(f"{seat['seat'] + 1} {meal}")]}
 
     harness = AgentHarness(chain(("first", lambda _: paid.append("first")), ("ask", ask)), engine="langgraph")
-    assert (harness.chat("s", "Book."), harness.question("s").value) == ("", {"seats": [1, 2]})
+    assert (harness.chat("s", "Book."), harness.question("s").value) == ('{"seats":[1,2]}', {"seats": [1, 2]})
     assert harness.answer("s", {"seat": 1}) == "Which meal?"
     assert (harness.chat("s", "fish"), paid) == ("2 fish", ["first", "hold"])
     with pytest.raises(TurnFailed) as failed:

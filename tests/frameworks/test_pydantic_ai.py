@@ -189,7 +189,7 @@ def test_a_deferred_call_is_a_question_whose_answer_is_its_result(server, model)
     server.script(calls(REFUND), say("Done."))
     agent = Agent(model, toolsets=[FunctionToolset([Tool(later, name="refund")])])
     harness = AgentHarness(agent, engine="pydantic-ai")
-    assert (harness.chat("s", "Refund it."), harness.question("s").value["tool"]) == ("", "refund")
+    assert "refund" in harness.chat("s", "Refund it.") and harness.question("s").value["tool"] == "refund"
     assert harness.answer("s", {"paid": True}) == "Done."
     assert list(map(json.loads, results(server.requests[1].messages))) == [{"paid": True}]
 

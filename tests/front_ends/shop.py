@@ -7,11 +7,17 @@ from tests.support.model_server import calls, say
 
 
 def files():
-    return api.FILES | {"shop_tools.py": Path(__file__).with_name("shop_tools.py").read_text()}
+    return (
+        api.FILES
+        | api.ASKING_FILES
+        | {"shop_tools.py": Path(__file__).with_name("shop_tools.py").read_text()}
+    )
 
 
 def config(model):
-    return api.config(f"""
+    return api.config(
+        api.ASKING,
+        f"""
 [agents.shop]
 engine = "openai"
 model = "stand-in"
@@ -21,7 +27,8 @@ tools = ["shop_tools:lookup", "shop_tools:pay", "shop_tools:refund", "shop_tools
 tool_rules.refund.approval = "user"
 tool_rules.close.approval = "staff"
 tool_rules.pay.at_most_once = true
-""")
+""",
+    )
 
 
 class Shop(api.Api):

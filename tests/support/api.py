@@ -10,6 +10,8 @@ from urllib.parse import quote
 from tests.support.waiting import wait_until
 
 FILES = {"scripted_agent.py": Path(__file__).with_name("scripted_agent.py").read_text()}
+ASKING_FILES = {"asking_graph.py": Path(__file__).with_name("asking_graph.py").read_text()}
+ASKING = '[agents.asking]\nengine = "langgraph"\ntarget = "asking_graph:graph"\n'
 
 
 def scripted(name="scripted", **settings):

@@ -31,6 +31,7 @@ class SubmitOptions(TypedDict, total=False):
     callback_url: str | None
     metadata: Json | None
     secrets: dict[str, str] | None
+    question_id: str | None
     idempotency_key: str | None
 
 

@@ -11,6 +11,7 @@ from turnlane.core.errors import Conflict, Overloaded, refusal_error
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, check_tool_results
+from turnlane.core.questions import JsonAnswer
 from turnlane.core.triggers import Trigger
 from turnlane.core.turn import EncodedTurn, TurnStatus
 from turnlane.core.turn_options import TurnOptions
@@ -63,6 +64,8 @@ class NewTurn:
     options: TurnOptions | None = None
     # The feature that keeps them takes them from the options, before the turn is stored.
     secrets: Json | None = None
+    # Refuse the turn unless this is the session's open question.
+    question_id: str | None = None
     root_id: str | None = None
     idempotency_key: str | None = None
     # A session that this turn creates is left out of lists.
@@ -85,6 +88,9 @@ class NewTurn:
         unchosen = not self.handoff and self.agent in (None, session.agent)
         if self.owed and unchosen and agent != session.agent and agent in config.agents_of(session.tenant):
             self.agent, self.as_guest = agent, True
+
+    def answer_with(self, answer: JsonAnswer) -> None:
+        self.options, self.question_id = (self.options or {}) | {"resume": [answer.value]}, answer.question_id
 
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.input, self.agent, self.options, self.root_id)
@@ -165,6 +171,7 @@ def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, A
         "tenant_full": tenant_full,
         "hidden": new.hidden,
         "must_exist": new.must_exist,
+        "question_id": new.question_id,
         "per_minute": new.limits and new.limits.per_minute,
         "per_day": new.limits and new.limits.per_day,
     }
@@ -209,6 +216,9 @@ def _submitted(backend: Backend, new: NewTurn, result: Json) -> Submitted:
             raise refusal_error(**result["refusal"])
         case "session_busy":
             raise Conflict("This session has unfinished turns. Try again when they end.", code=outcome)
+        case "no_question":
+            message = "That question is not open. It may have been answered already."
+            raise Conflict(message, code=outcome, param="question_id")
         case "too_fast":
             message = "This session has had too many messages. Try again later."
             raise Overloaded(message, code="too_many_messages", retry_after=result["wait"])

@@ -1,6 +1,6 @@
 -- Whether a turn keeps its own input and its own reply, whatever is submitted after it.
 CREATE FUNCTION stands_alone(t turns) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT t.kind = 'append' OR t.skipped IS NOT NULL OR t.trigger <> 'message'
+    SELECT t.kind = 'append' OR t.skipped IS NOT NULL OR t.trigger <> 'message' OR t.options -> 'resume' IS NOT NULL
 $$;
 
 -- The last turn that a merge or an interrupt ending at p_seq may not reach back to.
@@ -25,7 +25,7 @@ CREATE FUNCTION submit_turn(
     p_idempotency_key text DEFAULT NULL, p_fingerprint text DEFAULT NULL,
     p_tenant_full boolean DEFAULT false, p_hidden boolean DEFAULT false, p_must_exist boolean DEFAULT false,
     p_may_interrupt boolean DEFAULT false, p_per_minute integer DEFAULT NULL, p_per_day integer DEFAULT NULL,
-    p_with_reason boolean DEFAULT true
+    p_with_reason boolean DEFAULT true, p_question_id text DEFAULT NULL
 ) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;
@@ -58,6 +58,10 @@ BEGIN
         turn_agent := CASE WHEN t.kind = 'reply' THEN coalesce(t.agent, s.agent, p_default_agent) END;
         defaults := p_agents -> turn_agent;
         policy := coalesce(t.on_busy, CASE WHEN t.trigger = 'message' THEN defaults ->> 'on_busy' END, 'enqueue');
+        -- The agent is given the value alone, so a message that was joined to it would be lost.
+        IF t.options -> 'resume' IS NOT NULL AND policy <> 'reject' THEN
+            policy := 'enqueue';
+        END IF;
         was_idle := s.ready_at IS NULL;
         IF s.pk IS NULL AND p_must_exist THEN
             RETURN json_build_object('outcome', 'no_session');
@@ -73,6 +77,11 @@ BEGIN
             RETURN json_build_object('outcome', 'session_full');
         ELSIF p_tenant_full THEN
             RETURN json_build_object('outcome', 'tenant_full');
+        END IF;
+        IF p_question_id IS NOT NULL THEN
+            IF p_question_id IS DISTINCT FROM open_question(s.pk) ->> 'id' THEN
+                RETURN json_build_object('outcome', 'no_question');
+            END IF;
         END IF;
         refusal := refusal_of(t, s, p_tenant, p_scope);
         IF refusal IS NOT NULL THEN

@@ -67,6 +67,35 @@ await run({
     }
   },
 
+  async "a question is an interrupt, and a second tab's answer does not reach the next one"() {
+    const user = await visitor({ agent: "asking" });
+    const answer = (agent, payload) => agent.runAgent({ resume: [{ interruptId: agent.pendingInterrupts[0].id, status: "resolved", payload }] });
+    const agent = connect(user);
+    await say(agent, "Book.");
+    const [other, [{ message, responseSchema }]] = [await reload(user), agent.pendingInterrupts];
+    assert.deepEqual([message, responseSchema.enum, other.pendingInterrupts], ["Which seat?", ["Window", "Aisle"], agent.pendingInterrupts]);
+    await answer(agent, "Aisle");
+    await answer(other, "Window");
+    assert.deepEqual([other.messages, other.pendingInterrupts[0].metadata], [agent.messages, { value: { meals: [1, 2] } }]);
+    await answer(other, false);
+    assert.deepEqual([texts(other).slice(2), other.pendingInterrupts], [["Aisle", '{"meals":[1,2]}', "false", 'Booked ["Aisle", false]'], []]);
+    other.setMessages(other.messages.slice(0, -1));
+    await other.runAgent({ forwardedProps: { regenerate: true } });
+    assert.equal(texts(other).at(-1), 'Booked ["Aisle", false]');
+  },
+
+  async "a message answers a question, and a failed answer can be sent again"() {
+    const [agent, { step, open }] = [connect(await visitor({ agent: "asking" })), gate()];
+    const resume = (entry) => ({ resume: [{ interruptId: agent.pendingInterrupts[0].id, ...entry }] });
+    await say(agent, "Book.");
+    await say(agent, "Any", resume({ status: "cancelled" }));
+    const answer = resume({ status: "resolved", payload: { needs: step.split(" ")[1] } });
+    await agent.runAgent(answer);
+    open();
+    await agent.runAgent(answer);
+    assert.deepEqual([agent.messages.length, texts(agent).at(-1).split(":")[0]], [6, 'Booked ["Any", {"needs"']);
+  },
+
   async "abandoned text is taken back"() {
     const [agent, { text, open }] = [connect(await visitor()), restarting()];
     await say(agent, "one");

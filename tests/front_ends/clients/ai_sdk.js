@@ -115,6 +115,24 @@ await run({
     assert.deepEqual(toolRuns(user.id), []);
   },
 
+  async "a question is a data part, and a second tab's answer does not reach the next one"() {
+    const user = await visitor({ agent: "asking" });
+    const question = (page) => page.lastMessage.parts.find(({ type }) => type === "data-question")?.data;
+    const answer = (page, value) => page.sendMessage({ parts: [{ type: "data-answer", data: { id: question(page).id, value } }] });
+    const chat = new Chat(user);
+    await chat.sendMessage({ text: "Book." });
+    const other = await reload(user);
+    assert.deepEqual([question(chat).value.options, question(other)], [["Window", "Aisle"], question(chat)]);
+    await answer(chat, "Aisle");
+    await answer(other, "Window");
+    assert.match(other.error.message, /no_question/);
+    await answer(chat, { n: 1 });
+    const loaded = await reload(user);
+    await loaded.regenerate();
+    assert.deepEqual(loaded.texts.slice(2), ["Aisle", '{"meals":[1,2]}', '{"n":1}', 'Booked ["Aisle", {"n": 1}]']);
+    assert.deepEqual([chat.texts.at(-1), question(chat)], [loaded.texts.at(-1), undefined]);
+  },
+
   async "an abandoned attempt is an error, and a resume gives the reply"() {
     const [user, { text, open }] = [await visitor(), restarting()];
     const chat = new Chat(user);

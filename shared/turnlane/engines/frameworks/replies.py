@@ -2,8 +2,10 @@
 
 from pydantic_core import to_jsonable_python
 
-from turnlane.core.jsonio import Json, clean, clean_text
+from turnlane.core.ids import new_id
+from turnlane.core.jsonio import Json, clean, clean_text, dumps
 from turnlane.core.messages import Message, answer_message, text_of
+from turnlane.core.questions import ID_PREFIX, words_of
 from turnlane.engines.failures import EmptyReply
 from turnlane.engines.frameworks.record import Record, Remember
 from turnlane.engines.prompt.sequence import tool_result
@@ -45,8 +47,10 @@ def with_question(
 ) -> Reply:
     """`said` is a reply that the agent gave before it stopped to ask."""
     value = question["value"]
-    asking = value.get("question") if isinstance(value, dict) else value
-    texts = [text for text in dict.fromkeys((said, asking if isinstance(asking, str) else "")) if text]
+    # A client that shows only text must not be left with silence.
+    texts = [text for text in dict.fromkeys((said, words_of(value))) if text] or [dumps(value)]
+    # A framework may give two questions the same id, and a late answer to the first must not answer the second.
+    question = question | {"id": new_id(ID_PREFIX)}
     for text in texts:
         _show(run, text, streamed)
     return Reply(

@@ -17,10 +17,14 @@ def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
     if len(append.input) > 1 or append.input[0].get("tool_calls") or not last_assistant_text(append.input):
         message = "With as_reply, send one assistant message that has text and no tool calls."
         raise InvalidRequest(message, param="messages")
-    with backend.db.connect() as db:
-        url = append.reply_to or reply_url(db, backend.config, get_session(db, append.session))
     # A reply must not bring an erased session back.
-    return replace(append, reply_to=url, options={"as_reply": True}, must_exist=True)
+    return replace(append, reply_to=same_address(backend, append), options={"as_reply": True}, must_exist=True)
+
+
+def same_address(backend: Backend, new: NewTurn) -> str | None:
+    """For a turn whose reply the customer expects where the last one went, unless it names another place."""
+    with backend.db.connect() as db:
+        return new.reply_to or reply_url(db, backend.config, get_session(db, new.session))
 
 
 def reply_url(db: sa.Connection, config: Config, session: SessionRow) -> str | None:

@@ -9,17 +9,16 @@ import sqlalchemy as sa
 from turnlane.core import jsonio
 from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import SessionKey
+from turnlane.core.questions import options_of
 from turnlane.db.pool import call
 from turnlane.features.approvals.deciding import Verdict, decide
 from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.channels.configured import OpenChannel
 from turnlane.features.channels.events import Click, PlatformError
-from turnlane.features.channels.parts import NO, YES, choices_of
+from turnlane.features.channels.parts import NO, YES
 from turnlane.features.channels.turns import channel_turn
 from turnlane.queue.backend import Backend
-from turnlane.queue.sessions import get_session
 from turnlane.queue.submit import announce_submitted, submit_in
-from turnlane.queue.tables import turns
 from turnlane.queue.turns import read_turn
 
 log = logging.getLogger(__name__)
@@ -53,24 +52,13 @@ def _answer(
     """A question is open until another message follows it, so a second press changes nothing."""
     tenant_full = backend.is_full(key.tenant)
     with backend.db.transaction() as db:
-        session = get_session(db, key, lock=True)
         asking = jsonio.parse(read_turn(db, key.owner, turn_id).text)
-        choices = {
-            str(place): each
-            for place, each in enumerate(choices_of((asking.get("question") or {}).get("value")))
-        }
-        since = (turns.c.session_pk == session.pk) & (turns.c.seq > asking["seq"])
-        is_answer = (turns.c.kind == "reply") & (turns.c.trigger == "message") & turns.c.replaced_by.is_(None)
-        is_open = not (asking["replaced_by"] or db.scalar(sa.select(sa.exists().where(since, is_answer))))
-        if not (
-            is_open
-            and choice in choices
-            and asking["session_id"] == key.id
-            and _was_asked(db, click, turn_id)
-        ):
+        question = asking.get("question") or {}
+        choices = {str(place): each for place, each in enumerate(options_of(question.get("value")))}
+        if not (choice in choices and _was_asked(db, click, turn_id)):
             return False
         new = channel_turn(channel, key, click, None, {"role": "user", "content": choices[choice]})
-        new.on_busy = "enqueue"
+        new.on_busy, new.question_id = "enqueue", question["id"]
         submitted = submit_in(backend, db, new, tenant_full)
     announce_submitted(backend, submitted)
     return True

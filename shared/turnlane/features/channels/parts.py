@@ -1,11 +1,10 @@
 """The messages that a turn becomes on a platform. The same turn always gives the same ones, in the same order."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import as_parts
+from turnlane.core.messages import as_parts, text_of
+from turnlane.core.questions import options_of
 from turnlane.features.channels.adapter import Adapter
 from turnlane.features.channels.events import Button, Part
 from turnlane.features.channels.markdown import Span, read_markdown
@@ -25,14 +24,18 @@ def text_parts(adapter: Adapter, conversation: str, turn: Json) -> Iterator[Part
     # What is to be confirmed may quote the customer, and must not be read as Markdown.
     for approval in reversed(asked):
         text = text.rstrip().removesuffix(approval["prompt"])
-    value = (turn.get("question") or {}).get("value")
-    # Staff type plain text, and Turnlane's own notices have no kind.
-    yield from parts(read_markdown(text) if turn.get("kind") == "reply" else [Span(text)])
+    if question := turn.get("question"):
+        # The turn's text is the question. The agent may have given a reply just before it.
+        for message in (turn.get("output") or [])[-2:-1]:
+            if message["role"] == "assistant":
+                yield from parts(read_markdown(text_of(message)))
+        yield from parts(*_question(adapter, turn["id"], text, options_of(question["value"])))
+    else:
+        # Staff type plain text, and Turnlane's own notices have no kind.
+        yield from parts(read_markdown(text) if turn.get("kind") == "reply" else [Span(text)])
     for approval in asked:
         buttons = [Button(labels.yes, f"{YES}:{approval['id']}"), Button(labels.no, f"{NO}:{approval['id']}")]
         yield from parts([Span(approval["prompt"])], buttons if adapter.max_buttons >= 2 else ())
-    if value is not None and not isinstance(value, str):
-        yield from parts(*_question(adapter, turn["id"], value))
 
 
 def files_of(turn: Json) -> list[Json]:
@@ -43,20 +46,10 @@ def files_of(turn: Json) -> list[Json]:
     return [file | {"id": file["file_id"]} for file in named if file]
 
 
-def choices_of(value: Any) -> list[str]:
-    match value:
-        case {"options": [*choices]} if all(isinstance(each, str) and each.strip() for each in choices):
-            return choices
-    return []
-
-
-def _question(adapter: Adapter, turn_id: str, value: Any) -> tuple[list[Span], list[Button]]:
-    match value:
-        case {"question": str(text)} if text.strip():
-            spans = read_markdown(text)
-        case _:
-            spans = [Span(jsonio.dumps(value))]
-    choices = choices_of(value)
+def _question(
+    adapter: Adapter, turn_id: str, text: str, choices: list[str]
+) -> tuple[list[Span], list[Button]]:
+    spans = read_markdown(text)
     fit = len(set(choices)) == len(choices) and all(len(each) <= adapter.max_label for each in choices)
     labels = choices if fit else [str(place) for place in range(1, len(choices) + 1)]
     has_buttons = len(choices) <= adapter.max_buttons

@@ -6,7 +6,9 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import Message, open_tool_calls
+from turnlane.core.questions import JsonAnswer
 from turnlane.core.turn import FINAL, TurnStatus
 from turnlane.db.columns import NOW
 from turnlane.features.chats.known import Known, Said, continued_seq, remember_ids, versions_of
@@ -28,6 +30,8 @@ class Ask:
     # The user's messages at the end of the conversation, and the results of the tool calls just before them.
     said: list[Said]
     results: list[Message]
+    # The last of `said` only shows this answer to a question.
+    answer: JsonAnswer | None = None
     # Whether the last message may be an edit of the one with its id.
     may_edit: bool = False
     # When a message that has been sent before gets a new reply. One that is under way is never started again.
@@ -159,6 +163,11 @@ class _Decision:
         )
         if results:
             new.on_busy = "enqueue"
+        if self.asked.answer and said:
+            if len(said) > 1:
+                problem = "A question is answered with a value or with a message, not both."
+                raise InvalidRequest(problem, param="messages")
+            new.answer_with(self.asked.answer)
         return submit_in(self.backend, self.db, new, self.tenant_full)
 
     def _replace(self, known: Known, edited: Message | None) -> Submitted:
@@ -168,6 +177,10 @@ class _Decision:
             check_browser_may_replace(self.db, self.session, turn)
         kept = [*turn.input[: known.place], edited or turn.input[known.place]]
         new = self._new_turn([each for each in kept if not each.get("deleted")], _preamble(turn))
+        if edited and self.asked.answer:
+            new.answer_with(self.asked.answer)
+        elif not edited and (resume := (turn.options or {}).get("resume")):
+            new.answer_with(JsonAnswer(resume[0]))
         return replace_in(self.backend, self.db, self.session, new, turn.id, self.tenant_full)
 
     def _from(self, seq: int) -> sa.ColumnElement[bool]:

@@ -59,7 +59,7 @@ def versions_of(db: sa.Connection, session: SessionRow, message_id: str) -> list
 def continued_seq(db: sa.Connection, session: SessionRow, earlier: Sequence[Message]) -> int | None:
     """The history's last turn, if the history ends as `earlier` does. A reply may be several texts joined."""
     stored = last_messages(db, session.pk)
-    if not (stored and earlier and text_of(earlier[-1]).strip().endswith(text_of(stored[-1]).strip())):
+    if not (stored and earlier and _ends_with(text_of(earlier[-1]), text_of(stored[-1]))):
         return None
     given, kept = ([text_of(each) for each in some if each["role"] == "user"] for some in (earlier, stored))
     if any(map(str.__ne__, reversed(given), reversed(kept))):
@@ -78,6 +78,11 @@ def remember_ids(db: sa.Connection, session: SessionRow, turn_id: str, said: Seq
             session_pk=session.pk, id=each.id, turn_seq=turn.seq, from_end=from_end
         )
         db.execute(row.on_conflict_do_nothing())
+
+
+def _ends_with(shown: str, stored: str) -> bool:
+    """A client is shown a question's options, and what is to be confirmed, after the stored text."""
+    return f"{stored.strip()}\n\n" in f"{shown.strip()}\n\n"
 
 
 def _files(message: Message) -> list[object]:

@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from turnlane.core.ids import SessionKey, message_id
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.db.functions import sql_function
 from turnlane.features.chats.tables import chat_messages, missed_replies
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, find_session, has_key
@@ -25,6 +27,8 @@ class Entry:
     said: Message | None = None
     # A reply's messages, by their turn. It has several turns if a client's tool or an approval came between.
     turns: dict[str, list[Message]] = field(default_factory=dict)
+    # What its turns stopped to ask, by their id.
+    questions: dict[str, Json] = field(default_factory=dict)
 
 
 def reply_id(turn_id: str) -> str:
@@ -39,6 +43,7 @@ def read_chat(backend: Backend, key: SessionKey, goes_on_from: Mapping[str, str]
     with backend.db.connect() as db:
         session = find_session(db, has_key(key))
         rows = list(_rows(db, session)) if session else []
+        questions = _questions(db, session, {turn_id for turn_id, _, _ in rows}) if session else {}
     entries: list[Entry] = []
     for turn_id, of_turn in groupby(rows, lambda row: row[0]):
         named = False
@@ -53,7 +58,21 @@ def read_chat(backend: Backend, key: SessionKey, goes_on_from: Mapping[str, str]
             elif message["role"] == "assistant":
                 entries.append(Entry(row_id if named else reply_id(turn_id), turns={turn_id: [message]}))
                 named = True
+    for entry in entries:
+        entry.questions = {turn_id: questions[turn_id] for turn_id in entry.turns if turn_id in questions}
     return entries
+
+
+def _questions(db: sa.Connection, session: SessionRow, turn_ids: set[str]) -> dict[str, Json]:
+    asking = turns.c.session_pk == session.pk, turns.c.question.is_not(None), turns.c.id.in_(turn_ids)
+    return {row.id: row.question for row in db.execute(sa.select(turns.c.id, turns.c.question).where(*asking))}
+
+
+def open_question(backend: Backend, key: SessionKey) -> Json | None:
+    query = sa.select(sql_function.open_question(sessions.c.pk, type_=turns.c.question.type)).where(has_key(key))
+    with backend.db.connect() as db:
+        question: Json | None = db.scalar(query)
+    return question
 
 
 def _rows(db: sa.Connection, session: SessionRow) -> Iterator[tuple[str, str, Message]]:

@@ -57,6 +57,8 @@ def _answer_to(db: sa.Connection, session: SessionRow, silenced: list[TurnRow]) 
     for name in _KEPT_OPTIONS:
         if last.options and name in last.options:
             options[name] = last.options[name]  # type: ignore[literal-required]
+    if asked[0].options and "resume" in asked[0].options:
+        options["resume"] = asked[0].options["resume"]
     return NewTurn(
         session=session.key,
         input=[],

@@ -17,7 +17,7 @@ from turnlane.core.roles import Role
 from turnlane.core.triggers import event_message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features.access.replies import check_reply
-from turnlane.features.callbacks.replying import as_reply
+from turnlane.features.callbacks.replying import as_reply, same_address
 from turnlane.features.secrets.sealing import sealed_for
 from turnlane.features.sessions.erased import has_existed
 from turnlane.features.sessions.reading import list_turns_by_status
@@ -56,10 +56,13 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
         reply_to=checked_callback_url(body.callback_url),
         metadata=body.metadata,
         options=None if body.resume is None else {"resume": [body.resume]},
+        question_id=body.question_id,
         idempotency_key=idempotency_key(),
     )
     web = state()
     new.secrets = sealed_for(web.backend, new.session, body.secrets)
+    if body.question_id:
+        new.reply_to = same_address(web.backend, new)
     if body.event is not None:
         with web.backend.db.connect() as db:
             new.must_exist = has_existed(db, new.session)
@@ -168,11 +171,10 @@ def _accepted_after_wait(turn: EncodedTurn, query: Wait) -> Response:
 
 
 def _input_of(body: Submit) -> list[Message]:
-    if body.resume is not None:
-        if body.event is not None:
-            raise InvalidRequest("Send resume or event, not both.", param="resume")
-        if body.input is None:
-            return [answer_message(body.resume)]
+    if body.event is not None and (body.resume is not None or body.question_id):
+        raise InvalidRequest("An event cannot answer a question. Send resume or input.", param="event")
+    if body.resume is not None and body.input is None:
+        return [answer_message(body.resume)]
     if body.event is None:
         if body.input is None and body.replaces is None:
             raise InvalidRequest("input is missing. Send input, event, resume or replaces.", param="input")

@@ -45,6 +45,12 @@ class Submit(ClosedModel):
     resume: Any = Field(
         default=None, description="In place of input: the answer to the last turn's question."
     )
+    question_id: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=256,
+        description="The question that this answers. If that is no longer open, the request is refused.",
+    )
     replaces: str | None = Field(
         default=None,
         description="A turn that leaves the history first, with all later ones. With no input, it is regenerated.",

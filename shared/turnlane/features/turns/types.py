@@ -18,7 +18,7 @@ from turnlane.features.handovers.types import Handover
 
 class Question(Sent):
     id: str
-    value: Any = Field(description="What the agent asks. Text is also the turn's output_text.")
+    value: Any = Field(description="What the agent asks, as any JSON value.")
 
 
 class Turn(Sent):

@@ -12,8 +12,8 @@ from turnlane.api.requests import Page
 from turnlane.api.responses import json_response, json_text, sse_response
 from turnlane.api.state import state
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, Forbidden
-from turnlane.core.messages import Message
+from turnlane.core.errors import Conflict, Forbidden, InvalidRequest
+from turnlane.core.messages import Message, answer_message
 from turnlane.core.turn import EncodedTurn
 from turnlane.features.access.browser_content import too_long, user_message
 from turnlane.features.access.browser_errors import other_agents_hidden
@@ -36,7 +36,7 @@ from turnlane.features.streams.turn_stream import follow_turn
 from turnlane.features.streams.waiting import submit_and_wait, wait_for_turn
 from turnlane.features.streams.watching import Watcher
 from turnlane.features.turns.routes import accepted, turn_frame
-from turnlane.features.turns.shapes import Wait
+from turnlane.features.turns.shapes import Submit, Wait
 from turnlane.queue.submit import NewTurn
 from turnlane.web.browser import approvals
 from turnlane.web.protocols.ag_ui import routes as ag_ui
@@ -52,9 +52,12 @@ _MAX_BODY_BYTES = 512 * 1024
 
 def _submit(token: BrowserToken) -> Response:
     query, key = _query(Wait), idempotency_key()
+    body = _read_submit(token)
     new = NewTurn(
         session=token.session,
-        input=[_read_message(token)],
+        input=[_message_of(token, body)],
+        options=None if body.resume is None else {"resume": [body.resume]},
+        question_id=body.question_id,
         agent=token.agent,
         on_busy=token.on_busy,
         limits=BROWSER_LIMITS,
@@ -78,13 +81,22 @@ def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
     return submit_and_wait(state().one(Watcher), new, wait)
 
 
-def _read_message(token: BrowserToken) -> Message:
+def _read_submit(token: BrowserToken) -> Submit:
     if not token.allow_images and (request.content_length or 0) > _MAX_BODY_BYTES:
         raise too_long("input")
     body = read_body()
-    if isinstance(body, dict) and (others := body.keys() - {"input"}):
-        raise Forbidden("A browser token can send only input.", param=min(others)[:100])
-    match given := body.get("input") if isinstance(body, dict) else None:
+    if isinstance(body, dict) and (others := body.keys() - {"input", "resume", "question_id"}):
+        raise Forbidden("A browser token can send only input, or an answer.", param=min(others)[:100])
+    return validate(Submit, body if isinstance(body, dict) else {})
+
+
+def _message_of(token: BrowserToken, body: Submit) -> Message:
+    if body.resume is not None:
+        # Staff would read one thing in the history, while the agent had been given another.
+        if body.input is not None:
+            raise InvalidRequest("Send input or resume, not both.", param="resume")
+        return user_message(token, answer_message(body.resume)["content"], "resume")
+    match given := body.input:
         case [{"role": "user", "content": content}] if token.allow_images:
             return user_message(token, content, "input")
     return user_message(token, given if isinstance(given, str) else None, "input")

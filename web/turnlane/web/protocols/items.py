@@ -28,7 +28,7 @@ class Result(NamedTuple):
     was_approved: bool = False
 
 
-class Question(NamedTuple):
+class Held(NamedTuple):
     """The call `id` waits for the user's decision."""
 
     id: str
@@ -41,7 +41,7 @@ class Denial(NamedTuple):
     id: str
 
 
-Item = Text | Call | Result | Question | Denial
+Item = Text | Call | Result | Held | Denial
 
 
 def items_of(messages: Sequence[Message], *, completed: bool = False) -> Iterator[Item]:
@@ -71,9 +71,9 @@ def with_approvals(items: Iterable[Item], turn_id: str, approvals: Sequence[Json
             yield item
         elif isinstance(item, Result):
             yield Result(made[item.id], item.content, was_approved=True)
-    yield from (Question(each["tool_call_id"], each) for each in approvals if each["turn_id"] == turn_id)
+    yield from (Held(each["tool_call_id"], each) for each in approvals if each["turn_id"] == turn_id)
 
 
-def asked_call(question: Question) -> Call:
+def asked_call(held: Held) -> Call:
     """For a client that was not shown the call."""
-    return Call(question.id, question.approval["tool"], dumps(question.approval["arguments"]))
+    return Call(held.id, held.approval["tool"], dumps(held.approval["arguments"]))

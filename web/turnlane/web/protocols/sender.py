@@ -11,7 +11,8 @@ from turnlane.api.state import state
 from turnlane.core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TurnlaneError, Unavailable
 from turnlane.core.ids import SessionKey, check_name
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, as_parts, text_of
+from turnlane.core.messages import Message, answer_message, as_parts, text_of
+from turnlane.core.questions import JsonAnswer
 from turnlane.core.roles import Role
 from turnlane.features.access.browser_content import MAX_TEXT_CHARACTERS, check_client_tools, user_message
 from turnlane.features.access.browser_errors import other_agents_hidden
@@ -77,6 +78,9 @@ class Sender:
             user_message(self.token, content, param) if self.token else {"role": "user", "content": content}
         )
         return Said(check_name(message_id, "A message's id", f"{param}.id"), message)
+
+    def answered(self, message_id: str, answer: JsonAnswer, param: str) -> Said:
+        return self.said(message_id, as_parts(answer_message(answer.value)["content"]), param)
 
     def results(self, results: Iterable[tuple[str, str]]) -> list[Message]:
         if self.token and not self.token.show_tools:

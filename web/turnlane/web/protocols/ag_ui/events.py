@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from turnlane.core.jsonio import Json
+from turnlane.core.questions import options_of, words_of
 from turnlane.features.chats.reading import Entry, reply_id
-from turnlane.web.protocols.items import Call, Item, Question, Result, Text, asked_call
+from turnlane.web.protocols.items import Call, Held, Item, Result, Text, asked_call
 from turnlane.web.protocols.sender import Sender
 
 _DENIED = "This call was not approved, and has not run."
@@ -21,7 +22,7 @@ class Events:
 
     def __init__(self, prefix: str) -> None:
         self.messages: dict[str, Json] = {}
-        self.questions: list[Json] = []
+        self.approvals: list[Json] = []
         self._prefix = prefix
         self._calls: set[str] = set()
         # The assistant's message that a call would belong to, and whether its text is open.
@@ -39,8 +40,8 @@ class Events:
             yield {"type": "TEXT_MESSAGE_CONTENT", "messageId": self._message["id"], "delta": item.text}
         elif isinstance(item, Call):
             yield from self._call(item)
-        elif isinstance(item, Question):
-            self.questions.append(item.approval)
+        elif isinstance(item, Held):
+            self.approvals.append(item.approval)
             if item.id not in self._calls:
                 yield from self._call(asked_call(item))
         else:
@@ -78,8 +79,8 @@ def snapshot(messages: list[Json]) -> Json:
     return {"type": "MESSAGES_SNAPSHOT", "messages": list(messages)}
 
 
-def outcome(approvals: Sequence[Json]) -> Json:
-    """The fields of RUN_FINISHED that ask for those of `approvals` that are pending."""
+def outcome(approvals: Sequence[Json], question: Json | None) -> Json:
+    """The fields of RUN_FINISHED that ask for those of `approvals` that are pending, and ask the question."""
     interrupts = [
         {
             "id": each["id"],
@@ -90,7 +91,18 @@ def outcome(approvals: Sequence[Json]) -> Json:
         for each in approvals
         if each["status"] == "pending"
     ]
+    interrupts += [_asking(question)] if question else []
     return {"outcome": {"type": "interrupt", "interrupts": interrupts}} if interrupts else {}
+
+
+def _asking(question: Json) -> Json:
+    value = question["value"]
+    interrupt = {"id": question["id"], "reason": "input_required", "metadata": {"value": value}}
+    if words := words_of(value):
+        interrupt["message"] = words
+    if options := options_of(value):
+        interrupt["responseSchema"] = {"type": "string", "enum": options}
+    return interrupt
 
 
 def chat_messages(

@@ -10,6 +10,7 @@ from turnlane.api.requests import Metadata, Query
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import as_parts
+from turnlane.core.questions import ID_PREFIX, JsonAnswer
 from turnlane.features.chats.asking import Ask
 from turnlane.queue.idempotency import fingerprint
 from turnlane.web.protocols.deciding import Answer
@@ -48,7 +49,14 @@ class AgUiTool(Lenient):
 class AgUiResume(Lenient):
     interruptId: str
     status: Literal["resolved", "cancelled"]
-    payload: Any = Field(default=None, description='{"approved": true}, or false with an optional "reason".')
+    payload: Any = Field(
+        default=None,
+        description='The answer to a question. For an approval: {"approved", "reason"}.',
+    )
+
+    @property
+    def is_for_question(self) -> bool:
+        return self.interruptId.startswith(f"{ID_PREFIX}_")
 
 
 class AgUiRun(Lenient):
@@ -74,6 +82,11 @@ def read_ask(sender: Sender, run: AgUiRun, agent: str | None) -> Ask:
         sender.said(message.id, list(_parts(message.content, f"messages[{index}]")), f"messages[{index}]")
         for index, message in enumerate(run.messages[start:], start)
     ]
+    if answer := _answer(run):
+        made = sender.answered(f"answer_{fingerprint(answer)}", answer, "resume")
+        # The client may have added a message for its answer, or have the one that an earlier try was given.
+        if not said or said[-1].message != made.message:
+            said.append(made)
     results = sender.results(_results(run.messages[:start]))
     regenerate = isinstance(run.forwardedProps, dict) and run.forwardedProps.get("regenerate") is True
     tools = [function_tool(tool.name, tool.description, tool.parameters) for tool in run.tools]
@@ -86,15 +99,28 @@ def read_ask(sender: Sender, run: AgUiRun, agent: str | None) -> Ask:
     return Ask(
         turn=turn,
         said=said,
+        answer=answer,
         results=results,
         may_edit=True,
         regenerate="always" if regenerate else "if_failed",
     )
 
 
+def _answer(run: AgUiRun) -> JsonAnswer | None:
+    """With no payload, the question is left for the user's next message."""
+    given = [each for each in run.resume or () if each.is_for_question and each.status == "resolved"]
+    if len(given) > 1:
+        raise InvalidRequest("resume can answer only one question.", param="resume")
+    return next(
+        (JsonAnswer(each.payload, each.interruptId) for each in given if each.payload is not None), None
+    )
+
+
 def read_answers(run: AgUiRun) -> Iterator[Answer]:
     for index, entry in enumerate(run.resume or ()):
         match entry.status, entry.payload:
+            case _ if entry.is_for_question:
+                pass
             case "cancelled", _:
                 yield Answer(entry.interruptId, False)
             case _, {"approved": bool(approved)}:

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import data_frame, sse_response
 from turnlane.api.state import state
-from turnlane.core.errors import TurnlaneError
+from turnlane.core.errors import Conflict, TurnlaneError
 from turnlane.core.jsonio import Json
-from turnlane.features.chats.reading import reply_id, turn_to_resume
+from turnlane.features.chats.asking import Ask
+from turnlane.features.chats.reading import open_question, reply_id, turn_to_resume
 from turnlane.features.streams.watching import Watcher
 from turnlane.web.protocols.ag_ui.events import Events, chat_messages, outcome, snapshot
 from turnlane.web.protocols.ag_ui.requests import AgUiQuery, AgUiRun, read_answers, read_ask
@@ -45,8 +46,12 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
     ids = {"threadId": body.threadId, "runId": body.runId}
     opening: list[Json] = [{"type": "RUN_STARTED", **ids}]
     approvals: list[Json] = []
-    if reply := sender.ask(read_ask(sender, body, query.agent), list(read_answers(body))):
+    asked = read_ask(sender, body, query.agent)
+    if reply := _ask(sender, asked, body):
         before = [message.model_dump(exclude_none=True) for message in body.messages]
+        if asked.answer and all(message.id != asked.said[-1].id for message in body.messages):
+            before.append({"id": asked.said[-1].id, **asked.said[-1].message})
+            opening.append(snapshot(before))
     else:
         turn_id = turn_to_resume(web.backend, key)
         entries, approvals = read_chat(key)
@@ -71,7 +76,7 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
                     yield snapshot(before)
                 else:
                     before.extend(encoder.messages.values())
-                    approvals.extend(each for each in encoder.questions if each not in approvals)
+                    approvals.extend(each for each in encoder.approvals if each not in approvals)
                 if isinstance(event, End):
                     yield end(sender.failure(event.turn, web.one(Watcher).closing))
                 else:
@@ -81,9 +86,19 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
     def end(error: TurnlaneError | None) -> Json:
         if error:
             return {"type": "RUN_ERROR", "message": error.message, "code": error.code}
-        return {"type": "RUN_FINISHED", **ids, **outcome(approvals)}
+        return {"type": "RUN_FINISHED", **ids, **outcome(approvals, open_question(web.backend, key))}
 
     def idle() -> Generator[Json | None, None, None]:
         yield from (None, *opening, end(None))
 
     return sse_response(encode(reply) if reply else idle(), data_frame)
+
+
+def _ask(sender: Sender, asked: Ask, body: AgUiRun) -> Reply | None:
+    try:
+        return sender.ask(asked, list(read_answers(body)))
+    except Conflict as error:
+        if error.code != "no_question":
+            raise
+        # The client would have to send this answer with every run, so it is shown the chat as it is now.
+        return None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from turnlane.core.jsonio import Json
 from turnlane.features.chats.reading import Entry
 from turnlane.web.protocols.decoding import as_value
-from turnlane.web.protocols.items import Call, Denial, Item, Question, Result, Text, asked_call
+from turnlane.web.protocols.items import Call, Denial, Held, Item, Result, Text, asked_call
 from turnlane.web.protocols.sender import Sender
 
 _REASONS = {"length": "length", "content_filter": "content-filter"}
@@ -34,7 +34,7 @@ class Chunks:
             self._calls.add(item.id)
             self._waits_for_client |= item.for_client
             yield {"type": "tool-input-available", "toolName": item.name} | _call_fields(item)
-        elif isinstance(item, Question):
+        elif isinstance(item, Held):
             if item.id not in self._calls:
                 yield from self.of(asked_call(item))
             yield {"type": "tool-approval-request", "approvalId": item.approval["id"], "toolCallId": item.id}
@@ -59,6 +59,9 @@ class Chunks:
             yield {"type": "finish-step"}
 
     def finish(self, turn: Json) -> Iterator[Json]:
+        yield from self.close_text()
+        if turn["question"]:
+            yield question_part(turn["question"])
         yield from self._finish_step()
         reason = _REASONS.get(turn["incomplete"], "tool-calls" if self._waits_for_client else "stop")
         yield {"type": "finish", "finishReason": reason}
@@ -73,8 +76,14 @@ def ui_messages(sender: Sender, entries: Sequence[Entry], approvals: Sequence[Js
             parts.append({"type": "step-start"})
             for item in sender.stored_items(turn_id, messages, approvals):
                 parts += _new_parts(item, calls)
+            if turn_id in entry.questions:
+                parts.append(question_part(entry.questions[turn_id]))
         if any(part["type"] != "step-start" for part in parts):
             yield {"id": entry.id, "role": "user" if entry.said else "assistant", "parts": parts}
+
+
+def question_part(question: Json) -> Json:
+    return {"type": "data-question", "id": question["id"], "data": question}
 
 
 def _user_part(part: Json) -> Json:
@@ -91,7 +100,7 @@ def _new_parts(item: Item, calls: dict[str, Json]) -> Iterator[Json]:
     elif isinstance(item, Call):
         calls[item.id] = {"type": f"tool-{item.name}", "state": "input-available"} | _call_fields(item)
         yield calls[item.id]
-    elif isinstance(item, Question):
+    elif isinstance(item, Held):
         if item.id not in calls:
             yield from _new_parts(asked_call(item), calls)
         status = item.approval["status"]

@@ -8,6 +8,7 @@ from pydantic import Field
 from turnlane.api.requests import Query
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
+from turnlane.core.questions import JsonAnswer
 from turnlane.features.chats.asking import Ask
 from turnlane.queue.idempotency import fingerprint
 from turnlane.web.protocols.deciding import Answer
@@ -59,10 +60,14 @@ class AiSdkChat(Lenient):
 
 def read_ask(sender: Sender, body: AiSdkChat, agent: str | None) -> Ask:
     start = end_of_replies([message.role for message in body.messages])
-    said = [
-        sender.said(message.id, list(_parts(message, f"messages[{index}]")), f"messages[{index}]")
-        for index, message in enumerate(body.messages[start:], start)
-    ]
+    said, answer = [], None
+    for index, message in enumerate(body.messages[start:], start):
+        param = f"messages[{index}]"
+        if not (answer := _answer(message, param)):
+            said.append(sender.said(message.id, list(_parts(message, param)), param))
+        # An earlier answer that is not stored was refused, and must not come back as text.
+        elif index == len(body.messages) - 1:
+            said.append(sender.answered(message.id, answer, param))
     regenerate = body.trigger == "regenerate-message"
     if regenerate and not said:
         raise InvalidRequest(
@@ -75,10 +80,21 @@ def read_ask(sender: Sender, body: AiSdkChat, agent: str | None) -> Ask:
     return Ask(
         turn=sender.new_turn(sender.session(body.id), body.agent or agent, tools, own_key),
         said=said,
+        answer=answer,
         results=sender.results(_results(body.last_reply)),
         may_edit=regenerate or body.messageId == body.messages[-1].id,
         regenerate="always" if regenerate else "never",
     )
+
+
+def _answer(message: UIMessage, param: str) -> JsonAnswer | None:
+    match message.parts:
+        case [{"type": "data-answer", "data": {"id": str(question_id), "value": value}}] if question_id:
+            return JsonAnswer(value, question_id)
+    if any(part.get("type") == "data-answer" for part in message.parts):
+        problem = f"{param} must have its data-answer part alone, with the question's id and a value."
+        raise InvalidRequest(problem, param=param)
+    return None
 
 
 def _parts(message: UIMessage, param: str) -> Iterator[Json]:

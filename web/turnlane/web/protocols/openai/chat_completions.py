@@ -23,7 +23,12 @@ from turnlane.queue.turns import get_turn
 from turnlane.web.protocols.items import Call, Text, items_of
 from turnlane.web.protocols.openai import retries, shapes
 from turnlane.web.protocols.openai.chat_requests import NewChatCompletion, named_session, new_turn, read_ask
-from turnlane.web.protocols.openai.response_object import BETWEEN_TEXTS, asked_texts, reply_texts
+from turnlane.web.protocols.openai.response_object import (
+    BETWEEN_TEXTS,
+    asked_texts,
+    question_field,
+    reply_text,
+)
 from turnlane.web.protocols.reply import Reply
 from turnlane.web.protocols.sender import Sender
 from turnlane.web.protocols.shown import End, Retraction, restarted
@@ -97,8 +102,8 @@ def _whole(ended: EncodedTurn, body: NewChatCompletion) -> Response:
             if turn["error"]
             else Conflict("The reply was cancelled.", code="cancelled")
         )
-    texts, calls = reply_texts(turn), _calls(turn)
-    content = BETWEEN_TEXTS.join(texts[-1:] if _wants_json(body) else texts) or (None if calls else "")
+    calls = _calls(turn)
+    content = reply_text(turn, _wants_json(body)) or (None if calls else "")
     message = {"role": "assistant", "content": content, "refusal": None} | (
         {"tool_calls": calls} if calls else {}
     )
@@ -123,7 +128,7 @@ def _chunks(
         elif turn:
             calls = _calls(turn)
             if _wants_json(body) and turn["output_text"]:
-                yield chunk(content=turn["output_text"])
+                yield chunk(content=reply_text(turn, True) if turn["question"] else turn["output_text"])
             elif asked := asked_texts(turn):
                 yield chunk(content=BETWEEN_TEXTS * bool(texts) + BETWEEN_TEXTS.join(asked))
             yield from (chunk(tool_calls=[call | {"index": index}]) for index, call in enumerate(calls))
@@ -172,8 +177,8 @@ def _head(turn: Json, kind: str) -> Json:
 
 
 def _asked(turn: Json) -> Json:
-    """The protocol has no place for approvals, and its clients pass on a field that they do not know."""
-    return {"approvals": turn["approvals"]} if turn.get("approvals") else {}
+    """The protocol has no place for these, and its clients pass on a field that they do not know."""
+    return question_field(turn) | ({"approvals": turn["approvals"]} if turn.get("approvals") else {})
 
 
 def _calls(turn: Json) -> list[Json]:

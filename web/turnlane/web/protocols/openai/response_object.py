@@ -5,6 +5,7 @@ from datetime import datetime
 from turnlane.core.ids import message_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import open_tool_calls, text_of
+from turnlane.core.questions import options_of
 from turnlane.core.turn_options import TurnOptions
 from turnlane.features.approvals.types import prompts_of
 from turnlane.web.protocols.openai.items import call_item, text_part
@@ -53,6 +54,7 @@ def response_json(turn: Json, options: TurnOptions) -> Json:
         "output": _output(turn, options, status) if turn["status"] == "completed" else [],
         "usage": _usage(turn["usage"] or {}) if turn["status"] == "completed" else None,
         "metadata": turn["metadata"] or {},
+        **question_field(turn),
         **_DEFAULTS,
         **{name: value for name, value in options["response"].items() if name != "version"},
     }
@@ -70,8 +72,20 @@ def reply_texts(turn: Json) -> list[str]:
 
 
 def asked_texts(turn: Json) -> list[str]:
-    """The questions of the user's approvals. These protocols have no other way to put them."""
-    return [text for text in prompts_of(turn.get("approvals", ())) if text in (turn["output_text"] or "")]
+    """A question's options, and what the user is to confirm. These protocols have no other way to put them."""
+    options = options_of(turn["question"]["value"]) if turn["question"] else []
+    prompts = [text for text in prompts_of(turn.get("approvals", ())) if text in (turn["output_text"] or "")]
+    return ["\n".join(f"- {each}" for each in options)] * bool(options) + prompts
+
+
+def reply_text(turn: Json, as_json: bool) -> str:
+    """What the agent said before a tool call would spoil JSON. A question is not the JSON that was asked for."""
+    texts = reply_texts(turn)
+    return BETWEEN_TEXTS.join(texts[-1:] if as_json and not turn["question"] else texts)
+
+
+def question_field(turn: Json) -> Json:
+    return {"question": turn["question"]} if turn["question"] else {}
 
 
 def wants_json(options: TurnOptions) -> bool:
@@ -86,8 +100,7 @@ def message_item(item_id: str, status: str, text: str | None = None) -> Json:
 def _output(turn: Json, options: TurnOptions, status: str) -> list[Json]:
     """Calls of the agent's own tools are left out, or the client would try to run them."""
     items, output = [], turn["output"] or []
-    if texts := reply_texts(turn):
-        text = texts[-1] if wants_json(options) else BETWEEN_TEXTS.join(texts)
+    if text := reply_text(turn, wants_json(options)):
         items.append(message_item(reply_id(turn, options), status, text))
     if waiting := open_tool_calls(output):
         index = max(index for index, message in enumerate(output) if message["role"] != "tool")

@@ -7,7 +7,7 @@ import { poll } from "../polling.js";
 import { needs } from "../roles.js";
 import { action, jsonBlock } from "../widgets/controls.js";
 import { badge, errorSlot } from "../widgets/notices.js";
-import { callBadge, decisionButtons, outcomeOf } from "./approvals.js";
+import { argumentsOf, callBadge, decisionButtons, outcomeOf } from "./approvals.js";
 import { resolveButton } from "./calls.js";
 import { drawItem, ownership } from "./waiting.js";
 
@@ -37,7 +37,7 @@ export function agenda(api, id) {
     h("p", callBadge(approval), " ", h("code", approval.tool), approval.by === "user" && h("span.quiet", " for the customer")),
     approval.status === "pending"
       ? [jsonBlock(approval.arguments), decisionButtons(api, approval)]
-      : h("p.quiet", outcomeOf(approval))));
+      : [approval.approved_arguments && argumentsOf(approval), h("p.quiet", outcomeOf(approval))]));
   const schedules = section("Schedules", ({ key, event, at, cron, timezone, unless_user_writes: unless }) => h("div",
     h("p", shortened(event, 200)),
     h("p.quiet", when(at), cron && `, by ${cron} (${timezone})`, unless && ", unless the customer writes", " ",

@@ -1,10 +1,11 @@
 // Deciding an approval, and saying what became of one.
 
 import { sessionPath } from "../api.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { when } from "../format.js";
 import { needs } from "../roles.js";
 import { action, dialog, facts, field, jsonBlock } from "../widgets/controls.js";
+import { jsonInput, readJson } from "../widgets/json_input.js";
 import { badge, toast } from "../widgets/notices.js";
 import { replyDialog } from "./reply_dialog.js";
 import { nameField, takeName } from "./staff_name.js";
@@ -33,6 +34,23 @@ function offerReply(api, id) {
   else replyDialog(api, id);
 }
 
+/** The call's arguments, with a button that makes them editable. */
+function editable(given) {
+  const box = jsonInput("arguments", given);
+  const element = h("div.stack", jsonBlock(given), h("div.buttons", action("Change the arguments", () => {
+    fill(element, h("strong", "The agent asked for"), jsonBlock(given), field("Approve with", box, "The agent is told of the change."));
+    box.focus();
+  }, "small")));
+  return element;
+}
+
+function editOf(data) {
+  if (!data.has("arguments")) return undefined;
+  const value = readJson(data.get("arguments"), "The arguments");
+  if (!value || typeof value !== "object" || Array.isArray(value)) throw new Error("The arguments must be a JSON object.");
+  return value;
+}
+
 async function decisionDialog(api, id, approve, onDecided) {
   const approval = await api.get(`/approvals/${id}`);
   if (approval.status !== "pending") throw (onDecided(), decidedFirst(approval));
@@ -43,7 +61,7 @@ async function decisionDialog(api, id, approve, onDecided) {
     title: `${verb} this call?`,
     fields: [
       facts([["Tool", h("code", approval.tool)], ["Session", approval.session_id], ["Scope", approval.scope]]),
-      jsonBlock(approval.arguments),
+      approve ? editable(approval.arguments) : jsonBlock(approval.arguments),
       await isPaused() && h("p.notice.warn", PAUSED),
       field("Reason", h("input", { name: "reason", maxlength: 4000, autocomplete: "off" }), "Optional. The agent may pass it on to the customer."),
       nameField("Recorded with the decision, beside the API key's id."),
@@ -51,7 +69,7 @@ async function decisionDialog(api, id, approve, onDecided) {
     confirm: verb,
     async submit(data) {
       const paused = await isPaused();
-      await decide(api, id, { approve, reason: data.get("reason") || null, decided_by: takeName(data) });
+      await decide(api, id, { approve, arguments: editOf(data), reason: data.get("reason") || null, decided_by: takeName(data) });
       const next = paused ? "The session is paused, so the customer hears only from you." : "The agent will tell the customer.";
       toast(`${approve ? "Approved. The call will be made." : "Denied."} ${next}`, paused ? "warn" : "plain");
       mustReply = paused;
@@ -72,6 +90,9 @@ export function callBadge({ status, call_status: call }) {
   const outcome = call?.replace("_", " ");
   return outcome ? badge(outcome, `approved, ${outcome}`) : badge(status);
 }
+
+export const argumentsOf = ({ arguments: asked, approved_arguments: approved }) =>
+  (approved ? h("div.edited", h("small", "Asked for"), jsonBlock(asked), h("small", "Approved with"), jsonBlock(approved)) : jsonBlock(asked));
 
 export const outcomeOf = ({ decided_at: time, decided_by: name, reason }) =>
   h("span", when(time), name && ` by ${name}`, reason && `: ${reason}`);

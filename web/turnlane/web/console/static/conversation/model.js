@@ -22,10 +22,11 @@ export class Conversation extends EventTarget {
   #drawIsDue = false;
   #exists = false;
 
-  /** With `diagnosed`, it also keeps the server's `diagnosis`. With `hit`, {message, turn}, it loads back to there. */
-  constructor(api, id, { diagnosed = false, hit = null } = {}) {
+  /** With `diagnosed`, it also keeps the server's `diagnosis`. With `hit`, {message, turn}, it loads back to there.
+   * With `asCustomer`, whoever is at the console is the one who chats. */
+  constructor(api, id, { diagnosed = false, hit = null, asCustomer = false } = {}) {
     super();
-    Object.assign(this, { api, id, diagnosed, hit });
+    Object.assign(this, { api, id, diagnosed, hit, asCustomer });
     this.#forget();
     poll(api.signal, 3, () => (this.loaded ? this.refresh() : this.#load()), (error) => {
       this.error = error;

@@ -3,9 +3,10 @@
 import { fill, h } from "../dom.js";
 import { action } from "../widgets/controls.js";
 import { loading } from "../widgets/notices.js";
+import { openQuestion } from "./question.js";
 import { turnView } from "./turn.js";
 
-/** [{id, rows, turn, settled}]. A settled turn has been retried, or answered by a person.
+/** [{id, rows, turn, settled, asks}]. A settled turn has been retried, or answered by a person. One that asks has the open question.
  * Turns that stored no message go in between the others, by their seq. */
 function groupsOf(conversation) {
   const stored = new Map();
@@ -29,7 +30,8 @@ function groupsOf(conversation) {
   const latestOfRoot = new Map(turns.map((turn) => [turn.root_id, turn]));
   const personsLast = turns.findLast((turn) => turn.kind === "append" && turn.output_text && !turn.replaced_by)?.seq;
   const isSettled = (turn) => latestOfRoot.get(turn?.root_id) !== turn || (turn?.trigger === "message" && turn.seq < personsLast);
-  return groups.map((group) => ({ ...group, settled: isSettled(group.turn) }));
+  const open = openQuestion(turns);
+  return groups.map((group) => ({ ...group, settled: isSettled(group.turn), asks: Boolean(open) && group.turn?.question === open }));
 }
 
 export function transcript(conversation, whenEmpty) {

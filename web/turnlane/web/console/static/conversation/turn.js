@@ -9,6 +9,7 @@ import { forkDialog } from "./actions.js";
 import { drawFile } from "./attachments.js";
 import { bubble, drawMessages } from "./messages.js";
 import { isFinal } from "./model.js";
+import { drawQuestion } from "./question.js";
 import { lastFailure, resendButton, turnButton, whyWaiting } from "./remedies.js";
 import { timeLine } from "./time_line.js";
 
@@ -45,6 +46,7 @@ function summaryOf(turn, delivery) {
     turn.handover && "handed over",
     turn.trigger !== "message" && `started by ${turn.trigger === "schedule" ? "a schedule" : `an ${turn.trigger}`}`,
     turn.approvals?.length > 0 && `asked for ${count(turn.approvals.length, "approval")}`,
+    turn.question && "asked a question",
     turn.replaces && "replaces an earlier turn",
     turn.merged_into && "joined to a later turn",
     turn.status === "queued" && whyWaiting(turn).toLowerCase(),
@@ -108,6 +110,7 @@ export function turnView(conversation, id) {
   const drawError = remembered((error) => error && h("p.notice.bad", error.message));
   const drawPrompts = remembered((prompts) => prompts.map((text) => bubble("assistant", h("span.text", text))));
   const drawFiles = remembered((files) => files.map((file) => bubble("assistant", drawFile(conversation.api, file))));
+  const drawAsked = remembered((question, asks) => question && drawQuestion(conversation, question, asks));
   let shown = {};
   let messages;
   let steps;
@@ -124,8 +127,8 @@ export function turnView(conversation, id) {
     redraw(more, steps(shown.turn), drawFacts(shown.turn, shown.delivery));
   }
 
-  return ({ rows, turn, settled }) => {
-    const now = { turn, settled, stored: rows.length, delivery: conversation.deliveries.get(id), text: conversation.liveText.get(id) };
+  return ({ rows, turn, settled, asks }) => {
+    const now = { turn, settled, asks, stored: rows.length, delivery: conversation.deliveries.get(id), text: conversation.liveText.get(id) };
     if (Object.keys(now).every((name) => now[name] === shown[name])) return element;
     // An interrupt moves this turn's input to the later turn, which shows it.
     const unstored = !rows.length && !(turn.merged_into && turn.status === "cancelled");
@@ -147,6 +150,6 @@ export function turnView(conversation, id) {
     element.classList.toggle("unstored", unstored && isFinal(turn) && (turn.status !== "completed" || Boolean(turn.replaced_by)));
     // The question of a user's approval is part of the reply's text, and of no message.
     const prompts = (turn?.approvals ?? []).map(({ prompt }) => prompt).filter((text) => text && turn.output_text?.includes(text));
-    return fill(element, messages, drawPrompts(prompts), drawFiles(turn?.attachments ?? []), isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
+    return fill(element, messages, drawAsked(turn?.question, asks), drawPrompts(prompts), drawFiles(turn?.attachments ?? []), isWriting && live, turn?.status === "failed" && drawError(turn.error), turn && footer);
   };
 }

@@ -1,11 +1,11 @@
 // Calls that wait to be approved or resolved, and those that have been decided.
 
 import { link } from "../address.js";
-import { callBadge, decisionButtons, outcomeOf } from "../conversation/approvals.js";
+import { argumentsOf, callBadge, decisionButtons, outcomeOf } from "../conversation/approvals.js";
 import { resolveButton } from "../conversation/calls.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
-import { jsonBlock, pageHeading } from "../widgets/controls.js";
+import { pageHeading } from "../widgets/controls.js";
 import { countBadge } from "../widgets/counts.js";
 import { empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
@@ -14,7 +14,7 @@ const TITLES = { pending: "Waiting", unknown: "Unknown outcome", approved: "Appr
 const WAITING = { pending: ["/approvals", { status: "pending" }], unknown: ["/calls", { status: "unknown" }] };
 const FIRST_COLUMNS = {
   Session: ({ session_id: id, scope }) => h("a.name", { href: link("sessions", id, { scope }) }, id),
-  Call: (call) => [h("code", call.tool), jsonBlock(call.arguments)],
+  Call: (call) => [h("code", call.tool), argumentsOf(call)],
 };
 
 export const waitingCount = (api) => countBadge(api, Object.values(WAITING), 5);

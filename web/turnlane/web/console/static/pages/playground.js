@@ -36,7 +36,7 @@ function stateBag(conversation) {
 
 function pane({ api, account }, id, agentName, { onClose, onRestart }) {
   const closing = new AbortController();
-  const conversation = new Conversation(api.until(closing.signal), id);
+  const conversation = new Conversation(api.until(closing.signal), id, { asCustomer: true });
   const problem = errorSlot();
   const openers = h("div.buttons");
   const picker = agentPicker(account, conversation, agentName, showOpeners);
