@@ -58,5 +58,3 @@ def test_staff_approve_with_other_arguments_and_both_are_shown(page, console, sh
     assert ok(shop.http.get(f"/v1/approvals/{approval['id']}"))["approved_arguments"] == {"order": "B"}
     console.open("approvals", show="approved")
     expect(page.locator("tr", has_text=session).locator("pre")).to_have_count(2)
-
-

@@ -18,7 +18,9 @@ def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
         message = "With as_reply, send one assistant message that has text and no tool calls."
         raise InvalidRequest(message, param="messages")
     # A reply must not bring an erased session back.
-    return replace(append, reply_to=same_address(backend, append), options={"as_reply": True}, must_exist=True)
+    return replace(
+        append, reply_to=same_address(backend, append), options={"as_reply": True}, must_exist=True
+    )
 
 
 def same_address(backend: Backend, new: NewTurn) -> str | None:

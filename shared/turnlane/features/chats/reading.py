@@ -65,11 +65,15 @@ def read_chat(backend: Backend, key: SessionKey, goes_on_from: Mapping[str, str]
 
 def _questions(db: sa.Connection, session: SessionRow, turn_ids: set[str]) -> dict[str, Json]:
     asking = turns.c.session_pk == session.pk, turns.c.question.is_not(None), turns.c.id.in_(turn_ids)
-    return {row.id: row.question for row in db.execute(sa.select(turns.c.id, turns.c.question).where(*asking))}
+    return {
+        row.id: row.question for row in db.execute(sa.select(turns.c.id, turns.c.question).where(*asking))
+    }
 
 
 def open_question(backend: Backend, key: SessionKey) -> Json | None:
-    query = sa.select(sql_function.open_question(sessions.c.pk, type_=turns.c.question.type)).where(has_key(key))
+    query = sa.select(sql_function.open_question(sessions.c.pk, type_=turns.c.question.type)).where(
+        has_key(key)
+    )
     with backend.db.connect() as db:
         question: Json | None = db.scalar(query)
     return question
