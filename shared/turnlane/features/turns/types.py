@@ -19,7 +19,7 @@ from turnlane.features.tasks.types import EndedTask
 
 class Question(Sent):
     id: str
-    value: Any = Field(description="What the agent asks. Text is also the turn's output_text.")
+    value: Any = Field(description="What the agent asks, as any JSON value.")
 
 
 class Turn(Sent):
