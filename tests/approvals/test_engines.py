@@ -4,6 +4,7 @@ import pytest
 
 from tests.manual.test_manual import blocks
 from tests.support.model_server import ModelServer, calls, fail, say
+from turnlane.core.errors import ConfigError
 from turnlane.core.messages import text_of
 from turnlane.engines.steps.ledger import Ledger
 from turnlane.features.approvals.types import WAITING
@@ -200,14 +201,55 @@ def test_a_model_remembers_and_forgets_under_the_rules(shop, tmp_path, engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_model_hands_over_and_its_goodbye_is_the_reply(shop, tmp_path, engine):
-    settings = {"hand_over": True}
-    if engine == "langgraph":
-        # A graph's tools are fixed, so it has the one that the manual shows.
-        exec(blocks("docs/inbox.md", "python")[1], own := {})
-        shop.look, settings = own["hand_over"], {}
-    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path), **settings)
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path), hand_over=True)
     shop.server.script(calls(("hand_over", {"reason": "angry"})), BUSY, say("A colleague will write."))
     assert (harness.chat("s", "a person!"), harness.handover("s")) == ("A colleague will write.", "angry")
+    assert {"hand_over", "look"} <= offered(shop)
+
+
+def offered(shop):
+    return {tool["function"]["name"] for tool in shop.server.requests[-1].body.get("tools", ())}
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_a_graph_gets_the_tool_only_in_the_agent_that_asks_for_it(shop, has_tools):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_tool_call
+    from langchain_openai import ChatOpenAI
+
+    wrapped = []
+
+    @wrap_tool_call
+    def note(request, handler):
+        wrapped.append(request.tool_call["name"])
+        return handler(request)
+
+    model = ChatOpenAI(model="m", base_url=shop.server.url, api_key="stand-in", max_retries=0)
+    own = {"tools": [shop.look], "middleware": [note]} if has_tools else {}
+    graph = create_agent(model, system_prompt="Be brief.", **own)
+    harness = AgentHarness(graph, engine="langgraph", hand_over=True)
+    shop.server.script(
+        calls(("hand_over", {})), calls(("hand_over", {"reason": "angry"})), say("Wait."), say("Hi.")
+    )
+    assert (harness.chat("s", "a person!"), harness.handover("s")) == ("Wait.", "angry")
+    assert "needs a reason" in results(shop.server.requests[-1])[0]
+    assert shop.server.requests[-1].body["messages"][0]["content"].startswith("Be brief.")
+    assert wrapped == ["hand_over"] * 2 * has_tools
+    AgentHarness(graph, engine="langgraph").chat("s", "hello")
+    assert "hand_over" not in offered(shop)
+
+
+def test_a_hand_made_graph_is_told_to_bring_the_manuals_tool(shop):
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    by_hand = StateGraph(MessagesState).add_node("model", lambda _: {}).add_edge(START, "model").compile()
+    with pytest.raises(ConfigError, match="give this graph a tool"):
+        AgentHarness(by_hand, engine="langgraph", hand_over=True)
+    exec(blocks("docs/inbox.md", "python")[1], own := {})
+    shop.look = own["hand_over"]
+    harness = AgentHarness(**shop.langgraph(None, None))
+    shop.server.script(calls(("hand_over", {"reason": "angry"})), say("Wait."))
+    assert (harness.chat("s", "a person!"), harness.handover("s")) == ("Wait.", "angry")
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -152,6 +152,7 @@ def test_the_demonstration_agent_is_in_the_browsers_language(browser, stack, lan
         context.route("**/v1/agents", lambda route: route.fulfill(json=agents))
         page = context.new_page()
         page.goto(f"{stack.url}/console#key={stack.key}")
+        page.locator("nav").get_by_role("link", name="Playground").click()
         expect(page.get_by_label("Agent", exact=True)).to_have_value(first)
 
 

@@ -16,9 +16,9 @@ def test_the_link_signs_in_and_leaves_the_key_in_no_address(page, stack):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"{stack.url}/console#key={stack.key}")
-    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+    expect(page.get_by_role("heading", name="Inbox", exact=True)).to_be_visible()
     page.reload()
-    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+    expect(page.get_by_role("heading", name="Inbox", exact=True)).to_be_visible()
 
     history = page.evaluate("navigation.entries().map((entry) => entry.url)")
     assert stack.key not in " ".join([*history, *asked, stack.logs()])
@@ -34,7 +34,7 @@ def test_a_wrong_key_is_explained_and_signing_out_forgets_the_right_one(page, st
     expect(page.get_by_role("alert")).to_have_text(refusal["error"]["message"])
 
     sign_in(page, f" {stack.key} ")
-    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+    expect(page.get_by_role("heading", name="Inbox", exact=True)).to_be_visible()
     assert page.evaluate("localStorage.length") == 0
     page.get_by_role("button", name="Sign out").click()
     page.reload()
@@ -67,7 +67,7 @@ def test_the_policy_allows_nothing_inline_or_from_outside(stack):
 
 def test_a_revoked_key_signs_the_console_out(page, stack):
     page.goto(f"{stack.url}/console#key={stack.new_key('leaver')}")
-    expect(page.get_by_text("Say something")).to_be_visible()
+    expect(page.get_by_text("Nobody is waiting")).to_be_visible()
     stack.sql("UPDATE api_keys SET revoked_at = now() WHERE tenant = 'leaver'")
     expect(page.get_by_label("API key")).to_be_visible()
     assert page.evaluate("localStorage['turnlane.key']") is None
@@ -148,5 +148,5 @@ def test_a_link_replaces_a_key_that_no_longer_works(page, stack):
     page.goto(f"{stack.url}/healthz")
     page.evaluate("localStorage['turnlane.key'] = sessionStorage['turnlane.key'] = 'tl_old'")
     page.goto(f"{stack.url}/console#key={stack.key}")
-    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+    expect(page.get_by_role("heading", name="Inbox", exact=True)).to_be_visible()
     assert "tl_old" not in stored(page)

@@ -82,6 +82,35 @@ def test_chat_completions_show_the_question_and_take_the_answer(ana, model, stre
     assert [each for each in ana.history() if each in (text, "Yes", "Thanks")] == [text, "Yes", "Thanks"]
 
 
+def unkept(ana, *texts, **more):
+    messages = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+    body = {"model": "front", "messages": messages, **more}
+    return ok(ana.http.post("/v1/chat/completions", json=body))["choices"][0]["message"]["content"]
+
+
+def test_a_chat_completion_with_no_session_takes_the_answer_once_and_from_the_same_customer(ana):
+    asking = ("Hi", "Hello.", "close_account A")
+    assert [unkept(ana, *asking, user="ana") for _ in range(2)] == [QUESTION] * 2
+    assert unkept(ana, *asking, QUESTION, "yes", user="bob") == "Re: yes"
+    assert unkept(ana, *asking, "Do you like it?", "yes", user="ana") == "Re: yes"
+    assert unkept(ana, *asking, QUESTION, "Yes", user="ana") == "close_account A done"
+    assert unkept(ana, *asking, QUESTION, "Yes", user="ana") == "Re: Yes"
+    assert unkept(ana, "close_account A") == QUESTION
+    assert unkept(ana, "close_account A", QUESTION, "no") == "Not done."
+    wait_until(lambda: not ana.listed("approvals"))
+
+
+def test_a_chat_completion_with_no_session_makes_all_calls_that_one_yes_confirms(ana, model):
+    text, names = unique("close"), [unique(), unique()]
+    model.on(text, calls(*(("close_account", {"name": name}) for name in names)))
+    unkept(ana, text, unkept(ana, text, model="front-model"), "yes", model="front-model")
+
+    def acts():
+        return "".join(file.read_text() for file in ana.stack.folder.glob("acts unstored*"))
+
+    wait_until(lambda: [acts().count(name) for name in names] == [1, 1])
+
+
 def test_a_response_shows_the_question_and_takes_the_answer(ana):
     def respond(text, **more):
         return ok(ana.http.post("/v1/responses", json={"model": "front", "input": text, **more}))

@@ -72,8 +72,24 @@ def test_a_reply_that_was_withdrawn_is_neither_shown_nor_offered_for_a_retry(ana
 def test_importing_a_sessions_own_export_does_not_store_its_failed_question(ana):
     ana.say("one")
     ana.fail("two")
-    result = ok(ana.http.post("/v1/import", json={"conversations": ana.listed("export")}))
-    assert [each["outcome"] for each in result["data"]] == ["unchanged"]
+    export = {"conversations": ana.listed("export")}
+    for later in ("three", "four"):
+        result = ok(ana.http.post("/v1/import", json=export))
+        assert [each["outcome"] for each in result["data"]] == ["unchanged"]
+        ana.say(later)
+
+
+def test_an_item_quotes_the_customer_when_its_turn_goes_on_from_the_history(ana):
+    failed = ana.fail("pay A7")
+    ana.switch("broken")
+    assert ok(ana.retry(failed))["input"] == []
+    assert [(item["kind"], item["text"]) for item in ana.inbox()] == [("failed_turn", "pay A7")]
+    ana.switch("broken", on=False)
+    ana.reply(ana.id, "By hand.")
+    ana.pause()
+    ana.say("human please")
+    ana.resume(answer=True)
+    assert [(item["kind"], item["text"]) for item in ana.inbox()] == [("handover", "human please")]
 
 
 @pytest.mark.slow

@@ -86,6 +86,15 @@ def test_a_replay_shows_the_handover_and_leaves_nobody_waiting(ana):
     assert "Re: more" in ana.http.get(f"{url}/results").text and ana.inbox() == []
 
 
+def test_a_model_is_told_that_nobody_can_take_a_conversation_that_is_not_stored(ana, model):
+    text = unique("person")
+    model.on(text, calls(("hand_over", {"reason": "angry"})), say("Please call us."))
+    body = {"model": "front-model", "messages": [{"role": "user", "content": text}]}
+    ok(ana.http.post("/v1/chat/completions", json=body))
+    *_, last = (each for each in model.requests if text in str(each.body))
+    assert "no member of staff can take it over" in last.body["messages"][-1]["content"]
+
+
 def test_the_harness_hands_over_too():
     def reply(turn):
         if turn.text != "hi":

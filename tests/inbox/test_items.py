@@ -35,6 +35,24 @@ def test_an_item_comes_back_when_its_answer_is_edited_away(ana):
     assert [item["text"] for item in ana.inbox()] == ["first"] and "first" not in ana.history()
 
 
+def test_a_message_whose_retry_is_an_hour_away_is_there_at_once_and_can_be_tried_now(ana):
+    ana.switch("down")
+    turn = ana.send("Anybody there?")
+    [item] = wait_until(ana.inbox)
+    assert (item["kind"], item["actions"]) == ("delayed_turn", ["try_now", "reply"])
+    assert ana.change(item, assignee=" ").status_code == 400
+    ana.switch("down", on=False)
+    ok(ana.http.post(f"/v1/turns/{item['turn_id']}/try-now"))
+    assert ana.wait(turn)["status"] == "completed" and ana.inbox() == []
+
+
+def test_a_failed_events_item_quotes_the_event(ana):
+    ana.say("Hi")
+    ana.switch("broken")
+    ok(ana.event("A7 has shipped."))
+    assert [item["text"] for item in ana.inbox()] == ["A7 has shipped."]
+
+
 def test_only_a_staff_approval_waits_for_staff(ana):
     ana.say("close_account A")
     assert ana.inbox() == []

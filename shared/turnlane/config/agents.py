@@ -152,6 +152,7 @@ class CapableAgent(Agent):
 
     tool_rules: dict[str, ToolRule] = Field(default_factory=dict)
     output_schema: str | None = None
+    hand_over: bool = False
 
 
 class FrameworkAgent(CapableAgent):
@@ -164,10 +165,9 @@ class LangGraphAgent(FrameworkAgent):
 
 
 class RememberingAgent(CapableAgent):
-    """The settings of engines that can be given more tools. A graph's tools are fixed when it is compiled."""
+    """The settings of engines that can be given the memory's tools. A graph has its store instead."""
 
     memory: bool = False
-    hand_over: bool = False
 
 
 class OpenFrameworkAgent(FrameworkAgent, RememberingAgent):

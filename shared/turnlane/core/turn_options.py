@@ -49,3 +49,7 @@ class TurnOptions(TypedDict, total=False):
     chat: bool
     # Of a response whose SDK may send the request again with no idempotency key: a hash of the request.
     request: str
+    # Its session is erased with the reply, so no person can take it over.
+    unstored: bool
+    # Of a chat completion with no session: a hash by which the next request of its conversation finds it.
+    conversation: str

@@ -25,10 +25,12 @@ def read_first(db: sa.Connection, kind: type[Row], statement: sa.Executable) -> 
     return next(iter(read_all(db, kind, statement)), None)
 
 
-def delete_older(database: Database, time: sa.ColumnElement[Any], age: timedelta) -> bool:
+def delete_older(
+    database: Database, time: sa.ColumnElement[Any], age: timedelta, *only: sa.ColumnElement[bool]
+) -> bool:
     """Delete a batch of rows whose `time` is more than `age` ago, waiting for no lock. True if it was full."""
     (key,) = time.table.primary_key
-    old = sa.select(key).where(time < sa.func.now() - age).order_by(time).limit(_BATCH)
+    old = sa.select(key).where(time < sa.func.now() - age, *only).order_by(time).limit(_BATCH)
     batch = sa.func.array(old.with_for_update(skip_locked=True).scalar_subquery())
     with database.connect() as db:
         return db.execute(sa.delete(time.table).where(key == sa.any_(batch))).rowcount == _BATCH

@@ -48,9 +48,10 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
 
 def _toolbox(agent: Agent, importer: Importer) -> Toolbox:
     added: list[Callable[..., object]] = []
-    if isinstance(agent, RememberingAgent):
-        added += remembering.TOOLS if agent.memory else ()
-        added += [handing_over.hand_over] if agent.hand_over else ()
+    if isinstance(agent, RememberingAgent) and agent.memory:
+        added += remembering.TOOLS
+    if isinstance(agent, CapableAgent) and agent.hand_over:
+        added.append(handing_over.hand_over)
     if not isinstance(agent, AgentWithTools):
         return Toolbox(added)
     servers: list[ToolServer] = []

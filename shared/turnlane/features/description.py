@@ -66,6 +66,8 @@ class InboxSource:
     # For items that open with no write, as when time passes: an SQL function that returns the session_pk and the key
     # of each that is open, in any session. It runs at every read, so it must not look at much more than those.
     watch: str | None = None
+    # Whether a session outlives its expiry while it has such an item that is not dismissed.
+    keeps_session: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,6 +65,8 @@ class AttemptInput:
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
     client_tools: list[Json] = field(default_factory=list)
     is_replay: bool = False
+    # The session is erased with the reply.
+    unstored: bool = False
     # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}, and may have the
     # "changes" and "effects" of the call's step.
     recorded_tools: list[Json] | None = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
 from turnlane.engines.steps.effects import of_kind
-from turnlane.features.approvals.types import MARKS, NO, YES, Approval, ApprovalStatus, Decision, no_approval
+from turnlane.features.approvals.types import Approval, ApprovalStatus, Decision, no_approval, yes_or_no
 from turnlane.features.schedules.types import Schedule, first_time, next_time
 from turnlane.runtime.attempt import AttemptInput
 from turnlane.sdk.harness_memory import ScopeMemory
@@ -69,14 +69,12 @@ class Agenda:
 
     def answered_by(self, session_id: str, text: str) -> list[tuple[Asked, ApprovalStatus]]:
         """The approvals that this message decides, if it is a plain yes or no to the last reply's questions."""
-        word, prompts = text.strip(MARKS).lower(), self.prompts.get(session_id, ())
-        if word not in (*YES, *NO) or session_id in self.handovers:
+        approve, prompts = yes_or_no(text), self.prompts.get(session_id, ())
+        if approve is None or session_id in self.handovers:
             return []
         asked = (each for each in self._pending() if each.approval.session_id == session_id)
         return [
-            (each, "approved" if word in YES else "denied")
-            for each in asked
-            if each.approval.prompt in prompts
+            (each, "approved" if approve else "denied") for each in asked if each.approval.prompt in prompts
         ]
 
     def find(self, approval_id: str) -> Asked:

@@ -58,6 +58,7 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         params=options.get("params", {}),
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),
+        unstored=options.get("unstored", False),
         recorded_tools=options.get("recorded_tools"),
         stand_ins=options.get("stand_ins", []),
         trace=trace,

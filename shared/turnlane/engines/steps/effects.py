@@ -122,6 +122,10 @@ class Effects:
         return str(stored["key"])
 
     def hand_over(self, reason: str) -> None:
+        if self._run.attempt.unstored:
+            raise InvalidRequest(
+                "This conversation is not stored, so no member of staff can take it over.", code="not_stored"
+            )
         self.put("handover", "", clean_text(check_reason(reason)))
 
     @property

@@ -14,7 +14,10 @@ feature = Feature(
     routes=["routes"],
     jobs=[JobKind("approval", lambda backend: partial(settle_due, backend))],
     effects=[Effect("approval", commit="ask_approval")],
-    inbox=[InboxSource("approval", "staff_approvals"), InboxSource("call_not_made", "calls_not_made")],
+    inbox=[
+        InboxSource("approval", "staff_approvals"),
+        InboxSource("call_not_made", "calls_not_made", keeps_session=True),
+    ],
     keeps_session=sa.exists().where(approvals.c.session_pk == sessions.c.pk, approvals.c.status == "pending"),
     hooks={
         "refuse_turn": "IF t.trigger = 'approval' THEN refusal := coalesce(refusal, decision_refusal(t)); END IF;",

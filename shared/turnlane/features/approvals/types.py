@@ -31,6 +31,11 @@ YES, NO, MARKS = (
 )
 
 
+def yes_or_no(text: str) -> bool | None:
+    word = text.strip(MARKS).lower()
+    return word in YES if word in (*YES, *NO) else None
+
+
 def waits_for_user(result: Message) -> bool:
     """Stored and exported conversations have no other mark of it, so that sentence is part of their format."""
     return bool(result["content"] == WAITING["user"])

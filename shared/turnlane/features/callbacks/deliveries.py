@@ -19,7 +19,7 @@ from turnlane.db.pool import call
 from turnlane.db.rows import delete_older
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.features.callbacks.types import DeliveryStatus
-from turnlane.features.inbox.tables import was_dismissed
+from turnlane.features.inbox.tables import inbox_items, may_be_open, was_dismissed
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import find_session, owned_by
 from turnlane.queue.tables import jobs, sessions, turns
@@ -154,8 +154,11 @@ def count_pending(db: sa.Connection) -> int:
 
 
 def forget_old_deliveries(backend: Backend) -> bool:
-    """Pending ones stay, however old."""
-    return delete_older(backend.db, deliveries.c.finished_at, timedelta(days=backend.settings.retention_days))
+    """Pending ones stay, however old. So does a lost reply, until somebody deals with its inbox item."""
+    is_listed = may_be_open(deliveries.c.session_pk, inbox_items.c.key == deliveries.c.id)
+    is_owed = (deliveries.c.status != "delivered") & is_listed
+    age = timedelta(days=backend.settings.retention_days)
+    return delete_older(backend.db, deliveries.c.finished_at, age, ~is_owed)
 
 
 def _no_delivery() -> NotFound:

@@ -1,15 +1,8 @@
-import sqlalchemy as sa
-
 from turnlane.features.description import Effect, Feature, InboxSource
-from turnlane.features.inbox.tables import inbox_items
-from turnlane.queue.tables import sessions
 
 feature = Feature(
     effects=[Effect("handover", commit="ask_for_handover")],
-    inbox=[InboxSource("handover", "waiting_handovers")],
-    keeps_session=sa.exists().where(
-        inbox_items.c.session_pk == sessions.c.pk, inbox_items.c.kind == "handover", ~inbox_items.c.dismissed
-    ),
+    inbox=[InboxSource("handover", "waiting_handovers", keeps_session=True)],
     hooks={
         "turn_fields": "CASE WHEN t.handover IS NOT NULL THEN json_build_object('reason', t.handover) END AS handover,",
         "turn_due": "IF t.root_id <> t.id AND t.attempts = 0 THEN t := inherit_handover(t); END IF;",

@@ -31,7 +31,7 @@ class InboxSearch(AcrossScopes, Page):
 
 
 class InboxPatch(ClosedModel):
-    assignee: str | None = Field(default=None, min_length=1, max_length=256, description="Null for nobody.")
+    assignee: str | None = Field(default=None, pattern=r"\S", max_length=256, description="Null for nobody.")
     unless_assigned: bool = Field(default=False, description="Refuse if somebody else has the item.")
     dismissed: bool = False
 

@@ -40,3 +40,10 @@ def was_dismissed(session_pk: int, key: sa.ColumnElement[str]) -> sa.ColumnEleme
     return sa.exists().where(
         inbox_items.c.session_pk == session_pk, inbox_items.c.key == key, inbox_items.c.dismissed
     )
+
+
+def may_be_open(session_pk: sa.ColumnElement[int], which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Whether the session has such a row that is not dismissed, or may yet get one."""
+    return sa.exists().where(
+        inbox_items.c.session_pk == session_pk, which, ~inbox_items.c.dismissed
+    ) | sa.exists().where(inbox_changes.c.session_pk == session_pk)

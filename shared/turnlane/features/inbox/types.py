@@ -11,7 +11,8 @@ class InboxItem(Sent):
     id: str
     object: Literal["inbox_item"] = "inbox_item"
     kind: str = Field(
-        description="handover, paused_message, approval, unknown_call, call_not_made, failed_turn or failed_delivery."
+        description="handover, paused_message, approval, unknown_call, call_not_made, failed_turn, delayed_turn "
+        "or failed_delivery."
     )
     tenant: str
     scope: str
@@ -26,8 +27,8 @@ class InboxItem(Sent):
     assignee: str | None
     dismissed: bool
     actions: list[str] = Field(
-        description="What deals with it: reply or answer on the session, retry on the turn, decide on the approval, "
-        "resolve on the call, resend on the delivery."
+        description="What deals with it: reply or answer on the session, retry or try_now on the turn, decide on the "
+        "approval, resolve on the call, resend on the delivery."
     )
     turn_id: str | None
     approval_id: str | None

@@ -14,11 +14,12 @@ from turnlane.features.responses.conversations import no_conversation
 from turnlane.features.responses.stored import lock_origin, no_response, read_response
 from turnlane.features.sessions.changing import update_session
 from turnlane.features.sessions.forking import fork_session
+from turnlane.features.sessions.listed import UNSTORED_PREFIX
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import last_messages
 from turnlane.queue.idempotency import Once
 from turnlane.queue.sessions import SessionRow, get_session
-from turnlane.queue.submit import NewTurn, announce_submitted, check_new_results, submit, submit_in
+from turnlane.queue.submit import NewTurn, Submitted, announce_submitted, check_new_results, submit, submit_in
 from turnlane.queue.tables import sessions, turns
 from turnlane.queue.turns import lock_session_of_turn
 
@@ -41,7 +42,7 @@ def submit_to_chain(backend: Backend, new: NewTurn, previous_id: str | None, *, 
     new = replace(new, hidden=True, idempotency_key=None)
     if not store:
         # Lists know the sessions of stored responses by their ids.
-        new = replace(new, session=owner.session(new_id("unstored")))
+        new = replace(new, session=owner.session(new_id(UNSTORED_PREFIX)))
     given = [*(new.options or {}).get("preamble", []), *new.input]
     if previous_id is None:
         check_tool_results([], given)
@@ -57,12 +58,16 @@ def submit_to_chain(backend: Backend, new: NewTurn, previous_id: str | None, *, 
             new = replace(new, session=session.key)
             if session.ready_at is None:
                 check_tool_results(last_messages(db, session.pk), given)
-        submitted = submit_in(backend, db, new, tenant_full)
-        if not store:
-            expiry = {"expire_after_seconds": UNSTORED_SECONDS}
-            update_session(db, get_session(db, new.session), expiry)
+        submitted = (submit_in if store else submit_unstored)(backend, db, new, tenant_full)
         once.remember(submitted.session_pk, new.id)
     return announce_submitted(backend, submitted)
+
+
+def submit_unstored(backend: Backend, db: sa.Connection, new: NewTurn, tenant_full: bool) -> Submitted:
+    new = replace(new, hidden=True, options=(new.options or {}) | {"unstored": True})
+    submitted = submit_in(backend, db, new, tenant_full)
+    update_session(db, get_session(db, new.session), {"expire_after_seconds": UNSTORED_SECONDS})
+    return submitted
 
 
 def _session_after(

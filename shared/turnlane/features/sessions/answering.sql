@@ -14,8 +14,7 @@ LANGUAGE sql STABLE AS $$
             WHEN trigger = 'schedule' THEN 'The session was paused in the middle of a reminder, which has not been sent.'
             WHEN skipped = 'answered' THEN 'The reply that a person began was withdrawn.'
             ELSE 'The session was paused, so the agent has not answered.' END,
-        'text', CASE WHEN input -> 0 ->> 'name' = 'event' THEN input -> 0 ->> 'content' ELSE input_text(t, 1000) END,
-        'turn_id', id, 'actions', '["reply", "answer"]'::json
+        'text', customers_text(t), 'turn_id', id, 'actions', '["reply", "answer"]'::json
     )
     FROM turns t
     WHERE session_pk = p_session_pk AND seq > (SELECT last_answer(p_session_pk)) AND was_silenced(t)

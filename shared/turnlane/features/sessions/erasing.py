@@ -7,8 +7,10 @@ import sqlalchemy as sa
 from turnlane.bus import live_text
 from turnlane.core.ids import Owner, SessionKey
 from turnlane.db.rows import read_first
+from turnlane.features.inbox.tables import inbox_items, may_be_open
 from turnlane.features.installed import features, scope_tables
 from turnlane.features.sessions.erased import note_erased
+from turnlane.features.sessions.listed import IS_UNSTORED
 from turnlane.queue.backend import Backend
 from turnlane.queue.cancel import cancel_all
 from turnlane.queue.sessions import SessionRow, has_key, no_session, owned_by
@@ -36,11 +38,10 @@ def erase_scope(backend: Backend, owner: Owner) -> int:
 
 def erase_expired(backend: Backend) -> bool:
     """Erase a batch of expired sessions, and return whether there may be more. One with work waiting is spared."""
-    spared = (feature.keeps_session for feature in features())
     expired = sessions.select().where(
         sessions.c.expires_at < sa.func.now(),
         sessions.c.ready_at.is_(None),
-        *(~each for each in spared if each is not None),
+        IS_UNSTORED | ~_is_spared(),
     )
     with backend.db.connect() as db:
         pks = db.scalars(
@@ -48,6 +49,12 @@ def erase_expired(backend: Backend) -> bool:
         ).all()
     erased = [_erase_first(backend, expired.where(sessions.c.pk == pk), expired=True) for pk in pks]
     return len(pks) == _BATCH and any(erased)
+
+
+def _is_spared() -> sa.ColumnElement[bool]:
+    kinds = [source.kind for feature in features() for source in feature.inbox if source.keeps_session]
+    own = (feature.keeps_session for feature in features() if feature.keeps_session is not None)
+    return sa.or_(*own, may_be_open(sessions.c.pk, inbox_items.c.kind.in_(kinds)))
 
 
 def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False) -> SessionRow | None:

@@ -58,7 +58,7 @@ def _import_session(
             return session, "created"
     stored = [row.message for row in load_verified(db, signer, session)]
     # Its own export has the inputs of failed and waiting turns too, and they must not be stored a second time.
-    if _are_same(history, with_unstored(db, {session.pk: stored})[session.pk]):
+    if _are_same(history, with_unstored(db, {session.pk: stored})[session.pk][: len(history)]):
         history = stored
     if not _are_same(stored[: len(history)], history[: len(stored)]):
         raise Conflict(

@@ -6,6 +6,9 @@ from turnlane.queue.tables import sessions
 
 # How the id of a hidden session starts if it stores responses.
 CHAIN_PREFIX = "chain"
+# The same if it holds a request that is not to be stored.
+UNSTORED_PREFIX = "unstored"
+IS_UNSTORED = sessions.c.hidden & sessions.c.id.startswith(UNSTORED_PREFIX)
 
 
 def is_listed(include_responses: bool) -> sa.ColumnElement[bool]:

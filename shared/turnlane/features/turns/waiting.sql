@@ -1,7 +1,17 @@
--- The start of what the customer wrote in a turn, and in those that were merged into it.
+-- The start of what the customer wrote in a turn and in those that were merged into it, or else of its event.
 CREATE FUNCTION customers_text(t turns) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF t.on_busy <> 'merge' THEN
+    IF json_array_length(t.input) = 0 THEN
+        -- It goes on from the history: as a retry from its first try's input, or as an answer from what a pause stored.
+        RETURN customers_text(earlier) FROM turns earlier WHERE session_pk = t.session_pk AND seq = (
+            SELECT seq FROM turns
+            WHERE session_pk = t.session_pk AND seq < t.seq AND json_array_length(input) > 0 AND (
+                root_id = t.root_id OR (t.options -> 'answers' IS NOT NULL AND skipped IS NOT NULL AND trigger = t.trigger)
+            ) ORDER BY seq DESC LIMIT 1
+        );
+    ELSIF t.input -> 0 ->> 'name' = 'event' THEN
+        RETURN left(t.input -> 0 ->> 'content', 1000);
+    ELSIF t.on_busy <> 'merge' THEN
         RETURN input_text(t, 1000);
     END IF;
     RETURN (
@@ -22,16 +32,20 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- A person's reply at p_seq answers the messages before it. If the agent has failed at one of those and would try
--- again, they are all skipped, so the customer neither waits for that nor gets two answers. Returns whether they were.
+-- again, or the first is delayed, they are all skipped, so the customer neither waits for that nor gets two answers.
+-- Returns whether they were.
 CREATE FUNCTION give_way_to_person(s sessions, p_seq integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     WITH waiting AS (
-        SELECT seq, last_error IS NOT NULL OR root_id <> id AS is_repeat FROM turns
+        SELECT seq, last_error IS NOT NULL OR root_id <> id
+            -- A wait for the budget has its own way of ending. See `wait_for_budget`.
+            OR (seq = s.head_seq AND is_delayed(t) AND waiting_for IS DISTINCT FROM 'budget') AS is_late
+        FROM turns t
         WHERE session_pk = s.pk AND seq BETWEEN s.head_seq AND p_seq AND status = 'queued' AND kind = 'reply'
             AND trigger = 'message' AND skipped IS NULL
     )
     UPDATE turns SET skipped = 'answered', not_before = NULL, waiting_for = NULL
-    WHERE session_pk = s.pk AND seq = ANY (ARRAY(SELECT seq FROM waiting)) AND (SELECT bool_or(is_repeat) FROM waiting);
+    WHERE session_pk = s.pk AND seq = ANY (ARRAY(SELECT seq FROM waiting)) AND (SELECT bool_or(is_late) FROM waiting);
     RETURN FOUND;
 END $$;
 

@@ -12,6 +12,7 @@ from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.langgraph import internals
 from turnlane.engines.frameworks.langgraph.graph_run import GraphRun
+from turnlane.engines.frameworks.langgraph.handing_over import TOOL, with_hand_over
 from turnlane.engines.frameworks.langgraph.messages import Dialect
 from turnlane.engines.frameworks.langgraph.survey import Graph, Survey
 from turnlane.engines.frameworks.record import Record
@@ -25,11 +26,11 @@ class LangGraphEngine(FrameworkEngine[Graph]):
 
     def __init__(self, agent: LangGraphAgent, importer: Importer) -> None:
         internals.check()
-        self._latest: Survey | None = None
-        self._stream_nodes = agent.stream_nodes
+        self._latest: tuple[Graph, Survey] | None = None
+        self._stream_nodes, self._hand_over = agent.stream_nodes, agent.hand_over
         super().__init__(agent, importer)
         if self._latest:
-            nodes = {name for graph in self._latest.graphs for name in graph.nodes}
+            nodes = {name for graph in self._latest[1].graphs for name in graph.nodes}
             if unknown := set(agent.stream_nodes or ()) - nodes:
                 name = min(unknown)
                 raise ConfigError(
@@ -40,7 +41,8 @@ class LangGraphEngine(FrameworkEngine[Graph]):
         return isinstance(value, CompiledStateGraph) and "messages" in value.channels
 
     def tool_names(self, target: Graph) -> Collection[str] | None:
-        return self._survey(target).tool_names()
+        names = self._survey(target).tool_names()
+        return names - {TOOL.name} if names and self._hand_over else names
 
     def ungated(self, target: Graph) -> list[str]:
         return self._survey(target).ungated
@@ -57,11 +59,11 @@ class LangGraphEngine(FrameworkEngine[Graph]):
         has_context = target.context_schema is not None or self._make_context
         context = self.context(run, target.context_schema) if has_context else None
         try:
-            return GraphRun(target, survey, run, record, context, speaks).reply()
+            return GraphRun(survey.graphs[0], survey, run, record, context, speaks).reply()
         except IncompleteStreamError:
             raise endings.broke_off() from None
 
     def _survey(self, graph: Graph) -> Survey:
-        if not (survey := self._latest) or survey.graphs[0] is not graph:
-            survey = self._latest = Survey(graph)
-        return survey
+        if not (latest := self._latest) or latest[0] is not graph:
+            latest = self._latest = graph, Survey(with_hand_over(graph) if self._hand_over else graph)
+        return latest[1]

@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from langchain_core.messages import ToolCall
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
@@ -62,6 +63,12 @@ async def _arun_one(node: ToolNode, call: ToolCall, kind: Any, runtime: Any) -> 
 
 def middleware_of(runnable: object) -> list[Any]:
     return [wrap for name in ("_wrap_tool_call", "_awrap_tool_call") if (wrap := vars(runnable).get(name))]
+
+
+def with_tool(node: ToolNode, tool: BaseTool) -> ToolNode:
+    """A node like one that `create_agent` has made, with one more tool."""
+    tools = [*node.tools_by_name.values(), tool]
+    return ToolNode(tools, wrap_tool_call=node._wrap_tool_call, awrap_tool_call=node._awrap_tool_call)
 
 
 def messages_key(node: ToolNode) -> str:

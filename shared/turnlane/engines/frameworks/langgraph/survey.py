@@ -78,7 +78,7 @@ def _reply_node(graph: Any) -> str | None:
                 part for part in _parts(function) if inspect.ismethod(part) and _wraps_the_model(part)
             )
             is_kept = all(each.__qualname__.startswith(_LEAVE_THE_REPLY) for each in wrappers)
-            return str(name) if is_kept and not _closure(function).get("initial_response_format") else None
+            return str(name) if is_kept and not closure(function).get("initial_response_format") else None
     return None
 
 
@@ -99,7 +99,7 @@ def _ungated(parts: list[Any]) -> list[str]:
             escaping.update(_hosted(part.kwargs.get("tools") or ()))
         elif inspect.isfunction(part) and part.__qualname__ == "create_agent.<locals>.amodel_node":
             # It binds its tools anew for each request.
-            escaping.update(_hosted(_closure(part).get("default_tools", ())))
+            escaping.update(_hosted(closure(part).get("default_tools", ())))
     return sorted(escaping)
 
 
@@ -141,14 +141,14 @@ def _within(value: Any) -> list[Any]:
     if inspect.isfunction(value):
         in_library = value.__globals__.get("__name__", "").startswith(_LIBRARIES)
         return [
-            *_closure(value).values(),
+            *closure(value).values(),
             *map(value.__globals__.get, () if in_library else _names(value.__code__)),
         ]
     # A node may be an object of the user's that holds its tools.
     return [getattr(value, "__dict__", None)] if callable(value) and not inspect.isclass(value) else []
 
 
-def _closure(function: Any) -> dict[str, Any]:
+def closure(function: Any) -> dict[str, Any]:
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):

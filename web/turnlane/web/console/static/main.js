@@ -47,7 +47,7 @@ function leavePage() {
 function showPage(account) {
   leavePage();
   const sections = Object.fromEntries(Object.entries(SECTIONS).filter(([, { role = "read" }]) => may(role)));
-  if (!currentAddress().section) history.replaceState(null, "", link(firstSection()));
+  if (!currentAddress().section) history.replaceState(null, "", link("inbox"));
   const address = currentAddress();
   const section = Object.hasOwn(SECTIONS, address.section) ? SECTIONS[address.section] : null;
   const page = may(section?.role ?? "read") ? ((address.id ? section?.itemPage : section?.page) ?? missingPage) : closedPage;
@@ -67,8 +67,7 @@ function showSignIn(error) {
   app.querySelector("input").focus();
 }
 
-const firstSection = () => (may("full") ? "playground" : "inbox");
-const wayBack = () => h("a", { href: link(firstSection()) }, `Open the ${firstSection()}`);
+const wayBack = () => h("a", { href: link("inbox") }, "Open the inbox");
 const missingPage = () => empty("There is no such page", wayBack());
 const closedPage = ({ account }) => empty("This page needs a full key", `Your key has the role ${account.role}. `, wayBack());
 

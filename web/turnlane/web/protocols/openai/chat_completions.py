@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime
 
 from flask import Response
@@ -15,8 +14,7 @@ from turnlane.core.errors import Conflict, InvalidRequest, TurnlaneError, Unavai
 from turnlane.core.ids import new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.turn import EncodedTurn
-from turnlane.features.responses.starting import submit_to_chain
-from turnlane.features.responses.stored import discard_response
+from turnlane.features.responses.confirming import discard_or_hold, submit_unkept
 from turnlane.features.streams.watching import Watcher
 from turnlane.queue.submit import NewTurn
 from turnlane.queue.turns import get_turn
@@ -55,7 +53,7 @@ def create_chat_completion(body: NewChatCompletion) -> Response:
 
     def discard() -> None:
         if key is None:
-            discard_response(web.backend, owner, turn)
+            discard_or_hold(web.backend, owner, turn)
 
     if body.stream:
         response = sse_response(_chunks(reply, body, turn, discard), data_frame, last="data: [DONE]\n\n")
@@ -70,15 +68,11 @@ def create_chat_completion(body: NewChatCompletion) -> Response:
 
 
 def _unkept(new: NewTurn) -> Reply:
-    web, given = state(), new.input
-    if not given:
+    web = state()
+    if not new.input:
         raise InvalidRequest("messages has nothing but instructions.", param="messages")
-    start = max(
-        (at + 1 for at, message in enumerate(given[:-1]) if message["role"] == "assistant"), default=0
-    )
-    options = (new.options or {}) | {"preamble": given[:start]}
     with web.one(Watcher).watch(new.id):
-        submit_to_chain(web.backend, replace(new, input=given[start:], options=options), None, store=False)
+        submit_unkept(web.backend, new)
     return Reply(web.one(Watcher), new.session.owner, [new.id])
 
 

@@ -68,7 +68,8 @@ export function inboxPage({ api, params }) {
       scoped: true,
       seconds: 2,
       whenEmpty: show === "open" && !kind
-        ? empty("Nobody is waiting", "Handovers, unanswered messages, approvals, unknown calls and lost replies come here as they happen.")
+        ? empty("Nobody is waiting", "Handovers, unanswered messages, approvals, unknown calls and lost replies come here as they happen. ",
+          needs("full", h("a", { href: link("playground") }, "Try an agent in the Playground.")))
         : empty("Nothing is in this list"),
     });
     fill(content, list.element);
