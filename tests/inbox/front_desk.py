@@ -45,6 +45,9 @@ def reply(turn):
                 Path(f"holding {turn.session_id}").touch()
                 while not Path(f"go {turn.session_id}").exists() and not turn.cancelled:
                     time.sleep(0.01)
+            case ["attach", name]:
+                turn.attach(b"data", name, "text/plain")
+                return ""
             case ["remind", text]:
                 turn.schedule(text, in_seconds=0, key="own")
             case [("pay" | "refund" | "close_account" | "call_colleague") as tool, name]:

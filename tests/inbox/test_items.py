@@ -39,7 +39,7 @@ def test_a_message_whose_retry_is_an_hour_away_is_there_at_once_and_can_be_tried
     ana.switch("down")
     turn = ana.send("Anybody there?")
     [item] = wait_until(ana.inbox)
-    assert (item["kind"], item["actions"]) == ("delayed_turn", ["try_now", "reply"])
+    assert (item["kind"], item["actions"]) == ("delayed_turn", ["try-now", "reply"])
     assert ana.change(item, assignee=" ").status_code == 400
     ana.switch("down", on=False)
     ok(ana.http.post(f"/v1/turns/{item['turn_id']}/try-now"))
@@ -99,6 +99,12 @@ def test_a_reply_that_was_given_up_waits_until_it_is_resent(ana):
     ana.receiver.default = answer(204)
     ok(ana.http.post(resend))
     assert ana.heard() == ["Re: one"] and ana.inbox() == []
+
+
+def test_a_lost_reply_that_is_only_a_file_has_an_item(ana):
+    ana.receiver.default = answer(410)
+    assert ana.say("attach invoice.txt")["output_text"] is None
+    assert ana.heard() == [] and ana.kinds() == ["failed_delivery"]
 
 
 def test_a_reply_does_not_wait_unseen_for_a_day_of_retries(ana):

@@ -21,9 +21,12 @@ LANGUAGE sql STABLE AS $$
     )
     FROM deliveries d
         LEFT JOIN LATERAL stuck_delivery(d.session_pk, d.lane) stuck ON d.status = 'pending'
-        JOIN LATERAL (SELECT id, output_text, replaced_by FROM turns WHERE id = d.turn_id OFFSET 0) t ON true
+        JOIN LATERAL (
+            SELECT id, output_text, replaced_by, status = 'completed' AND attachments IS NOT NULL AS has_files
+            FROM turns WHERE id = d.turn_id OFFSET 0
+        ) t ON true
     WHERE d.session_pk = p_session_pk AND d.status <> 'delivered'
         AND (d.status <> 'pending' OR stuck.id IS NOT NULL) AND t.replaced_by IS NULL
-        -- Other carriers than HTTP try only what has something for the customer, which may be a file.
-        AND (t.output_text IS NOT NULL OR (d.url NOT ILIKE 'http%' AND d.attempts <> '[]'))
+        -- Other carriers than HTTP try only what has something for the customer, which may be a notice of their own.
+        AND (t.output_text IS NOT NULL OR t.has_files OR (d.url NOT ILIKE 'http%' AND d.attempts <> '[]'))
 $$;

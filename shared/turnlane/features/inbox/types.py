@@ -27,7 +27,7 @@ class InboxItem(Sent):
     assignee: str | None
     dismissed: bool
     actions: list[str] = Field(
-        description="What deals with it: reply or answer on the session, retry or try_now on the turn, decide on the "
+        description="What deals with it: reply or answer on the session, retry or try-now on the turn, decide on the "
         "approval, resolve on the call, resend on the delivery."
     )
     turn_id: str | None

@@ -34,7 +34,7 @@ LANGUAGE sql STABLE AS $$
         'reason', concat(CASE WHEN is_by_person(t) THEN 'A person''s reply has not been sent. ' END, why_delayed(t, s)),
         'text', CASE WHEN is_by_person(t) THEN left(t.input -> 0 ->> 'content', 1000) ELSE customers_text(t) END,
         'turn_id', t.id, 'actions', array_remove(ARRAY[
-            CASE WHEN t.waiting_for = 'retry' AND t.not_before > statement_timestamp() THEN 'try_now' END,
+            CASE WHEN t.waiting_for = 'retry' AND t.not_before > statement_timestamp() THEN 'try-now' END,
             CASE WHEN NOT (is_by_person(t) OR t.owed) THEN 'reply' END
         ], NULL)
     )
