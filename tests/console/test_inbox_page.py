@@ -127,18 +127,19 @@ def test_each_kind_of_item_is_dealt_with_in_place(staff, ana):
     expect(ben.page.get_by_text("Nobody is waiting")).to_be_visible()
 
 
-@pytest.mark.parametrize("second", ["Approve", "Deny"])
 def test_a_delayed_message_is_tried_now(staff, ana):
     ana.switch("down")
     turn = ana.send("Anybody there?")
-    staff.open("inbox")
-    expect(staff.page.locator(".item")).to_contain_text("The agent has failed, and will try again.")
+    ben = staff()
+    ben.open("inbox")
+    expect(ben.page.locator(".item")).to_contain_text("The agent has failed, and will try again.")
     ana.switch("down", on=False)
-    staff.button("Try now").click()
+    ben.button("Try now").click()
     assert ana.wait(turn)["status"] == "completed"
-    expect(staff.page.get_by_text("Nobody is waiting")).to_be_visible()
+    expect(ben.page.get_by_text("Nobody is waiting")).to_be_visible()
 
 
+@pytest.mark.parametrize("second", ["Approve", "Deny"])
 def test_the_second_person_to_decide_is_told_who_did_and_what(staff, ana, second):
     ana.say("refund A7")
     ben, cy = staff(), staff()
