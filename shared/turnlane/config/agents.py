@@ -160,6 +160,7 @@ class CapableAgent(Agent):
 
     tool_rules: dict[str, ToolRule] = Field(default_factory=dict)
     output_schema: str | None = None
+    hand_over: bool = False
     delegates: list[str] = Field(default_factory=list)
 
     @property
@@ -179,10 +180,9 @@ class LangGraphAgent(FrameworkAgent):
 
 
 class RememberingAgent(CapableAgent):
-    """The settings of engines that can be given more tools. A graph's tools are fixed when it is compiled."""
+    """The settings of engines that can be given the memory's tools. A graph has its store instead."""
 
     memory: bool = False
-    hand_over: bool = False
 
 
 class OpenFrameworkAgent(FrameworkAgent, RememberingAgent):

@@ -49,9 +49,10 @@ def load_agent(name: str, config: Config, importer: Importer, run_agent: RunAgen
 
 def _toolbox(agent: Agent, config: Config, importer: Importer) -> Toolbox:
     added: list[Callable[..., object]] = []
-    if isinstance(agent, RememberingAgent):
-        added += remembering.TOOLS if agent.memory else ()
-        added += [handing_over.hand_over] if agent.hand_over else ()
+    if isinstance(agent, RememberingAgent) and agent.memory:
+        added += remembering.TOOLS
+    if isinstance(agent, CapableAgent) and agent.hand_over:
+        added.append(handing_over.hand_over)
     made = [Delegate({name: config.agents[name] for name in agent.children})] if agent.children else []
     if not isinstance(agent, AgentWithTools):
         return Toolbox(added, made=made)
