@@ -26,6 +26,8 @@ SHOPPING = [
     ("Grazie, 谢谢!", "You are welcome."),
     ("What did I ask first?", status("A1"), "About A1."),
 ]
+# Agent Framework's chat completions client sends a photo apart from its text, and Turnlane joins the two.
+WITHOUT_A_PHOTO = [SHOPPING[0], ("It is a bicycle.", "I see."), *SHOPPING[2:]]
 WITH_A_CARD = [(f"My card is {CARD}.", "Noted."), *SHOPPING[:1], *SHOPPING[2:]]
 CHATTING = [(f"Question {number}.", f"Reply {number}.") for number in range(1, 6)]
 TICKETS = [
@@ -126,11 +128,11 @@ CONVERSATIONS = {
         "failing_tool": [("Where is 1?", status("1"), status("A1"), "On its way."), *SHOPPING[1:]],
     },
     "agent-framework": {
-        "plain": SHOPPING,
+        "plain": WITHOUT_A_PHOTO,
         "reasoning": SHOPPING,
         "middleware": WITH_A_CARD,
-        "memory": [("My name is Bo.", "Hello, Bo."), *SHOPPING[1:]],
-        "compaction": SHOPPING,
+        "memory": [("My name is Bo.", "Hello, Bo."), *WITHOUT_A_PHOTO[1:]],
+        "compaction": WITHOUT_A_PHOTO,
         "agents_as_tools": delegating("task"),
         "structured": TICKETS,
         "declared_tool": ASKING,

@@ -29,6 +29,7 @@ from turnlane.engines.tools.toolbox import Toolbox
 from turnlane.engines.turn import RunningTurn
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput
 from turnlane.runtime.events import Restart, Text
+from turnlane.runtime.file_marks import FileMarks
 
 MAX_REPLY_CHARACTERS = 20 * 2**20
 
@@ -92,7 +93,8 @@ class RunningAttempt(Calling):
         self._recalled: Mapping[int, list[Message]] | None = None
         # Whether the model is sent a framework's own messages, and not their plain form.
         self.shows_record = False
-        self.draft = list(attempt.draft)
+        self.files = FileMarks(attempt.files)
+        self.draft = list(self.files.put_back(attempt.draft))
         self.window = attempt.history
         self.window_start = 0
         # What is left out of the prompt, or rewritten, so that the model server accepts it.
@@ -138,7 +140,7 @@ class RunningAttempt(Calling):
     def keep_draft(self, kept: int, entries: list[Json]) -> None:
         entries = self.secrets.hide_in(entries)
         self.draft[kept:] = entries
-        self.hooks.keep_draft(kept, entries)
+        self.hooks.keep_draft(kept, self.files.take_out(entries))
 
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
         """As an agent's own code sees them. They are shared with the history cache and must not be changed."""

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from turnlane.core import jsonio
+from turnlane.core import jsonio, rewrites
 from turnlane.core.json_delta import Delta, apply_delta, delta_between
 from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.queue.progress import put_together
 from turnlane.queue.sessions import SessionRow
@@ -48,9 +49,35 @@ def load_draft(db: sa.Connection, session_pk: int) -> list[Json]:
 
 
 def forget_records(db: sa.Connection, session_pk: int, position: int) -> None:
-    """The message at `position` has changed or gone, so nothing that may have been made from it stays."""
+    """The history has been cut before `position`."""
     db.execute(records.delete().where(records.c.session_pk == session_pk, records.c.position >= position))
     forget_draft(db, session_pk)
+
+
+def redact_records(
+    db: sa.Connection, signer: Signer, session: SessionRow, position: int, history: list[Message]
+) -> None:
+    """The message at `position` has changed or gone, so nothing that may have been made from it stays.
+
+    The later rows keep only the rewrites of messages that are still in the `history`.
+    """
+    deltas: list[tuple[int, Delta]] = []
+    later: list[tuple[int, rewrites.Rewrites]] = []
+    value: Json = {}
+    kept: Json = {}
+    for row in _genuine(db, signer, session.pk, session.signed_name):
+        before, value = value.get(rewrites.KEY), apply_delta(value, row.delta)
+        if row.position < position:
+            deltas.append((row.position, row.delta))
+            kept = value
+        elif value.get(rewrites.KEY) is not before:
+            later.append((row.position, rewrites.merged(value.get(rewrites.KEY))))
+    remaining = rewrites.digests_in(history, rewrites.merged(value.get(rewrites.KEY)))
+    for at, made in later:
+        before, kept = kept, kept | {rewrites.KEY: rewrites.only(made, remaining)}
+        deltas.append((at, delta_between(before, kept) if deltas else ["is", kept]))
+    forget_records(db, session.pk, 0)
+    _store(db, signer, session, deltas)
 
 
 def forget_draft(db: sa.Connection, session_pk: int) -> None:

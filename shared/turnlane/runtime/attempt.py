@@ -40,6 +40,8 @@ class AttemptInput:
     # See engines/frameworks/record.py.
     records: Json = field(default_factory=dict)
     draft: list[Json] = field(default_factory=list)
+    # The data of the files that the messages name, as base64 and by id. None for one that has not been read.
+    files: dict[str, str | None] = field(default_factory=dict, repr=False)
     # The answer to the open question, as a list of that one value, if it was not sent as a message.
     resume: list[Any] = field(default_factory=list)
     # The turn's or the session's own instructions, which replace the agent's.

@@ -18,7 +18,7 @@ class Natively:
         if self._open_call:
             given = af.Message("tool", [af.Content.from_function_result(self._open_call, result=text)])
         session = af.AgentSession.from_dict(json.loads(self._stored))
-        response = await self._agent.run(given, session=session)
+        response = await self._agent.run(given, session=session, stream=True).get_final_response()
         self._stored, self._open_call = json.dumps(session.to_dict()), None
         for call in response.user_input_requests:
             self._open_call = call.call_id

@@ -17,16 +17,17 @@ class Passenger(shop.Customer):
 class Natively:
     def __init__(self, agent, metadata):
         self._agent, self._context = agent, Passenger(**metadata)
-        self._session = agents.SQLiteSession("ana")
+        # A session would bring back, in the next turn, what a handoff's filter has removed.
+        self._session, self._items = None if agent is filtered_handoff else agents.SQLiteSession("ana"), []
 
     async def reply(self, session, text, photo):
         parts = [
             {"type": "input_text", "text": text},
             {"type": "input_image", "image_url": photo, "detail": "auto"},
         ]
-        given = [{"role": "user", "content": parts}] if photo else text
+        given = [*self._items, {"role": "user", "content": parts if photo else text}]
         result = await Runner.run(self._agent, given, session=self._session, context=self._context)
-        self._agent = result.last_agent
+        self._agent, self._items = result.last_agent, [] if self._session else result.to_input_list()
         return result.final_output
 
 

@@ -27,6 +27,7 @@ class AttemptFiles:
     def resolve(self, attempt: AttemptInput, session_pk: int, agent: str) -> AttemptInput:
         """Files that have left the context window are not read."""
         read_stored = reader(self._backend, Owner(attempt.tenant, attempt.scope))
+        files: dict[str, str | None] = {}
 
         def read(file_id: str) -> str | None:
             with self._lock:
@@ -34,6 +35,7 @@ class AttemptFiles:
             if data is None and (data := read_stored(file_id)):
                 with self._lock:
                     self._cached[session_pk, file_id] = data
+            files[file_id] = data
             return data
 
         context = self._backend.config.agents[agent].context
@@ -41,8 +43,9 @@ class AttemptFiles:
             (attempt.window_state or {}).get("start", 0) if context.max_messages or context.max_tokens else 0
         )
         try:
-            history = with_files(attempt.history[:start], for_engine, lambda _: None)
+            history = with_files(attempt.history[:start], for_engine, files.setdefault)
             history += with_files(attempt.history[start:], for_engine, read)
-            return replace(attempt, history=history, input=with_files(attempt.input, for_engine, read))
+            new = with_files(attempt.input, for_engine, read)
+            return replace(attempt, history=history, input=new, files=files)
         except Unavailable as error:
             raise EngineError(error.message, code="files_unavailable", retryable=True) from None

@@ -1,25 +1,27 @@
 """What a framework remembers of a session, in its own messages, and how that keeps step with the transcript.
 
-A record is {"covers", "last", "messages", "own", "waiting"}. It accounts for the first `covers` messages of the
-history, and `last` is the digest of the last of those. Whatever the history has after them, such as a person's
-reply or a turn that failed, is news, and is converted. With no record, the whole history is news.
+A record is {"covers", "last", "replies", "messages", "own", "waiting"}. It accounts for the first `covers` messages
+of the history. Whatever the history has after them, such as a person's reply or a turn that failed, is news, and is
+converted. With no record, the whole history is news.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from turnlane.core import rewrites
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message, text_of
-from turnlane.core.triggers import is_event
+from turnlane.core.messages import Message
 from turnlane.engines import failures, told
+from turnlane.engines.frameworks.places import end_of, find_end, is_from_user, is_instruction
+from turnlane.engines.frameworks.rewriting import Rewriting
 from turnlane.engines.prompt.concessions import Concessions, left_out
 from turnlane.engines.prompt.fields import for_engine
 from turnlane.engines.prompt.plain import NO_REPLY, OPENING, Prompt, plain_prompt
-from turnlane.engines.prompt.sequence import INSTRUCTION_ROLES, repair
+from turnlane.engines.prompt.sequence import repair
 from turnlane.engines.running import RunningAttempt
+from turnlane.engines.tools.outcomes import A_FILE
 
 Remember = Callable[[list[Message]], Json]
 
@@ -84,7 +86,8 @@ class Record:
         history = self._history = attempt.history
         self._key = f"{attempt.owner} {run.agent.engine}"
         stored = attempt.records.get(self._key, {}) if trusted else {}
-        self._stored: Json = stored if _ends_at(history, stored, "covers") else {}
+        covers = find_end(history, stored, "covers")
+        self._stored: Json = run.files.put_back(stored) | {"covers": covers} if covers is not None else {}
         self.stored_messages: list[Json] = [message for _, message in self._stored.get("messages", ())]
         # Whatever else the engine keeps.
         self.own: Json = self._stored.get("own", {})
@@ -97,11 +100,7 @@ class Record:
             raise failures.no_question()
         self.start: int = self.answered["start"] if self.answered else len(history)
         self._raw_input = history[self.start :][: self.answered["inputs"]] if self.answered else attempt.input
-        # See `edits`.
-        self._edits: list[Json] = [
-            *waiting.get("edits", ()),
-            *next((each["edits"] for each in reversed(run.draft if trusted else []) if "edits" in each), ()),
-        ]
+        self._rewriting = Rewriting(run)
         covers = self._first_of_input = self._stored.get("covers", 0)
         self.entries = [Entry(*each) for each in self._stored.get("messages", ())]
         self._input = self._catch_up(covers)
@@ -120,14 +119,14 @@ class Record:
         """`transcript` is the part of this turn's that the run is to follow, and `earlier` comes before it."""
         run, convert = self._run, self._dialect.from_chat
         # A system message that is stored anywhere in the history counts as instructions.
-        pinned = [each for each in run.window if _is_instruction(each)]
+        pinned = [each for each in run.window if is_instruction(each)]
         notes = self._plain([*pinned, *run.notes_shown()], instructions=run.instructions)
         preface = [*notes.history, _AFTER_NOTES] if notes.history else []
         if run.agent.context.reducer:
             reduced = [
                 each for each in run.history_and_input()[0] if each not in (*pinned, *run.notes_shown())
             ]
-            history = self._as_plain(reduced, [run.window_start])
+            history = self._as_plain(self._rewriting.applied(reduced), [run.window_start])
         else:
             history = self.view(self.entries)
         run.shows_record = bool(self.stored_messages)
@@ -147,7 +146,8 @@ class Record:
     def view(self, entries: Iterable[Entry]) -> list[Entry]:
         """Those that are in the window, in a form that the model server accepts."""
         run, gone = self._run, left_out(self._run.concessions)
-        shown = [each for each in entries if each.at >= run.window_start and each.at not in gone]
+        inside = (each for each in entries if each.at >= run.window_start and each.at not in gone)
+        shown = [entry for each in inside for entry in self._without_unread_files(each)]
         if not self.is_plain:
             return shown
         chat = repair(self._dialect.to_chat([each.message for each in shown]))[0]
@@ -155,20 +155,21 @@ class Record:
 
     def recalled(self) -> dict[int, list[Message]]:
         grouped: dict[int, list[Json]] = {
-            index: [] for index, each in enumerate(self._history) if not _is_instruction(each)
+            index: [] for index, each in enumerate(self._history) if not is_instruction(each)
         }
         for at, message in self.entries:
             grouped.setdefault(at, []).append(message)
         return {index: self._dialect.to_chat(messages) for index, messages in grouped.items()}
 
-    def edits(self, kept: list[Json]) -> list[Json]:
-        """`kept` is the input as the agent has rewritten it. If the run never ends, news has that in its place."""
+    def note_rewrites(self, kept: list[Json], after: Sequence[Json] = ()) -> Json | None:
+        """`kept` is the input as the agent now has it, and `after` what follows it.
+
+        Returns an entry for the draft, if anything has been rewritten, since the run may never end.
+        """
         raw = [*self._history[self._first_of_input : self.start], *self._raw_input]
-        chat = self._dialect.to_chat(kept)
-        if list(map(text_of, chat)) == list(map(text_of, self._input)):
-            return self._edits
-        edit = {"first": self._first_of_input, "count": len(raw), "digest": _digest(raw), "messages": chat}
-        return [*(each for each in self._edits if each["first"] < self._first_of_input), edit]
+        self._rewriting.note_input(raw, self._input, self._dialect.to_chat(kept))
+        self._rewriting.note_results(self._dialect.to_chat(after))
+        return self._rewriting.for_draft()
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:
         """`messages` are all that the framework has at the end of the run."""
@@ -184,13 +185,13 @@ class Record:
             chat = self._plain(self._news(first, end), concessions=frozenset()).history
             entries = entries + self._as_entries(chat, [first])
         kept: Json = {"messages": [[at, message] for at, message in entries], "own": own or {}}
-        return lambda history: self._with(kept | _end_of(history, "covers"))
+        return lambda history: self._with(kept | end_of(history, "covers"), history)
 
     def at_question(self, question: Json, **more: object) -> Remember:
         """The run is not over, so the messages stay as they were. `more` comes back in `answered`."""
-        waiting = {"start": self.start, "inputs": len(self._raw_input), "edits": self._edits}
+        waiting = {"start": self.start, "inputs": len(self._raw_input)}
         waiting |= {"id": question["id"], "missed": (self.answered or {}).get("missed", []), **more}
-        return lambda history: self._with(self._stored | {"waiting": waiting | _end_of(history, "end")})
+        return lambda history: self._with(self._stored | {"waiting": waiting | end_of(history, "end")}, history)
 
     def placed(self, messages: Sequence[Json]) -> list[Entry]:
         """For messages that the framework has rewritten. A new one belongs to the turn of the next that is known."""
@@ -207,13 +208,27 @@ class Record:
         def remember(history: list[Message]) -> Json:
             missed = [*waiting["missed"], [len(self._history), len(history)]]
             return self._with(
-                self._stored | {"waiting": waiting | {"missed": missed} | _end_of(history, "end")}
+                self._stored | {"waiting": waiting | {"missed": missed} | end_of(history, "end")}, history
             )
 
         return remember
 
-    def _with(self, record: Json) -> Json:
-        return self._run.attempt.records | {self._key: record}
+    def _with(self, record: Json, history: list[Message]) -> Json:
+        records = self._run.attempt.records | {self._key: self._run.files.take_out(record)}
+        lasting = self._rewriting.lasting(history[self._stored.get("covers", 0) :])
+        return records | {rewrites.KEY: lasting} if lasting else records
+
+    def _without_unread_files(self, entry: Entry) -> list[Entry]:
+        """A message can stay in the window after the one that brought its file has left it."""
+        lacks = self._run.files.is_missing_from
+        if not lacks(entry.message):
+            return [entry]
+        chat = self._dialect.to_chat([entry.message])
+        if [each["role"] for each in chat] != ["user"] or not isinstance(parts := chat[0]["content"], list):
+            return [entry]
+        chat[0]["content"] = [{"type": "text", "text": A_FILE} if lacks(part) else part for part in parts]
+        tag = f"{entry.at}.{rewrites.digest(chat)}"
+        return [Entry(entry.at, each) for each in self._dialect.from_chat(chat, tag)]
 
     def _catch_up(self, covers: int) -> list[Message]:
         """Add the news to the entries. Returns the input, with any message that was left unanswered before it."""
@@ -226,21 +241,16 @@ class Record:
             earlier, new = [*earlier, new[0]], new[1:]
         if self.entries and earlier and earlier[0]["content"] == OPENING:
             earlier = earlier[1:]
-        asks = [_is_from_user(each) for each in history[covers : self.start]]
+        asks = [is_from_user(each) for each in history[covers : self.start]]
         starts = [covers + at for at, each in enumerate(asks) if each and not (at and asks[at - 1])]
         self._first_of_input = starts[-1] if asks and asks[-1] else self.start
-        first = next((at for at in range(covers, self.start) if not _is_instruction(history[at])), covers)
+        first = next((at for at in range(covers, self.start) if not is_instruction(history[at])), covers)
         begins_otherwise = not starts or starts[0] != first
         self.entries += self._as_entries(earlier, [first, *starts] if begins_otherwise else starts)
         return new
 
     def _news(self, first: int, end: int) -> list[Message]:
-        news = list(self._history[first:end])
-        for edit in sorted({each["first"]: each for each in self._edits}.values(), key=lambda e: -e["first"]):
-            span = slice(edit["first"] - first, edit["first"] - first + edit["count"])
-            if span.start >= 0 and _digest(news[span]) == edit["digest"]:
-                news[span] = edit["messages"]
-        said = (each for each in news if not _is_instruction(each))
+        said = self._rewriting.applied([each for each in self._history[first:end] if not is_instruction(each)])
         return told.history_as_told(for_engine(self._run.agent.engine, said))
 
     def _as_plain(self, chat: list[Message], starts: list[int]) -> list[Entry]:
@@ -283,28 +293,7 @@ class Record:
         return plain_prompt(run.agent.engine, instructions, parts, run.authors(), given_up, set(used_ids))
 
 
-def _is_instruction(message: Message) -> bool:
-    return message["role"] in INSTRUCTION_ROLES and not is_event(message)
-
-
-def _is_from_user(message: Message) -> bool:
-    return message["role"] == "user" or is_event(message)
-
-
 def _stands(waiting: Json, history: Sequence[Message]) -> bool:
     """A question is no longer open once somebody else has spoken, as a person who took over has."""
-    return _ends_at(history, waiting, "end") and all(map(_is_instruction, history[waiting["end"] :]))
-
-
-def _end_of(history: Sequence[Message], name: str) -> Json:
-    return {name: len(history), "last": _digest(history[-1:])}
-
-
-def _ends_at(history: Sequence[Message], mark: Json, name: str) -> bool:
-    end = mark.get(name, 0)
-    return not end or (end <= len(history) and _digest(history[end - 1 : end]) == mark["last"])
-
-
-def _digest(messages: Sequence[Message]) -> str:
-    said = ascii([(each["role"], text_of(each)) for each in messages])
-    return hashlib.blake2b(said.encode(), digest_size=8).hexdigest()
+    end = waiting["end"]
+    return find_end(history, waiting, "end") == end and all(map(is_instruction, history[end:]))

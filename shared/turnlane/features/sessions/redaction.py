@@ -14,7 +14,7 @@ from turnlane.db.rows import read_all
 from turnlane.features.sessions.copies import holds_copy, messages_of, related_turns
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
-from turnlane.queue.records import forget_draft, forget_records
+from turnlane.queue.records import forget_draft, redact_records
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.tables import messages, sessions, steps, turns
 from turnlane.queue.turns import TurnRow
@@ -116,7 +116,7 @@ def _rewrite_histories(
         else:
             rows = [row._replace(message=rest) if row.position in changed else row for row in rows]
         sign_history(db, signer, session, rows)
-        forget_records(db, session.pk, min(changed))
+        redact_records(db, signer, session, min(changed), [row.message for row in rows])
         # The summary may repeat what the message said.
         db.execute(sessions.update().where(sessions.c.pk == session.pk).values(window_state=None))
         call(db, "on_history_redacted", session_pk=session.pk)

@@ -1,7 +1,7 @@
 """A copy of the user's agent that works for one attempt."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,11 +32,13 @@ class Conversation(NamedTuple):
     so_far: Sequence[af.Message]
     # The ids of the calls for which the framework has asked for approval.
     reviewed: set[str]
+    # Takes the input as the user's middleware and providers have left it.
+    on_input: Callable[[Sequence[af.Message]], None]
 
 
 def bind(agent: AnyAgent, run: RunningAttempt, conversation: Conversation | None = None) -> AnyAgent:
     """Without a conversation, the agent runs within a tool."""
-    recorder, session, so_far, reviewed = conversation or (None, None, (), set())
+    recorder, session, _, reviewed, _ = conversation or (None, None, (), set(), None)
     lent, agent = conversation and lent_tool(agent, run), copy.copy(agent)
     client: Any = copy.copy(agent.client)
     agent.client = client
@@ -46,7 +48,7 @@ def bind(agent: AnyAgent, run: RunningAttempt, conversation: Conversation | None
     # That middleware answers the framework's requests for approval by the user's own rules.
     self_approving = any(isinstance(each, af.ToolApprovalMiddleware) for each in agent.middleware or ())
     agent.middleware = [Watch(), *(agent.middleware or ())]
-    agent.context_providers = [*agent.context_providers, _Last(run, so_far, self_approving)]
+    agent.context_providers = [*agent.context_providers, _Last(run, conversation, self_approving)]
     agent.default_options = agent.default_options | {
         "tools": _bind_tools(tools_of(agent), run, self_approving)
     }
@@ -110,11 +112,14 @@ def _holds_history(provider: af.ContextProvider) -> bool:
 class _Last(af.ContextProvider):
     """The user's middleware and providers come before it, so they see the same input in every attempt."""
 
-    def __init__(self, run: RunningAttempt, so_far: Sequence[af.Message], self_approving: bool) -> None:
+    def __init__(self, run: RunningAttempt, conversation: Conversation | None, self_approving: bool) -> None:
         super().__init__("turnlane")
-        self._run, self._so_far, self._self_approving = run, so_far, self_approving
+        self._run, self._unbegun, self._self_approving = run, conversation, self_approving
 
     async def before_run(self, *, context: af.SessionContext, **_: Any) -> None:
-        context.input_messages, self._so_far = [*context.input_messages, *self._so_far], ()
+        if conversation := self._unbegun:
+            self._unbegun = None
+            conversation.on_input(context.input_messages)
+            context.input_messages = [*context.input_messages, *conversation.so_far]
         context.tools[:] = _bind_tools(context.tools, self._run, self._self_approving)
         context.extend_middleware(self.source_id, [Meter(self._run)])

@@ -1,7 +1,7 @@
 """Runs one attempt through the user's `Agent`."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -78,9 +78,17 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
                 )
             )
         recorder = Recorder(run, source, from_chat([calling], source)[0] if calling else None)
-        conversation = Conversation(
-            recorder, Session(run, parts.history_provider(target), history), so_far, set()
-        )
+        for message in so_far:
+            if message.role == "assistant":
+                # As the framework signs what its model writes.
+                message.author_name = target.name or "UnnamedAgent"
+
+        def on_input(kept: Sequence[af.Message]) -> None:
+            if entry := record.note_rewrites([dump(each, source) for each in kept]):
+                run.keep_draft(0, [entry])
+
+        session = Session(run, parts.history_provider(target), history)
+        conversation = Conversation(recorder, session, so_far, set(), on_input)
         start = self._start(target, run, conversation, opening.system)
         response, streamed = event_loop.wait_for(self._run(target, run, conversation, start, new), run.hooks)
         conversation.session.keep_state()

@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import Checkpoint
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import StateSnapshot
 
+from turnlane.core import rewrites
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import calls_with_results
@@ -222,9 +223,9 @@ class GraphRun:
     def _note_progress(self, journal: Journal, showing: Showing, checkpoint: Checkpoint | None) -> None:
         if (did := doings(self._run)) or journal.latest("did"):
             journal.add({"did": did})
-        edits = checkpoint and showing.edits(messages_in(checkpoint["channel_values"]))
-        if edits and edits != journal.latest("edits"):
-            journal.add({"edits": edits})
+        entry = checkpoint and showing.note_rewrites(messages_in(checkpoint["channel_values"]))
+        if entry and entry[rewrites.KEY] != journal.latest(rewrites.KEY):
+            journal.add(entry)
 
     def _keep_state_so_far(self, graph: Graph, saver: Saver) -> None:
         """The turn ends at a call, and completes. What a subgraph's tools did has not reached the root graph."""
@@ -248,7 +249,6 @@ class GraphRun:
             next=[task.name for task in end.tasks if task.name in self._graph.nodes],
             state={key: _digest(value) for key, value in self._state.stored.items()},
             said=last.id if last else (self._record.answered or {}).get("said"),
-            **({"edits": edits} if (edits := journal.latest("edits")) else {}),
         )
         return replies.with_question(self._run, question, records, said, self._models.streamed)
 

@@ -12,7 +12,7 @@ done      the result of a step or a call within a task that has stopped to ask
 did       what nodes have done to the turn, outside any step
 shown     the concessions under which the entries after it were made
 passed    the answer to the question at this breakpoint has been given
-edits     see `Record.edits`
+rewrites  see core/rewrites.py
 """
 
 import threading
@@ -23,7 +23,7 @@ from turnlane.core.jsonio import Json
 from turnlane.engines.frameworks.langgraph.pool import Pool
 from turnlane.engines.running import RunningAttempt
 
-_OF_ONE_TURN = ("run", "used", "listed", "did", "edits")
+_OF_ONE_TURN = ("run", "used", "listed", "did", "rewrites")
 
 
 class Journal:

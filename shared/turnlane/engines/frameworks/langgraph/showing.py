@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 
 from turnlane.core.jsonio import Json
 from turnlane.engines.frameworks.langgraph.journal import Journal
@@ -38,9 +38,13 @@ class Showing:
         if journal.latest("shown") != self._digest:
             journal.add({"shown": self._digest})
 
-    def edits(self, messages: list[Any]) -> list[Json]:
-        kept = [dump(each) for each in messages if getattr(each, "id", None) in self._input_ids]
-        return self._record.edits(kept) if kept else []
+    def note_rewrites(self, messages: list[Any]) -> Json | None:
+        """`messages` are those of a checkpoint, which may be of a subgraph that was never given the input."""
+        places = [at for at, each in enumerate(messages) if getattr(each, "id", None) in self._input_ids]
+        if not places:
+            return None
+        after = [dump(each) for each in messages[places[-1] + 1 :] if isinstance(each, BaseMessage)]
+        return self._record.note_rewrites([dump(messages[at]) for at in places], after)
 
     def adjust(self, messages: list[Json]) -> list[Json]:
         """A list of messages from a checkpoint, as it would be had the run begun with today's opening."""

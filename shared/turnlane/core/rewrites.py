@@ -1,0 +1,72 @@
+"""What agents have made of the messages that they were given, such as the text with a card number redacted.
+
+Each is known by the digest of what was said, and is made from nothing else. So it outlasts the rest of a record,
+and a record that is made anew from the transcript does not undo it.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from turnlane.core.messages import Message, text_of
+
+# Its key among a session's records, and in an entry of a draft.
+KEY = "rewrites"
+# By digest: how many messages in a row it stands for, and their new text.
+Own = dict[str, list[Any]]
+# By agent.
+Rewrites = dict[str, Own]
+
+
+def digest(messages: Sequence[Message]) -> str:
+    said = ascii([(each["role"], text_of(each)) for each in messages])
+    return hashlib.blake2b(said.encode(), digest_size=12).hexdigest()
+
+
+def merged(*all_given: object) -> Rewrites:
+    """Later ones win. An imported record may hold anything, and what is malformed is left out."""
+    result: Rewrites = {}
+    for given in all_given:
+        for agent, own in given.items() if isinstance(given, dict) else ():
+            for name, rewrite in own.items() if isinstance(own, dict) else ():
+                match rewrite:
+                    case [int(count), str()] if count > 0:
+                        result.setdefault(agent, {})[name] = list(rewrite)
+    return result
+
+
+def digests_in(messages: Sequence[Message], rewrites: Rewrites) -> set[str]:
+    """The digests of those rewrites that stand for some of these messages."""
+    return {name for own in rewrites.values() for _, name in _places(own, messages)}
+
+
+def only(rewrites: Rewrites, digests: set[str]) -> Rewrites:
+    return merged({agent: {n: own[n] for n in own if n in digests} for agent, own in rewrites.items()})
+
+
+def applied(own: Own, messages: Sequence[Message]) -> list[Message]:
+    """The messages as the agent rewrote them. They keep their images and files."""
+    result: list[Message] = []
+    done = 0
+    for first, name in _places(own, messages):
+        if first >= done:
+            count, text = own[name]
+            result += [*messages[done:first], _with_text(messages[first : first + count], text)]
+            done = first + count
+    return [*result, *messages[done:]]
+
+
+def _places(own: Own, messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
+    counts = sorted({count for count, _ in own.values()}, reverse=True)
+    for first in range(len(messages)):
+        for count in counts:
+            if (name := digest(messages[first : first + count])) in own:
+                yield first, name
+
+
+def _with_text(span: Sequence[Message], text: str) -> Message:
+    if span[-1]["role"] == "tool":
+        return span[-1] | {"content": text}
+    lists = (each["content"] for each in span if isinstance(each.get("content"), list))
+    files = [part for parts in lists for part in parts if part.get("type") != "text"]
+    return {"role": "user", "content": [{"type": "text", "text": text}, *files] if files else text}

@@ -1,0 +1,67 @@
+"""Finds out what an agent has rewritten in one attempt. See core/rewrites.py."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from turnlane.core import rewrites
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import Message, calls_with_results, text_of
+from turnlane.engines.frameworks.places import is_from_user, is_instruction
+from turnlane.engines.running import RunningAttempt
+from turnlane.engines.steps.transcript import identity
+
+
+class Rewriting:
+    def __init__(self, run: RunningAttempt) -> None:
+        self._run, self._agent = run, run.attempt.owner
+        self._stored = rewrites.merged(run.attempt.records.get(rewrites.KEY))
+        # Those of this run, and of earlier ones that left no record.
+        self._new = rewrites.merged(*(entry.get(rewrites.KEY) for entry in run.draft))
+
+    def applied(self, messages: Sequence[Message]) -> list[Message]:
+        own = self._stored.get(self._agent, {}) | self._new.get(self._agent, {})
+        return rewrites.applied(own, messages)
+
+    def note_input(self, raw: list[Message], given: list[Message], kept: list[Message]) -> None:
+        """The input as it is stored, as the agent was given it, and as the agent has it now."""
+        for said, before, now in zip(*(_from_user(each)[::-1] for each in (raw, given, kept)), strict=False):
+            self._note(said, _text(before), _text(now))
+
+    def note_results(self, kept: list[Message]) -> None:
+        """`kept` has the turn's calls and results as the agent has them now."""
+        stored = _results(self._run.transcript.all())
+        for call, results in _results(kept).items():
+            if len(results) == len(stored[call]):
+                for said, now in zip(stored[call], results, strict=True):
+                    self._note([said], self._run.as_shown(text_of(said)), text_of(now))
+
+    def for_draft(self) -> Json | None:
+        return {rewrites.KEY: rewrites.merged(self._new)} if self._new else None
+
+    def lasting(self, news: Sequence[Message]) -> rewrites.Rewrites:
+        """Without those of a turn that stored nothing."""
+        found = rewrites.digests_in([each for each in news if not is_instruction(each)], self._new)
+        return rewrites.merged(self._stored, rewrites.only(self._new, found))
+
+    def _note(self, said: list[Message], before: str, now: str) -> None:
+        if now != before:
+            self._new.setdefault(self._agent, {})[rewrites.digest(said)] = [len(said), now]
+
+
+def _from_user(messages: Iterable[Message]) -> list[list[Message]]:
+    """Messages that the user sends in a row reach the agent as one."""
+    said = (each for each in messages if not is_instruction(each))
+    return [list(group) for is_user, group in groupby(said, is_from_user) if is_user]
+
+
+def _text(messages: list[Message]) -> str:
+    return "\n\n".join(map(text_of, messages))
+
+
+def _results(messages: list[Message]) -> defaultdict[tuple[str, str], list[Message]]:
+    found = defaultdict(list)
+    for call, result in (pair for group in calls_with_results(messages) for pair in group):
+        if result:
+            found[call["id"], identity(call["function"])].append(result)
+    return found
