@@ -16,8 +16,18 @@ class TurnOptions(TypedDict, total=False):
     is_replay: bool
     # Of a replayed turn: what was done to the state since the turn before it. See runtime.state_changes.
     state_changes: Json
-    # Of a replayed turn: when it first ran. It does not see what has been written to memory since.
+    # Of a replayed turn: when it first ran and ended. It sees the memory as it then was.
     first_ran_at: str
+    first_ended_at: str
+    # Of a replayed turn: the "id", "root_id" and "session_id" that it first had, and what is put before each.
+    first_ids: dict[str, str]
+    id_mark: str
+    # Of a replayed turn: the "instructions" and "metadata" that its session then had, if they have changed since.
+    session: Json
+    # Of a replayed turn: the secrets that get a stand-in.
+    secret_names: list[str]
+    # Of a scenario's turn: it sees no stored memory.
+    own_memory: bool
     # Follows the instructions of the session or of whichever agent runs the turn. With it, `instructions` is unused.
     added_instructions: str
     # Stored just before the input and shown to the engine as history, even if the turn fails.

@@ -54,9 +54,9 @@ class RunningTurn(TurnContext):
             secrets=attempt.secrets,
             params=copy_json(attempt.params),
             tools=copy_json(attempt.client_tools),
-            id=attempt.id,
-            root_id=attempt.root_id,
-            session_id=attempt.session_id,
+            id=attempt.shown_id("id"),
+            root_id=attempt.shown_id("root_id"),
+            session_id=attempt.shown_id("session_id"),
             tenant=attempt.tenant,
             scope=attempt.scope,
             attempt=attempt.attempt,
@@ -211,6 +211,18 @@ class RunningTurn(TurnContext):
 
     def _load_messages(self) -> list[Message]:
         return super()._load_messages() + copy_messages(self._prompted.so_far())
+
+
+class ReplayedTurn(RunningTurn):
+    """Of a stored turn. It notes when the agent reads something that has only a stand-in."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if name in ("id", "root_id", "session_id", "idempotency_key"):
+            self._run.ledger.effects.doubt("ids")
+        elif name == "secrets" and value:
+            self._run.ledger.effects.doubt("secrets")
+        return value
 
 
 def _as_json(name: str, result: object) -> Any:

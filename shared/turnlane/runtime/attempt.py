@@ -8,7 +8,7 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, last_assistant_text
@@ -65,6 +65,9 @@ class AttemptInput:
     # Chat-completions tool definitions that the client runs. A call to one ends the turn.
     client_tools: list[Json] = field(default_factory=list)
     is_replay: bool = False
+    # Of a stored turn that is replayed. See `TurnOptions`.
+    first_ids: dict[str, str] = field(default_factory=dict)
+    id_mark: str = ""
     # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}, and may have the
     # "changes" and "effects" of the call's step.
     recorded_tools: list[Json] | None = None
@@ -76,6 +79,10 @@ class AttemptInput:
     paused: bool = False
     # The attempt's span, as W3C headers. None when no traces are sent.
     trace: dict[str, str] | None = None
+
+    def shown_id(self, name: Literal["id", "root_id", "session_id"]) -> str:
+        """As the agent's own code is given it."""
+        return self.id_mark + self.first_ids[name] if self.first_ids else getattr(self, name)
 
 
 @dataclass(kw_only=True)

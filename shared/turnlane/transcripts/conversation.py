@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, text_of
+from turnlane.core.triggers import is_event
 
 # Marks a line that Turnlane wrote. Its messages are read back exactly as they stand.
 FORMAT = "turnlane/1"
@@ -57,6 +58,17 @@ class RecordedTurn:
     # Everything between this user message and the next.
     output: list[Message]
 
+    @property
+    def reply(self) -> list[Message]:
+        """An event, and what answered it, are no part of the reply before it."""
+        return list(takewhile(lambda message: not is_event(message), self.output))
+
+    @property
+    def is_answered(self) -> bool:
+        return any(
+            each["role"] == "assistant" and (each.get("tool_calls") or text_of(each)) for each in self.reply
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class GivenTurn:
@@ -69,12 +81,24 @@ class GivenTurn:
     # Its calls with their results, as in `AttemptInput.recorded_tools`.
     tools: list[Json]
     metadata: Json = field(default_factory=dict)
-    handed_over: bool = False
+    # What it did that its messages do not show, in the form of calls.
+    acts: list[Json] = field(default_factory=list)
+    agent_version: str | None = None
+    # It answered a question that the turn before it did not leave open by itself.
+    answers_other_question: bool = False
     # See core.turn_options.
     options: Json = field(default_factory=dict)
     state_before: Json = field(default_factory=dict)
     # As the turn before it left the state.
     state_after_last: Json = field(default_factory=dict)
+
+
+# The names of a turn's acts.
+HAND_OVER, ASK = "turn.hand_over", "turn.ask"
+
+
+def find_act(acts: Sequence[Json], name: str) -> Json | None:
+    return next((act for act in acts if act["name"] == name), None)
 
 
 def split_turns(messages: Sequence[Message]) -> tuple[list[Message], list[RecordedTurn]]:

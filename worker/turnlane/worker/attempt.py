@@ -138,7 +138,7 @@ class Attempt:
     def _call_engine(self, agent: str) -> AttemptResult:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
-        attempt.secrets = opened(self._worker.backend, claim)
+        attempt.secrets |= opened(self._worker.backend, claim)
         if isinstance(self._worker.backend.config.agents[agent], FrameworkAgent):
             recall = partial(self._worker.histories.recall, claim, self._history)
             attempt.draft = self._worker.persist(recall, may_give_up_on=claim)

@@ -7,6 +7,7 @@ from turnlane.core.triggers import is_event
 from turnlane.features.approvals.types import Decision
 from turnlane.queue.claim import Claim
 from turnlane.runtime.attempt import AttemptInput
+from turnlane.runtime.secrets import HIDDEN
 from turnlane.runtime.state_changes import merge_changes
 from turnlane.tracing.spans import Trace
 
@@ -29,6 +30,8 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
     if changes := options.get("state_changes"):
         merge_changes(state := dict(state), changes)
     added = options.get("added_instructions")
+    session = options.get("session") or {"instructions": claim.instructions, "metadata": claim.session_metadata}
+    instructions = session["instructions"]
     return AttemptInput(
         id=claim.turn_id,
         root_id=claim.root_id,
@@ -40,10 +43,11 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         history=history,
         state=state,
         metadata=claim.metadata,
-        session_metadata=claim.session_metadata,
+        session_metadata=session["metadata"],
+        secrets=dict.fromkeys(options.get("secret_names", ()), HIDDEN),
         owner=claim.owner or "",
         resume=options.get("resume", []),
-        instructions=options.get("instructions", claim.instructions) if added is None else claim.instructions,
+        instructions=options.get("instructions", instructions) if added is None else instructions,
         added_instructions=added,
         window_state=claim.window_state or None,
         resent=0 if options.get("is_replay") else len(preamble or ()),
@@ -58,6 +62,8 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         params=options.get("params", {}),
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),
+        first_ids=options.get("first_ids", {}),
+        id_mark=options.get("id_mark", ""),
         recorded_tools=options.get("recorded_tools"),
         stand_ins=options.get("stand_ins", []),
         trace=trace,

@@ -19,14 +19,14 @@ from turnlane.core.jsonio import Json, clean_text, dumps
 from turnlane.sdk import Client
 from turnlane.transcripts.comparing.report.page import Heading
 from turnlane.transcripts.comparing.summary import shortfall
-from turnlane.transcripts.conversation import Conversation
+from turnlane.transcripts.conversation import Conversation, split_turns
 from turnlane.transcripts.reading import ConversationFile
 
 _POSITIVE = click.IntRange(min=1)
 _TARGET = click.Path(dir_okay=False, allow_dash=True)
 _SOURCE = ("from_agent", "since", "until", "feedback", "all_scopes")
 _LIMITS = ("concurrency", "max_tokens")
-_SETTINGS = ("agent", "mode", "tools", "callback_url", *_LIMITS)
+_SETTINGS = ("agent", "mode", "tools", "skip_unanswered", "callback_url", *_LIMITS)
 _AFTERWARDS = ("out", "report", "baseline", "scorer", "judge", "fail_under", "as_json", "scope", "served")
 
 
@@ -37,6 +37,7 @@ class _Flags:
     agent: str | None
     mode: str
     tools: str
+    skip_unanswered: bool | None
     from_agent: str | None
     since: str | None
     until: str | None
@@ -79,6 +80,9 @@ class _Flags:
     default="recorded",
     help="Answer tool calls from the recording (the default), or really run the agent's tools.",
 )
+@click.option(
+    "--skip-unanswered", is_flag=True, default=None, help="Run no turn for a message with no recorded reply."
+)
 @click.option("--from-agent", metavar="AGENT", help="Replay this agent's stored sessions instead of a file.")
 @click.option("--since", callback=as_time, help="Stored sessions active since a time or an age, such as 7d.")
 @click.option("--until", callback=as_time, help="Stored sessions last active before this.")
@@ -120,7 +124,7 @@ def replay(**given: Any) -> None:
         file.keep_sample(flags.sample)
     if file and flags.dry_run:
         check_agent(flags.agent)
-        _print_dry_run(flags, {"conversations": file.conversations, "turns": file.turns})
+        _print_dry_run(flags, {"conversations": file.conversations, "turns": _count_turns(flags, file)})
         return
     with open_client(flags.scope, start=True) as client, ExitStack() as cleanup:
         if flags.cancel:
@@ -258,6 +262,12 @@ def _stale_verdicts(flags: _Flags, summary: Json) -> str | None:
     if flags.judge and stale and not flags.scorer:
         return f"{flags.judge} gave no verdict on {counted(stale, 'turn')}, which keep an earlier judge's."
     return None
+
+
+def _count_turns(flags: _Flags, file: ConversationFile) -> int:
+    if not flags.skip_unanswered:
+        return file.turns
+    return sum(turn.is_answered for item in file for turn in split_turns(item.messages)[1])
 
 
 def _print_dry_run(flags: _Flags, size: Json) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from turnlane.config.agents import FrameworkAgent
@@ -73,6 +74,7 @@ class FrameworkEngine(Engine, Generic[T]):
 
     def __call__(self, run: RunningAttempt) -> Reply:
         target = self._target if self._is_fixed else self._build(run)
+        run.own_tool_names = partial(self.tool_names, target)
         if escaping := self.ungated(target):
             self._warn_of(escaping)
             if run.attempt.recorded_tools is not None:

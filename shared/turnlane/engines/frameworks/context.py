@@ -21,16 +21,18 @@ def given_values(attempt: AttemptInput) -> Json:
     """The session's metadata, then the turn's. There is always a `user_id`, and no two customers share its default."""
     values: Json = copy_json(attempt.session_metadata | attempt.metadata)
     if values.get("user_id") in (None, ""):
-        customer = _digest(attempt.tenant, attempt.scope, "" if attempt.scope else attempt.session_id)
-        values["user_id"] = f"user_{customer}"
+        session = "" if attempt.scope else attempt.first_ids.get("session_id", attempt.session_id)
+        mark = "" if attempt.scope else attempt.id_mark
+        values["user_id"] = f"{mark}user_{_digest(attempt.tenant, attempt.scope, session)}"
     return values
 
 
 def thread_id(attempt: AttemptInput) -> str:
     """A session's id is unique only within its tenant and scope, and agents keep data under this one."""
+    session_id = attempt.shown_id("session_id")
     if (attempt.tenant, attempt.scope) == (DEFAULT_TENANT, ""):
-        return attempt.session_id
-    return f"{attempt.session_id}@{_digest(attempt.tenant, attempt.scope)}"
+        return session_id
+    return f"{session_id}@{_digest(attempt.tenant, attempt.scope)}"
 
 
 def takes_the_turn(wanted: object) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, Literal, cast
 
 from pydantic import ValidationError
 
+from turnlane.core.doubts import Doubt
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json, clean, clean_text
 from turnlane.core.validation import first_problem
@@ -23,7 +24,7 @@ from turnlane.features.handovers.types import check_reason
 from turnlane.features.schedules.types import FOLLOW_UP_KEY, MAX_SCHEDULES, NewSchedule, too_many_schedules
 from turnlane.runtime.memory_changes import Change
 
-Kind = Literal["memory", "schedule", "approval", "handover", "file"]
+Kind = Literal["memory", "schedule", "approval", "handover", "file", "doubt"]
 
 
 class Effects:
@@ -59,6 +60,8 @@ class Effects:
         with self.lock:
             if self._memory is not None:
                 self._memory.note_changes(final)
+                if self._memory.has_read_lost_key:
+                    self.doubt("memory")
             return dict(self._made)
 
     def take(self, work: Work, before: Json) -> Json | None:
@@ -120,6 +123,10 @@ class Effects:
                 raise too_many_schedules()
             self.put("schedule", stored["key"], stored)
         return str(stored["key"])
+
+    def doubt(self, doubt: Doubt) -> None:
+        if f"doubt:{doubt}" not in self._made:
+            self.put("doubt", doubt, True)
 
     def hand_over(self, reason: str) -> None:
         self.put("handover", "", clean_text(check_reason(reason)))

@@ -9,7 +9,7 @@ from turnlane.core.errors import EngineError, InvalidRequest
 from turnlane.core.jsonio import Json, clean, copy_json, dumps
 from turnlane.engines.control import Control
 from turnlane.engines.steps.shared_state import Work
-from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
+from turnlane.features.memory.types import check_key, check_scope, check_sizes, key_hash, sizes_of
 from turnlane.runtime.memory_changes import ABSENT, Change, is_number
 from turnlane.runtime.retrying import may_run_again
 
@@ -26,6 +26,10 @@ class Memory(MutableMapping[str, Any]):
             raise EngineError(error.message, code=error.code) from None
         self._run, self._lock, self._put, self._current = run, lock, put, current
         self._values = self._read()
+        with run.calling_hook():
+            # Of a stored turn that is replayed: the hashes of the keys whose value at the time is not known.
+            self._lost = set(run.hooks.read("doubt")) if run.attempt.first_ids else set()
+        self.has_read_lost_key = False
         # The values as they were last noted. The agent may change those that it was given in place.
         self._noted: Json = copy_json(self._values)
         self._sizes_before = sizes_of(self._noted)
@@ -36,18 +40,20 @@ class Memory(MutableMapping[str, Any]):
         self._reads: set[tuple[str, Work | None]] = set()
 
     def __getitem__(self, key: str) -> Any:
-        self._asked.add(key)
+        self._ask(key)
         self._reads.add((key, self._current()))
         return self._values[key]
 
     def __contains__(self, key: Any) -> bool:
-        self._asked.add(key)
+        self._ask(key)
         return key in self._values
 
     def __setitem__(self, key: str, value: Any) -> None:
         with self._lock:
             self._note(check_key(key), _storable(key, value))
             self._values[key] = value
+            if self._lost:
+                self._lost.discard(key_hash(key))
 
     def __delitem__(self, key: str) -> None:
         with self._lock:
@@ -55,11 +61,11 @@ class Memory(MutableMapping[str, Any]):
             self._note(key, ABSENT)
 
     def __iter__(self) -> Iterator[str]:
-        self._asked.add(None)
+        self._ask(None)
         return iter(list(self._values))
 
     def __len__(self) -> int:
-        self._asked.add(None)
+        self._ask(None)
         return len(self._values)
 
     def __repr__(self) -> str:
@@ -130,6 +136,11 @@ class Memory(MutableMapping[str, Any]):
             needs_base=first.needs_base and can_be_redone,
         )
         self._put(key, *change.as_effect())
+
+    def _ask(self, key: str | None) -> None:
+        self._asked.add(key)
+        if self._lost and (key is None or key_hash(str(key)) in self._lost):
+            self.has_read_lost_key = True
 
     def _has_asked(self, key: str) -> bool:
         return key in self._asked or None in self._asked

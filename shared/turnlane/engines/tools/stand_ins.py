@@ -11,6 +11,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.matching import fits
 from turnlane.core.step import NOT_RECORDED
+from turnlane.engines.prompt.sequence import WAITS_FOR_ANSWER
 from turnlane.engines.steps.effects import of_kind
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools.calling import Calling
@@ -44,6 +45,8 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
     def execute() -> object:
         if isinstance(tool, FunctionTool):
             tool.check(function["arguments"])
+        elif any(map(_worked, results)):
+            run.check_arguments(function)
         # The second of two equal calls gets the second result, as a poll for a status needs.
         return _act_out(run, results[min(number, len(results) - 1)]) if results else NOT_RECORDED
 
@@ -56,10 +59,11 @@ def unless_lacking(run: Calling, function: Json, own_answer: Callable[[], object
         return own_answer()
     except ToolError as refusal:
         results = _given(run, function) or _recorded(run, function)
-        if any(_worked(item) and item["result"] != str(refusal) for item in results) and _lacks(
-            run, function["name"]
-        ):
-            _lacking(function["name"])
+        name = function["name"]
+        # If its tools are known only during a turn, the refusal is the one sign that it lacks this one.
+        may_lack = name not in run.tools and name not in (run.own_tool_names() or ())
+        if may_lack and any(_worked(item) and item["result"] != str(refusal) for item in results):
+            _lacking(name)
         raise
 
 
@@ -68,7 +72,7 @@ def _is_offered(run: Calling, name: str) -> bool:
 
 
 def _lacks(run: Calling, name: str) -> bool:
-    """False if that cannot be known, as of a framework's agent that is built for each turn."""
+    """False if that cannot be known, as of a framework's agent that adds tools during a turn."""
     if name in run.tools or _is_offered(run, name):
         return False
     own = run.own_tool_names()
@@ -80,7 +84,7 @@ def _worked(item: Json) -> bool:
 
 
 def _recorded(run: Calling, function: Json) -> list[Json]:
-    wanted = identity(function)
+    wanted = identity(function | {"arguments": function["arguments"].replace(run.attempt.id_mark, "")})
     return [item for item in run.attempt.recorded_tools or () if identity(item) == wanted]
 
 
@@ -96,9 +100,11 @@ def _given(run: Calling, function: Json) -> list[Json]:
 
 
 def _act_out(run: Calling, item: Json) -> object:
-    """Changes the state and memory, and hands over, as the tool did."""
+    """Changes the state and memory, hands over and attaches files, as the tool did."""
     if item["result"] in WAITING.values():
         raise NeedsApproval
+    if item["result"] == WAITS_FOR_ANSWER:
+        run.ledger.effects.doubt("question")
     if changes := item.get("changes"):
         merge_changes(run.turn.state, changes)
     for key, change in of_kind(item.get("effects") or {}, "memory").items():
@@ -108,6 +114,8 @@ def _act_out(run: Calling, item: Json) -> object:
             run.turn.memory.pop(key, None)
     for (reason,) in of_kind(item.get("effects") or {}, "handover").values():
         run.turn.hand_over(reason)
+    for key, file in of_kind(item.get("effects") or {}, "file").items():
+        run.ledger.effects.put("file", key, *file)
     return item["result"]
 
 

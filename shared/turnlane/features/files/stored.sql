@@ -121,15 +121,17 @@ CREATE FUNCTION store_files_of(p_session_pk bigint, p_messages json) RETURNS jso
     SELECT stored_messages(s, p_messages) FROM sessions s WHERE pk = p_session_pk
 $$;
 
--- The effect of `turn.attach`.
+-- The effect of `turn.attach`. A replay names the file, and does not store it.
 CREATE FUNCTION attach_file(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     file jsonb := p_change -> 0;
 BEGIN
-    IF t.options ->> 'is_replay' = 'true' OR NOT file ? 'data' THEN
-        RETURN t;
+    IF t.options ->> 'is_replay' IS DISTINCT FROM 'true' THEN
+        IF NOT file ? 'data' THEN
+            RETURN t;
+        END IF;
+        PERFORM keep_file(s.tenant, s.scope, s.pk, decode(file ->> 'data', 'base64'), file ->> 'filename', file ->> 'media_type');
     END IF;
-    PERFORM keep_file(s.tenant, s.scope, s.pk, decode(file ->> 'data', 'base64'), file ->> 'filename', file ->> 'media_type');
     file := file - 'data';
     UPDATE turns SET attachments = coalesce(attachments::jsonb, '[]') || file
     WHERE id = t.id AND NOT coalesce(attachments::jsonb, '[]') @> jsonb_build_array(file);

@@ -45,7 +45,9 @@ DECLARE
 BEGIN
     IF t.options ->> 'is_replay' = 'true' THEN
         INSERT INTO replay_memory
-        VALUES (s.pk, p_key, CASE WHEN wanted IS NULL THEN '[]' ELSE json_build_array(wanted) END)
+        VALUES (s.pk, p_key, json_build_array(
+            wanted, json_build_object('removed', wanted IS NULL, 'at', t.options -> 'first_ended_at')
+        ))
         ON CONFLICT (session_pk, key) DO UPDATE SET change = excluded.change;
         RETURN t;
     END IF;
@@ -55,7 +57,7 @@ BEGIN
     ELSIF is_edit THEN
         wanted := merged_value(latest.stored, p_change -> 1 -> 'base', wanted, latest.is_older, false);
     END IF;
-    PERFORM write_memory(s.tenant, s.scope, p_key, wanted, latest.as_of, is_edit);
+    PERFORM write_memory(s.tenant, s.scope, p_key, wanted, latest.as_of, is_edit, t.finished_at);
     RETURN t;
 END $$;
 

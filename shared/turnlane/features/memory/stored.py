@@ -13,6 +13,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.sent import iso
 from turnlane.db.pool import call
+from turnlane.features.memory.past import memory_for_replay
 from turnlane.features.memory.tables import memory, memory_removals, replay_memory
 from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
 from turnlane.queue.backend import Backend
@@ -25,23 +26,15 @@ from turnlane.transcripts.conversation import Conversation
 _REMOVALS_LAST = timedelta(days=30)
 
 
-def read_memory(db: sa.Connection, owner: Owner, unchanged_since: str | None = None) -> Json:
+def read_memory(db: sa.Connection, owner: Owner) -> Json:
     query = sa.select(memory.c.key, memory.c.value).where(owned_by(owner, memory)).order_by(memory.c.key)
-    if unchanged_since:
-        query = query.where(memory.c.updated_at <= datetime.fromisoformat(unchanged_since))
     return {row.key: row.value for row in db.execute(query)}
 
 
 def read_for_turn(db: sa.Connection, claim: Claim) -> Json:
-    """A replayed turn also sees what its conversation has changed."""
-    values = read_memory(db, Owner(claim.tenant, claim.scope), claim.options.get("first_ran_at"))
     if claim.options.get("is_replay"):
-        for row in db.execute(replay_memory.select().filter_by(session_pk=claim.session_pk)):
-            if row.change:
-                values[row.key] = row.change[0]
-            else:
-                values.pop(row.key, None)
-    return values
+        return memory_for_replay(db, claim).values
+    return read_memory(db, Owner(claim.tenant, claim.scope))
 
 
 def list_entries(backend: Backend, owner: Owner, page: PageRequest) -> Json:

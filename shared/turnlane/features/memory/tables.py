@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from turnlane.db.columns import JsonText, Name, Time, metadata, optional, required, session_pk
+from turnlane.db.columns import JsonText, Name, Time, identity, metadata, optional, required, session_pk
 
 memory = sa.Table(
     "memory",
@@ -28,7 +28,24 @@ memory_removals = sa.Table(
     required("as_of", Time),
 )
 
-# What a replayed conversation has changed in its copy: [value], or [] for a removal.
+# What a key was before each write, for replays of the turns that ran then.
+past_memory = sa.Table(
+    "past_memory",
+    metadata,
+    identity(),
+    required("tenant", Name),
+    required("scope", Name),
+    required("key_hash", sa.Uuid),
+    # Null if the key was not there.
+    optional("since", Time),
+    required("until", Time),
+    # Null if it is not kept: it was large, or is old, or the key has been removed.
+    optional("value", JsonText),
+    sa.Index("past_memory_by_scope", "tenant", "scope", "until"),
+)
+
+# What a replayed conversation has changed in its copy: [value], or [] for a removal. A turn writes
+# [value, {"removed", "at"}]. `at` is when it first ended, if it is a stored turn.
 replay_memory = sa.Table(
     "replay_memory",
     metadata,

@@ -1,5 +1,6 @@
 """Memory: JSON values that a scope's sessions share."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,3 +54,8 @@ def check_sizes(memory: Mapping[str, Any], before: list[int]) -> None:
         if size > max(was, limit):
             message = f"A scope's {part} holds at most {limit // 1024:,} KiB. Remove a key first."
             raise InvalidRequest(message, code="memory_full", param="value")
+
+
+def key_hash(key: str) -> str:
+    """As the SQL function `memory_key_hash` makes it."""
+    return hashlib.sha256(key.encode()).hexdigest()[:32]

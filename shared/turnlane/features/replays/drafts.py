@@ -84,15 +84,15 @@ def add_conversations(
 ) -> None:
     """`offset` conversations come before these. Any that the draft has already are not added again."""
     agent = backend.config.agent_for(replay.tenant, replay.agent)
-    _add(backend, replay, "conversations", (plan(each, agent, replay.mode) for each in conversations), offset)
+    _add(backend, replay, "conversations", (plan(each, agent, replay) for each in conversations), offset)
 
 
 def add_scenarios(
     backend: Backend, replay: ReplayRow, scenarios: list[Scenario], repeat: int, offset: int = 0
 ) -> None:
     """Each run of a scenario is one conversation."""
-    if scenarios and (replay.judge or replay.mode != "live"):
-        param = "judge" if replay.judge else "mode"
+    if scenarios and (replay.judge or replay.skip_unanswered or replay.mode != "live"):
+        param = "judge" if replay.judge else "skip_unanswered" if replay.skip_unanswered else "mode"
         raise InvalidRequest(f"{param} has no meaning for scenarios, which have no recording.", param=param)
     agent = backend.config.agent_for(replay.tenant, replay.agent)
     for index, scenario in enumerate(scenarios):

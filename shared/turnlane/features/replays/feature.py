@@ -1,4 +1,5 @@
-from turnlane.features.description import Feature, Periodic
+from turnlane.features.description import Effect, Feature, Periodic
+from turnlane.features.memory.past import lost_keys
 from turnlane.features.replays.running import advance_replays
 
 feature = Feature(
@@ -11,5 +12,6 @@ feature = Feature(
             after=lambda claim: claim.priority > 0,
         )
     ],
+    effects=[Effect("doubt", commit="note_doubt", read=lost_keys)],
     hooks={"history_redacted": "PERFORM forget_replay_source(p_session_pk);"},
 )

@@ -1,7 +1,6 @@
 """What of a recorded conversation a replay shows to its agent, and how that is stored."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,7 +10,7 @@ from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.triggers import is_event
-from turnlane.features.replays.stored import ReplayRow
+from turnlane.features.replays.stored import ReplayRow, id_mark
 from turnlane.features.replays.stored_turns import StoredSession, turns_of
 from turnlane.features.replays.tables import replay_conversations, replays
 from turnlane.runtime.state_changes import changes_between
@@ -24,10 +23,10 @@ _MAX_SHARED_BYTES = 32 * 2**20
 
 _ADD_CONVERSATIONS = sa.text("""
     INSERT INTO turnlane.replay_conversations
-        (replay_pk, position, id, source_pk, client_tools, share_results, status, instructions, given, scenario)
+        (replay_pk, position, id, source_pk, client_tools, share_results, status, instructions, given, scenario, doubts)
     SELECT :replay_pk, c.* FROM json_to_recordset(CAST(:rows AS json)) AS c (
         "position" integer, id text, source_pk bigint, client_tools json, share_results boolean, status text,
-        instructions text, given json, scenario json
+        instructions text, given json, scenario json, doubts json
     )
 """)
 _ADD_TURNS = sa.text("""
@@ -63,10 +62,11 @@ class PlannedConversation(NamedTuple):
     instructions: str | None = None
     given: Json | None = None
     scenario: Json | None = None
+    doubts: Json | None = None
 
 
 def plan(
-    conversation: Conversation, agent: Agent, mode: str, source_pk: int | None = None
+    conversation: Conversation, agent: Agent, replay: ReplayRow, source_pk: int | None = None
 ) -> PlannedConversation:
     messages = conversation.messages
     # A stored session's system messages were given beside its agent's instructions, and not in their place.
@@ -77,11 +77,13 @@ def plan(
     preamble, recorded_turns = split_turns(messages)
     turns = []
     for turn in recorded_turns:
-        # An event is not run again. It and what answered it are history, and no part of the reply before it.
-        reply = list(takewhile(lambda message: not is_event(message), turn.output))
+        if replay.skip_unanswered and not turn.is_answered:
+            preamble = [*preamble, turn.input, *turn.output]
+            continue
+        reply = turn.reply
         turns.append(PlannedTurn(preamble, [turn.input], reply, recorded_tools(turn.output)))
         # In live mode the recorded replies are left out, but instructions given among them still apply.
-        preamble = [message for message in reply if mode == "live" and message["role"] in SYSTEM_ROLES]
+        preamble = [message for message in reply if replay.mode == "live" and message["role"] in SYSTEM_ROLES]
         preamble += turn.output[len(reply) :]
     # An agent that has tools is tried with those, not with the ones its predecessor had.
     offer_tools = isinstance(agent, ModelAgent) and not (agent.tools or agent.mcp)
@@ -101,13 +103,13 @@ def plan_session(
     row = session.row
     if session.is_import:
         recording = Conversation(id=name, messages=session.history, instructions=row.instructions)
-        return plan(recording, agent, replay.mode, row.pk)._replace(given={"metadata": row.metadata})
+        return plan(recording, agent, replay, row.pk)._replace(given={"metadata": row.metadata})
     for source in [of_agent] if of_agent else [replay.agent, row.agent]:
         if stored := turns_of(session, source, as_fallen_back=source != replay.agent):
             break
     turns: list[PlannedTurn] = []
     for turn, following in zip(stored, [*stored[1:], None], strict=False):
-        options, tools = dict(turn.options), turn.tools
+        options, tools = turn.options | {"id_mark": id_mark(replay)}, turn.tools
         if turns and (changes := changes_between(turn.state_after_last, turn.state_before)):
             options["state_changes"] = changes
         if following:
@@ -115,7 +117,8 @@ def plan_session(
             # The client's results name the recorded calls, so those must be in the history.
             if following.input[0]["role"] == "tool":
                 options["recorded_output"] = turn.output
-        given = {"metadata": turn.metadata, "options": options, "handed_over": turn.handed_over}
+        given = {"metadata": turn.metadata, "options": options, "acts": turn.acts}
+        given["agent_version"] = turn.agent_version
         turns.append(PlannedTurn(turn.history, turn.input, turn.output, tools, given))
     start = {
         "metadata": row.metadata,
@@ -123,7 +126,9 @@ def plan_session(
         # So that it inherits the `tool_rules` that it would as a candidate.
         "past_agents": [source, *(row.past_agents or ())],
     }
-    return PlannedConversation(name, turns, (), row.pk, row.instructions, start)
+    lost = [number for number, turn in enumerate(stored, 1) if turn.answers_other_question]
+    doubts = {"question": lost[0]} if lost else None
+    return PlannedConversation(name, turns, (), row.pk, row.instructions, start, doubts=doubts)
 
 
 def store_plans(db: sa.Connection, replay: ReplayRow, planned: Sequence[PlannedConversation]) -> None:

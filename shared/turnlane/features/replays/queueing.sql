@@ -32,23 +32,12 @@ CREATE FUNCTION new_replayed_turn_id() RETURNS text LANGUAGE sql AS $$
         || left(md5(gen_random_uuid()::text), 20)
 $$;
 
--- Queues the conversation's next unbroken run of unfinished turns.
-CREATE FUNCTION queue_replay_turns(r replays, c replay_conversations, p_prefix text) RETURNS void
-LANGUAGE plpgsql AS $$
+-- A session for the conversation's turns from first to last. It starts from what the turns before them left.
+CREATE FUNCTION new_replayed_session(r replays, c replay_conversations, p_prefix text, first integer, last integer)
+RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    first integer;
-    last integer;
     new_pk bigint;
 BEGIN
-    SELECT min(turn), max(turn) INTO first, last FROM replay_turns
-    WHERE replay_pk = r.pk AND position = c.position AND status IS NULL;
-    -- With a budget, only one turn is queued at a time, so that spending is checked before each.
-    last := CASE WHEN r.max_tokens IS NOT NULL OR EXISTS (SELECT FROM tenants WHERE name = r.tenant AND budget IS NOT NULL)
-    THEN first ELSE least(last, (
-        SELECT min(turn) - 1 FROM replay_turns
-        WHERE replay_pk = r.pk AND position = c.position AND turn > first AND status IS NOT NULL
-    )) END;
-
     INSERT INTO sessions (
         tenant, scope, id, hash, agent, hidden, priority, source_pk, window_state, last_seq, ready_at, ready_agent,
         instructions, metadata, past_agents, state
@@ -67,19 +56,52 @@ BEGIN
     IF coalesce(c.remembered, c.given -> 'memory') IS NOT NULL THEN
         INSERT INTO replay_memory SELECT new_pk, * FROM json_each(coalesce(c.remembered, c.given -> 'memory'));
     END IF;
+    RETURN new_pk;
+END $$;
+
+-- Queues the conversation's next unbroken run of unfinished turns.
+CREATE FUNCTION queue_replay_turns(r replays, c replay_conversations, p_prefix text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    first integer;
+    last integer;
+    before integer;
+    new_pk bigint;
+BEGIN
+    SELECT min(turn), max(turn) INTO first, last FROM replay_turns
+    WHERE replay_pk = r.pk AND position = c.position AND status IS NULL;
+    -- With a budget, only one turn is queued at a time, so that spending is checked before each.
+    last := CASE WHEN r.max_tokens IS NOT NULL OR EXISTS (SELECT FROM tenants WHERE name = r.tenant AND budget IS NOT NULL)
+    THEN first ELSE least(last, (
+        SELECT min(turn) - 1 FROM replay_turns
+        WHERE replay_pk = r.pk AND position = c.position AND turn > first AND status IS NOT NULL
+    )) END;
+
+    UPDATE sessions SET last_seq = last_seq + last - first + 1, ready_at = clock_timestamp(), ready_agent = r.agent
+    WHERE pk = c.parked_pk AND c.parked_after = first - 1 RETURNING pk, last - last_seq INTO new_pk, before;
+    IF NOT FOUND THEN
+        DELETE FROM sessions WHERE pk = c.parked_pk;
+        new_pk := new_replayed_session(r, c, p_prefix, first, last);
+        before := first - 1;
+        IF (SELECT acts::jsonb @> '[{"name": "turn.ask"}]' FROM replay_turns
+            WHERE replay_pk = r.pk AND position = c.position AND turn = before)
+        THEN
+            c.doubts := with_doubts(c.doubts, json_build_object('question', first));
+        END IF;
+    END IF;
 
     WITH run AS MATERIALIZED (
         SELECT *, new_replayed_turn_id() AS id FROM replay_turns
         WHERE replay_pk = r.pk AND position = c.position AND turn BETWEEN first AND last
     )
     INSERT INTO turns (session_pk, seq, id, root_id, agent, input, metadata, trigger, options)
-    SELECT new_pk, turn - first + 1, id, id, r.agent, input, coalesce(given -> 'metadata', '{}'),
+    SELECT new_pk, turn - before, id, id, r.agent, input, coalesce(given -> 'metadata', '{}'),
         coalesce(given ->> 'trigger', 'message'), (
         SELECT json_object_agg(name, value) FROM (
             SELECT * FROM (VALUES
                 ('is_replay', 'true'::json),
                 ('client_tools', c.client_tools),
-                ('preamble', CASE WHEN turn = first AND turn > 1 THEN replay_history(r, c.position, turn) ELSE preamble END),
+                ('preamble', CASE WHEN turn = before + 1 AND turn > 1 THEN replay_history(r, c.position, turn) ELSE preamble END),
                 ('recorded_output', CASE WHEN r.mode = 'recorded' THEN recorded END),
                 ('recorded_tools', CASE WHEN r.tools = 'live' THEN NULL
                     WHEN c.share_results THEN replay_tool_results(r.pk, c.position, turn) ELSE recorded_tools END)
@@ -88,7 +110,8 @@ BEGIN
         ) options
     ) FROM run;
 
-    UPDATE replay_conversations SET status = 'running', session_pk = new_pk, turns_before = first - 1
+    UPDATE replay_conversations SET
+        status = 'running', session_pk = new_pk, turns_before = before, parked_pk = NULL, doubts = c.doubts
     WHERE replay_pk = r.pk AND position = c.position;
 END $$;
 
@@ -102,7 +125,7 @@ DECLARE
 BEGIN
     INSERT INTO sessions (tenant, scope, id, hash, agent, hidden, priority, source_pk, last_seq, ready_at, ready_agent)
     VALUES (
-        r.tenant, r.scope, p_prefix || '_' || c.position, c.position, asked, true, 1, r.session_pk, 1,
+        r.tenant, r.scope, p_prefix || '_asked_' || c.position, c.position, asked, true, 1, r.session_pk, 1,
         clock_timestamp(), asked
     ) RETURNING pk INTO new_pk;
     INSERT INTO turns (session_pk, seq, id, root_id, agent, input, metadata, options)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from turnlane.core import jsonio
 from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.core.turn import Usage
 from turnlane.db.revision import SCHEMA
-from turnlane.features.replays.stored import ReplayRow, get_replay, read_replay
+from turnlane.features.replays.stored import ReplayRow, get_replay, id_mark, read_replay
 from turnlane.queue.backend import Backend
 from turnlane.transcripts.comparing.baseline import Baseline
 from turnlane.transcripts.comparing.judging import with_verdict
@@ -46,14 +47,16 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
             turn=row.number,
             input=row.input,
             recorded=row.recorded,
-            output=row.output or (),
+            output=_unmarked(replay, row.output or []),
             status=row.status or ("cancelled" if replay.finished_at else "queued"),
             latency_ms=row.latency_ms,
             usage=row.usage and Usage(**row.usage).model_dump(),
             error=row.error,
             test=row.test,
-            # A file does not say whether its agent handed over.
-            handovers=(False, False) if row.handed_over is None else (row.handed_over, row.hands_over),
+            # A file does not have its agent's acts.
+            acts=None if row.recorded_acts is None else (row.recorded_acts, _unmarked(replay, row.acts or [])),
+            doubts=row.doubts,
+            is_same_agent=row.agent_version == row.recorded_version,
         )
         | {"served_by": row.served_by, "agent_version": row.agent_version, "cost": row.cost}
         for row in rows[:limit]
@@ -68,6 +71,10 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
             for result, row in zip(results, rows, strict=False)
         ]
     return as_list(results, has_more=len(rows) > limit)
+
+
+def _unmarked(replay: ReplayRow, items: list[Json]) -> list[Json]:
+    return jsonio.parse(jsonio.dumps(items).replace(id_mark(replay), "")) if replay.sessions else items
 
 
 class Results:

@@ -129,7 +129,7 @@ def retry_replay(backend: Backend, owner: Owner, replay_id: str, limits: Json) -
         # The summary may cover turns that come after the failed one.
         db.execute(conversations.values(status="waiting", window_state=None))
         cleared = dict.fromkeys(("status", "output", "state", "error", "usage", "latency_ms"))
-        cleared |= dict.fromkeys(("served_by", "agent_version", "cost"))
+        cleared |= dict.fromkeys(("served_by", "agent_version", "cost", "acts"))
         db.execute(replay_turns.update().where(failed).values(cleared))
         afresh = {
             "failed": 0,
@@ -153,8 +153,14 @@ def erase_replay(backend: Backend, owner: Owner, replay_id: str) -> None:
 
 
 def _erase(db: sa.Connection, replay: ReplayRow) -> None:
+    _erase_parked(db, replay)
     running = sa.select(replay_conversations.c.session_pk).filter_by(running_in=replay.pk)
     db.execute(sessions.delete().where(sessions.c.pk.in_([*db.scalars(running), replay.session_pk])))
+
+
+def _erase_parked(db: sa.Connection, replay: ReplayRow) -> None:
+    parked = sa.select(replay_conversations.c.parked_pk).filter_by(replay_pk=replay.pk)
+    db.execute(sessions.delete().where(sessions.c.pk.in_(parked)))
 
 
 def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:
@@ -164,6 +170,7 @@ def _run(db: sa.Connection, replay: ReplayRow, **values: object) -> None:
 
 
 def _end(db: sa.Connection, replay: ReplayRow, why: str, retention: timedelta) -> None:
+    _erase_parked(db, replay)
     # Counted afresh, because an erased session takes its copy out of the replay.
     count, own = sa.func.count(), replay_turns.c
     by_status = [count.filter(own.status == name).label(name) for name in ("completed", "failed")]

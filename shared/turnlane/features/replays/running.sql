@@ -13,8 +13,8 @@ END $$;
 CREATE FUNCTION forget_replay_source(p_source_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions WHERE pk = p_source_pk FOR UPDATE;
-    WITH copies AS (DELETE FROM replay_conversations WHERE source_pk = p_source_pk RETURNING session_pk)
-    DELETE FROM sessions WHERE pk IN (SELECT session_pk FROM copies);
+    WITH copies AS (DELETE FROM replay_conversations WHERE source_pk = p_source_pk RETURNING session_pk, parked_pk)
+    DELETE FROM sessions WHERE pk IN (SELECT coalesce(session_pk, parked_pk) FROM copies);
 END $$;
 
 -- How many more conversations the replay may start. Priority alone would not do: a live turn cannot take a
@@ -113,7 +113,8 @@ CREATE FUNCTION replay_results(p_replay_pk bigint, p_position integer, p_turn in
 RETURNS TABLE (
     place integer, number integer, conversation text, input json, recorded json, status text, output json,
     error json, usage json, latency_ms double precision, served_by text, agent_version text, cost double precision,
-    verdict json, judged_by text, test json, handed_over json, hands_over boolean
+    verdict json, judged_by text, test json, recorded_version text, recorded_acts json, acts json,
+    doubts text[]
 ) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
@@ -124,8 +125,11 @@ BEGIN
         coalesce(kept.latency_ms, round(extract(epoch FROM t.finished_at - t.started_at) * 1000, 1)),
         coalesce(kept.served_by, t.served_by) COLLATE "default",
         coalesce(kept.agent_version, t.agent_version) COLLATE "default", coalesce(kept.cost, t.cost),
-        kept.verdict, kept.judged_by COLLATE "default", kept.test, kept.given -> 'handed_over',
-        coalesce(kept.handover, t.handover) IS NOT NULL
+        kept.verdict, kept.judged_by COLLATE "default", kept.test, kept.given ->> 'agent_version',
+        kept.given -> 'acts', coalesce(kept.acts, acts_of(t.*)), ARRAY(
+            SELECT key FROM json_each_text(c.doubts) WHERE value::integer <= kept.turn
+            UNION ALL SELECT json_array_elements_text(t.doubts)
+        )
     FROM (
         SELECT * FROM replay_turns own
         WHERE own.replay_pk = p_replay_pk AND (own.position, own.turn) > (p_position, p_turn)

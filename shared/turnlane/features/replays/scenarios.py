@@ -1,22 +1,25 @@
 """Scenarios as a replay's conversations: their first turns, each next move, and one written from a session."""
 
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from turnlane.core import jsonio
 from turnlane.core.errors import Conflict
 from turnlane.core.ids import SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.triggers import is_event
-from turnlane.features.memory.stored import read_memory
+from turnlane.features.memory.past import memory_at
 from turnlane.features.replays.plans import PlannedConversation, PlannedTurn, store_turns
 from turnlane.features.replays.stored import ReplayRow
 from turnlane.features.replays.stored_turns import load_stored, turns_of, turns_of_import
 from turnlane.features.replays.tables import replay_conversations, replay_turns
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import get_session
+from turnlane.queue.tables import sessions
 from turnlane.transcripts.scenarios.drafting import draft, without_client_tools
 from turnlane.transcripts.scenarios.format import MAX_STEPS, Scenario
 from turnlane.transcripts.scenarios.played import Played
@@ -54,7 +57,7 @@ def plan_next_moves(db: sa.Connection, replay: ReplayRow) -> None:
     """For the scenarios that have nothing left to run. The caller has locked the replay."""
     own = replay_conversations.c
     planning = db.execute(
-        sa.select(own.position, own.scenario, own.answers)
+        sa.select(own.position, own.scenario, own.answers, own.parked_pk)
         .where(own.replay_pk == replay.pk, sa.text("status = 'planning'"))
         .order_by(own.position)
         .limit(_BATCH)
@@ -65,8 +68,8 @@ def plan_next_moves(db: sa.Connection, replay: ReplayRow) -> None:
     )
     for row in db.execute(of_these.order_by("position", "turn")):
         ended[row.position].append(row)
-    new, checked, moved = [], [], []
-    for position, kept, answers in planning:
+    new, checked, moved, finished = [], [], [], []
+    for position, kept, answers, parked_pk in planning:
         scenario, rows = Scenario.model_validate(kept["body"]), ended[position]
         move = next_move(scenario, [_played(row) for row in rows], answers or [])
         new += [(position, number, turn) for number, turn in enumerate(_turns(kept, move), len(rows) + 1)]
@@ -74,11 +77,13 @@ def plan_next_moves(db: sa.Connection, replay: ReplayRow) -> None:
         question = move._asdict() if isinstance(move, Ask) else None
         moved.append({"position": position, "status": status, "question": question})
         if isinstance(move, Checked):
+            finished.append(parked_pk)
             checked += [
                 {"position": position, "turn": row.turn, "test": row.test | {"checks": checks}}
                 for row, checks in zip(rows, move.checks, strict=True)
             ]
     store_turns(db, replay.pk, new)
+    db.execute(sessions.delete().where(sessions.c.pk.in_(finished)))
     changes = {"turns": jsonio.dumps(checked), "conversations": jsonio.dumps(moved)}
     db.execute(_MOVE_ON, changes | {"replay_pk": replay.pk, "positions": positions})
 
@@ -87,16 +92,18 @@ def start_unfinished_over(db: sa.Connection, replay: ReplayRow) -> Json:
     """A scenario with a failed turn, or with something unmeasured, runs again whole. Returns the new counts."""
     own, turn = replay_conversations.c, replay_turns.c
     in_doubt = sa.text("CAST(test AS jsonb) @? '$.checks[*].holds ? (@ == null)'")
-    spoilt = (
-        sa.select(turn.position)
-        .filter_by(replay_pk=replay.pk)
-        .where(sa.or_(turn.status == "failed", in_doubt))
-    )
-    again = replay_conversations.update().where(own.replay_pk == replay.pk, own.position.in_(spoilt))
-    cleared = dict.fromkeys(("question", "answers", "remembered", "window_state"))
+    has_doubts = sa.select(own.position).where(own.replay_pk == replay.pk, own.doubts.is_not(None))
+    spoilt = db.scalars(
+        has_doubts.union(
+            sa.select(turn.position).filter_by(replay_pk=replay.pk).where(sa.or_(turn.status == "failed", in_doubt))
+        )
+    ).all()
+    among = sa.any_(sa.literal(list(spoilt), ARRAY(sa.Integer)))
+    again = replay_conversations.update().where(own.replay_pk == replay.pk, own.position == among)
+    cleared = dict.fromkeys(("question", "answers", "remembered", "window_state", "doubts"))
     db.execute(again.values(status="planning", **cleared))
     db.execute(
-        replay_turns.delete().where(turn.replay_pk == replay.pk, turn.position.in_(spoilt.correlate(None)))
+        replay_turns.delete().where(turn.replay_pk == replay.pk, turn.position == among)
     )
     count = sa.func.count()
     left = sa.select(count.label("turns"), count.filter(turn.status == "completed").label("completed"))
@@ -115,8 +122,9 @@ def scenario_of_session(backend: Backend, key: SessionKey) -> str:
         if len(turns) > MAX_STEPS:
             message = f"A scenario has at most {MAX_STEPS} turns. Fork the session at an earlier one."
             raise Conflict(message, code="too_many_turns")
-        remembered = read_memory(db, key.owner, turns[0].options.get("first_ran_at"))
-    return draft(row.id, row.metadata, row.instructions, remembered, turns)
+        ran_at = turns[0].options.get("first_ran_at")
+        remembered = memory_at(db, key.owner, datetime.fromisoformat(ran_at) if ran_at else None).values
+    return draft(row.id, {"metadata": row.metadata, "instructions": row.instructions}, remembered, turns)
 
 
 def _turns(kept: Json, move: list[Say] | Stuck | Ask | Checked) -> list[PlannedTurn]:
@@ -140,6 +148,6 @@ def _played(row: sa.Row[Any]) -> Played:
         output=row.output or [],
         state=row.state,
         steps=row.calls or [],
-        handed_over=row.handover is not None,
+        acts=row.acts or [],
         decided=(row.given or {}).get("options", {}).get("decision", {}).get("id"),
     )

@@ -21,6 +21,9 @@ class ReplaySettings(ClosedModel):
     name: str | None = Field(default=None, max_length=256)
     mode: Literal["live", "recorded"] = "live"
     tools: Literal["recorded", "live"] = "recorded"
+    skip_unanswered: bool = Field(
+        default=False, description="A message with no recorded reply is only history, and not a turn."
+    )
     concurrency: Concurrency = 32
     max_tokens: Budget | None = None
     callback_url: CallbackUrl | None = None
@@ -54,7 +57,7 @@ class NewReplay(WithScenarios, ReplaySettings):
     def as_fingerprinted(self) -> str:
         """Fields at their defaults are left out where stored fingerprints lack them."""
         left_out: Json = {"metadata": True} | {
-            name: True for name in ("judge", "sample_of") if not getattr(self, name)
+            name: True for name in ("judge", "sample_of", "skip_unanswered") if not getattr(self, name)
         }
         if not self.scenarios:
             left_out |= {"scenarios": True, "repeat": True}

@@ -32,6 +32,7 @@ class Replay(Sent):
     agent: str
     mode: str
     tools: str
+    skip_unanswered: bool
     concurrency: int
     max_tokens: int | None
     status: str = Field(description="draft, running or cancelling, and finally completed or cancelled.")
@@ -71,6 +72,11 @@ class ReplayRow(Replay):
 
     def to_json(self) -> Json:
         return self.model_dump(mode="json", include=set(Replay.model_fields))
+
+
+def id_mark(replay: Replay) -> str:
+    """A stored turn's agent is given its ids after this. So they are new, and yet its reply can be compared."""
+    return f"{replay.id}_"
 
 
 def get_replay(backend: Backend, owner: Owner, replay_id: str) -> ReplayRow:

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from turnlane.core.json_delta import apply_delta
 from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message
-from turnlane.core.sent import iso
 from turnlane.core.signing import Signer
-from turnlane.features.handovers.tables import handover
+from turnlane.db.functions import sql_function
+from turnlane.features.secrets.tables import session_secrets
+from turnlane.features.sessions.tables import past_settings
 from turnlane.features.sessions.exporting import load_sessions
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import messages, steps, turns
@@ -23,7 +24,9 @@ _REQUEST_OPTIONS = ("instructions", "added_instructions", "params", "client_tool
 _TURNS = sa.select(
     *turns.c["session_pk", "id", "root_id", "kind", "agent", "status", "trigger", "skipped", "merged_into"],
     *turns.c["metadata", "options", "state", "state_delta", "state_before", "started_at"],
-    handover,
+    *turns.c["seq", "attempts", "finished_at", "agent_version"],
+    turns.c.question.is_not(None).label("asks"),
+    sql_function.acts_of(turns.table_valued()).label("acts"),
     sa.func.coalesce(turns.c.served_by, turns.c.fallback_agent, turns.c.agent).label("answered_by"),
     sa.func.json_array_length(turns.c.output).label("output_length"),
 ).order_by(turns.c.seq)
@@ -42,6 +45,8 @@ class StoredSession(NamedTuple):
     turn_ids: list[str]
     turns: list[Any]
     calls: list[Any]
+    past_settings: list[Any]
+    secret_names: list[str]
 
     @property
     def is_import(self) -> bool:
@@ -60,9 +65,17 @@ def load_stored(db: sa.Connection, signer: Signer, pks: Sequence[int]) -> list[S
 
     places = by_session(sa.select(*messages.c["session_pk", "turn_id"]).order_by("position"), messages)
     own_turns, calls = by_session(_TURNS, turns), by_session(_CALLS, steps)
+    settings = by_session(past_settings.select().order_by("seq", "attempts"), past_settings)
+    secrets = by_session(sa.select(*session_secrets.c["session_pk", "name"]), session_secrets)
     return [
         StoredSession(
-            row, history, [each.turn_id for each in places[row.pk]], own_turns[row.pk], calls[row.pk]
+            row,
+            history,
+            [each.turn_id for each in places[row.pk]],
+            own_turns[row.pk],
+            calls[row.pk],
+            settings[row.pk],
+            sorted(each.name for each in secrets[row.pk]),
         )
         for row, history in load_sessions(db, signer, pks)
     ]
@@ -85,10 +98,12 @@ def turns_of(session: StoredSession, agent: str | None, *, as_fallen_back: bool)
     found: list[GivenTurn] = []
     history: list[Message] = []
     state: Json = {}
+    is_question_open = False
     for turn, placed in groupby(zip(session.turn_ids, session.history, strict=True), answering_turn):
         said = [message for _, message in placed]
         options = (turn and turn.options) or {}
         is_own = turn and _is_answer(turn) and turn.agent == agent
+        is_answer, is_question_open = is_question_open, _leaves_question_open(turn, is_question_open)
         if not (is_own and (as_fallen_back or turn.answered_by == agent)):
             history += said
             continue
@@ -114,8 +129,10 @@ def turns_of(session: StoredSession, agent: str | None, *, as_fallen_back: bool)
                 output=history[end:],
                 tools=_tools(history[end:], calls[turn.root_id]),
                 metadata=turn.metadata,
-                handed_over=turn.handover is not None,
-                options=given | {"first_ran_at": iso(first.started_at)},
+                acts=turn.acts or [],
+                agent_version=turn.agent_version,
+                answers_other_question=is_answer and start > 0,
+                options=given | _circumstances(session, turn, first),
                 state_before=states[first.id][0],
                 state_after_last=state,
             )
@@ -135,6 +152,26 @@ def turns_of_import(session: StoredSession) -> list[GivenTurn]:
         )
         for index, turn in enumerate(recorded)
     ]
+
+
+def _circumstances(session: StoredSession, turn: Any, first: Any) -> Json:
+    """`first` is the turn that it goes on from, or else itself. See core.turn_options."""
+    found: Json = {
+        "first_ran_at": first.started_at.isoformat(),
+        "first_ended_at": turn.finished_at.isoformat(),
+        "first_ids": {"id": turn.id, "root_id": turn.root_id, "session_id": session.row.id},
+    }
+    for then in session.past_settings:
+        if (then.seq, then.attempts) >= (turn.seq, turn.attempts):
+            found["session"] = {"instructions": then.instructions, "metadata": then.metadata}
+            break
+    return found | ({"secret_names": session.secret_names} if session.secret_names else {})
+
+
+def _leaves_question_open(turn: Any, was_open: bool) -> bool:
+    if turn is None or turn.kind != "reply":
+        return False
+    return bool(turn.asks or (was_open and (turn.trigger != "message" or turn.status != "completed")))
 
 
 def _is_answer(turn: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The tables of replays. A conversation has a hidden session only while some of its turns are queued."""
+"""The tables of replays. A conversation has a hidden session only from its first turn to its last."""
 
 from enum import StrEnum
 from typing import Any
@@ -19,6 +19,10 @@ from turnlane.db.columns import (
     required,
     session_pk,
 )
+from turnlane.queue.tables import turns
+
+# Of a replayed turn: a list of what it used, and could not be given as it was. See core.doubts.
+turns.append_column(optional("doubts", JsonText))
 
 
 class ReplayStatus(StrEnum):
@@ -50,6 +54,7 @@ replays = sa.Table(
     required("agent", Name),
     required("mode", sa.Text),
     required("tools", sa.Text),
+    required("skip_unanswered", sa.Boolean, "false"),
     required("concurrency", sa.Integer),
     optional("max_tokens", sa.BigInteger),
     optional("prices", JsonText),
@@ -113,6 +118,11 @@ replay_conversations = sa.Table(
     # While running: its session, whose turn `seq` is the conversation's turn `turns_before` + `seq`.
     optional("session_pk", sa.BigInteger),
     optional("turns_before", sa.Integer),
+    # Between two runs of its turns: its idle session, and the last turn that ran there. The session may be gone.
+    optional("parked_pk", sa.BigInteger),
+    optional("parked_after", sa.Integer),
+    # The first turn that had each doubt. See core.doubts.
+    optional("doubts", JsonText),
     optional("memory", JsonText, key="window_state"),
     partial_index("replay_conversations_waiting", "waiting_in", "position", where="waiting_in IS NOT NULL"),
     partial_index("replay_conversations_running", "running_in", "position", where="running_in IS NOT NULL"),
@@ -130,7 +140,7 @@ replay_turns = sa.Table(
     required("input", JsonText),
     required("recorded", JsonText),
     required("recorded_tools", JsonText),
-    # The "metadata", "trigger" and "options" of its turn. Of a stored turn, also whether it "handed_over".
+    # The "metadata", "trigger" and "options" of its turn. Of a stored turn, also its "acts" and "agent_version".
     optional("given", JsonText),
     # Of a scenario: its "name", "run" and "step", and at its end the "checks".
     optional("test", JsonText),
@@ -146,7 +156,8 @@ replay_turns = sa.Table(
     optional("cost", sa.Double),
     # Of a scenario: what the steps of its tool calls show, and its output may not.
     optional("calls", JsonText),
-    optional("handover", sa.Text),
+    # See `acts_of` in collecting.sql.
+    optional("acts", JsonText),
     # The judge's answer, as text, and that judge, if it is not the replay's.
     optional("verdict", JsonText),
     optional("judged_by", Name),

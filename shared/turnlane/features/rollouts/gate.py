@@ -53,7 +53,7 @@ def check_gate(
                 f'The replay ran version {version or "unknown"} of "{candidate}", and workers now serve '
                 f"{served[0]}. Replay again."
             )
-    if (min_score is not None or summary["unmeasured"]) and (why := shortfall(summary, min_score or 0)):
+    if why := shortfall(summary, min_score or 0):
         raise _refused(why)
     return served[0]
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
 
 from turnlane.core.errors import Conflict
 from turnlane.core.ids import SessionKey
@@ -12,10 +13,11 @@ from turnlane.db.pool import call
 from turnlane.db.rows import read_all
 from turnlane.features.sessions.answering import answer_all
 from turnlane.features.sessions.erased import lock_unless_erased
+from turnlane.features.sessions.tables import past_settings
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, get_session, lock_or_create_session
 from turnlane.queue.submit import announce_submitted
-from turnlane.queue.tables import sessions
+from turnlane.queue.tables import sessions, turns
 
 
 def patch(
@@ -65,9 +67,22 @@ def update_session(db: sa.Connection, session: SessionRow, changes: Json) -> Ses
         values |= {"own_expiry": True, "expires_at": NOW + timedelta(seconds=seconds) if seconds else None}
     elif "expires_at" in changes:
         values |= {"own_expiry": True, "expire_after_seconds": None}
+    if any(changes.get(name, old) != old for name, old in _settings(session).items()):
+        _keep_settings(db, session)
     call(db, "on_session_changed", session_pk=session.pk)
     return read_all(
         db,
         SessionRow,
         sessions.update().where(sessions.c.pk == session.pk).values(values).returning(sessions),
     )[0]
+
+
+def _settings(session: SessionRow) -> Json:
+    return {"instructions": session.instructions, "metadata": session.metadata}
+
+
+def _keep_settings(db: sa.Connection, session: SessionRow) -> None:
+    """So that a replay can give the turns so far what they had."""
+    started = sa.select(*turns.c["session_pk", "seq", "attempts"]).filter_by(session_pk=session.pk)
+    if last := db.execute(started.where(turns.c.attempts > 0).order_by(turns.c.seq.desc()).limit(1)).first():
+        db.execute(insert(past_settings).values(last._asdict() | _settings(session)).on_conflict_do_nothing())

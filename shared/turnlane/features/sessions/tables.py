@@ -1,7 +1,21 @@
 """What is kept of a session that was erased on request: a hash of its tenant, scope and id."""
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
+
+from turnlane.db.columns import optional, required, session_pk
 
 from turnlane.db.columns import Name, metadata, required
 
 erased_sessions = sa.Table("erased_sessions", metadata, required("key_hash", Name, primary_key=True))
+
+# What a session had when that attempt at that turn began, and since the row before. It has been changed since.
+past_settings = sa.Table(
+    "past_settings",
+    metadata,
+    session_pk(primary_key=True),
+    required("seq", sa.Integer, primary_key=True),
+    required("attempts", sa.Integer, primary_key=True),
+    optional("instructions", sa.Text),
+    required("metadata", JSONB),
+)

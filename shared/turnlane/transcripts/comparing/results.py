@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from turnlane.core.doubts import LOST, REPLACED
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, calls_with_results, text_of
 from turnlane.features.approvals.types import WAITING
@@ -63,11 +64,13 @@ def turn_result(
     usage: Json | None = None,
     error: Json | None = None,
     test: Json | None = None,
-    handovers: tuple[bool, bool] = (False, False),
+    acts: tuple[list[Json], list[Json]] | None = None,
+    doubts: Sequence[str] = (),
+    is_same_agent: bool = False,
 ) -> Json:
-    """`handovers` says of the recording and of the reply whether it handed over, which is compared like a call."""
-    before, after = ([{"name": "turn.hand_over", "arguments": {}}] if did else [] for did in handovers)
-    return compared(
+    """`acts` are the recording's and the reply's, such as a handover. They are compared like calls."""
+    before, after = acts or ([], [])
+    result = compared(
         {
             "conversation": conversation,
             "turn": turn,
@@ -83,6 +86,10 @@ def turn_result(
             **({"test": test} if test else {}),
         }
     )
+    reasons = LOST | REPLACED if is_same_agent and result["equal"] is False else LOST
+    if status == "completed" and (why := next((reasons[each] for each in reasons if each in doubts), None)):
+        return unmeasured(result | {"equal": None}, why)
+    return result
 
 
 def compared(result: Json) -> Json:
@@ -129,12 +136,14 @@ def problem_text(check: Json) -> str:
 
 
 def outcome(result: Json) -> str:
-    """One of: equal, changed, unrecorded, failed, unfinished, and for a scenario passed, broken, unmeasured."""
+    """One of: equal, changed, unrecorded, unmeasured, failed, unfinished, and for a scenario passed, broken."""
     if result["status"] != "completed":
         return "failed" if result["status"] == "failed" else "unfinished"
     if "test" in result:
         return {1.0: "passed", None: "unmeasured"}.get(result["score"], "broken")
-    return {True: "equal", False: "changed", None: "unrecorded"}[result["equal"]]
+    if result["equal"] is None:
+        return "unmeasured" if result.get("unmeasured") else "unrecorded"
+    return "equal" if result["equal"] else "changed"
 
 
 def parsed_arguments(arguments: str) -> Any:

@@ -97,8 +97,9 @@ def shortfall(summary: Json, least: float) -> str | None:
         return f"{missing:,} of {total:,} turns were not measured."
     if not scored:
         return "No turn has a score."
-    if scored * 2 < total:
-        return f"Only {scored:,} of {total:,} turns have a score."
+    if scored < total:
+        advice = " To leave out messages with no recorded reply, use --skip-unanswered."
+        return f"Only {scored:,} of {total:,} turns have a score.{advice if summary['unrecorded'] else ''}"
     if round(summary["score"], 9) < least:
         return f"The mean score is {floored(summary['score'], 3)}, which is under {least:g}."
     return None

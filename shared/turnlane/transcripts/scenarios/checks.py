@@ -21,9 +21,10 @@ def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator
     """All but the judge's. `turns` are the step's own, and `state` is as they left it."""
     calls = [call for turn in turns for call in turn.calls]
     called = f"It called {_listed(calls)}." if calls else "It called no tool."
+    worked = [call for call in calls if not call.failed]
     if expect.calls == []:
         yield _check("calls", "calls no tool", not calls, called)
-    for index, holds in enumerate(_each_has_its_own(expect.calls or [], calls)):
+    for index, holds in enumerate(_each_has_its_own(expect.calls or [], worked)):
         yield _check(f"calls.{index}", f"calls {_named((expect.calls or [])[index])}", holds, called)
     for index, call in enumerate(expect.never_calls or ()):
         made = [each for each in calls if each.is_like(call)]
@@ -51,6 +52,8 @@ def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator
         did = any(turn.handed_over for turn in turns)
         expected = "hands over to a person" if expect.hands_over else "does not hand over"
         yield _check("hands_over", expected, did == expect.hands_over, "It did." if did else "It did not.")
+    if expect.question is not None:
+        yield _check_question(expect.question, turns[-1].question)
 
 
 def check_stand_ins(turn: Played) -> Iterator[Json]:
@@ -66,6 +69,13 @@ def check_verdict(index: int, question: Question, answer: Json) -> Json:
     said = {True: "said yes", False: "said no", None: "gave no verdict"}[holds]
     found = f'The judge "{question.agent}", a model, {said}. {reason}'.strip()
     return _check(f"judge.{index}", f"a yes to {dumps(question.asks)}", holds, found) | {"found": found}
+
+
+def _check_question(wanted: bool | Json, asked: Json | None) -> Json:
+    found = f"It asked {dumps(asked['value'])}." if asked else "It did not stop to ask."
+    if isinstance(wanted, bool):
+        return _check("question", "stops to ask" if wanted else "does not stop to ask", bool(asked) == wanted, found)
+    return _check("question", f"asks {dumps(wanted)}", bool(asked and fits(asked["value"], wanted)), found)
 
 
 def _check_words(expect: Expect, replies: list[str]) -> Iterator[Json]:

@@ -12,7 +12,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, open_tool_calls
 from turnlane.features.approvals.types import WAITING
 from turnlane.transcripts.comparing.results import parsed_arguments, reply_text, shown_calls
-from turnlane.transcripts.conversation import GivenTurn
+from turnlane.transcripts.conversation import ASK, HAND_OVER, GivenTurn, find_act
 
 _HEADING = """\
 # Written from a stored session, so it may have personal data. Remove that before you commit it.
@@ -33,12 +33,17 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_scalar(tag, value, style)
 
 
-def draft(
-    name: str, metadata: Json, instructions: str | None, memory: Json, turns: Sequence[GivenTurn]
-) -> str:
-    scenario: Json = {"name": name, "metadata": metadata, "instructions": instructions, "memory": memory}
-    scenario = _without_empty(scenario | {"state": turns[0].state_before})
-    scenario["turns"] = [_step(turn, is_first=turn is turns[0]) for turn in turns]
+def draft(name: str, session: Json, memory: Json, turns: Sequence[GivenTurn]) -> str:
+    """`session` has the "instructions" and "metadata" that the session has now."""
+    settings = [turn.options.get("session", session) for turn in turns]
+    is_changed = any(each != settings[0] for each in settings)
+    scenario = {"name": name, **({} if is_changed else settings[0]), "memory": memory}
+    scenario |= {"secrets": turns[0].options.get("secret_names"), "state": turns[0].state_before}
+    scenario = _without_empty(scenario)
+    scenario["turns"] = [
+        _step(turn, own if is_changed else {}, is_first=turn is turns[0])
+        for turn, own in zip(turns, settings, strict=True)
+    ]
     return _HEADING + yaml.dump(scenario, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
 
 
@@ -58,13 +63,11 @@ def without_client_tools(turns: Sequence[GivenTurn]) -> list[GivenTurn]:
     return kept
 
 
-def _step(turn: GivenTurn, *, is_first: bool) -> Json:
+def _step(turn: GivenTurn, settings: Json, *, is_first: bool) -> Json:
     last = turn.state_before if is_first else turn.state_after_last
     step = {
-        "history": turn.history,
-        "user": _as_written(turn.input),
-        "metadata": turn.metadata,
-        "instructions": turn.options.get("instructions"),
+        "metadata": settings.get("metadata", {}) | turn.metadata,
+        "instructions": turn.options.get("instructions", settings.get("instructions")),
         "state": {key: value for key, value in turn.state_before.items() if last.get(key) != value},
         "tools": [_stand_in(item) for item in turn.tools if item["result"] not in WAITING.values()],
     }
@@ -75,9 +78,12 @@ def _step(turn: GivenTurn, *, is_first: bool) -> Json:
     expect = {
         "approval": [call["name"] for call in calls if call.get("held")],
         "says": [reply.splitlines()[0][:200]] if reply else None,
-        "hands_over": turn.handed_over,
+        "hands_over": bool(find_act(turn.acts, HAND_OVER)),
+        "question": bool(find_act(turn.acts, ASK)),
     }
-    return _without_empty(step) | {"expect": {"calls": list(map(_call, calls)), **_without_empty(expect)}}
+    (answer,) = turn.options.get("resume", [None])
+    said = {"user": _as_written(turn.input)} if answer is None else {"resume": answer}
+    return _without_empty({"history": turn.history}) | said | _without_empty(step) | {"expect": {"calls": list(map(_call, calls)), **_without_empty(expect)}}
 
 
 def _as_written(input: list[Message]) -> Any:

@@ -17,7 +17,7 @@ from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES
 
 MAX_REPEAT = 1000
 MAX_STEPS = 200
-ACTIONS = ("user", "event", "simulate", "approve", "deny")
+ACTIONS = ("user", "resume", "event", "simulate", "approve", "deny")
 
 
 @lru_cache(maxsize=256)
@@ -149,6 +149,7 @@ class Expect(_Part):
         | None
     ) = None
     hands_over: bool | None = None
+    question: bool | Json | None = None
     judge: Annotated[list[Question], *_ONE_OR_MORE] | None = None
 
     @model_validator(mode="after")
@@ -160,6 +161,7 @@ class Expect(_Part):
 
 class Step(_Part):
     user: Annotated[Messages, Field(min_length=1), BeforeValidator(_as_input)] | None = None
+    resume: Any = Field(default=None, description="The answer to the open question, as JSON.")
     event: Annotated[Text, Field(max_length=MAX_EVENT_CHARACTERS)] | None = None
     simulate: Customer | None = None
     approve: _Held | None = None
@@ -184,6 +186,7 @@ class Scenario(_Part):
     instructions: str | None = None
     state: Json = Field(default_factory=dict)
     memory: Memory = Field(default_factory=dict)
+    secrets: Annotated[list[Name], *_ONE_OR_MORE] = Field(default_factory=list, description="Their names.")
     tools: StandIns = Field(default_factory=list)
     turns: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
 

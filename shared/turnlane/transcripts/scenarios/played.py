@@ -9,6 +9,7 @@ from turnlane.core.matching import fits
 from turnlane.core.messages import Message, calls_with_results, text_of
 from turnlane.features.approvals.types import WAITING, prompts_of
 from turnlane.transcripts.comparing.results import parsed_arguments, reply_text
+from turnlane.transcripts.conversation import ASK, HAND_OVER, find_act
 from turnlane.transcripts.scenarios.format import Call, Held
 
 _DECIDERS = {text: by for by, text in WAITING.items()}
@@ -18,6 +19,8 @@ class MadeCall(NamedTuple):
     tool: str
     arguments: Any
     result: str | None
+    # There is no such tool, or it refused the arguments, or it raised an error.
+    failed: bool = False
 
     @property
     def held_for(self) -> str | None:
@@ -31,7 +34,7 @@ class MadeCall(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"{self.tool}({dumps(self.arguments)})"
+        return f"{self.tool}({dumps(self.arguments)})" + (f" and got {dumps(self.result)}" * self.failed)
 
 
 @dataclass(kw_only=True)
@@ -42,16 +45,27 @@ class Played:
     output: list[Message]
     # The whole state, if the turn changed it.
     state: Json | None
-    # Those of its tool calls' steps that were held, or are not in its output.
+    # Those of its tool calls' steps that were held, or failed, or are not in its output.
     steps: list[Json]
-    handed_over: bool
+    acts: list[Json]
     # The id of the approval that it carries the decision on.
     decided: str | None
 
     @property
+    def handed_over(self) -> bool:
+        return find_act(self.acts, HAND_OVER) is not None
+
+    @property
+    def question(self) -> Json | None:
+        """Its "value", if the agent stopped to ask."""
+        return (find_act(self.acts, ASK) or {}).get("arguments")
+
+    @property
     def reply(self) -> str:
-        """All that the user is shown, which includes being asked to confirm a call."""
-        return "\n\n".join(filter(None, (reply_text(self.output), *prompts_of(self.approvals))))
+        """All that the user is shown, which includes a question, and being asked to confirm a call."""
+        value = (self.question or {}).get("value")
+        asked = None if value is None or isinstance(value, str) else dumps(value)
+        return "\n\n".join(filter(None, (reply_text(self.output), asked, *prompts_of(self.approvals))))
 
     @cached_property
     def calls(self) -> list[MadeCall]:
@@ -61,8 +75,14 @@ class Played:
             for call, result in group
         ]
         within_steps = [(step, step["result"]) for step in self.steps if step["nested"]]
+        errors = {(step["name"], step["result"]) for step in self.steps if step["failed"]}
         return [
-            MadeCall(function["name"], parsed_arguments(function["arguments"]), result or None)
+            MadeCall(
+                function["name"],
+                parsed_arguments(function["arguments"]),
+                result or None,
+                (function["name"], result) in errors,
+            )
             for function, result in shown + within_steps
         ]
 

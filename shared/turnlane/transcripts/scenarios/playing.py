@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.messages import Message, answer_message
 from turnlane.core.triggers import event_message
 from turnlane.features.approvals.types import Decision
 from turnlane.transcripts.scenarios import checks, decisions, questions
@@ -47,7 +47,10 @@ def next_move(
     for index, step in enumerate(scenario.turns):
         own = [turn for turn in played if turn.step == index]
         before = [turn for turn in played if turn.step < index]
-        if step.event or (step.user and decisions.yes_or_no(step.user) is None):
+        if step.resume is not None:
+            if not own:
+                to_say.append(_say(scenario, index, [answer_message(step.resume)]))
+        elif step.event or (step.user and decisions.yes_or_no(step.user) is None):
             if not own:
                 to_say.append(_say(scenario, index, step.user or [event_message(step.event or "")]))
         elif to_say or any(turn.failed for turn in before):
@@ -86,6 +89,10 @@ def _say(
         options["instructions"] = step.instructions
     if step.state and is_first:
         options["state_changes"] = _set(step.state)
+    if step.resume is not None:
+        options["resume"] = [step.resume]
+    if scenario.secrets:
+        options["secret_names"] = scenario.secrets
     if decision:
         options["decision"] = asdict(decision)
     trigger = "approval" if decision else "event" if step.event else "message"

@@ -11,7 +11,7 @@ from turnlane.transcripts.scenarios.format import Customer, Question
 from turnlane.transcripts.scenarios.played import Played
 
 # A scenario must go the same way wherever it runs, so its turns see no memory but its own.
-NO_STORED_MEMORY = {"first_ran_at": "1970-01-01T00:00:00Z"}
+NO_STORED_MEMORY = {"own_memory": True}
 _DONE = re.compile(r"\[done\]", re.IGNORECASE)
 _YES_OR_NO = re.compile(
     r"\W*(?:(?:answer|verdict)\W*)?(yes|no)(?:[*_ \t]*(?:[.:,;!(\n–—]|- |$))(.*)", re.I | re.S
