@@ -8,6 +8,7 @@ from turnlane.features.approvals.types import Decision
 from turnlane.features.tasks.types import TaskResult
 from turnlane.queue.claim import Claim
 from turnlane.runtime.attempt import AttemptInput
+from turnlane.runtime.secrets import HIDDEN
 from turnlane.runtime.state_changes import merge_changes
 from turnlane.tracing.spans import Trace
 
@@ -30,6 +31,8 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
     if changes := options.get("state_changes"):
         merge_changes(state := dict(state), changes)
     added = options.get("added_instructions")
+    session = options.get("session") or {"instructions": claim.instructions, "metadata": claim.session_metadata}
+    instructions = session["instructions"]
     return AttemptInput(
         id=claim.turn_id,
         root_id=claim.root_id,
@@ -41,10 +44,11 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         history=history,
         state=state,
         metadata=claim.metadata,
-        session_metadata=claim.session_metadata,
+        session_metadata=session["metadata"],
+        secrets=dict.fromkeys(options.get("secret_names", ()), HIDDEN),
         owner=claim.owner or "",
         resume=options.get("resume", []),
-        instructions=options.get("instructions", claim.instructions) if added is None else claim.instructions,
+        instructions=options.get("instructions", instructions) if added is None else instructions,
         added_instructions=added,
         window_state=claim.window_state or None,
         resent=0 if options.get("is_replay") else len(preamble or ()),
@@ -63,6 +67,8 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
         client_tools=options.get("client_tools", []),
         is_replay=options.get("is_replay", False),
         unstored=options.get("unstored", False),
+        first_ids=options.get("first_ids", {}),
+        id_mark=options.get("id_mark", ""),
         recorded_tools=options.get("recorded_tools"),
         stand_ins=options.get("stand_ins", []),
         trace=trace,
