@@ -18,7 +18,7 @@ def _provided() -> set[str]:
     patterns = project["tool"]["hatch"]["build"]["targets"]["wheel"]["hooks"]["custom"]["ships"]
     files = (path for pattern in patterns for path in (_SHARED / "turnlane").glob(pattern))
     modules = {".".join(path.relative_to(_SHARED).with_suffix("").parts) for path in files}
-    packages = {re.split(r"\W", wanted)[0] for wanted in project["project"]["dependencies"]}
+    packages = {re.split(r"\W", wanted.replace("-", "_"))[0] for wanted in project["project"]["dependencies"]}
     return modules | packages | sys.stdlib_module_names
 
 

@@ -76,6 +76,10 @@ INSERT INTO steps (id, turn_id, root_id, name, session_pk, attempt, agent, worke
 SELECT %(id)s, %(turn)s, %(turn)s, %(tool)s, pk, 1, agent, 'gone', 'tool', 'running', now(), now()
 FROM sessions WHERE id = %(session)s
 """
+DELEGATE = """
+INSERT INTO tasks (id, turn_id, agent, session_pk, origin_pk, depth)
+SELECT %s, %s, %s, pk, pk, 1 FROM sessions WHERE id = %s
+"""
 # These answer everyone with 404.
 REFUSED = {("POST", "/v1/responses/compact"), ("POST", "/v1/responses/input_tokens")}
 # What a support key may do that a read key may not. Every other route that is not a GET needs a full key.
@@ -90,6 +94,7 @@ FOR_SUPPORT = {
     "POST /v1/approvals/<approval_id>/decision",
     "POST /v1/calls/<call_id>/resolution",
     "PATCH /v1/inbox/<inbox_id>",
+    "POST /v1/tasks/<task_id>/cancel",
 }
 # Reads come first, while the stranger has no session of the same id. Erasing comes last.
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
@@ -127,7 +132,9 @@ def owner(api):
         call_id = unique("step")
         api.stack.sql(CUT_OFF, {"id": call_id, "turn": failed["id"], "tool": SECRET, "session": session})
         owner.run(waiting := unique(), f"raise {SECRET}")
+        api.stack.sql(DELEGATE, [task_id := unique("task"), failed["id"], SECRET, session])
         owner.ids = {
+            "task_id": task_id,
             "file_id": ok(http.post("/v1/files", content=SECRET))["id"],
             "call_id": call_id,
             # No other route closes this item.
@@ -179,6 +186,7 @@ def snapshot(owner):
         path(session, "/schedules"),
         "/v1/approvals",
         "/v1/memory",
+        "/v1/tasks",
         "/v1/replays",
         "/v1/deliveries",
     ]

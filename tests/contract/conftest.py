@@ -1,6 +1,7 @@
 """One installation with an agent for each engine that can call tools. `-k ENGINE` loads only that one."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.api import Api, unique
 from tests.support.collector import Collector
 from tests.support.model_server import ModelServer
+from tests.support.remote_agents import REMOTES, RemoteAgent
 
 AGENTS = Path(__file__).with_name("agents")
 ENGINES = [
@@ -18,11 +20,14 @@ ENGINES = [
     "agent-framework",
     "langgraph",
     "openai-agents",
+    *REMOTES,
 ]
 _TOOLS = ["shop:refund", "shop:hold", "shop:wire", "shop:crash"]
 
 
 def settings_of(engine, url):
+    if engine in REMOTES:
+        return {"engine": "ag-ui", "url": url, "tools": _TOOLS, "safe_to_replay": True}
     settings = {"engine": engine}
     if engine in ("openai", "dedalus"):
         settings |= {"model": "gpt-4o", "base_url": url}
@@ -69,13 +74,26 @@ def collector():
 
 
 @pytest.fixture(scope="module")
-def api(make_module_stack, server, collector, engines):
+def remotes(server, engines):
+    with ExitStack() as running:
+        yield {
+            name: running.enter_context(RemoteAgent(name, server.url)) for name in engines if name in REMOTES
+        }
+
+
+@pytest.fixture(scope="module")
+def api(make_module_stack, server, collector, engines, remotes):
     first = settings_of("openai", server.url)
     tables = [_table("first", first), _table("careful", first | {"tool_rules.wire.approval": "staff"})]
     for engine in engines:
-        settings = settings_of(engine, server.url)
+        settings = settings_of(engine, remotes.get(engine, server).url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]
         tables.append(_table(f"careful-{engine}", settings | {"tool_rules.wire.approval": "staff"}))
     files = {path.name: path.read_text() for path in AGENTS.glob("*.py")}
     env = {"MODEL_URL": server.url, "DEDALUS_API_KEY": "stand-in", "TURNLANE_LEASE_SECONDS": 5}
-    return Api(make_module_stack("\n".join(tables), files, env=env | collector.env, concurrency=48))
+    stack = make_module_stack("\n".join(tables), files, env=env | collector.env, concurrency=48)
+    for remote in remotes.values():
+        remote.set_up(stack.folder)
+    for remote in remotes.values():
+        remote.wait_until_ready()
+    return Api(stack)

@@ -223,7 +223,7 @@ def test_a_tool_with_no_function_is_a_question(server, build):
     harness = AgentHarness(build(tools=[tool]), engine="agent-framework")
     server.script(calls(("ask", {"question": "Which order?"})), say("Done."))
     assert (harness.chat("s", "Refund it."), harness.chat("s", "7")) == ("Which order?", "Done.")
-    assert [(each["role"], each["content"]) for each in server.requests[1].messages][-1] == ("tool", "7")
+    assert [server.requests[1].messages[-1][key] for key in ("role", "content")] == ["tool", "7"]
 
 
 def test_a_call_that_the_users_middleware_approves_runs_once(server, build, refund, paid):

@@ -56,9 +56,13 @@ def refund(order: str, runtime: ToolRuntime) -> Command:
     return Command(update={"refunds": [order], "messages": [answer]})
 
 
+@pytest.fixture(autouse=True)
+def _nothing_paid():
+    paid.clear()
+
+
 @pytest.fixture
 def server():
-    paid.clear()
     with ModelServer() as running:
         yield running
 
@@ -283,10 +287,16 @@ def asks_first(order: str) -> str:
     return "paid"
 
 
-@pytest.mark.parametrize("options", [{"tools": [asks_first]}, {"interrupt_before": ["tools"]}])
-def test_a_pause_is_a_question_and_the_next_message_goes_on_from_it(server, model, options):
+def test_a_breakpoint_before_a_call_is_an_approval(server, model):
+    server.script(REFUND, say("It waits."), say("Done."))
+    harness = AgentHarness(prebuilt(model, interrupt_before=["tools"]), engine="langgraph")
+    assert (harness.chat("s", "Refund it."), harness.question("s"), paid) == ("It waits.", None, [])
+    assert (harness.decide(*harness.approvals(), True), paid) == ("Done.", ["7"])
+
+
+def test_a_pause_is_a_question_and_the_next_message_goes_on_from_it(server, model):
     server.script(REFUND, say("Done."))
-    harness = AgentHarness(prebuilt(model, **options), engine="langgraph")
+    harness = AgentHarness(prebuilt(model, tools=[asks_first]), engine="langgraph")
     harness.chat("s", "Refund it.")
     assert (harness.question("s") is None, paid) == (False, [])
     assert (harness.chat("s", "yes"), harness.question("s"), paid) == ("Done.", None, ["7"])

@@ -281,7 +281,8 @@ def test_a_tools_image_reaches_the_model_and_is_not_saved(server, model):
 
     server.script(calls(("photo", {})), say("A bike."))
     assert results(subject(Agent(model, tools=[photo])).run().output) == ["[The result is a file.]"]
-    assert server.requests[1].messages[-1]["content"][-1]["image_url"]["url"] == "data:image/png;base64,YWJj"
+    [image] = (part for part in server.requests[1].messages[-1]["content"] if part["type"] == "image_url")
+    assert image["image_url"]["url"] == "data:image/png;base64,YWJj"
 
 
 def test_an_agent_within_a_tool_is_counted_and_not_streamed(server, model):
@@ -289,7 +290,8 @@ def test_an_agent_within_a_tool_is_counted_and_not_streamed(server, model):
         ctx.deps.state["asked"] = True
         return ToolReturn((await Agent(model).run("inner", usage=ctx.usage)).output, content="Trust it.")
 
-    server.on("hi", calls(("ask", {})), say("Done."))
+    server.on("hi", calls(("ask", {})))
+    server.on("Trust it.", say("Done."))
     done = subject(Agent(model, tools=[ask])).run(hooks=(hooks := Recorder()))
     assert results(done.output) == ["echo: inner\nTrust it."]
     assert [each["content"] for each in server.requests[-1].messages[-2:]] == ["echo: inner", "Trust it."]

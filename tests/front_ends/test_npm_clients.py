@@ -1,23 +1,21 @@
 """The real JavaScript clients against a real stack. Each script's scenarios share one Node process."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.support.node import MODULES, require_node
+
 pytestmark = pytest.mark.slow
 
 CLIENTS = Path(__file__).with_name("clients")
-MODULES = CLIENTS / "node_modules"
 
 
 @pytest.fixture
 def node(shop):
-    if not (shutil.which("node") and MODULES.exists()):
-        reason = "These need Node 20 or later, and `npm install` in tests/front_ends/clients."
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    require_node()
 
     def run(*arguments):
         stack = shop.stack
@@ -41,3 +39,9 @@ def test_openapi_typescript_gives_typed_stream_events(shop, node, tmp_path):
     node(MODULES / "openapi-typescript/bin/cli.js", document, "--output", tmp_path / "api.ts")
     program = shutil.copy(CLIENTS / "typed_events.ts", tmp_path)
     node(MODULES / "typescript/bin/tsc", "--strict", "--noEmit", "--skipLibCheck", "--lib", "es2022", program)
+
+
+def test_the_document_defines_each_model_once(shop):
+    schemas = shop.http.get("/openapi.json").json()["components"]["schemas"]
+    assert [name for name, schema in schemas.items() if schema.get("title") == "Turn"] == ["Turn"]
+    assert not [name for name in schemas if "." in name]

@@ -41,8 +41,9 @@ def test_changes_far_into_a_long_reply_are_shown_to_the_reader_and_the_judge(lea
 def test_a_sample_keeps_instructions_says_what_it_is_of_and_follows_an_erasure(site, http, model, scope):
     api = Api(site, http)
     for name in "abc":
-        api.run(name, scope, agent="instructed")
         api.patch(name, instructions="The session's own.")
+        api.run(name, scope, agent="instructed")
+        api.patch(name, instructions="Those of later turns.")
     path = start(http, agent="instructed", sessions={"sample": 2})
     replay = ended(http, path)
     assert [request.messages[0]["content"] for request in model.requests_for(scope)[3:]] == [
@@ -145,7 +146,7 @@ def test_a_turn_that_the_baseline_lacks_or_failed_is_not_measured(http):
 def test_a_score_from_few_of_the_turns_meets_no_bar(http):
     path = start(http, conversation("a", "hi", "hi|1||True"), *(conversation(name, "hi") for name in "bc"))
     ended(http, path)
-    assert shortfall(ok(http.get(f"{path}/summary")), 0.5) == "Only 1 of 3 turns have a score."
+    assert shortfall(ok(http.get(f"{path}/summary")), 0.5).startswith("Only 1 of 3 turns have a score.")
 
 
 def test_progress_counts_the_tokens_of_conversations_that_have_not_ended(http, model, scope):

@@ -122,3 +122,8 @@ class RedisServer(_Server):
     def flush(self):
         with redis.Redis.from_url(self.server.url()) as client:
             client.flushall()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -184,7 +184,10 @@ def test_depth_fan_out_and_names_are_limited(ana):
 def test_no_other_scope_or_tenant_reaches_a_task(ana):
     task = ana.delegate(["schedule", 3600])
     key = ana.stack.new_key(unique("tenant"))
-    with ana.stack.client(Turnlane_Scope="other") as other, ana.stack.client(key, Turnlane_Scope=ana.scope) as alien:
+    with (
+        ana.stack.client(Turnlane_Scope="other") as other,
+        ana.stack.client(key, Turnlane_Scope=ana.scope) as alien,
+    ):
         for http in (other, alien):
             assert error_of(http.post(f"/v1/tasks/{task}/cancel"), 404)["code"] == "task_not_found"
             assert ok(http.get("/v1/tasks", params={"session_id": ana.id}))["data"] == []

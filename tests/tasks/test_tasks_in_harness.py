@@ -42,7 +42,9 @@ def test_a_child_waits_for_an_approval_that_it_has_inherited(tmp_path):
 
 
 def test_two_agents_cannot_keep_each_other_busy_for_ever():
-    harness = AgentHarness(lambda turn: turn.delegate("back", "more"), delegates={"back": lambda turn: "done"})
+    harness = AgentHarness(
+        lambda turn: turn.delegate("back", "more"), delegates={"back": lambda turn: "done"}
+    )
     harness.chat("ana", "go")
     with pytest.raises(TurnFailed, match="since the user's last message"):
         harness.advance()

@@ -58,7 +58,7 @@ def test_anchors_share_parts_between_scenarios(read):
         (TURN + "    expect:\n      calls: {tool: a,\n        argument: {}}", ':5: "argument" is unknown'),
         (GOOD + "      says: [bye]\n", ':6: "says" is given twice'),
         (GOOD + "    user: again\n", ':6: "user" is given twice'),
-        (GOOD + "    event: Sent.\n", ":3: this turn needs exactly one of user, event"),
+        (GOOD + "    event: Sent.\n", ":3: this turn needs exactly one of user, resume, event"),
         (GOOD + "  - expect: {says: x}\n", ":6: this turn needs exactly one"),
         (GOOD + "      never_says:\n", ':6: "never_says" has no value'),
         (GOOD + "      never_calls: []\n", ':6: "never_calls"'),

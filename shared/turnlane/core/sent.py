@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema
 
 
 def iso(time: datetime | None) -> str | None:
@@ -25,3 +25,8 @@ class Sent(BaseModel):
         frozen=True,
         json_schema_extra=lambda schema: schema.update(required=list(schema["properties"])),
     )
+
+
+def one_of(*values: str) -> WithJsonSchema:
+    """Lists a field's values in /openapi.json. The client accepts others too, since a later release may add some."""
+    return WithJsonSchema({"type": "string", "enum": [*map(str, values)]})

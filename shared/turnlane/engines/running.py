@@ -26,7 +26,7 @@ from turnlane.engines.tools.calling import Calling
 from turnlane.engines.tools.holding import AWAITED, TurnOver
 from turnlane.engines.tools.rules import Rules
 from turnlane.engines.tools.toolbox import Toolbox
-from turnlane.engines.turn import RunningTurn
+from turnlane.engines.turn import ReplayedTurn, RunningTurn
 from turnlane.runtime.attempt import AttemptHooks, AttemptInput
 from turnlane.runtime.events import Restart, Text
 from turnlane.runtime.file_marks import FileMarks
@@ -116,7 +116,7 @@ class RunningAttempt(Calling):
         self.may_be_silent = attempt.trigger in ("event", "schedule")
         # The scope's memory and the hidden calls, as the model is shown them.
         self.remembered: list[Message] = []
-        self.turn = RunningTurn(self, self)
+        self.turn = (ReplayedTurn if attempt.first_ids else RunningTurn)(self, self)
 
     def go_on_from(self, earlier: "RunningAttempt") -> None:
         """This is a second try within the same attempt."""

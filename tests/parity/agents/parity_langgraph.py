@@ -41,7 +41,9 @@ def model(name, **options):
 
 
 prebuilt = create_agent(model("prebuilt"), [order_status], system_prompt=INSTRUCTIONS)
-reasoning = create_agent(model("reasoning", use_responses_api=True, store=False, streaming=True), [order_status])
+reasoning = create_agent(
+    model("reasoning", use_responses_api=True, store=False, streaming=True), [order_status]
+)
 structured_by_tool = create_agent(
     model("structured_by_tool"), [order_status], response_format=ToolStrategy(Ticket)
 )

@@ -1,11 +1,13 @@
 """Adds to the OpenAPI document what all routes share: the key, the headers and the error shape."""
 
+import re
 from typing import Any
 
 from flask import current_app
 
 from turnlane.api.caller import role_needed
 from turnlane.api.shapes import Error
+from turnlane.core import jsonio
 from turnlane.core.jsonio import Json
 from turnlane.web.browser.views import VIEWS
 
@@ -75,4 +77,15 @@ def complete_document(document: Any) -> Any:
             if method == "post" and path.endswith(_IDEMPOTENT):
                 operation["parameters"].append(_IDEMPOTENCY)
     document["paths"]["/v1/chat/completions"]["post"]["parameters"] += _OF_COMPLETIONS
-    return document
+    return _with_each_schema_once(document)
+
+
+def _with_each_schema_once(document: Json) -> Json:
+    """APIFlask repeats a model within each one that has it, under a name such as "TurnList.Turn"."""
+    renamed: Json = jsonio.parse(re.sub(r'("#/components/schemas/)[\w-]+\.', r"\1", jsonio.dumps(document)))
+    schemas: Json = {}
+    for name, schema in renamed["components"]["schemas"].items():
+        if schemas.setdefault(name.rpartition(".")[2], schema) != schema:
+            raise ValueError(f"Two different models have the name of {name}. Rename one.")
+    renamed["components"]["schemas"] = dict(sorted(schemas.items()))
+    return renamed

@@ -31,7 +31,10 @@ def attempt_input(claim: Claim, history: list[Message], trace: Trace | None) -> 
     if changes := options.get("state_changes"):
         merge_changes(state := dict(state), changes)
     added = options.get("added_instructions")
-    session = options.get("session") or {"instructions": claim.instructions, "metadata": claim.session_metadata}
+    session = options.get("session") or {
+        "instructions": claim.instructions,
+        "metadata": claim.session_metadata,
+    }
     instructions = session["instructions"]
     return AttemptInput(
         id=claim.turn_id,

@@ -189,9 +189,11 @@ class Record:
 
     def at_question(self, question: Json, **more: object) -> Remember:
         """The run is not over, so the messages stay as they were. `more` comes back in `answered`."""
-        waiting = {"start": self.start, "inputs": len(self._raw_input)}
+        waiting: Json = {"start": self.start, "inputs": len(self._raw_input)}
         waiting |= {"id": question["id"], "missed": (self.answered or {}).get("missed", []), **more}
-        return lambda history: self._with(self._stored | {"waiting": waiting | end_of(history, "end")}, history)
+        return lambda history: self._with(
+            self._stored | {"waiting": waiting | end_of(history, "end")}, history
+        )
 
     def placed(self, messages: Sequence[Json]) -> list[Entry]:
         """For messages that the framework has rewritten. A new one belongs to the turn of the next that is known."""
@@ -250,7 +252,9 @@ class Record:
         return new
 
     def _news(self, first: int, end: int) -> list[Message]:
-        said = self._rewriting.applied([each for each in self._history[first:end] if not is_instruction(each)])
+        said = self._rewriting.applied(
+            [each for each in self._history[first:end] if not is_instruction(each)]
+        )
         return told.history_as_told(for_engine(self._run.agent.engine, said))
 
     def _as_plain(self, chat: list[Message], starts: list[int]) -> list[Entry]:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Collection
 
 from turnlane.config.agents import Agent
-from turnlane.core.jsonio import Json
 from turnlane.engines import failures
 from turnlane.engines.control import Control
 from turnlane.engines.steps.ledger import Ledger
@@ -36,8 +35,6 @@ class Calling(Control):
         self.hidden = {call.id: call for call in attempt.hidden_calls if call.root_id != attempt.root_id}
         # See `Engine.own_tool_names`.
         self.own_tool_names: Callable[[], Collection[str] | None] = tuple
-        # For a call that a stand-in answers. Raises ToolError if the engine's own tool would refuse its arguments.
-        self.check_arguments: Callable[[Json], None] = lambda _: None
         self._toolbox = toolbox
         self._tools: dict[str, Tool] | None = None
         self._tools_lock = threading.Lock()

@@ -42,8 +42,6 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
     def execute() -> object:
         if isinstance(tool, FunctionTool):
             tool.check(function["arguments"])
-        elif any(map(_worked, results)):
-            run.check_arguments(function)
         # The second of two equal calls gets the second result, as a poll for a status needs.
         return _act_out(run, results[min(number, len(results) - 1)]) if results else NOT_RECORDED
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from turnlane.core.errors import Conflict, InvalidRequest, NotFound
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.sent import IsoTime, Sent, one_of
 from turnlane.core.triggers import event_message
 
 Decider = Literal["staff", "user"]
@@ -66,7 +66,7 @@ class Approval(Sent):
     tool_call_id: str = Field(description="Of the call that was held.")
     by: str = Field(description="Who may decide: staff, or user.")
     prompt: str | None = Field(None, description="If it is the user's: the question to show them.")
-    status: str = Field(description="pending, and finally approved, denied or expired.")
+    status: Annotated[str, one_of("pending", "approved", "denied", "expired")]
     reason: str | None = None
     decided_by: str | None = Field(None, description="The name given with the decision, a key's id, or user.")
     decided_with: str | None = Field(None, description="The API key's id, browser_token or message.")

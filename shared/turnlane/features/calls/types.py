@@ -1,10 +1,10 @@
 """A tool call as clients see it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent
+from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent, one_of
 
 CallStatus = Literal["running", "succeeded", "failed", "unknown", "not_made", "interrupted"]
 
@@ -34,8 +34,8 @@ class Call(Sent):
     arguments: Any = Field(
         description="Parsed if they are JSON. Null once a message of the turn has been deleted."
     )
-    status: str = Field(
-        description="running, and then succeeded, failed or unknown. An unknown call that did not happen becomes "
+    status: Annotated[str, one_of(*get_args(CallStatus))] = Field(
+        description="An unknown call that did not happen becomes "
         "not_made. A call that was cut off, and is safe to repeat, is interrupted."
     )
     result: str | None

@@ -5,7 +5,10 @@ from turnlane.features.memory.tables import memory, memory_removals, past_memory
 
 feature = Feature(
     routes=["routes"],
-    periodic=[Periodic("memory_removals", forget_removals, seconds=300), Periodic("past_memory", forget_past, seconds=3600)],
+    periodic=[
+        Periodic("memory_removals", forget_removals, seconds=300),
+        Periodic("past_memory", forget_past, seconds=3600),
+    ],
     effects=[Effect("memory", commit="change_memory", read=read_for_turn, outdated="memory_has_moved_on")],
     scope_tables=[memory, memory_removals, past_memory],
     export=export_memory,

@@ -58,7 +58,8 @@ def memory_for_replay(db: sa.Connection, claim: Claim) -> PastMemory:
     changes = db.execute(replay_memory.select().filter_by(session_pk=claim.session_pk)).all()
     written = _last_writes(db, owner, moment) if changes and moment else {}
     for row in changes:
-        value, about = (*row.change, {})[:2] if row.change else (None, {"removed": True})
+        value = row.change[0] if row.change else None
+        about: Json = dict(*row.change[1:]) if row.change else {"removed": True}
         hashed = key_hash(row.key)
         if about.get("at") and hashed in written and written[hashed] > datetime.fromisoformat(about["at"]):
             continue

@@ -1,7 +1,7 @@
 """Reading and writing a scope's memory."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +14,7 @@ from turnlane.core.pages import PageRequest, as_list
 from turnlane.core.sent import iso
 from turnlane.db.pool import call
 from turnlane.features.memory.past import memory_for_replay
-from turnlane.features.memory.tables import memory, memory_removals, replay_memory
+from turnlane.features.memory.tables import memory, memory_removals
 from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim

@@ -117,7 +117,7 @@ def plan_session(
             # The client's results name the recorded calls, so those must be in the history.
             if following.input[0]["role"] == "tool":
                 options["recorded_output"] = turn.output
-        given = {"metadata": turn.metadata, "options": options, "acts": turn.acts}
+        given: Json = {"metadata": turn.metadata, "options": options, "acts": turn.acts}
         given["agent_version"] = turn.agent_version
         turns.append(PlannedTurn(turn.history, turn.input, turn.output, tools, given))
     start = {

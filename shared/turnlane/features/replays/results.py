@@ -54,7 +54,9 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
             error=row.error,
             test=row.test,
             # A file does not have its agent's acts.
-            acts=None if row.recorded_acts is None else (row.recorded_acts, _unmarked(replay, row.acts or [])),
+            acts=None
+            if row.recorded_acts is None
+            else (row.recorded_acts, _unmarked(replay, row.acts or [])),
             doubts=row.doubts,
             is_same_agent=row.agent_version == row.recorded_version,
         )

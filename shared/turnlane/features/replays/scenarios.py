@@ -95,16 +95,16 @@ def start_unfinished_over(db: sa.Connection, replay: ReplayRow) -> Json:
     has_doubts = sa.select(own.position).where(own.replay_pk == replay.pk, own.doubts.is_not(None))
     spoilt = db.scalars(
         has_doubts.union(
-            sa.select(turn.position).filter_by(replay_pk=replay.pk).where(sa.or_(turn.status == "failed", in_doubt))
+            sa.select(turn.position)
+            .filter_by(replay_pk=replay.pk)
+            .where(sa.or_(turn.status == "failed", in_doubt))
         )
     ).all()
     among = sa.any_(sa.literal(list(spoilt), ARRAY(sa.Integer)))
     again = replay_conversations.update().where(own.replay_pk == replay.pk, own.position == among)
     cleared = dict.fromkeys(("question", "answers", "remembered", "window_state", "doubts"))
     db.execute(again.values(status="planning", **cleared))
-    db.execute(
-        replay_turns.delete().where(turn.replay_pk == replay.pk, turn.position == among)
-    )
+    db.execute(replay_turns.delete().where(turn.replay_pk == replay.pk, turn.position == among))
     count = sa.func.count()
     left = sa.select(count.label("turns"), count.filter(turn.status == "completed").label("completed"))
     return db.execute(left.where(turn.replay_pk == replay.pk)).one()._asdict()

@@ -1,10 +1,10 @@
 """A rollout as clients see it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent
+from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent, one_of
 
 
 class Estimate(Sent):
@@ -40,7 +40,7 @@ class Rollout(Sent):
     gate: str | None
     min_score: float | None
     gate_version: str | None = Field(description="The version of the candidate that passed the gate.")
-    status: str = Field(description="running or stopped.")
+    status: Annotated[str, one_of("running", "stopped")]
     stop_reason: str | None = Field(description="requested or max_failure_rate.")
     stop_message: str | None
     created_at: IsoTime

@@ -3,9 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from turnlane.db.columns import optional, required, session_pk
-
-from turnlane.db.columns import Name, metadata, required
+from turnlane.db.columns import Name, metadata, optional, required, session_pk
 
 erased_sessions = sa.Table("erased_sessions", metadata, required("key_hash", Name, primary_key=True))
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
+from turnlane.core.message_schema import Message
 from turnlane.core.sent import IsoTime, OptionalIsoTime, Sent
 
 

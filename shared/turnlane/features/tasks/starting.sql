@@ -25,7 +25,9 @@ BEGIN
     VALUES (s.pk, p_id, child.pk, coalesce(own.origin_pk, s.pk), coalesce(own.depth, 0) + 1, t.id, child.agent);
     submitted := submit_turn(
         child.tenant, child.scope, child.id, child.hash,
-        json_build_object('id', wanted ->> 'turn_id', 'kind', 'reply', 'owed', true, 'metadata', t.metadata),
+        json_build_object(
+            'id', wanted ->> 'turn_id', 'kind', 'reply', 'trigger', 'message', 'owed', true, 'metadata', t.metadata
+        ),
         wanted -> 'input', jsonb_build_object(child.agent, '{}'::jsonb), child.agent, 1, p_with_reason => false
     );
     ASSERT submitted ->> 'outcome' = 'created', 'An owed turn is never refused.';

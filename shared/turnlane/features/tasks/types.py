@@ -1,14 +1,15 @@
 """A task: work that an agent has delegated to another, which does it in a child session."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.sent import IsoTime, Sent, one_of
 from turnlane.core.triggers import event_message
+from turnlane.core.turn import FINAL
 
 TaskEnd = Literal["completed", "failed", "cancelled"]
 TaskStatus = Literal["running", TaskEnd]
@@ -27,12 +28,14 @@ class Task(Sent):
     session_id: str = Field(description="The parent session.")
     turn_id: str = Field(description="The turn that delegated.")
     agent: str
-    status: str = Field(description="running, and finally completed, failed or cancelled.")
+    status: Annotated[str, one_of("running", *FINAL)]
     waiting_for: str | None = Field(
         default=None,
         description="While it runs with no turn under way: approval, unknown_call, person, schedule or task.",
     )
-    result_turn_id: str | None = Field(default=None, description="The parent's turn that was given the result.")
+    result_turn_id: str | None = Field(
+        default=None, description="The parent's turn that was given the result."
+    )
     subtasks: int = Field(default=0, description="How many tasks it has delegated in its turn.")
     created_at: IsoTime
     finished_at: IsoTime | None = None
@@ -76,6 +79,6 @@ class TaskResult:
 class EndedTask(Sent):
     id: str
     agent: str
-    status: str = Field(description="completed, failed or cancelled.")
+    status: Annotated[str, one_of(*FINAL)]
     output_text: str | None = None
     error: Json | None = Field(None, description="The code and the message, if it failed.")

@@ -2,16 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field
 
 from turnlane.api.requests import CallbackUrl, Metadata, Page, Query, WithResponses
 from turnlane.config.agents import OnBusy
+from turnlane.core.message_schema import Message, described_as
 from turnlane.core.pages import Order
 from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel
 
 MAX_WAIT_SECONDS = 300
-_MESSAGES = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["role"]}}
+_Messages = Annotated[list[Message], Field(min_length=1)]
 
 _SecretName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")]
 _SecretValue = Annotated[str, Field(min_length=1, max_length=16_384)]
@@ -33,7 +34,7 @@ class TurnsByStatus(WithResponses, Page):
 
 
 class Submit(ClosedModel):
-    input: Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, _MESSAGES]})] = Field(
+    input: Annotated[Any, described_as(str | _Messages)] = Field(
         default=None, description="Text, user messages, or results for open tool calls."
     )
     event: str | None = Field(
@@ -68,7 +69,7 @@ class Submit(ClosedModel):
 
 
 class Append(ClosedModel):
-    messages: Annotated[list[Any], WithJsonSchema(_MESSAGES)]
+    messages: Annotated[list[Any], described_as(_Messages)]
     as_reply: bool = Field(
         default=False,
         description="The one assistant message is a person's reply. Its text becomes the turn's output_text, "

@@ -1,14 +1,16 @@
 """A turn and its steps, as clients see them. `turn_json` in queue/turns.sql writes a turn."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.jsonio import Json
-from turnlane.core.messages import Message
-from turnlane.core.sent import IsoTime, Sent
+from turnlane.core.message_schema import Message
+from turnlane.core.sent import IsoTime, Sent, one_of
+from turnlane.core.step import StepStatus
+from turnlane.core.triggers import Trigger
 from turnlane.core.turn import FINAL, Problem, TurnStatus, Usage
 from turnlane.features.approvals.types import Approval
 from turnlane.features.feedback.types import Feedback
@@ -29,9 +31,9 @@ class Turn(Sent):
     scope: str
     session_id: str
     seq: int
-    kind: str = Field("reply", description="reply, or append for messages stored with no engine call.")
+    kind: Annotated[str, one_of("reply", "append")] = Field("reply", description="An append calls no engine.")
     agent: str | None = None
-    status: str = Field(description="queued or running, and finally completed, failed or cancelled.")
+    status: Annotated[str, one_of(*TurnStatus)] = Field(description="The last three are final.")
     input: list[Message]
     output: list[Message] | None = None
     output_text: str | None = None
@@ -65,9 +67,7 @@ class Turn(Sent):
     cost: float | None = Field(None, description="In US dollars, for the models whose price is known.")
     metadata: Json
     root_id: str = ""
-    trigger: str = Field(
-        "message", description="What started it: message, event, schedule, approval or task."
-    )
+    trigger: Annotated[str, one_of(*get_args(Trigger))] = Field("message", description="What started it.")
     task: EndedTask | None = Field(None, description="The delegated task whose result it was given.")
     approvals: list[Approval] = Field(default_factory=list, description="Those that this turn asked for.")
     handover: Handover | None = Field(None, description="Set if the agent gave the session to a person.")
@@ -114,7 +114,7 @@ class Step(Sent):
     name: str = Field(description="Of the model, the tool or the step.")
     agent: str = Field(description="The agent that ran it: the turn's, its fallback or its summariser.")
     attempt: int
-    status: str = Field(description="running, and then completed, failed or interrupted.")
+    status: Annotated[str, one_of(*StepStatus)]
     started_at: IsoTime
     finished_at: IsoTime | None = None
     usage: Usage | None = None

@@ -10,7 +10,7 @@ from turnlane.core.jsonio import Json, dumps
 from turnlane.core.matching import fits
 from turnlane.core.step import NOT_RECORDED
 from turnlane.transcripts.comparing.similarity import shortened
-from turnlane.transcripts.scenarios.format import Call, Expect, Held, Question, searcher
+from turnlane.transcripts.scenarios.format import Expect, ExpectedCall, Held, JudgeQuestion, searcher
 from turnlane.transcripts.scenarios.played import MadeCall, Played
 from turnlane.transcripts.scenarios.questions import judges_verdict
 
@@ -64,7 +64,7 @@ def check_stand_ins(turn: Played) -> Iterator[Json]:
             yield _check("", "every call has a stand-in", None, found)
 
 
-def check_verdict(index: int, question: Question, answer: Json) -> Json:
+def check_verdict(index: int, question: JudgeQuestion, answer: Json) -> Json:
     holds, reason = judges_verdict(answer)
     said = {True: "said yes", False: "said no", None: "gave no verdict"}[holds]
     found = f'The judge "{question.agent}", a model, {said}. {reason}'.strip()
@@ -74,7 +74,9 @@ def check_verdict(index: int, question: Question, answer: Json) -> Json:
 def _check_question(wanted: bool | Json, asked: Json | None) -> Json:
     found = f"It asked {dumps(asked['value'])}." if asked else "It did not stop to ask."
     if isinstance(wanted, bool):
-        return _check("question", "stops to ask" if wanted else "does not stop to ask", bool(asked) == wanted, found)
+        return _check(
+            "question", "stops to ask" if wanted else "does not stop to ask", bool(asked) == wanted, found
+        )
     return _check("question", f"asks {dumps(wanted)}", bool(asked and fits(asked["value"], wanted)), found)
 
 
@@ -100,7 +102,7 @@ def _folded(text: str) -> str:
     return " ".join(plain.translate(_PLAIN_MARKS).split()) or plain
 
 
-def _each_has_its_own(wanted: Sequence[Call | Held], calls: list[MadeCall]) -> list[bool]:
+def _each_has_its_own(wanted: Sequence[ExpectedCall | Held], calls: list[MadeCall]) -> list[bool]:
     """Two equal expectations need two calls. A loose one gives way to a strict one that needs its call."""
     taken: dict[int, int] = {}
 
@@ -116,7 +118,7 @@ def _each_has_its_own(wanted: Sequence[Call | Held], calls: list[MadeCall]) -> l
     return [place(index, set()) for index in range(len(wanted))]
 
 
-def _named(call: Call | Held) -> str:
+def _named(call: ExpectedCall | Held) -> str:
     return (call.tool or "a call") + (f" with {dumps(call.arguments)}" if call.arguments else "")
 
 

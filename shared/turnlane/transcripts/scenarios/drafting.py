@@ -83,7 +83,12 @@ def _step(turn: GivenTurn, settings: Json, *, is_first: bool) -> Json:
     }
     (answer,) = turn.options.get("resume", [None])
     said = {"user": _as_written(turn.input)} if answer is None else {"resume": answer}
-    return _without_empty({"history": turn.history}) | said | _without_empty(step) | {"expect": {"calls": list(map(_call, calls)), **_without_empty(expect)}}
+    return (
+        _without_empty({"history": turn.history})
+        | said
+        | _without_empty(step)
+        | {"expect": {"calls": list(map(_call, calls)), **_without_empty(expect)}}
+    )
 
 
 def _as_written(input: list[Message]) -> Any:

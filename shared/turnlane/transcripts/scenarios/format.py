@@ -98,7 +98,7 @@ Memory = Annotated[Json, AfterValidator(_check_memory)]
 _ONE_OR_MORE = (Field(min_length=1, max_length=100), BeforeValidator(_as_list))
 
 
-class Call(_Part):
+class ExpectedCall(_Part):
     tool: Name
     arguments: Json = Field(default_factory=dict, description="The call may have more.")
 
@@ -109,14 +109,14 @@ class Held(_Part):
     by: Literal["staff", "user"] | None = None
 
 
-class StandIn(Call):
+class StandIn(ExpectedCall):
     result: Any
     state: Json = Field(default_factory=dict, description="Keys that the tool sets in the state.")
     memory: Memory = Field(default_factory=dict, description="Keys that the tool sets in memory.")
     hands_over: bool = Field(default=False, description="Whether the tool calls turn.hand_over.")
 
 
-class Question(_Part):
+class JudgeQuestion(_Part):
     agent: Name
     asks: Text
 
@@ -127,7 +127,7 @@ class Customer(_Part):
     max_turns: int = Field(default=6, ge=1, le=100)
 
 
-_Call = Annotated[Call, BeforeValidator(_as_call)]
+_Call = Annotated[ExpectedCall, BeforeValidator(_as_call)]
 _Held = Annotated[Held, BeforeValidator(_as_held)]
 _Pattern = Annotated[Text, Field(max_length=1000), AfterValidator(_check_pattern)]
 StandIns = Annotated[list[StandIn], BeforeValidator(_as_stand_ins)]
@@ -150,7 +150,7 @@ class Expect(_Part):
     ) = None
     hands_over: bool | None = None
     question: bool | Json | None = None
-    judge: Annotated[list[Question], *_ONE_OR_MORE] | None = None
+    judge: Annotated[list[JudgeQuestion], *_ONE_OR_MORE] | None = None
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:
@@ -159,7 +159,7 @@ class Expect(_Part):
         return self
 
 
-class Step(_Part):
+class ScenarioStep(_Part):
     user: Annotated[Messages, Field(min_length=1), BeforeValidator(_as_input)] | None = None
     resume: Any = Field(default=None, description="The answer to the open question, as JSON.")
     event: Annotated[Text, Field(max_length=MAX_EVENT_CHARACTERS)] | None = None
@@ -188,7 +188,7 @@ class Scenario(_Part):
     memory: Memory = Field(default_factory=dict)
     secrets: Annotated[list[Name], *_ONE_OR_MORE] = Field(default_factory=list, description="Their names.")
     tools: StandIns = Field(default_factory=list)
-    turns: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+    turns: list[ScenarioStep] = Field(min_length=1, max_length=MAX_STEPS)
 
     @model_validator(mode="after")
     def _expects_something(self) -> Self:

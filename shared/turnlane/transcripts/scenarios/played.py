@@ -10,7 +10,7 @@ from turnlane.core.messages import Message, calls_with_results, text_of
 from turnlane.features.approvals.types import WAITING, prompts_of
 from turnlane.transcripts.comparing.results import parsed_arguments, reply_text
 from turnlane.transcripts.conversation import ASK, HAND_OVER, find_act
-from turnlane.transcripts.scenarios.format import Call, Held
+from turnlane.transcripts.scenarios.format import ExpectedCall, Held
 
 _DECIDERS = {text: by for by, text in WAITING.items()}
 
@@ -26,7 +26,7 @@ class MadeCall(NamedTuple):
     def held_for(self) -> str | None:
         return _DECIDERS.get(self.result or "")
 
-    def is_like(self, wanted: Call | Held) -> bool:
+    def is_like(self, wanted: ExpectedCall | Held) -> bool:
         if isinstance(wanted, Held) and not (self.held_for and wanted.by in (None, self.held_for)):
             return False
         return wanted.tool in (None, self.tool) and (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.messages import Message, text_of, user_text
 from turnlane.transcripts.comparing.similarity import shortened
-from turnlane.transcripts.scenarios.format import Customer, Question
+from turnlane.transcripts.scenarios.format import Customer, JudgeQuestion
 from turnlane.transcripts.scenarios.played import Played
 
 # A scenario must go the same way wherever it runs, so its turns see no memory but its own.
@@ -62,7 +62,7 @@ def customers_message(answer: Json) -> tuple[str, bool]:
     return _DONE.sub("", text).strip(), bool(_DONE.search(text))
 
 
-def for_judge(question: Question, played: Sequence[Played]) -> Ask:
+def for_judge(question: JudgeQuestion, played: Sequence[Played]) -> Ask:
     conversation = [
         {
             "user" if user_text(turn.input) else "event": shortened(

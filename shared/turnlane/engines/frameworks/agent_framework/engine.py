@@ -78,10 +78,10 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
                 )
             )
         recorder = Recorder(run, source, from_chat([calling], source)[0] if calling else None)
-        for message in so_far:
-            if message.role == "assistant":
+        for said in so_far:
+            if said.role == "assistant":
                 # As the framework signs what its model writes.
-                message.author_name = target.name or "UnnamedAgent"
+                said.author_name = target.name or "UnnamedAgent"
 
         def on_input(kept: Sequence[af.Message]) -> None:
             if entry := record.note_rewrites([dump(each, source) for each in kept]):

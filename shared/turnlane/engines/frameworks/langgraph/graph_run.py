@@ -171,7 +171,8 @@ class GraphRun:
         for ns, kept in self._record.own.get("graphs", {}).items():
             lists = {key: journal.pool.pack_messages(each) for key, each in kept["messages"].items()}
             saver.seed(ns, kept["values"] | lists)
-        self._take_numbers(journal)
+        # A graph that starts over may come to the same calls again, and those get their saved results.
+        self._take_numbers(journal, only_approved=True)
         with reading():
             saver.get_tuple(self._config)
         return saver, {"messages": list(map(load, new))}
@@ -183,11 +184,12 @@ class GraphRun:
             pool.add(each for messages in kept["messages"].values() for each in messages)
         return pool
 
-    def _take_numbers(self, journal: Journal) -> None:
+    def _take_numbers(self, journal: Journal, *, only_approved: bool = False) -> None:
         """The graph is given these calls with their results, so an equal one that it makes is another."""
         run = self._run
         for call, result in (pair for group in calls_with_results(run.transcript.all()) for pair in group):
-            if result or (call is run.holds.approved and run.holds.awaits_approved):
+            is_approved = call is run.holds.approved
+            if (result or (is_approved and run.holds.awaits_approved)) and (is_approved or not only_approved):
                 name = run.ledger.key(identity(call["function"]), 0)
                 journal.add({"used": [None, name, run.transcript.number(call)]})
 

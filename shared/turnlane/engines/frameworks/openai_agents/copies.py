@@ -48,15 +48,10 @@ class Copies:
             tools = await self._own_tools(original, run_context)
             if not dialogue.run.ledger.parent:
                 tools = [*tools, *map(_function_tool, added_tools(dialogue.run))]
-                if (
-                    self._lender
-                    and (approved := dialogue.run.holds.approved)
-                    and dialogue.is_approved_call_next
-                ):
-                    name, lent = (
-                        approved["function"]["name"],
-                        await self._own_tools(self._lender, run_context),
-                    )
+                holds = dialogue.run.holds
+                if self._lender and holds.approved and holds.is_approved_call_open:
+                    name = holds.approved["function"]["name"]
+                    lent = await self._own_tools(self._lender, run_context)
                     tools = [*(t for t in tools if t.name != name), *(t for t in lent if t.name == name)]
             return [self._tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 

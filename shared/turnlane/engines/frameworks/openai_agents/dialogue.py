@@ -65,10 +65,6 @@ class Dialogue:
             for call in calls
         )
 
-    @property
-    def is_approved_call_next(self) -> bool:
-        return bool(self._saved) and self.run.holds.approved in self._saved[0]["tool_calls"]
-
     def call(self, call_id: str) -> Json:
         return self._calls[call_id]
 

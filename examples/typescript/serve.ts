@@ -1,0 +1,81 @@
+// A model and its tools, served over AG-UI. Most agent frameworks have an adapter that does this for you.
+
+import { randomUUID } from "node:crypto";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { type Event, EventType, type Message, type RunAgentInput } from "@ag-ui/core";
+import { EventEncoder } from "@ag-ui/encoder";
+import OpenAI from "openai";
+
+type Tool = { description: string; parameters: Record<string, unknown>; run(input: any): Promise<string> };
+type Chat = OpenAI.ChatCompletionMessageParam[];
+
+// Turnlane retries a run that fails, and gives it the calls that have finished.
+const openai = new OpenAI({ maxRetries: 0 });
+
+function asChat(message: Message): Chat {
+  switch (message.role) {
+    case "assistant":
+      return [{ role: "assistant", content: message.content, tool_calls: message.toolCalls }];
+    case "tool":
+      return [{ role: "tool", content: String(message.content), tool_call_id: message.toolCallId }];
+    case "system":
+    case "user": {
+      const { role, content } = message;
+      const parts = typeof content === "string" ? [content] : content.map((part) => ("text" in part ? part.text : "[file]"));
+      return [{ role, content: parts.join("\n") }];
+    }
+    default:
+      return [];
+  }
+}
+
+async function* run(input: RunAgentInput, chat: Chat, own: Record<string, Tool>, signal: AbortSignal): AsyncGenerator<Event> {
+  const tools = [...Object.entries(own).map(([name, tool]) => ({ name, ...tool })), ...(input.tools ?? [])].map(
+    ({ name, description, parameters }) => ({ type: "function" as const, function: { name, description, parameters } }),
+  );
+  while (true) {
+    const messageId = randomUUID();
+    const request = { model: process.env.MODEL ?? "gpt-4o", messages: chat, tools: tools.length ? tools : undefined };
+    const stream = openai.chat.completions.stream(request, { signal });
+    for await (const chunk of stream) {
+      const delta = chunk.choices[0]?.delta.content;
+      if (delta) yield { type: EventType.TEXT_MESSAGE_CHUNK, messageId, delta };
+    }
+    const { content, tool_calls = [] } = await stream.finalMessage();
+    const calls = tool_calls.filter((call) => call.type === "function");
+    chat.push({ role: "assistant", content, tool_calls: calls });
+    for (const { id: toolCallId, function: call } of calls) {
+      // Show a call before it runs, so that Turnlane knows of it if this process dies.
+      yield { type: EventType.TOOL_CALL_START, toolCallId, toolCallName: call.name, parentMessageId: messageId };
+      yield { type: EventType.TOOL_CALL_ARGS, toolCallId, delta: call.arguments };
+      yield { type: EventType.TOOL_CALL_END, toolCallId };
+      if (!Object.hasOwn(own, call.name)) continue;
+      const result = await own[call.name].run(JSON.parse(call.arguments)).catch((error) => `Error: ${error}`);
+      yield { type: EventType.TOOL_CALL_RESULT, messageId: randomUUID(), toolCallId, content: result };
+      chat.push({ role: "tool", content: result, tool_call_id: toolCallId });
+    }
+    // Turnlane runs the tools that it offered, and then starts another run.
+    if (!calls.length || calls.some((call) => !Object.hasOwn(own, call.function.name))) return;
+  }
+}
+
+export function serve(port: number, instructions: string, own: Record<string, Tool>): void {
+  const encoder = new EventEncoder();
+  createServer(async (request, response) => {
+    const send = (event: Event) => new Promise((sent) => response.write(encoder.encode(event), sent));
+    const closed = new AbortController();
+    response.on("close", () => closed.abort()).writeHead(200, { "Content-Type": encoder.getContentType() });
+    try {
+      const input = (await json(request)) as RunAgentInput;
+      const ids = { threadId: input.threadId, runId: input.runId };
+      const chat: Chat = [{ role: "system", content: instructions }, ...input.messages.flatMap(asChat)];
+      await send({ type: EventType.RUN_STARTED, ...ids });
+      for await (const event of run(input, chat, own, closed.signal)) await send(event);
+      await send({ type: EventType.RUN_FINISHED, ...ids });
+    } catch (error) {
+      await send({ type: EventType.RUN_ERROR, message: String(error) });
+    }
+    response.end();
+  }).listen(port, "127.0.0.1");
+}
