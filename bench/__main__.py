@@ -17,7 +17,7 @@ COMPARED = ("throughput", "tools", "latency", "long_session")
 ALONE = (
     *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
     *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search", "inbox"),
-    *("scenarios", "upgrade", "webhooks", "photos"),
+    *("scenarios", "upgrade", "webhooks", "photos", "remote"),
 )
 
 

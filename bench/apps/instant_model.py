@@ -1,4 +1,4 @@
-"""A stand-in model server that calls one tool and then replies with its result, at once.
+"""A stand-in model server that calls one tool and then replies with its result, at once. It is also an AG-UI agent.
 
 python instant_model.py PORT
 """
@@ -25,12 +25,33 @@ def choice_for(messages):
     return {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
 
 
-def response_to(request):
+def run_for(request):
+    *earlier, last = request["messages"]
+    ids, message = (
+        {name: request[name] for name in ("threadId", "runId")},
+        {"messageId": secrets.token_hex(8)},
+    )
+    events = [
+        {"type": "RUN_STARTED", **ids},
+        {"type": "TEXT_MESSAGE_START", **message},
+        {"type": "TEXT_MESSAGE_CONTENT", **message, "delta": reply_to(len(earlier), last["content"])},
+        {"type": "TEXT_MESSAGE_END", **message},
+        {"type": "RUN_FINISHED", **ids},
+    ]
+    return b"text/event-stream", b"".join(b"data: %s\n\n" % orjson.dumps(event) for event in events)
+
+
+def completion_for(request):
     message, reason = choice_for(request["messages"])
     choice = {"index": 0, "delta" if request.get("stream") else "message": message, "finish_reason": reason}
     kind, body = b"application/json", orjson.dumps({"choices": [choice], "usage": USAGE})
     if request.get("stream"):
         kind, body = b"text/event-stream", b"data: %s\n\ndata: [DONE]\n\n" % body
+    return kind, body
+
+
+def response_to(request):
+    kind, body = (run_for if "threadId" in request else completion_for)(request)
     return b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s" % (kind, len(body), body)
 
 

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
-import { type Event, EventType, type Message, type RunAgentInput } from "@ag-ui/core";
+import { type Event, EventType, type Message, type RunAgentInput, type TokenUsage, type UserMessage } from "@ag-ui/core";
 import { EventEncoder } from "@ag-ui/encoder";
 import OpenAI from "openai";
 
@@ -12,6 +12,13 @@ type Chat = OpenAI.ChatCompletionMessageParam[];
 
 // Turnlane retries a run that fails, and gives it the calls that have finished.
 const openai = new OpenAI({ maxRetries: 0 });
+const model = process.env.MODEL ?? "gpt-4o";
+
+function asPart(part: Exclude<UserMessage["content"], string>[number]): OpenAI.ChatCompletionContentPart {
+  if (part.type !== "image") return { type: "text", text: part.type === "text" ? part.text : "[a file]" };
+  const { source } = part;
+  return { type: "image_url", image_url: { url: source.type === "data" ? `data:${source.mimeType};base64,${source.value}` : source.value } };
+}
 
 function asChat(message: Message): Chat {
   switch (message.role) {
@@ -20,26 +27,28 @@ function asChat(message: Message): Chat {
     case "tool":
       return [{ role: "tool", content: String(message.content), tool_call_id: message.toolCallId }];
     case "system":
-    case "user": {
-      const { role, content } = message;
-      const parts = typeof content === "string" ? [content] : content.map((part) => ("text" in part ? part.text : "[file]"));
-      return [{ role, content: parts.join("\n") }];
-    }
+      return [{ role: "system", content: message.content }];
+    case "user":
+      return [{ role: "user", content: typeof message.content === "string" ? message.content : message.content.map(asPart) }];
     default:
       return [];
   }
 }
 
 async function* run(input: RunAgentInput, chat: Chat, own: Record<string, Tool>, signal: AbortSignal): AsyncGenerator<Event> {
+  const ids = { threadId: input.threadId, runId: input.runId };
+  const usage: TokenUsage[] = [];
   const tools = [...Object.entries(own).map(([name, tool]) => ({ name, ...tool })), ...(input.tools ?? [])].map(
     ({ name, description, parameters }) => ({ type: "function" as const, function: { name, description, parameters } }),
   );
+  yield { type: EventType.RUN_STARTED, ...ids };
   while (true) {
     const messageId = randomUUID();
-    const request = { model: process.env.MODEL ?? "gpt-4o", messages: chat, tools: tools.length ? tools : undefined };
-    const stream = openai.chat.completions.stream(request, { signal });
+    const request = { model, messages: chat, tools: tools.length ? tools : undefined };
+    const stream = openai.chat.completions.stream({ ...request, stream_options: { include_usage: true } }, { signal });
     for await (const chunk of stream) {
       const delta = chunk.choices[0]?.delta.content;
+      if (chunk.usage) usage.push({ model, inputTokens: chunk.usage.prompt_tokens, outputTokens: chunk.usage.completion_tokens });
       if (delta) yield { type: EventType.TEXT_MESSAGE_CHUNK, messageId, delta };
     }
     const { content, tool_calls = [] } = await stream.finalMessage();
@@ -56,8 +65,9 @@ async function* run(input: RunAgentInput, chat: Chat, own: Record<string, Tool>,
       chat.push({ role: "tool", content: result, tool_call_id: toolCallId });
     }
     // Turnlane runs the tools that it offered, and then starts another run.
-    if (!calls.length || calls.some((call) => !Object.hasOwn(own, call.function.name))) return;
+    if (!calls.length || calls.some((call) => !Object.hasOwn(own, call.function.name))) break;
   }
+  yield { type: EventType.RUN_FINISHED, ...ids, usage };
 }
 
 export function serve(port: number, instructions: string, own: Record<string, Tool>): void {
@@ -68,11 +78,8 @@ export function serve(port: number, instructions: string, own: Record<string, To
     response.on("close", () => closed.abort()).writeHead(200, { "Content-Type": encoder.getContentType() });
     try {
       const input = (await json(request)) as RunAgentInput;
-      const ids = { threadId: input.threadId, runId: input.runId };
       const chat: Chat = [{ role: "system", content: instructions }, ...input.messages.flatMap(asChat)];
-      await send({ type: EventType.RUN_STARTED, ...ids });
       for await (const event of run(input, chat, own, closed.signal)) await send(event);
-      await send({ type: EventType.RUN_FINISHED, ...ids });
     } catch (error) {
       await send({ type: EventType.RUN_ERROR, message: String(error) });
     }

@@ -88,6 +88,7 @@ def api(make_module_stack, server, collector, engines, remotes):
     for engine in engines:
         settings = settings_of(engine, remotes.get(engine, server).url)
         tables += [_table(engine, settings), _table(f"hasty-{engine}", settings | {"timeout_seconds": 3})]
+        tables.append(_table(f"once-{engine}", settings | {"max_attempts": 1}))
         tables.append(_table(f"careful-{engine}", settings | {"tool_rules.wire.approval": "staff"}))
     files = {path.name: path.read_text() for path in AGENTS.glob("*.py")}
     env = {"MODEL_URL": server.url, "DEDALUS_API_KEY": "stand-in", "TURNLANE_LEASE_SECONDS": 5}

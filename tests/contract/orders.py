@@ -1,6 +1,6 @@
 """Short ways to script the shop's calls, and to see what they did."""
 
-from tests.support.api import ok
+from tests.support.api import ok, unique
 from tests.support.model_server import calls
 from turnlane.core.messages import text_of
 
@@ -25,3 +25,17 @@ def steps(api, turn, *kinds):
 
 def retry(api, turn):
     return ok(api.http.post(f"/v1/turns/{turn['id']}/retry", params={"wait": 80}), 200)
+
+
+def call_again(engine, order, tool="refund"):
+    """With the first call's id, as some models do. Strands would take that for the first call."""
+    return calls((tool, {"order": order}, unique("call") if engine == "remote-strands" else "call_1"))
+
+
+def tokens(turn):
+    return turn["usage"] and turn["usage"]["total_tokens"]
+
+
+def reported(engine, count):
+    """Pydantic AI's AG-UI adapter reports no usage."""
+    return None if engine == "remote-pydantic-ai" else count

@@ -6,10 +6,11 @@ import threading
 
 import pytest
 
-from tests.contract.orders import call, results, retry, runs, steps
+from tests.contract.orders import call, call_again, reported, results, retry, runs, steps, tokens
 from tests.replay.installation import replayed
 from tests.support.api import ok, shown, unique
 from tests.support.model_server import calls, fail, hang, say
+from tests.support.remote_agents import REMOTES
 from tests.support.waiting import wait_until
 from turnlane.core.messages import text_of
 from turnlane.engines.tools.outcomes import UNKNOWN_OUTCOME
@@ -50,6 +51,9 @@ def test_a_call_is_in_the_stream_the_history_and_the_steps(api, server, engine, 
         (kind, "completed", engine) for kind in ("model", "tool", "model")
     ]
     done = seen[-1].data
+    assert tokens(done) == reported(engine, 30)
+    if engine in REMOTES:
+        return
     counts = {"input": 20, "output": 10, "total": 30, "cached": 8, "reasoning": 4}
     assert done["usage"] == {f"{name}_tokens": count for name, count in counts.items()}
     assert done["cost"] == pytest.approx((12 * 2.5 + 8 * 1.25 + 10 * 10) / 1e6)
@@ -70,23 +74,31 @@ def test_a_failure_after_a_tool_is_retried_and_the_tool_is_not(api, server, engi
     server.on(order, call(order), fail(status, headers=BUSY), say("Done."))
     turn = api.run(order, order, agent=engine)
     assert (turn["attempts"], stored(api, order), runs(api, order)) == (2, one_refund(order), 1)
-    assert turn["last_error"]["code"] == ("rate_limited" if status == 429 else "provider_unavailable")
-    assert turn["usage"]["total_tokens"] == 30
+    code = "rate_limited" if status == 429 else "provider_unavailable"
+    assert turn["last_error"]["code"] == ("remote_error" if engine in REMOTES else code)
+    assert tokens(turn) == reported(engine, 30)
     assert results(server.requests_for(order)[-1].messages) == [f"refunded {order}"]
+
+
+def giving_up(engine):
+    """An agent that a 401 fails. A remote agent's error does not say whether another attempt can help."""
+    return f"once-{engine}" if engine in REMOTES else engine
 
 
 def test_a_retry_of_a_failed_turn_goes_on_from_its_tool(api, server, engine, order):
     server.on(order, call(order), fail(401), say("Done."))
-    failed = api.run(order, order, agent=engine)
-    assert (failed["status"], failed["usage"]["total_tokens"]) == ("failed", 15)
+    failed = api.run(order, order, agent=giving_up(engine))
+    assert (failed["status"], tokens(failed)) == ("failed", reported(engine, 15))
     assert results(failed["output"]) == [f"refunded {order}"]
-    assert retry(api, failed)["usage"]["total_tokens"] == 15
+    assert tokens(retry(api, failed)) == reported(engine, 15)
     assert (stored(api, order), runs(api, order)) == (one_refund(order), 1)
 
 
 def test_a_retry_after_other_turns_gets_the_saved_result(api, server, engine, order):
-    server.on(order, call(order), fail(401), *[call(order)] * (engine != "python"), say("Done."))
-    failed = api.run(order, order, agent=engine)
+    server.on(
+        order, call(order), fail(401), *[call_again(engine, order)] * (engine != "python"), say("Done.")
+    )
+    failed = api.run(order, order, agent=giving_up(engine))
     api.chat(order, "Any news?")
     assert results(retry(api, failed)["output"]) == [f"refunded {order}"]
     assert runs(api, order) == 1
@@ -115,7 +127,7 @@ def test_a_retry_waits_for_a_call_that_outlived_a_cancel(api, server, engine, or
 
 
 def test_equal_calls_in_a_row_each_run(api, server, engine, order):
-    server.on(order, call(order), call(order), fail(503, headers=BUSY), say("Done."))
+    server.on(order, call(order), call_again(engine, order), fail(503, headers=BUSY), say("Done."))
     assert results(api.run(order, order, agent=engine)["output"]) == [f"refunded {order}"] * 2
     assert runs(api, order) == 2
 
@@ -161,8 +173,10 @@ def test_a_sessions_instructions_and_an_image_reach_the_model(api, server, engin
     content = [{"type": "text", "text": "What is this?"}, {"type": "image_url", "image_url": {"url": IMAGE}}]
     api.chat(order, [{"role": "user", "content": content}], agent=engine)
     api.chat(order, order)
-    messages = server.requests_for(order)[0].messages
-    assert any(f"Mind {order}." in text_of(each) for each in messages if each["role"] == "system")
+    # Strands puts a run's context in the user's last message.
+    messages = next(each.messages for each in server.requests if text_of(each.messages[-1]).endswith(order))
+    told = [each for each in messages if each["role"] == "system" or engine == "remote-strands"]
+    assert any(f"Mind {order}." in text_of(each) for each in told)
     assert messages[-3]["content"][1]["image_url"]["url"] == IMAGE
 
 
@@ -215,7 +229,7 @@ def killed(api, server, engines):
         after, between, within = (f"{when} {engine}" for when in ("after", "between", "within"))
         server.on(after, call(after), hang(), say("Done."))
         server.on(between, call(between, "refund", "hold"), say("Done."))
-        server.on(within, call(within, "wire"), call(within, "wire"), say("Done."))
+        server.on(within, call(within, "wire"), call_again(engine, within, "wire"), say("Done."))
         turns |= {order: api.submit(order, order, agent=engine) for order in (after, between, within)}
     for order, turn in turns.items():
         if order.startswith("after"):
@@ -262,10 +276,14 @@ def test_model_calls_and_tools_are_spans_of_the_turns_trace(api, server, collect
     spans = collector.trace_of(api.run(unique(), order, agent=engine), 8 if engine == "python" else 6)
 
     agent, model, *rest = (span for span in spans if "gen_ai.operation.name" in span.attributes)
-    assert (agent.name, model.name) == (f"invoke_agent {engine}", "chat gpt-4o")
-    assert [span.name for span in rest] == ["execute_tool refund", "chat gpt-4o"]
+    # A remote run's span begins before its model is known.
+    chat = "chat ag-ui" if engine in REMOTES else "chat gpt-4o"
+    assert (agent.name, model.name) == (f"invoke_agent {engine}", chat)
+    assert [span.name for span in rest] == ["execute_tool refund", chat]
     assert rest[0].parent == agent.id
+    assert not any(order.encode() in span.raw for span in spans)
+    if engine in REMOTES:
+        return
     assert model.attributes["gen_ai.usage.output_tokens"] > 0
     provider = engine if engine in ("python", "dedalus") else "openai"
     assert model.attributes["gen_ai.provider.name"] == provider
-    assert not any(order.encode() in span.raw for span in spans)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.contract.orders import call, results, retry, runs
+from tests.contract.orders import call, call_again, results, retry, runs
 from tests.support.api import ok
 from tests.support.model_server import say
 from tests.support.waiting import wait_until
@@ -120,7 +120,7 @@ def test_an_approved_call_that_was_killed_is_unknown_until_it_is_resolved(api, s
     order = f"killed {engine}"
     assert (results(killed[engine]["output"]), statuses(api, order)) == ([UNKNOWN_OUTCOME], ["unknown"])
 
-    server.on(again := f"{order} again", call(order, "wire"), say("Sorry."))
+    server.on(again := f"{order} again", call_again(engine, order, "wire"), say("Sorry."))
     later = api.run(order, again)
     assert (results(later["output"]), later["approvals"]) == ([UNKNOWN_OUTCOME], [])
 

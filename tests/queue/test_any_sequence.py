@@ -1,4 +1,4 @@
-"""Any mix of requests and worker mishaps on one session loses no input, doubles none, never stalls, and
+"""Any mix of requests, tasks and worker mishaps on one session loses no input, doubles none, never stalls, and
 leaves nobody waiting unseen.
 """
 
@@ -19,15 +19,18 @@ from hypothesis.stateful import (
 from tests.queue.driver import OWNER, WORKER
 from tests.queue.test_transitions import TOOL_CALL
 from turnlane.core.errors import Conflict
+from turnlane.core.ids import new_id
 from turnlane.core.pages import PageRequest
 from turnlane.features.callbacks.deliveries import resend_delivery
 from turnlane.features.inbox.noting import note_inboxes
 from turnlane.features.inbox.reading import InboxFilter, list_inbox
 from turnlane.features.sessions.changing import patch
 from turnlane.features.sessions.integrity import verify_sessions
+from turnlane.features.tasks.ending import cancel_task, end_if_done
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
+from turnlane.queue.jobs import Job
 from turnlane.queue.retry import retry
 from turnlane.queue.submit import NewTurn, submit
 
@@ -38,7 +41,7 @@ _names = itertools.count()
 picks = st.integers(0, 50)
 URL = "http://127.0.0.1:9/"
 WRITES = ["finish", "finish and go on", "hand over", "save", "requeue", "retry later", "fail", "fail"]
-ERROR = {"message": "broken"}
+ERROR = {"message": "broken", "code": "engine_error"}
 
 
 def inputs_of(claim):
@@ -58,6 +61,7 @@ class OneSession(RuleBasedStateMachine):
         # For each reply, by its turn: the inputs that whoever wrote it was answering.
         self.replies = {}
         self.by_person = []
+        self.tasks = []
         patch(queue, OWNER.session(self.name), {})
 
     @rule(
@@ -110,6 +114,51 @@ class OneSession(RuleBasedStateMachine):
     def resend(self):
         for item in self.inbox(kind="failed_delivery")[:1]:
             resend_delivery(self.queue, OWNER, item["delivery_id"])
+
+    @rule()
+    def delegate(self):
+        self.add()
+        if (claim := self.queue.claim(self.name)) and claim.agent:
+            wanted = {"agent": "rules", "input": [{"role": "user", "content": "work"}], "rules_of": []}
+            wanted |= {"turn_id": new_id("turn"), "hash": 0}
+            self.complete(claim, effects={f"task:{(task := new_id('task'))}": [wanted]})
+            self.tasks.append(task)
+        else:
+            self.keep(claim)
+
+    @precondition(lambda self: self.tasks)
+    @rule(pick=picks, end=st.sampled_from(["complete", "fail", "cancel", "crash"]))
+    def end_a_task(self, pick, end):
+        task = self.tasks[pick % len(self.tasks)]
+        if end == "cancel":
+            cancel_task(self.queue, OWNER, task)
+        elif (claim := self.queue.take_over(task)) and end == "complete":
+            self.queue.complete(claim)
+        elif claim and end == "fail":
+            finish_turn(self.queue.db, claim, Outcome(status="failed", error=ERROR))
+
+    @precondition(lambda self: self.tasks)
+    @rule()
+    def look_at_tasks(self):
+        """Each job is done twice, as by a frozen worker and its successor."""
+        for pk, fence, key in 2 * self.own(
+            "ARRAY[pk::text, fence::text, key] FROM turnlane.jobs", "kind = 'task'"
+        ):
+            known = {
+                "session_pk": self.queue.pk(self.name),
+                "tenant": OWNER.tenant,
+                "target": 0,
+                "details": None,
+            }
+            end_if_done(self.queue, Job(pk=int(pk), fence=int(fence), key=key, lease_until=0, **known))
+
+    @invariant()
+    def each_ended_task_has_one_result(self):
+        ended = self.own("id FROM turnlane.tasks", "status <> 'running'")
+        results = self.own(
+            "options -> 'task' ->> 'id' FROM turnlane.turns", "trigger = 'task' AND root_id = id"
+        )
+        assert sorted(results) == sorted(ended)
 
     @rule(write=st.sampled_from(WRITES), on_busy=st.sampled_from(["enqueue", "merge"]))
     def submit_and_write(self, write, on_busy):
@@ -176,7 +225,7 @@ class OneSession(RuleBasedStateMachine):
     def complete(self, claim, **how):
         following = self.queue.complete(claim, **how)
         if claim.agent or "as_reply" in claim.options:
-            self.replies[claim.turn_id] = set(self.stored_inputs())
+            self.replies[claim.turn_id] = set(self.stored_inputs() if claim.trigger == "message" else ())
         return following
 
     def own(self, what, condition):
@@ -221,6 +270,11 @@ class OneSession(RuleBasedStateMachine):
         assert not answered & listed
 
     def teardown(self):
+        for pick in range(len(self.tasks)):
+            self.end_a_task(pick, "complete")
+        self.look_at_tasks()
+        assert not self.own("id FROM turnlane.tasks", "status = 'running'")
+        self.each_ended_task_has_one_result()
         while claim := self.queue.take_over(self.name):
             self.complete(claim)
         assert not self.unfinished()

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.contract.orders import call, results, runs
+from tests.contract.orders import call, runs
 from tests.replay.installation import replayed
 from tests.support.api import Api, ok, unique
 from tests.support.model_server import ModelServer, fail, hang, say
 from tests.support.remote_agents import REMOTES, RemoteAgent
 from tests.support.waiting import wait_until
+from turnlane.core.messages import text_of
 from turnlane.engines.tools.outcomes import UNKNOWN_OUTCOME
 
 pytestmark = pytest.mark.slow
@@ -42,10 +43,8 @@ def remotes(server):
 
 @pytest.fixture(scope="module")
 def api(make_module_stack, remotes):
-    tables = [
-        f'[agents.{name}]\nengine = "ag-ui"\nurl = "{each.url}"\nmax_attempts = 20'
-        for name, each in remotes.items()
-    ]
+    table = '[agents.{}]\nengine = "ag-ui"\nurl = "{}"\nmax_attempts = 20'
+    tables = [table.format(name, each.url) for name, each in remotes.items()]
     stack = make_module_stack(
         "\n".join(tables), {"shop.py": SHOP.read_text()}, env={"TURNLANE_LEASE_SECONDS": 5}
     )
@@ -56,6 +55,11 @@ def api(make_module_stack, remotes):
     return Api(stack)
 
 
+def results(messages):
+    """Strands gives a result as JSON."""
+    return [text_of(message).strip('"') for message in messages if message["role"] == "tool"]
+
+
 def statuses(api, order):
     return [each["status"] for each in ok(api.http.get("/v1/calls", params={"session_id": order}))["data"]]
 
@@ -63,7 +67,8 @@ def statuses(api, order):
 def test_its_call_is_in_the_transcript_and_in_its_next_run(api, server, agent, order):
     server.on(order, call(order), say("Do", "ne."))
     assert api.chat(order, order, agent=agent) == "Done."
-    assert (api.texts(order)[2:], statuses(api, order)) == ([f"refunded {order}", "Done."], ["succeeded"])
+    stored = [row["message"] for row in api.rows(order)]
+    assert (len(stored), results(stored), statuses(api, order)) == (4, [f"refunded {order}"], ["succeeded"])
     api.chat(order, again := f"{order} again")
     [request] = server.requests_for(again)
     assert [each["role"] for each in request.messages] == [

@@ -75,9 +75,9 @@ def make(remote, tmp_path):
 def test_a_run_names_its_turn_and_has_the_token(make, remote, monkeypatch):
     monkeypatch.setenv("FAR_TOKEN", "far-secret")
     for scope in ("ana", "ana", "bo"):
-        make('token_env = "FAR_TOKEN"', scope=scope).chat(
-            "s", "hi", metadata={"plan": "gold"}, secrets={"bank": "b-1"}
-        )
+        harness = make('token_env = "FAR_TOKEN"', scope=scope)
+        harness.set_secrets("s", {"bank": "b-1"})
+        harness.chat("s", "hi", metadata={"plan": "gold"})
     first, same, other = (request.body for request in remote.requests)
     assert first["threadId"] == same["threadId"] != other["threadId"]
     about = first["forwardedProps"]["turnlane"]
@@ -110,7 +110,11 @@ def test_its_state_and_its_own_view_of_the_messages_last(make, remote):
     )
     harness = make()
     assert (harness.chat("s", "4111 1111"), harness.chat("s", "More.")) == ("Ok.", "Hello.")
-    assert remote.requests[1].body["state"] == harness.state("s") == {"basket": ["bell", "lamp"]}
+    assert (
+        remote.requests[1].body["state"]
+        == harness.store.get_or_create("s").state
+        == {"basket": ["bell", "lamp"]}
+    )
     assert said(remote.requests[1]) == [("user", "[card]"), ("assistant", "Ok."), ("user", "More.")]
 
 
@@ -189,7 +193,7 @@ def test_one_that_is_down_is_named(make):
 
 
 def test_one_that_only_calls_tools_is_stopped(make, remote):
-    remote.default = lambda request: run(*own_call(f"c{next(_numbers)}", "recall"))(request)
+    remote.default = lambda request: run(*own_call(f"c{next(_numbers)}", "forget"))(request)
     with pytest.raises(TurnFailed) as failed:
-        make("max_steps = 3\nmemory = true").chat("s", "Hi.")
+        make("max_steps = 3\nmemory = true", scope="ana").chat("s", "Hi.")
     assert (failed.value.code, len(remote.requests)) == ("max_steps_exceeded", 3)

@@ -1,5 +1,7 @@
 """What these tests add to the common stack."""
 
+from tests.support.api import ASKING_FILES
+
 CONFIG = """
 [agents.model]
 engine = "openai"
@@ -52,6 +54,10 @@ tools = ["shop_agents:refund", "shop_agents:pack"]
 [agents.toolless-clerk]
 engine = "python"
 target = "shop_agents:clerk"
+
+[agents.asking-clerk]
+engine = "langgraph"
+target = "asking_graph:graph"
 
 [agents.shopper]
 engine = "python"
@@ -121,6 +127,13 @@ def clerk(turn):
         return {"role": "assistant", "content": None, "tool_calls": [call]}
     if verb in ("wait", "need"):
         return counting(turn)
+    if verb == "ids":
+        return f"{turn.session_id} {turn.root_id}" if rest else str(len(turn.session_id))
+    if verb == "secret":
+        return turn.secrets["bank"][::-1]
+    if verb == "attach":
+        turn.attach(b"hello", rest, "text/plain")
+        return "Here."
     if verb == "say":
         return rest
     said = [message["content"] for message in turn.messages]
@@ -172,7 +185,7 @@ def judge(turn):
 def short(result):
     return len(result["input"]) < 3
 '''
-FILES = {"shop_agents.py": _CODE}
+FILES = {"shop_agents.py": _CODE, **ASKING_FILES}
 
 
 def config(stand_ins):

@@ -20,6 +20,7 @@ FOLDERS = (
     "callbacks",
     "client",
     "engines",
+    "frameworks",
     "inbox",
     "openai_api",
     "replay",

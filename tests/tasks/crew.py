@@ -34,6 +34,10 @@ def _do(turn, action, *given):
             while not ((FOLDER / given[0]).exists() or turn.cancelled):
                 time.sleep(0.02)
             return "waited"
+        case "rest":
+            while not (FOLDER / given[0]).exists():
+                time.sleep(1)
+            return "rested"
         case "pay":
             return turn.call_tool("pay", order=given[0])
         case "fail":

@@ -57,7 +57,10 @@ class OwnCalls:
         )
 
     def begin(self, call: Json, said: str | None = None) -> None:
-        run, holds = self._run, self._run.holds
+        run, holds, name = self._run, self._run.holds, call["function"]["name"]
+        if self.is_own(call) and any(each["name"] == name for each in run.attempt.stand_ins):
+            message = f'"{name[:100]}" is not a tool that Turnlane offers the remote agent, so it can have no stand-in.'
+            raise EngineError(message, code="tool_not_replayable")
         is_taken = any(each.call is holds.approved for each in self.running.values())
         if holds.approved and holds.is_approved_call_open and not is_taken and _equal(call, holds.approved):
             self._start(call["id"], holds.approved)

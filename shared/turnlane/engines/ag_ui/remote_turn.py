@@ -170,8 +170,8 @@ class RemoteTurn:
         run.end_request(step, None, failure)
 
     def _input(self, tools: list[Json]) -> Json:
-        run, attempt = self._run, self._run.attempt
-        about = {name: getattr(attempt, name) for name in ("id", "root_id", "session_id", "tenant", "scope")}
+        run, attempt, system = self._run, self._run.attempt, self._opening.system
+        about = {name: getattr(run.turn, name) for name in ("id", "root_id", "session_id", "tenant", "scope")}
         about |= {
             "metadata": given_values(attempt),
             "is_replay": attempt.is_replay,
@@ -191,7 +191,8 @@ class RemoteTurn:
                 }
                 for each in tools
             ],
-            "context": [],
+            # Some servers drop a client's system message, and others its context.
+            "context": [{"description": "Instructions", "value": system}] if system else [],
             "forwardedProps": {"turnlane": about},
             **({"resume": self._resume} if self._resume else {}),
         }

@@ -8,6 +8,7 @@ from turnlane.config.agents import Config
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.messages import last_assistant_text
 from turnlane.db.pool import call
+from turnlane.features.tasks.tables import tasks
 from turnlane.queue.backend import Backend
 from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.submit import NewTurn
@@ -30,7 +31,9 @@ def same_address(backend: Backend, new: NewTurn) -> str | None:
 
 
 def reply_url(db: sa.Connection, config: Config, session: SessionRow) -> str | None:
-    """Where the session's last reply went, or else its agent's callback URL."""
+    """Where the session's last reply went, or else its agent's callback URL. A task's replies go to no URL."""
+    if db.scalar(sa.select(sa.exists().where(tasks.c.child_pk == session.pk))):
+        return None
     agent = config.agents_of(session.tenant).get(session.agent or config.default_agent)
     url: str | None = call(db, "last_reply_to", session_pk=session.pk, default=agent and agent.callback_url)
     return url

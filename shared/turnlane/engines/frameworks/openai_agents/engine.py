@@ -77,7 +77,7 @@ async def _run(target: Agent[Any], dialogue: Dialogue, context: object) -> RunRe
     run = dialogue.run
     # The tool of an approved call may belong to an agent that was handed to, or to one within a tool.
     place = run.holds.approved_place
-    asker = _named(place.get("agent"), _reachable(target))
+    asker = _asker(run, _reachable(target))
     speaker = _named(lasting.last_agent(run), _reachable(target, into_tools=False)) or target
     copies = Copies(dialogue, asker if place.get("within") else None)
     first = copies.agent(speaker if place.get("within") else asker or speaker)
@@ -121,6 +121,13 @@ async def _with_decisions(run: RunningAttempt, result: RunResultStreaming) -> Ru
         else:
             state.approve(item)
     return state
+
+
+def _asker(run: RunningAttempt, agents: list[Agent[Any]]) -> Agent[Any] | None:
+    """The agent whose call was approved. Agents may share a name, so one that has the tool comes first."""
+    tool = run.holds.approved and run.holds.approved["function"]["name"]
+    having = [agent for agent in agents if any(each.name == tool for each in agent.tools)]
+    return _named(run.holds.approved_place.get("agent"), having + agents)
 
 
 def _named(name: str | None, agents: list[Agent[Any]]) -> Agent[Any] | None:

@@ -1,4 +1,4 @@
-// Beside a session: what waits for a person, its unknown calls, its approvals, its schedules and its scope's memory.
+// Beside a session: what waits for a person, its unknown calls, its approvals, its tasks, its schedules and its scope's memory.
 
 import { sessionPath } from "../api.js";
 import { fill, h, remembered } from "../dom.js";
@@ -9,6 +9,7 @@ import { action, jsonBlock } from "../widgets/controls.js";
 import { badge, errorSlot } from "../widgets/notices.js";
 import { argumentsOf, callBadge, decisionButtons, outcomeOf } from "./approvals.js";
 import { resolveButton } from "./calls.js";
+import { drawTasks, loadTasks } from "./tasks.js";
 import { drawItem, ownership } from "./waiting.js";
 
 const SHOWN_DECIDED = 5;
@@ -38,6 +39,7 @@ export function agenda(api, id) {
     approval.status === "pending"
       ? [jsonBlock(approval.arguments), decisionButtons(api, approval)]
       : [approval.approved_arguments && argumentsOf(approval), h("p.quiet", outcomeOf(approval))]));
+  const tasks = remembered((tree) => drawTasks(api, tree, refreshNow));
   const schedules = section("Schedules", ({ key, event, at, cron, timezone, unless_user_writes: unless }) => h("div",
     h("p", shortened(event, 200)),
     h("p.quiet", when(at), cron && `, by ${cron} (${timezone})`, unless && ", unless the customer writes", " ",
@@ -47,17 +49,19 @@ export function agenda(api, id) {
 
   async function refresh() {
     const list = (path, query) => api.get(path, query).then((page) => page.data);
-    const [open, unknown, asked, planned, known] = await Promise.all([
+    const [open, unknown, asked, planned, known, tree] = await Promise.all([
       list("/inbox", { session_id: id }),
       list("/calls", { session_id: id, status: "unknown" }),
       list("/approvals", { session_id: id }),
       list(sessionPath(id, "/schedules")).catch((error) => (error.status === 404 ? [] : Promise.reject(error))),
       api.scope ? list("/memory", { limit: 1000 }) : [],
+      loadTasks(api, id),
     ]);
     const isPending = ({ status }) => status === "pending";
     const decided = asked.filter((approval) => !isPending(approval))
       .filter(({ call_status: call }, place) => place < SHOWN_DECIDED || call === "unknown" || call === "not_made");
-    fill(element, problem.element, waiting(open), calls(unknown), approvals([...asked.filter(isPending), ...decided]), schedules(planned), memory(known));
+    fill(element, problem.element, waiting(open), calls(unknown), approvals([...asked.filter(isPending), ...decided]),
+      tasks(tree), schedules(planned), memory(known));
   }
 
   poll(api.signal, 3, refresh, problem.show);

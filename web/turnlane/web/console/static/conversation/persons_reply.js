@@ -33,5 +33,6 @@ export function personsReply(conversation, log) {
     },
   });
   conversation.addEventListener("change", showDestination);
-  return [h("div.callback", field("Callback", url), warning), box.element];
+  // A task's reply goes to its parent's agent.
+  return [!conversation.id.startsWith("task_") && h("div.callback", field("Callback", url), warning), box.element];
 }
