@@ -47,9 +47,7 @@ def pooled_url(postgres, database_url):
 
 
 def test_everything_works_through_pgbouncer_in_transaction_mode(pooled_url, make_stack):
-    stack = make_stack(
-        config(), FILES, workers=0, env={"TURNLANE_DATABASE_URL": pooled_url, "TURNLANE_PGBOUNCER": "true"}
-    )
+    stack = make_stack(config(), FILES, workers=0, env={"TURNLANE_DATABASE_URL": pooled_url})
     stack.start_worker(wait=False)
     api = Api(stack)
 

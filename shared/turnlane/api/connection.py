@@ -1,5 +1,6 @@
 """A request's client, for as long as the request lasts: its access can end, and it can hang up or stall."""
 
+import errno
 import math
 import socket
 import time
@@ -45,6 +46,13 @@ def while_read(frames: Iterable[str]) -> Iterator[str]:
         client.writing_since = time.monotonic()
         yield frame
         client.writing_since = None
+
+
+def downloaded(chunks: Iterable[str]) -> Iterator[str]:
+    """As `while_read`, but a file that is cut short must not look whole."""
+    yield from while_read(chunks)
+    if (client := requester.get()) and client.ended_by:
+        raise BrokenPipeError(errno.EPIPE, "The client's access has ended.")
 
 
 class _Client:

@@ -1,12 +1,15 @@
 """Connections to Redis that fail fast, because nothing should wait for it."""
 # mypy: disable-error-code="no-untyped-call"
 
+from contextlib import suppress
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
+
+from turnlane.core.errors import ConfigError
 
 Command = tuple[str | bytes | int, ...]
 
@@ -23,3 +26,12 @@ def connect(url: str, connections: int) -> redis.Redis:
     options = {"socket_timeout": 1, "socket_connect_timeout": 1} | parse(url)
     pool = redis.BlockingConnectionPool(max_connections=connections, timeout=1, retry=retry, **options)
     return redis.Redis(connection_pool=pool)
+
+
+def refuse_cluster(url: str) -> None:
+    """Celery waits on several lists with one command, which a cluster refuses. A Redis that is down is no fault."""
+    with suppress(redis.RedisError), connect(url, 1) as client:
+        if client.info("cluster").get("cluster_enabled"):
+            raise ConfigError(
+                "TURNLANE_REDIS_URL names a Redis Cluster. Use a single Redis, with cluster mode off."
+            )

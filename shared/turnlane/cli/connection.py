@@ -53,7 +53,7 @@ def connect(start: Start = False) -> Iterator[tuple[str, str]]:
 @contextmanager
 def _empty_up(settings: Settings) -> Iterator[tuple[str, str]]:
     """On the usual data, its workers would also run the turns, schedules and callbacks that wait there."""
-    of_another = {f"TURNLANE_{name}" for name in ("DATABASE_URL", "REDIS_URL", "PGBOUNCER", "API_KEY")}
+    of_another = {f"TURNLANE_{name}" for name in ("DATABASE_URL", "REDIS_URL", "API_KEY")}
     env = {name: value for name, value in os.environ.items() if name.upper() not in of_another}
     with tempfile.TemporaryDirectory(prefix="turnlane-") as folder:
         own = settings.model_copy(update={"data_dir": Path(folder), "api_key": None})

@@ -1,10 +1,16 @@
 """The database, for commands that work on it directly."""
 
+import os
+import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+import psutil
+import sqlalchemy as sa
+
 from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError, Unavailable
+from turnlane.db.auditing import Entry, auditing
 from turnlane.db.pool import Database
 from turnlane.db.revision import WrongRevision
 
@@ -26,3 +32,16 @@ def explaining_failures() -> Iterator[None]:
     except Unavailable as error:
         reason = str(getattr(error.__cause__, "orig", error.__cause__)).strip().splitlines()[0]
         raise Unavailable(f"Cannot use the database at TURNLANE_DATABASE_URL: {reason}") from None
+
+
+@contextmanager
+def audited_change(db: Database, action: str, tenant: str, **target: object) -> Iterator[sa.Connection]:
+    """A transaction that also writes its entry of the audit trail."""
+    with auditing(command_entry(action, tenant, **target)), db.transaction() as connection:
+        yield connection
+
+
+def command_entry(action: str, tenant: str, **target: object) -> Entry:
+    account = os.environ.get("SUDO_USER") or psutil.Process().username()
+    name = f"{account}@{socket.gethostname()}"
+    return Entry(action=action, tenant=tenant, key_id="command_line", key_name=name, target=target)

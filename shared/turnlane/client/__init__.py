@@ -23,6 +23,7 @@ from turnlane.core.errors import (
 from turnlane.core.messages import Message
 from turnlane.core.turn import Usage
 from turnlane.features.approvals.types import Approval
+from turnlane.features.audit.types import AuditEntry
 from turnlane.features.calls.types import Call
 from turnlane.features.channels.types import ChannelHealth
 from turnlane.features.diagnosis.types import Diagnosis, Finding
@@ -40,6 +41,7 @@ from turnlane.features.usage.types import Budget, UsageRow
 __all__ = [
     "Approval",
     "AsyncClient",
+    "AuditEntry",
     "Budget",
     "Call",
     "Callback",

@@ -18,6 +18,7 @@ from turnlane.client import (
     streams,
     tasks,
     tool_calls,
+    trail,
 )
 from turnlane.client.base import BaseClient, Resource, documented_as
 from turnlane.client.exchange import LIMITS, Outcome, Plan, Server, T
@@ -183,6 +184,7 @@ class Client(BaseClient[httpx2.Client]):
     usage = _pages(rollouts.usage)
     budget = _call(rollouts.budget)
     channels = _pages(attachments.channels)
+    audit = _pages(trail.every)
 
     @property
     def rollouts(self) -> Rollouts:

@@ -13,7 +13,6 @@ from turnlane.core.triggers import MAX_EVENT_CHARACTERS
 from turnlane.core.validation import ClosedModel, suggest
 
 OnBusy = Literal["enqueue", "reject", "merge", "interrupt"]
-SHARED_LOOP = "shared"
 MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
 # Unless an agent says otherwise, a burst is answered after this many times its merge_wait_seconds.
 _MERGE_CAP = 5
@@ -127,7 +126,9 @@ class Agent(ClosedModel):
     inbox_url: str | None = None
     expire_after_seconds: Seconds | None = None
     prices: Prices | None = None
-    event_loop: str = SHARED_LOOP
+    keep_messages_days: float | None = Field(default=None, gt=0, le=36_500)
+    # By default, see engines/loop_groups.py.
+    event_loop: str | None = None
     follow_up: FollowUp | None = None
     secrets_seconds: Seconds = 3600
     transcribe: Transcribe | None = None
@@ -251,6 +252,7 @@ class Config:
     """The agents file. Agents' code is imported with `folder` on the path."""
 
     agents: dict[str, Agent] = field(default_factory=built_in_agents)
+    # "" if every new session must name its agent.
     default_agent: str = "rules"
     folder: Path | None = None
     channels: dict[str, Channel] = field(default_factory=dict)
@@ -283,5 +285,10 @@ class Config:
         return agent
 
     def unknown_agent(self, tenant: str, name: str, param: str = "agent") -> InvalidRequest:
-        message = f'There is no agent "{name[:100]}". {suggest(name, self.agents_of(tenant))}'
+        problem = (
+            f'There is no agent "{name[:100]}".'
+            if name
+            else "Name an agent, or set default_agent in turnlane.toml."
+        )
+        message = f"{problem} {suggest(name, self.agents_of(tenant))}"
         return InvalidRequest(message, code="unknown_agent", param=param)

@@ -17,7 +17,7 @@ DEFAULT_PATH = Path("turnlane.toml")
 
 
 class _File(ClosedModel):
-    default_agent: str = "rules"
+    default_agent: str | None = None
     agents: dict[str, dict[str, Any]] = Field(default_factory=dict)
     channels: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
@@ -39,13 +39,25 @@ def load_config(path: Path | None) -> Config:
         raise ConfigError(f"{path.name} is not valid TOML: {error}.") from None
 
     agents = built_in_agents() | {name: _agent(name, table, path) for name, table in file.agents.items()}
-    if file.default_agent not in agents:
+    if file.default_agent is not None and file.default_agent not in agents:
         hint = suggest(file.default_agent, agents)
         raise ConfigError(f'{path.name}: default_agent "{file.default_agent}" is not an agent. {hint}')
     for name in agents:
         check_references(name, agents)
     channels = {name: _channel(name, table, agents, path) for name, table in file.channels.items()}
-    return Config(agents, file.default_agent, path.resolve().parent, channels)
+    return Config(agents, file.default_agent or _only_entrance(file, agents), path.resolve().parent, channels)
+
+
+def _only_entrance(file: _File, agents: dict[str, Agent]) -> str:
+    """The file's one agent that is no other's fallback, summariser or delegate. "" if a customer could get several."""
+    helpers = {
+        helper
+        for name, agent in agents.items()
+        for helper in (agent.fallback, agent.context.summarize_with, *agent.children)
+        if helper != name
+    }
+    entrances = file.agents.keys() - helpers if file.agents else {Config.default_agent}
+    return entrances.pop() if len(entrances) == 1 else ""
 
 
 def _channel(name: str, table: dict[str, Any], agents: dict[str, Agent], path: Path) -> Channel:

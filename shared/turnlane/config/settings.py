@@ -40,7 +40,6 @@ class Settings(BaseSettings):
 
     encryption_keys: CommaList = Field(default=(), repr=False)
     database_connections: int = Field(default=8, ge=2)
-    pgbouncer: bool = False
     lease_seconds: float = Field(default=10, ge=1)
     drain_seconds: float = Field(default=25, ge=0)
     callback_timeout_seconds: float = Field(default=15, gt=0, le=300)
@@ -52,6 +51,7 @@ class Settings(BaseSettings):
     files_url: str | None = Field(default=None, repr=False)
     max_file_mb: float = Field(default=20, gt=0, le=100)
     retention_days: float = Field(default=30, gt=0, le=36_500)
+    audit_days: float = Field(default=365, gt=0, le=36_500)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] = "json"
 

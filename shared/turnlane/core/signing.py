@@ -77,19 +77,19 @@ def _link(session: str, previous: int, position: int, message: Message) -> bytes
     if not position % 500:
         # Yield to other requests: under gevent they run only while this one waits, and this can take seconds.
         time.sleep(0.001)
-    return _canonical(["message", session, previous, position, message]).encode()
+    return canonical(["message", session, previous, position, message]).encode()
 
 
 def _end(session: str, last_position: int) -> bytes:
-    return _canonical(["seal", session, last_position]).encode()
+    return canonical(["seal", session, last_position]).encode()
 
 
-def _canonical(value: Any) -> str:
+def canonical(value: Any) -> str:
     """A form that survives jsonb, which reorders keys and respells numbers (1e2, 1e22, -0.0)."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{json.dumps(key)}:{_canonical(value[key])}" for key in sorted(value)) + "}"
+        return "{" + ",".join(f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_canonical, value)) + "]"
+        return "[" + ",".join(map(canonical, value)) + "]"
     if isinstance(value, float) and value.is_integer():
         return str(int(Decimal(repr(value))))
     return json.dumps(value)

@@ -11,6 +11,7 @@ from typing import Any
 
 from turnlane.core import jsonio
 from turnlane.core.errors import Unavailable
+from turnlane.db.auditing import due_entry
 from turnlane.db.failures import database_unavailable, was_rolled_back
 from turnlane.db.revision import SCHEMA
 
@@ -46,7 +47,7 @@ class Batcher:
     def call(self, function: str, **arguments: object) -> Any:
         """Like `Database.call`."""
         row = jsonio.encode(list(arguments.values())).decode()
-        if len(row) <= _MAX_CHARACTERS:
+        if len(row) <= _MAX_CHARACTERS and not due_entry():
             shape = (function, *arguments)
             batches = self._batches.get(shape) or self._batches.setdefault(
                 shape, _Batches(self._fetch, *shape)

@@ -12,6 +12,9 @@ from psycopg.pq import TransactionStatus
 from turnlane.config.settings import Settings
 from turnlane.db.revision import check_revision, connection_name
 
+# libpq's own defaults wait two minutes for a host that is gone, and hours for a dead connection. The URL's win.
+_PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+
 
 class _Connection(psycopg.Connection[Any]):
     patience: float | None = None
@@ -35,20 +38,16 @@ def connect(
         given.setdefault("target_session_attrs", "read-write")
     given["application_name"] = f"{connection_name(role)} {given.get('application_name', '')}".strip()
     connection = _Connection.connect(
-        psycopg.conninfo.make_conninfo(**given),
+        psycopg.conninfo.make_conninfo(**_PATIENCE | given),
         autocommit=True,
-        # The defaults wait two minutes for a host that is gone, and hours for a dead connection.
-        connect_timeout=3,
-        tcp_user_timeout=10_000,
-        keepalives_idle=5,
-        keepalives_interval=2,
         client_encoding="utf8",
-        # In transaction mode PgBouncer may run the next statement on another server connection.
-        prepare_threshold=None if settings.pgbouncer else 2,
+        prepare_threshold=None,
     )
     connection.patience = patience
     try:
-        if not settings.pgbouncer:
+        # A pooler may run the next statement on another server connection, so nothing can be kept on this one.
+        if not is_pooled(connection):
+            connection.prepare_threshold = 2
             # The queue's functions lock and then read, which a stricter level turns into errors.
             connection.execute("SET default_transaction_isolation = 'read committed'")
             if patience:
@@ -60,3 +59,8 @@ def connect(
         connection.close()
         raise
     return connection
+
+
+def is_pooled(connection: psycopg.Connection[Any]) -> bool:
+    """A pooler makes up the process id that it gives at the start, since it has no server connection yet."""
+    return bool(connection.execute("SELECT pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from turnlane.config.settings import Settings
 from turnlane.core.errors import Conflict
+from turnlane.db.connecting import is_pooled
 from turnlane.db.revision import OWN_NAME
 
 # The connections of a process that has just exited take a moment to close.
@@ -54,12 +55,13 @@ def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]
     url = psycopg.conninfo.conninfo_to_dict(settings.require_database_url())
     given = url.get("application_name") or os.environ.get("PGAPPNAME") or None
     # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
-    since = db.scalar(sa.select(sa.func.clock_timestamp())) if settings.pgbouncer else None
+    driver: Any = db.connection.driver_connection
+    since = db.scalar(sa.select(sa.func.clock_timestamp())) if is_pooled(driver) else None
     deadline = time.monotonic() + (_QUIET_SECONDS if since else _CLOSING_SECONDS)
     while True:
         db.execute(sa.select(sa.func.pg_stat_clear_snapshot()))
         found = db.execute(_CONNECTIONS, {"own": OWN_NAME, "given": given, "since": since}).all()
-        if time.monotonic() > deadline or bool(found) == settings.pgbouncer:
+        if time.monotonic() > deadline or bool(found) == bool(since):
             return found
         time.sleep(0.05)
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +14,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
+from turnlane.db.auditing import begin_audited, due_entry
 from turnlane.db.batching import Batcher
 from turnlane.db.connecting import connect
 from turnlane.db.failures import (
@@ -72,8 +73,13 @@ class Database:
 
     def call(self, function: str, **arguments: object) -> Any:
         """Run one function of the .sql files as its own transaction, in one round trip."""
+        statement, values = _call_statement(function, tuple(arguments)), tuple(arguments.values())
+        if due_entry():
+            with self.transaction() as connection:
+                driver: Any = connection.connection.driver_connection
+                return driver.execute(statement, values).fetchone()[0]
         with self._within_share():
-            return self.fetch(_call_statement(function, tuple(arguments)), tuple(arguments.values()))
+            return self.fetch(statement, values)
 
     def check_writable(self) -> None:
         """Raises Unavailable. A full disk shows only when a write fails, so that is remembered for a while."""
@@ -95,9 +101,12 @@ class Database:
             finally:
                 pooled.close()
 
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        """A connection on which each statement commits by itself, unless an entry of the audit trail is due."""
+        return self.transaction() if due_entry() else self._connect()
+
     @contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        """A connection on which each statement commits by itself."""
+    def _connect(self) -> Iterator[sa.Connection]:
         with self._within_share(), self._translating_errors(), self.engine.connect() as connection:
             try:
                 yield connection
@@ -109,9 +118,9 @@ class Database:
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[sa.Connection]:
         """With `snapshot`, all its reads see one moment, so it need not lock what it only reads."""
-        with self.connect() as connection:
+        with self._connect() as connection:
             connection.execution_options(isolation_level="REPEATABLE READ" if snapshot else "READ COMMITTED")
-            with connection.begin():
+            with begin_audited(connection, entry) if (entry := due_entry()) else connection.begin():
                 connection.execute(_TIMEOUTS)
                 yield connection
 

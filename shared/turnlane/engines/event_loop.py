@@ -11,7 +11,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from turnlane.config.agents import SHARED_LOOP
 from turnlane.core.errors import EngineError
 from turnlane.engines.failures import cancelled
 from turnlane.runtime.attempt import AttemptHooks
@@ -26,7 +25,7 @@ class NamedLoop(NamedTuple):
 
 
 _loops: dict[tuple[int, str], NamedLoop] = {}
-_name = contextvars.ContextVar("turnlane_event_loop", default=SHARED_LOOP)
+_name = contextvars.ContextVar("turnlane_event_loop", default="shared")
 _finishing_until = contextvars.ContextVar("turnlane_finishing_until", default=0.0)
 _starting = threading.Lock()
 _END = object()

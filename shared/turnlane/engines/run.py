@@ -13,6 +13,7 @@ from turnlane.engines import causes, event_loop, failures, told
 from turnlane.engines.fitting.recovery import Recovery
 from turnlane.engines.imports import Importer
 from turnlane.engines.loading import LoadedAgent, load_agent
+from turnlane.engines.loop_groups import loop_names
 from turnlane.engines.output_schema import Misfit, OutputSchema
 from turnlane.engines.prompt import memory
 from turnlane.engines.prompt.concessions import Concessions
@@ -35,7 +36,7 @@ class AgentRunner:
         """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
         importer = Importer(config.folder, given or {})
         self._agents = {name: load_agent(name, config, importer, self.run) for name in config.agents}
-        self._config = config
+        self._config, self._loops = config, loop_names(config)
         self._functions = {
             name: each for agent in self._agents.values() for name, each in agent.rule_functions.items()
         }
@@ -45,7 +46,7 @@ class AgentRunner:
         if agent_name not in self._agents:
             raise EngineError(f'There is no agent "{agent_name}".', code="unknown_agent")
         agent = self._agents[agent_name]
-        with _as_engine_errors(attempt, hooks), event_loop.using(agent.settings.event_loop):
+        with _as_engine_errors(attempt, hooks), event_loop.using(self._loops[agent_name]):
             rules = Rules(self._config.rules_for(agent_name, attempt.earlier_agents), self._functions)
             run = _begin(agent, rules, attempt, hooks, check=True)
             result = _complete(agent, run)

@@ -1,10 +1,11 @@
 """How a feature says what it adds. Its folder's .sql files and migrations/ are found without being named."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim
@@ -70,6 +71,31 @@ class InboxSource:
     keeps_session: bool = False
 
 
+@dataclass(frozen=True)
+class Exported:
+    """A table whose rows go with their session in an export, and come back as they were.
+
+    A row's session, tenant and scope, and whatever PostgreSQL generates, are given anew.
+    """
+
+    table: sa.Table
+    # Columns that mean something only in this database, and what an import puts there.
+    local: Mapping[str, object] = field(default_factory=dict)
+    # Columns with a URL, whose password an export hides.
+    urls: Sequence[str] = ()
+    # Which rows a session's pk has, if the table has no `session_pk`.
+    of_session: Callable[[sa.ColumnElement[int]], sa.ColumnElement[bool]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restored:
+    """A session whose rows have just been imported. No job comes with them."""
+
+    session: SessionRow
+    # Whether what was still to happen in it is to happen here.
+    keeps_pending: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Feature:
     # Modules of its folder that have a `routes`. Only web processes import them.
@@ -85,9 +111,17 @@ class Feature:
     # Tables with a `tenant` and a `scope`, whose rows are erased with the scope. A session's rows need only
     # the foreign key of `db.columns.session_pk`.
     scope_tables: Sequence[sa.Table] = ()
+    # Does whatever else the erasure of a scope needs, in the same transaction.
+    scope_erased: Callable[[sa.Connection, Owner], object] | None = None
     # A condition on `sessions`. A session for which it holds does not expire.
     keeps_session: sa.ColumnElement[bool] | None = None
-    # For a page of sessions: the fields to add to each one's export, by its pk.
-    export: Callable[[sa.Connection, Collection[SessionRow]], Mapping[int, Json]] | None = None
-    # Stores the feature's part of a conversation, in the transaction that imports it as this session.
-    restore: Callable[[sa.Connection, SessionRow, Conversation], None] | None = None
+    # A test wants each table that has a session's or a scope's rows in one of these two. The second gives the reason.
+    exported: Sequence[Exported] = ()
+    not_exported: Mapping[sa.Table, str] = field(default_factory=dict)
+    # A condition on `sessions`: it has work that could act twice, were it also kept by another installation.
+    has_pending: sa.ColumnElement[bool] | None = None
+    # Queues that work again or ends it, in the transaction of the import.
+    restored: Callable[[sa.Connection, Restored], object] | None = None
+    # For what belongs to a scope: the fields to add to each of its conversations in an export, and their import.
+    export: Callable[[sa.Connection, Owner], Json] | None = None
+    restore: Callable[[sa.Connection, Owner, Conversation], None] | None = None

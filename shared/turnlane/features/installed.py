@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from turnlane.core.jsonio import Json
 from turnlane.db.functions import Hooks
-from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
+from turnlane.features.description import Exported, Feature, InboxSource, JobKind, Periodic
 from turnlane.queue.claim import Claim
 
 # Each is a folder beside this file. Their hooks run in this order.
@@ -20,6 +20,7 @@ NAMES = (
     "status",
     "usage",
     "access",
+    "audit",
     "search",
     "calls",
     "approvals",
@@ -38,6 +39,8 @@ NAMES = (
     "chats",
     "files",
     "channels",
+    "transfers",
+    "retention",
 )
 
 
@@ -61,6 +64,12 @@ def periodic_tasks() -> list[Periodic]:
 
 def scope_tables() -> list[sa.Table]:
     return [table for feature in features() for table in feature.scope_tables]
+
+
+def exported_tables() -> dict[str, Exported]:
+    """By name, each after those that it refers to."""
+    found = {each.table: each for feature in features() for each in feature.exported}
+    return {table.name: found[table] for table in sa.schema.sort_tables(found)}
 
 
 def effect_readers() -> dict[str, Callable[[sa.Connection, Claim], Json]]:

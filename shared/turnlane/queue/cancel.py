@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from turnlane.core import jsonio
 from turnlane.core.ids import Owner
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.core.turn import FINAL, EncodedTurn, TurnStatus
@@ -81,12 +82,23 @@ def cancel_all(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
     return _end(db, session, session.head_seq, session.last_seq)
 
 
-def cancel_unfinished(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
-    """End every unfinished turn. Each keeps its tool calls as its output, and adds nothing to the history."""
-    ended = []
+def cancel_unfinished(db: sa.Connection, session: SessionRow, error: Json | None = None) -> list[EncodedTurn]:
+    """End every unfinished turn. Each keeps its tool calls as its output, and adds nothing to the history.
+
+    With an `error`, they fail.
+    """
+    ended, status = [], TurnStatus.FAILED if error else TurnStatus.CANCELLED
     for turn in find_turns(db, _is_unfinished(session)):
         output = jsonio.dumps(turn.progress) if turn.progress else None
-        ended += _end(db, session, turn.seq, turn.seq, output=output)
+        ended += _end(
+            db,
+            session,
+            turn.seq,
+            turn.seq,
+            status,
+            output=output,
+            error=(error and jsonio.dumps(error)) or None,
+        )
     _release(db, session)
     return ended
 
@@ -133,10 +145,16 @@ def _messages_so_far(turn: TurnRow) -> list[Message]:
 
 
 def _end(
-    db: sa.Connection, session: SessionRow, first: int, last: int, **kept: str | None
+    db: sa.Connection,
+    session: SessionRow,
+    first: int,
+    last: int,
+    status: TurnStatus = TurnStatus.CANCELLED,
+    /,
+    **kept: str | None,
 ) -> list[EncodedTurn]:
-    ended = call(db, "end_turns", session_pk=session.pk, first=first, last=last, status="cancelled", **kept)
-    return [EncodedTurn(turn_id, TurnStatus.CANCELLED, text) for turn_id, text in ended]
+    ended = call(db, "end_turns", session_pk=session.pk, first=first, last=last, status=status.value, **kept)
+    return [EncodedTurn(turn_id, status, text) for turn_id, text in ended]
 
 
 def _release(db: sa.Connection, session: SessionRow) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from turnlane.core.messages import Message as Message
     from turnlane.features.approvals.types import Approval as Approval
     from turnlane.features.approvals.types import Decision as Decision
+    from turnlane.features.audit.types import AuditEntry as AuditEntry
     from turnlane.features.calls.types import Call as Call
     from turnlane.features.channels.types import ChannelHealth as ChannelHealth
     from turnlane.features.diagnosis.types import Diagnosis as Diagnosis

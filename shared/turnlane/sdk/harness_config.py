@@ -32,6 +32,8 @@ def choose_agents(
 
     if agent is None or isinstance(agent, str):
         name = config.default_agent if agent is None else agent
+        if not name:
+            raise ConfigError(f"Name an agent, or set default_agent in {path}. {suggest(name, agents)}")
         if name not in agents:
             hint = "" if path else ' Agents of your own need config="turnlane.toml".'
             raise ConfigError(f'There is no agent "{name}". {suggest(name, agents)}{hint}')

@@ -11,8 +11,12 @@ from turnlane.core.triggers import is_event
 
 # Marks a line that Turnlane wrote. Its messages are read back exactly as they stand.
 FORMAT = "turnlane/1"
+# The same with `stored`. A large session takes several such lines.
+WHOLE_FORMAT = "turnlane/2"
 # With its envelope, one conversation has to fit in a request body of 20 MiB.
 MAX_CONVERSATION_BYTES = 16 * 2**20
+# For an import of either format. It is above the largest row or file that can be stored.
+MAX_LINE_BYTES = 512 * 2**20
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -31,6 +35,8 @@ class Conversation:
     memory: Json = field(default_factory=dict)
     # What its agents' frameworks remember besides the messages.
     records: Json = field(default_factory=dict)
+    # All else that the session had. See features/transfers/lines.py.
+    stored: Json = field(default_factory=dict)
 
     @property
     def turn_count(self) -> int:
@@ -38,7 +44,12 @@ class Conversation:
 
     def to_dict(self) -> Json:
         given = {name: value for name, value in vars(self).items() if value}
-        return {"id": self.id, "messages": self.messages, **given, "format": FORMAT}
+        return {
+            "id": self.id,
+            "messages": self.messages,
+            **given,
+            "format": WHOLE_FORMAT if self.stored else FORMAT,
+        }
 
 
 def check_one_memory(conversations: Iterable[Conversation]) -> None:

@@ -79,6 +79,8 @@ class ReadOptions:
     roles: Mapping[str, str] = field(default_factory=dict)
     # For a request's body: a message in the chat format is kept as it was sent, as on every other route.
     keeps_chat_messages: bool = False
+    # For an import: each line of an export is kept as it is, whatever its size.
+    keeps_whole_lines: bool = False
 
     @property
     def names_message_fields(self) -> bool:

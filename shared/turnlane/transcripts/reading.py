@@ -9,13 +9,14 @@ from typing import IO, Any, Self
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import MAX_NAME_LENGTH
 from turnlane.core.jsonio import clean, clean_text
-from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, Conversation
+from turnlane.transcripts.conversation import FORMAT, MAX_CONVERSATION_BYTES, WHOLE_FORMAT, Conversation
 from turnlane.transcripts.exports.gathering import Gathering
 from turnlane.transcripts.fields import leave_out
 from turnlane.transcripts.formats.unpacking import MAX_UNPACKED_BYTES, Source, Unpacker
 from turnlane.transcripts.layouts.branches import flattened
 from turnlane.transcripts.layouts.finding import Filed, is_conversation
 from turnlane.transcripts.layouts.message_log import MessageLog, id_keys
+from turnlane.transcripts.layouts.parts import Parts
 from turnlane.transcripts.layouts.record_shapes import name_of, to_conversation
 from turnlane.transcripts.messages.doubts import without_ignored
 from turnlane.transcripts.messages.pairs import pair_keys
@@ -55,11 +56,14 @@ class ConversationFile:
             "CREATE TABLE conversations (source INTEGER, line INTEGER, id TEXT, turns INTEGER, body TEXT)"
         )
         self._db.execute("CREATE TABLE ids (scope TEXT, id TEXT, uses INTEGER, PRIMARY KEY (scope, id))")
+        self._parts = Parts()
         self._gathering = Gathering(self._db, self._options, self.notes, self._step)
         try:
             for source in Unpacker(self._options, self.notes, max_unpacked, self._step).sources(stream):
                 self._read(source)
             self._keep_gathered()
+            if self._parts.is_open:
+                raise UnreadableFile("it ends in the middle of a session. Export it again.")
         except UnreadableFile as error:
             self._db.close()
             raise UnreadableFile(f"{name}: {error.message}", param="file") from None
@@ -142,7 +146,7 @@ class ConversationFile:
     def _read_json(self, line: int, filed: Filed, log: MessageLog, path: str) -> None:
         options = self._options
         try:
-            is_own = isinstance(filed.record, dict) and filed.record.get("format") == FORMAT
+            is_own = isinstance(filed.record, dict) and filed.record.get("format") in (FORMAT, WHOLE_FORMAT)
             record: Any = clean(filed.record if is_own else flattened(filed.record, options))
         except ValueError as error:
             raise BadRecord(str(error)) from None
@@ -156,7 +160,11 @@ class ConversationFile:
             elif _is_heading(record, options):
                 leave_out(record, self.notes)
             else:
-                self._keep(line, to_conversation(record, options, self.notes, clean_text(filed.key)))
+                conversation = to_conversation(record, options, self.notes, clean_text(filed.key))
+                if is_own and options.keeps_whole_lines:
+                    self._keep_line(line, conversation)
+                elif whole := self._parts.joined(conversation):
+                    self._keep(line, whole)
         except RecursionError:
             raise BadRecord("it holds JSON text that is nested too deeply") from None
 
@@ -182,6 +190,15 @@ class ConversationFile:
         body = json.dumps(conversation.to_dict())
         if len(body) > MAX_CONVERSATION_BYTES:
             raise BadRecord(f"it is over the limit of {MAX_CONVERSATION_BYTES // 2**20} MiB")
+        self._add(line, conversation, body)
+
+    def _keep_line(self, line: int, conversation: Conversation) -> None:
+        name = name_of(conversation)
+        conversation.id = name if conversation.stored else self._unused_id(conversation.scope, name)
+        self._add(line, conversation, json.dumps(conversation.to_dict()))
+        self.conversations -= bool(conversation.stored.get("part"))
+
+    def _add(self, line: int, conversation: Conversation, body: str) -> None:
         row = (self._source_number, line, conversation.id, conversation.turn_count, body)
         self._db.execute("INSERT INTO conversations VALUES (?, ?, ?, ?, ?)", row)
         self.conversations += 1

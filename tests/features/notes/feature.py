@@ -1,10 +1,9 @@
-from collections import defaultdict
 from functools import partial
 
 from turnlane.features.notes.tables import note_counts, notes
 
 from turnlane.db.pool import call
-from turnlane.features.description import Feature, InboxSource, JobKind, Periodic
+from turnlane.features.description import Exported, Feature, InboxSource, JobKind, Periodic
 from turnlane.queue.jobs import take_job
 
 
@@ -13,13 +12,6 @@ def shout(backend, job):
         if take_job(db, job):
             db.execute(notes.update().filter_by(id=job.key).values(text=job.details.upper()))
             call(db, "recheck_inbox", session_pk=job.session_pk)
-
-
-def export(db, sessions):
-    found = defaultdict(lambda: {"notes": []})
-    for row in db.execute(notes.select().where(notes.c.session_pk.in_([each.pk for each in sessions]))):
-        found[row.session_pk]["notes"].append(row.text)
-    return found
 
 
 WORDS = "a customer's words"
@@ -36,5 +28,6 @@ feature = Feature(
     inbox=[InboxSource("note", "open_notes")],
     hooks={"turn_ended": "PERFORM count_for_notes(s);"},
     scope_tables=[note_counts],
-    export=export,
+    exported=[Exported(notes)],
+    not_exported={note_counts: "It is only a count."},
 )

@@ -4,13 +4,13 @@ import time
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import open_database
+from turnlane.cli.database import audited_change, open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.errors import ConfigError
-from turnlane.core.ids import DEFAULT_TENANT
+from turnlane.core.ids import DEFAULT_TENANT, new_id
 from turnlane.core.roles import Role
 from turnlane.core.sent import iso
-from turnlane.features.access.keys import CACHE_SECONDS, create_key, list_keys, revoke_key
+from turnlane.features.access.keys import CACHE_SECONDS, create_key, find_key, list_keys, revoke_key
 from turnlane.features.access.tenants import rotate_webhook_secret, webhook_secrets
 
 
@@ -32,8 +32,12 @@ def keys() -> None:
 @click.option("--name", help="A note to tell it from the others.")
 def create(tenant: str, operator: bool, role: str, name: str | None) -> None:
     """Print a new key. It cannot be shown again."""
-    with open_database(server_settings()) as db, db.transaction() as connection:
-        key = create_key(connection, tenant, operator=operator, name=name, role=Role(role))
+    about = {"id": (key_id := new_id("key")), "role": role, "operator": operator}
+    with (
+        open_database(server_settings()) as db,
+        audited_change(db, "key.created", tenant, **about) as connection,
+    ):
+        key = create_key(connection, key_id, tenant, operator=operator, name=name, role=Role(role))
     click.echo(key)
 
 
@@ -65,8 +69,11 @@ def list_(tenant: str | None, as_json: bool) -> None:
 @click.argument("id_or_key")
 def revoke(id_or_key: str) -> None:
     """Revoke a key, named by its id or given whole."""
-    with open_database(server_settings()) as db, db.connect() as connection:
-        revoke_key(connection, id_or_key)
+    with open_database(server_settings()) as db:
+        with db.connect() as connection:
+            key = find_key(connection, id_or_key)
+        with audited_change(db, "key.revoked", key.tenant, id=key.id) as connection:
+            revoke_key(connection, key.id)
     # So that no web process still trusts it once this command has returned.
     time.sleep(CACHE_SECONDS)
     click.echo("Revoked.", err=True)
@@ -85,10 +92,12 @@ def secret(tenant: str, rotate: bool) -> None:
             )
         click.echo(settings.webhook_secret)
         return
-    with open_database(settings) as db, db.connect() as connection:
+    with open_database(settings) as db:
         if rotate:
-            rotate_webhook_secret(connection, tenant)
-        click.echo(webhook_secrets(connection, tenant)[0])
+            with audited_change(db, "webhook_secret.rotated", tenant) as connection:
+                rotate_webhook_secret(connection, tenant)
+        with db.connect() as connection:
+            click.echo(webhook_secrets(connection, tenant)[0])
 
 
 def _kind(operator: bool, revoked_at: object) -> str:

@@ -2,7 +2,9 @@ import click
 
 from turnlane.cli import signatures
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import open_database
+from turnlane.cli.database import command_entry, open_database
+from turnlane.core.ids import DEFAULT_TENANT
+from turnlane.db.auditing import auditing
 from turnlane.features.sessions.integrity import sign_sessions
 
 
@@ -15,6 +17,8 @@ def sign(tenant: str | None, scope: str | None, session: str | None, trust: bool
         raise click.UsageError("--trust makes edited messages genuine, so name one session with --session.")
     settings = server_settings()
     signer = signatures.require_signer(settings)
-    with open_database(settings) as db:
+    about = {"scope": scope, "session_id": session}
+    entry = command_entry("history.trusted" if trust else "history.signed", tenant or DEFAULT_TENANT, **about)
+    with open_database(settings) as db, auditing(entry):
         chosen = signatures.chosen(tenant, scope, session)
         signatures.report(sign_sessions(db, signer, chosen, trust=trust), "Signed")

@@ -1,7 +1,7 @@
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import open_database
+from turnlane.cli.database import audited_change, open_database
 from turnlane.cli.spending import describe_month
 from turnlane.cli.tables import dollars, print_table
 from turnlane.features.access.tenants import list_tenants, set_max_running
@@ -47,7 +47,11 @@ def set_tenant(tenant: str, max_running: int | None, budget: float | None) -> No
         raise click.UsageError("Give --max-running, --budget or both.")
     if budget is not None and not 0 <= budget <= 1e12:
         raise click.BadParameter("give a number of dollars, such as 250.", param_hint="--budget")
-    with open_database(server_settings()) as db, db.transaction() as connection:
+    limits = {"max_running": max_running, "budget": budget}
+    with (
+        open_database(server_settings()) as db,
+        audited_change(db, "limits.set", tenant, **limits) as connection,
+    ):
         if max_running is not None:
             set_max_running(connection, tenant, max_running or None)
         if budget is not None:

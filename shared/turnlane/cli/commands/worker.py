@@ -55,9 +55,11 @@ def worker(concurrency: int, check_config: bool, health: bool) -> None:
     if check_config:
         return
 
+    from turnlane.bus.connection import refuse_cluster
     from turnlane.queue.backend import Backend
     from turnlane.worker.main import run_worker
 
+    refuse_cluster(settings.require_redis_url())
     start_tracing("turnlane-worker")
     backend = Backend(settings, config, "worker")
     _wait_for_database(settings)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from cachetools.func import ttl_cache
 
 from turnlane.core.errors import NotFound, Unauthorized
-from turnlane.core.ids import DEFAULT_TENANT, check_name, new_id
+from turnlane.core.ids import DEFAULT_TENANT, check_name
 from turnlane.core.jsonio import Json
 from turnlane.core.roles import Role
 from turnlane.db.columns import NOW
@@ -33,13 +33,19 @@ def hash_key(key: str) -> str:
 
 
 def create_key(
-    db: sa.Connection, tenant: str, *, operator: bool = False, name: str | None = None, role: Role = Role.FULL
+    db: sa.Connection,
+    key_id: str,
+    tenant: str,
+    *,
+    operator: bool = False,
+    name: str | None = None,
+    role: Role = Role.FULL,
 ) -> str:
     ensure_tenant(db, check_name(tenant, "A tenant's name", "tenant"))
     key = "tl_" + secrets.token_hex(32)
     db.execute(
         api_keys.insert().values(
-            id=new_id("key"),
+            id=key_id,
             tenant=tenant,
             hash=hash_key(key),
             role=role.value,
@@ -58,11 +64,15 @@ def list_keys(db: sa.Connection, tenant: str | None = None) -> list[Json]:
     return [dict(row) for row in db.execute(query).mappings()]
 
 
-def revoke_key(db: sa.Connection, id_or_key: str) -> None:
+def find_key(db: sa.Connection, id_or_key: str) -> ApiKey:
     named = (api_keys.c.id == id_or_key) | (api_keys.c.hash == hash_key(id_or_key))
-    revoked_at = sa.func.coalesce(api_keys.c.revoked_at, NOW)
-    if not db.execute(api_keys.update().where(named).values(revoked_at=revoked_at)).rowcount:
+    if (row := db.execute(api_keys.select().where(named)).first()) is None:
         raise NotFound("There is no such key. `turnlane keys list` shows their ids.")
+    return ApiKey(row.id, row.tenant, row.operator, Role(row.role))
+
+
+def revoke_key(db: sa.Connection, key_id: str) -> None:
+    db.execute(api_keys.update().filter_by(id=key_id, revoked_at=None).values(revoked_at=NOW))
 
 
 class KeyChecker:

@@ -5,6 +5,7 @@ from typing import Literal
 from flask import Response
 from pydantic import BaseModel, Field
 
+from turnlane.api.audit import audited_read
 from turnlane.api.caller import bearer, caller
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import json_response
@@ -38,6 +39,7 @@ class Token(BaseModel):
 @routes.post("/sessions/<session_id>/tokens")
 @routes.body(Mint)
 @routes.returns(Token, 201)
+@audited_read("token.made")
 def mint_token(session_id: str, body: Mint) -> Response:
     """Mint a short-lived token with which a browser can submit and read this session's text."""
     backend, key = state().backend, caller().owner.session(session_id)

@@ -46,7 +46,8 @@ def list_approvals(
     if session_id is not None:
         query = query.where(owned_by(reach.owner), sessions.c.id == check_session_id(session_id))
     cursor = reach.where() & (approvals.c.id == page.after)
-    return read_page(backend.db, query, page, [approvals.c.id], cursor, lambda row: row[0])
+    large = [approvals.c.arguments, approvals.c.approved_arguments]
+    return read_page(backend.db, query, page, [approvals.c.id], cursor, lambda row: row[0], large)
 
 
 def pending_approvals(db: sa.Connection, session_pk: int) -> list[Json]:

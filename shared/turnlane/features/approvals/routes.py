@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page
@@ -50,6 +51,7 @@ class Decision(OwnDecision):
 @routes.get("/approvals")
 @routes.query(ApprovalSearch)
 @routes.returns(list_of(Approval))
+@audited_read("approvals.listed")
 def list_approvals(query: ApprovalSearch) -> Response:
     """List the approvals of this scope or of all, newest first."""
     reach = Reach(query.scopes(caller().owner))
@@ -60,6 +62,7 @@ def list_approvals(query: ApprovalSearch) -> Response:
 
 @routes.get("/approvals/<approval_id>")
 @routes.returns(Approval)
+@audited_read("approval.read", "approvals", staff_only=True)
 def get_approval(approval_id: str) -> Response:
     """Read an approval."""
     return json_response(reading.get_approval(state().backend, Reach(caller().owner), approval_id))
@@ -69,6 +72,7 @@ def get_approval(approval_id: str) -> Response:
 @needs(Role.SUPPORT)
 @routes.body(Decision)
 @routes.returns(Approval)
+@audited(lambda body, **_: "approval.approved" if body.approve else "approval.denied", "approvals")
 def decide_approval(approval_id: str, body: Decision) -> Response:
     """Approve or deny a call, which queues one turn. The same decision again changes nothing."""
     key_id = caller().key_id

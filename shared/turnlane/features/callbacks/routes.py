@@ -5,6 +5,7 @@ from typing import Literal
 from flask import Response
 from pydantic import BaseModel, Field
 
+from turnlane.api.audit import NO_TEXT, audited, audited_read, not_audited
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page
@@ -65,6 +66,7 @@ class DeliveryWithBody(Delivery):
 @routes.get("/deliveries")
 @routes.query(DeliverySearch)
 @routes.returns(list_of(Delivery))
+@not_audited(NO_TEXT)
 def list_deliveries(query: DeliverySearch) -> Response:
     """List the callbacks of this scope or of all, with their attempts, newest first."""
     wanted = query.model_dump(include={"status", "session_id", "turn_id"})
@@ -75,6 +77,7 @@ def list_deliveries(query: DeliverySearch) -> Response:
 
 @routes.get("/deliveries/<delivery_id>")
 @routes.returns(DeliveryWithBody)
+@audited_read("delivery.read", "deliveries")
 def get_delivery(delivery_id: str) -> Response:
     """Read a delivery, with the body that it sends."""
     return json_response(deliveries.get_delivery(state().backend, caller().owner, delivery_id))
@@ -83,6 +86,7 @@ def get_delivery(delivery_id: str) -> Response:
 @routes.post("/deliveries/<delivery_id>/resend")
 @needs(Role.SUPPORT)
 @routes.returns(DeliveryWithBody, 202)
+@audited("delivery.resent", "deliveries")
 def resend_delivery(delivery_id: str) -> Response:
     """Send a delivery again, or try a pending one now."""
     return json_response(deliveries.resend_delivery(state().backend, caller().owner, delivery_id), 202)

@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page
@@ -39,6 +40,7 @@ class NewResolution(ClosedModel):
 @routes.get("/calls")
 @routes.query(CallSearch)
 @routes.returns(list_of(Call))
+@audited_read("calls.listed")
 def list_calls(query: CallSearch) -> Response:
     """List the tool calls of this scope or of all, newest first."""
     wanted = query.model_dump(include={"status", "session_id", "tool"})
@@ -49,6 +51,7 @@ def list_calls(query: CallSearch) -> Response:
 
 @routes.get("/calls/<call_id>")
 @routes.returns(Call)
+@audited_read("call.read", "steps", staff_only=True)
 def get_call(call_id: str) -> Response:
     """Read a tool call."""
     return json_response(reading.get_call(state().backend, caller().owner, call_id))
@@ -58,6 +61,7 @@ def get_call(call_id: str) -> Response:
 @needs(Role.SUPPORT)
 @routes.body(NewResolution)
 @routes.returns(Call)
+@audited("call.resolved", "steps")
 def resolve_call(call_id: str, body: NewResolution) -> Response:
     """Say whether an unknown call happened, which queues one turn. The same answer again changes nothing."""
     said = Resolution(

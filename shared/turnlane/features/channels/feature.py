@@ -1,8 +1,12 @@
+import sqlalchemy as sa
+
+from turnlane.features.callbacks.tables import deliveries
 from turnlane.features.channels.downloading import Downloader
 from turnlane.features.channels.health import forget_old_events
 from turnlane.features.channels.sending import ChannelSender
 from turnlane.features.channels.showing_typing import Typist
-from turnlane.features.description import Feature, JobKind, Periodic
+from turnlane.features.channels.tables import channel_parts
+from turnlane.features.description import Exported, Feature, JobKind, Periodic
 from turnlane.queue.backend import Backend
 
 
@@ -11,6 +15,12 @@ def _poll(backend: Backend) -> None:
     from turnlane.features.channels.polling import keep_polling
 
     keep_polling(backend)
+
+
+def _parts_of(session_pk: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    return channel_parts.c.delivery_id.in_(
+        sa.select(deliveries.c.id).where(deliveries.c.session_pk == session_pk)
+    )
 
 
 feature = Feature(
@@ -30,4 +40,5 @@ feature = Feature(
         "turn_accepted": "IF t.options -> 'relayed' IS NOT NULL THEN PERFORM begin_typing(s.pk); END IF;",
         "delivery_resent": "PERFORM reopen_parts(p_id);",
     },
+    exported=[Exported(channel_parts, of_session=_parts_of)],
 )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from flask import Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from turnlane.api.audit import CHATTING, NO_TEXT, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import Page
@@ -35,6 +36,7 @@ def _channels(backend: Backend) -> Channels:
 @routes.get("/v1/channels")
 @routes.query(Page)
 @routes.returns(list_of(ChannelHealth))
+@not_audited(NO_TEXT)
 def list_channels(query: Page) -> Response:
     """List the tenant's channels, with their health."""
     return json_response(read_health(state().backend, caller().owner.tenant, query.page))
@@ -42,6 +44,7 @@ def list_channels(query: Page) -> Response:
 
 @routes.route("/channels/<name>", methods=["GET", "POST"])
 @routes.doc(hide=True)
+@not_audited(CHATTING)
 def webhook(name: str) -> Response:
     """Takes no API key: the channel's adapter checks the platform's signature."""
     channel = state().one(_channels).by_name.get(name)

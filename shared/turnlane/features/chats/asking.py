@@ -11,6 +11,7 @@ from turnlane.core.messages import Message, open_tool_calls
 from turnlane.core.questions import JsonAnswer
 from turnlane.core.turn import FINAL, TurnStatus
 from turnlane.db.columns import NOW
+from turnlane.features.chats.branches import find_fork
 from turnlane.features.chats.known import Known, Said, continued_seq, remember_ids, versions_of
 from turnlane.features.chats.protecting import check_browser_may_replace
 from turnlane.queue.backend import Backend
@@ -77,6 +78,10 @@ class _Decision:
         if not asked.said:
             return self._submit([]) if self._open_results() else self._turn_with_results()
         message = asked.said[-1].message
+        is_whole = asked.ids == "derived" and not asked.may_be_partial
+        if is_whole and (fork := find_fork(self.db, self.session, asked.earlier)):
+            new = self._new_turn([each.message for each in asked.said], asked.earlier[fork.place :])
+            return replace_in(self.backend, self.db, self.session, new, fork.turn_id, self.tenant_full)
         if not (versions := self._versions(asked.said[-1])):
             return self._submit(self._unsent())
         latest = versions[-1]

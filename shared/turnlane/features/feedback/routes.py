@@ -5,6 +5,7 @@ from typing import Literal
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import CHATTING, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import json_text
@@ -24,6 +25,7 @@ class NewFeedback(ClosedModel):
 @routes.put("/turns/<turn_id>/feedback")
 @routes.body(NewFeedback)
 @routes.returns(Turn)
+@not_audited(CHATTING)
 def put_feedback(turn_id: str, body: NewFeedback) -> Response:
     """Rate a turn that has ended. This replaces its earlier feedback."""
     return json_text(rate_turn(state().backend, caller().owner, turn_id, body.model_dump()).text)
@@ -31,6 +33,7 @@ def put_feedback(turn_id: str, body: NewFeedback) -> Response:
 
 @routes.delete("/turns/<turn_id>/feedback")
 @routes.returns(Turn)
+@not_audited(CHATTING)
 def delete_feedback(turn_id: str) -> Response:
     """Withdraw a turn's feedback."""
     return json_text(rate_turn(state().backend, caller().owner, turn_id, None).text)

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from turnlane.features.description import Effect, Feature, JobKind, Periodic
 from turnlane.features.files.moving import delete_objects, move_file
 from turnlane.features.files.stored import forget_uploads
-from turnlane.features.files.tables import files
+from turnlane.features.files.tables import files, pending_parts, session_files
 from turnlane.queue.backend import Backend
 from turnlane.queue.jobs import Job
 
@@ -36,5 +36,10 @@ feature = Feature(
         "turn_fields": "coalesce(CASE WHEN t.status = 'completed' THEN t.attachments END, '[]') AS attachments,",
         "turn_redacted": "PERFORM release_files(p_session_pk, p_turn_id);",
         "history_redacted": "PERFORM release_files(p_session_pk, NULL);",
+    },
+    not_exported={
+        files: "Its data may be in a store, so features/transfers reads and keeps it by the usual ways.",
+        session_files: "It is made as the files are kept.",
+        pending_parts: "It is of unfinished turns, which an import ends.",
     },
 )

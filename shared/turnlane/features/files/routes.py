@@ -7,6 +7,7 @@ from flask import Response, request
 from pydantic import Field
 from werkzeug.exceptions import RequestEntityTooLarge
 
+from turnlane.api.audit import CHATTING, audited_read, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import Query
@@ -38,6 +39,7 @@ class Upload(Query):
 @routes.query(Upload)
 @routes.returns(File, 201)
 @routes.doc(responses=_UPLOADED)
+@not_audited(CHATTING)
 def upload_file(query: Upload) -> Response:
     """Upload a file: as the body, with its Content-Type, or as the field `file` of a multipart form."""
     backend = state().backend
@@ -58,6 +60,7 @@ def upload_file(query: Upload) -> Response:
 
 @routes.get("/files/<file_id>")
 @routes.sends("*/*")
+@audited_read("file.read")
 def get_file(file_id: str) -> Response:
     """Read a file's content."""
     file, data = stored.read_file(state().backend, caller().owner, file_id)

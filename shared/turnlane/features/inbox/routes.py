@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page
@@ -39,6 +40,7 @@ class InboxPatch(ClosedModel):
 @routes.get("/inbox")
 @routes.query(InboxSearch)
 @routes.returns(list_of(InboxItem))
+@audited_read("inbox.listed")
 def list_inbox(query: InboxSearch) -> Response:
     """List all that waits for a person, in this scope or in all, the longest wait first."""
     if query.kind is not None and query.kind not in inbox_kinds():
@@ -60,6 +62,7 @@ def list_inbox(query: InboxSearch) -> Response:
 
 @routes.get("/inbox/<inbox_id>")
 @routes.returns(InboxItem)
+@audited_read("inbox_item.read", "inbox_items")
 def get_inbox_item(inbox_id: str) -> Response:
     """Read an item whose cause has not been dealt with."""
     return json_response(reading.get_item(state().backend, caller().owner, inbox_id))
@@ -69,6 +72,7 @@ def get_inbox_item(inbox_id: str) -> Response:
 @needs(Role.SUPPORT)
 @routes.body(InboxPatch)
 @routes.returns(InboxItem)
+@audited("inbox_item.changed", "inbox_items")
 def patch_inbox_item(inbox_id: str, body: InboxPatch) -> Response:
     """Say who has an item, or dismiss it. Neither changes its cause."""
     changes = body.model_dump(include={"assignee", "dismissed"}, exclude_unset=True)

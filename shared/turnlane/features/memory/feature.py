@@ -13,4 +13,9 @@ feature = Feature(
     scope_tables=[memory, memory_removals, past_memory],
     export=export_memory,
     restore=restore_memory,
+    not_exported={
+        memory: "It is each conversation's `memory`.",
+        memory_removals: "It only guards against turns that are under way.",
+        past_memory: "It holds values that were overwritten, for a while.",
+    },
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 from flask import Response
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import Page
@@ -24,6 +25,7 @@ class MemoryValue(ClosedModel):
 @routes.get("/memory")
 @routes.query(Page)
 @routes.returns(list_of(MemoryEntry))
+@audited_read("memory.read")
 def list_memory(query: Page) -> Response:
     """List the memory of this scope, by key."""
     return json_response(stored.list_entries(state().backend, caller().owner, query.page))
@@ -31,6 +33,7 @@ def list_memory(query: Page) -> Response:
 
 @routes.get("/memory/<key>")
 @routes.returns(MemoryEntry)
+@audited_read("memory.read")
 def get_memory(key: str) -> Response:
     """Read one key."""
     return json_response(stored.get_entry(state().backend, caller().owner, key))
@@ -39,6 +42,7 @@ def get_memory(key: str) -> Response:
 @routes.put("/memory/<key>")
 @routes.body(MemoryValue)
 @routes.returns(MemoryEntry)
+@audited("memory.set")
 def put_memory(key: str, body: MemoryValue) -> Response:
     """Set one key to any JSON value."""
     return json_response(stored.put_entry(state().backend, caller().owner, key, body.value))
@@ -46,6 +50,7 @@ def put_memory(key: str, body: MemoryValue) -> Response:
 
 @routes.delete("/memory/<key>")
 @routes.returns(Deleted)
+@audited("memory.deleted")
 def delete_memory(key: str) -> Response:
     """Remove one key."""
     stored.delete_entry(state().backend, caller().owner, key)

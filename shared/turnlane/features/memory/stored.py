@@ -1,6 +1,5 @@
 """Reading and writing a scope's memory."""
 
-from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
@@ -18,7 +17,7 @@ from turnlane.features.memory.tables import memory, memory_removals
 from turnlane.features.memory.types import check_key, check_scope, check_sizes, sizes_of
 from turnlane.queue.backend import Backend
 from turnlane.queue.claim import Claim
-from turnlane.queue.sessions import SessionRow, owned_by
+from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions
 from turnlane.transcripts.conversation import Conversation
 
@@ -60,16 +59,14 @@ def put_entry(backend: Backend, owner: Owner, key: str, value: object) -> Json:
         return _read_entry(db, owner, key)
 
 
-def export_memory(db: sa.Connection, sessions: Collection[SessionRow]) -> dict[int, Json]:
-    """Each session carries the memory of its scope."""
-    found = {owner: read_memory(db, owner) for owner in {session.key.owner for session in sessions}}
-    return {session.pk: {"memory": values} for session in sessions if (values := found[session.key.owner])}
+def export_memory(db: sa.Connection, owner: Owner) -> Json:
+    return {"memory": read_memory(db, owner)}
 
 
-def restore_memory(db: sa.Connection, session: SessionRow, conversation: Conversation) -> None:
+def restore_memory(db: sa.Connection, owner: Owner, conversation: Conversation) -> None:
     """Add the keys that the scope lacks. The empty scope has no memory, and a file may be imported there for a look."""
-    if conversation.memory and session.scope:
-        before = _lock(db, owner := session.key.owner)
+    if conversation.memory and owner.scope:
+        before = _lock(db, owner)
         _write(
             db, owner, before, {key: value for key, value in conversation.memory.items() if key not in before}
         )

@@ -1,6 +1,7 @@
 from turnlane.features.description import Effect, Feature, Periodic
 from turnlane.features.memory.past import lost_keys
 from turnlane.features.replays.running import advance_replays
+from turnlane.features.replays.tables import replay_conversations, replay_memory, replay_turns, replays
 
 feature = Feature(
     routes=["upload_routes", "routes"],
@@ -14,4 +15,7 @@ feature = Feature(
     ],
     effects=[Effect("doubt", commit="note_doubt", read=lost_keys)],
     hooks={"history_redacted": "PERFORM forget_replay_source(p_session_pk);"},
+    not_exported=dict.fromkeys(
+        (replays, replay_conversations, replay_turns, replay_memory), "A replay has a report of its own."
+    ),
 )

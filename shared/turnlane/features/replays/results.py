@@ -9,6 +9,7 @@ from turnlane.core.ids import Owner
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.core.turn import Usage
+from turnlane.db.paging import MAX_PAGE_BYTES
 from turnlane.db.revision import SCHEMA
 from turnlane.features.replays.stored import ReplayRow, get_replay, id_mark, read_replay
 from turnlane.queue.backend import Backend
@@ -21,7 +22,15 @@ from turnlane.transcripts.comparing.summary import Summary
 
 # Comparing holds up a web process's other requests until the next page is fetched.
 _PAGE = 200
-_RESULTS = sa.text(f"SELECT * FROM {SCHEMA}.replay_results(:replay_pk, :position, :turn, :limit)")
+# Each row has the size of those before it, and one more is read to tell whether there are more.
+_RESULTS = sa.text(f"""
+    SELECT * FROM (
+        SELECT *, sum(size) OVER page - size AS size_before, lag(size, 1, 0) OVER page AS size_of_last FROM (
+            SELECT *, octet_length(concat(input, recorded, output, test)) AS size
+            FROM {SCHEMA}.replay_results(:replay_pk, :position, :turn, :limit)
+        ) sized WINDOW page AS (ORDER BY place, number ROWS UNBOUNDED PRECEDING)
+    ) summed WHERE size_before - size_of_last <= {MAX_PAGE_BYTES} ORDER BY place, number
+""")
 
 
 def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: int) -> Json:
@@ -40,6 +49,7 @@ def read_results(db: sa.Connection, replay: ReplayRow, after: str | None, limit:
     rows = db.execute(
         _RESULTS, {"replay_pk": replay.pk, "position": position, "turn": turn, "limit": limit + 1}
     ).all()
+    limit = min(limit, sum(row.size_before <= MAX_PAGE_BYTES for row in rows))
     results = [
         {"id": f"{row.place}.{row.number}"}
         | turn_result(

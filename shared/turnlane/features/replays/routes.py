@@ -7,7 +7,9 @@ from typing import Any
 
 from flask import Response
 
+from turnlane.api.audit import NO_TEXT, audited, audited_read, not_audited
 from turnlane.api.caller import caller
+from turnlane.api.connection import downloaded
 from turnlane.api.inputs import Routes, idempotency_key
 from turnlane.api.requests import checked_callback_url
 from turnlane.api.responses import json_response
@@ -35,6 +37,7 @@ _REPORT_RESPONSES: Any = {
 @routes.post("/replays")
 @routes.body(shapes.NewReplay)
 @routes.returns(Replay, 201)
+@audited("replay.created")
 def create_replay(body: shapes.NewReplay) -> Response:
     """Run the given conversations, stored sessions or scenarios against an agent."""
     if not body.start <= sum(map(bool, (body.conversations, body.sessions, body.scenarios))) <= 1:
@@ -63,6 +66,7 @@ def create_replay(body: shapes.NewReplay) -> Response:
 @routes.post("/replays/<replay_id>/conversations")
 @routes.body(shapes.MoreConversations)
 @routes.returns(Replay)
+@not_audited("The replay's creation has an entry.")
 def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> Response:
     """Add conversations or scenarios to a draft. Safe to repeat."""
     if (body.conversations is not None) == bool(body.scenarios):
@@ -75,6 +79,7 @@ def add_replay_conversations(replay_id: str, body: shapes.MoreConversations) -> 
 
 @routes.post("/replays/<replay_id>/start")
 @routes.returns(Replay)
+@audited("replay.started")
 def start_replay(replay_id: str) -> Response:
     """Start a draft. Safe to repeat."""
     return json_response(running.start_replay(state().backend, caller().owner, replay_id))
@@ -82,6 +87,7 @@ def start_replay(replay_id: str) -> Response:
 
 @routes.post("/replays/<replay_id>/cancel")
 @routes.returns(Replay)
+@audited("replay.cancelled")
 def cancel_replay(replay_id: str) -> Response:
     """Stop a replay. Its finished turns are kept."""
     return json_response(running.cancel_replay(state().backend, caller().owner, replay_id))
@@ -90,6 +96,7 @@ def cancel_replay(replay_id: str) -> Response:
 @routes.post("/replays/<replay_id>/retry")
 @routes.body(shapes.RetryReplay)
 @routes.returns(Replay)
+@audited("replay.retried")
 def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
     """Run an ended replay's failed and unfinished turns. A limit that is not given stays as it was."""
     limits = body.model_dump(exclude_unset=True)
@@ -99,6 +106,7 @@ def retry_replay(replay_id: str, body: shapes.RetryReplay) -> Response:
 @routes.post("/replays/<replay_id>/judge")
 @routes.body(shapes.Judge)
 @routes.returns(Replay)
+@audited("replay.judged")
 def judge_replay(replay_id: str, body: shapes.Judge) -> Response:
     """Have an agent judge the changed replies. The replay runs until that is done. Safe to repeat."""
     backend, owner = state().backend, caller().owner
@@ -109,6 +117,7 @@ def judge_replay(replay_id: str, body: shapes.Judge) -> Response:
 @routes.get("/replays")
 @routes.query(shapes.ReplayPage)
 @routes.returns(list_of(Replay))
+@not_audited(NO_TEXT)
 def list_replays(query: shapes.ReplayPage) -> Response:
     """List the replays of this scope or of all, newest first."""
     return json_response(stored.list_replays(state().backend, query.scopes(caller().owner), query.page))
@@ -116,6 +125,7 @@ def list_replays(query: shapes.ReplayPage) -> Response:
 
 @routes.get("/replays/<replay_id>")
 @routes.returns(Replay)
+@not_audited(NO_TEXT)
 def get_replay(replay_id: str) -> Response:
     """Read a replay and its progress."""
     return json_response(stored.read_replay(state().backend, caller().owner, replay_id))
@@ -123,6 +133,7 @@ def get_replay(replay_id: str) -> Response:
 
 @routes.delete("/replays/<replay_id>")
 @routes.returns(Deleted)
+@audited("replay.erased")
 def erase_replay(replay_id: str) -> Response:
     """Stop a replay, and erase its conversations and results."""
     running.erase_replay(state().backend, caller().owner, replay_id)
@@ -132,6 +143,7 @@ def erase_replay(replay_id: str) -> Response:
 @routes.get("/replays/<replay_id>/results")
 @routes.query(shapes.ResultPage)
 @routes.returns(list_of(shapes.ReplayResult))
+@audited_read("replay.read")
 def list_replay_results(replay_id: str, query: shapes.ResultPage) -> Response:
     """List a replay's turns in file order, each compared with its recording."""
     return json_response(results_page(state().backend, _replay(replay_id), query.after, query.limit))
@@ -140,6 +152,7 @@ def list_replay_results(replay_id: str, query: shapes.ResultPage) -> Response:
 @routes.get("/replays/<replay_id>/summary")
 @routes.query(shapes.Comparison)
 @routes.returns(shapes.ReplaySummary)
+@not_audited(NO_TEXT)
 def get_replay_summary(replay_id: str, query: shapes.Comparison) -> Response:
     """Total a replay's results."""
     return json_response(Results(state().backend, caller().owner, replay_id, query.baseline).summary())
@@ -148,6 +161,7 @@ def get_replay_summary(replay_id: str, query: shapes.Comparison) -> Response:
 @routes.get("/replays/<replay_id>/report")
 @routes.query(shapes.ReportQuery)
 @routes.doc(responses=_REPORT_RESPONSES)
+@audited_read("replay.read")
 def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
     """Download a replay's results as one HTML page, CSV or JSONL."""
     results = Results(state().backend, caller().owner, replay_id, query.baseline)
@@ -158,11 +172,14 @@ def get_replay_report(replay_id: str, query: shapes.ReportQuery) -> Response:
         "Cache-Control": "no-store",
     }
     content_type = f"{_REPORT_TYPES[query.format]}; charset=utf-8"
-    return Response(_in_chunks(getattr(results, query.format)()), headers=headers, content_type=content_type)
+    return Response(
+        downloaded(_in_chunks(getattr(results, query.format)())), headers=headers, content_type=content_type
+    )
 
 
 @routes.get("/sessions/<session_id>/scenario")
 @routes.returns(shapes.WrittenScenario)
+@audited_read("session.exported")
 def get_session_as_scenario(session_id: str) -> Response:
     """Write a session as a scenario to edit, in YAML."""
     text = scenario_of_session(state().backend, caller().owner.session(session_id))

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from flask import Response, request
 from pydantic import BaseModel, Field, WithJsonSchema
 
+from turnlane.api.audit import audited, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes, View
 from turnlane.api.requests import Query
@@ -79,6 +80,7 @@ routes = _FormRoutes("replay_upload", __name__, url_prefix="/v1", tag="Replays")
 @routes.post("/replays/preview")
 @routes.form(FileForm)
 @routes.returns(FilePreview)
+@not_audited("It stores nothing.")
 def preview_replay_file(form: FileForm) -> Response:
     """Say how a conversation file would be read, or why it would be refused. Nothing is stored or run."""
     with _checked(form) as file:
@@ -90,6 +92,7 @@ def preview_replay_file(form: FileForm) -> Response:
 @routes.post("/replays/upload")
 @routes.form(ReplayUpload)
 @routes.returns(UploadedReplay, 201)
+@audited("replay.created")
 def upload_replay(form: ReplayUpload) -> Response:
     """Replay a conversation file, in any format that `turnlane replay` reads."""
     backend = state().backend

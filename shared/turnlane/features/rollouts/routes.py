@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import BaseModel, Field
 
+from turnlane.api.audit import NO_TEXT, audited, audited_read, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import Page
@@ -32,6 +33,7 @@ class NewRollout(ClosedModel):
 @routes.put("/rollouts/<agent>")
 @routes.body(NewRollout)
 @routes.returns(Rollout)
+@audited("rollout.set")
 def put_rollout(agent: str, body: NewRollout) -> Response:
     """Start a rollout, or change a running one. That keeps the guards that are left out; null removes one."""
     guards = body.model_dump(exclude_unset=True, exclude={"to", "percent", "only_if"})
@@ -44,6 +46,7 @@ def put_rollout(agent: str, body: NewRollout) -> Response:
 @routes.get("/rollouts")
 @routes.query(Page)
 @routes.returns(list_of(Rollout))
+@not_audited(NO_TEXT)
 def list_rollouts(query: Page) -> Response:
     """List each agent's latest rollout."""
     return json_response(reading.list_rollouts(state().backend, caller().owner.tenant, query.page))
@@ -51,6 +54,7 @@ def list_rollouts(query: Page) -> Response:
 
 @routes.get("/rollouts/<agent>")
 @routes.returns(Rollout)
+@not_audited(NO_TEXT)
 def get_rollout(agent: str) -> Response:
     """Read a rollout, with its arms side by side."""
     return _sent(reading.read_rollout(state().backend, caller().owner.tenant, agent))
@@ -58,6 +62,7 @@ def get_rollout(agent: str) -> Response:
 
 @routes.get("/rollouts/<agent>/samples")
 @routes.returns(RolloutSamples)
+@audited_read("rollout.read")
 def list_rollout_samples(agent: str) -> Response:
     """Read a rollout's arms over time."""
     return _sent(reading.rollout_samples(state().backend, caller().owner.tenant, agent))
@@ -65,6 +70,7 @@ def list_rollout_samples(agent: str) -> Response:
 
 @routes.delete("/rollouts/<agent>")
 @routes.returns(Rollout)
+@audited("rollout.stopped")
 def stop_rollout(agent: str) -> Response:
     """Stop a rollout. Every session goes back to the agent, and the figures stay. Safe to repeat."""
     return _sent(changing.stop_rollout(state().backend, caller().owner.tenant, agent))

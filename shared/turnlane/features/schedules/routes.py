@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes, idempotency_key
 from turnlane.api.requests import CallbackUrl, Metadata, Page, checked_callback_url
@@ -24,6 +25,7 @@ class AddSchedule(NewSchedule):
 @routes.post("/sessions/<session_id>/schedules")
 @routes.body(AddSchedule)
 @routes.returns(Schedule, 201)
+@audited("schedule.set")
 def add_schedule(session_id: str, body: AddSchedule) -> Response:
     """Have the session get an event later: after a delay, at a time, or by a cron expression."""
     made = stored.add_schedule(
@@ -41,6 +43,7 @@ def add_schedule(session_id: str, body: AddSchedule) -> Response:
 @routes.get("/sessions/<session_id>/schedules")
 @routes.query(Page)
 @routes.returns(list_of(Schedule))
+@audited_read("session.read")
 def list_schedules(session_id: str, query: Page) -> Response:
     """List the schedules that are still to fire, by key."""
     return json_response(
@@ -50,6 +53,7 @@ def list_schedules(session_id: str, query: Page) -> Response:
 
 @routes.delete("/sessions/<session_id>/schedules/<key>")
 @routes.returns(Deleted)
+@audited("schedule.removed")
 def remove_schedule(session_id: str, key: str) -> Response:
     """Remove a schedule."""
     stored.remove_schedule(state().backend, caller().owner.session(session_id), key)

@@ -1,5 +1,6 @@
 """A schedule: an event that a session gets later, once or by a cron expression."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -17,22 +18,40 @@ from turnlane.core.validation import ClosedModel
 MAX_SCHEDULES = 100
 FOLLOW_UP_KEY = "follow_up"
 
+_RANGE = re.compile(r"(\w+)-(\w+)(/\d+)?")
+_NAMED = {
+    **{name: str(number) for number, name in enumerate(["sun", "mon", "tue", "wed", "thu", "fri", "sat"])},
+    **{
+        name: str(number)
+        for number, name in enumerate(
+            ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
+        )
+    },
+}
+
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
     """A fixed time of day comes once a day, even on the day when clocks go back."""
     from croniter import croniter
 
     start = after.astimezone(ZoneInfo(timezone))
-    times = croniter(cron, start)
+    # croniter reads a range of one value, such as 9-9, as every value.
+    times = croniter(_RANGE.sub(_as_meant, cron), start)
     time: datetime = times.get_next(datetime)
     while time.fold and "*" not in "".join(cron.split()[:2]):
         time = times.get_next(datetime)
     return time.astimezone(UTC)
 
 
+def _as_meant(found: re.Match[str]) -> str:
+    first, last = (_NAMED.get(each.lower(), each).lstrip("0") for each in found.group(1, 2))
+    return found[1] if first == last else found[0]
+
+
 def _cron(text: str) -> str:
     try:
-        if len(text.split()) == 5:
+        # croniter draws a random value for R, and another each time that it is asked.
+        if len(text.split()) == 5 and not re.search(r"(?i)\br\b", text):
             next_time(text, "UTC", datetime.now(UTC))
             return text
     except (ValueError, LookupError, TypeError, ArithmeticError):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from flask import Response
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from turnlane.api.audit import audited_read
 from turnlane.api.caller import caller
 from turnlane.api.requests import Page, Time, WithResponses
 from turnlane.api.responses import json_response
@@ -40,6 +41,7 @@ class SessionSearch(WithResponses, Page):
 @routes.get("/sessions")
 @routes.query(SessionSearch)
 @routes.returns(list_of(FoundSession, "Session"))
+@audited_read(lambda query: "sessions.searched" if query.q else "sessions.listed")
 def list_sessions(query: SessionSearch) -> Response:
     """List or search the sessions of this scope or of all, newest first."""
     given = {name: getattr(query, name) for name in SessionFilter.__dataclass_fields__}

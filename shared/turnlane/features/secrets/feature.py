@@ -22,4 +22,5 @@ feature = Feature(
         "turn_accepted": "IF t.options -> 'secrets' IS NOT NULL THEN t := keep_secrets(t, s); END IF;",
         "claim_fields": "'secrets', secrets_of(s.pk),",
     },
+    not_exported={session_secrets: "No route returns a secret."},
 )

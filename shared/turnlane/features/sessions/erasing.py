@@ -33,6 +33,9 @@ def erase_scope(backend: Backend, owner: Owner) -> int:
     with backend.db.transaction() as db:
         for table in scope_tables():
             db.execute(table.delete().where(owned_by(owner, table)))
+        for feature in features():
+            if feature.scope_erased:
+                feature.scope_erased(db, owner)
     return count
 
 
@@ -41,7 +44,7 @@ def erase_expired(backend: Backend) -> bool:
     expired = sessions.select().where(
         sessions.c.expires_at < sa.func.now(),
         sessions.c.ready_at.is_(None),
-        IS_UNSTORED | ~_is_spared(),
+        IS_UNSTORED | ~is_spared(),
     )
     with backend.db.connect() as db:
         pks = db.scalars(
@@ -51,7 +54,7 @@ def erase_expired(backend: Backend) -> bool:
     return len(pks) == _BATCH and any(erased)
 
 
-def _is_spared() -> sa.ColumnElement[bool]:
+def is_spared() -> sa.ColumnElement[bool]:
     kinds = [source.kind for feature in features() for source in feature.inbox if source.keeps_session]
     own = (feature.keeps_session for feature in features() if feature.keeps_session is not None)
     return sa.or_(*own, may_be_open(sessions.c.pk, inbox_items.c.kind.in_(kinds)))

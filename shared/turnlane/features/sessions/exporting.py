@@ -101,6 +101,34 @@ def load_sessions(
     return loaded
 
 
+def load_conversations(
+    db: sa.Connection, signer: Signer, pks: Sequence[int]
+) -> list[tuple[SessionRow, Conversation]]:
+    """Their messages name their files. `db` must read one snapshot."""
+    loaded = load_sessions(db, signer, pks)
+    histories = with_unstored(db, {session.pk: history for session, history in loaded})
+    of_scopes = {owner: fields_of_scope(db, owner) for owner in {session.key.owner for session, _ in loaded}}
+    names = ("id", "metadata", "state", "agent", "instructions", "scope")
+    return [
+        (
+            session,
+            Conversation(
+                messages=histories[session.pk],
+                records=load_records(db, signer, session.pk, session.signed_name, Records()).value,
+                **{name: getattr(session, name) for name in names},
+                **of_scopes[session.key.owner],
+            ),
+        )
+        for session, _ in loaded
+    ]
+
+
+def fields_of_scope(db: sa.Connection, owner: Owner) -> Json:
+    return {
+        name: value for each in features() if each.export for name, value in each.export(db, owner).items()
+    }
+
+
 def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | None, limit: int) -> Json:
     sort_by = [sessions.c.scope, sessions.c.id] if wanted.all_scopes else [sessions.c.id]
     start: list[object] | None = [after] if after else None
@@ -112,30 +140,18 @@ def export_page(backend: Backend, owner: Owner, wanted: Selection, after: str | 
     size += history.where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
     with backend.db.transaction(snapshot=True) as db:
         page, has_more = read_rows(db, query, limit, size)
-        loaded = load_sessions(db, backend.signer, [row.pk for row in page])
-        rows = [session for session, _ in loaded]
-        histories = with_unstored(db, {session.pk: history for session, history in loaded})
-        added = [feature.export(db, rows) for feature in features() if feature.export]
-        records = {
-            row.pk: load_records(db, backend.signer, row.pk, row.signed_name, Records()) for row in rows
-        }
+        loaded = load_conversations(db, backend.signer, [row.pk for row in page])
     # A store may be slow, so files are read with no transaction open.
-    for session in rows:
-        histories[session.pk] = with_files(
-            histories[session.pk], for_export, reader(backend, session.key.owner)
+    attached = attachments_of(backend, [session for session, _ in loaded])
+    conversations = []
+    for session, conversation in loaded:
+        conversation.messages = with_files(
+            conversation.messages, for_export, reader(backend, session.key.owner)
         )
-    added.append({pk: {"attachments": sent} for pk, sent in attachments_of(backend, rows).items()})
-    names = ("id", "metadata", "state", "agent", "instructions", "scope")
-    conversations = [
-        Conversation(
-            messages=histories[session.pk],
-            records=records[session.pk].value,
-            **{name: getattr(session, name) for name in names},
-        ).to_dict()
-        | {name: value for by_pk in added for name, value in by_pk.get(session.pk, {}).items()}
-        | ({"scope": session.scope} if wanted.all_scopes else {})
-        for session in rows
-    ]
+        added: Json = {"attachments": attached[session.pk]} if session.pk in attached else {}
+        conversations.append(
+            conversation.to_dict() | added | ({"scope": session.scope} if wanted.all_scopes else {})
+        )
     # The cursor has to move on even if the page's sessions were erased meanwhile.
     last = None if not page else write_cursor(sort_by, page[-1][1:]) if wanted.all_scopes else page[-1].id
     return as_list(conversations, has_more, last) | {"last_id": last}

@@ -107,10 +107,23 @@ def _rewrite_histories(
         if session.worker is not None:
             message = "A response is being made from this history. Wait for it, or cancel it."
             raise Conflict(message, code="session_busy", retry_after=1)
-        rows = load_verified(db, signer, session)
-        change = messages.delete() if rest is None else messages.update().values(message=rest)
-        here = (messages.c.session_pk == session.pk) & which
-        changed = set(db.scalars(change.where(here).returning(messages.c.position)))
+        rewrite_history(db, signer, session, which, rest)
+
+
+def rewrite_history(
+    db: sa.Connection,
+    signer: Signer,
+    session: SessionRow,
+    which: sa.ColumnElement[bool],
+    rest: Message | None,
+) -> None:
+    """Put `rest` in place of those messages of a locked session, or remove them, with all that was made from them."""
+    rows = load_verified(db, signer, session)
+    change = messages.delete() if rest is None else messages.update().values(message=rest)
+    changed = set(
+        db.scalars(change.where(messages.c.session_pk == session.pk, which).returning(messages.c.position))
+    )
+    if changed:
         if rest is None:
             rows = [row for row in rows if row.position not in changed]
         else:
@@ -119,7 +132,7 @@ def _rewrite_histories(
         redact_records(db, signer, session, min(changed), [row.message for row in rows])
         # The summary may repeat what the message said.
         db.execute(sessions.update().where(sessions.c.pk == session.pk).values(window_state=None))
-        call(db, "on_history_redacted", session_pk=session.pk)
+    call(db, "on_history_redacted", session_pk=session.pk)
 
 
 def _rewrite_turn(db: sa.Connection, turn: TurnRow, values: Json) -> None:

@@ -5,6 +5,7 @@ from urllib.parse import quote
 from flask import Response
 
 from turnlane.api import shapes
+from turnlane.api.audit import NO_TEXT, audited, audited_read, not_audited
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes, idempotency_key
 from turnlane.api.requests import Page
@@ -25,6 +26,7 @@ routes = Routes("sessions", __name__, url_prefix="/v1")
 @routes.get("/scopes")
 @routes.query(ScopeSearch)
 @routes.returns(list_of(Scope))
+@not_audited(NO_TEXT)
 def list_scopes(query: ScopeSearch) -> Response:
     """List the tenant's scopes that hold a session or a memory, by name."""
     return json_response(scopes.list_scopes(state().backend, caller().owner.tenant, query.prefix, query.page))
@@ -32,6 +34,7 @@ def list_scopes(query: ScopeSearch) -> Response:
 
 @routes.get("/sessions/<session_id>")
 @routes.returns(Session)
+@audited_read("session.read")
 def get_session(session_id: str) -> Response:
     """Read a session."""
     return json_response(
@@ -39,10 +42,17 @@ def get_session(session_id: str) -> Response:
     )
 
 
+def _what_a_patch_does(body: SessionPatch, **_: str) -> str:
+    if "paused" not in body.model_fields_set:
+        return "session.changed"
+    return "session.paused" if body.paused else "session.resumed"
+
+
 @routes.patch("/sessions/<session_id>")
 @needs(Role.SUPPORT)
 @routes.body(SessionPatch)
 @routes.returns(Session)
+@audited(_what_a_patch_does)
 def patch_session(session_id: str, body: SessionPatch) -> Response:
     """Change a session, creating it if need be."""
     changes = {name: getattr(body, name) for name in body.model_fields_set - {"answer"}}
@@ -61,6 +71,7 @@ def patch_session(session_id: str, body: SessionPatch) -> Response:
 
 @routes.delete("/sessions/<session_id>")
 @routes.returns(shapes.Deleted)
+@audited("session.erased")
 def erase_session(session_id: str) -> Response:
     """End a session's unfinished turns, and erase all that it holds."""
     erasing.erase_session(state().backend, caller().owner.session(session_id))
@@ -69,6 +80,7 @@ def erase_session(session_id: str) -> Response:
 
 @routes.delete("/scope")
 @routes.returns(ErasedScope)
+@audited("scope.erased")
 def erase_scope() -> Response:
     """Erase every session, and the memory, of the scope that Turnlane-Scope names."""
     owner = caller().owner
@@ -82,6 +94,7 @@ def erase_scope() -> Response:
 @routes.get("/sessions/<session_id>/messages")
 @routes.query(Page)
 @routes.returns(list_of(MessageRow, "Message"))
+@audited_read("session.read")
 def list_session_messages(session_id: str, query: Page) -> Response:
     """List a session's messages, oldest first."""
     return json_response(
@@ -91,6 +104,7 @@ def list_session_messages(session_id: str, query: Page) -> Response:
 
 @routes.delete("/sessions/<session_id>/messages/<message_id>")
 @routes.returns(shapes.Deleted)
+@audited("message.deleted")
 def delete_session_message(session_id: str, message_id: str) -> Response:
     """Remove a message from the history, and its copies from turns, steps, callbacks and replays."""
     redaction.delete_message(state().backend, caller().owner.session(session_id), message_id)
@@ -100,6 +114,7 @@ def delete_session_message(session_id: str, message_id: str) -> Response:
 @routes.get("/sessions/<session_id>/turns")
 @routes.query(Page)
 @routes.returns(list_of(Turn))
+@audited_read("session.read")
 def list_turns_of_session(session_id: str, query: Page) -> Response:
     """List a session's turns, oldest first."""
     return json_response(reading.list_turns(state().backend, caller().owner.session(session_id), query.page))
@@ -108,6 +123,7 @@ def list_turns_of_session(session_id: str, query: Page) -> Response:
 @routes.post("/sessions/<session_id>/fork")
 @routes.body(Fork)
 @routes.returns(Session, 201)
+@audited("session.forked")
 def fork_session(session_id: str, body: Fork) -> Response:
     """Copy a session, up to a turn, into a new one."""
     source = caller().owner.session(session_id)

@@ -1,6 +1,7 @@
 """What import and export accept and return. A replay takes its conversations in the same forms."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -22,8 +23,11 @@ Conversations = list[
 ]
 
 
-def read_conversations(records: list[Any]) -> list[Conversation]:
-    conversations = []
+def read_conversations(records: Iterable[Any]) -> list[Conversation]:
+    return list(each_conversation(records))
+
+
+def each_conversation(records: Iterable[Any]) -> Iterator[Conversation]:
     for index, record in enumerate(records):
         try:
             conversation = to_conversation(record, ReadOptions(keeps_chat_messages=True), Counter())
@@ -32,8 +36,7 @@ def read_conversations(records: list[Any]) -> list[Conversation]:
             raise InvalidRequest(
                 f"conversations[{index}]: {error}.", param=f"conversations[{index}]"
             ) from None
-        conversations.append(conversation)
-    return conversations
+        yield conversation
 
 
 class SessionSelection(WithResponses):
@@ -56,14 +59,23 @@ class SessionSelection(WithResponses):
         )
 
 
-class Import(ClosedModel):
-    conversations: Conversations = Field(max_length=1000)
+class ImportSettings(ClosedModel):
     agent: str | None = None
+    pending: Literal["keep", "drop"] | None = Field(
+        default=None,
+        description="What becomes of approvals, schedules and tasks. Another installation's need it.",
+    )
 
 
-class ExportPage(SessionSelection, Query):
-    limit: int = Field(default=100, ge=1, le=1000)
-    after: str | None = None
+class Import(ImportSettings):
+    conversations: Conversations = Field(max_length=1000)
+
+
+class ImportQuery(ImportSettings, Query):
+    pass
+
+
+class ExportQuery(SessionSelection, Query):
     session_id: Annotated[str, AfterValidator(check_session_id)] | None = None
 
     @property
@@ -71,7 +83,15 @@ class ExportPage(SessionSelection, Query):
         return replace(super().selection, session_id=self.session_id)
 
 
+class ExportPage(ExportQuery):
+    limit: int = Field(default=100, ge=1, le=1000)
+    after: str | None = None
+
+
 class ImportOutcome(BaseModel):
     id: str
     outcome: str = Field(description="created, extended, unchanged or refused.")
+    whole: bool = Field(
+        description="Whether it came back with its turns, calls and all else, or only as a copy."
+    )
     error: Problem | None

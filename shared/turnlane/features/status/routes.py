@@ -5,6 +5,7 @@ from datetime import timedelta
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import NO_TEXT, not_audited
 from turnlane.api.caller import caller, require_operator
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Query
@@ -28,6 +29,7 @@ class StatusQuery(AcrossScopes, Query):
 
 @routes.get("/agents")
 @routes.returns(list_of(shapes.Agent))
+@not_audited(NO_TEXT)
 def list_agents() -> Response:
     """List the agents that this key may use."""
     config = state().backend.config
@@ -44,6 +46,7 @@ def list_agents() -> Response:
 @routes.get("/status")
 @routes.query(StatusQuery)
 @routes.returns(shapes.Status)
+@not_audited(NO_TEXT)
 def get_status(query: StatusQuery) -> Response:
     """Read the backlog. An operator key also gets the workers, their shards and the periodic tasks."""
     owner, operator = query.scopes(caller().owner), caller().operator
@@ -55,6 +58,7 @@ def get_status(query: StatusQuery) -> Response:
 @routes.get("/status/samples")
 @routes.query(Period)
 @routes.returns(shapes.Samples)
+@not_audited(NO_TEXT)
 def list_samples(query: Period) -> Response:
     """Read recent throughput, backlog and latency. Needs an operator key."""
     require_operator()

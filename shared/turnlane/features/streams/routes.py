@@ -3,6 +3,7 @@
 from flask import Response, request
 from pydantic import Field
 
+from turnlane.api.audit import audited_read
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import Query
@@ -26,6 +27,7 @@ class StreamStart(Query):
 @routes.get("/sessions/<session_id>/events")
 @routes.query(StreamStart)
 @routes.streams(SessionStreamEvent)
+@audited_read("session.read")
 def stream_session(session_id: str, query: StreamStart) -> Response:
     """Stream a session, even before it exists, as its turns' events, and message and erased events."""
     key = caller().owner.session(session_id)

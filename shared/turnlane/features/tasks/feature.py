@@ -3,10 +3,12 @@ from functools import partial
 import sqlalchemy as sa
 
 from turnlane.db.pool import call
-from turnlane.features.description import Effect, Feature, JobKind
+from turnlane.features.description import Effect, Exported, Feature, JobKind
 from turnlane.features.tasks.ending import end_if_done
 from turnlane.features.tasks.tables import tasks
 from turnlane.queue.tables import sessions
+
+_IS_WAITED_FOR = sa.exists().where(tasks.c.session_pk == sessions.c.pk, tasks.c.status == "running")
 
 feature = Feature(
     routes=["routes"],
@@ -24,9 +26,10 @@ feature = Feature(
             read=lambda db, claim: call(db, "counted_tasks", session_pk=claim.session_pk),
         )
     ],
-    keeps_session=sa.exists().where(tasks.c.session_pk == sessions.c.pk, tasks.c.status == "running")
+    keeps_session=_IS_WAITED_FOR
     | sa.exists().where(tasks.c.child_pk == sessions.c.pk, tasks.c.status == "running"),
     hooks={
+        "turns_forgotten": "PERFORM forget_tasks(p_session_pk, p_ids);",
         # A child's replies are for its parent alone.
         "turn_accepted": "IF is_child(s) THEN t.reply_to := NULL; END IF;",
         "turn_due": "IF is_child(s) THEN t := skip_if_task_ended(t); END IF;",
@@ -39,4 +42,7 @@ feature = Feature(
         "turns_replaced": "PERFORM look_at_replaced_results(p_session_pk, p_by);",
         "turn_redacted": "PERFORM redact_tasks(p_session_pk, p_turn_id);",
     },
+    exported=[Exported(tasks, {"child_pk": None, "origin_pk": 0})],
+    has_pending=_IS_WAITED_FOR,
+    restored=lambda db, new: call(db, "restore_tasks", session_pk=new.session.pk, keep=new.keeps_pending),
 )

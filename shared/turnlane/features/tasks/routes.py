@@ -3,6 +3,7 @@
 from flask import Response
 from pydantic import Field
 
+from turnlane.api.audit import NO_TEXT, audited, not_audited
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page
@@ -26,6 +27,7 @@ class TaskSearch(AcrossScopes, Page):
 @routes.get("/tasks")
 @routes.query(TaskSearch)
 @routes.returns(list_of(Task))
+@not_audited(NO_TEXT)
 def list_tasks(query: TaskSearch) -> Response:
     """List the delegated tasks of this scope or of all, newest first."""
     scopes = query.scopes(caller().owner)
@@ -36,6 +38,7 @@ def list_tasks(query: TaskSearch) -> Response:
 
 @routes.get("/tasks/<task_id>")
 @routes.returns(Task)
+@not_audited(NO_TEXT)
 def get_task(task_id: str) -> Response:
     """Read a task."""
     return json_response(reading.get_task(state().backend, caller().owner, task_id))
@@ -44,6 +47,7 @@ def get_task(task_id: str) -> Response:
 @routes.post("/tasks/<task_id>/cancel")
 @needs(Role.SUPPORT)
 @routes.returns(Task)
+@audited("task.cancelled", "tasks")
 def cancel_task(task_id: str) -> Response:
     """Stop a task and those below it. Its parent gets one turn that says so."""
     return json_response(ending.cancel_task(state().backend, caller().owner, task_id))

@@ -72,4 +72,9 @@ BEGIN
     PERFORM look_at_tasks_of(p_session_pk);
 END $$;
 
+CREATE FUNCTION forget_tasks(p_session_pk bigint, p_turn_ids text[]) RETURNS void LANGUAGE sql AS $$
+    WITH old AS (DELETE FROM tasks WHERE session_pk = p_session_pk AND turn_id = ANY (p_turn_ids) RETURNING child_pk)
+    DELETE FROM sessions WHERE pk IN (SELECT child_pk FROM old)
+$$;
+
 CALL called_from_python('counted_tasks');

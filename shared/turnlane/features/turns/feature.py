@@ -1,5 +1,16 @@
-from turnlane.features.description import Feature, InboxSource, Periodic
+from turnlane.features.description import Exported, Feature, InboxSource, Periodic
 from turnlane.features.turns.delayed import recheck_delayed_turns
+from turnlane.queue.tables import (
+    drafts,
+    idempotency_keys,
+    jobs,
+    messages,
+    progress,
+    records,
+    scope_keys,
+    steps,
+    turns,
+)
 
 feature = Feature(
     routes=["routes"],
@@ -11,5 +22,15 @@ feature = Feature(
     hooks={
         "turn_accepted": "IF is_by_person(t) THEN PERFORM accept_persons_reply(s); END IF;",
         "turn_requeued": "IF s.last_seq > s.head_seq THEN PERFORM give_way_if_answered(s); END IF;",
+    },
+    exported=[
+        Exported(turns, {"routed_by": None, "routed_to": None}, urls=["reply_to"]),
+        Exported(messages, {"signature": None}),
+        Exported(records, {"signature": None}),
+        *map(Exported, (steps, progress, drafts, idempotency_keys)),
+    ],
+    not_exported={
+        jobs: "Each feature queues its own again.",
+        scope_keys: "Its keys are of the tenant, and not of the session.",
     },
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 from flask import Response, request
 
+from turnlane.api.audit import audited, audited_read
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes, idempotency_key
 from turnlane.api.requests import Page, checked_callback_url
@@ -44,6 +45,7 @@ _ENDED_IN_TIME: Any = {200: {"description": "The turn, which ended within `wait`
 @routes.body(Submit)
 @routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
+@audited(lambda body, **_: "turn.replaced" if body.replaces else None)
 def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
     """Submit a turn. The first one creates the session."""
     new = NewTurn(
@@ -78,6 +80,7 @@ def submit_turn(session_id: str, query: Wait, body: Submit) -> Response:
 @routes.body(Append)
 @routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
+@audited(lambda body, **_: "reply.sent" if body.as_reply else "messages.appended")
 def append_messages(session_id: str, query: Wait, body: Append) -> Response:
     """Append messages, in queue order, as a turn that calls no engine."""
     new = NewTurn(
@@ -98,6 +101,7 @@ def append_messages(session_id: str, query: Wait, body: Append) -> Response:
 @routes.get("/turns")
 @routes.query(TurnsByStatus)
 @routes.returns(list_of(Turn))
+@audited_read("turns.listed")
 def list_turns(query: TurnsByStatus) -> Response:
     """List the queued, running or failed turns of all sessions, newest first."""
     if query.unanswered and query.status != "failed":
@@ -113,6 +117,7 @@ def list_turns(query: TurnsByStatus) -> Response:
 @routes.get("/turns/<turn_id>")
 @routes.query(Wait)
 @routes.returns(Turn)
+@audited_read("turn.read", "turns", staff_only=True)
 def get_turn(turn_id: str, query: Wait) -> Response:
     """Read a turn, or wait for it to end."""
     return json_text(wait_for_turn(state().one(Watcher), caller().owner, turn_id, query.wait).text)
@@ -121,6 +126,7 @@ def get_turn(turn_id: str, query: Wait) -> Response:
 @routes.get("/turns/<turn_id>/steps")
 @routes.query(Page)
 @routes.returns(list_of(Step))
+@audited_read("turn.read", "turns")
 def list_turn_steps(turn_id: str, query: Page) -> Response:
     """List the model calls, tool calls and steps of all the turn's attempts, in the order that they started."""
     return json_response(list_steps(state().backend, caller().owner, turn_id, query.page))
@@ -128,6 +134,7 @@ def list_turn_steps(turn_id: str, query: Page) -> Response:
 
 @routes.get("/turns/<turn_id>/events")
 @routes.streams(TurnStreamEvent)
+@audited_read("turn.read", "turns", staff_only=True)
 def stream_turn(turn_id: str) -> Response:
     """Stream a turn as status, delta, reset, tool_call, tool_result, approval and done. Last-Event-ID resumes."""
     cursor = TextCursor.parse(request.headers.get("Last-Event-ID"))
@@ -141,6 +148,7 @@ def stream_turn(turn_id: str) -> Response:
 @routes.post("/turns/<turn_id>/cancel")
 @needs(Role.SUPPORT)
 @routes.returns(Turn)
+@audited("turn.cancelled", "turns")
 def cancel_turn(turn_id: str) -> Response:
     """Cancel a turn. One that has ended is returned as it is."""
     return json_text(cancel(state().backend, caller().owner, turn_id).text)
@@ -151,6 +159,7 @@ def cancel_turn(turn_id: str) -> Response:
 @routes.query(Wait)
 @routes.returns(Turn, 202)
 @routes.doc(responses=_ENDED_IN_TIME)
+@audited("turn.retried", "turns")
 def retry_turn(turn_id: str, query: Wait) -> Response:
     """Submit a failed or cancelled turn's input as a new turn."""
     return _accepted_after_wait(retry(state().backend, caller().owner, turn_id, idempotency_key()), query)
@@ -159,6 +168,7 @@ def retry_turn(turn_id: str, query: Wait) -> Response:
 @routes.post("/turns/<turn_id>/try-now")
 @needs(Role.SUPPORT)
 @routes.returns(Turn)
+@audited("turn.hurried", "turns")
 def try_turn_now(turn_id: str) -> Response:
     """End a turn's wait after a failed attempt. Any other turn is returned as it is."""
     return json_text(try_now(state().backend, caller().owner, turn_id).text)

@@ -51,7 +51,8 @@ class Turn(Sent):
     replaces: str | None = Field(None, description="The turn that this one edits or regenerates.")
     replaced_by: str | None = Field(None, description="Set once this turn has left the history.")
     skipped: str | None = Field(
-        None, description="Why the agent was not asked: paused, answered, user_wrote or task_ended."
+        None,
+        description="Why the agent was not asked: paused, answered, user_wrote or task_ended. Or forgotten, if its text is erased.",
     )
     error: Problem | None = None
     last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")

@@ -51,11 +51,16 @@ BEGIN
         AND step.usage IS NOT NULL AND (p_step_ids IS NULL OR step.id = ANY (p_step_ids));
 END $$;
 
-CREATE FUNCTION roll_up_usage() RETURNS void LANGUAGE plpgsql AS $$
+-- With p_erased, the totals of that scope of p_tenant lose its name.
+CREATE FUNCTION roll_up_usage(p_tenant text DEFAULT NULL, p_erased text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Two roll-ups at once could update the same totals in different orders and deadlock.
     PERFORM pg_advisory_xact_lock(hashtext('turnlane.roll_up'), 1);
-    WITH taken AS (DELETE FROM usage_log RETURNING *)
+    WITH logged AS (DELETE FROM usage_log RETURNING *), renamed AS (
+        DELETE FROM usage_totals WHERE grain = 'scope' AND tenant = p_tenant AND scope = p_erased
+        RETURNING tenant, scope, at, agent, version, model, status, replay, turns, model_calls, unpriced_calls,
+            input_tokens, output_tokens, cached_tokens, reasoning_tokens, cost, estimated_cost
+    ), taken AS (SELECT *, true AS is_new FROM logged UNION ALL SELECT *, false FROM renamed)
     INSERT INTO usage_totals AS old
     SELECT
         md5(json_build_array(
@@ -65,10 +70,12 @@ BEGIN
         sum(turns), sum(model_calls), sum(unpriced_calls), sum(input_tokens), sum(output_tokens),
         sum(cached_tokens), sum(reasoning_tokens), sum(cost), sum(estimated_cost)
     FROM taken, LATERAL (VALUES
-        ('scope', taken.scope, date_trunc('hour', taken.at, 'UTC')),
+        ('scope', CASE WHEN (tenant, taken.scope) = (p_tenant, p_erased) THEN '[erased]' ELSE taken.scope END,
+            date_trunc('hour', taken.at, 'UTC')),
         ('hour', '', date_trunc('hour', taken.at, 'UTC')),
         ('month', '', date_trunc('month', taken.at, 'UTC'))
     ) g (grain, scope, at)
+    WHERE is_new OR g.grain = 'scope'
     GROUP BY g.grain, tenant, g.scope, g.at, agent, version, model, status, replay
     ON CONFLICT (key) DO UPDATE SET
         turns = old.turns + excluded.turns,

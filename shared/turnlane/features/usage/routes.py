@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from flask import Response
 from pydantic import BeforeValidator, Field
 
+from turnlane.api.audit import NO_TEXT, not_audited
 from turnlane.api.caller import caller, require_operator
 from turnlane.api.inputs import Routes
 from turnlane.api.requests import AcrossScopes, Page, Time
@@ -45,6 +46,7 @@ class UsageQuery(AcrossScopes, Page):
 @routes.get("/usage")
 @routes.query(UsageQuery)
 @routes.returns(list_of(UsageRow))
+@not_audited(NO_TEXT)
 def list_usage(query: UsageQuery) -> Response:
     """Total the turns, tokens and cost of this tenant, or of the scope that the header names."""
     groups = query.groups()
@@ -59,6 +61,7 @@ def list_usage(query: UsageQuery) -> Response:
 
 @routes.get("/usage/budget")
 @routes.returns(Budget)
+@not_audited(NO_TEXT)
 def get_budget() -> Response:
     """Read the tenant's monthly budget, and what it has spent this month."""
     with state().backend.db.connect() as db:

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from turnlane.core.jsonio import MAX_DEPTH
-from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES
+from turnlane.transcripts.conversation import MAX_CONVERSATION_BYTES, MAX_LINE_BYTES
 from turnlane.transcripts.fields import leave_out
 from turnlane.transcripts.layouts.finding import Filed, is_conversation, members, table_rows, wrapped
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord, UnreadableFile
 
 MAX_RECORD = MAX_CONVERSATION_BYTES
-_TOO_LARGE = f"is over the limit of {MAX_RECORD // 2**20} MiB for one record"
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 # Longer than any number or keyword that the end of the buffer could have cut.
 _MARGIN = 64
@@ -39,9 +38,9 @@ def _holds_data(line: str) -> bool:
 
 def json_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
     """The values may still hold what cannot be stored."""
-    one_a_line = _is_jsonl(text)
+    one_a_line = _is_jsonl(text, limit := _limit(options))
     text.seek(0)
-    for line, record in _lines(text) if one_a_line else _Document(text, options, notes).records():
+    for line, record in _lines(text, limit) if one_a_line else _Document(text, options, notes).records():
         try:
             many = wrapped(record, options, notes)
         except RecursionError:
@@ -50,8 +49,16 @@ def json_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Ite
         yield from ((line, each) for each in many or [record])
 
 
-def _is_jsonl(text: TextIO) -> bool:
-    lines = (line for line in iter(lambda: text.readline(MAX_RECORD), "") if _holds_data(line))
+def _limit(options: ReadOptions) -> int:
+    return MAX_LINE_BYTES if options.keeps_whole_lines else MAX_RECORD
+
+
+def _too_large(limit: int) -> str:
+    return f"is over the limit of {limit // 2**20} MiB for one record"
+
+
+def _is_jsonl(text: TextIO, limit: int) -> bool:
+    lines = (line for line in iter(lambda: text.readline(limit), "") if _holds_data(line))
     first = next(lines, "")
     if not first.endswith("\n") or not (second := next(lines, "")):
         return first.rstrip().endswith("},")
@@ -63,12 +70,12 @@ def _is_jsonl(text: TextIO) -> bool:
     return isinstance(_parse_line(second), dict)
 
 
-def _lines(text: TextIO) -> Iterator[Record]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD), ""), 1):
-        if len(line) == MAX_RECORD and not line.endswith("\n"):
+def _lines(text: TextIO, limit: int) -> Iterator[Record]:
+    for number, line in enumerate(iter(lambda: text.readline(limit), ""), 1):
+        if len(line) == limit and not line.endswith("\n"):
             while (rest := text.readline(2**20)) and not rest.endswith("\n"):
                 pass
-            yield number, BadRecord(f"it {_TOO_LARGE}")
+            yield number, BadRecord(f"it {_too_large(limit)}")
         # Joining files that each start with a byte order mark leaves marks in the middle.
         elif _holds_data(line := line.lstrip("\ufeff")):
             yield number, _parse_line(line)
@@ -123,7 +130,7 @@ class _Document:
             if not isinstance(key, str) or self._peek() != ":":
                 raise self._unreadable("is not valid JSON (expecting a quoted key and a colon)")
             if (
-                size > MAX_RECORD // 2
+                size > _limit(self._options) // 2
                 and len(fields) > 1
                 and (many := members(fields, self._options, self._notes))
             ):
@@ -167,8 +174,8 @@ class _Document:
             raise self._unreadable(_TOO_DEEP) from None
 
     def _grown(self, size: int) -> int:
-        if size + self._last_size > MAX_RECORD:
-            raise self._unreadable(f"is in a conversation that {_TOO_LARGE}")
+        if size + self._last_size > _limit(self._options):
+            raise self._unreadable(f"is in a conversation that {_too_large(_limit(self._options))}")
         return size + self._last_size
 
     def _items(self) -> Iterator[Record]:
@@ -219,8 +226,8 @@ class _Document:
 
     def _read_more(self) -> bool:
         held = len(self._buffer) - self._at
-        if held > MAX_RECORD:
-            raise self._unreadable(f"starts a value that {_TOO_LARGE}")
+        if held > _limit(self._options):
+            raise self._unreadable(f"starts a value that {_too_large(_limit(self._options))}")
         # Doubling keeps a large value from being parsed again for every small read.
         if more := self._text.read(max(held, 2**16)):
             self._buffer, self._at = self._buffer[self._at :] + more, 0

@@ -11,7 +11,7 @@ from turnlane.core.ids import check_session_id
 from turnlane.core.jsonio import Json, clean
 from turnlane.core.messages import Message, message_problem
 from turnlane.transcripts.comparing.results import tool_calls
-from turnlane.transcripts.conversation import FORMAT, Conversation
+from turnlane.transcripts.conversation import FORMAT, WHOLE_FORMAT, Conversation
 from turnlane.transcripts.exports.records import rewriter_of
 from turnlane.transcripts.fields import id_text, key_of, leave_out, listed, paths, take, take_text
 from turnlane.transcripts.layouts.branches import CURRENT, live_branch
@@ -191,10 +191,17 @@ def _with_details(
 
 
 def _own_format(record: Json) -> Conversation:
-    if record["format"] != FORMAT:
+    if record["format"] not in (FORMAT, WHOLE_FORMAT):
         raise BadRecord(f"it is in the format {quoted(record['format'])}, which needs a newer Turnlane")
     kinds = {"id": str, "messages": list, "metadata": dict, "state": dict}
-    kinds |= {"agent": str, "instructions": str, "scope": str, "memory": dict, "records": dict}
+    kinds |= {
+        "agent": str,
+        "instructions": str,
+        "scope": str,
+        "memory": dict,
+        "records": dict,
+        "stored": dict,
+    }
     fields = {name: record[name] for name in kinds if record.get(name) is not None}
     for name, kind in kinds.items():
         if not isinstance(fields.get(name, None if name in ("id", "messages") else kind()), kind):

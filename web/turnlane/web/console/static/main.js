@@ -5,6 +5,7 @@ import { currentAddress, link } from "./address.js";
 import { Api } from "./api.js";
 import { fill, h } from "./dom.js";
 import { approvalsPage, waitingCount } from "./pages/approvals.js";
+import { auditPage } from "./pages/audit.js";
 import { channelsPage } from "./pages/channels.js";
 import { clusterPage } from "./pages/cluster.js";
 import { inboxCount, inboxPage } from "./pages/inbox.js";
@@ -32,6 +33,7 @@ const SECTIONS = {
   replays: { title: "Replays", page: replaysPage, itemPage: replayPage },
   rollouts: { title: "Rollouts", page: rolloutsPage, itemPage: rolloutPage },
   usage: { title: "Usage", page: usagePage },
+  audit: { title: "Audit", page: auditPage, role: "full" },
   cluster: { title: "Cluster", page: clusterPage, forOperators: true },
 };
 

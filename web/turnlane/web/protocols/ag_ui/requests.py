@@ -77,6 +77,12 @@ class _Given(Lenient):
 
 
 def read_ask(sender: Sender, run: AgUiRun, agent: str | None) -> Ask:
+    if isinstance(run.forwardedProps, dict) and isinstance(run.forwardedProps.get("toolChoice"), dict):
+        # The agent would take CopilotKit's request for suggestions as the first message of a new customer.
+        problem = (
+            "A run cannot force a tool, as CopilotKit's generated suggestions do. Give those another agent."
+        )
+        raise InvalidRequest(problem, code="unsupported_parameter", param="forwardedProps.toolChoice")
     start = end_of_replies([message.role for message in run.messages])
     said = [
         sender.said(message.id, list(_parts(message.content, f"messages[{index}]")), f"messages[{index}]")

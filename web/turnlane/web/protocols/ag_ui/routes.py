@@ -6,6 +6,7 @@ from contextlib import closing
 from flask import Response
 from pydantic import BaseModel, ConfigDict
 
+from turnlane.api.audit import CHATTING, not_audited
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import data_frame, sse_response
 from turnlane.api.state import state
@@ -36,6 +37,7 @@ class AgUiEvent(BaseModel):
 @routes.query(AgUiQuery)
 @routes.body(AgUiRun)
 @routes.streams(AgUiEvent)
+@not_audited(CHATTING)
 def run_agent(query: AgUiQuery, body: AgUiRun) -> Response:
     """The `url` of HttpAgent. A run with nothing new gets the stored chat, and the reply that is under way."""
     return run(Sender(), query, body)

@@ -123,8 +123,9 @@ def _results(reply: UIMessage | None) -> Iterator[tuple[str, str]]:
 
 
 def read_answers(body: AiSdkChat) -> list[Answer]:
+    """A card may be on any reply. One that was answered before has its call's outcome, and is in another state."""
     answers = []
-    for part in body.last_reply.parts if body.last_reply else ():
+    for part in (part for message in body.messages if message.role == "assistant" for part in message.parts):
         match part:
             case {
                 "state": "approval-responded",

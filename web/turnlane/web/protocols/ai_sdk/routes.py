@@ -7,6 +7,7 @@ from itertools import takewhile
 from flask import Response
 from pydantic import BaseModel, ConfigDict, RootModel
 
+from turnlane.api.audit import CHATTING, audited_read, not_audited
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import data_frame, json_response, sse_response
 from turnlane.api.state import state
@@ -41,6 +42,7 @@ class UIMessages(RootModel[list[UIMessage]]):
 @routes.query(AiSdkQuery)
 @routes.body(AiSdkChat)
 @routes.streams(UIMessageChunk)
+@not_audited(CHATTING)
 def send_chat(query: AiSdkQuery, body: AiSdkChat) -> Response:
     """The `api` of useChat. Submits what is new in `messages`, and streams the reply."""
     return send(Sender(), query, body)
@@ -49,6 +51,7 @@ def send_chat(query: AiSdkQuery, body: AiSdkChat) -> Response:
 @routes.get("/chat/<session_id>/stream")
 @routes.query(AiSdkQuery)
 @routes.streams(UIMessageChunk)
+@audited_read("session.read", staff_only=True)
 def resume_chat(session_id: str, query: AiSdkQuery) -> Response:
     """Stream the reply that is under way, or that a page has missed, from its start. 204 if there is none."""
     return resume(Sender(), session_id, query)
@@ -57,6 +60,7 @@ def resume_chat(session_id: str, query: AiSdkQuery) -> Response:
 @routes.get("/chat/<session_id>/messages")
 @routes.query(AiSdkQuery)
 @routes.returns(UIMessages)
+@audited_read("session.read")
 def list_chat_messages(session_id: str, query: AiSdkQuery) -> Response:
     """The chat as UI messages, for useChat's `messages`."""
     return load(Sender(), session_id)

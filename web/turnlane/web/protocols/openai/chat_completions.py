@@ -6,6 +6,7 @@ from datetime import datetime
 
 from flask import Response
 
+from turnlane.api.audit import CHATTING, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import data_frame, json_response, sse_response
@@ -42,6 +43,7 @@ _AGAIN = (
 @routes.post("/chat/completions")
 @routes.body(NewChatCompletion)
 @routes.returns(shapes.OpenAIChatCompletion)
+@not_audited(CHATTING)
 def create_chat_completion(body: NewChatCompletion) -> Response:
     """Answer a conversation. With the header Turnlane-Session, what is new in it is kept in that session."""
     web, owner, key = state(), caller().owner, named_session()

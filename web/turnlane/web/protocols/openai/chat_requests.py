@@ -28,7 +28,7 @@ _INSTRUCTING = ("system", "developer")
 
 class ChatStreamSettings(Fields):
     include_usage: bool = False
-    include_obfuscation: Literal[False] = False
+    include_obfuscation: bool = False
 
 
 class _ModelParams(Fields):
@@ -58,7 +58,15 @@ class NewChatCompletion(_ModelParams):
     user: str | None = Field(default=None, max_length=512, description="Kept in the turn's metadata.")
     n: Literal[1] = 1
     logprobs: Literal[False] = False
-    store: Literal[False] = False
+    modalities: list[Literal["text"]] = Field(default=["text"])
+    # These cannot change the reply. Only Turnlane-Session decides what is kept.
+    store: bool = False
+    service_tier: str | None = None
+    safety_identifier: str | None = None
+    prompt_cache_key: str | None = None
+    prompt_cache_retention: str | None = None
+    prompt_cache_options: Json | None = None
+    prediction: Json | None = None
 
 
 def named_session() -> SessionKey | None:
@@ -70,7 +78,9 @@ def named_session() -> SessionKey | None:
     named = request.environ.get("HTTP_TURNLANE_SESSION")
     if not named or request.headers.get("Turnlane-Task"):
         return None
-    return caller().owner.session(check_session_id(percent_decode(named.encode("latin-1"))))
+    session_id = check_session_id(percent_decode(named.encode("latin-1")))
+    # Open WebUI names its temporary chats so, and gives all those of one connection the same name.
+    return None if session_id.startswith("temporary:") else caller().owner.session(session_id)
 
 
 def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:

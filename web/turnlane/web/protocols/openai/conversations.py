@@ -4,6 +4,7 @@ from functools import partial
 
 from flask import Response
 
+from turnlane.api.audit import CHATTING, audited, audited_read, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes, idempotency_key
 from turnlane.api.responses import json_response
@@ -43,6 +44,7 @@ routes.after_request(retries.advise_on_retry)
 @routes.post("/conversations")
 @routes.body(NewConversation)
 @routes.returns(shapes.OpenAIConversation)
+@not_audited(CHATTING)
 def create_conversation(body: NewConversation) -> Response:
     """Create a conversation, with any first items."""
     backend, first = state().backend, _append(new_id("conv"), body.items)
@@ -55,6 +57,7 @@ def create_conversation(body: NewConversation) -> Response:
 
 @routes.get("/conversations/<conversation_id>")
 @routes.returns(shapes.OpenAIConversation)
+@audited_read("session.read", staff_only=True)
 def retrieve_conversation(conversation_id: str) -> Response:
     """Read a conversation."""
     return _answer(read_conversation(state().backend, caller().owner.session(conversation_id)))
@@ -63,6 +66,7 @@ def retrieve_conversation(conversation_id: str) -> Response:
 @routes.post("/conversations/<conversation_id>")
 @routes.body(ConversationUpdate)
 @routes.returns(shapes.OpenAIConversation)
+@audited("session.changed")
 def update_conversation(conversation_id: str, body: ConversationUpdate) -> Response:
     """Replace a conversation's metadata."""
     key = caller().owner.session(conversation_id)
@@ -71,6 +75,7 @@ def update_conversation(conversation_id: str, body: ConversationUpdate) -> Respo
 
 @routes.delete("/conversations/<conversation_id>")
 @routes.returns(shapes.OpenAIDeleted)
+@audited("session.erased")
 def delete_conversation(conversation_id: str) -> Response:
     """Erase a conversation with its items, its responses and those that branched from them."""
     backend, key = state().backend, caller().owner.session(conversation_id)
@@ -83,6 +88,7 @@ def delete_conversation(conversation_id: str) -> Response:
 @routes.query(Including)
 @routes.body(NewItems)
 @routes.returns(shapes.OpenAIItemList)
+@not_audited(CHATTING)
 def create_items(conversation_id: str, query: Including, body: NewItems) -> Response:
     """Append items, behind the conversation's unfinished responses."""
     new = _append(conversation_id, body.items)
@@ -96,6 +102,7 @@ def create_items(conversation_id: str, query: Including, body: NewItems) -> Resp
 @routes.get("/conversations/<conversation_id>/items")
 @routes.query(ItemPage)
 @routes.returns(shapes.OpenAIItemList)
+@audited_read("session.read")
 def list_items(conversation_id: str, query: ItemPage) -> Response:
     """List a conversation's items, newest first."""
     stored, has_more = _read(conversation_id, query.after, query.limit, query.order)
@@ -108,6 +115,7 @@ def list_items(conversation_id: str, query: ItemPage) -> Response:
 @routes.get("/conversations/<conversation_id>/items/<item_id>")
 @routes.query(Including)
 @routes.returns(shapes.OpenAIItem)
+@audited_read("session.read", staff_only=True)
 def retrieve_item(conversation_id: str, item_id: str, query: Including) -> Response:
     """Read an item."""
     return json_response(items.find_item(_read(conversation_id, item_id, 0)[0], item_id))
@@ -115,6 +123,7 @@ def retrieve_item(conversation_id: str, item_id: str, query: Including) -> Respo
 
 @routes.delete("/conversations/<conversation_id>/items/<item_id>")
 @routes.returns(shapes.OpenAIConversation)
+@audited("message.deleted")
 def delete_item(conversation_id: str, item_id: str) -> Response:
     """Delete an item, from the history and from the response that it belongs to."""
     key, cut = caller().owner.session(conversation_id), partial(items.without_item, item_id=item_id)

@@ -2,6 +2,7 @@
 
 from flask import Response
 
+from turnlane.api.audit import NO_TEXT, not_audited
 from turnlane.api.caller import caller
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import json_response
@@ -15,6 +16,7 @@ routes = Routes("models", __name__, url_prefix="/v1")
 
 @routes.get("/models")
 @routes.returns(shapes.OpenAIModelList)
+@not_audited(NO_TEXT)
 def list_models() -> Response:
     """List the agents that this key may use."""
     return json_response({"object": "list", "data": [_model(name) for name in _names()]})
@@ -22,6 +24,7 @@ def list_models() -> Response:
 
 @routes.get("/models/<model>")
 @routes.returns(shapes.OpenAIModel)
+@not_audited(NO_TEXT)
 def retrieve_model(model: str) -> Response:
     """Read one agent as a model."""
     if model not in _names():

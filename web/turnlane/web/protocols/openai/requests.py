@@ -12,11 +12,11 @@ from turnlane.core.validation import ClosedModel, first_problem
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_ITEMS = 10_000
-# These two ask for nothing more than is sent anyway: image URLs always are, and no reasoning item ever is.
-_INCLUDABLE = ("message.input_image.image_url", "reasoning.encrypted_content")
+# Any other asks for what is sent anyway, or for more about a kind of item that is never sent.
+_NOT_INCLUDABLE = "message.output_text.logprobs"
 _UNSUPPORTED = (
     *("access_programs", "background_options", "context_management", "image", "max_tool_calls", "moderation"),
-    *("prompt", "prompt_cache_options", "prompt_cache_retention", "storage_routing"),
+    *("prompt", "storage_routing"),
 )
 
 Labels = Annotated[
@@ -42,8 +42,8 @@ def read(model: type[Model], data: object, param: str) -> Model:
 
 
 def check_include(include: list[str]) -> None:
-    if any(name not in _INCLUDABLE for name in include):
-        raise unsupported("include", f"It may only hold {' and '.join(_INCLUDABLE)}.")
+    if _NOT_INCLUDABLE in include:
+        raise unsupported("include", f"It cannot hold {_NOT_INCLUDABLE}.")
 
 
 class Fields(ClosedModel):
@@ -91,7 +91,7 @@ class ReasoningSettings(Fields):
 
 
 class StreamSettings(Fields):
-    include_obfuscation: Literal[False] = False
+    include_obfuscation: bool = False
 
 
 class NewResponse(Fields):
@@ -119,11 +119,13 @@ class NewResponse(Fields):
     max_output_tokens: int | None = Field(default=None, ge=1, le=2**31 - 1)
     top_logprobs: Literal[0] = 0
     truncation: Literal["auto", "disabled"] = "auto"
-    service_tier: Literal["auto", "default"] = "auto"
+    service_tier: Literal["auto", "default", "flex", "scale", "priority"] = "auto"
     include: list[str] = Field(default=[])
     user: str | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
+    prompt_cache_retention: str | None = Field(default=None, exclude=True)
+    prompt_cache_options: Json | None = Field(default=None, exclude=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -4,6 +4,7 @@ from contextlib import nullcontext, suppress
 
 from flask import Response, request
 
+from turnlane.api.audit import CHATTING, audited, audited_read, not_audited
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import MAX_BODY_BYTES, Routes, idempotency_key
 from turnlane.api.responses import error_response, json_response
@@ -41,6 +42,7 @@ routes.after_request(retries.advise_on_retry)
 @routes.post("/responses")
 @routes.body(NewResponse)
 @routes.returns(shapes.OpenAIResponse)
+@not_audited(CHATTING)
 def create_response(body: NewResponse) -> Response:
     """Create a response. With `stream`, the answer is server-sent events."""
     web, owner = state(), caller().owner
@@ -76,6 +78,7 @@ def create_response(body: NewResponse) -> Response:
 @routes.get("/responses/<response_id>")
 @routes.query(Retrieval)
 @routes.returns(shapes.OpenAIResponse)
+@audited_read("response.read", staff_only=True)
 def retrieve_response(response_id: str, query: Retrieval) -> Response:
     """Read a response, or with `stream` get its events from any point."""
     stored, after = _find(response_id), query.starting_after
@@ -91,6 +94,7 @@ def retrieve_response(response_id: str, query: Retrieval) -> Response:
 @routes.post("/responses/<response_id>/cancel")
 @needs(Role.SUPPORT)
 @routes.returns(shapes.OpenAIResponse)
+@not_audited(CHATTING)
 def cancel_response(response_id: str) -> Response:
     """Cancel a response. One that has ended is returned as it is."""
     stored = _find(response_id)
@@ -99,6 +103,7 @@ def cancel_response(response_id: str) -> Response:
 
 @routes.delete("/responses/<response_id>")
 @routes.returns(shapes.OpenAIDeleted)
+@audited("response.deleted")
 def delete_response(response_id: str) -> Response:
     """Delete a response, and take its input and output out of every history that has them."""
     stored.delete_response(state().backend, caller().owner, turn_id_of(response_id))
@@ -108,6 +113,7 @@ def delete_response(response_id: str) -> Response:
 @routes.get("/responses/<response_id>/input_items")
 @routes.query(ItemPage)
 @routes.returns(shapes.OpenAIItemList)
+@audited_read("response.read", staff_only=True)
 def list_input_items(response_id: str, query: ItemPage) -> Response:
     """List the items that were sent with a response."""
     stored = _find(response_id)
@@ -118,6 +124,7 @@ def list_input_items(response_id: str, query: ItemPage) -> Response:
 @routes.post("/responses/compact")
 @routes.post("/responses/input_tokens")
 @routes.doc(hide=True)
+@not_audited("It only refuses.")
 def refuse_route() -> Response:
     """Without this they would be taken for a response's id, and get 405."""
     message = "Turnlane neither compacts nor counts tokens on request. Set `context` on the agent instead."

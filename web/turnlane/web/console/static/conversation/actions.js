@@ -59,9 +59,11 @@ export function eraseDialog({ api, id, session }) {
 
 /** One line of JSONL, which `turnlane import` and `turnlane replay` read. */
 export async function exportSession({ api, id }) {
-  const line = JSON.stringify((await api.get("/export", { session_id: id, include_responses: true })).data[0]);
-  if (!line) throw new Error("This session cannot be exported. It may have been erased.");
-  download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, `${line}\n`);
+  const lines = await (await api.open("GET", "/export/lines", { query: { session_id: id, include_responses: true } })).text();
+  if (!lines) throw new Error("This session cannot be exported. It may have been erased.");
+  const last = lines.trimEnd().split("\n").at(-1);
+  if (last.startsWith('{"error"')) throw new Error(JSON.parse(last).error.message);
+  download(`${id.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60)}.jsonl`, lines);
 }
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import psycopg
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, HistoryTampered, InvalidRequest
@@ -10,52 +11,96 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
+from turnlane.db.failures import is_transient
 from turnlane.db.pool import call
 from turnlane.features.files.stored import store_files_of
 from turnlane.features.files.types import by_content
 from turnlane.features.installed import features
 from turnlane.features.sessions.unstored import with_unstored
+from turnlane.features.transfers.receiving import Received
+from turnlane.features.transfers.restoring import Pending, restore_session
+from turnlane.features.transfers.rows import unreadable
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.records import replace_records
 from turnlane.queue.sessions import SessionRow, create_session, find_session, has_key
 from turnlane.queue.tables import sessions, turns
-from turnlane.transcripts.conversation import Conversation
 
 Imported = Literal["created", "extended", "unchanged"]
 
 
 def import_conversation(
-    backend: Backend, owner: Owner, conversation: Conversation, agent: str | None
+    backend: Backend, owner: Owner, received: Received, agent: str | None, pending: Pending | None
 ) -> Json:
     """A conversation that cannot be stored is an outcome and no error, so that the others go on."""
-    name = agent or conversation.agent
-    columns = {field: getattr(conversation, field) for field in ("state", "metadata", "instructions")}
+    conversation, name = received.conversation, agent or received.conversation.agent
+    key, outcome = owner.session(conversation.id), "unchanged"
     try:
+        if not received.has_every_line:
+            raise InvalidRequest("Some of its lines are missing. Export it again.", code="invalid_export")
         expiry = backend.config.agent_for(owner.tenant, name).expire_after_seconds if name else None
-        columns |= {"agent": name, "expire_after_seconds": expiry}
         with backend.db.transaction() as db:
-            key = owner.session(conversation.id)
-            session, outcome = _import_session(db, backend.signer, key, conversation.messages, columns)
-            if conversation.records and conversation.messages and outcome != "unchanged":
-                end = db.scalar(sa.select(sessions.c.last_position).filter_by(pk=session.pk)) or 0
-                replace_records(db, backend.signer, session, conversation.records, end)
+            if is_whole := _restore(db, backend.signer, key, received, name, pending):
+                outcome = "created"
+            elif not received.about.get("hidden") or any(received.messages()):
+                outcome = _copy(
+                    db, backend.signer, key, received, {"agent": name, "expire_after_seconds": expiry}
+                )
             for feature in features():
                 if feature.restore:
-                    feature.restore(db, session, conversation)
+                    feature.restore(db, owner, conversation)
     except (Conflict, HistoryTampered, InvalidRequest) as error:
-        return {"id": conversation.id, "outcome": "refused", "error": error.to_dict()}
-    return {"id": conversation.id, "outcome": outcome, "error": None}
+        return {"id": conversation.id, "outcome": "refused", "whole": False, "error": error.to_dict()}
+    return {"id": conversation.id, "outcome": outcome, "whole": is_whole, "error": None}
 
 
-def _import_session(
-    db: sa.Connection, signer: Signer, key: SessionKey, history: list[Message], columns: Json
-) -> tuple[SessionRow, Imported]:
-    """Create the session, or add what a longer recording has. No stored message is ever replaced."""
-    while not (session := find_session(db, has_key(key), lock=True)):
-        if session := create_session(db, key, state_on_turn=False, **columns):
-            _append(db, signer, session, history)
-            return session, "created"
+def _restore(
+    db: sa.Connection,
+    signer: Signer,
+    key: SessionKey,
+    received: Received,
+    agent: str | None,
+    pending: Pending | None,
+) -> bool:
+    """False if it can only be copied: it is not a whole export, has been edited or moved, or is here already."""
+    is_same = received.is_as_written and received.conversation.scope == key.scope
+    if not (is_same and any(received.rows())) or find_session(db, has_key(key)):
+        return False
+    try:
+        with db.begin_nested():
+            restore_session(db, signer, key, received, agent, pending)
+    except sa.exc.DBAPIError as error:
+        if isinstance(error.orig, psycopg.errors.UniqueViolation):
+            return False
+        if is_transient(error.orig or error):
+            raise
+        raise unreadable(f"PostgreSQL refused a row ({type(error.orig).__name__})") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise unreadable("it is damaged") from None
+    return True
+
+
+def _copy(db: sa.Connection, signer: Signer, key: SessionKey, received: Received, columns: Json) -> Imported:
+    conversation = received.conversation
+    columns |= {field: getattr(conversation, field) for field in ("state", "metadata", "instructions")}
+    created = None
+    while not (session := created or find_session(db, has_key(key), lock=True)):
+        created = create_session(db, key, state_on_turn=False, **columns)
+    # One at a time, so that their files are never all in memory.
+    history = [stored for message in received.messages() for stored in store_files_of(db, session, [message])]
+    if created:
+        _append(db, signer, session, history)
+    outcome = "created" if created else _extend(db, signer, session, history, columns)
+    if conversation.records and history and outcome != "unchanged":
+        end = db.scalar(sa.select(sessions.c.last_position).filter_by(pk=session.pk)) or 0
+        replace_records(db, signer, session, conversation.records, end)
+    return outcome
+
+
+def _extend(
+    db: sa.Connection, signer: Signer, session: SessionRow, history: list[Message], columns: Json
+) -> Imported:
+    """Add what a longer recording has. No stored message is ever replaced."""
     stored = [row.message for row in load_verified(db, signer, session)]
     # Its own export has the inputs of failed and waiting turns too, and they must not be stored a second time.
     if _are_same(history, with_unstored(db, {session.pk: stored})[session.pk][: len(history)]):
@@ -86,7 +131,7 @@ def _are_same(some: list[Message], others: list[Message]) -> bool:
 def _append(db: sa.Connection, signer: Signer, session: SessionRow, added: list[Message]) -> None:
     """A turn with no engine call, run on the spot: the session is locked and idle, so it is next."""
     turn_id, seq = new_id("turn"), session.last_seq + 1
-    name, added = session.signed_name, store_files_of(db, session, added)
+    name = session.signed_name
     if not (rows := new_messages(signer, name, session.last_position, [TurnMessages(turn_id, seq, added)])):
         return
     turn = {"session_pk": session.pk, "seq": seq, "id": turn_id, "root_id": turn_id, "kind": "append"}

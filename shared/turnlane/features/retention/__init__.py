@@ -1,0 +1,1 @@
+"""`keep_messages_days`: erasing the old part of a session that goes on."""

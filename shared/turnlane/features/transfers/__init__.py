@@ -1,0 +1,1 @@
+"""Exporting sessions with all that they have, and importing those or any other conversations."""

@@ -1,0 +1,3 @@
+from turnlane.features.description import Feature
+
+feature = Feature(routes=["routes"])

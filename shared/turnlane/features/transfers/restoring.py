@@ -1,0 +1,121 @@
+"""Bringing an exported session back with all that it had. Nothing that was under way is run or sent again."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from typing import Literal
+
+import sqlalchemy as sa
+
+from turnlane.core.errors import Conflict
+from turnlane.core.ids import SessionKey
+from turnlane.core.signing import Signer
+from turnlane.core.step import StepStatus
+from turnlane.db.functions import sql_function
+from turnlane.db.pool import call
+from turnlane.db.revision import REVISION
+from turnlane.features.description import Restored
+from turnlane.features.files.stored import keep_file, store_files_of
+from turnlane.features.installed import features
+from turnlane.features.transfers.lines import installation_id
+from turnlane.features.transfers.receiving import Received
+from turnlane.features.transfers.rows import insert_rows, unreadable
+from turnlane.queue.cancel import cancel_unfinished
+from turnlane.queue.history import load_history, sign_history
+from turnlane.queue.records import sign_records
+from turnlane.queue.sessions import SessionRow, find_session, get_session, has_key
+from turnlane.queue.tables import sessions, steps, turns
+
+Pending = Literal["keep", "drop"]
+
+_CUT_SHORT = {
+    "type": "engine_error",
+    "code": "imported",
+    "param": None,
+    "message": "This turn had not ended when its session was exported. It may have been answered since.",
+}
+
+
+def restore_session(
+    db: sa.Connection,
+    signer: Signer,
+    key: SessionKey,
+    received: Received,
+    agent: str | None,
+    pending: Pending | None,
+) -> None:
+    """Raises IntegrityError if the installation still has the session, under any name."""
+    if received.about["revision"] > REVISION:
+        raise unreadable("it is from a newer Turnlane")
+    session = _insert(db, key, received, agent)
+    for message in received.messages():
+        store_files_of(db, session, [message])
+    history = load_history(db, session.pk)
+    sign_history(db, signer, session, history.rows if history else [])
+    sign_records(db, signer, session, trust=True)
+    _end_what_was_under_way(db, session)
+
+    is_own = received.about["installation"] == installation_id(db)
+    conditions = (feature.has_pending for feature in features() if feature.has_pending is not None)
+    if not (pending or is_own) and db.scalar(
+        sa.select(sa.or_(*conditions)).where(sessions.c.pk == session.pk)
+    ):
+        message = (
+            "It has an approval, a schedule or a task pending, and is from another installation, where that may happen "
+            "too. Choose --pending keep if that one has stopped, or else --pending drop."
+        )
+        raise Conflict(message, code="pending_work", param="pending")
+    for feature in features():
+        if feature.restored:
+            feature.restored(db, Restored(session=session, keeps_pending=pending != "drop"))
+    # A row that no route could show must fail the import.
+    shown = sql_function.turn_json(turns.table_valued(), sessions.table_valued())
+    db.execute(sa.select(sa.func.count(shown)).join_from(turns, sessions).where(sessions.c.pk == session.pk))
+    call(db, "on_session_changed", session_pk=session.pk)
+
+
+def _insert(db: sa.Connection, key: SessionKey, received: Received, agent: str | None) -> SessionRow:
+    session = None
+    for rows in received.rows():
+        for name, group in groupby(rows, lambda row: row[0]):
+            texts = [text for _, text in group]
+            if session is None and name == "sessions" and len(texts) == 1:
+                session = _insert_session(db, key, texts[0], received.about.get("parent"), agent)
+            elif session is None or name == "sessions":
+                raise unreadable("it does not begin with one session")
+            elif name == "files":
+                for file in map(json.loads, texts):
+                    keep_file(
+                        db, session, base64.b64decode(file["data"]), file["filename"], file["media_type"]
+                    )
+            else:
+                insert_rows(db, key, session.pk, name, texts)
+    if session is None:
+        raise unreadable("it has no session")
+    return session
+
+
+def _insert_session(
+    db: sa.Connection, key: SessionKey, text: str, parent_id: str | None, agent: str | None
+) -> SessionRow:
+    row, now = json.loads(text), datetime.now(UTC)
+    parent = find_session(db, has_key(key.owner.session(parent_id)), lock=True) if parent_id else None
+    given = {"id": key.id, "hash": key.stable_hash(), "agent": agent, "source_pk": parent and parent.pk}
+    given["ready_at"] = now if row["head_seq"] <= row["last_seq"] else None
+    if row["expire_after_seconds"]:
+        given["expires_at"] = now + timedelta(seconds=row["expire_after_seconds"])
+    insert_rows(db, key, 0, "sessions", [text], **given)
+    return get_session(db, key)
+
+
+def _end_what_was_under_way(db: sa.Connection, session: SessionRow) -> None:
+    """Its calls become unknown, and its turns fail, so that they are in the inbox for a person to look at."""
+    running = steps.update().filter_by(session_pk=session.pk, status=StepStatus.RUNNING)
+    db.execute(running.values(status=StepStatus.INTERRUPTED))
+    if session.ready_at:
+        # Its tokens were spent where it ran.
+        db.execute(
+            turns.update().filter_by(session_pk=session.pk, finished_at=None).values(usage=None, cost=None)
+        )
+        cancel_unfinished(db, session, _CUT_SHORT)

@@ -1,0 +1,113 @@
+"""Reading a session's rows out of the exported tables, and putting them back. Those that come in are not trusted."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from turnlane.core import jsonio
+from turnlane.core.errors import InvalidRequest
+from turnlane.core.ids import SessionKey
+from turnlane.core.jsonio import Json
+from turnlane.core.messages import message_problem
+from turnlane.core.urls import without_password
+from turnlane.features.description import Exported
+from turnlane.features.installed import exported_tables
+from turnlane.features.transfers.lines import Row
+from turnlane.queue.tables import sessions
+
+_GIVEN_ANEW = ("session_pk", "tenant", "scope")
+_MESSAGES = {"messages": ["message"], "turns": ["input", "output"], "progress": ["messages"]}
+_OF_THE_QUEUE = dict.fromkeys(("source_pk", "seal", "ready_at", "ready_agent", "worker")) | {
+    "priority": 0,
+    "epoch": 0,
+}
+SESSION = Exported(
+    sessions, _OF_THE_QUEUE | {"id": None, "hash": None}, of_session=lambda pk: sessions.c.pk == pk
+)
+
+
+def read_rows(db: sa.Connection, session_pk: int) -> Iterator[Row]:
+    """The session's own row comes first."""
+    found = db.execute(_all_rows(), {"pk": session_pk}, execution_options={"yield_per": 50})
+    for name, text in found:
+        if (urls := _tables()[name].urls) and "@" in text:
+            row = json.loads(text)
+            text = jsonio.dumps(row | {url: row[url] and without_password(row[url]) for url in urls})
+        yield name, text
+
+
+def insert_rows(
+    db: sa.Connection, key: SessionKey, session_pk: int, name: str, texts: list[str], **given: Any
+) -> None:
+    """A column that the rows lack gets its default, so those of an older release fit."""
+    if (exported := _tables().get(name)) is None:
+        raise unreadable(f'it has rows of the table "{name[:100]}"')
+    table, columns = exported.table, _checked_columns(exported, texts)
+    anew = {"session_pk": session_pk, "tenant": key.tenant, "scope": key.scope, **exported.local, **given}
+    anew = {column: value for column, value in anew.items() if column in table.c}
+    source = sa.func.json_populate_recordset(
+        sa.literal_column(f"NULL::{table.fullname}"),
+        sa.cast(sa.literal(f"[{','.join(texts)}]", sa.Text), sa.JSON),
+    ).table_valued(*columns)
+    columns = [column for column in columns if column not in anew]
+    fixed = (
+        sa.cast(sa.literal(value, table.c[column].type), table.c[column].type)
+        for column, value in anew.items()
+    )
+    rows = sa.select(*(source.c[column] for column in columns), *fixed)
+    is_own = _of_session(exported, sa.literal(session_pk)) if exported is not SESSION else sa.true()
+    if not all(db.scalars(table.insert().from_select([*columns, *anew], rows).returning(is_own))):
+        raise unreadable("it has rows of another session")
+
+
+def unreadable(why: str) -> InvalidRequest:
+    return InvalidRequest(f'Its "stored" cannot be read: {why}.', code="invalid_export")
+
+
+def _checked_columns(exported: Exported, texts: list[str]) -> list[str]:
+    known, columns = {column.name for column in _columns(exported)}, list[str]()
+    for text in texts:
+        row: Json = json.loads(text)
+        columns = columns or list(row)
+        if list(row) != columns or not known >= row.keys():
+            raise unreadable(f"a row of {exported.table.name} has other columns")
+        for value in filter(None, map(row.get, _MESSAGES.get(exported.table.name, ()))):
+            if problem := next(
+                filter(None, map(message_problem, value if isinstance(value, list) else [value])), None
+            ):
+                raise unreadable(f"a message {problem}")
+    return columns
+
+
+@cache
+def _tables() -> dict[str, Exported]:
+    return {"sessions": SESSION} | exported_tables()
+
+
+def _columns(exported: Exported) -> list[sa.Column[Any]]:
+    left_out = (*_GIVEN_ANEW, *exported.local)
+    return [
+        each for each in exported.table.c if not (each.identity or each.computed or each.name in left_out)
+    ]
+
+
+def _of_session(exported: Exported, pk: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    return exported.of_session(pk) if exported.of_session else exported.table.c.session_pk == pk
+
+
+@cache
+def _all_rows() -> sa.Select[Any]:
+    """One statement, since most of a session's tables are empty."""
+    selects = []
+    for rank, (name, exported) in enumerate(_tables().items()):
+        own = sa.select(*_columns(exported)).correlate(exported.table).subquery()
+        row = sa.select(sa.func.row_to_json(own.table_valued())).scalar_subquery()
+        place = sa.func.row_number().over(order_by=list(exported.table.primary_key))
+        fields = (sa.literal(rank).label("rank"), place.label("place"), sa.literal(name).label("name"))
+        select = sa.select(*fields, sa.cast(row, sa.Text).label("row")).select_from(exported.table)
+        selects.append(select.where(_of_session(exported, sa.bindparam("pk", type_=sa.BigInteger))))
+    rows = sa.union_all(*selects).subquery()
+    return sa.select(rows.c.name, rows.c.row).order_by(rows.c.rank, rows.c.place)
