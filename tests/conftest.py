@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.api import FILES, config
 from tests.support.common_stack import start_common_stack
+from tests.support.pooler import pooler
 from tests.support.receiver import ALLOW_LOOPBACK
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
@@ -23,6 +24,12 @@ NO_UPLOADS = {
 _SHARED_STACKS = ("common_stack", "api_stack", "desk_stack", "front_end_stack", "shop_stack", "channel_stack")
 # Each has a file that takes minutes.
 _LONG_FOLDERS = ("chaos", "upgrade", "install", "contract")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--pgbouncer", action="store_true", help="Turnlane reaches PostgreSQL through PgBouncer."
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,9 +63,11 @@ def _ctrl_c_reaches_commands():
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(pytestconfig):
     # Tests only ever kill processes, and what a killed process wrote is kept without fsync.
-    with PostgresServer(fsync="off") as server:
+    with PostgresServer(fsync="off") as server, ExitStack() as running:
+        if pytestconfig.getoption("pgbouncer"):
+            server.for_turnlane = running.enter_context(pooler(server, 10))
         yield server
 
 
@@ -78,7 +87,7 @@ def database_url(postgres):
 @pytest.fixture
 def migrated_database_url(postgres):
     url = postgres.new_migrated_database()
-    yield url
+    yield postgres.for_turnlane(url)
     postgres.drop_database(url)
 
 

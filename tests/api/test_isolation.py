@@ -31,6 +31,7 @@ REQUESTS = {
     "PUT /v1/memory/<key>": {"json": {"value": 1}},
     "GET /v1/turns": {"params": {"status": "failed"}},
     "POST /v1/import": {"json": {"conversations": [{"id": "{session_id}", "messages": HELLO}]}},
+    "POST /v1/import/lines": {"json": {"id": "{session_id}", "messages": HELLO}},
     "POST /v1/replays": {"json": {"sessions": {}}},
     "POST /v1/replays/preview": {"files": {"file": ("a.json", b'[{"role": "user", "content": "hello"}]')}},
     "POST /v1/replays/upload": {"files": {"file": ("a.json", b'[{"role": "user", "content": "hello"}]')}},
@@ -235,9 +236,12 @@ def test_a_role_reaches_its_own_routes_and_no_others(api, routes, owner, role):
         for method, rule in routes:
             if f"{method} {rule}" not in allowed:
                 status, body = send(http, method, rule, owner.ids)
-                assert ("role_not_allowed" in body) == (method != "GET"), (method, rule)
-                is_for_operators = rule == "/v1/status/samples"
-                assert status in ((200, 204) if method == "GET" and not is_for_operators else (403,)), rule
+                assert ("role_not_allowed" in body) == (method != "GET" or rule == "/v1/audit"), (
+                    method,
+                    rule,
+                )
+                is_closed = rule in ("/v1/status/samples", "/v1/audit")
+                assert status in ((200, 204) if method == "GET" and not is_closed else (403,)), rule
         assert snapshot(owner) == before
         for route in sorted(allowed, reverse=True):
             assert send(http, *route.split(), owner.ids)[0] in (200, 202, 409), route
@@ -251,6 +255,7 @@ def test_the_openapi_document_gives_each_routes_role(api):
         if rule.startswith("/v1/")
     }
     assert {route for route, role in roles.items() if role == "support"} == FOR_SUPPORT
+    assert roles.pop("GET /v1/audit") == "full"
     assert all((role == "read") == route.startswith("GET") for route, role in roles.items())
 
 

@@ -1,8 +1,9 @@
 """Any mix of requests, tasks and worker mishaps on one session loses no input, doubles none, never stalls, and
-leaves nobody waiting unseen.
+leaves nobody waiting unseen. Its export then makes an equal session in another database.
 """
 
 import itertools
+import json
 from contextlib import suppress
 
 import pytest
@@ -16,7 +17,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.queue.driver import OWNER, WORKER
+from tests.queue.driver import OWNER, WORKER, Queue
 from tests.queue.test_transitions import TOOL_CALL
 from turnlane.core.errors import Conflict
 from turnlane.core.ids import new_id
@@ -24,9 +25,17 @@ from turnlane.core.pages import PageRequest
 from turnlane.features.callbacks.deliveries import resend_delivery
 from turnlane.features.inbox.noting import note_inboxes
 from turnlane.features.inbox.reading import InboxFilter, list_inbox
+from turnlane.features.sessions import reading
 from turnlane.features.sessions.changing import patch
+from turnlane.features.sessions.exporting import Selection
 from turnlane.features.sessions.integrity import verify_sessions
+from turnlane.features.sessions.reading import session_json
+from turnlane.features.sessions.transfer_shapes import each_conversation
 from turnlane.features.tasks.ending import cancel_task, end_if_done
+from turnlane.features.tasks.reading import list_tasks
+from turnlane.features.transfers.importing import import_conversation
+from turnlane.features.transfers.receiving import gathered
+from turnlane.features.transfers.writing import export_lines
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost
 from turnlane.queue.finish import Outcome, finish_turn, requeue_turn
@@ -48,10 +57,23 @@ def inputs_of(claim):
     return {message["content"] for part in claim.inputs for message in part.messages}
 
 
+def shown(queue, name):
+    """What the routes give of a session."""
+    key, page = OWNER.session(name), PageRequest(1000, None, "asc")
+    items = list_inbox(queue, OWNER, InboxFilter(session_id=name), page)["data"]
+    return [
+        session_json(reading.read_session(queue, key)),
+        reading.list_messages(queue, key, page),
+        reading.list_turns(queue, key, page),
+        list_tasks(queue, OWNER, page, name, None),
+        sorted((item | {"id": None} for item in items), key=json.dumps),
+    ]
+
+
 class OneSession(RuleBasedStateMachine):
-    def __init__(self, queue):
+    def __init__(self, queue, elsewhere):
         super().__init__()
-        self.queue = queue
+        self.queue, self.elsewhere = queue, elsewhere
         self.name = f"s{next(_names)}"
         self.texts = {}
         self.claims = []
@@ -285,9 +307,17 @@ class OneSession(RuleBasedStateMachine):
         assert set(self.texts.values()) - self.dropped - self.failed <= set(self.stored_inputs())
         [checked] = verify_sessions(self.queue.db, self.queue.signer, {"id": self.name})
         assert checked.problem is None
+        self.an_import_elsewhere_is_equal()
+
+    def an_import_elsewhere_is_equal(self):
+        lines = export_lines(self.queue, OWNER, Selection(session_id=self.name))
+        for received in gathered(each_conversation(map(json.loads, lines))):
+            assert import_conversation(self.elsewhere, OWNER, received, None, "keep")["whole"]
+        for name in (self.name, *self.tasks):
+            assert shown(self.elsewhere, name) == shown(self.queue, name)
 
 
-def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue):
+def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue, postgres, redis_url):
     seeded = settings(
         derandomize=True,
         max_examples=60,
@@ -296,4 +326,5 @@ def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: OneSession(queue), settings=seeded)
+    with Queue(postgres.new_migrated_database(), redis_url) as elsewhere:
+        run_state_machine_as_test(lambda: OneSession(queue, elsewhere), settings=seeded)

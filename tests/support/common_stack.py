@@ -27,6 +27,7 @@ FOLDERS = (
     "secrets",
     "steps",
     "tasks",
+    "trust",
 )
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 SETTINGS = ALLOW_LOOPBACK | {

@@ -87,6 +87,8 @@ class PostgresServer(_Server):
         super().__init__()
         self.server = Postgres(self.folder, options)
         self._has_template = False
+        # From a database's URL to the one that Turnlane is given.
+        self.for_turnlane = lambda url: url
 
     def new_database(self):
         """The URL of a fresh, empty database."""

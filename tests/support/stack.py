@@ -84,7 +84,7 @@ class Stack:
             self.port = free_port()
             self.url = f"http://127.0.0.1:{self.port}"
             settings = {
-                "TURNLANE_DATABASE_URL": self.database_url,
+                "TURNLANE_DATABASE_URL": self.postgres.for_turnlane(self.database_url),
                 "TURNLANE_REDIS_URL": self.redis_url,
                 "TURNLANE_CONFIG": self.folder / "turnlane.toml",
                 "TURNLANE_DATA_DIR": self.folder / "data",

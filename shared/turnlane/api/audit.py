@@ -79,7 +79,7 @@ def not_audited(reason: str) -> Callable[[View], View]:
 class _Reads:
     def __init__(self, backend: Backend) -> None:
         self._db = backend.db
-        self._recent = TTLCache[str, bool](100_000, READ_SECONDS)
+        self._recent: TTLCache[str, bool] = TTLCache(100_000, READ_SECONDS)
 
     def note(self, entry: Entry) -> None:
         if (what := repr(entry)) not in self._recent:

@@ -49,7 +49,7 @@ class Checkup:
         self._config = Config(agents={})
         # As PostgreSQL has them, if it can be read.
         self._status: Json | None = None
-        self._versions: dict[str, set[str]] = {}
+        self._versions: dict[str, list[str]] = {}
 
     def findings(self) -> Iterator[Finding]:
         yield _try("settings", self._check_settings)
@@ -95,7 +95,7 @@ class Checkup:
         config, agent = self._config, self._config.agents[name]
         load_agent(name, config, Importer(config.folder, {}), AgentRunner(replace(config, agents={})).run)
         version = agent_version(config, name)
-        if self._status and self._status["workers"] and self._versions.get(name) != {version}:
+        if self._status and self._status["workers"] and self._versions.get(name) != [version]:
             how = "another version of it" if name in self._versions else "no such agent"
             raise ConfigError(f"It loads, but the workers have {how}. Restart them with these files.")
         url = (
@@ -173,6 +173,6 @@ def _check_listens(url: str) -> None:
         ).close()
     except OSError as error:
         raise ConfigError(
-            f"It loads, but this machine cannot reach its server at {parts.hostname} ({error.strerror or 'no answer'}). "
+            f"It loads, but its server cannot be reached at {parts.hostname} ({error.strerror or 'no answer'}). "
             "Start that, or correct the agent's URL."
         ) from None

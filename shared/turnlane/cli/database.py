@@ -3,10 +3,9 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
 import psutil
-import sqlalchemy as sa
 
 from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError, Unavailable
@@ -34,14 +33,8 @@ def explaining_failures() -> Iterator[None]:
         raise Unavailable(f"Cannot use the database at TURNLANE_DATABASE_URL: {reason}") from None
 
 
-@contextmanager
-def audited_change(db: Database, action: str, tenant: str, **target: object) -> Iterator[sa.Connection]:
-    """A transaction that also writes its entry of the audit trail."""
-    with auditing(command_entry(action, tenant, **target)), db.transaction() as connection:
-        yield connection
-
-
-def command_entry(action: str, tenant: str, **target: object) -> Entry:
+def audited(action: str, tenant: str, **target: object) -> AbstractContextManager[None]:
+    """The first change within it also writes an entry of the audit trail."""
     account = os.environ.get("SUDO_USER") or psutil.Process().username()
     name = f"{account}@{socket.gethostname()}"
-    return Entry(action=action, tenant=tenant, key_id="command_line", key_name=name, target=target)
+    return auditing(Entry(action=action, tenant=tenant, key_id="command_line", key_name=name, target=target))

@@ -63,7 +63,7 @@ class Transfers:
 
 @contextmanager
 def open_transfers() -> Iterator[Transfers]:
-    with connect() as (url, key), httpx2.Client(trust_env=not _is_local(url)) as http:
+    with connect() as (url, key), httpx2.Client() as http:
         yield Transfers(Server.find(url, key, "", timeout=600, retry_seconds=10), http)
 
 

@@ -13,7 +13,12 @@ from turnlane.config.settings import Settings
 from turnlane.db.revision import check_revision, connection_name
 
 # libpq's own defaults wait two minutes for a host that is gone, and hours for a dead connection. The URL's win.
-_PATIENCE = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_PATIENCE: dict[str, Any] = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
 
 
 class _Connection(psycopg.Connection[Any]):

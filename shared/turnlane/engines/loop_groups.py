@@ -1,7 +1,7 @@
 """Which agents share an event loop.
 
-A blocking call stalls its whole loop, so each agent gets one of its own. But an async client works only on the loop that
-first used it, so agents that may share one stay together.
+A blocking call stalls its whole loop, so each agent gets one of its own. But an async client works only on the loop
+that first used it, so agents that may share one stay together.
 """
 
 import ast

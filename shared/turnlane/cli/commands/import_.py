@@ -55,7 +55,7 @@ def import_(file: str, agent: str | None, scope: str | None, pending: str | None
     if outcomes["copied"]:
         click.echo(
             f"Note: {counted(outcomes['copied'], 'session')} got only messages, state and memory. To come back whole, "
-            "a session needs its lines as they were exported, its own scope and id, and no original that is still here.",
+            "a session needs unedited lines, its own scope and id, and no original that is still here.",
             err=True,
         )
     counts = ", ".join(f"{outcomes[name]:,} {name}" for name in _OUTCOMES if outcomes[name])

@@ -4,7 +4,7 @@ import time
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import audited_change, open_database
+from turnlane.cli.database import audited, open_database
 from turnlane.cli.tables import print_table
 from turnlane.core.errors import ConfigError
 from turnlane.core.ids import DEFAULT_TENANT, new_id
@@ -35,7 +35,8 @@ def create(tenant: str, operator: bool, role: str, name: str | None) -> None:
     about = {"id": (key_id := new_id("key")), "role": role, "operator": operator}
     with (
         open_database(server_settings()) as db,
-        audited_change(db, "key.created", tenant, **about) as connection,
+        audited("key.created", tenant, **about),
+        db.transaction() as connection,
     ):
         key = create_key(connection, key_id, tenant, operator=operator, name=name, role=Role(role))
     click.echo(key)
@@ -72,7 +73,7 @@ def revoke(id_or_key: str) -> None:
     with open_database(server_settings()) as db:
         with db.connect() as connection:
             key = find_key(connection, id_or_key)
-        with audited_change(db, "key.revoked", key.tenant, id=key.id) as connection:
+        with audited("key.revoked", key.tenant, id=key.id), db.transaction() as connection:
             revoke_key(connection, key.id)
     # So that no web process still trusts it once this command has returned.
     time.sleep(CACHE_SECONDS)
@@ -94,7 +95,7 @@ def secret(tenant: str, rotate: bool) -> None:
         return
     with open_database(settings) as db:
         if rotate:
-            with audited_change(db, "webhook_secret.rotated", tenant) as connection:
+            with audited("webhook_secret.rotated", tenant), db.transaction() as connection:
                 rotate_webhook_secret(connection, tenant)
         with db.connect() as connection:
             click.echo(webhook_secrets(connection, tenant)[0])

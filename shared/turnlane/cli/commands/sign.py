@@ -2,9 +2,8 @@ import click
 
 from turnlane.cli import signatures
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import command_entry, open_database
+from turnlane.cli.database import audited, open_database
 from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.db.auditing import auditing
 from turnlane.features.sessions.integrity import sign_sessions
 
 
@@ -18,7 +17,7 @@ def sign(tenant: str | None, scope: str | None, session: str | None, trust: bool
     settings = server_settings()
     signer = signatures.require_signer(settings)
     about = {"scope": scope, "session_id": session}
-    entry = command_entry("history.trusted" if trust else "history.signed", tenant or DEFAULT_TENANT, **about)
-    with open_database(settings) as db, auditing(entry):
+    entry = audited("history.trusted" if trust else "history.signed", tenant or DEFAULT_TENANT, **about)
+    with open_database(settings) as db, entry:
         chosen = signatures.chosen(tenant, scope, session)
         signatures.report(sign_sessions(db, signer, chosen, trust=trust), "Signed")

@@ -1,7 +1,7 @@
 import click
 
 from turnlane.cli.connection import server_settings
-from turnlane.cli.database import audited_change, open_database
+from turnlane.cli.database import audited, open_database
 from turnlane.cli.spending import describe_month
 from turnlane.cli.tables import dollars, print_table
 from turnlane.features.access.tenants import list_tenants, set_max_running
@@ -50,7 +50,8 @@ def set_tenant(tenant: str, max_running: int | None, budget: float | None) -> No
     limits = {"max_running": max_running, "budget": budget}
     with (
         open_database(server_settings()) as db,
-        audited_change(db, "limits.set", tenant, **limits) as connection,
+        audited("limits.set", tenant, **limits),
+        db.transaction() as connection,
     ):
         if max_running is not None:
             set_max_running(connection, tenant, max_running or None)

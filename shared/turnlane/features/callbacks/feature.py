@@ -32,7 +32,9 @@ feature = Feature(
     periodic=[Periodic("forget_old_deliveries", forget_old_deliveries)],
     inbox=[InboxSource("failed_delivery", "undelivered_replies")],
     hooks={
-        "turns_forgotten": "DELETE FROM deliveries WHERE session_pk = p_session_pk AND turn_seq <= p_last_seq AND status <> 'pending';",
+        "turns_forgotten": (
+            "DELETE FROM deliveries WHERE session_pk = p_session_pk AND turn_seq <= p_last_seq AND status <> 'pending';"
+        ),
         "turn_ended": "IF t.reply_to IS NOT NULL THEN PERFORM owe_turns_callback(t, p_turn); END IF;",
         "turn_redacted": "PERFORM redact_deliveries(p_turn_id);",
     },

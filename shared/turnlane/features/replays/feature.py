@@ -1,7 +1,8 @@
 from turnlane.features.description import Effect, Feature, Periodic
 from turnlane.features.memory.past import lost_keys
+from turnlane.features.memory.tables import replay_memory
 from turnlane.features.replays.running import advance_replays
-from turnlane.features.replays.tables import replay_conversations, replay_memory, replay_turns, replays
+from turnlane.features.replays.tables import replay_conversations, replay_turns, replays
 
 feature = Feature(
     routes=["upload_routes", "routes"],

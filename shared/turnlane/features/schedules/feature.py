@@ -21,7 +21,8 @@ feature = Feature(
     ],
     hooks={
         "turns_forgotten": (
-            "PERFORM drop_schedule(session_pk, key) FROM schedules sc WHERE session_pk = p_session_pk AND is_overtaken(sc);"
+            "PERFORM drop_schedule(session_pk, key) FROM schedules sc"
+            " WHERE session_pk = p_session_pk AND is_overtaken(sc);"
         ),
         "turn_due": "IF t.trigger = 'schedule' AND s.last_seq > t.seq THEN t := skip_if_overtaken(t); END IF;",
         "turn_ended": (

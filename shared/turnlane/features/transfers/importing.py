@@ -114,14 +114,14 @@ def _extend(
         db.execute(this_session.values(agent=columns["agent"]))
         call(db, "on_session_changed", session_pk=session.pk)
     if len(history) <= len(stored):
-        return session, "unchanged"
+        return "unchanged"
     if session.ready_at is not None:
         raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
     if columns["state"]:
         # The file is a later moment of this session, and its state goes with its messages.
         db.execute(this_session.values(state=columns["state"], state_on_turn=False))
     _append(db, signer, session, history[len(stored) :])
-    return session, "extended"
+    return "extended"
 
 
 def _are_same(some: list[Message], others: list[Message]) -> bool:

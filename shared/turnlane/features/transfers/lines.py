@@ -26,8 +26,8 @@ Row = tuple[str, str]
 _LINE_CHARACTERS = 2 * 2**20
 # A dump, a clone and a restore to an earlier moment each change one of these.
 _INSTALLATION = sa.text("""
-    SELECT md5(concat_ws(' ', system_identifier, timeline_id, (SELECT oid FROM pg_database WHERE datname = current_database())))
-    FROM pg_control_system(), pg_control_checkpoint()
+    SELECT md5(concat_ws(' ', system_identifier, timeline_id, pg_database.oid))
+    FROM pg_control_system(), pg_control_checkpoint(), pg_database WHERE datname = current_database()
 """)
 
 

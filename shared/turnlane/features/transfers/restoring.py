@@ -61,11 +61,11 @@ def restore_session(
     if not (pending or is_own) and db.scalar(
         sa.select(sa.or_(*conditions)).where(sessions.c.pk == session.pk)
     ):
-        message = (
+        problem = (
             "It has an approval, a schedule or a task pending, and is from another installation, where that may happen "
             "too. Choose --pending keep if that one has stopped, or else --pending drop."
         )
-        raise Conflict(message, code="pending_work", param="pending")
+        raise Conflict(problem, code="pending_work", param="pending")
     for feature in features():
         if feature.restored:
             feature.restored(db, Restored(session=session, keeps_pending=pending != "drop"))

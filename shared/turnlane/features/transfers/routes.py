@@ -82,7 +82,7 @@ def _import(lines: Iterable[Conversation], settings: shapes.ImportSettings) -> R
 @routes.sends(_JSONL)
 @audited_read("sessions.exported")
 def export_whole_sessions(query: shapes.ExportQuery) -> Response:
-    """Stream the sessions of this scope or of all, with all that they have. A last line with `error` means a failure."""
+    """Stream the sessions of this scope or of all, with all that they have. A failure is a line with `error`."""
     lines = export_lines(state().backend, caller().owner, query.selection)
 
     def with_error() -> Iterator[str]:

@@ -99,7 +99,7 @@ def _of_session(exported: Exported, pk: sa.ColumnElement[int]) -> sa.ColumnEleme
 
 
 @cache
-def _all_rows() -> sa.Select[Any]:
+def _all_rows() -> sa.Select[Any, Any]:
     """One statement, since most of a session's tables are empty."""
     selects = []
     for rank, (name, exported) in enumerate(_tables().items()):

@@ -92,8 +92,7 @@ def _items(
         return read_stored(file_id)
 
     rows.seek(0)
-    for name, text in map(json.loads, rows):
-        yield name, text
+    yield from ((name, text) for name, text in map(json.loads, rows))
     for message in said:
         yield from with_files([message], for_export, read)
     for file in own_files:

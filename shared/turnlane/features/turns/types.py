@@ -52,7 +52,8 @@ class Turn(Sent):
     replaced_by: str | None = Field(None, description="Set once this turn has left the history.")
     skipped: str | None = Field(
         None,
-        description="Why the agent was not asked: paused, answered, user_wrote or task_ended. Or forgotten, if its text is erased.",
+        description="Why the agent was not asked: paused, answered, user_wrote or task_ended. "
+        "It is forgotten if keep_messages_days has erased its text.",
     )
     error: Problem | None = None
     last_error: Problem | None = Field(None, description="Why the last attempt that was retried failed.")

@@ -3,7 +3,7 @@
 import { link } from "../address.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
-import { field, pageHeading } from "../widgets/controls.js";
+import { pageHeading } from "../widgets/controls.js";
 import { empty } from "../widgets/notices.js";
 import { pagedTable } from "../widgets/table.js";
 
@@ -26,7 +26,8 @@ export function auditPage({ api, params }) {
       event.preventDefault();
       location.hash = link("audit", null, Object.fromEntries(new FormData(form)));
     },
-  }, Object.entries(FILTERS).map(([name, label]) => field(label, h("input", { name, value: query[name] }))), h("button", "Filter"));
+  }, Object.entries(FILTERS).map(([name, label]) =>
+    h("input", { name, value: query[name], placeholder: label, "aria-label": label })), h("button", "Filter"));
   return h("div.page",
     pageHeading("Audit", `What people and keys have done, in ${api.scope ? "this scope" : "the whole tenant"}.`),
     form,

@@ -1,0 +1,50 @@
+"""`keep_messages_days` erases the old part of a session, with every copy, and the session goes on."""
+
+import pytest
+
+from tests.support.api import ok, path, unique
+from tests.support.waiting import wait_until
+
+_OWN = "session_pk IN (SELECT pk FROM sessions WHERE scope = %s)"
+
+
+def age(ana):
+    """All that the scope has so far becomes two days old."""
+    ana.stack.sql(
+        f"WITH m AS (UPDATE messages SET created_at = created_at - interval '2 days' WHERE {_OWN})"
+        f" UPDATE turns SET finished_at = finished_at - interval '2 days' WHERE {_OWN}",
+        [ana.scope] * 2,
+    )
+
+
+@pytest.mark.slow
+def test_old_text_goes_with_every_copy_and_the_rest_stays(ana, receiver):
+    ana.use_everything(word := unique("word"), receiver.url, agent="forgetful")
+    ok(ana.http.post(path("s", "/fork"), json={"id": "fork"}))
+    ana.run("other", "kept", agent="trusted")
+    count = ana.session("s")["state"]["turns"]
+    age(ana)
+    new = ana.run("s", "new")
+    wait_until(lambda: len(ana.texts("s")) == 2 and not ana.texts("fork"))
+    # What the agent has chosen to keep is not a message.
+    assert ana.tables_with(word) == {"memory", "schedules"}
+    assert ana.stack.sql("SELECT id FROM files WHERE scope = %s", [ana.scope]) == []
+    assert (ana.texts("other")[0], len(ana.listed("sessions/s/turns"))) == ("kept", 2)
+
+    assert ana.chat("s", "edited", replaces=new["id"]) == "0 before edited"
+    assert ana.session("s")["state"]["turns"] == count + 1
+
+
+@pytest.mark.slow
+def test_a_session_that_loses_every_message_keeps_its_address_and_its_stream(ana, receiver):
+    ana.run("s", "hello", agent="forgetful", callback_url=receiver.url)
+    [approval] = ana.run("waiting", "refund large", agent="forgetful")["approvals"]
+    wait_until(lambda: not ana.listed("deliveries", status="pending"))
+    age(ana)
+    wait_until(lambda: not ana.texts("s"))
+    assert (ana.texts("waiting")[0], ana.listed("approvals")[0]["id"]) == ("refund large", approval["id"])
+    turn = ana.run("s", None, event="ping")
+    assert [each["url"] for each in ana.listed("deliveries", turn_id=turn["id"])] == [receiver.url]
+    with ana.http.stream("GET", path("s", "/events")) as stream:
+        assert any("0 before ping" in line for line in stream.iter_lines())
+    assert ok(ana.http.get(path("s", "/diagnosis")))
