@@ -1,5 +1,6 @@
 """A copy of the source gets the folder notes/ and one line in the list of features. That makes it a later release."""
 
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -47,8 +48,14 @@ def test_its_route_job_hook_inbox_export_and_erasure_all_work(upgraded):
             Api(upgraded, http).run(session, "hi")
             ok(http.post(f"/v1/sessions/{session}/notes", json={"text": f"about {session}"}))
         assert "/v1/sessions/{session_id}/notes" in ok(http.get("/openapi.json"))["paths"]
-        wanted = [["ABOUT ERASED"], ["ABOUT KEPT"]]
-        wait_until(lambda: [each["notes"] for each in ok(http.get("/v1/export"))["data"]] == wanted)
+        wanted = ["ABOUT ERASED", "ABOUT KEPT"]
+
+        def exported():
+            lines = map(json.loads, http.get("/v1/export/lines").text.splitlines())
+            rows = (row for line in lines for row in line["stored"]["rows"])
+            return [json.loads(text)["text"] for table, text in rows if table == "notes"]
+
+        wait_until(lambda: exported() == wanted)
         assert stored() == (2, 2)
         items = ok(http.get("/v1/inbox", params={"kind": "note"}))["data"]
         assert [item["reason"] for item in items] == ["ABOUT KEPT", "ABOUT ERASED"]

@@ -36,7 +36,7 @@ def test_behind_pgbouncer_a_live_worker_counts_and_the_connections_that_it_leave
     pooled_url,  # noqa: F811
     make_stack,
 ):
-    env = {"TURNLANE_DATABASE_URL": pooled_url}
+    env = {"TURNLANE_DATABASE_URL": pooled_url, "TURNLANE_PGBOUNCER": "true"}
     stack = make_stack(config(), FILES, workers=0, env=env, program=Release("0.2.0").turnlane)
     worker = stack.start_worker(wait=False)
     assert '"turnlane" from ' in check_that_migrate_refuses_until_the_worker_is_killed(stack, worker)
