@@ -68,6 +68,14 @@ def test_one_worker_polls_and_another_takes_over_with_nothing_lost(site):
     assert [health(site, name)["status"] for name in ("polled", "socket")] == ["ok", "ok"]
 
 
+def test_buttons_work_without_a_webhook(site):
+    wait_until(lambda: site.platforms["socket"].sockets)
+    for ana in (Customer(site, "polled"), Customer(site, "socket")):
+        ana.platform.offer(ana.message("refund A7"))
+        ana.platform.offer(ana.platform.click(ana.person, ana.has(1)[0].buttons["Yes"]))
+        assert ana.has(2)[1].text == "Refunded A7."
+
+
 def test_a_webhook_that_keeps_a_bot_from_being_polled_is_named(site):
     telegram = site.platforms["polled"]
     telegram.webhook = "https://old.example"

@@ -216,6 +216,24 @@ def test_an_automatic_reply_at_the_other_end_does_not_start_an_endless_loop(cust
     assert len(ana.turns()) == 8
 
 
+def test_a_loop_is_ended_also_if_other_turns_come_between_its_messages(customer):
+    ana = customer("wary")
+    ana.ask("Hello")
+    for _ in range(3):
+        ana.say("I am out of the office.")
+        ok(ana.http.post(path(ana.id, "/turns"), json={"event": "Shipped"}, params={"wait": 60}))
+    assert ana.session(ana.id)["paused"]
+
+
+@pytest.mark.parametrize("note", ["", "By Friday"])
+def test_a_whatsapp_order_reaches_the_agent_with_its_products(customer, note):
+    ana = customer("whatsapp")
+    order = {"catalog_id": "1", "text": note, "product_items": [{"product_retailer_id": "kettle"}]}
+    ana.deliver(ana.platform.sign(ana.platform.value(ana.person, "order", order)))
+    [reply] = ana.heard()
+    assert "kettle" in reply and note in reply
+
+
 def test_a_used_up_budget_keeps_the_message_waiting(customer, channel_stack):
     ana = customer("thrifty", key=channel_stack.new_key("thrifty"))
     channel_stack.sql("UPDATE tenants SET budget = 0 WHERE name = 'thrifty'")

@@ -181,6 +181,13 @@ def test_a_button_confirms_a_call_once_and_shows_the_customers_words_as_they_are
     assert len(ana.heard()) == 2 and ana.heard()[1].startswith("Refunded") and len(ana.refunds()) == 1
 
 
+def test_a_slack_button_still_works_once_a_thread_was_started_on_its_message(customer):
+    ana = customer("slack")
+    ana.say("refund A7")
+    ana.deliver(ana.platform.click(ana.person, ana.has(1)[0].buttons["Yes"], ts="1.1", thread_ts="1.1"))
+    assert ana.heard()[1:] == ["Refunded A7."]
+
+
 def test_a_call_can_be_denied_or_confirmed_in_words(ana):
     ana.say("refund A7")
     ana.press(ana.has(1)[0].buttons["No"])
@@ -230,3 +237,65 @@ def test_a_persons_reply_can_have_a_file(customer):
         ("Here.", None),
         ("", (b"%PDF", "application/pdf", "label.pdf")),
     ]
+    assert ana.ask("history please") == "None."
+
+
+def test_the_reply_to_an_edit_goes_where_the_old_turns_would_have(customer):
+    ana = customer("alone")
+    ana.switch("broken")
+    ana.say("Helo")
+    assert ana.heard() == []
+    ana.switch("broken", on=False)
+    ok(ana.http.post(path(ana.id, "/turns"), json={"replaces": ana.turns()[0]["id"], "input": "Hello"}))
+    assert ana.heard() == ["Re: Hello"] and ana.inbox() == []
+
+
+def test_the_second_of_two_people_who_resend_a_failed_reply_does_not_repeat_it(customer):
+    ana = customer("telegram")
+    ana.platform.script(ana.conversation, "blocked")
+    ana.say("Hello")
+    assert ana.heard() == []
+    [item] = ana.inbox()
+    assert item["reason"].endswith("blocked by the user. Turnlane has given up.")
+    for status in (202, 409):
+        assert (
+            ana.http.post(f"/v1/deliveries/{item['delivery_id']}/resend?if_status=failed").status_code
+            == status
+        )
+        assert ana.heard() == ["Re: Hello"]
+
+
+def test_a_late_copy_of_a_report_says_nothing_of_a_resend(customer):
+    ana = customer("whatsapp")
+    ana.ask("Hello")
+    report = ana.deliver(ana.platform.status(ana.has(1)[0], "failed", 131047))
+    ana.resend(ana.inbox()[0]["delivery_id"])
+    assert len(ana.heard()) == 2
+    ana.deliver(report)
+    assert ana.inbox() == []
+
+
+def open_question(ana):
+    """Makes the last turn one that has asked. Returns the data of its button Yes."""
+    turn, question = ana.turns()[-1]["id"], {"id": "question_1", "value": {"options": ["Yes", "No"]}}
+    ana.stack.sql(f"UPDATE turns SET question = '{json.dumps(question)}' WHERE id = '{turn}'")
+    return f"0:{turn}"
+
+
+def test_a_questions_button_answers_it_once_even_if_the_sessions_agent_is_gone(customer):
+    ana = customer("telegram")
+    ana.ask("Hello")
+    yes = open_question(ana)
+    ana.stack.sql(f"UPDATE sessions SET agent = 'gone' WHERE id = '{ana.id}'")
+    ana.press(yes), ana.press(yes)
+    assert ana.heard() == ["Re: Hello", "Re: Yes"]
+
+
+def test_a_questions_button_yes_does_not_confirm_a_call_that_was_asked_about_since(customer):
+    ana = customer("telegram")
+    ana.ask("Hello")
+    yes = open_question(ana)
+    ok(ana.http.post(path(ana.id, "/turns"), json={"event": "Late:\nrefund A7"}, params={"wait": 60}))
+    assert ana.has(2)[1].buttons
+    ana.press(yes)
+    assert ana.heard()[2:] == ["Re: Yes"] and ana.refunds() == []

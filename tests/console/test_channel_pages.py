@@ -40,6 +40,20 @@ def test_staff_see_a_customers_files_and_are_warned_before_they_repeat_an_unknow
     assert ana.has(4)[2] == ana.has(4)[3]
 
 
+def test_the_inbox_warns_before_a_repeat_and_a_colleagues_resend_is_not_made_twice(console, page, stack):
+    ana = Customer(stack, "telegram")
+    ana.platform.script(ana.conversation, "drop")
+    ana.ask("Hello")
+    Console(page, stack, ana.scope).open("inbox")
+    page.locator(".item", has_text=ana.id).get_by_role("button", name="Resend").click()
+    expect(page.locator("dialog")).to_contain_text("It may have arrived")
+    ana.resend(ana.inbox()[0]["delivery_id"])
+    assert len(ana.heard()) == 2
+    console.button("Send again", "dialog").click()
+    expect(page.locator("dialog")).to_contain_text("is delivered now")
+    assert len(ana.heard()) == 2
+
+
 def test_the_channels_page_says_why_a_channel_is_failing(console, page, stack):
     ana = Customer(stack, "telegram")
     ana.platform.post(ana.url, Hook(b"{}", {}))

@@ -134,7 +134,7 @@ def test_resend_is_spent_once_it_has_worked(console, page, api):
         page.locator("footer summary").click()
         console.button("Send again…").click()
         expect(page.locator("dialog")).to_contain_text("the customer gets the reply twice")
-        assert writes == ["resend"]
+        assert writes == ["resend?if_status=failed"]
 
 
 def test_the_queue_says_what_came_of_a_retry_and_drops_answered_turns(console, page, api):

@@ -27,3 +27,8 @@ def test_only_a_filtered_reply_starts_a_search_of_the_history(server, reason, st
     server.default = say(finish_reason=reason)
     assert model(server).error(history=exchanges(2)).code == "empty_reply"
     assert (len(server.requests) > 1) is starts_trials
+
+
+def test_a_reply_of_only_white_space_is_empty(server):
+    server.default = say("\n\n")
+    assert model(server).error().code == "empty_reply"

@@ -198,6 +198,7 @@ def test_a_deferred_call_is_a_question_whose_answer_is_its_result(server, model)
     ("step", "code", "retryable"),
     [
         (say(), "empty_reply", False),
+        (say("\n\n"), "empty_reply", False),
         (calls(REFUND, finish_reason="length"), "empty_reply", False),
         (calls(REFUND), "max_steps_exceeded", False),
         (events(delta(content="Half")), "incomplete_stream", True),

@@ -43,6 +43,8 @@ class TurnOptions(TypedDict, total=False):
     moved_in: int
     # A messaging platform has passed it on, so its sender cannot be asked to send it again later.
     relayed: bool
+    # Its sender has named the question that it answers.
+    question_id: str
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
     # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.

@@ -47,7 +47,10 @@ def replace_in(
         message = "A turn of this session has not ended. Wait for it, or cancel it."
         raise Conflict(message, code="session_busy", param="replaces", retry_after=1)
     if new.input:
-        new = replace(new, input=[*_inputs([turn for turn in group if turn.seq < named.seq]), *new.input])
+        earlier = _inputs([turn for turn in group if turn.seq < named.seq])
+        # An agent's own address is not kept, since the edit may be for another agent.
+        kept = None if group[-1].reply_to_is_default else group[-1].reply_to
+        new = replace(new, input=[*earlier, *new.input], reply_to=new.reply_to or kept)
     else:
         new = _regenerated(new, group)
         new.keep_with(group[-1].agent, session, backend.config)

@@ -162,6 +162,8 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
     backlog = _NO_LIMIT if new.owed else backend.settings.max_session_backlog
     options = {**(new.options or {}), "secrets": new.secrets} if new.secrets else new.options
+    if new.question_id:
+        options = {**(options or {}), "question_id": new.question_id}
     turn = {name: getattr(new, name) for name in _COLUMNS} | {"options": options, "trace": current_trace()}
     optional = {
         "handoff": new.handoff,

@@ -39,6 +39,7 @@ class TurnRow(NamedTuple):
     # None unless it is unfinished and has saved a step.
     progress: list[Message] | None
     reply_to: str | None
+    reply_to_is_default: bool | None
     attempts: int
     owed: bool
     trigger: Trigger

@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 from functools import cache
-from urllib.parse import urlencode
+from urllib.parse import parse_qs, urlencode
 
 from slack_sdk import WebClient
 from slack_sdk.models.blocks import Block
@@ -89,15 +89,21 @@ class Slack(Platform):
             {"type": "event_callback", "event_id": number(), "authorizations": bots, "event": event}, age
         )
 
-    def click(self, person, data, group=None):
+    def click(self, person, data, group=None, **more):
         channel, _, thread = self.conversation(person, group).partition(":")
         asking = {"ts": f"{number()}.1", "text": "Sure?"} | ({"thread_ts": thread} if thread else {})
-        where = {"channel": {"id": channel}, "user": {"id": f"U{person}"}, "message": asking}
+        where = {"channel": {"id": channel}, "user": {"id": f"U{person}"}, "message": asking | more}
         return self.sign({"type": "block_actions", "actions": [{"value": data}], **where})
 
     def offer(self, hook):
         """Sends the event on the newest socket, and returns its envelope's id."""
-        envelope = {"type": "events_api", "envelope_id": f"e{number()}", "payload": json.loads(hook.body)}
+        is_click = hook.body.startswith(b"payload=")
+        payload = json.loads(parse_qs(hook.body.decode())["payload"][0] if is_click else hook.body)
+        envelope = {
+            "type": "interactive" if is_click else "events_api",
+            "envelope_id": f"e{number()}",
+            "payload": payload,
+        }
         self.sockets[-1].send(json.dumps(envelope))
         return envelope["envelope_id"]
 

@@ -7,7 +7,7 @@ from cachetools import TTLCache
 
 from turnlane.core.errors import EngineError, Unavailable
 from turnlane.core.ids import Owner
-from turnlane.features.files.forms import for_engine, reader, with_files
+from turnlane.features.files.forms import for_engine, reader
 from turnlane.queue.backend import Backend
 from turnlane.runtime.attempt import AttemptInput
 
@@ -43,9 +43,9 @@ class AttemptFiles:
             (attempt.window_state or {}).get("start", 0) if context.max_messages or context.max_tokens else 0
         )
         try:
-            history = with_files(attempt.history[:start], for_engine, files.setdefault)
-            history += with_files(attempt.history[start:], for_engine, read)
-            new = with_files(attempt.input, for_engine, read)
+            history = for_engine(attempt.history[:start], files.setdefault)
+            history += for_engine(attempt.history[start:], read)
+            new = for_engine(attempt.input, read)
             return replace(attempt, history=history, input=new, files=files)
         except Unavailable as error:
             raise EngineError(error.message, code="files_unavailable", retryable=True) from None

@@ -113,7 +113,7 @@ class Completion:
         # A call that was cut short may lack arguments that matter, so it is never run.
         if self._calls and not incomplete:
             message["tool_calls"] = self._finished_calls()
-        elif not self._text:
+        elif not "".join(self._text).strip():
             reason = f'The model gave no reply (finish_reason "{self._finish_reason[:50]}").'
             raise EmptyReply(reason, incomplete)
         elif message.get("reasoning_content") == "":

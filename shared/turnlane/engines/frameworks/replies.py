@@ -32,7 +32,7 @@ def with_output(
     message: Message | None = None,
 ) -> Reply:
     """`output` is text or has a type. `message` is the model's, which is kept if it says just that."""
-    if not (text := "" if output is None else clean_text(as_text(output))):
+    if not (text := "" if output is None else clean_text(as_text(output))).strip():
         if run.may_be_silent and not incomplete:
             return Reply([], records=records)
         raise EmptyReply("The agent ended without a reply.", incomplete)

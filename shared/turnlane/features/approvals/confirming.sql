@@ -14,8 +14,10 @@ DECLARE
     asking turns;
     a approvals;
 BEGIN
-    -- With more to merge, the customer has not finished.
-    IF approve IS NULL OR t.handoff OR t.root_id <> t.id OR (t.on_busy = 'merge' AND s.last_seq > t.seq) THEN
+    -- With more to merge, the customer has not finished. A yes to a question of the agent's confirms no call.
+    IF approve IS NULL OR t.handoff OR t.root_id <> t.id OR (t.on_busy = 'merge' AND s.last_seq > t.seq)
+        OR t.options -> 'question_id' IS NOT NULL OR t.options -> 'resume' IS NOT NULL
+    THEN
         RETURN t;
     END IF;
     SELECT * INTO asking FROM turns

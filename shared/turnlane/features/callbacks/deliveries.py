@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnlane.core.errors import NotFound
+from turnlane.core.errors import Conflict, NotFound
 from turnlane.core.ids import Owner, Scopes, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
@@ -82,7 +82,9 @@ def get_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
         return _read(db, owner, delivery_id)
 
 
-def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
+def resend_delivery(
+    backend: Backend, owner: Owner, delivery_id: str, if_status: DeliveryStatus | None = None
+) -> Json:
     """Queue the delivery again. If its session's callbacks to that URL are waiting to retry, end that wait."""
     with backend.db.transaction() as db:
         named = deliveries.c.id == delivery_id
@@ -90,6 +92,9 @@ def resend_delivery(backend: Backend, owner: Owner, delivery_id: str) -> Json:
         session = find_session(db, (sessions.c.pk == session_pk) & owned_by(owner), lock=True)
         if session is None:
             raise _no_delivery()
+        # The second of two people who saw it fail would otherwise send it twice.
+        if if_status and (status := _read(db, owner, delivery_id)["status"]) != if_status:
+            raise Conflict(f"This delivery is {status} now, so it was not sent again.", code="status_changed")
         call(db, "on_delivery_resent", id=delivery_id)
         again = deliveries.update().values(status="pending", failures=0, resent_at=NOW, finished_at=None)
         lane = db.scalar(again.where(named).returning(deliveries.c.lane))

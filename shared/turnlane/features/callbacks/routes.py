@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from turnlane.api.caller import caller, needs
 from turnlane.api.inputs import Routes
-from turnlane.api.requests import AcrossScopes, Page
+from turnlane.api.requests import AcrossScopes, Page, Query
 from turnlane.api.responses import json_response
 from turnlane.api.shapes import list_of
 from turnlane.api.state import state
@@ -25,6 +25,12 @@ class DeliverySearch(AcrossScopes, Page):
     status: DeliveryStatus | None = None
     session_id: str | None = None
     turn_id: str | None = None
+
+
+class Resend(Query):
+    if_status: DeliveryStatus | None = Field(
+        default=None, description="Refuse unless it still has this status."
+    )
 
 
 class DeliveryProblem(BaseModel):
@@ -82,7 +88,10 @@ def get_delivery(delivery_id: str) -> Response:
 
 @routes.post("/deliveries/<delivery_id>/resend")
 @needs(Role.SUPPORT)
+@routes.query(Resend)
 @routes.returns(DeliveryWithBody, 202)
-def resend_delivery(delivery_id: str) -> Response:
+def resend_delivery(delivery_id: str, query: Resend) -> Response:
     """Send a delivery again, or try a pending one now."""
-    return json_response(deliveries.resend_delivery(state().backend, caller().owner, delivery_id), 202)
+    return json_response(
+        deliveries.resend_delivery(state().backend, caller().owner, delivery_id, query.if_status), 202
+    )

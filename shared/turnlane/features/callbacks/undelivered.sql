@@ -13,7 +13,7 @@ CREATE FUNCTION undelivered_replies(p_session_pk bigint) RETURNS TABLE (key text
 LANGUAGE sql STABLE AS $$
     SELECT d.id, coalesce(d.resent_at, d.created_at), json_build_object(
         'reason', concat_ws(' ',
-            coalesce(stuck.attempts, d.attempts) -> -1 -> 'error' ->> 'message',
+            rtrim(coalesce(stuck.attempts, d.attempts) -> -1 -> 'error' ->> 'message', '.') || '.',
             CASE d.status WHEN 'failed' THEN 'Turnlane has given up.' WHEN 'pending' THEN 'Turnlane keeps trying.'
                 ELSE 'It is unknown whether the reply arrived, so a resend may repeat it.' END
         ),

@@ -7,8 +7,8 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from turnlane.core import jsonio
-from turnlane.core.errors import Conflict, NotFound
-from turnlane.core.ids import SessionKey
+from turnlane.core.errors import Conflict, InvalidRequest, NotFound
+from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.questions import options_of
 from turnlane.db.pool import call
 from turnlane.features.approvals.deciding import Verdict, decide
@@ -16,7 +16,7 @@ from turnlane.features.approvals.reading import Reach, read_approval
 from turnlane.features.channels.configured import OpenChannel
 from turnlane.features.channels.events import Click, PlatformError
 from turnlane.features.channels.parts import NO, YES
-from turnlane.features.channels.turns import channel_turn
+from turnlane.features.channels.turns import admit, channel_turn
 from turnlane.queue.backend import Backend
 from turnlane.queue.submit import announce_submitted, submit_in
 from turnlane.queue.turns import read_turn
@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 def take_click(backend: Backend, channel: OpenChannel, key: SessionKey, click: Click) -> None:
     choice, _, subject = jsonio.clean_text(click.data).partition(":")
     taken = False
-    with suppress(NotFound, Conflict):
+    # A press that can never be taken must not fail, or a poller would get it for ever, and hear nobody else.
+    with suppress(NotFound, Conflict, InvalidRequest):
         if choice in (YES, NO):
             taken = _decide(backend, key, click, subject, choice == YES)
         else:
@@ -59,6 +60,7 @@ def _answer(
             return False
         new = channel_turn(channel, key, click, None, {"role": "user", "content": choices[choice]})
         new.on_busy, new.question_id = "enqueue", question["id"]
+        admit(backend, db, channel, new, new_id("click"))
         submitted = submit_in(backend, db, new, tenant_full)
     announce_submitted(backend, submitted)
     return True

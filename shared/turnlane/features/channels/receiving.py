@@ -1,6 +1,7 @@
 """Taking in a platform's events. Each is committed before the platform is told that it has arrived."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator
 
 from turnlane.core import jsonio
@@ -8,12 +9,11 @@ from turnlane.core.errors import InvalidRequest, Overloaded
 from turnlane.core.ids import SessionKey, new_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.db.pool import call
 from turnlane.features.channels.clicking import take_click
 from turnlane.features.channels.configured import OpenChannel
 from turnlane.features.channels.events import Click, Event, Received, Report
 from turnlane.features.channels.health import Health
-from turnlane.features.channels.turns import channel_turn
+from turnlane.features.channels.turns import admit, channel_turn
 from turnlane.features.files.preparing import await_part, placeholder
 from turnlane.features.sessions.changing import patch
 from turnlane.queue.backend import Backend
@@ -22,6 +22,7 @@ from turnlane.queue.submit import announce_submitted, submit_in
 log = logging.getLogger(__name__)
 
 UNREADABLE = "unreadable_event"
+_REF = re.compile(r"(\w+):(\d{1,8}):(\d+:\d+)", re.ASCII)
 
 
 class Receiver:
@@ -68,23 +69,8 @@ def _take_message(backend: Backend, channel: OpenChannel, key: SessionKey, event
     downloads = {new_id("part"): file for file in event.files}
     new = channel_turn(channel, key, event, event.id, _message(event, list(downloads)))
     with backend.db.transaction() as db:
-        found = call(
-            db,
-            "admit_message",
-            tenant=key.tenant,
-            scope=key.scope,
-            session_id=key.id,
-            address=new.reply_to,
-            message_id=event.id,
-            overheard=event.overheard,
-            per_hour=settings.pause_after_per_hour,
-        )
-        if found is None:
+        if (found := admit(backend, db, channel, new, event.id, event.overheard)) is None:
             return
-        # A handoff stands until the channel is given another agent, or its own is gone.
-        is_changed = found["channel_agent"] not in (None, settings.agent)
-        if is_changed or found["agent"] not in backend.config.agents_of(key.tenant):
-            new.agent, new.handoff = settings.agent, True
         # A turn answers one person, who alone may then press its buttons.
         if event.group and (settings.on_busy == "interrupt" or found["waiting"] not in (None, event.person)):
             new.on_busy = "enqueue"
@@ -109,12 +95,13 @@ def _message(event: Received, downloads: list[str]) -> Message:
 
 def _take_report(backend: Backend, channel: OpenChannel, report: Report) -> None:
     """Another program that sends from the same number has references of its own."""
-    delivery_id, _, number = report.ref.partition(":")
-    if number.isdecimal() and len(number) < 9:
+    if ours := _REF.fullmatch(report.ref):
+        delivery_id, number, begun_by = ours.groups()
         backend.db.call(
             "settle_part",
             id=delivery_id,
             number=int(number),
+            begun_by=begun_by,
             status="failed" if report.error else "sent",
             error=report.error and jsonio.dumps(report.error.stored()),
             tenant=channel.adapter.settings.tenant,

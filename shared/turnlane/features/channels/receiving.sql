@@ -19,15 +19,17 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    latest := last_message_by(s.pk, s.last_seq);
+    -- A decision's or a task's turn has a copy of an older turn's metadata.
+    SELECT * INTO latest FROM turns WHERE session_pk = s.pk AND options -> 'relayed' IS NOT NULL AND root_id = id
+    ORDER BY seq DESC LIMIT 1;
     RETURN json_build_object(
         'agent', s.agent, 'channel_agent', latest.metadata -> 'channel' ->> 'agent',
         'waiting', (
             SELECT metadata -> 'channel' ->> 'person' FROM turns
             WHERE session_pk = s.pk AND seq >= s.head_seq AND finished_at IS NULL ORDER BY seq DESC LIMIT 1
         ),
-        -- Only at every p_per_hour turns, so that a session which staff resume is not paused again at once.
-        'too_fast', NOT s.paused AND mod(s.last_seq, p_per_hour) = 0 AND EXISTS (
+        -- Only once in p_per_hour turns, so that a session which staff resume is not paused again at once.
+        'too_fast', NOT s.paused AND s.last_seq / p_per_hour > (latest.seq - 1) / p_per_hour AND EXISTS (
             SELECT FROM turns WHERE session_pk = s.pk AND seq = s.last_seq - p_per_hour + 1
                 AND created_at > clock_timestamp() - interval '1 hour'
         )

@@ -112,14 +112,17 @@ class ChannelSender:
         self, job: Job, delivery_id: str, number: int, channel: OpenChannel, conversation: str, part: Part
     ) -> None:
         its = {"id": delivery_id, "number": number}
-        settle = partial(self._call, "settle_part", **its, begun_by=f"{job.pk}:{job.fence}")
+        begun_by = f"{job.pk}:{job.fence}"
+        settle = partial(self._call, "settle_part", **its, begun_by=begun_by)
         if not job.holds_lease() or not self._call("begin_part", job_pk=job.pk, fence=job.fence, **its):
             raise LeaseLapsed
         # A worker that was frozen just now would send after its successor's later parts.
         if not job.holds_lease():
             settle(status="not_sent", error=jsonio.dumps(_STALLED))
             raise LeaseLapsed
-        if (error := _try(channel, conversation, part._replace(ref=f"{delivery_id}:{number}"))) is None:
+        # It names this try, so that a late report on an earlier one says nothing of a resend.
+        ref = f"{delivery_id}:{number}:{begun_by}"
+        if (error := _try(channel, conversation, part._replace(ref=ref))) is None:
             settle(status="sent")
         else:
             settle(

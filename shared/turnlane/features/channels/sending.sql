@@ -49,10 +49,10 @@ BEGIN
     outcome := coalesce(outcome, 'delivered');
 END $$;
 
--- Stores what became of a part. Its sender gives p_begun_by, and "not_sent" removes the row. The platform may also
+-- Stores what became of the try p_begun_by at a part. Its sender's "not_sent" removes the row. The platform may also
 -- say so, at any time, and then the channel gives p_tenant and p_address. A delivery that has ended follows the news.
 CREATE FUNCTION settle_part(
-    p_id text, p_number integer, p_status text, p_error json DEFAULT NULL, p_begun_by text DEFAULT NULL,
+    p_id text, p_number integer, p_begun_by text, p_status text, p_error json DEFAULT NULL,
     p_tenant text DEFAULT NULL, p_address text DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -61,7 +61,7 @@ DECLARE
 BEGIN
     PERFORM FROM sessions WHERE pk = (SELECT session_pk FROM deliveries WHERE id = p_id) FOR NO KEY UPDATE;
     SELECT * INTO d FROM deliveries
-    WHERE id = p_id AND (p_begun_by IS NOT NULL OR (tenant = p_tenant AND starts_with(url, p_address)));
+    WHERE id = p_id AND (p_tenant IS NULL OR (tenant = p_tenant AND starts_with(url, p_address)));
     IF p_status = 'not_sent' THEN
         PERFORM FROM jobs WHERE session_pk = d.session_pk AND pk || ':' || fence = p_begun_by FOR SHARE;
         -- Otherwise the job's next worker has passed over this part, and would take the rest for the whole.
@@ -69,7 +69,7 @@ BEGIN
     END IF;
     -- Reports come in any order, and before or after the sender's own news. A failure is the last word.
     UPDATE channel_parts SET status = p_status, error = p_error
-    WHERE delivery_id = d.id AND number = p_number AND begun_by = coalesce(p_begun_by, begun_by) AND CASE p_status
+    WHERE delivery_id = d.id AND number = p_number AND begun_by = p_begun_by AND CASE p_status
         WHEN 'failed' THEN status <> 'failed' WHEN 'sent' THEN status IN ('sending', 'unknown') ELSE status = 'sending' END;
     IF NOT FOUND THEN
         RETURN;

@@ -48,7 +48,21 @@ def with_files(messages: Iterable[Message], form: Form, read: Reader) -> list[Me
     return list(map(changed, messages))
 
 
-def for_engine(part: Json, file: Json, read: Reader) -> Json | None:
+def for_engine(messages: Iterable[Message], read: Reader) -> list[Message]:
+    return [
+        with_files([message], _of_reply if message.get("role") == "assistant" else _of_input, read)[0]
+        for message in messages
+    ]
+
+
+def _of_reply(part: Json, file: Json, read: Reader) -> Json | None:
+    """Model servers refuse an assistant's message that has an image or a file."""
+    if file.get("sent_as"):
+        return _of_input(part, file, read)
+    return _text(f"[Sent with this reply: the {_named(file)}.]")
+
+
+def _of_input(part: Json, file: Json, read: Reader) -> Json | None:
     """Data that a client sent inline has that form again. Any other file gets one that models accept."""
     if file.get("transcribed"):
         return None
@@ -57,8 +71,7 @@ def for_engine(part: Json, file: Json, read: Reader) -> Json | None:
     kind = file.get("sent_as") or (
         "image_url" if media_type in IMAGES else "file" if media_type == "application/pdf" else None
     )
-    what = "voice note" if media_type.startswith("audio/") else "file"
-    named = f"{what} {jsonio.dumps(file.get('filename', 'file'))} ({media_type}, {file['file_id']})"
+    named = _named(file)
     if not (kind or is_text) or (data := read(file["file_id"])) is None:
         return _text(f"[The user sent the {named}. Its content is not available to you.]")
     if kind:
@@ -101,6 +114,12 @@ def _inline(part: Json, kind: object, file: Json, data: str) -> Json:
     if kind == "input_audio":
         return rest | {"type": kind, kind: given | {"data": data, "format": media_type.partition("/")[2]}}
     return rest | {"type": "image_url", "image_url": given | {"url": url}}
+
+
+def _named(file: Json) -> str:
+    media_type = str(file.get("media_type"))
+    what = "voice note" if media_type.startswith("audio/") else "file"
+    return f"{what} {jsonio.dumps(file.get('filename', 'file'))} ({media_type}, {file['file_id']})"
 
 
 def _text(text: str) -> Json:

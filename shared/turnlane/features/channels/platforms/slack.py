@@ -189,7 +189,10 @@ def _events(payload: Json) -> Iterator[Event]:
 def _origin(channel: str, message: Json, person: str) -> Json:
     """Outside direct messages, each thread is a conversation, and the bot answers in it."""
     is_direct = channel.startswith("D")
-    thread = message.get("thread_ts") or (None if is_direct else message["ts"])
+    thread = message.get("thread_ts") or message["ts"]
+    # A direct message is in no thread, though it gets a `thread_ts` once somebody starts one on it.
+    if is_direct and thread == message["ts"]:
+        thread = None
     conversation = f"{channel}:{thread}" if thread else channel
     return {"conversation": conversation, "person": person, "group": None if is_direct else channel}
 

@@ -171,7 +171,9 @@ def _event(number: str, message: Json, contacts: list[Json]) -> Event:
     match content:
         case {"button_reply": {"id": str(data)}}:
             return Click(**origin, data=data)
-        case {"body": str(text)} | {"text": str(text)} | {"list_reply": {"title": str(text)}}:
+        case {"body": str(text)} | {"text": str(text)} | {"list_reply": {"title": str(text)}} if (
+            kind != "order"
+        ):
             return Received(**origin, id=message["id"], text=text)
         case {"id": str(source), "mime_type": str(described)} if kind in _FILES:
             media_type = described.partition(";")[0].strip()

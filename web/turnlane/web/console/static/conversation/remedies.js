@@ -60,26 +60,31 @@ export function answerButton(api, id, then, style = "small", label = "Let the ag
   }, style);
 }
 
-/** There is none for a pending delivery that a resend would not speed up. */
-export function resendButton(api, { id, status, waiting_for: reason }, then, style = "small") {
+async function resend(api, { id, status }, then) {
+  const delivery = await api.post(`/deliveries/${id}/resend?if_status=${status}`);
+  toast(unlessNoWorker(delivery, delivery.url.startsWith("channel:") ? "The reply is queued." : "The callback is queued."));
+  then?.(delivery);
+}
+
+const REPEATS = {
+  unknown: ["Send this reply again?", "It may have arrived. If so, the customer gets it twice."],
+  delivered: ["Send this again?", "It was delivered. Unless the receiver drops repeats, the customer gets the reply twice."],
+};
+
+/** Asks first, if the customer may have it already. */
+function resendWithCare(api, delivery, then) {
+  const submit = () => resend(api, delivery, then);
+  const [title, warning] = REPEATS[delivery.status] ?? [];
+  return title ? dialog({ title, fields: h("p", warning), confirm: "Send again", submit }) : submit();
+}
+
+/** There is none for a pending delivery that a resend would not speed up. With no `status`, a click looks it up. */
+export function resendButton(api, delivery, then, style = "small") {
   if (!may("support")) return null;
-  async function resend() {
-    const delivery = await api.post(`/deliveries/${id}/resend`);
-    toast(unlessNoWorker(delivery, delivery.url.startsWith("channel:") ? "The reply is queued." : "The callback is queued."));
-    then?.(delivery);
-  }
-  if (status === "failed") return actionOnce("Resend", resend, style);
-  if (status === "pending") return reason === "retry" && actionOnce("Send now", resend, style);
-  if (status === "unknown") return action("Send again…", () => dialog({
-    title: "Send this reply again?",
-    fields: h("p", "It may have arrived. If so, the customer gets it twice."),
-    confirm: "Send again",
-    submit: resend,
-  }), style);
-  return action("Send again…", () => dialog({
-    title: "Send this callback again?",
-    fields: h("p", "It was delivered. If the receiver does not drop repeats, the customer gets the reply twice."),
-    confirm: "Send again",
-    submit: resend,
-  }), style);
+  const { id, status, waiting_for: reason } = delivery;
+  if (!status) return action("Resend", async () => resendWithCare(api, await api.get(`/deliveries/${id}`), then), style);
+  const send = () => resendWithCare(api, delivery, then);
+  if (status === "failed") return actionOnce("Resend", send, style);
+  if (status === "pending") return reason === "retry" && actionOnce("Send now", send, style);
+  return action("Send again…", send, style);
 }

@@ -27,7 +27,7 @@ const change = (api, item, body) => api.send("PATCH", `/inbox/${item.id}`, { bod
 function buttonFor(api, item, name, then) {
   if (name === "decide") return decisionButtons(api, { id: item.approval_id, scope: item.scope }, then);
   if (name === "resolve") return resolveButton(api, item.call_id, then);
-  if (name === "resend") return resendButton(api, { id: item.delivery_id, status: "failed" }, then);
+  if (name === "resend") return resendButton(api, { id: item.delivery_id }, then);
   if (name === "try-now") return turnButton(api, name, item.turn_id, then);
   // A pause stops the retry of a message, but not that of a call that was approved.
   return name === "retry" && (!item.paused || item.approval_id) && turnButton(api, "retry", item.turn_id, then);
