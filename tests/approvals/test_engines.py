@@ -163,7 +163,9 @@ def test_a_model_is_told_an_event_and_may_stay_silent(shop, tmp_path, engine):
     assert (harness.send_event("s", "packed"), harness.send_event("s", "shipped")) == ("", "It has shipped.")
     assert [each["role"] for each in harness.store.get_history("s")] == ["system", "system", "assistant"]
     told = " ".join(text_of(each) for each in shop.server.requests[1].messages if each["role"] == "user")
-    assert told.index("packed") < told.index("shipped") < told.index("[silent]")
+    assert told.index("packed") < told.index("shipped") < told.rindex("[silent]")
+    # The first event is closed. A framework remembers its model's own answer to it.
+    assert "[End of the event.]" in told or "[silent]" in map(text_of, shop.server.requests[1].messages)
 
 
 @pytest.mark.parametrize(
@@ -271,10 +273,11 @@ def test_an_approved_call_reaches_the_agent_that_was_handed_to(shop):
     assert (harness.decide(harness.approvals()[0], True), shop.paid) == ("Paid.", ["7"])
 
 
-def test_a_graph_that_never_comes_to_the_approved_call_fails_the_turn(shop):
+def asked_on_a_branch(shop, clerk):
+    """The decision's turn takes the other branch."""
     from langgraph.graph import START, MessagesState, StateGraph
 
-    graph = StateGraph(MessagesState).add_node("clerk", shop.langgraph("batched", None)["agent"])
+    graph = StateGraph(MessagesState).add_node("clerk", clerk)
     graph.add_node("chat", lambda _: {"messages": [("assistant", "Paid.")]})
     graph.add_conditional_edges(
         START, lambda state: "clerk" if state["messages"][-1].text == "refund" else "chat"
@@ -282,6 +285,16 @@ def test_a_graph_that_never_comes_to_the_approved_call_fails_the_turn(shop):
     harness = AgentHarness(graph.compile(), engine="langgraph")
     shop.server.script(calls(REFUND), say("It waits."))
     harness.chat("s", "refund")
+    return harness
+
+
+def test_an_approved_call_is_made_though_the_graph_takes_another_branch(shop):
+    harness = asked_on_a_branch(shop, shop.langgraph("batched", None)["agent"])
+    assert (harness.decide(harness.approvals()[0], True), shop.paid) == ("Paid.", ["7"])
+
+
+def test_a_graph_that_hides_the_approved_tool_and_never_comes_to_it_fails_the_turn(shop):
+    harness = asked_on_a_branch(shop, lambda state: shop.langgraph("batched", None)["agent"].invoke(state))
     with pytest.raises(TurnFailed) as raised:
         harness.decide(harness.approvals()[0], True)
     assert (raised.value.code, shop.paid) == ("approved_call_not_made", [])
