@@ -45,7 +45,7 @@ def test_the_inbox_warns_before_a_repeat_and_a_colleagues_resend_is_not_made_twi
     ana.platform.script(ana.conversation, "drop")
     ana.ask("Hello")
     Console(page, stack, ana.scope).open("inbox")
-    page.locator(".item", has_text=ana.id).get_by_role("button", name="Resend").click()
+    console.button("Resend").click()
     expect(page.locator("dialog")).to_contain_text("It may have arrived")
     ana.resend(ana.inbox()[0]["delivery_id"])
     assert len(ana.heard()) == 2
