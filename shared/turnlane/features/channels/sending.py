@@ -5,6 +5,7 @@ arrived is not sent again unless a person asks for that.
 """
 
 import logging
+import math
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -83,12 +84,13 @@ class ChannelSender:
             *text_parts(channel.adapter, conversation, turn),
             *files_of(turn),
         ]
-        spent = self._call("spent_part_numbers", id=claim.id)
+        spent, last_sent = self._call("spent_part_numbers", id=claim.id), -math.inf
         for number, part in enumerate(parts):
             if number not in spent:
                 ready = part if isinstance(part, Part) else self._file_part(channel, turn, part)
-                self._wait_for_turn(channel, conversation)
+                self._wait_for_turn(channel, conversation, last_sent)
                 self._send_part(job, claim.id, number, channel, conversation, ready)
+                last_sent = time.monotonic()
 
     def _file_part(self, channel: OpenChannel, turn: Json, file: Json) -> Part:
         if not channel.adapter.sends_files:
@@ -100,11 +102,13 @@ class ChannelSender:
             raise PlatformError(outcome, error.code, error.message) from None
         return Part(file=Upload(str(file.get("filename", stored.filename)), stored.media_type, data))
 
-    def _wait_for_turn(self, channel: OpenChannel, conversation: str) -> None:
+    def _wait_for_turn(self, channel: OpenChannel, conversation: str, last_sent: float) -> None:
         """The limits hold across workers. A conversation's wait comes first, so that it delays no other."""
         adapter, settings = channel.adapter, channel.adapter.settings
         own = settings.conversation_sends_per_second or adapter.conversation_sends_per_second
         shared = settings.sends_per_second or adapter.sends_per_second
+        # The part before may have left long after the moment that it booked.
+        time.sleep(max(last_sent + 1 / own - time.monotonic(), 0))
         for key, rate in ((adapter.pace_key(conversation), own), ("", shared)):
             time.sleep(self._call("book_send", key=channel.address(key), gap=1 / rate))
 
