@@ -13,7 +13,10 @@ import type { components, paths } from "./turnlane.js";
 type Schemas = components["schemas"];
 
 const { TURNLANE_URL, TURNLANE_API_KEY, TURNLANE_WEBHOOK_SECRET = "" } = process.env;
-const api = createClient<paths>({ baseUrl: TURNLANE_URL, headers: { Authorization: `Bearer ${TURNLANE_API_KEY}` } });
+const api = createClient<paths>({
+  baseUrl: TURNLANE_URL,
+  headers: { Authorization: `Bearer ${TURNLANE_API_KEY}` },
+});
 const webhook = new Webhook(TURNLANE_WEBHOOK_SECRET);
 
 const receiver = createServer(async (request, response) => {
@@ -42,7 +45,8 @@ const { data: stream } = await api.GET("/v1/turns/{turn_id}/events", {
   params: { path: { turn_id: turn.id } },
   parseAs: "stream",
 });
-for await (const frame of stream!.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream())) {
+const frames = stream!.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
+for await (const frame of frames) {
   const event = { ...frame, data: JSON.parse(frame.data) } as Schemas["TurnStreamEvent"];
   if (event.event === "delta") process.stdout.write(event.data.text);
   if (event.event === "reset") console.log(" [taken back]");

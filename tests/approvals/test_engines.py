@@ -207,6 +207,16 @@ def test_a_model_hands_over_and_its_goodbye_is_the_reply(shop, tmp_path, engine)
     assert {"hand_over", "look"} <= offered(shop)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_model_delegates_once_and_is_told_the_result(shop, tmp_path, engine):
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path), delegates={"back": lambda turn: "42"})
+    asking = (calls(("delegate", {"agent": agent, "input": "dig"})) for agent in ("back", "front"))
+    shop.server.script(*asking, BUSY, say("Begun."), say("It is 42."))
+    assert harness.chat("s", "Find out.") == "Begun."
+    assert results(shop.server.requests[-1])[0] == "".join(task.id for task in harness.tasks())
+    assert (harness.advance(), offered(shop) >= {"delegate", "look"}) == (["It is 42."], True)
+
+
 def offered(shop):
     return {tool["function"]["name"] for tool in shop.server.requests[-1].body.get("tools", ())}
 

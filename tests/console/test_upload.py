@@ -61,6 +61,14 @@ def test_the_form_shows_what_was_read_and_its_advice_names_its_own_fields(consol
     assert [(each["name"], each["conversations"]) for each in replays(api)] == [("log.csv", 2)]
 
 
+def test_a_message_with_no_reply_can_be_left_as_history(console, page, api, pick):
+    pick(PLAIN + "assistant,Hello,1\nuser,Bye,1\n")
+    page.get_by_label("no recorded reply").check()
+    console.button("Start the replay").click()
+    expect(page.locator("iframe")).to_be_visible()
+    assert [(each["skip_unanswered"], each["turns"]) for each in replays(api)] == [(True, 1)]
+
+
 def test_start_does_not_pass_over_notes_that_were_not_yet_shown(console, page, api, pick):
     arrived = hold(page, "**/replays/preview")
     pick(LOG)

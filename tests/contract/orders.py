@@ -1,5 +1,7 @@
 """Short ways to script the shop's calls, and to see what they did."""
 
+from unittest.mock import ANY
+
 from tests.support.api import ok, unique
 from tests.support.model_server import calls
 from turnlane.core.messages import text_of
@@ -37,5 +39,5 @@ def tokens(turn):
 
 
 def reported(engine, count):
-    """Pydantic AI's AG-UI adapter reports no usage."""
-    return None if engine == "remote-pydantic-ai" else count
+    """Pydantic AI's AG-UI adapter reports no usage, so its tokens are estimated."""
+    return ANY if engine == "remote-pydantic-ai" else count

@@ -81,6 +81,17 @@ def test_its_call_is_in_the_transcript_and_in_its_next_run(api, server, agent, o
     ]
 
 
+def test_a_run_that_reports_no_usage_counts_against_a_budget_at_an_estimate(api, server, order):
+    server.on(asked := order.ljust(4000, "."), say("word " * 80))
+    usage = api.run(order, asked, agent="remote-pydantic-ai")["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"]) == (1004, 104)
+    api.stack.sql(
+        "INSERT INTO tenants (name, budget) VALUES ('default', 1000) ON CONFLICT (name) DO UPDATE SET budget = 1000"
+    )
+    assert ok(api.http.get("/v1/usage/budget"))["estimated"] >= (1004 * 5 + 104 * 25) / 1e6
+    api.stack.sql("UPDATE tenants SET budget = NULL")
+
+
 def test_after_a_failure_it_is_given_its_finished_call(api, server, agent, order):
     server.on(order, call(order), fail(400), say("Done."))
     turn = api.run(order, order, agent=agent)

@@ -197,3 +197,9 @@ def test_one_that_only_calls_tools_is_stopped(make, remote):
     with pytest.raises(TurnFailed) as failed:
         make("max_steps = 3\nmemory = true", scope="ana").chat("s", "Hi.")
     assert (failed.value.code, len(remote.requests)) == ("max_steps_exceeded", 3)
+
+
+def test_a_call_after_an_empty_snapshot_is_still_seen(make, remote):
+    remote.script(events(STARTED, {"type": "MESSAGES_SNAPSHOT", "messages": []}, *own_call(), cut))
+    assert make().chat("s", "Refund it.") == "Hello."
+    assert said(remote.requests[1])[-1] == ("tool", UNKNOWN_OUTCOME)

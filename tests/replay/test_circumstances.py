@@ -4,6 +4,7 @@ import pytest
 
 from tests.replay.installation import conversation, ended, results, start
 from tests.support.api import Api, ok
+from tests.support.waiting import wait_until
 from turnlane.transcripts.comparing.results import outcome
 from turnlane.transcripts.comparing.summary import shortfall
 
@@ -91,3 +92,37 @@ def test_a_message_with_no_reply_fails_a_gate_unless_it_is_skipped(http):
         ended(http, path := start(http, recorded, agent="clerk", skip_unanswered=skip))
         verdicts.append(shortfall(ok(http.get(f"{path}/summary")), 1))
     assert "--skip-unanswered" in verdicts[0] and verdicts[1] is None
+
+
+def test_a_deleted_message_leaves_no_copy_in_a_replay_whose_scope_was_erased(api, http, scope):
+    api.open_gate(scope)
+    for text in ("say 4111", f"wait {scope}"):
+        api.chat("s", text, agent="clerk")
+    (api.stack.folder / scope).unlink()
+    copies = "SELECT last_seq FROM sessions WHERE hidden AND scope = %s", [scope]
+    with api.stack.client(Turnlane_Scope=f"{scope}-tests") as other:
+        chosen = {"all_scopes": True, "since": api.session("s")["created_at"]}
+        start(other, agent="clerk", sessions=chosen, max_tokens=10**6)
+        wait_until(lambda: api.stack.sql(*copies) == [(2,)])
+        ok(other.delete("/v1/scope"))
+    ok(http.delete(f"/v1/sessions/s/messages/{api.rows('s')[0]['id']}"))
+    assert api.stack.sql(*copies) == []
+
+
+def test_erasure_leaves_no_past_setting_or_value(api, http, scope):
+    for name in (f"{scope} Ann", "Bo"):
+        remember(http, name)
+        api.patch("s", instructions=name)
+        api.chat("s", "say hi", agent="clerk")
+    kept = "SELECT 1 FROM {0} WHERE {0}::text LIKE '%%' || %s || ' Ann%%'"
+
+    def holders():
+        return [
+            name for name in ("past_settings", "past_memory") if api.stack.sql(kept.format(name), [scope])
+        ]
+
+    assert holders() == ["past_settings", "past_memory"]
+    ok(http.delete("/v1/sessions/s"))
+    assert "past_settings" not in holders()
+    ok(http.delete("/v1/scope"))
+    assert holders() == []

@@ -269,3 +269,20 @@ def test_scenarios_whose_worker_is_killed_end_as_calm_ones_do(make_stack):
     assert ended(stack.http, path)["completed"] == 750
     assert ok(stack.http.get(f"{path}/summary"))["runs"] == {"total": 250, "passed": 250}
     assert stack.sql("SELECT count(*) FROM turns") == [(0,)] and not list(stack.folder.glob("refunded-*"))
+
+
+def test_a_small_change_to_a_large_state_is_seen(http):
+    turns = [{"user": "wait .", "expect": {"state": {"n": n}}} for n in (0, 2)]
+    found = run(http, *turns, state={"n": 0, "notes": "x" * 5000})
+    assert list(map(outcome, found)) == ["broken", "passed"]
+
+
+def test_an_answer_to_no_question_is_not_a_pass(http):
+    found = run(http, {"user": "say Hello"}, {"resume": "say Booked", "expect": {"says": "Booked"}})
+    assert list(map(outcome, found)) == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("name", ["handover", "remembers"])
+def test_a_near_miss_of_a_tool_that_a_setting_adds_is_refused(http, name):
+    asked = {"agent": "clerk", "scenarios": [scenario({"user": "person", "expect": {"never_calls": name}})]}
+    assert "the tool is called" in ok(http.post("/v1/replays", json=asked), 400)["error"]["message"]

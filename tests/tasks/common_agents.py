@@ -13,6 +13,13 @@ def config(stand_ins):
 [agents.crew-careful]
 {_CREW}tool_rules.pay.approval = "user"
 
+[agents.crew-frail]
+engine = "python"
+target = "crew:give_up"
+delegates = ["crew-hand"]
+max_attempts = 1
+fallback = "crew"
+
 [agents.crew-hand]
 {_CREW}callback_url = "{stand_ins.receiver.url}"
 follow_up = {{after_seconds = 3600, event = "silence"}}

@@ -22,7 +22,12 @@ def reply(turn):
         return turn.approval.result or turn.approval.status
     if turn.trigger != "message":
         return f"woke for {turn.text}"
-    return " ".join(str(_do(turn, *action)) for action in json.loads(turn.text))
+    return " ".join(str(_do(turn, *action)) for action in json.loads(turn.text.splitlines()[-1]))
+
+
+def give_up(turn):
+    reply(turn)
+    raise ValueError("no")
 
 
 def _do(turn, action, *given):
@@ -42,6 +47,8 @@ def _do(turn, action, *given):
             return turn.call_tool("pay", order=given[0])
         case "fail":
             raise ValueError("no")
+        case "need":
+            return (FOLDER / given[0]).read_text()
         case "schedule":
             return turn.schedule("the clock", in_seconds=given[0], key="k")
         case "hand_over":

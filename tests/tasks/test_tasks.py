@@ -1,15 +1,19 @@
 """A task runs beside its conversation, and its result comes back as one turn."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
+from tests.replay.installation import ended, results, start
 from tests.support.api import Api, error_of, ok, path, unique
 from tests.support.model_server import calls, say
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 from turnlane.features.tasks.types import MAX_DEPTH, MAX_RUNNING
 from turnlane.sdk import Client
+from turnlane.transcripts.comparing.results import outcome
 
 
 class Customer(Api):
@@ -46,6 +50,9 @@ class Customer(Api):
     def payments(self):
         file = self.stack.folder / f"paid {self.id}"
         return file.read_text().splitlines() if file.exists() else []
+
+    def delete_message(self, place):
+        return ok(self.http.delete(path(self.id, f"/messages/{self.rows(self.id)[place]['id']}")))
 
     def inbox(self):
         return [(item["kind"], item["session_id"]) for item in ok(self.http.get("/v1/inbox"))["data"]]
@@ -156,8 +163,96 @@ def test_erasing_the_parent_erases_the_tree_and_ends_its_turns(ana):
 
 def test_deleting_the_message_that_delegated_erases_the_child(ana):
     task = ana.delegate(["wait", ana.gate])
-    ok(ana.http.delete(path(ana.id, f"/messages/{ana.rows(ana.id)[0]['id']}")))
+    ana.delete_message(0)
     assert (ana.result(task)["task"]["status"], ana.http.get(path(task)).status_code) == ("cancelled", 404)
+
+
+def test_deleting_a_message_erases_the_child_of_the_turn_that_it_was_merged_into(ana):
+    ana.submit(ana.id, json.dumps([["wait", ana.gate]]), agent="crew")
+    ana.until_waiting()
+    ana.submit(ana.id, "My card is 4111.", on_busy="merge")
+    last = ana.submit(ana.id, json.dumps([["delegate", [["say", "4111"]]]]), on_busy="merge")
+    ana.open_gate(ana.gate)
+    ana.result(task := ana.wait(last)["output_text"])
+    ana.delete_message(2)
+    assert ana.http.get(path(task)).status_code == 404
+
+
+def test_deleting_a_result_that_was_told_twice_leaves_neither_copy(ana):
+    (ana.stack.folder / ana.gate).write_text("a secret")
+    task = ana.delegate(["need", ana.gate])
+    told = ana.result(task)
+    ana.do(["say", "edited"], replaces=ana.task(task)["turn_id"])
+    wait_until(lambda: ana.task(task)["result_turn_id"] != told["id"])
+    ana.result(task)
+    ana.delete_message(-2)
+    kept = ana.stack.sql("SELECT input::text, options::text FROM turns WHERE id = %s", [told["id"]])
+    assert "a secret" not in str(kept)
+
+
+def test_deleting_a_message_does_not_deadlock_with_a_child_whose_turn_is_ending(ana):
+    task = ana.delegate(["schedule", 3600])
+    ana.until_it(task, waiting_for="schedule")
+    lock = "SELECT FROM turnlane.sessions WHERE id = %s FOR "
+    with ThreadPoolExecutor() as pool, psycopg.connect(ana.stack.database_url) as child:
+        child.execute(lock + "NO KEY UPDATE", [task])
+        deleting = pool.submit(ana.delete_message, 0)
+        blocked = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+        wait_until(lambda: ana.stack.sql(blocked, [child.info.backend_pid]))
+        child.execute(lock + "KEY SHARE NOWAIT", [ana.id])
+    deleting.result()
+
+
+def test_after_an_edit_the_model_is_told_of_the_task_that_goes_on(ana):
+    model, work = ana.stack.stand_ins["tasks"].model, json.dumps([["wait", ana.gate]])
+    model.on(ana.id, calls(("delegate", {"agent": "crew-hand", "input": work})), say("Begun."))
+    first = ana.run(ana.id, ana.id, agent="crew-model")
+    ana.run(ana.id, edited := f"{ana.id}, please", replaces=first["id"])
+    ana.open_gate(ana.gate)
+    assert ana.tasks()[0]["id"] in str(model.requests_for(edited)[0].messages)
+
+
+def test_a_retry_or_a_fallback_starts_no_second_task(ana):
+    failed = ana.do(["delegate", [["pay", ana.id]]], ["need", ana.gate])
+    ana.open_gate(ana.gate)
+    retried = ok(ana.http.post(f"/v1/turns/{failed['id']}/retry", params={"wait": 80}))
+    ana.result(task := retried["output_text"].strip())
+    ana.result(second := ana.delegate(["pay", ana.id], ["say", "again"], agent="crew-frail", handoff=True))
+    assert (failed["status"], ana.payments(), len(ana.results())) == ("failed", [task, second], 2)
+
+
+def test_a_fork_has_no_task_and_is_told_no_result(ana):
+    task = ana.delegate(["wait", ana.gate])
+    fork = ok(ana.http.post(path(ana.id, "/fork"), json={}))["id"]
+    ana.open_gate(ana.gate)
+    assert (ana.result(task)["session_id"], ana.tasks(fork), ana.results(fork)) == (ana.id, [], [])
+
+
+def test_a_conversation_that_is_not_stored_cannot_delegate(ana):
+    model, asking = ana.stack.stand_ins["tasks"].model, [{"role": "user", "content": ana.id}]
+    model.on(ana.id, calls(("delegate", {"agent": "crew-hand", "input": "[]"})), say("I cannot."))
+    ok(ana.http.post("/v1/chat/completions", json={"model": "crew-model", "messages": asking}))
+    assert "not stored" in model.requests_for(ana.id)[-1].messages[-1]["content"]
+
+
+def test_a_session_does_not_expire_while_a_call_of_its_task_is_unknown(ana):
+    ana.result(task := ana.delegate(["pay", ana.id]))
+    ana.stack.sql(
+        "UPDATE steps SET status = 'interrupted' WHERE session_pk = (SELECT child_pk FROM tasks WHERE id = %s)",
+        [task],
+    )
+    ana.run(other := unique(), "[]", agent="crew")
+    ana.stack.sql("UPDATE sessions SET expires_at = now() WHERE id = ANY (%s)", [[ana.id, other]])
+    wait_until(lambda: ana.http.get(path(other)).status_code == 404)
+    assert ana.inbox() == [("unknown_call", task)]
+
+
+@pytest.mark.parametrize(("tools", "wanted"), [({}, "unmeasured"), ({"delegate": "task_1"}, "passed")])
+def test_a_scenario_cannot_tell_that_a_task_never_calls_a_tool(ana, tools, wanted):
+    turn = {"user": json.dumps([["delegate", [["pay", ana.id]]]]), "expect": {"never_calls": "pay"}}
+    scenario = {"name": "s", "turns": [turn], "tools": tools}
+    ended(ana.http, replay := start(ana.http, agent="crew", scenarios=[scenario]))
+    assert (list(map(outcome, results(ana.http, replay))), ana.payments()) == ([wanted], [])
 
 
 def test_a_result_in_a_paused_session_is_stored_and_says_nothing(ana):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ag_ui.core import PROTOCOL_VERSION, RunErrorEvent
+from ag_ui.core import PROTOCOL_VERSION, RunErrorEvent, TokenUsage
 
 from turnlane.core.errors import EngineError
 from turnlane.core.ids import new_id
@@ -19,6 +19,7 @@ from turnlane.engines.ag_ui.thread import Thread
 from turnlane.engines.frameworks import replies
 from turnlane.engines.frameworks.context import given_values, thread_id
 from turnlane.engines.frameworks.record import UNRECORDED, Record, Remember
+from turnlane.engines.prompt.window import estimate_tokens
 from turnlane.engines.running import Reply, RunningAttempt
 from turnlane.engines.steps.usage import token_counts
 from turnlane.engines.tools import answering
@@ -108,6 +109,7 @@ class RemoteTurn:
         tools = [each["function"] for each in answering.definitions(run)]
         reading = Reading(run, self._thread, own, {tool["name"] for tool in tools}, quiet)
         body, step = self._input(tools), run.begin_request("ag-ui")
+        sent = list(self._thread.messages)
         self._resume_calls()
 
         def check() -> None:
@@ -129,7 +131,7 @@ class RemoteTurn:
             self._keep_after_failure(reading)
             raise
         failure = self._failure_in(last)
-        self._count(step, last.usage or [], failure)
+        self._count(step, last.usage or ([] if failure else [_estimate(sent, self._thread.whole())]), failure)
         if failure:
             self._keep_after_failure(reading)
             raise failure
@@ -238,6 +240,14 @@ class RemoteTurn:
 
     def _recorded(self) -> list[Json]:
         return [each for each in self._thread.whole() if not each["id"].startswith(f"{UNRECORDED}-")]
+
+
+def _estimate(sent: list[Json], thread: list[Json]) -> TokenUsage:
+    """The protocol leaves usage optional, and a run that counted for nothing would escape every budget."""
+    known = {each["id"] for each in sent}
+    written = [each for each in thread if each["id"] not in known and each["role"] == "assistant"]
+    read, wrote = (sum(map(estimate_tokens, AgUiDialect().to_chat(part))) for part in (sent, written))
+    return TokenUsage(model="estimated", input_tokens=read, output_tokens=wrote)
 
 
 def _notes(role: str, text: str) -> list[Json]:

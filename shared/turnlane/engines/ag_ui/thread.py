@@ -35,7 +35,7 @@ class Thread:
 
     def add_call(self, call: Json, parent_id: str | None) -> None:
         parent = self._new.get(parent_id or "")
-        is_last = parent is self.messages[-1] and parent is not None and parent["role"] == "assistant"
+        is_last = parent is not None and parent is self.messages[-1] and parent["role"] == "assistant"
         if parent is None or not is_last:
             parent = self.open(call["id"] if parent else parent_id or call["id"], "assistant")
         parent.setdefault("toolCalls", []).append(call)

@@ -1,7 +1,7 @@
 """`delegates`: the tool that starts another agent in a child session. `turn.delegate` calls it too."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from turnlane.config.agents import Agent
 from turnlane.core.ids import SessionKey, new_id
@@ -21,6 +21,23 @@ _DESCRIPTION = (
 _INPUT = "All that the agent needs to know. It cannot see this conversation."
 
 
+def definition(agents: Iterable[str]) -> Json:
+    properties = {
+        "agent": {"type": "string", "enum": list(agents)},
+        "input": {"type": "string", "description": _INPUT},
+    }
+    parameters = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    return {
+        "type": "function",
+        "function": {"name": NAME, "description": _DESCRIPTION, "parameters": parameters},
+    }
+
+
 class Delegate:
     name = NAME
     # Its only work is an effect, which commits with its result.
@@ -29,25 +46,16 @@ class Delegate:
 
     def __init__(self, agents: Mapping[str, Agent]) -> None:
         self._agents = agents
-        properties = {
-            "agent": {"type": "string", "enum": list(agents)},
-            "input": {"type": "string", "description": _INPUT},
-        }
-        parameters = {
-            "type": "object",
-            "properties": properties,
-            "required": list(properties),
-            "additionalProperties": False,
-        }
-        self.definition: Json = {
-            "type": "function",
-            "function": {"name": NAME, "description": _DESCRIPTION, "parameters": parameters},
-        }
+        self.definition = definition(agents)
 
     def call(self, arguments: str, run: Control) -> str:
         assert isinstance(run, Calling)
         agent, text = self._wanted(arguments, run.attempt.tenant)
         attempt, effects = run.attempt, run.ledger.effects
+        if attempt.unstored:
+            raise ToolError(
+                "Error: this conversation is not stored, so a task's result could never reach it."
+            )
         if attempt.depth >= MAX_DEPTH:
             raise ToolError(
                 f"Error: tasks can be only {MAX_DEPTH} deep, so this agent must do the work itself."

@@ -17,7 +17,7 @@ CREATE FUNCTION replayed_calls(t turns) RETURNS json LANGUAGE sql STABLE AS $$
         'failed', error IS NOT NULL
     ) ORDER BY started_at)
     FROM steps WHERE session_pk = t.session_pk AND root_id = t.root_id AND kind = 'tool' AND result IS NOT NULL
-        AND (nested OR held_for IS NOT NULL OR error IS NOT NULL)
+        AND (nested OR held_for IS NOT NULL OR error IS NOT NULL OR effects IS NOT NULL)
 $$;
 
 -- What a turn did that its messages do not show, in the form of calls.

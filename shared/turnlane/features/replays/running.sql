@@ -13,8 +13,9 @@ END $$;
 CREATE FUNCTION forget_replay_source(p_source_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions WHERE pk = p_source_pk FOR UPDATE;
-    WITH copies AS (DELETE FROM replay_conversations WHERE source_pk = p_source_pk RETURNING session_pk, parked_pk)
-    DELETE FROM sessions WHERE pk IN (SELECT coalesce(session_pk, parked_pk) FROM copies);
+    DELETE FROM replay_conversations WHERE source_pk = p_source_pk;
+    -- Also those that have outlived their replay, as when its scope was erased while it ran.
+    DELETE FROM sessions WHERE source_pk = p_source_pk AND priority > 0;
 END $$;
 
 -- How many more conversations the replay may start. Priority alone would not do: a live turn cannot take a

@@ -64,7 +64,7 @@ def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False)
         )
         if session is None:
             return None
-        family = _with_children(db, session)
+        family = with_children(db, session)
         # Only now, because a child's turn that is ending holds a share of its parent's key.
         db.execute(sa.select(sessions.c.pk).filter_by(pk=session.pk).with_for_update())
         cancelled = {each.pk: cancel_all(db, each) for each in family if each.ready_at}
@@ -84,7 +84,7 @@ def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False)
     return session
 
 
-def _with_children(db: sa.Connection, session: SessionRow) -> list[SessionRow]:
+def with_children(db: sa.Connection, session: SessionRow) -> list[SessionRow]:
     """The session and those of its tasks, each locked after its parent."""
     family, parents = [session], [session]
     while parents:

@@ -12,6 +12,7 @@ from turnlane.core.turn import FINAL
 from turnlane.db.pool import call
 from turnlane.db.rows import read_all
 from turnlane.features.sessions.copies import holds_copy, messages_of, related_turns
+from turnlane.features.sessions.erasing import with_children
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import load_verified, sign_history
 from turnlane.queue.records import forget_draft, redact_records
@@ -100,6 +101,8 @@ def _forget_errors(db: sa.Connection, related: list[TurnRow], holders: list[Turn
 def _rewrite_histories(
     db: sa.Connection, signer: Signer, origin: SessionRow, which: sa.ColumnElement[bool], rest: Message | None
 ) -> None:
+    # Its tasks may be erased, and they must be locked before anything locks its key, as in an erasure.
+    with_children(db, origin)
     related = (sessions.c.pk == origin.pk) | (sessions.c.source_pk == origin.pk)
     has_copy = sa.exists().where(messages.c.session_pk == sessions.c.pk, which)
     holders = sessions.select().where(related, has_copy).order_by(sessions.c.pk)

@@ -3,10 +3,11 @@ from functools import partial
 import sqlalchemy as sa
 
 from turnlane.db.pool import call
+from turnlane.features.calls.tables import IS_UNSETTLED
 from turnlane.features.description import Effect, Feature, JobKind
 from turnlane.features.tasks.ending import end_if_done
 from turnlane.features.tasks.tables import tasks
-from turnlane.queue.tables import sessions
+from turnlane.queue.tables import sessions, steps
 
 feature = Feature(
     routes=["routes"],
@@ -25,7 +26,11 @@ feature = Feature(
         )
     ],
     keeps_session=sa.exists().where(tasks.c.session_pk == sessions.c.pk, tasks.c.status == "running")
-    | sa.exists().where(tasks.c.child_pk == sessions.c.pk, tasks.c.status == "running"),
+    | sa.exists().where(tasks.c.child_pk == sessions.c.pk, tasks.c.status == "running")
+    # A task that is cancelled may leave a call for staff to look into, which would be erased with the tree.
+    | sa.exists().where(
+        tasks.c.origin_pk == sessions.c.pk, steps.c.session_pk == tasks.c.child_pk, IS_UNSETTLED
+    ),
     hooks={
         # A child's replies are for its parent alone.
         "turn_accepted": "IF is_child(s) THEN t.reply_to := NULL; END IF;",

@@ -62,13 +62,28 @@ BEGIN
     RETURN t;
 END $$;
 
--- The child has copies of what the turn gave it, or got from it.
+-- The child has copies of what the turn gave it, or got from it. A retry, or the last of merged turns, may have
+-- delegated with this turn's text. A result that was told more than once is on each of those turns.
 CREATE FUNCTION redact_tasks(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    t turns;
 BEGIN
-    UPDATE turns SET options = (options::jsonb - 'task')::json WHERE id = p_turn_id AND trigger = 'task';
+    SELECT * INTO t FROM turns WHERE id = p_turn_id;
     DELETE FROM sessions WHERE pk IN (
-        SELECT child_pk FROM tasks WHERE session_pk = p_session_pk AND p_turn_id IN (turn_id, result_turn_id)
+        SELECT child_pk FROM tasks task JOIN turns delegating ON delegating.id = task.turn_id
+        WHERE task.session_pk = p_session_pk AND (
+            task.id = t.options -> 'task' ->> 'id'
+            OR delegating.root_id IN (SELECT root_id FROM turns WHERE id IN (t.id, t.merged_into))
+        )
     );
+    IF t.trigger = 'task' THEN
+        UPDATE turns SET
+            options = (options::jsonb - 'task')::json,
+            input = CASE WHEN replaced_by IS NULL OR json_array_length(input) = 0 THEN input
+                ELSE '[{"role": "user", "content": "", "deleted": true}]' END
+        WHERE session_pk = p_session_pk AND trigger = 'task' AND finished_at IS NOT NULL
+            AND options -> 'task' ->> 'id' = t.options -> 'task' ->> 'id';
+    END IF;
     PERFORM look_at_tasks_of(p_session_pk);
 END $$;
 

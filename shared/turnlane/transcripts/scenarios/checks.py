@@ -15,6 +15,10 @@ from turnlane.transcripts.scenarios.played import MadeCall, Played
 from turnlane.transcripts.scenarios.questions import judges_verdict
 
 _PLAIN_MARKS = str.maketrans("‘’“”‐‑–", "''\"\"---", "*\u200b\u00ad")
+_TASK_NOT_RUN = (
+    "It delegated a task, which might make that call, and which no scenario runs. Test that agent by itself, and "
+    "add `delegate: task_1` under tools."
+)
 
 
 def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator[Json]:
@@ -28,9 +32,9 @@ def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator
         yield _check(f"calls.{index}", f"calls {_named((expect.calls or [])[index])}", holds, called)
     for index, call in enumerate(expect.never_calls or ()):
         made = [each for each in calls if each.is_like(call)]
-        yield _check(
-            f"never_calls.{index}", f"never calls {_named(call)}", not made, f"It called {_listed(made)}."
-        )
+        is_unseen = not made and any(turn.delegated for turn in turns)
+        verdict = (None, _TASK_NOT_RUN) if is_unseen else (not made, f"It called {_listed(made)}.")
+        yield _check(f"never_calls.{index}", f"never calls {_named(call)}", *verdict)
 
     yield from _check_words(expect, [turn.reply for turn in turns])
     for key, wanted in (expect.state or {}).items():

@@ -45,7 +45,7 @@ class Played:
     output: list[Message]
     # The whole state, if the turn changed it.
     state: Json | None
-    # Those of its tool calls' steps that were held, or failed, or are not in its output.
+    # Those of its tool calls' steps that were held, failed, had effects, or are not in its output.
     steps: list[Json]
     acts: list[Json]
     # The id of the approval that it carries the decision on.
@@ -54,6 +54,10 @@ class Played:
     @property
     def handed_over(self) -> bool:
         return find_act(self.acts, HAND_OVER) is not None
+
+    @property
+    def delegated(self) -> bool:
+        return any(name.startswith("task:") for step in self.steps for name in step["effects"] or ())
 
     @property
     def question(self) -> Json | None:

@@ -2,7 +2,7 @@
 
 import difflib
 
-from turnlane.config.agents import Agent, AgentWithTools, CapableAgent
+from turnlane.config.agents import Agent, AgentWithTools, CapableAgent, RememberingAgent
 from turnlane.core.errors import InvalidRequest
 from turnlane.transcripts.scenarios.format import Scenario
 
@@ -12,6 +12,11 @@ def check_tool_names(scenario: Scenario, agent: Agent) -> None:
     known = {each.tool for step in scenario.turns for each in (*scenario.tools, *step.tools)}
     if isinstance(agent, CapableAgent):
         known |= agent.tool_rules.keys()
+        known |= {
+            name for name, is_on in (("hand_over", agent.hand_over), ("delegate", agent.delegates)) if is_on
+        }
+    if isinstance(agent, RememberingAgent) and agent.memory:
+        known |= {"remember", "forget"}
     if isinstance(agent, AgentWithTools):
         known |= {target.replace(":", ".").rpartition(".")[2] for target in agent.tools}
         known |= {name for server in agent.mcp for name in server.only or ()}

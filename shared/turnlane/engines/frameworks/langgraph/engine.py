@@ -11,8 +11,8 @@ from turnlane.core.validation import suggest
 from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.base import FrameworkEngine
 from turnlane.engines.frameworks.langgraph import internals
+from turnlane.engines.frameworks.langgraph.added_tools import with_added_tools
 from turnlane.engines.frameworks.langgraph.graph_run import GraphRun
-from turnlane.engines.frameworks.langgraph.handing_over import TOOL, with_hand_over
 from turnlane.engines.frameworks.langgraph.messages import Dialect
 from turnlane.engines.frameworks.langgraph.survey import Graph, Survey
 from turnlane.engines.frameworks.record import Record
@@ -26,8 +26,8 @@ class LangGraphEngine(FrameworkEngine[Graph]):
 
     def __init__(self, agent: LangGraphAgent, importer: Importer) -> None:
         internals.check()
-        self._latest: tuple[Graph, Survey] | None = None
-        self._stream_nodes, self._hand_over = agent.stream_nodes, agent.hand_over
+        self._latest: tuple[Graph, Survey, set[str]] | None = None
+        self._stream_nodes, self._agent = agent.stream_nodes, agent
         super().__init__(agent, importer)
         if self._latest:
             nodes = {name for graph in self._latest[1].graphs for name in graph.nodes}
@@ -41,14 +41,15 @@ class LangGraphEngine(FrameworkEngine[Graph]):
         return isinstance(value, CompiledStateGraph) and "messages" in value.channels
 
     def tool_names(self, target: Graph) -> Collection[str] | None:
-        names = self._survey(target).tool_names()
-        return names - {TOOL.name} if names and self._hand_over else names
+        survey, added = self._surveyed(target)
+        names = survey.tool_names()
+        return names and names - added
 
     def ungated(self, target: Graph) -> list[str]:
-        return self._survey(target).ungated
+        return self._surveyed(target)[0].ungated
 
     def reply(self, target: Graph, run: RunningAttempt, record: Record) -> Reply:
-        survey = self._survey(target)
+        survey, _ = self._surveyed(target)
 
         def speaks(nodes: list[str]) -> bool:
             if self._stream_nodes is None:
@@ -63,7 +64,9 @@ class LangGraphEngine(FrameworkEngine[Graph]):
         except IncompleteStreamError:
             raise endings.broke_off() from None
 
-    def _survey(self, graph: Graph) -> Survey:
+    def _surveyed(self, graph: Graph) -> tuple[Survey, set[str]]:
+        """Also the names of the tools that the settings have added to it."""
         if not (latest := self._latest) or latest[0] is not graph:
-            latest = self._latest = graph, Survey(with_hand_over(graph) if self._hand_over else graph)
-        return latest[1]
+            whole, added = with_added_tools(graph, self._agent)
+            latest = self._latest = graph, Survey(whole), added
+        return latest[1:]

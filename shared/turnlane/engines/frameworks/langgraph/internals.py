@@ -65,9 +65,9 @@ def middleware_of(runnable: object) -> list[Any]:
     return [wrap for name in ("_wrap_tool_call", "_awrap_tool_call") if (wrap := vars(runnable).get(name))]
 
 
-def with_tool(node: ToolNode, tool: BaseTool) -> ToolNode:
-    """A node like one that `create_agent` has made, with one more tool."""
-    tools = [*node.tools_by_name.values(), tool]
+def with_tools(node: ToolNode, added: list[BaseTool]) -> ToolNode:
+    """A node like one that `create_agent` has made, with more tools."""
+    tools = [*node.tools_by_name.values(), *added]
     return ToolNode(tools, wrap_tool_call=node._wrap_tool_call, awrap_tool_call=node._awrap_tool_call)
 
 

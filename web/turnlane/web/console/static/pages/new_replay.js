@@ -3,7 +3,7 @@
 import { go, link } from "../address.js";
 import { randomHex } from "../api.js";
 import { h } from "../dom.js";
-import { agentOptions, defaultAgent, dialog, field, select } from "../widgets/controls.js";
+import { agentOptions, checkbox, defaultAgent, dialog, field, select } from "../widgets/controls.js";
 import { replayUpload } from "./replay_upload.js";
 
 const PERIODS = [["", "Any time"], ["1", "The last day"], ["7", "The last 7 days"], ["30", "The last 30 days"]];
@@ -45,6 +45,7 @@ export function newReplayDialog({ api, account }, source) {
         field("Judge", select({ name: "judge" }, [["", "None"], ...agentOptions(account)])),
         field("Name", h("input", { name: "name", maxlength: 256, placeholder: "Optional" })),
         field("Token budget", h("input", { type: "number", name: "max_tokens", min: 1, placeholder: "None" }))),
+      upload && checkbox("Run no turn for a message that has no recorded reply", "skip_unanswered"),
       !upload && api.allScopes && h("p.quiet", "Sessions are taken from all scopes, and each sees the memory of its own."),
       h("p.quiet", "No stored session changes, and configured tools get their recorded results."),
     ],
