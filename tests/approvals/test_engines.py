@@ -242,7 +242,7 @@ def test_a_graph_gets_the_tool_only_in_the_agent_that_asks_for_it(shop, has_tool
         calls(("hand_over", {})), calls(("hand_over", {"reason": "angry"})), say("Wait."), say("Hi.")
     )
     assert (harness.chat("s", "a person!"), harness.handover("s")) == ("Wait.", "angry")
-    assert "needs a reason" in results(shop.server.requests[-1])[0]
+    assert "reason is missing" in results(shop.server.requests[-1])[0]
     assert shop.server.requests[-1].body["messages"][0]["content"].startswith("Be brief.")
     assert wrapped == ["hand_over"] * 2 * has_tools
     AgentHarness(graph, engine="langgraph").chat("s", "hello")

@@ -86,7 +86,7 @@ def test_a_run_that_reports_no_usage_counts_against_a_budget_at_an_estimate(api,
     usage = api.run(order, asked, agent="remote-pydantic-ai")["usage"]
     assert (usage["input_tokens"], usage["output_tokens"]) == (1004, 104)
     api.stack.sql(
-        "INSERT INTO tenants (name, budget) VALUES ('default', 1000) ON CONFLICT (name) DO UPDATE SET budget = 1000"
+        "INSERT INTO tenants (name, budget) VALUES ('default', 99) ON CONFLICT (name) DO UPDATE SET budget = 99"
     )
     assert ok(api.http.get("/v1/usage/budget"))["estimated"] >= (1004 * 5 + 104 * 25) / 1e6
     api.stack.sql("UPDATE tenants SET budget = NULL")

@@ -4,7 +4,7 @@ import json
 import time
 from pathlib import Path
 
-from turnlane.sdk import TurnContext
+from turnlane.sdk import RetryLater, TurnContext
 
 FOLDER = Path(__file__).parent
 
@@ -27,7 +27,7 @@ def reply(turn):
 
 def give_up(turn):
     reply(turn)
-    raise ValueError("no")
+    raise RetryLater(after=0)
 
 
 def _do(turn, action, *given):

@@ -255,6 +255,13 @@ def test_a_scenario_cannot_tell_that_a_task_never_calls_a_tool(ana, tools, wante
     assert (list(map(outcome, results(ana.http, replay))), ana.payments()) == ([wanted], [])
 
 
+def test_a_session_that_delegated_replays_as_equal(ana):
+    ana.result(ana.delegate(["pay", ana.id]))
+    ana.do(["say", "after"])
+    ended(ana.http, replay := start(ana.http, agent="crew", sessions={"agent": "crew"}))
+    assert (list(map(outcome, results(ana.http, replay))), len(ana.payments())) == (["equal", "equal"], 1)
+
+
 def test_a_result_in_a_paused_session_is_stored_and_says_nothing(ana):
     task = ana.delegate(["wait", ana.gate])
     ana.patch(ana.id, paused=True)

@@ -14,6 +14,7 @@ from turnlane.engines.prompt.sequence import WAITS_FOR_ANSWER
 from turnlane.engines.steps.effects import of_kind
 from turnlane.engines.steps.transcript import identity
 from turnlane.engines.tools.calling import Calling
+from turnlane.engines.tools.delegating import Delegate
 from turnlane.engines.tools.function import FunctionTool
 from turnlane.engines.tools.holding import NeedsApproval, parse_arguments
 from turnlane.engines.tools.outcomes import ToolError
@@ -29,7 +30,7 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
     tool, results = run.tools.get(name), _given(run, function)
     # Turnlane's own tools act only through effects, which a replay keeps to itself.
     if not results and (run.attempt.recorded_tools is None or getattr(tool, "is_built_in", False)):
-        return None
+        return _with_recorded_id(run, tool, function, number) if isinstance(tool, Delegate) else None
     results = results or _recorded(run, function)
     if _lacks(run, name) and any(map(_worked, results)):
         return partial(_lacking, name)
@@ -46,6 +47,19 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
         return _act_out(run, results[min(number, len(results) - 1)]) if results else NOT_RECORDED
 
     return execute
+
+
+def _with_recorded_id(
+    run: Calling, tool: Delegate, function: Json, number: int
+) -> Callable[[], object] | None:
+    """A reply may quote a task's id, and the history has its result under the recorded one."""
+    recorded = list(filter(_worked, _recorded(run, function)))
+
+    def execute() -> object:
+        tool.call(function["arguments"], run)
+        return recorded[number]["result"]
+
+    return execute if number < len(recorded) else None
 
 
 def unless_lacking(run: Calling, function: Json, own_answer: Callable[[], object]) -> object:

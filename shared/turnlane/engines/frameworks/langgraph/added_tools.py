@@ -28,8 +28,8 @@ def with_added_tools(graph: Graph, agent: LangGraphAgent) -> tuple[Graph, set[st
         return changed, {each["function"]["name"] for each in definitions}
     if agent.hand_over:
         raise ConfigError(
-            "hand_over = true needs a graph from create_agent, which has a tool if it has middleware. Leave the setting "
-            'out, and give this graph a tool that calls config["configurable"]["turn"].hand_over(reason).'
+            "hand_over = true needs a graph from create_agent, which has a tool if it has middleware. Leave the "
+            'setting out, and give this graph a tool that calls config["configurable"]["turn"].hand_over(reason).'
         )
     return graph, set()
 
