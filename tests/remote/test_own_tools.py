@@ -85,9 +85,7 @@ def test_a_run_that_reports_no_usage_counts_against_a_budget_at_an_estimate(api,
     server.on(asked := order.ljust(4000, "."), say("word " * 80))
     usage = api.run(order, asked, agent="remote-pydantic-ai")["usage"]
     assert (usage["input_tokens"], usage["output_tokens"]) == (1004, 104)
-    api.stack.sql(
-        "INSERT INTO tenants (name, budget) VALUES ('default', 99) ON CONFLICT (name) DO UPDATE SET budget = 99"
-    )
+    api.stack.sql("UPDATE tenants SET budget = 99")
     assert ok(api.http.get("/v1/usage/budget"))["estimated"] >= (1004 * 5 + 104 * 25) / 1e6
     api.stack.sql("UPDATE tenants SET budget = NULL")
 
