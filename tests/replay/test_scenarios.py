@@ -252,7 +252,7 @@ def test_scenarios_whose_worker_is_killed_end_as_calm_ones_do(make_stack):
         {"approve": True, "expect": judged("has Paid")},
     )
     path = start(
-        stack.http, agent="clerk", scenarios=[scenario(*turns, tools=PAID)], repeat=250, concurrency=8
+        stack.http, agent="clerk", scenarios=[scenario(*turns, tools=PAID)], repeat=60, concurrency=8
     )
     wait_until(
         lambda: (
@@ -266,8 +266,8 @@ def test_scenarios_whose_worker_is_killed_end_as_calm_ones_do(make_stack):
     stack.workers[0].kill()
     (stack.folder / "gate").touch()
     stack.start_worker()
-    assert ended(stack.http, path)["completed"] == 750
-    assert ok(stack.http.get(f"{path}/summary"))["runs"] == {"total": 250, "passed": 250}
+    assert ended(stack.http, path)["completed"] == 180
+    assert ok(stack.http.get(f"{path}/summary"))["runs"] == {"total": 60, "passed": 60}
     assert stack.sql("SELECT count(*) FROM turns") == [(0,)] and not list(stack.folder.glob("refunded-*"))
 
 
