@@ -12,6 +12,8 @@ from turnlane.core.errors import InvalidRequest
 Json = dict[str, Any]
 
 MAX_DEPTH = 64
+# The only key of an object that stands for a value which is not JSON. It has a format, and the bytes in base64.
+PACKED = "__packed__"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))

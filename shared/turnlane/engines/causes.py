@@ -8,7 +8,7 @@ from turnlane.core.jsonio import Json, clean_text
 from turnlane.engines import provider_errors
 from turnlane.engines.failures import as_seconds, describe
 from turnlane.runtime.retrying import NO_QUOTA
-from turnlane.runtime.secrets import SecretUnavailable
+from turnlane.runtime.secrets import Secrets, SecretUnavailable
 
 # By name, since the libraries share no class: those of OpenAI and Anthropic, httpx, aiohttp, requests and botocore.
 _CONNECTION_ERRORS = {
@@ -23,10 +23,11 @@ _CONNECTION_ERRORS = {
 _STREAM_ERRORS = {"APIError", "EventStreamError"}
 
 
-def stored(error: BaseException) -> Json:
+def stored(error: BaseException, secrets: Secrets | None = None) -> Json:
     """The error in the form that is stored on a step or a turn."""
     known = error if isinstance(error, TurnlaneError) else from_own_code(error)
-    return known.to_dict() | {"message": clean_text(known.message[:4000])}
+    message = known.message if secrets is None else secrets.hide_in_error(known.message)
+    return known.to_dict() | {"message": clean_text(message[:4000])}
 
 
 def from_own_code(error: BaseException) -> EngineError:

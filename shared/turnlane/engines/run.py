@@ -65,7 +65,7 @@ def _as_engine_errors(attempt: AttemptInput, hooks: AttemptHooks) -> Iterator[No
         if hooks.cancelled:
             raise failures.cancelled() from error
         failure = error if isinstance(error, EngineError) else causes.from_own_code(error)
-        failure.message = Secrets(attempt.secrets).hide_in(failure.message)
+        failure.message = Secrets(attempt.secrets).hide_in_error(failure.message)
         if failure is error:
             raise
         raise failure from error
@@ -254,7 +254,7 @@ def _result(run: RunningAttempt, reply: Reply, window_state: Json | None) -> Att
         and hide(reply.records([*attempt.history, *attempt.input, *attempt.resumed, *output])),
         effects=hide(effects),
         applied_steps=list(run.ledger.applied),
-        prompts=run.holds.prompts,
+        prompts=hide(run.holds.prompts),
     )
 
 

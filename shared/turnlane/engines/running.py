@@ -113,6 +113,8 @@ class RunningAttempt(Calling):
         self._requested = False
         self._streamed = 0
         self._message_ended = False
+        # The end of the streamed text, while it may be the beginning of a secret.
+        self._unsent = ""
         self.may_be_silent = attempt.trigger in ("event", "schedule")
         # The scope's memory and the hidden calls, as the model is shown them.
         self.remembered: list[Message] = []
@@ -243,6 +245,8 @@ class RunningAttempt(Calling):
         """`usage` is as `token_counts` gives it. A second end of the same request is ignored."""
         if not self.requests.end(step, usage, error):
             return
+        if not (error or self.ledger.parent):
+            self._send_rest()
         self.places.end(step.id, failed=error is not None)
         if not error and self.places.is_past_goal:
             # Whatever comes next would act on a reply that nobody is to see.
@@ -254,19 +258,28 @@ class RunningAttempt(Calling):
             self.end_request(step, None, error)
 
     def stream(self, text: str) -> str:
-        """Send the next piece of text to the client, and return it as it must be stored."""
+        """Send the next piece of text to the client, and return it as text that can be stored."""
         if self._message_ended:
             self._message_ended = False
             self.hooks.emit(Restart())
         self._streamed += len(text)
         if self._streamed > MAX_REPLY_CHARACTERS:
             raise self.stop(failures.invalid_reply(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters"))
-        text = self.secrets.hide_in(clean_text(text))
-        # Until a turn that may be silent has ended, nobody knows whether its text is for the user.
-        if not (self.may_be_silent or self.attempt.paused or self.holds.waits_for_user):
-            self.hooks.emit(Text(text))
+        text = clean_text(text)
+        ready, self._unsent = self.secrets.split_for_stream(self._unsent + text)
+        self._send(ready)
         return text
 
     def end_message(self) -> None:
         """Any more text belongs to another assistant message."""
+        self._send_rest()
         self._message_ended = self._streamed > 0
+
+    def _send_rest(self) -> None:
+        rest, self._unsent = self._unsent, ""
+        self._send(rest)
+
+    def _send(self, text: str) -> None:
+        # Until a turn that may be silent has ended, nobody knows whether its text is for the user.
+        if text and not (self.may_be_silent or self.attempt.paused or self.holds.waits_for_user):
+            self.hooks.emit(Text(text))

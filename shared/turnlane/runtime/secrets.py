@@ -1,15 +1,22 @@
 """A customer's secrets, as an agent's code reads them, and keeping them out of whatever it produces."""
 
+import base64
+import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from os.path import commonprefix
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from turnlane.core.errors import TurnlaneError
+from turnlane.core.jsonio import PACKED
 
 T = TypeVar("T")
 
 HIDDEN = "[secret]"
 # A shorter one would also match ordinary numbers and words.
 MIN_HIDDEN_CHARACTERS = 6
+_MIN_CUT_CHARACTERS = 16
 
 
 class SecretUnavailable(TurnlaneError):
@@ -23,7 +30,7 @@ class Secrets(Mapping[str, str]):
         """A value is None once it has expired."""
         self._values = dict(values or {})
         long = {value for value in self._values.values() if value and len(value) >= MIN_HIDDEN_CHARACTERS}
-        self._hidden = sorted(long, key=len, reverse=True)
+        self._hidden = sorted({each for value in long for each in _spellings(value)}, key=len, reverse=True)
 
     def __getitem__(self, name: str) -> str:
         if (value := self._values[name]) is None:
@@ -51,12 +58,48 @@ class Secrets(Mapping[str, str]):
         hidden: T = self._without(value)
         return value if hidden == value else hidden
 
+    def hide_in_error(self, message: str) -> str:
+        """A long error has been cut short, perhaps in the middle of a secret."""
+        message = self.hide_in(message)
+        for secret in self._hidden:
+            if (at := message.rfind(secret[:_MIN_CUT_CHARACTERS])) >= 0:
+                message = message[:at] + HIDDEN + message[at + len(commonprefix([message[at:], secret])) :]
+        return message
+
+    def split_for_stream(self, text: str) -> tuple[str, str]:
+        """What can be sent now, and an end that must wait because the next piece may make a secret of it."""
+        end = len(text := self.hide_in(text))
+        for secret in self._hidden:
+            at = text.find(secret[0], max(len(text) - len(secret), 0))
+            while at >= 0 and not secret.startswith(text[at:]):
+                at = text.find(secret[0], at + 1)
+            end = min(end, at) if at >= 0 else end
+        return text[:end], text[end:]
+
     def _without(self, value: Any) -> Any:
         if isinstance(value, str):
             for secret in self._hidden:
                 value = value.replace(secret, HIDDEN)
         elif isinstance(value, dict):
+            if PACKED in value:
+                # A client can put anything under this key of a session's state.
+                with suppress(TypeError, ValueError):
+                    kind, data = value[PACKED]
+                    value = value | {PACKED: [kind, self._masked(data)]}
             return {self._without(key): self._without(item) for key, item in value.items()}
         elif isinstance(value, list):
             return [self._without(item) for item in value]
         return value
+
+    def _masked(self, packed: str) -> str:
+        """The mask is as long as the secret, because packed text has its length before it."""
+        data = base64.b64decode(packed, validate=True)
+        for secret in map(str.encode, self._hidden):
+            data = data.replace(secret, b"*" * len(secret))
+        return base64.b64encode(data).decode()
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, within JSON such as a tool's result, and within a URL such as that of a failed request."""
+    in_json = (json.dumps(secret, ensure_ascii=each)[1:-1] for each in (True, False))
+    return {secret, *in_json, quote(secret), quote(secret, safe="")}

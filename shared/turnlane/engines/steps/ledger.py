@@ -182,7 +182,7 @@ class Ledger:
             if isinstance(error, Suspended):
                 step.unknown_at = None
             else:
-                step.error = causes.stored(error)
+                step.error = causes.stored(error, self._run.secrets)
             if step.id in self.steps:
                 with suppress(EngineError):
                     self.save(ended(step, StepStatus.INTERRUPTED if cut_short else StepStatus.FAILED))

@@ -34,7 +34,7 @@ class Requests:
         status = StepStatus.FAILED if error else StepStatus.COMPLETED
         if error and self._run.hooks.cancelled:
             status, error = StepStatus.INTERRUPTED, failures.cancelled()
-        step.error = self._run.secrets.hide_in(causes.stored(error)) if error else None
+        step.error = causes.stored(error, self._run.secrets) if error else None
         ended(step, status)
         if usage:
             step.usage = {name: count for name, count in usage.items() if name != CACHE_WRITES}

@@ -160,7 +160,7 @@ class _Call:
                     # A tool that gave up because of a cancel has no result.
                     run.check_cancelled()
                 text = str(error) if isinstance(error, ToolError) else f"Error: {failures.describe(error)}"
-                text = run.secrets.hide_in(text)
+                text = run.secrets.hide_in_error(text)
                 step.error = EngineError(
                     storable(text)[: failures.MAX_REASON_LENGTH], code="tool_error"
                 ).to_dict()

@@ -8,9 +8,9 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 
-from turnlane.core.jsonio import Json
+from turnlane.core.jsonio import PACKED, Json
 from turnlane.engines.frameworks.langgraph.messages import dump, fields_of, load
-from turnlane.engines.frameworks.langgraph.values import PACKED, pack, unpack
+from turnlane.engines.frameworks.langgraph.values import pack, unpack
 
 Adjust = Callable[[list[Json]], list[Json]]
 

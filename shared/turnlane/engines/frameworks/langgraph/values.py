@@ -6,9 +6,8 @@ from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from turnlane.core.jsonio import clean, copy_json
+from turnlane.core.jsonio import PACKED, clean, copy_json
 
-PACKED = "__packed__"
 # It restores only the classes that LangGraph holds to be harmless.
 SAFE_TYPES = JsonPlusSerializer(allowed_msgpack_modules=None)
 
