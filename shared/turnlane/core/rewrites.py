@@ -5,7 +5,7 @@ and a record that is made anew from the transcript does not undo it.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from turnlane.core.messages import Message, text_of
@@ -35,6 +35,11 @@ def merged(*all_given: object) -> Rewrites:
     return result
 
 
+def of_agent(agent: str, *holders: Mapping[str, Any]) -> Own:
+    """Each holder is a session's records, or an entry of its draft."""
+    return merged(*(each.get(KEY) for each in holders)).get(agent, {})
+
+
 def digests_in(messages: Sequence[Message], rewrites: Rewrites) -> set[str]:
     """The digests of those rewrites that stand for some of these messages."""
     return {name for own in rewrites.values() for _, name in _places(own, messages)}
@@ -45,13 +50,15 @@ def only(rewrites: Rewrites, digests: set[str]) -> Rewrites:
 
 
 def applied(own: Own, messages: Sequence[Message]) -> list[Message]:
-    """The messages as the agent rewrote them. They keep their images and files."""
+    """The messages as the agent rewrote them. They keep their places, their images and their files."""
     result: list[Message] = []
     done = 0
     for first, name in _places(own, messages):
         if first >= done:
             count, text = own[name]
-            result += [*messages[done:first], _with_text(messages[first : first + count], text)]
+            # Messages in a row reach the agent as one, with an empty line between them.
+            texts = (text.split("\n\n", count - 1) + [""] * count)[:count]
+            result += [*messages[done:first], *map(_with_text, messages[first : first + count], texts)]
             done = first + count
     return [*result, *messages[done:]]
 
@@ -64,9 +71,9 @@ def _places(own: Own, messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
                 yield first, name
 
 
-def _with_text(span: Sequence[Message], text: str) -> Message:
-    if span[-1]["role"] == "tool":
-        return span[-1] | {"content": text}
-    lists = (each["content"] for each in span if isinstance(each.get("content"), list))
-    files = [part for parts in lists for part in parts if part.get("type") != "text"]
+def _with_text(message: Message, text: str) -> Message:
+    if message["role"] == "tool":
+        return message | {"content": text}
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    files = [part for part in parts if part.get("type") != "text"]
     return {"role": "user", "content": [{"type": "text", "text": text}, *files] if files else text}

@@ -1,9 +1,11 @@
 """The contract of an engine, and one attempt while it runs: what its engine reads, and what it has done."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from turnlane.config.agents import Agent
+from turnlane.core import rewrites
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import Message, are_plain
 from turnlane.core.step import SavedStep
@@ -85,6 +87,12 @@ class RunningAttempt(Calling):
         attempt: AttemptInput,
         hooks: AttemptHooks,
     ) -> None:
+        # A fallback that has no record is not shown what the session's own agent has redacted.
+        holders = () if agent.keeps_record else (attempt.records, *attempt.draft)
+        self._rewrites = rewrites.of_agent(attempt.owner, *holders)
+        if self._rewrites:
+            said, end = rewrites.applied(self._rewrites, [*attempt.history, *attempt.input]), len(attempt.history)
+            attempt = replace(attempt, history=said[:end], input=said[end:])
         super().__init__(name, agent, toolbox, rules, attempt, hooks)
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions
         if attempt.added_instructions:
@@ -170,6 +178,8 @@ class RunningAttempt(Calling):
             calling = (at for at, each in enumerate(messages, 1) if call in each.get("tool_calls", ()))
             if place := next(calling, 0):
                 messages = [*messages[:place], tool_result(call["id"], AWAITED), *messages[place:]]
+        if self._rewrites:
+            messages = rewrites.applied(self._rewrites, messages)
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
     def open_calls(self) -> tuple[list[Message], Message | None]:

@@ -138,7 +138,8 @@ class Attempt:
         claim = self.claim
         attempt = attempt_input(claim, self._history.messages, self._span.trace)
         attempt.secrets |= opened(self._worker.backend, claim)
-        if self._worker.backend.config.agents[agent].keeps_record:
+        agents = self._worker.backend.config.agents
+        if any(agents[name].keeps_record for name in (agent, claim.owner or agent) if name in agents):
             recall = partial(self._worker.histories.recall, claim, self._history)
             attempt.draft = self._worker.persist(recall, may_give_up_on=claim)
             attempt.records = self._history.records.value

@@ -9,7 +9,7 @@ from turnlane.core.messages import Message, text_of
 from turnlane.engines.prompt.concessions import LEFT_OUT, digest
 
 # The code of `prompt_changes` for each kind of note, by its tag.
-_CHANGES = {"memory": "memory_removed", "calls": "hidden_call_removed"}
+_CHANGES = {"memory": "memory_removed", "calls": "hidden_call_removed", "meanwhile": "message_removed"}
 
 
 def note(introduction: str, tag: str, data: Any) -> Message:

@@ -23,6 +23,7 @@ from turnlane.engines.tools.earlier_calls import checked, equal_hidden
 from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import (
     ERASED,
+    NEWER_ANSWER,
     UNKNOWN_OUTCOME,
     NotSent,
     ToolError,
@@ -41,6 +42,8 @@ class Kind(NamedTuple):
     asks: bool = False
     # It acts only through calls that pass the gate themselves, as an agent that is used as a tool does.
     repeatable: bool = False
+    # It has asked a question, so its result depends on this turn's answer as well as on its arguments.
+    answered: bool = False
 
 
 def pass_through(run: Calling, call: Json, execute: Callable[[], object], **kind: bool) -> str:
@@ -130,11 +133,16 @@ class _Call:
                     self._idempotency_key = made.idempotency_key or self._idempotency_key
             elif made.id not in run.hidden:
                 return self._tell_own(made)
-            elif self._result_lasts or (made.recent and (self._once or made.status == StepStatus.COMPLETED)):
-                text = self._tell(_result_of(made))
+            elif self._result_lasts or (made.recent and (self._once or self._may_share(made))):
+                answer = f"\n\n{NEWER_ANSWER}{run.turn.text}" if self._kind.answered else ""
+                text = self._tell(_result_of(made) + answer)
                 run.ledger.take_over(made, self._new_step())
                 return text
         return None
+
+    def _may_share(self, made: SavedStep) -> bool:
+        """For a call that is safe to repeat."""
+        return made.status == StepStatus.COMPLETED and not self._kind.answered
 
     def _make(self, execute: Callable[[], object]) -> str:
         run, step = self._run, self._new_step()

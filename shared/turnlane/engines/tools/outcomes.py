@@ -12,6 +12,10 @@ UNKNOWN_OUTCOME = (
     "be run again. Tell the user that it must be checked."
 )
 A_FILE = "[An image or a file.]"
+NEWER_ANSWER = (
+    "That result is from an answer that the user has since replaced, and the call has not run again. "
+    "Their answer is now: "
+)
 ERASED = "[This call has been made. Its result was deleted.]"
 
 

@@ -69,11 +69,13 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
         before, calling = run.open_calls()
         with reading():
             opening = record.opening(before, replies.answered_calls(record))
+            # Middleware sees only the input, so that includes what the agent has not heard yet.
+            heard = len(opening.history) - opening.unheard
             history, new, so_far = (
                 [load(each, source) for each in part]
                 for part in (
-                    [*opening.preface, *opening.history],
-                    opening.input,
+                    [*opening.preface, *opening.history[:heard]],
+                    [*opening.history[heard:], *opening.input],
                     [*opening.so_far, *opening.afterword],
                 )
             )
@@ -84,8 +86,7 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
                 said.author_name = target.name or "UnnamedAgent"
 
         def on_input(kept: Sequence[af.Message]) -> None:
-            if entry := record.note_rewrites([dump(each, source) for each in kept]):
-                run.keep_draft(0, [entry])
+            record.keep_rewrites([dump(each, source) for each in kept])
 
         session = Session(run, parts.history_provider(target), history)
         conversation = Conversation(recorder, session, so_far, set(), on_input)

@@ -93,6 +93,12 @@ class GraphCourse(Course):
     def note_made(self, message_id: str | None, key: Key) -> None:
         self._journal.add({"made": [message_id, key[1]]})
 
+    def note_asked(self, key: Key) -> None:
+        self._journal.add({"asked": list(key)})
+
+    def has_asked(self, key: Key) -> bool:
+        return any(entry.get("asked") == list(key) for entry in self._journal.earlier)
+
     def made_before(self, message_id: str | None) -> set[str]:
         """The names of the message's calls that were made in an earlier turn."""
         return {

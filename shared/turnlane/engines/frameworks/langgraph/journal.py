@@ -10,7 +10,8 @@ made      this call of a message has its result
 review    the graph wants a person to approve this call
 done      the result of a step or a call within a task that has stopped to ask
 did       what nodes have done to the turn, outside any step
-shown     the concessions under which the entries after it were made
+asked     this call has stopped to ask
+shown     the notes and concessions under which the entries after it were made
 passed    the answer to the question at this breakpoint has been given
 rewrites  see core/rewrites.py
 """

@@ -1,4 +1,4 @@
-"""The messages that a graph is shown, and how those of a run under way change when its model server refuses them."""
+"""The messages that a graph is shown, and how those of a run under way change with Turnlane's notes and concessions."""
 
 import hashlib
 from typing import Any
@@ -28,8 +28,8 @@ class Showing:
         self.earlier = [*self._preface, *opening.history]
         self.new = [*opening.input, *opening.so_far, *opening.afterword]
         self._input_ids = [each["id"] for each in opening.input]
-        given_up = ascii((sorted(run.concessions), run.afterword))
-        self._digest = hashlib.blake2b(given_up.encode(), digest_size=8).hexdigest()
+        shown = ascii((sorted(run.concessions), run.afterword, self._preface))
+        self._digest = hashlib.blake2b(shown.encode(), digest_size=8).hexdigest()
 
     def differs_from(self, journal: Journal) -> bool:
         return any(entry["shown"] != self._digest for entry in journal.having("shown"))
@@ -55,7 +55,7 @@ class Showing:
         earlier = self._record.placed(list(filter(is_recorded, messages[:first])))
         shown = self._record.view(Entry(_index_in(message, at), message) for at, message in earlier)
         return [
-            *(self._preface if first else ()),
+            *(self._preface if first or not self.opening.history else ()),
             *(each.message for each in shown),
             *own,
             *self.opening.afterword,

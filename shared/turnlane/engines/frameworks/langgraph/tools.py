@@ -61,13 +61,17 @@ class Tools(BaseCallbackHandler):
         if self._course.has(key):
             done = self._course.carried(key)
             return put_together(done["parts"], done["result"][0], seen)
-        output, parts, result = self._pass(node, call, graph_state, execute)
+        try:
+            output, parts, result = self._pass(node, call, graph_state, execute, self._course.has_asked(key))
+        except GraphInterrupt:
+            self._course.note_asked(key)
+            raise
         self._course.note_made(_asking(seen).id, key)
         self._course.note(key, {"parts": parts, "result": [result]})
         return put_together(parts, result, seen) if output is None else output
 
     def _pass(
-        self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any]
+        self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any], answered: bool
     ) -> tuple[Any, list[Json], ToolMessage]:
         """The tool's own output if the graph may have that, and what a later run is given in its place."""
         run, seen, place = self._run, messages_in(graph_state), current_place()
@@ -102,9 +106,9 @@ class Tools(BaseCallbackHandler):
             run.holds.note_place(known, self._place(node, call, graph_state))
         try:
             if nested:
-                text = gate.pass_unlisted(run, known, number, run_tool, asks=asks)
+                text = gate.pass_unlisted(run, known, number, run_tool, asks=asks, answered=answered)
             else:
-                text = run.as_shown(gate.pass_through(run, known, run_tool, asks=asks))
+                text = run.as_shown(gate.pass_through(run, known, run_tool, asks=asks, answered=answered))
         except Suspended as suspended:
             raise suspended.__cause__ or suspended from None
         if parts and (text_of_result(own) if own else "") == text:

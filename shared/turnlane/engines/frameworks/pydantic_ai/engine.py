@@ -86,6 +86,8 @@ class PydanticAIEngine(FrameworkEngine[Target]):
             opening = record.opening(before, replies.answered_calls(record))
             history = [*load(opening.messages), *from_chat([calling] if calling else [])]
         hooks = AttemptCapability(run, _may_change_reply(agent))
+        if not (opening.so_far or opening.afterword or calling):
+            hooks.on_first_request = lambda messages: record.keep_rewrites(dump(messages[-1:]))
         result = None
         try:
             result, own = event_loop.wait_for(

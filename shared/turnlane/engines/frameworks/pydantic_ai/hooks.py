@@ -1,6 +1,6 @@
 """The capability that ties one run of an agent to its attempt: text, the transcript, the gate and pauses."""
 
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -38,6 +38,8 @@ class AttemptCapability(AbstractCapability[Any]):
     def __init__(self, run: RunningAttempt, may_change_reply: bool) -> None:
         self._run, self._may_change_reply = run, may_change_reply
         self._is_live = False
+        # Takes the messages of the first request, as the agent's history processors have left them.
+        self.on_first_request: Callable[[list[ai.ModelMessage]], None] = lambda _: None
         # The calls whose tools gave the framework their own results.
         self._as_returned: set[str] = set()
         # The latest calls that the framework has left to its caller.
@@ -61,6 +63,8 @@ class AttemptCapability(AbstractCapability[Any]):
         if self._run.attempt.recorded_tools is not None and (hosted := hosted_tools(offered.native_tools)):
             message = f"A replay would really run {', '.join(hosted)}. To allow that, use --tools live."
             raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+        if self._output_tools is None:
+            self.on_first_request(request_context.messages)
         self._output_tools = {tool.name for tool in offered.output_tools}
         self._is_live = not (self._may_change_reply or offered.output_tools or offered.output_object)
         self.streamed, self.deferred = [], None
