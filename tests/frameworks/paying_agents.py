@@ -82,7 +82,9 @@ def _agent_framework():
 
     schema = {"type": "object", "properties": {"question": {"type": "string"}}}
     ask = af.FunctionTool(name="ask", description="Ask the customer.", input_model=schema)
-    return af.Agent(OpenAIChatCompletionClient("own", async_client=client), tools=[pay, ask], middleware=[redact])
+    return af.Agent(
+        OpenAIChatCompletionClient("own", async_client=client), tools=[pay, ask], middleware=[redact]
+    )
 
 
 langgraph, pydantic_ai_, agent_framework = _langgraph(), _pydantic_ai(), _agent_framework()

@@ -158,7 +158,9 @@ def test_context_providers_see_the_input_and_keep_their_state(server, build):
     agent = subject(build(tools=[note], context_providers=[Stale("old"), Visits("visits")]))
     server.script(calls(("note", {})), fail(503), say("Done."))
     state = after_a_failure(agent, history=[user("Earlier."), assistant("Yes.")]).state
-    assert (state, seen) == ({"agent_framework": {"noted": True, "visits": {"count": 1}}}, [["hi"], ["hi"]])
+    assert state == {"agent_framework": {"noted": True, "visits": {"count": 1}}}
+    # There is no record, so the agent has not heard the history either.
+    assert seen == [["Earlier.", "Yes.", "hi"]] * 2
     agent.run(state=state)
     assert texts(server.requests[-1].messages) == ["Be brief.\nVisits: 1.", "hi"]
 

@@ -91,7 +91,10 @@ class RunningAttempt(Calling):
         holders = () if agent.keeps_record else (attempt.records, *attempt.draft)
         self._rewrites = rewrites.of_agent(attempt.owner, *holders)
         if self._rewrites:
-            said, end = rewrites.applied(self._rewrites, [*attempt.history, *attempt.input]), len(attempt.history)
+            said, end = (
+                rewrites.applied(self._rewrites, [*attempt.history, *attempt.input]),
+                len(attempt.history),
+            )
             attempt = replace(attempt, history=said[:end], input=said[end:])
         super().__init__(name, agent, toolbox, rules, attempt, hooks)
         self.instructions = agent.instructions if attempt.instructions is None else attempt.instructions

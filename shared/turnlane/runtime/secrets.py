@@ -63,7 +63,8 @@ class Secrets(Mapping[str, str]):
         message = self.hide_in(message)
         for secret in self._hidden:
             if (at := message.rfind(secret[:_MIN_CUT_CHARACTERS])) >= 0:
-                message = message[:at] + HIDDEN + message[at + len(commonprefix([message[at:], secret])) :]
+                found = commonprefix([message[at:], secret])  # noqa: RUF071
+                message = message[:at] + HIDDEN + message[at + len(found) :]
         return message
 
     def split_for_stream(self, text: str) -> tuple[str, str]:
