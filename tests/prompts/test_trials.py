@@ -112,8 +112,8 @@ def test_no_framework_goes_on_after_a_trials_reply(server, monkeypatch, name):
         """Look at something."""
         return found(at)
 
-    async def reply(*arguments):
-        ended.append(await whole(*arguments))
+    def reply(*arguments):
+        ended.append(whole(*arguments))
         return ended[-1]
 
     server.default, ended = strict, []
