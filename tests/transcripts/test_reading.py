@@ -175,7 +175,7 @@ def test_bad_records_are_named_by_line_and_can_be_skipped():
         ("id,role,text\n,user,one\n", "line 2: .* is empty"),
         ("id,role,text,text\na,user,one,two\n", "two columns"),
         ({"id": "..", "messages": CHAT}, "id cannot be used"),
-        ({"id": "a", "messages": CHAT, "format": "turnlane/2"}, "newer Turnlane"),
+        ({"id": "a", "messages": CHAT, "format": "turnlane/3"}, "newer Turnlane"),
     ],
     ids=range(12),
 )
