@@ -72,9 +72,7 @@ def _finish(
         arguments["applied"] = applied
     if outcome.messages:
         arguments |= {"messages": outcome.messages.rows, "seal": outcome.messages.seal}
-    # A replay takes each turn's state out of its session, where a delta would mean nothing.
-    may_shorten = not claim.options.get("is_replay")
-    if may_shorten and outcome.state is not None and (delta := short_delta(claim.state, outcome.state)):
+    if outcome.state is not None and (delta := short_delta(claim.state, outcome.state)):
         arguments["state_delta"] = jsonio.dumps(delta)
     if outcome.steps:
         arguments["steps"] = encode_steps(outcome.steps)
