@@ -61,7 +61,9 @@ def test_the_policy_allows_nothing_inline_or_from_outside(stack):
     policy = stack.http.get("/console").headers["Content-Security-Policy"]
     sources = {source for directive in policy.split("; ") for source in directive.split()[1:]}
     assert policy.startswith("default-src 'none'")
-    assert sources == {"'none'", "'self'", "'script'"}
+    # Attachments are fetched with the key, and shown from memory.
+    assert sources == {"'none'", "'self'", "'script'", "blob:"}
+    assert "script-src 'self';" in policy
     assert stack.http.get("/console/..%2Froutes.py").status_code == 404
 
 
