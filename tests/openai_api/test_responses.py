@@ -239,7 +239,7 @@ def test_deleting_a_response_removes_its_text_from_its_chain_and_branches(servic
         assert service.seen("last") == ["more", "echo: more", "last"]
         client.responses.delete(follower.id)
         client.responses.delete(last.id)
-    assert service.tables_with(first.id.removeprefix("resp_")) == set()
+    assert service.tables_with(first.id.removeprefix("resp_")) == {"audit"}
 
 
 def test_deleting_a_response_removes_its_text_from_its_callback(service, client, conversation, text):

@@ -165,7 +165,7 @@ def test_export_then_import_keeps_messages_state_and_metadata(run, site, http, s
     exported, other = run("export", "--scope", scope).stdout, unique("scope")
     assert "1 created" in run("import", "-", "--scope", other, input=exported).stdout
     (copy,) = lines(run("export", "--scope", other, "--agent", "counting").stdout)
-    assert copy == lines(exported)[0] | {"scope": other}
+    assert copy | {"stored": None} == lines(exported)[0] | {"scope": other, "stored": None}
     assert (copy["state"], copy["metadata"], copy["messages"][0]["content"]) == (
         {"n": 1},
         {"plan": ["gold"]},

@@ -59,7 +59,7 @@ def start_common_stack(postgres, redis):
     """The stack has `stand_ins`, by folder. At the end no request may have failed, nor a history be damaged."""
     with ExitStack() as running:
         stand_ins = {folder: StandIns(running) for folder in FOLDERS}
-        tables, files = [api.scripted()], dict(api.FILES)
+        tables, files = ['default_agent = "rules"', api.scripted()], dict(api.FILES)
         for folder in FOLDERS:
             agents = import_module(f"tests.{folder}.common_agents")
             assert not files.keys() & agents.FILES.keys(), (
