@@ -22,7 +22,7 @@ define install
 @$(BIN)/python -m compileall -q shared web worker
 endef
 
-.PHONY: run test test-all lint format chaos bench real-model chat-templates constraints setup
+.PHONY: run test test-all lint format chaos bench real-model chat-templates reference constraints setup
 
 run: .venv/.installed
 	exec $(BIN)/turnlane up $(ARGS)
@@ -55,6 +55,9 @@ real-model: setup
 
 chat-templates: setup
 	$(BIN)/python -m tests.chat_templates $(ARGS)
+
+reference: setup
+	$(BIN)/python -m tests.manual.reference
 
 # Pins the newest releases that pyproject.toml allows.
 constraints: | $(BIN)/uv

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import reference
 from tests.support.model_server import ModelServer, calls, say
 from turnlane.config.settings import Settings
 
@@ -79,6 +80,10 @@ def test_every_link_leads_somewhere(page):
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []
+
+
+def test_the_reference_is_up_to_date():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.reference(), "Run `make reference`."
 
 
 def test_every_promise_names_a_test_that_exists():

@@ -1,6 +1,7 @@
 """What the blocking and the asynchronous client have in common."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
@@ -50,5 +51,9 @@ class BaseClient(Resource[Http]):
 
 
 def documented_as(source: Callable[..., object], method: Method) -> Method:
+    """So that `help()` shows the method's own parameters."""
+    own = [each for each in inspect.signature(source).parameters.values() if each.annotation is not Server]
+    self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    vars(method)["__signature__"] = inspect.Signature([self, *own])
     method.__doc__ = source.__doc__
     return method
