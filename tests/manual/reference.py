@@ -17,14 +17,14 @@ PAGING = {"limit", "after", "order"}
 
 TEMPLATE = """# Reference
 
-This page is generated from the code. `/openapi.json` has every field and its type, and `turnlane COMMAND --help` explains
-every flag.
+This page is generated from the code. `/openapi.json` has every field and its type, and `turnlane COMMAND --help`
+explains every flag.
 
 ## Routes
 
-Lists also take [`limit`, `after` and `order`](http-api.md#conventions). A `GET` needs the [role](configuration.md#roles) `read`,
-and any other method `full`, unless a role is shown. [OpenAI's API](openai-api.md) and the [front ends](front-ends.md) have
-further routes.
+Lists also take [`limit`, `after` and `order`](http-api.md#conventions). A `GET` needs the
+[role](configuration.md#roles) `read`, and any other method `full`, unless a role is shown.
+[OpenAI's API](openai-api.md) and the [front ends](front-ends.md) have further routes.
 
 | route | what it does | takes |
 |---|---|---|

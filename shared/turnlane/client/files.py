@@ -19,6 +19,7 @@ def preview_file(
     role_field: str = "",
     content_field: str = "",
     order_field: str = "",
+    ignore_field: str = "",
     roles: Mapping[str, str] | None = None,
 ) -> Plan[Json]:
     """How a conversation file reads: its counts, its first conversation, and what is left out."""
@@ -30,6 +31,7 @@ def preview_file(
         "role_field": role_field,
         "content_field": content_field,
         "order_field": order_field,
+        "ignore_field": ignore_field,
         "roles": ",".join(f"{name}={role}" for name, role in (roles or {}).items()),
     }
     bare = server.request("POST", "/v1/replays/preview")
