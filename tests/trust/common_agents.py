@@ -6,7 +6,8 @@ FILES = {"trusted_shop.py": Path(__file__).with_name("shop.py").read_text()}
 _SHOP = """
 engine = "python"
 target = "trusted_shop:reply"
-tools = ["trusted_shop:refund"]
+tools = ["trusted_shop:refund", "trusted_shop:pay"]
+tool_rules.pay = {approval = "user"}
 tool_rules.refund = {approval = "staff", approval_when = "trusted_shop:is_large"}
 delegates = ["trusted-helper"]
 """

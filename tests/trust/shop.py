@@ -14,6 +14,10 @@ def refund(order: str) -> str:
     return f"refunded {order}"
 
 
+def pay(order: str) -> str:
+    return refund(order)
+
+
 def is_large(arguments, turn):
     return arguments["order"].startswith("large")
 
@@ -28,6 +32,11 @@ def reply(turn):
     match verb:
         case "refund":
             return turn.call_tool("refund", order=rest)
+        case "confirm":
+            turn.call_tool("pay", order=rest)
+        case "stumble":
+            turn.call_tool("refund", order=rest)
+            raise ValueError("after a call")
         case "remember":
             turn.memory["note"] = rest
         case "remind":

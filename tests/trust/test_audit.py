@@ -92,3 +92,26 @@ def test_commands_write_entries_and_old_ones_go(make_stack):
     stack.sql("UPDATE audit SET at = at - interval '8 days' WHERE action <> 'key.revoked'")
     stack.start_worker()
     wait_until(lambda: stack.sql("SELECT action FROM audit") == [("key.revoked",)])
+
+
+def test_cancelling_a_response_has_an_entry_as_cancelling_a_turn_has(ana):
+    asked = {"model": "trusted", "input": f"refund {(order := unique('slow'))}", "background": True}
+    response = ok(ana.http.post("/v1/responses", json=asked))
+    wait_until(lambda: ana.refunds(order))
+    ok(ana.http.post(f"/v1/responses/{response['id']}/cancel"))
+    ana.open_gate(order)
+    assert actions(ana) == ["response.cancelled"]
+
+
+@pytest.mark.slow
+def test_signing_is_in_the_trail_of_the_tenant_whose_session_it_is(make_stack):
+    stack = make_stack(workers=0)
+    with stack.client(stack.new_key("shop")) as http:
+        ok(
+            http.post(
+                "/v1/import",
+                json={"conversations": [{"id": "s", "messages": [{"role": "user", "content": "hi"}]}]},
+            )
+        )
+    stack.cli("sign", "--session", "s", "--trust", env={"TURNLANE_SIGNING_KEYS": "k" * 40}, check=True)
+    assert stack.sql("SELECT tenant FROM audit WHERE action = 'history.trusted'") == [("shop",)]

@@ -8,12 +8,12 @@ from tests.support.waiting import wait_until
 _OWN = "session_pk IN (SELECT pk FROM sessions WHERE scope = %s)"
 
 
-def age(ana):
+def age(ana, but=""):
     """All that the scope has so far becomes two days old."""
     ana.stack.sql(
         f"WITH m AS (UPDATE messages SET created_at = created_at - interval '2 days' WHERE {_OWN})"
-        f" UPDATE turns SET finished_at = finished_at - interval '2 days' WHERE {_OWN}",
-        [ana.scope] * 2,
+        f" UPDATE turns SET finished_at = finished_at - interval '2 days' WHERE {_OWN} AND id <> %s",
+        [ana.scope, ana.scope, but],
     )
 
 
@@ -48,3 +48,26 @@ def test_a_session_that_loses_every_message_keeps_its_address_and_its_stream(ana
     with ana.http.stream("GET", path("s", "/events")) as stream:
         assert any("0 before ping" in line for line in stream.iter_lines())
     assert ok(ana.http.get(path("s", "/diagnosis")))
+
+
+@pytest.mark.slow
+def test_the_calls_that_a_retry_needs_stay_until_it_goes_too(ana):
+    failed = ana.run("s", f"stumble {(word := unique('word'))}", agent="forgetful")
+    retry = ana.wait(ok(ana.http.post(f"/v1/turns/{failed['id']}/retry")))
+    age(ana, but=retry["id"])
+    wait_until(lambda: ana.get(failed)["skipped"] == "forgotten")
+    assert ana.http.post(f"/v1/turns/{retry['id']}/retry?wait=10").status_code in (200, 409)
+    assert ana.refunds(word) == 1
+    age(ana)
+    wait_until(lambda: len(ana.listed("sessions/s/turns")) == 1)
+    assert ana.tables_with(word) == set()
+
+
+@pytest.mark.slow
+def test_a_turn_does_not_show_an_approval_that_has_gone_with_an_older_one(ana):
+    [approval] = (first := ana.run("s", "refund large", agent="forgetful"))["approvals"]
+    age(ana)
+    again = ana.run("s", "refund large")
+    ok(ana.http.post(f"/v1/approvals/{approval['id']}/decision", json={"approve": False}))
+    wait_until(lambda: ana.get(first)["skipped"] == "forgotten")
+    assert ana.get(again)["approvals"] == []

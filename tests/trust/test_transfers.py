@@ -107,6 +107,78 @@ def test_another_tenant_gets_a_copy_while_the_original_is_here(ana):
         )
 
 
+def rewritten(line, change):
+    """The line with other rows, and a digest to match."""
+    from turnlane.features.sessions.transfer_shapes import read_conversations
+    from turnlane.features.transfers.lines import as_lines
+
+    [line] = read_conversations([json.loads(line)])
+    change(rows := line.stored.pop("rows"))
+    about = {name: line.stored[name] for name in ("revision", "installation")}
+    return "".join(as_lines(line, about, map(tuple, rows)))
+
+
+@pytest.mark.parametrize("column", ["approvals", "merged_into", "handed_over_by"])
+def test_rows_that_name_what_another_tenant_has_are_not_stored(ana, column):
+    theirs = ana.run("s", f"refund large-{(word := unique('word'))}", agent="trusted")
+    value = [[theirs["approvals"][0]["id"], "call"]] if column == "approvals" else theirs["id"]
+
+    def point(rows):
+        for row in rows:
+            if column in (fields := json.loads(row[1])):
+                row[1] = json.dumps(fields | {column: value})
+
+    with ana.stack.client(ana.stack.new_key("importer"), Turnlane_Scope=ana.scope) as http:
+        other = Customer(ana.stack, http, ana.scope)
+        other.run("s", "hello", agent="trusted")
+        lines = rewritten(other.export(), point)
+        other.erase()
+        imported = other.import_(lines)
+        assert word not in str(other.everything())
+        assert outcomes(imported) == [("created", False)]
+
+
+def test_a_task_comes_only_with_its_parent_and_a_copy_of_it_is_erased_with_that(ana):
+    ana.run("s", f"delegate {(word := unique('word'))}", agent="trusted")
+    wait_until(lambda: f"Found: 0 before {word}" in ana.texts("s"))
+    lines = ana.export()
+    ana.erase()
+    ana.run("s", "another talk", agent="trusted")
+    assert [each["error"]["code"] for each in ana.import_(lines)] == ["session_exists", "parent_missing"]
+    with ana.stack.client(Turnlane_Scope=unique()) as http:
+        assert outcomes(Customer(ana.stack, http, "").import_(lines)) == [("created", False)] * 2
+        ok(http.delete(path("s")))
+    assert ana.tables_with(word) == set()
+
+
+@pytest.mark.parametrize("how", ["message", "browser_token"])
+def test_what_a_customer_has_confirmed_since_the_export_is_not_asked_again(ana, how):
+    [approval] = ana.run("s", f"confirm {(order := unique('order'))}", agent="trusted")["approvals"]
+    lines = ana.export()
+    if how == "message":
+        ana.run("s", "yes")
+    else:
+        with ana.stack.client(ok(ana.http.post(path("s", "/tokens"), json={}))["token"]) as http:
+            ok(http.post(f"/v1/approvals/{approval['id']}/decision", json={"approve": True}))
+    wait_until(lambda: ana.refunds(order))
+    assert [each["key_id"] for each in ana.listed("audit", session_id="s", action="approval.approved")] == [
+        how
+    ]
+    ana.erase()
+    ana.import_(lines)
+    ana.run("s", "yes")
+    assert ([each["status"] for each in ana.listed("approvals")], ana.refunds(order)) == (["expired"], 1)
+
+
+def test_a_yes_that_was_about_to_be_carried_out_is_not_carried_out_by_an_import(ana):
+    ana.run("s", "confirm it", agent="trusted")
+    ana.stack.sql("UPDATE approvals SET user_said = true WHERE scope = %s", [ana.scope])
+    lines = ana.export()
+    ana.erase()
+    ana.import_(lines)
+    assert [each["status"] for each in ana.listed("approvals")] == ["expired"]
+
+
 def test_a_scope_with_only_memory_comes_back(ana):
     ok(ana.http.put("/v1/memory/name", json={"value": "Ana"}))
     lines = ana.export()
@@ -126,15 +198,10 @@ def test_a_scope_with_only_memory_comes_back(ana):
     ],
 )
 def test_damaged_rows_are_refused_and_store_nothing(ana, damage):
-    from turnlane.features.sessions.transfer_shapes import read_conversations
-    from turnlane.features.transfers.lines import as_lines
-
     ana.run("s", "hello", agent="trusted")
-    [line] = read_conversations([json.loads(ana.export())])
+    lines = rewritten(ana.export(), damage)
     ana.erase()
-    damage(rows := line.stored.pop("rows"))
-    about = {name: line.stored[name] for name in ("revision", "installation")}
-    [refused] = ana.import_("".join(as_lines(line, about, map(tuple, rows))))
+    [refused] = ana.import_(lines)
     assert (refused["error"]["code"], ana.listed("sessions")) == ("invalid_export", [])
 
 
@@ -169,8 +236,10 @@ def test_another_installation_must_be_told_what_to_do_with_pending_work(ana, rec
     stack = make_stack(config(None), FILES)
     with stack.client(Turnlane_Scope=ana.scope) as http:
         there = Customer(stack, http, ana.scope)
-        assert there.import_(lines)[0]["error"]["code"] == "pending_work"
-        there.erase()
+        assert [each["error"]["code"] for each in there.import_(lines)] == [
+            "pending_work",
+            *["parent_missing"] * 2,
+        ]
         assert outcomes(there.import_(lines, pending="drop")) == [("created", True)] * 3
         assert there.listed("approvals", status="pending") == there.listed("tasks", status="running") == []
         assert there.listed("sessions/s/schedules") == []

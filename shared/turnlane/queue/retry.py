@@ -122,7 +122,10 @@ def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:
 
 def _whole_input(db: sa.Connection, turn: TurnRow) -> list[Message]:
     if not turn.input:
-        turn = find_turns(db, turns.c.id == turn.root_id)[0]
+        roots = find_turns(db, turns.c.id == turn.root_id, turns.c.skipped.is_distinct_from("forgotten"))
+        if not roots:
+            raise Conflict("This turn's input has been erased.", code="not_retryable")
+        turn = roots[0]
     merged = sa.select(turns.c.input).where(
         turns.c.session_pk == turn.session_pk, turns.c.seq < turn.seq, turns.c.merged_into == turn.id
     )

@@ -65,11 +65,12 @@ def import_(file: str, agent: str | None, scope: str | None, pending: str | None
 
 
 def _batches(lines: Iterable[Conversation]) -> Iterator[tuple[IO[bytes], set[str]]]:
-    """Request bodies that divide no session, each with the ids of those that were exported whole."""
+    """Request bodies that divide no session or family, each with the ids of those that were exported whole."""
     with tempfile.TemporaryFile() as body:
         count, exported = 0, set[str]()
         for line in lines:
-            if (count >= _BATCH or body.tell() > _BATCH_BYTES) and not line.stored.get("part"):
+            goes_on = line.stored.get("part") or line.stored.get("parent")
+            if (count >= _BATCH or body.tell() > _BATCH_BYTES) and not goes_on:
                 yield body, exported
                 body.truncate(body.seek(0))
                 count, exported = 0, set()

@@ -1,10 +1,13 @@
+from collections.abc import Iterator
+
 import click
+import sqlalchemy as sa
 
 from turnlane.cli import signatures
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import audited, open_database
-from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.features.sessions.integrity import sign_sessions
+from turnlane.features.sessions.integrity import Checked, sign_sessions
+from turnlane.queue.tables import sessions
 
 
 @click.command()
@@ -16,8 +19,17 @@ def sign(tenant: str | None, scope: str | None, session: str | None, trust: bool
         raise click.UsageError("--trust makes edited messages genuine, so name one session with --session.")
     settings = server_settings()
     signer = signatures.require_signer(settings)
-    about = {"scope": scope, "session_id": session}
-    entry = audited("history.trusted" if trust else "history.signed", tenant or DEFAULT_TENANT, **about)
-    with open_database(settings) as db, entry:
-        chosen = signatures.chosen(tenant, scope, session)
-        signatures.report(sign_sessions(db, signer, chosen, trust=trust), "Signed")
+    action, chosen = (
+        "history.trusted" if trust else "history.signed",
+        signatures.chosen(tenant, scope, session),
+    )
+    with open_database(settings) as db:
+        with db.connect() as connection:
+            tenants = connection.scalars(sa.select(sessions.c.tenant).filter_by(**chosen).distinct()).all()
+
+        def signed() -> Iterator[Checked]:
+            for name in sorted(tenants):
+                with audited(action, name, scope=scope, session_id=session):
+                    yield from sign_sessions(db, signer, chosen | {"tenant": name}, trust=trust)
+
+        signatures.report(signed(), "Signed")

@@ -38,6 +38,8 @@ DECLARE
 BEGIN
     FOR asked IN SELECT json_array_elements(t.approvals) LOOP
         SELECT * INTO a FROM approvals WHERE id = asked ->> 0;
+        -- It has gone with the older turn that first asked for it.
+        CONTINUE WHEN NOT FOUND;
         a.tool_call_id := asked ->> 1;
         shown := shown || approval_json(a, s.id);
     END LOOP;

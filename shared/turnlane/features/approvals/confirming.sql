@@ -5,6 +5,15 @@ CREATE FUNCTION yes_or_no(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
     END FROM input_text(t, 200) said WHERE json_array_length(t.input) = 1 AND pg_column_size(t.input) < 200
 $$;
 
+-- A customer has no key, so no route writes this entry. An import reads it, so as not to ask them a second time.
+CREATE FUNCTION audit_users_decision(p_id text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM write_audit(
+        'audit_' || replace(gen_random_uuid()::text, '-', ''), 'approval.' || status, tenant, decided_with, NULL,
+        jsonb_build_object('scope', scope, 'id', id), 'approvals'
+    ) FROM approvals WHERE id = p_id;
+END $$;
+
 -- A customer whose client shows only text decides by answering. The message must have come after the question, and
 -- the question must be the last thing said to them. It becomes the decision's turn, so its reply is the outcome.
 -- If several calls were asked about together, the others' jobs queue a turn each.
@@ -36,6 +45,7 @@ BEGIN
             status = CASE WHEN approve THEN 'approved' ELSE 'denied' END, decided_by = 'user',
             decided_with = 'message', decided_at = clock_timestamp(), decision_turn_id = t.id
         WHERE id = a.id RETURNING * INTO a;
+        PERFORM audit_users_decision(a.id);
         UPDATE turns SET trigger = 'approval', owed = true, on_busy = 'enqueue', options = (
             SELECT json_object_agg(key, value) FROM (
                 SELECT * FROM json_each(t.options) UNION ALL SELECT 'decision', json_build_object(
@@ -46,3 +56,5 @@ BEGIN
     END LOOP;
     RETURN t;
 END $$;
+
+CALL called_from_python('audit_users_decision');

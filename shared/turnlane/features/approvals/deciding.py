@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from turnlane.core.errors import InvalidRequest
 from turnlane.core.jsonio import Json
 from turnlane.core.turn_options import TurnOptions
+from turnlane.db.auditing import due_entry
 from turnlane.db.columns import NOW
 from turnlane.db.pool import call
 from turnlane.features.approvals.reading import Reach, read_approval
@@ -117,5 +118,7 @@ def _settle(
     if edit is not None:
         marks["approved_arguments"] = edit
     db.execute(approvals.update().filter_by(id=row.id).values(marks))
+    if verdict and not due_entry():
+        call(db, "audit_users_decision", id=row.id)
     call(db, "end_approval", session_pk=session.pk, id=row.id, outcome=decision.as_result())
     return submitted

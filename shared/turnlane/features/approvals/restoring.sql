@@ -4,7 +4,7 @@ DECLARE
     a approvals;
 BEGIN
     FOR a IN SELECT * FROM approvals WHERE session_pk = p_session_pk AND status = 'pending' LOOP
-        IF p_keep AND NOT EXISTS (
+        IF p_keep AND a.user_said IS NULL AND NOT EXISTS (
             SELECT FROM audit WHERE tenant = a.tenant AND session_id = (SELECT id FROM sessions WHERE pk = p_session_pk)
                 AND action IN ('approval.approved', 'approval.denied') AND target ->> 'id' = a.id
         ) THEN

@@ -20,7 +20,9 @@ END $$;
 CREATE FUNCTION calls_not_made(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT a.id, a.decided_at, json_build_object(
-        'reason', format('The call of %s was approved, but has not taken effect.', a.tool),
+        'reason', format(CASE WHEN t.error ->> 'code' = 'imported'
+            THEN 'The call of %s was approved before its session was exported. It may have been made since.'
+            ELSE 'The call of %s was approved, but has not taken effect.' END, a.tool),
         'text', coalesce(a.approved_arguments, a.arguments)::text, 'turn_id', t.id, 'approval_id', a.id,
         'actions', CASE WHEN t.status <> 'completed' AND t.replaced_by IS NULL AND t.options -> 'decision' IS NOT NULL
             THEN '["retry", "reply"]' ELSE '["reply"]' END::json

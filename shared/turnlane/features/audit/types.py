@@ -13,7 +13,9 @@ class AuditEntry(Sent):
     object: Literal["audit_entry"] = "audit_entry"
     at: IsoTime
     action: str = Field(description="Such as session.erased.")
-    key_id: str = Field(description="The API key's id, or environment, or command_line.")
+    key_id: str = Field(
+        description="The API key's id, environment, command_line, or what a customer decided with."
+    )
     key_name: str | None = Field(
         description="As it was then. For the command line, the account and the host."
     )

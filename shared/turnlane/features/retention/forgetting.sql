@@ -26,7 +26,7 @@ BEGIN
     WHERE session_pk = p_session_pk AND seq <= p_last_seq AND reply_to IS NOT NULL ORDER BY seq DESC LIMIT 1;
     DELETE FROM turns WHERE session_pk = p_session_pk AND seq <= p_last_seq;
     -- A later retry still needs the steps of its root, or it would make their calls again.
-    DELETE FROM steps WHERE session_pk = p_session_pk AND turn_id = ANY (p_ids)
+    DELETE FROM steps WHERE session_pk = p_session_pk
         AND root_id NOT IN (SELECT root_id FROM turns WHERE session_pk = p_session_pk);
     DELETE FROM idempotency_keys WHERE session_pk = p_session_pk AND result = ANY (p_ids);
     DELETE FROM scope_keys WHERE session_pk = p_session_pk AND result = ANY (p_ids);

@@ -1,5 +1,6 @@
 """Storing recorded conversations as sessions."""
 
+from collections.abc import Container
 from typing import Literal
 
 import psycopg
@@ -19,7 +20,7 @@ from turnlane.features.installed import features
 from turnlane.features.sessions.unstored import with_unstored
 from turnlane.features.transfers.receiving import Received
 from turnlane.features.transfers.restoring import Pending, restore_session
-from turnlane.features.transfers.rows import unreadable
+from turnlane.features.transfers.rows import names_others_rows, unreadable
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.records import replace_records
@@ -30,7 +31,12 @@ Imported = Literal["created", "extended", "unchanged"]
 
 
 def import_conversation(
-    backend: Backend, owner: Owner, received: Received, agent: str | None, pending: Pending | None
+    backend: Backend,
+    owner: Owner,
+    received: Received,
+    agent: str | None,
+    pending: Pending | None,
+    refused: Container[str],
 ) -> Json:
     """A conversation that cannot be stored is an outcome and no error, so that the others go on."""
     conversation, name = received.conversation, agent or received.conversation.agent
@@ -40,12 +46,12 @@ def import_conversation(
             raise InvalidRequest("Some of its lines are missing. Export it again.", code="invalid_export")
         expiry = backend.config.agent_for(owner.tenant, name).expire_after_seconds if name else None
         with backend.db.transaction() as db:
-            if is_whole := _restore(db, backend.signer, key, received, name, pending):
+            parent_pk = _lock_parent(db, owner, received, refused)
+            if is_whole := _restore(db, backend.signer, key, received, name, parent_pk, pending):
                 outcome = "created"
             elif not received.about.get("hidden") or any(received.messages()):
-                outcome = _copy(
-                    db, backend.signer, key, received, {"agent": name, "expire_after_seconds": expiry}
-                )
+                columns = {"agent": name, "expire_after_seconds": expiry, "source_pk": parent_pk}
+                outcome = _copy(db, backend.signer, key, received, columns)
             for feature in features():
                 if feature.restore:
                     feature.restore(db, owner, conversation)
@@ -54,21 +60,38 @@ def import_conversation(
     return {"id": conversation.id, "outcome": outcome, "whole": is_whole, "error": None}
 
 
+def _lock_parent(db: sa.Connection, owner: Owner, received: Received, refused: Container[str]) -> int | None:
+    """Without its parent, a child would outlive that one's erasure, and a later import could not join them."""
+    if (parent_id := received.about.get("parent")) is None:
+        return None
+    if not isinstance(parent_id, str):
+        raise unreadable("it is damaged")
+    if parent_id in refused or not (parent := find_session(db, has_key(owner.session(parent_id)), lock=True)):
+        problem = f'It is a task or a branch of the session "{parent_id}", which must be imported first.'
+        raise Conflict(problem, code="parent_missing")
+    return parent.pk
+
+
 def _restore(
     db: sa.Connection,
     signer: Signer,
     key: SessionKey,
     received: Received,
     agent: str | None,
+    parent_pk: int | None,
     pending: Pending | None,
 ) -> bool:
     """False if it can only be copied: it is not a whole export, has been edited or moved, or is here already."""
     is_same = received.is_as_written and received.conversation.scope == key.scope
-    if not (is_same and any(received.rows())) or find_session(db, has_key(key)):
+    if not is_same or find_session(db, has_key(key)):
         return False
     try:
+        if not any(received.rows()) or any(
+            names_others_rows(db, key.owner, rows) for rows in received.rows()
+        ):
+            return False
         with db.begin_nested():
-            restore_session(db, signer, key, received, agent, pending)
+            restore_session(db, signer, key, received, agent, parent_pk, pending)
     except sa.exc.DBAPIError as error:
         if isinstance(error.orig, psycopg.errors.UniqueViolation):
             return False

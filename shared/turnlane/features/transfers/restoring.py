@@ -24,7 +24,7 @@ from turnlane.features.transfers.rows import insert_rows, unreadable
 from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import load_history, sign_history
 from turnlane.queue.records import sign_records
-from turnlane.queue.sessions import SessionRow, find_session, get_session, has_key
+from turnlane.queue.sessions import SessionRow, get_session
 from turnlane.queue.tables import sessions, steps, turns
 
 Pending = Literal["keep", "drop"]
@@ -43,12 +43,13 @@ def restore_session(
     key: SessionKey,
     received: Received,
     agent: str | None,
+    parent_pk: int | None,
     pending: Pending | None,
 ) -> None:
     """Raises IntegrityError if the installation still has the session, under any name."""
     if received.about["revision"] > REVISION:
         raise unreadable("it is from a newer Turnlane")
-    session = _insert(db, key, received, agent)
+    session = _insert(db, key, received, agent, parent_pk)
     for message in received.messages():
         store_files_of(db, session, [message])
     history = load_history(db, session.pk)
@@ -75,13 +76,15 @@ def restore_session(
     call(db, "on_session_changed", session_pk=session.pk)
 
 
-def _insert(db: sa.Connection, key: SessionKey, received: Received, agent: str | None) -> SessionRow:
+def _insert(
+    db: sa.Connection, key: SessionKey, received: Received, agent: str | None, parent_pk: int | None
+) -> SessionRow:
     session = None
     for rows in received.rows():
         for name, group in groupby(rows, lambda row: row[0]):
             texts = [text for _, text in group]
             if session is None and name == "sessions" and len(texts) == 1:
-                session = _insert_session(db, key, texts[0], received.about.get("parent"), agent)
+                session = _insert_session(db, key, texts[0], parent_pk, agent)
             elif session is None or name == "sessions":
                 raise unreadable("it does not begin with one session")
             elif name == "files":
@@ -97,11 +100,10 @@ def _insert(db: sa.Connection, key: SessionKey, received: Received, agent: str |
 
 
 def _insert_session(
-    db: sa.Connection, key: SessionKey, text: str, parent_id: str | None, agent: str | None
+    db: sa.Connection, key: SessionKey, text: str, parent_pk: int | None, agent: str | None
 ) -> SessionRow:
     row, now = json.loads(text), datetime.now(UTC)
-    parent = find_session(db, has_key(key.owner.session(parent_id)), lock=True) if parent_id else None
-    given = {"id": key.id, "hash": key.stable_hash(), "agent": agent, "source_pk": parent and parent.pk}
+    given = {"id": key.id, "hash": key.stable_hash(), "agent": agent, "source_pk": parent_pk}
     given["ready_at"] = now if row["head_seq"] <= row["last_seq"] else None
     if row["expire_after_seconds"]:
         given["expires_at"] = now + timedelta(seconds=row["expire_after_seconds"])

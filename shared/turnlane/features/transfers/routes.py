@@ -67,13 +67,15 @@ def _import(lines: Iterable[Conversation], settings: shapes.ImportSettings) -> R
     backend, owner = state().backend, caller().owner
     if settings.agent is not None:
         backend.config.agent_for(owner.tenant, settings.agent)
-    outcomes, with_memory = [], dict[str, Conversation]()
+    outcomes, with_memory, refused = [], dict[str, Conversation](), set[str]()
     for received in gathered(lines):
         if (conversation := received.conversation).memory:
             with_memory[conversation.scope] = conversation
             check_one_memory(with_memory.values())
         with auditing(entry_for("session.imported", session_id=conversation.id)):
-            outcomes.append(import_conversation(backend, owner, received, settings.agent, settings.pending))
+            outcome = import_conversation(backend, owner, received, settings.agent, settings.pending, refused)
+        outcomes.append(outcome)
+        (refused.add if outcome["error"] else refused.discard)(conversation.id)
     return json_response(as_list(outcomes))
 
 

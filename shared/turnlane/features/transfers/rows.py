@@ -6,20 +6,25 @@ from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from turnlane.core import jsonio
 from turnlane.core.errors import InvalidRequest
-from turnlane.core.ids import SessionKey
+from turnlane.core.ids import Owner, SessionKey
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import message_problem
 from turnlane.core.urls import without_password
 from turnlane.features.description import Exported
 from turnlane.features.installed import exported_tables
 from turnlane.features.transfers.lines import Row
+from turnlane.queue.sessions import owned_by
 from turnlane.queue.tables import sessions
 
 _GIVEN_ANEW = ("session_pk", "tenant", "scope")
 _MESSAGES = {"messages": ["message"], "turns": ["input", "output"], "progress": ["messages"]}
+# Tables whose rows are looked up by their id alone, and the columns besides "..._id" that hold such an id.
+_NAMED = ("turns", "approvals", "tasks")
+_NAMING = ("merged_into", "replaces", "replaced_by", "handed_over_by", "result")
 _OF_THE_QUEUE = dict.fromkeys(("source_pk", "seal", "ready_at", "ready_agent", "worker")) | {
     "priority": 0,
     "epoch": 0,
@@ -61,6 +66,26 @@ def insert_rows(
     is_own = _of_session(exported, sa.literal(session_pk)) if exported is not SESSION else sa.true()
     if not all(db.scalars(table.insert().from_select([*columns, *anew], rows).returning(is_own))):
         raise unreadable("it has rows of another session")
+
+
+def names_others_rows(db: sa.Connection, owner: Owner, rows: list[Row]) -> bool:
+    """Whatever follows such an id would show or change what another tenant or scope has."""
+    ids = sa.literal(list({each for name, text in rows for each in _ids_in(name, text)}), ARRAY(sa.Text))
+    found = (
+        sa.exists().where(table.c.id == sa.any_(ids), table.c.session_pk == sessions.c.pk, ~owned_by(owner))
+        for table in (_tables()[name].table for name in _NAMED)
+    )
+    return bool(db.scalar(sa.select(sa.or_(*found))))
+
+
+def _ids_in(name: str, text: str) -> list[str]:
+    row: Json = json.loads(text)
+    if name == "steps":
+        row.pop("result", None)
+    ids = [value for column, value in row.items() if column.endswith("_id") or column in _NAMING]
+    ids += [asked[0] for asked in row.get("approvals") or ()]
+    ids += [((row.get("options") or {}).get(option) or {}).get("id") for option in ("task", "decision")]
+    return [each for each in ids if isinstance(each, str)]
 
 
 def unreadable(why: str) -> InvalidRequest:

@@ -94,7 +94,7 @@ def retrieve_response(response_id: str, query: Retrieval) -> Response:
 @routes.post("/responses/<response_id>/cancel")
 @needs(Role.SUPPORT)
 @routes.returns(shapes.OpenAIResponse)
-@not_audited(CHATTING)
+@audited("response.cancelled")
 def cancel_response(response_id: str) -> Response:
     """Cancel a response. One that has ended is returned as it is."""
     stored = _find(response_id)
