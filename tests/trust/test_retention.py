@@ -51,6 +51,15 @@ def test_a_session_that_loses_every_message_keeps_its_address_and_its_stream(ana
 
 
 @pytest.mark.slow
+def test_importing_a_backup_does_not_give_erased_messages_a_new_life(ana):
+    ana.run("s", word := unique("word"), agent="forgetful")
+    lines = ana.export()
+    age(ana)
+    wait_until(lambda: not ana.texts("s"))
+    assert ([each["outcome"] for each in ana.import_(lines)], ana.tables_with(word)) == (["refused"], set())
+
+
+@pytest.mark.slow
 def test_the_calls_that_a_retry_needs_stay_until_it_goes_too(ana):
     failed = ana.run("s", f"stumble {(word := unique('word'))}", agent="forgetful")
     retry = ana.wait(ok(ana.http.post(f"/v1/turns/{failed['id']}/retry")))
