@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 
 import click
-import sqlalchemy as sa
 
 from turnlane.cli import signatures
 from turnlane.cli.connection import server_settings
 from turnlane.cli.database import audited, open_database
-from turnlane.features.sessions.integrity import Checked, sign_sessions
-from turnlane.queue.tables import sessions
+from turnlane.features.sessions.integrity import Checked, sign_sessions, tenants_of
 
 
 @click.command()
@@ -24,11 +22,9 @@ def sign(tenant: str | None, scope: str | None, session: str | None, trust: bool
         signatures.chosen(tenant, scope, session),
     )
     with open_database(settings) as db:
-        with db.connect() as connection:
-            tenants = connection.scalars(sa.select(sessions.c.tenant).filter_by(**chosen).distinct()).all()
 
         def signed() -> Iterator[Checked]:
-            for name in sorted(tenants):
+            for name in tenants_of(db, chosen):
                 with audited(action, name, scope=scope, session_id=session):
                     yield from sign_sessions(db, signer, chosen | {"tenant": name}, trust=trust)
 

@@ -52,6 +52,11 @@ def sign_sessions(db: Database, signer: Signer, only: Json, *, trust: bool) -> I
         yield checked
 
 
+def tenants_of(db: Database, only: Json) -> list[str]:
+    with db.connect() as connection:
+        return sorted(connection.scalars(sa.select(sessions.c.tenant).filter_by(**only).distinct()))
+
+
 def note_signing(db: Database, signer: Signer) -> None:
     """The first start with keys signs what was stored without them. Later ones leave unsigned data refused."""
     with db.connect() as connection:

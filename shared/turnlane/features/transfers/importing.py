@@ -124,8 +124,7 @@ def _extend(
     db: sa.Connection, signer: Signer, session: SessionRow, history: list[Message], columns: Json
 ) -> Imported:
     """Add what a longer recording has. No stored message is ever replaced."""
-    rows = load_verified(db, signer, session)
-    stored = [row.message for row in rows]
+    stored = [row.message for row in load_verified(db, signer, session)]
     # Its own export has the inputs of failed and waiting turns too, and they must not be stored a second time.
     if _are_same(history, with_unstored(db, {session.pk: stored})[session.pk][: len(history)]):
         history = stored
@@ -139,8 +138,9 @@ def _extend(
         call(db, "on_session_changed", session_pk=session.pk)
     if len(history) <= len(stored):
         return "unchanged"
-    if (rows[-1].position if rows else 0) < session.last_position:
-        problem = "Its session's last messages have been erased, and the file would bring them back."
+    # An empty history is the start of any other. Its epoch tells whether it was ever changed.
+    if not stored and db.scalar(sa.select(sessions.c.epoch).filter_by(pk=session.pk)):
+        problem = "Its session's messages have been erased, and the file would bring them back."
         raise Conflict(problem, code="session_exists")
     if session.ready_at is not None:
         raise Conflict("Its session has unfinished turns. Try again when they end.", code="session_busy")
