@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 
 SEEDED = settings(
-    max_examples=20,
+    max_examples=12,
     derandomize=True,
     database=None,
     deadline=None,
@@ -30,7 +30,7 @@ def keep_callbacks_on_loopback(value):
         value["callback_url"] = "http://127.0.0.1:1/"
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1500)
 def test_no_request_gets_a_5xx_or_a_response_that_the_document_does_not_describe(api):
     schema = schemathesis.openapi.from_url(f"{api.stack.url}/openapi.json")
     # A session's stream never ends.

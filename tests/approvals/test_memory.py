@@ -99,7 +99,11 @@ def test_all_scopes_are_exported_imported_and_replayed_each_with_its_own_memory(
 
     assert "would merge" in stack.cli("import", file, "--scope", "one", env=target).stderr
     stack.cli("import", file, env=target, check=True)
-    assert stack.cli("export", "--all-scopes", env=target, check=True).stdout == exported
+    first, copy = (
+        stack.cli("export", "--all-scopes", "--messages-only", env=env, check=True).stdout
+        for env in (source, target)
+    )
+    assert copy == first
 
     out = stack.folder / f"{unique('out')}.jsonl"
     stack.cli("replay", "--all-scopes", "--agent", "desk", "--out", out, env=target, check=True)

@@ -170,7 +170,7 @@ def test_a_session_is_exported_forked_and_erased(console, page, api):
     with page.expect_download() as download:
         console.button("Export").click()
     exported = json.loads(download.value.path().read_text())
-    assert exported == ok(api.http.get("/v1/export"))["data"][0]
+    assert exported == api.http.get("/v1/export/lines", params={"session_id": "alice"}).json()
 
     page.locator("footer summary").first.click()
     console.button("Fork from here").click()

@@ -110,6 +110,8 @@ def test_nothing_is_left_of_a_session_that_used_every_feature(shop):
         body = {"model": "shop", "input": word, "previous_response_id": response["id"]}
         ok(shop.http.post("/v1/responses", json=body))
     ok(shop.http.delete("/v1/scope"))
-    assert tables_with(stack, word) == set()
+    # The word is also a session's id, which the audit trail keeps.
+    assert tables_with(stack, word) == {"audit"}
+    assert stack.sql("SELECT DISTINCT session_id FROM audit WHERE audit::text LIKE %s", [f"%{word}%"]) == [(word,)]
     wait_until(lambda: not redis_keys_with(stack, word))
     assert sum(row.turns for row in shop.client.usage()) > 10

@@ -91,7 +91,7 @@ def test_a_trial_does_not_run_a_tool_that_a_node_calls_by_itself(server):
     server.default, paid = strict, []
     refund = tool("refund", description="Pay back.")(lambda order: paid.append(order))
     agent = graph(server, lambda *_: refund.invoke({"order": "7"}), answer)
-    assert (agent.error(history=DEAD).code, paid) == ("provider_rejected", ["7"])
+    assert (agent.run(history=DEAD).prompt_changes, paid) == (["attachment_removed"], ["7"])
 
 
 @pytest.mark.slow
