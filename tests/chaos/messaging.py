@@ -50,7 +50,7 @@ def run_messaging_chaos(messages, kills, seed, sabotage=None):
         env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS}
         for platform in platforms:
             platform.default = fault
-            tables.append(platform.table(platform.kind, "chaos", timeout_seconds=2, **QUICK))
+            tables.append(platform.table(platform.kind, "chaos", timeout_seconds=5, **QUICK))
             env |= platform.env
         with Stack("\n".join(tables), {"agent.py": AGENT}, env=env, workers=2) as stack:
             stack.start_web()
@@ -58,7 +58,8 @@ def run_messaging_chaos(messages, kills, seed, sabotage=None):
                 stack.sql(sabotage)
             people = [(platforms[person % 3], person) for person in range(1, messages // _PER_PERSON + 1)]
             _drive(stack, people, kills, seed, counts)
-            busy = "SELECT 1 FROM sessions WHERE ready_at IS NOT NULL UNION ALL SELECT 1 FROM jobs"
+            busy = "SELECT 1 FROM sessions WHERE ready_at IS NOT NULL"
+            busy += " UNION ALL SELECT 1 FROM jobs WHERE kind <> 'typing'"
             wait_until(lambda: not stack.sql(busy), 300, 1)
             problems = [
                 ("refused by the platform", each) for platform in platforms for each in platform.violations
@@ -131,7 +132,9 @@ def _check(stack, people, counts):
             [f"m{person}x{n}"] for n in range(_PER_PERSON)
         ]:
             yield "a message is not in one turn, in order", conversation
-        arrived, sure, unsure = [each.text.split()[0] for each in platform.sent[conversation]], [], []
+        # Turnlane's own notices, as of a file that did not arrive, are no parts of a reply.
+        arrived = [part for each in platform.sent[conversation] for part in re.findall(r"\w+/\d", each.text)]
+        sure, unsure = [], []
         for given, status, text, delivery, outcome, code in own:
             if status != "completed" or '"pending"' in given or "did not arrive" in given:
                 yield "a turn was not answered whole", conversation

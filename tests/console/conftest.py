@@ -34,7 +34,13 @@ class Console:
         return f"{self.stack.url}/console#/{path}?{urlencode({'scope': self.scope, **params}, doseq=True)}"
 
     def open(self, *args, **params):
+        failures = []
+        self.page.on("requestfailed", note := lambda request: failures.append(request.failure))
         self.page.goto(self.address(*args, **params))
+        self.page.remove_listener("requestfailed", note)
+        # Chromium drops its requests when a network interface comes or goes, as one does in the chaos test.
+        if "net::ERR_NETWORK_CHANGED" in failures:
+            self.page.reload()
 
     def button(self, name, within="body"):
         return self.page.locator(within).get_by_role("button", name=name, exact=True)

@@ -112,6 +112,8 @@ def test_nothing_is_left_of_a_session_that_used_every_feature(shop):
     ok(shop.http.delete("/v1/scope"))
     # The word is also a session's id, which the audit trail keeps.
     assert tables_with(stack, word) == {"audit"}
-    assert stack.sql("SELECT DISTINCT session_id FROM audit WHERE audit::text LIKE %s", [f"%{word}%"]) == [(word,)]
+    assert stack.sql("SELECT DISTINCT session_id FROM audit WHERE audit::text LIKE %s", [f"%{word}%"]) == [
+        (word,)
+    ]
     wait_until(lambda: not redis_keys_with(stack, word))
     assert sum(row.turns for row in shop.client.usage()) > 10
