@@ -38,7 +38,8 @@ def pytest_collection_modifyitems(items):
     stacks = {item.path: name for name in _SHARED_STACKS[::-1] for item in items if name in item.fixturenames}
     for item in items:
         group = stacks.get(item.path, f"{item.path.parent.name}.{item.path.stem}")
-        item.add_marker(pytest.mark.xdist_group(group))
+        # One chaos run fills two cores, so they take turns.
+        item.add_marker(pytest.mark.xdist_group("chaos" if item.path.parent.name == "chaos" else group))
     ranks = {name: rank for rank, name in enumerate(_SHARED_STACKS + _LONG_FOLDERS)}
     items.sort(key=lambda item: ranks.get(stacks.get(item.path, item.path.parent.name), len(ranks)))
 

@@ -116,4 +116,5 @@ def test_nothing_is_left_of_a_session_that_used_every_feature(shop):
         (word,)
     ]
     wait_until(lambda: not redis_keys_with(stack, word))
-    assert sum(row.turns for row in shop.client.usage()) > 10
+    assert not list(shop.client.usage(group_by=["scope"]))
+    assert sum(row.turns for row in shop.client.scoped("[erased]").usage()) > 10

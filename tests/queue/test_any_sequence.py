@@ -312,7 +312,7 @@ class OneSession(RuleBasedStateMachine):
     def an_import_elsewhere_is_equal(self):
         lines = export_lines(self.queue, OWNER, Selection(session_id=self.name))
         for received in gathered(each_conversation(map(json.loads, lines))):
-            assert import_conversation(self.elsewhere, OWNER, received, None, "keep")["whole"]
+            assert import_conversation(self.elsewhere, OWNER, received, None, "keep", ())["whole"]
         for name in (self.name, *self.tasks):
             assert shown(self.elsewhere, name) == shown(self.queue, name)
 
