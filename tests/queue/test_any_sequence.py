@@ -321,6 +321,8 @@ def test_no_input_is_lost_stored_twice_or_left_waiting_unseen(queue, postgres, r
     seeded = settings(
         derandomize=True,
         max_examples=60,
+        # Shrinking a failure would take longer than the test may.
+        phases=["generate"],
         stateful_step_count=50,
         deadline=None,
         database=None,

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 
 import sqlalchemy as sa
 
@@ -46,6 +47,9 @@ NAMES = (
 
 @cache
 def features() -> list[Feature]:
+    # A feature may add columns to the queue's tables, and an export would silently lack those that are not loaded.
+    for tables in filter(find_spec, (f"{__package__}.{name}.tables" for name in NAMES)):
+        import_module(tables)
     return [import_module(f"{__package__}.{name}.feature").feature for name in NAMES]
 
 
