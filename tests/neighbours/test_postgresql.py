@@ -137,8 +137,8 @@ def test_a_read_only_database_is_not_ready_until_it_takes_writes_again(api):
     wait_until(lambda: api.post("after", "hi", wait=30).status_code == 200)
 
 
-def test_a_stricter_default_isolation_refuses_no_submit(migrated_database_url, redis_url):
-    url = f"{migrated_database_url}&options=-c%20default_transaction_isolation%3Dserializable"
+def test_a_stricter_default_isolation_refuses_no_submit(postgres, redis_url):
+    url = f"{postgres.new_migrated_database()}&options=-c%20default_transaction_isolation%3Dserializable"
     with Queue(url, redis_url) as queue, ThreadPoolExecutor(8) as pool:
         # Too large to share a batch, so they meet in PostgreSQL.
         assert len(set(pool.map(lambda _: queue.submit("s", "x" * 100_001), range(24)))) == 24
@@ -167,4 +167,4 @@ def test_a_statement_that_gave_up_on_a_lock_leaves_no_backend_waiting(migrated_d
         waiting = (
             "SELECT pid FROM pg_locks WHERE relation = 'turnlane.browser_tokens'::regclass AND NOT granted"
         )
-        assert holder.execute(waiting).fetchall() == []
+        wait_until(lambda: not holder.execute(waiting).fetchall())

@@ -4,6 +4,7 @@ This file has the one use of a private part of psycopg, `Connection.wait`. A fro
 enforces no statement_timeout, so nothing public notices it, and a watchdog would cost a timer for each statement.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -23,6 +24,7 @@ _PATIENCE: dict[str, Any] = {
 
 class _Connection(psycopg.Connection[Any]):
     patience: float | None = None
+    has_pooler = False
 
     def wait(self, gen: Any, interval: float = 1, timeout: float | None = None) -> Any:
         try:
@@ -30,6 +32,10 @@ class _Connection(psycopg.Connection[Any]):
         except Exception as error:
             if self.pgconn.transaction_status != TransactionStatus.ACTIVE:
                 raise
+            if self.has_pooler:
+                # It has no lock_timeout, so the server would go on waiting and keep one of the pooler's connections.
+                with suppress(psycopg.Error):
+                    self.cancel_safe(timeout=1)
             self.pgconn.finish()
             raise psycopg.OperationalError("PostgreSQL did not answer in time") from error
 
@@ -51,7 +57,8 @@ def connect(
     connection.patience = patience
     try:
         # A pooler may run the next statement on another server connection, so nothing can be kept on this one.
-        if not is_pooled(connection):
+        connection.has_pooler = is_pooled(connection)
+        if not connection.has_pooler:
             connection.prepare_threshold = 2
             # The queue's functions lock and then read, which a stricter level turns into errors.
             connection.execute("SET default_transaction_isolation = 'read committed'")
