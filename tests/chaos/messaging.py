@@ -121,7 +121,7 @@ def _check(stack, people, counts):
     turns = defaultdict(list)
     for session, *turn in stack.sql(
         "SELECT s.id, t.input::text, t.status, t.output_text, d.id, d.status,"
-        " d.attempts -> -1 -> 'error' ->> 'code' FROM turns t"
+        " d.attempts -> -1 -> 'error' ->> 'code', d.attempts::text LIKE '%worker_lost%' FROM turns t"
         " JOIN sessions s ON s.pk = t.session_pk LEFT JOIN deliveries d ON d.turn_id = t.id ORDER BY t.seq"
     ):
         turns[session].append(turn)
@@ -135,20 +135,26 @@ def _check(stack, people, counts):
         # Turnlane's own notices, as of a file that did not arrive, are no parts of a reply.
         arrived = [part for each in platform.sent[conversation] for part in re.findall(r"\w+/\d", each.text)]
         sure, unsure = [], []
-        for given, status, text, delivery, outcome, code in own:
+        for given, status, text, delivery, outcome, code, was_lost in own:
             if status != "completed" or '"pending"' in given or "did not arrive" in given:
                 yield "a turn was not answered whole", conversation
             if text:
                 counts[f"replies {outcome}{f' as {code}' if outcome == 'failed' else ''}"] += 1
-                (sure if outcome == "delivered" else unsure).extend(re.findall(r"\w+/\d", text))
+                parts = re.findall(r"\w+/\d", text)
+                # A frozen worker's part is unknown while later replies go on, and is settled if it then arrives.
+                (sure if outcome == "delivered" and not was_lost else unsure).extend(parts)
+                if outcome == "delivered" and was_lost:
+                    counts["replies unknown and then delivered"] += 1
+                    if not set(parts) <= set(arrived):
+                        yield "lost or reordered", conversation
             # A frozen worker may wake to find that a part, which was unknown meanwhile, has surely not been sent.
             is_settled = code in _NOT_SENT and not set(re.findall(r"\w+/\d", text)) <= set(arrived)
             if outcome != "delivered" and not (delivery in inbox and (outcome == "unknown" or is_settled)):
                 yield "a reply is neither sent nor visibly unknown", (delivery, outcome, code)
         if len(set(arrived)) < len(arrived):
             yield "doubled", conversation
-        elif [part for part in arrived if part not in unsure] != sure:
-            yield "lost or reordered", conversation
+        elif (kept := [part for part in arrived if part not in unsure]) != sure:
+            yield "lost or reordered", (conversation, kept, sure)
 
 
 @click.command()
