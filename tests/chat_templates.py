@@ -59,7 +59,7 @@ def case(rng):
     parts = (*repair(history, [user("Hello?")]), [])
     forms = [Concession("form", name) for name in (CALLS_AS_TEXT, SYSTEM_AS_USER)]
     prompts = [
-        plain_prompt("openai", "Be brief.", parts, {}, frozenset(forms[:n])).messages for n in range(3)
+        plain_prompt("openai", "Be brief.", parts, dict, frozenset(forms[:n])).messages for n in range(3)
     ]
     return {"stored": [system("Be brief."), *parts[0], *parts[1]], "prompts": prompts, "words": words}
 

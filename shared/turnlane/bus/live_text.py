@@ -1,11 +1,11 @@
 """The text of a reply while it is being written: a capped, expiring Redis stream for each attempt."""
 
-import json
 import threading
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+import orjson
 import redis
 
 from turnlane.bus.connection import Command
@@ -26,7 +26,7 @@ class Piece(NamedTuple):
 
     @classmethod
     def parse(cls, payload: str | bytes) -> "Piece":
-        return cls(*json.loads(payload))
+        return cls(*orjson.loads(payload))
 
 
 class TextWriter:
@@ -66,7 +66,8 @@ class TextWriter:
         with self._lock:
             if not self._closed:
                 self._closed = True
-                self._outbox.send([*self._commands(), ("DEL", self._key)])
+                last_signals = [command for command in self._commands() if command[0] == "PUBLISH"]
+                self._outbox.send([*last_signals, ("DEL", self._key)])
 
     def _take(self) -> list[Command]:
         with self._lock:
@@ -81,7 +82,7 @@ class TextWriter:
         self._failures = self._outbox.failures
         self._sent += "".join(self._unsent)
         self._unsent.clear()
-        payload = json.dumps(Piece(self._attempt, self._part, offset, self._sent[offset:]))
+        payload = orjson.dumps((self._attempt, self._part, offset, self._sent[offset:])).decode()
         return [
             *earlier,
             ("XADD", self._key, "MAXLEN", "~", _MAX_PIECES, "*", "piece", payload),

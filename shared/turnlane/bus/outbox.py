@@ -11,16 +11,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import hiredis
 import redis
 
 from turnlane.bus.connection import Command, connect
 
 log = logging.getLogger(__name__)
 
-_LINGER_SECONDS = 0.025
-# With many streams at once, a longer wait puts more of each one's text in a message, and saves a quarter of the CPU.
-_BUSY_LINGER_SECONDS = 0.05
-_BUSY_STREAMS = 30
+_LINGER_SECONDS = 0.01
 _WARN_SECONDS = 60
 
 
@@ -31,7 +29,6 @@ class Outbox:
         self._lingering: deque[Callable[[], list[Command]]] = deque()
         # When the commands given to `send_soon` will be sent.
         self._due: float | None = None
-        self._linger = _LINGER_SECONDS
         self._work = threading.Event()
         self._closed = False
         self._warned_at = -math.inf
@@ -82,12 +79,11 @@ class Outbox:
         commands: list[Command] = []
         now = time.monotonic()
         if everything or (self._due is not None and self._due <= now):
-            self._due, count = None, len(self._lingering)
-            self._linger = _BUSY_LINGER_SECONDS if count > _BUSY_STREAMS else _LINGER_SECONDS
-            for _ in range(count):
+            self._due = None
+            for _ in range(len(self._lingering)):
                 commands += self._lingering.popleft()()
         if self._lingering and self._due is None:
-            self._due = now + self._linger
+            self._due = now + _LINGER_SECONDS
         self.before_sending()
         for _ in range(len(self._urgent)):
             commands += self._urgent.popleft()
@@ -99,7 +95,7 @@ class Outbox:
         was_open = connection.is_connected
         try:
             # One write for all: each write releases the GIL, which is slow to get back among 100 busy threads.
-            connection.send_packed_command([b"".join(connection.pack_commands(commands))], check_health=False)
+            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))], check_health=False)
             for _ in commands:
                 try:
                     connection.read_response()

@@ -46,7 +46,7 @@ class OpenAIEngine(Engine):
         if self._model.key:
             headers["Authorization"] = f"Bearer {self._model.key}"
         self._server = base.netloc.decode()
-        self._connections = Connections(url, headers, agent.timeout_seconds)
+        self._connections = Connections(url, headers)
         self._wanted = {"stream": True, "stream_options": {"include_usage": True}} if agent.stream else {}
 
     def __call__(self, run: RunningAttempt) -> Reply:

@@ -198,7 +198,7 @@ class RunningAttempt(Calling):
     def prompt_in_parts(self, so_far: Sequence[Message], concessions: Concessions | None = None) -> Prompt:
         parts = (*self.history_and_input(), so_far)
         return plain_prompt(
-            self.agent.engine, self.instructions, parts, self.authors(), concessions or self.concessions
+            self.agent.engine, self.instructions, parts, self.authors, concessions or self.concessions
         )
 
     def authors(self) -> dict[Hashable, bool]:

@@ -11,7 +11,9 @@ END $$;
 CREATE FUNCTION hide_unshown_calls(t turns) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE steps step SET hidden_seq = CASE WHEN hidden_seq IS NULL THEN t.seq END
-    WHERE session_pk = t.session_pk AND root_id = t.root_id AND kind = 'tool' AND CASE
+    WHERE session_pk = t.session_pk AND root_id = t.root_id AND CASE
+        -- As a condition of its own, this would let the planner read `steps_calls`, which has every session's calls.
+        WHEN kind <> 'tool' THEN false
         WHEN is_unsettled(step) THEN hidden_seq IS NULL AND (unknown_at IS NOT NULL OR t.status <> 'completed')
         -- A call within another step is shown by the reply that is built on it.
         WHEN nested AND t.status = 'completed' THEN hidden_seq <= t.seq AND t.skipped IS NULL

@@ -326,7 +326,7 @@ class Record:
     ) -> Prompt:
         run, parts = self._run, (history, new, so_far)
         given_up = run.concessions if concessions is None else concessions
-        return plain_prompt(run.agent.engine, instructions, parts, run.authors(), given_up, set(used_ids))
+        return plain_prompt(run.agent.engine, instructions, parts, run.authors, given_up, set(used_ids))
 
 
 def _stands(waiting: Json, history: Sequence[Message]) -> bool:

@@ -1,7 +1,7 @@
 """One stored message in its plainest form."""
 
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 
 import orjson
 
@@ -16,6 +16,9 @@ NO_OUTPUT = "[The tool gave no output.]"
 NO_ATTACHMENT = "[An attachment is left out, because the model server refused it.]"
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+# Gives whether this server wrote a message, by its `authorship_key`. Most prompts never need to ask.
+Authors = Callable[[], Mapping[Hashable, bool]]
 
 
 def is_attachment(part: Json) -> bool:
@@ -33,7 +36,7 @@ class Simplifier:
     def __init__(
         self,
         engine: str,
-        authors: Mapping[Hashable, bool],
+        authors: Authors,
         concessions: Concessions,
         used_ids: Collection[str] = (),
     ) -> None:
@@ -41,6 +44,8 @@ class Simplifier:
         self.changes: set[str] = set()
         self._engine_field = ENGINE_FIELDS.get(engine)
         self._authors = authors
+        self._known_authors: Mapping[Hashable, bool] | None = None
+        self._gives_up_nothing = not concessions
         self._forms = keys_of(concessions, "form")
         self._refused = keys_of(concessions, "attachment")
         self._earlier_limits = text_limits(concessions, "text")
@@ -51,6 +56,8 @@ class Simplifier:
 
     def simplify(self, message: Message, *, earlier: bool, is_input: bool) -> Message | None:
         """None if it is blank. `earlier` is for one from before this turn. The input loses nothing."""
+        if self._gives_up_nothing and self._take_if_plain(message):
+            return message
         role, content = message["role"], message.get("content")
         bare = given_up.NO_FIELDS in self._forms or (earlier and given_up.NO_EARLIER_FIELDS in self._forms)
         limits = (
@@ -76,6 +83,27 @@ class Simplifier:
         if has_author(message):
             self._add_own(plain, message, earlier, bare)
         return plain if plain["content"] or "tool_calls" in plain else None
+
+    def _take_if_plain(self, message: Message) -> bool:
+        """Whether it can be sent as it is stored. Nearly all can, and every request goes through the whole history."""
+        content = message.get("content")
+        has_text = type(content) is str and content != "" and not content.isspace()
+        if message["role"] == "tool":
+            call_id = message["tool_call_id"]
+            if is_plain := has_text and len(message) == 3 and self._open[0][::2] == (call_id, call_id):
+                del self._open[0]
+            return is_plain
+        if len(message) != 3 or message["role"] != "assistant":
+            return has_text and len(message) == 2
+        calls = message.get("tool_calls")
+        if not calls or not (has_text or message.get("content", "") is None) or not all(map(_is_plain, calls)):
+            return False
+        ids = {call["id"] for call in calls}
+        if len(ids) < len(calls) or not self._call_ids.isdisjoint(ids):
+            return False
+        self._call_ids |= ids
+        self._open = [(call["id"], call["function"]["name"], call["id"]) for call in calls]
+        return True
 
     def _content(
         self, message: Message, limits: dict[str, int], earlier: bool, bare: bool
@@ -103,7 +131,9 @@ class Simplifier:
         return text_of({"content": parts})
 
     def _add_own(self, plain: Message, message: Message, earlier: bool, bare: bool) -> None:
-        calls, own = message.get("tool_calls") or (), self._authors.get(authorship_key(message))
+        if self._known_authors is None:
+            self._known_authors = self._authors()
+        calls, own = message.get("tool_calls") or (), self._known_authors.get(authorship_key(message))
         as_text = (earlier and given_up.CALLS_AS_TEXT in self._forms) or (
             not own and given_up.FOREIGN_CALLS_AS_TEXT in self._forms
         )
@@ -156,6 +186,16 @@ class Simplifier:
             f"{label}\n{content}" if isinstance(content, str) else [{"type": "text", "text": label}, *content]
         )
         return {"role": "user", "content": labelled}
+
+
+def _is_plain(call: Json) -> bool:
+    function = call["function"]
+    return bool(
+        (len(call), len(function), call.get("type")) == (3, 2, "function")
+        and _CALL_ID.fullmatch(call["id"])
+        and _NAME.fullmatch(function["name"])
+        and _object(function["arguments"]) is function["arguments"]
+    )
 
 
 def _object(arguments: str) -> str:

@@ -1,12 +1,12 @@
 """The one function between stored messages and a model server. It is pure, and changes none of them."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.prompt.concessions import SYSTEM_AS_USER, Concession, Concessions
-from turnlane.engines.prompt.content import Simplifier
+from turnlane.engines.prompt.content import Authors, Simplifier
 from turnlane.engines.prompt.sequence import INSTRUCTION_ROLES
 
 # Many chat templates want a user to begin, and an assistant to speak after each result.
@@ -35,7 +35,7 @@ def plain_prompt(
     engine: str,
     instructions: str | None,
     parts: tuple[Sequence[Message], Sequence[Message], Sequence[Message]],
-    authors: Mapping[Hashable, bool],
+    authors: Authors,
     concessions: Concessions,
     used_ids: Collection[str] = (),
 ) -> Prompt:
