@@ -13,11 +13,11 @@ from bench.systems import turnlane
 from bench.systems.known import PEERS, is_available
 
 # Compared workloads are given a running system. The others start the installation that they need.
-COMPARED = ("throughput", "tools", "latency", "long_session")
+COMPARED = ("throughput", "tools", "latency", "long_session", "graph")
 ALONE = (
     *("capacity", "streams", "stored", "pending", "idle", "failover", "scale_out"),
     *("fairness", "neighbours", "computing", "waiters", "window", "replay", "usage", "search", "inbox"),
-    *("scenarios", "upgrade", "webhooks", "photos", "remote"),
+    *("scenarios", "upgrade", "webhooks", "photos", "remote", "soak"),
 )
 
 
@@ -53,11 +53,18 @@ def parse_arguments():
 def run_compared(results, workloads, peers, rounds, quick):
     """One peer at a time, since even an idle one takes some of the machine."""
     for peer, start in peers.items():
-        wanted = {name: it for name, it in workloads.items() if peer in getattr(it, "PEERS", [peer])}
-        if wanted:
-            with results.guard("start or stop", peer), turnlane.start_with_model() as ours, start() as theirs:
-                for name, workload in wanted.items():
-                    results.take(name, peer, alternate, workload, (ours, theirs), rounds, quick)
+        wanted = {name: it for name, it in workloads.items() if peer in it.PEERS}
+        if not wanted:
+            continue
+        agents = "".join(getattr(it, "AGENTS", "") for it in wanted.values())
+        start_theirs = partial(start, agents) if peer == "baseline" else start
+        with (
+            results.guard("start or stop", peer),
+            turnlane.start_with_model(agents) as ours,
+            start_theirs() as theirs,
+        ):
+            for name, workload in wanted.items():
+                results.take(name, peer, alternate, workload, (ours, theirs), rounds, quick)
 
 
 def main():

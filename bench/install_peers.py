@@ -10,6 +10,15 @@ FOLDER = Path(__file__).parent / ".peers"
 PYTHON_PACKAGES = {
     "restate": ["restate-sdk==1.5.5", "hypercorn==0.18.0", "uvloop", "aiohttp"],
     "dbos": ["dbos==3.9.0", "flask", "gunicorn", "urllib3"],
+    "langgraph": [
+        *(
+            "langgraph==1.3.6",
+            "langchain==1.7.1",
+            "langchain-openai==1.8.11",
+            "langgraph-checkpoint-postgres",
+        ),
+        *("psycopg[binary,pool]", "aiohttp", "uvloop"),
+    ],
     "aegra": ["aegra-api==0.11.0", "setuptools<80", "uvloop", "httptools"],
 }
 RESTATE_SERVER = "@restatedev/restate-server@1.8.1"

@@ -12,6 +12,11 @@ def instant(turn):
     return reply_to(len(turn.history), turn.text)
 
 
+def instant_with_tool(turn):
+    """Each earlier turn has left four messages, where one without tools leaves two."""
+    return reply_to(len(turn.history) // 2, turn.call_tool("look_up", order=turn.text[:24]))
+
+
 def slow(turn):
     time.sleep(turn.metadata["seconds"])
     return instant(turn)

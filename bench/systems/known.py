@@ -6,7 +6,7 @@ Each is a context manager that gives an object with `connect()`, `processes` (na
 """
 
 from bench.install_peers import PYTHON_PACKAGES, is_installed
-from bench.systems import aegra, celery_builds, dbos, restate
+from bench.systems import aegra, celery_builds, dbos, langgraph, restate
 
 PEERS = {
     "restate": restate.start,
@@ -14,6 +14,7 @@ PEERS = {
     "textbook": celery_builds.start_textbook,
     "dbos": dbos.start,
     "aegra": aegra.start,
+    "langgraph": langgraph.start,
 }
 
 

@@ -13,17 +13,20 @@ TENANT = "bench"
 
 @contextmanager
 def start(more_agents="", *, workers=1, concurrency=256, env=None, program=TURNLANE):
-    files = {name: (APPS / name).read_text() for name in ("agents.py", "engine.py", "misbehaving.py")}
+    files = {
+        name: (APPS / name).read_text() for name in ("agents.py", "engine.py", "graph.py", "misbehaving.py")
+    }
     config = (APPS / "turnlane.toml").read_text() + more_agents
     with Stack(config, files, env=env, workers=workers, concurrency=concurrency, program=program) as stack:
         yield Turnlane(stack, stack.new_key(TENANT))
 
 
 @contextmanager
-def start_with_model(**options):
+def start_with_model(more_agents="", **options):
     with Peer() as model:
-        settings = f'model = "gpt-4o", base_url = "{model.serve_model()}", tools = ["engine:look_up"]'
-        with start(f'tools = {{ engine = "openai", {settings} }}\n', **options) as system:
+        url = model.serve_model()
+        tools = f'engine = "openai", model = "gpt-4o", base_url = "{url}", tools = ["engine:look_up"]'
+        with start(f"tools = {{ {tools} }}\n{more_agents}", env={"MODEL_URL": url}, **options) as system:
             yield system
 
 

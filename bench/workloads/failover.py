@@ -8,10 +8,13 @@ from bench.results import Target
 from bench.systems import turnlane
 
 TARGETS = [
-    Target("kill to the last rerun's reply, s", "at most", 3),
+    Target("kill to the last rerun's reply, s", "at most", 2),
+    Target("the same for a worker that had just started, s", "at most", 2),
     Target("turns rerun by the restart", "at most", 0),
     Target("turns failed by the restart", "at most", 0),
 ]
+# The time depends on where between two heartbeats the kill falls.
+REPEATS = 5
 
 
 async def restart_under_load(system, sessions):
@@ -49,8 +52,28 @@ async def kill_a_worker(system, sessions):
     return {"kill to the last rerun's reply, s": time.monotonic() - killed_at, "turns killed": len(turn_ids)}
 
 
+async def kill_a_new_worker(system):
+    """It is killed as soon as it has claimed a turn. Returns the seconds until the last such turn is answered."""
+    worker, submitted = system.stack.start_worker(), {}
+    claimed = (
+        "SELECT turns.id FROM turns JOIN workers ON workers.id = worker WHERE status = 'running' AND pid = %s"
+    )
+    while not system.stack.sql(claimed, [worker.pid]):
+        submitted |= await system.submit_many(2, agent="stuck_at_first")
+    turn_ids = [turn_id for (turn_id,) in system.stack.sql(claimed, [worker.pid])]
+    killed_at = time.monotonic()
+    worker.kill()
+    await system.collect((turn_id, submitted[turn_id]) for turn_id in turn_ids)
+    return time.monotonic() - killed_at
+
+
 async def measure(quick):
     sessions = 4 if quick else 32
     with turnlane.start(workers=2) as system:
         restart = await restart_under_load(system, sessions)
-        return await kill_a_worker(system, sessions) | restart
+        killed = await kill_a_worker(system, sessions)
+        return (
+            killed
+            | {"the same for a worker that had just started, s": await kill_a_new_worker(system)}
+            | restart
+        )

@@ -5,7 +5,9 @@ import time
 from bench.load import SESSION_TURNS, one_session
 from bench.meters import CpuMeter, percentile
 from bench.results import Target
+from bench.workloads import throughput
 
+PEERS = throughput.PEERS
 TARGETS = [Target("p50 ms", "at most", 1.0, "restate")]
 
 

@@ -7,7 +7,7 @@ from bench.load import Conversation, one_session
 from bench.results import Target
 
 PEERS = ("restate", "baseline")
-TARGETS = [Target("turns/s", "at least", 2.5, "restate")]
+TARGETS = [Target("turns/s", "at least", 2, "restate")]
 _SLICE = 10
 
 

@@ -12,7 +12,7 @@ from bench.results import Target
 from bench.systems import turnlane
 from bench.systems.peer import APPS, Peer
 
-TARGETS = [Target("p99 added delay, ms", "under", 100)]
+TARGETS = [Target("p50 added delay, ms", "at most", 20), Target("p99 added delay, ms", "at most", 50)]
 # A 99th percentile varies widely from run to run.
 REPEATS = 5
 

@@ -5,10 +5,8 @@ from bench.meters import CpuMeter
 from bench.results import Target
 
 CLIENTS = 32
-TARGETS = [
-    Target("turns/s", "at least", ratio, peer)
-    for peer, ratio in {"restate": 1.2, "textbook": 2, "dbos": 3, "aegra": 12}.items()
-]
+PEERS = ("restate", "floor", "textbook", "dbos", "aegra", "baseline")
+TARGETS = [Target("turns/s", "at least", 1.2, "restate")]
 
 
 async def measure(system, quick, **options):

@@ -95,7 +95,9 @@ class Outbox:
         was_open = connection.is_connected
         try:
             # One write for all: each write releases the GIL, which is slow to get back among 100 busy threads.
-            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))], check_health=False)
+            connection.send_packed_command(
+                [b"".join(map(hiredis.pack_command, commands))], check_health=False
+            )
             for _ in commands:
                 try:
                     connection.read_response()

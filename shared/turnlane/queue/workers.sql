@@ -42,7 +42,7 @@ END $$;
 
 -- It has missed a heartbeat, and still has its leases.
 CREATE FUNCTION is_late(w workers) RETURNS boolean LANGUAGE sql AS $$
-    SELECT w.heard_at < clock_timestamp() - interval '1.5 seconds' AND w.alive_until > clock_timestamp()
+    SELECT w.heard_at < clock_timestamp() - interval '1.2 seconds' AND w.alive_until > clock_timestamp()
 $$;
 
 CREATE FUNCTION late_workers() RETURNS text[] LANGUAGE sql AS $$

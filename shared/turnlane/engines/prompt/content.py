@@ -96,7 +96,11 @@ class Simplifier:
         if len(message) != 3 or message["role"] != "assistant":
             return has_text and len(message) == 2
         calls = message.get("tool_calls")
-        if not calls or not (has_text or message.get("content", "") is None) or not all(map(_is_plain, calls)):
+        if (
+            not calls
+            or not (has_text or message.get("content", "") is None)
+            or not all(map(_is_plain, calls))
+        ):
             return False
         ids = {call["id"] for call in calls}
         if len(ids) < len(calls) or not self._call_ids.isdisjoint(ids):

@@ -69,7 +69,10 @@ class _Tariff:
 
         _, cached, written, output = counts
         tokens = Usage(
-            input_tokens=sum(counts[:3]), cache_read_tokens=cached, cache_write_tokens=written, output_tokens=output
+            input_tokens=sum(counts[:3]),
+            cache_read_tokens=cached,
+            cache_write_tokens=written,
+            output_tokens=output,
         )
         return self._price.calc_price(tokens)["total_price"]
 

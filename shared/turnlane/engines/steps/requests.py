@@ -4,8 +4,8 @@ from turnlane.core.jsonio import Json
 from turnlane.core.step import SavedStep, StepStatus
 from turnlane.engines import causes, failures
 from turnlane.engines.control import Control
-from turnlane.engines.steps.rows import ended, new_step
 from turnlane.engines.steps.prices import cost_of, provider_at
+from turnlane.engines.steps.rows import ended, new_step
 from turnlane.engines.steps.usage import CACHE_WRITES
 from turnlane.tracing.genai import describe_end, step_span
 from turnlane.tracing.spans import Span

@@ -1,13 +1,14 @@
 -- The text that a search reads of a message: what a user or an assistant said.
-CREATE FUNCTION said_text(p_message jsonb, p_length integer) RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT coalesce(left(CASE
+CREATE FUNCTION said_text(p_message jsonb, p_length integer) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN coalesce(left(CASE
         WHEN p_message ->> 'role' NOT IN ('user', 'assistant') THEN NULL
         WHEN jsonb_typeof(p_message -> 'content') = 'array' THEN (
             SELECT string_agg(part ->> 'text', E'\n') FROM jsonb_array_elements(p_message -> 'content') part
         )
         ELSE p_message ->> 'content'
-    END, p_length), '')
-$$;
+    END, p_length), '');
+END $$;
 
 CREATE FUNCTION index_has_work() RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN

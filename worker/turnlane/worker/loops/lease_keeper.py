@@ -28,7 +28,7 @@ log = logging.getLogger("turnlane.worker.lease_keeper")
 
 _RENEWALS_PER_LEASE = 5
 # See `is_late` in queue/workers.sql.
-_HEARTBEAT_SECONDS = 1
+_HEARTBEAT_SECONDS = 0.7
 # A worker that runs no Python for this long has an engine stuck inside C code, and will not come back.
 _SILENCE_SECONDS = 60
 _WITH_REDIS, _WITHOUT_REDIS = b"+", b"-"
