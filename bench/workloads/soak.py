@@ -12,13 +12,18 @@ TARGETS = [
     Target(f"{name}, last quarter against the third", "at most", 1.05)
     for name in ("web", "workers", "tables")
 ]
-_EXPIRY = "expire_after_seconds = 20"
-_AGENTS = f'brief = {{ engine = "python", target = "agents:instant_with_tool", tools = ["engine:look_up"], {_EXPIRY} }}\n'
+_AGENTS = """
+[agents.brief]
+engine = "python"
+target = "agents:instant_with_tool"
+tools = ["engine:look_up"]
+expire_after_seconds = 20
+"""
 _SIZES = "SELECT relname, pg_total_relation_size(relid) / 1e6 FROM pg_stat_user_tables"
 
 
 async def measure(quick):
-    """PostgreSQL's own autovacuum frees the space, about once a minute, so each quarter must be longer than that."""
+    """Autovacuum frees the space about once a minute, so each quarter lasts several minutes."""
     steps, seconds = (4, 0.2) if quick else (48, 15)
     with turnlane.start(_AGENTS) as system:
         turns, samples, tables = 0, [], []

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import hiredis
 import redis
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _LINGER_SECONDS = 0.01
 _WARN_SECONDS = 60
+# redis-py looks at each argument in Python before it calls this, which was an eighth of a streaming worker's time.
+_pack = cast(Callable[[Command], bytes], hiredis.pack_command)
 
 
 class Outbox:
@@ -95,9 +97,7 @@ class Outbox:
         was_open = connection.is_connected
         try:
             # One write for all: each write releases the GIL, which is slow to get back among 100 busy threads.
-            connection.send_packed_command(
-                [b"".join(map(hiredis.pack_command, commands))], check_health=False
-            )
+            connection.send_packed_command([b"".join(map(_pack, commands))], check_health=False)
             for _ in commands:
                 try:
                     connection.read_response()
