@@ -1,4 +1,4 @@
-"""examples/typescript, run as docs/typescript.md says."""
+"""examples/typescript, run as docs/remote-agents.md says."""
 
 import json
 import subprocess

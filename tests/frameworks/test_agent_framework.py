@@ -13,6 +13,7 @@ import pytest
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
+from tests.manual.test_manual import read
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import text_of
@@ -68,7 +69,7 @@ def after_a_failure(agent, **fields):
 
 
 def test_the_manuals_example(server, monkeypatch):
-    page = (ROOT / "docs/frameworks/agent-framework.md").read_text()
+    page = read("docs/frameworks.md#microsofts-agent-framework")
     toml, code = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "stand-in")

@@ -411,7 +411,7 @@ def test_six_turns_at_once_share_one_graph_and_leave_it_unchanged(server, model)
 def test_the_manuals_example(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
-    page, module = "docs/frameworks/langgraph.md", {}
+    page, module = "docs/frameworks.md#langgraph", {}
     entry = tomllib.loads(blocks(page, "toml")[0])["agents"]["shop"]
     exec(blocks(page, "python")[0], module)
     server.script(REFUND, say("Done."))

@@ -6,7 +6,6 @@ import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import agents
 import pytest
@@ -18,6 +17,7 @@ from pydantic import BaseModel
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
 from tests.harness.test_examples import CHAT, python
+from tests.manual.test_manual import read
 from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.sdk import AgentHarness
@@ -354,7 +354,7 @@ def test_six_turns_share_one_agent(server, make):
 
 @pytest.mark.slow
 def test_the_example_in_the_docs_runs(server, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/frameworks/openai-agents.md").read_text(encoding="utf-8")
+    page = read("docs/frameworks.md#openais-agents-sdk")
     for name, code in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(code)
     server.script(

@@ -36,7 +36,7 @@ from turnlane.core.errors import ConfigError
 from turnlane.core.messages import text_of
 from turnlane.sdk import AgentHarness
 
-PAGE = "docs/frameworks/pydantic-ai.md"
+PAGE = "docs/frameworks.md#pydantic-ai"
 REFUND = ("refund", {"order": "A1"})
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual.test_manual import read
 from tests.support.model_server import ModelServer, calls, fail, say
 
 ROOT = Path(__file__).parents[2]
@@ -51,9 +52,9 @@ def test_the_unit_testing_example_passes(example):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["agents", "context", "harness"])
+@pytest.mark.parametrize("page", ["agents.md", "memory.md#the-history", "testing.md#the-harness"])
 def test_the_examples_in_the_docs_run(page, tmp_path):
-    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    text = read(f"docs/{page}")
     # A block that begins with a file's name is that file. The others are run in order.
     script = ""
     for language, code in re.findall(r"```(python|toml)\n(.*?)```", text, re.DOTALL):

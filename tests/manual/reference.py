@@ -23,7 +23,7 @@ explains every flag.
 ## Routes
 
 Lists also take [`limit`, `after` and `order`](http-api.md#conventions). A `GET` needs the
-[role](configuration.md#roles) `read`, and any other method `full`, unless a role is shown.
+[role](security.md#roles) `read`, and any other method `full`, unless a role is shown.
 [OpenAI's API](openai-api.md) and the [front ends](front-ends.md) have further routes.
 
 | route | what it does | takes |

@@ -10,8 +10,8 @@ from tests.manual.test_manual import blocks
 
 @pytest.mark.slow
 def test_the_pages_examples_work(make_stack):
-    agent, deciding = blocks("docs/approvals.md", "python")
-    stack = make_stack(blocks("docs/approvals.md", "toml")[0], {"shop.py": agent})
-    script = "\n".join([deciding, *blocks("docs/schedules.md", "python")[:2]])
+    agent, deciding = blocks("docs/tools.md#approvals", "python")
+    stack = make_stack(blocks("docs/tools.md#approvals", "toml")[0], {"shop.py": agent})
+    script = "\n".join([deciding, *blocks("docs/background.md", "python")[:2]])
     done = subprocess.run([sys.executable, "-c", script], env=stack.env, capture_output=True, text=True)
     assert (done.returncode, done.stdout.partition("\n")[0]) == (0, "Refunded 120 euros."), done.stderr

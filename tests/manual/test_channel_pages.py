@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.manual.test_manual import ROOT, blocks
+from tests.manual.test_manual import blocks, read
 from tests.support.messaging import Customer
 from tests.support.platforms.slack import Slack
 from tests.support.platforms.telegram import Telegram
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("kind", [Telegram, WhatsApp, Slack])
 def test_a_platforms_page_leads_to_a_reply(make_stack, kind):
-    page = (ROOT / "docs" / "channels" / f"{kind.kind}.md").read_text(encoding="utf-8")
+    page = read(f"docs/channels.md#{kind.kind}")
     config = textwrap.dedent(re.search(r"```toml\n(.*?) *```", page, re.S)[1])
     with kind(gap=0.5) as platform:
         env = {

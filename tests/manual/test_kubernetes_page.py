@@ -1,4 +1,4 @@
-"""The manifests in docs/kubernetes.md agree with the product. No cluster runs them."""
+"""The manifests in docs/production.md agree with the product. No cluster runs them."""
 
 import click
 import pytest
@@ -12,7 +12,7 @@ from turnlane.web import health
 
 MANIFESTS = {
     (manifest["kind"], manifest["metadata"]["name"]): manifest
-    for block in blocks("docs/kubernetes.md", "yaml")
+    for block in blocks("docs/production.md", "yaml")
     for manifest in yaml.safe_load_all(block)
 }
 ENVIRONMENT = MANIFESTS["Secret", "turnlane"]["stringData"] | MANIFESTS["ConfigMap", "turnlane"]["data"]

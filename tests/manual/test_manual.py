@@ -17,8 +17,21 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 
 
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def read(page):
+    """The text of a page, or of one of its main sections, as in `docs/tools.md#approvals`."""
+    path, _, anchor = page.partition("#")
+    text = (ROOT / path).read_text(encoding="utf-8")
+    if anchor:
+        [text] = [part for part in text.split("\n## ") if anchor_of(part.partition("\n")[0]) == anchor]
+    return text
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```", read(page), re.M | re.S)
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +73,11 @@ def test_the_readmes_examples_work(shell, model):
 @pytest.mark.slow
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
-    assert '"object":"scope"' in shell(blocks("docs/search.md", "sh")[0])
-    assert "whsec_" in shell(blocks("docs/configuration.md", "sh")[0])
-    assert shell("python -", input=blocks("docs/diagnosis.md", "python")[0]).startswith("ok answered")
+    assert '"object":"scope"' in shell(blocks("docs/inbox.md#search", "sh")[0])
+    assert "whsec_" in shell(blocks("docs/security.md", "sh")[0])
+    assert shell("python -", input=blocks("docs/inbox.md#why-there-is-no-reply", "python")[0]).startswith(
+        "ok answered"
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -72,13 +87,11 @@ def test_every_link_leads_somewhere(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in map(anchor_of, headings)
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
+    page = read("docs/running.md#settings")
     assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in page] == []
 
 

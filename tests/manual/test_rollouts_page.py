@@ -13,7 +13,7 @@ from tests.support.api import Api, ok
 from tests.support.model_server import ModelServer, echo, fail
 
 pytestmark = pytest.mark.slow
-PAGE = "docs/rollouts.md"
+PAGE = "docs/replay.md#rollouts"
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_the_page_takes_a_prompt_from_a_replay_to_all_sessions_and_back(stack, m
 
     shell(stack, "python -", input=blocks(PAGE, "python")[0])
     assert "1 turn against support-v2" in shell(stack, rated_down)
-    assert version in shell(stack, blocks("docs/usage.md", "sh")[0])
+    assert version in shell(stack, blocks("docs/production.md#usage-and-budgets", "sh")[0])
     month = ok(stack.http.get("/v1/usage/budget"))
     assert 0 < month["spent"] < month["budget"] == 250
 
