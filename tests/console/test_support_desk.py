@@ -91,17 +91,17 @@ def test_a_reply_with_nowhere_to_go_is_warned_of_and_a_password_is_not_shown(con
     console.send("Anyone?")
     console.says("A person's reply is stored, but was not sent")
 
-    page.get_by_label("Callback").fill("ftp://127.0.0.1/")
+    page.get_by_label("Send to").fill("ftp://127.0.0.1/")
     console.send("I am here.")
     expect(page.get_by_role("alert")).to_contain_text("Not sent. callback_url")
     with Receiver() as receiver:
-        page.get_by_label("Callback").fill(receiver.url.replace("//", "//bot:hunter2@"))
+        page.get_by_label("Send to").fill(receiver.url.replace("//", "//bot:hunter2@"))
         console.button("Send").click()
         console.says("its callback was delivered")
         assert [callback.turn["output_text"] for callback in receiver.accepted()] == ["I am here."]
     page.locator("footer summary").last.click()
     expect(page.locator(".turn-facts").last).to_contain_text("bot:***@")
-    expect(page.get_by_label("Callback")).to_have_value("")
+    expect(page.get_by_label("Send to")).to_have_value("")
     assert "hunter2" not in page.content()
 
 

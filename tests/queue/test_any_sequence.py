@@ -27,14 +27,14 @@ from turnlane.features.inbox.noting import note_inboxes
 from turnlane.features.inbox.reading import InboxFilter, list_inbox
 from turnlane.features.sessions import reading
 from turnlane.features.sessions.changing import patch
-from turnlane.features.sessions.exporting import Selection
 from turnlane.features.sessions.integrity import verify_sessions
 from turnlane.features.sessions.reading import session_json
-from turnlane.features.sessions.transfer_shapes import each_conversation
 from turnlane.features.tasks.ending import cancel_task, end_if_done
 from turnlane.features.tasks.reading import list_tasks
+from turnlane.features.transfers.exporting import Selection
 from turnlane.features.transfers.importing import import_conversation
 from turnlane.features.transfers.receiving import gathered
+from turnlane.features.transfers.shapes import each_conversation
 from turnlane.features.transfers.writing import export_lines
 from turnlane.queue.cancel import cancel
 from turnlane.queue.claim import LeaseLost

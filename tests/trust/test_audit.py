@@ -115,3 +115,18 @@ def test_signing_is_in_the_trail_of_the_tenant_whose_session_it_is(make_stack):
         )
     stack.cli("sign", "--session", "s", "--trust", env={"TURNLANE_SIGNING_KEYS": "k" * 40}, check=True)
     assert stack.sql("SELECT tenant FROM audit WHERE action = 'history.trusted'") == [("shop",)]
+
+
+def test_reading_a_chat_through_ag_ui_has_an_entry_and_chatting_there_has_none(ana):
+    run = {"threadId": "s", "runId": "1", "messages": [{"id": "m", "role": "user", "content": "hello"}]}
+    assert "RUN_FINISHED" in ana.http.post("/v1/ag-ui", params={"agent": "trusted"}, json=run).text
+    assert actions(ana) == []
+    assert "hello" in ana.http.post("/v1/ag-ui", json={"threadId": "s", "runId": "2"}).text
+    assert actions(ana, session_id="s") == ["session.read"]
+
+
+def test_appending_items_to_a_conversation_has_an_entry_as_appending_messages_has(ana):
+    made = ok(ana.http.post("/v1/conversations", json={}))
+    items = [{"role": "assistant", "content": "Your refund is on its way."}]
+    ok(ana.http.post(f"/v1/conversations/{made['id']}/items", json={"items": items}))
+    assert actions(ana, session_id=made["id"]) == ["messages.appended"]

@@ -48,8 +48,9 @@ def test_each_route_is_audited_or_says_why_not():
         app = create_app(MagicMock())
     for rule in app.url_map.iter_rules():
         if not is_open(rule.endpoint) and rule.rule != "/metrics":
-            reason = vars(app.view_functions[rule.endpoint]).get("why_not_audited")
-            assert reason is not None, f"Put one of api/audit.py's decorators on {rule.endpoint}."
-            assert (
-                rule.methods.isdisjoint({"PUT", "PATCH", "DELETE"}) or not reason or "feedback" in rule.rule
-            )
+            marks = vars(app.view_functions[rule.endpoint])
+            if not marks.get("is_audited"):
+                assert marks.get("why_not_audited"), (
+                    f"Put one of api/audit.py's decorators on {rule.endpoint}."
+                )
+                assert rule.methods.isdisjoint({"PUT", "PATCH", "DELETE"}) or "feedback" in rule.rule

@@ -109,8 +109,8 @@ def test_another_tenant_gets_a_copy_while_the_original_is_here(ana):
 
 def rewritten(line, change):
     """The line with other rows, and a digest to match."""
-    from turnlane.features.sessions.transfer_shapes import read_conversations
     from turnlane.features.transfers.lines import as_lines
+    from turnlane.features.transfers.shapes import read_conversations
 
     [line] = read_conversations([json.loads(line)])
     change(rows := line.stored.pop("rows"))

@@ -1,6 +1,7 @@
 """How a route says what it adds to the audit trail. Put these directly above the function."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any
 
@@ -32,17 +33,17 @@ def entry_for(action: str, within: str | None = None, **target: Any) -> Entry:
 
 
 def audited(action: Action, within: str | None = None) -> Callable[[View], View]:
-    """For a route that changes something. See `Entry` for `within`."""
+    """Mark a route that changes something. Its entry commits with the change. See `Entry` for `within`."""
 
     def decorate(view: View) -> View:
         @wraps(view)
         def with_entry(**arguments: Any) -> Any:
-            if (name := action if isinstance(action, str) else action(**arguments)) is None:
-                return view(**arguments)
-            with auditing(entry_for(name, within, **_target(arguments))):
+            entry = _entry_of_request(action, within, arguments)
+            with auditing(entry) if entry else nullcontext():
                 return view(**arguments)
 
-        return not_audited("")(with_entry)
+        vars(with_entry)["is_audited"] = True
+        return with_entry
 
     return decorate
 
@@ -50,30 +51,39 @@ def audited(action: Action, within: str | None = None) -> Callable[[View], View]
 def audited_read(
     action: Action, within: str | None = None, *, staff_only: bool = False
 ) -> Callable[[View], View]:
-    """For a route that shows customers' text. `staff_only` leaves out full keys, for what is part of chatting."""
+    """Mark a route that shows customers' text. Its entry is written once the view has succeeded.
+
+    With `staff_only`, a full key leaves no entry. That is for reads that an application makes as part of chatting.
+    """
 
     def decorate(view: View) -> View:
         @wraps(view)
         def with_entry(**arguments: Any) -> Any:
             response = view(**arguments)
-            name = action if isinstance(action, str) else action(**arguments)
-            if name and not (staff_only and caller().role is Role.FULL):
-                state().one(_Reads).note(entry_for(name, within, **_target(arguments)))
+            is_exempt = staff_only and caller().role is Role.FULL
+            if not is_exempt and (entry := _entry_of_request(action, within, arguments)):
+                note_read(entry)
             return response
 
-        return not_audited("")(with_entry)
+        vars(with_entry)["is_audited"] = True
+        return with_entry
 
     return decorate
 
 
 def not_audited(reason: str) -> Callable[[View], View]:
-    """A test wants one of these three on every route."""
+    """Mark a route that leaves no entry, and say why. A test requires one of these three decorators on every route."""
 
     def mark(view: View) -> View:
         vars(view)["why_not_audited"] = reason
         return view
 
     return mark
+
+
+def note_read(entry: Entry) -> None:
+    """Write the entry for a read, unless this process has written the same one in the last `READ_SECONDS`."""
+    state().one(_Reads).note(entry)
 
 
 class _Reads:
@@ -86,6 +96,11 @@ class _Reads:
             with self._db.connect() as db:
                 entry.write(db)
             self._recent[what] = True
+
+
+def _entry_of_request(action: Action, within: str | None, arguments: Json) -> Entry | None:
+    name = action if isinstance(action, str) else action(**arguments)
+    return None if name is None else entry_for(name, within, **_target(arguments))
 
 
 def _target(arguments: Json) -> Json:

@@ -21,7 +21,7 @@ _PROMPT_SECONDS = 0.005
 _LAST_WRITE_SECONDS = 1
 _OUTAGE_SECONDS = 5
 # A stream asks at every piece of text whether its client still has access.
-_RECHECK_SECONDS = 0.2
+RECHECK_SECONDS = 0.2
 
 
 def admit_as(
@@ -79,7 +79,7 @@ class _Client:
         try:
             if time.monotonic() > self._check_after:
                 self._check_access()
-                self._check_after = time.monotonic() + _RECHECK_SECONDS
+                self._check_after = time.monotonic() + RECHECK_SECONDS
         except Unauthorized as error:
             self.ended_by = error
         except Unavailable:

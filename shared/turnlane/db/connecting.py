@@ -57,7 +57,7 @@ def connect(
     connection.patience = patience
     try:
         # A pooler may run the next statement on another server connection, so nothing can be kept on this one.
-        connection.has_pooler = is_pooled(connection)
+        connection.has_pooler = _is_pooled(connection)
         if not connection.has_pooler:
             connection.prepare_threshold = 2
             # The queue's functions lock and then read, which a stricter level turns into errors.
@@ -73,6 +73,6 @@ def connect(
     return connection
 
 
-def is_pooled(connection: psycopg.Connection[Any]) -> bool:
+def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
     """A pooler makes up the process id that it gives at the start, since it has no server connection yet."""
     return bool(connection.execute("SELECT pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid)

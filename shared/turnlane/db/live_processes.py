@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from turnlane.config.settings import Settings
 from turnlane.core.errors import Conflict
-from turnlane.db.connecting import is_pooled
 from turnlane.db.revision import OWN_NAME
 
 # The connections of a process that has just exited take a moment to close.
@@ -56,7 +55,7 @@ def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]
     given = url.get("application_name") or os.environ.get("PGAPPNAME") or None
     # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
     driver: Any = db.connection.driver_connection
-    since = db.scalar(sa.select(sa.func.clock_timestamp())) if is_pooled(driver) else None
+    since = db.scalar(sa.select(sa.func.clock_timestamp())) if driver.has_pooler else None
     deadline = time.monotonic() + (_QUIET_SECONDS if since else _CLOSING_SECONDS)
     while True:
         db.execute(sa.select(sa.func.pg_stat_clear_snapshot()))

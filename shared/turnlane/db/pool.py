@@ -73,13 +73,12 @@ class Database:
 
     def call(self, function: str, **arguments: object) -> Any:
         """Run one function of the .sql files as its own transaction, in one round trip."""
-        statement, values = _call_statement(function, tuple(arguments)), tuple(arguments.values())
         if due_entry():
+            # The entry of the audit trail has to commit with the function's changes.
             with self.transaction() as connection:
-                driver: Any = connection.connection.driver_connection
-                return driver.execute(statement, values).fetchone()[0]
+                return call(connection, function, **arguments)
         with self._within_share():
-            return self.fetch(statement, values)
+            return self.fetch(_call_statement(function, tuple(arguments)), tuple(arguments.values()))
 
     def check_writable(self) -> None:
         """Raises Unavailable. A full disk shows only when a write fails, so that is remembered for a while."""

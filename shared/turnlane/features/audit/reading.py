@@ -10,10 +10,9 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import PageRequest
 from turnlane.core.sent import iso
 from turnlane.db.paging import read_page
+from turnlane.db.rows import delete_older
 from turnlane.features.audit.tables import audit
 from turnlane.queue.backend import Backend
-
-_BATCH = 5000
 
 
 def list_entries(
@@ -28,11 +27,7 @@ def list_entries(
 
 
 def forget_old_entries(backend: Backend) -> bool:
-    old = sa.select(audit.c.id).where(
-        audit.c.at < sa.func.now() - timedelta(days=backend.settings.audit_days)
-    )
-    with backend.db.connect() as db:
-        return db.execute(audit.delete().where(audit.c.id.in_(old.limit(_BATCH)))).rowcount == _BATCH
+    return delete_older(backend.db, audit.c.at, timedelta(days=backend.settings.audit_days))
 
 
 def _as_json(row: sa.Row[Any]) -> Json:

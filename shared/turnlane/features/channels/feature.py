@@ -3,18 +3,11 @@ import sqlalchemy as sa
 from turnlane.features.callbacks.tables import deliveries
 from turnlane.features.channels.downloading import Downloader
 from turnlane.features.channels.health import forget_old_events
+from turnlane.features.channels.polling import keep_polling
 from turnlane.features.channels.sending import ChannelSender
 from turnlane.features.channels.showing_typing import Typist
 from turnlane.features.channels.tables import channel_parts
 from turnlane.features.description import Exported, Feature, JobKind, Periodic
-from turnlane.queue.backend import Backend
-
-
-def _poll(backend: Backend) -> None:
-    # Receiving can pause a session, and that code imports the list of features.
-    from turnlane.features.channels.polling import keep_polling
-
-    keep_polling(backend)
 
 
 def _parts_of(session_pk: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
@@ -33,7 +26,7 @@ feature = Feature(
         JobKind("typing", lambda backend: Typist(backend).show, details="typing_to_show", threads=16),
     ],
     periodic=[
-        Periodic("poll_channels", _poll, seconds=1),
+        Periodic("poll_channels", keep_polling, seconds=1),
         Periodic("forget_old_channel_events", forget_old_events, seconds=60),
     ],
     hooks={

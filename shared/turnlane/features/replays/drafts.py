@@ -28,7 +28,7 @@ from turnlane.features.replays.scenarios import plan_scenario
 from turnlane.features.replays.stored import ReplayRow, lock_replay, read_replay
 from turnlane.features.replays.stored_turns import load_stored
 from turnlane.features.replays.tables import ReplayStatus, replays
-from turnlane.features.sessions.exporting import (
+from turnlane.features.transfers.exporting import (
     Selection,
     describe_selection,
     hold_sessions,

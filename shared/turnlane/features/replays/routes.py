@@ -22,7 +22,7 @@ from turnlane.features.replays import shapes as shapes
 from turnlane.features.replays.results import Results, results_page
 from turnlane.features.replays.scenarios import scenario_of_session
 from turnlane.features.replays.stored import Replay, ReplayRow
-from turnlane.features.sessions.transfer_shapes import read_conversations
+from turnlane.features.transfers.shapes import read_conversations
 from turnlane.queue.idempotency import fingerprint
 from turnlane.transcripts.comparing.report.page import CONTENT_SECURITY_POLICY
 

@@ -1,4 +1,4 @@
-"""What the routes for replays, import and export accept and return."""
+"""What the routes for replays accept and return."""
 
 from typing import Annotated, Literal, Self
 
@@ -9,7 +9,7 @@ from turnlane.core.jsonio import Json
 from turnlane.core.pages import Order
 from turnlane.core.turn import Problem, Usage
 from turnlane.core.validation import ClosedModel
-from turnlane.features.sessions.transfer_shapes import Conversations, SessionSelection
+from turnlane.features.transfers.shapes import Conversations, SessionSelection
 from turnlane.transcripts.scenarios.format import MAX_REPEAT, Scenario
 
 Concurrency = Annotated[int, Field(ge=1, le=10_000, description="Conversations at a time.")]

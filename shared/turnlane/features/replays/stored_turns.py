@@ -13,8 +13,8 @@ from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.functions import sql_function
 from turnlane.features.secrets.tables import session_secrets
-from turnlane.features.sessions.exporting import load_sessions
 from turnlane.features.sessions.tables import past_settings
+from turnlane.features.transfers.exporting import load_sessions
 from turnlane.queue.sessions import SessionRow
 from turnlane.queue.tables import messages, steps, turns
 from turnlane.transcripts.comparing.results import recorded_tools

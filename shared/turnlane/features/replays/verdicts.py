@@ -9,7 +9,7 @@ from turnlane.features.replays.plans import PlannedConversation, PlannedTurn, st
 from turnlane.features.replays.results import place_of, read_results
 from turnlane.features.replays.stored import ReplayRow, lock_first
 from turnlane.features.replays.tables import ReplayStatus, replay_conversations, replay_turns, replays
-from turnlane.features.sessions.exporting import hold_sessions
+from turnlane.features.transfers.exporting import hold_sessions
 from turnlane.queue.sessions import create_session
 from turnlane.transcripts.comparing import judging
 

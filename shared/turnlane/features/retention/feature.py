@@ -1,12 +1,4 @@
 from turnlane.features.description import Feature, Periodic
-from turnlane.queue.backend import Backend
+from turnlane.features.retention.forgetting import forget_old_messages
 
-
-def _forget(backend: Backend) -> bool:
-    # That code imports the list of features.
-    from turnlane.features.retention.forgetting import forget_old_messages
-
-    return forget_old_messages(backend)
-
-
-feature = Feature(periodic=[Periodic("forget_old_messages", _forget, seconds=2)])
+feature = Feature(periodic=[Periodic("forget_old_messages", forget_old_messages, seconds=2)])

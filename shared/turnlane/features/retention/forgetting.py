@@ -1,8 +1,9 @@
 """Finding the sessions that have messages past their agent's limit, and erasing those with every copy."""
 
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from weakref import WeakKeyDictionary
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -21,23 +22,40 @@ from turnlane.queue.tables import messages, sessions, turns
 
 _BATCH = 500
 _MOST_LATE = timedelta(days=1)
-# Of the pass through the sessions that is under way: the pk that it has come to. And when the next one is due.
-_passes = WeakKeyDictionary[Backend, tuple[int, float]]()
+
+
+@dataclass
+class _Walk:
+    """A worker's progress through all sessions, which it looks at one batch at a time."""
+
+    after_pk: int = 0
+    # When the next walk begins, by time.monotonic().
+    due: float = 0
+
+
+@cache
+def _walk_of(_backend: Backend) -> _Walk:
+    return _Walk()
 
 
 def forget_old_messages(backend: Backend) -> bool:
     agents = backend.config.agents.items()
     limits = {name: timedelta(days=days) for name, agent in agents if (days := agent.keep_messages_days)}
-    after, due = _passes.get(backend, (0, 0.0))
-    if not limits or time.monotonic() < due:
+    walk = _walk_of(backend)
+    if not limits or time.monotonic() < walk.due:
         return False
     agent = sa.func.coalesce(sessions.c.agent, backend.config.default_agent).label("agent")
     oldest = sa.case((agent.in_(limits), sql_function.oldest_kept(sessions.c.pk))).label("oldest")
-    batch = sa.select(sessions.c.pk, agent, oldest).where(sessions.c.pk > after).order_by(sessions.c.pk)
+    batch = (
+        sa.select(sessions.c.pk, agent, oldest).where(sessions.c.pk > walk.after_pk).order_by(sessions.c.pk)
+    )
     with backend.db.connect() as db:
         rows = db.execute(batch.limit(_BATCH)).all()
-    pause = min(map(_lateness, limits.values())).total_seconds() / 12
-    _passes[backend] = (rows[-1].pk, 0.0) if len(rows) == _BATCH else (0, time.monotonic() + pause)
+    if len(rows) == _BATCH:
+        walk.after_pk = rows[-1].pk
+    else:
+        pause = min(map(_lateness, limits.values())) / 12
+        walk.after_pk, walk.due = 0, time.monotonic() + pause.total_seconds()
     now, damaged = datetime.now(UTC), None
     for row in rows:
         if row.oldest and row.oldest < now - limits[row.agent] - _lateness(limits[row.agent]) / 2:

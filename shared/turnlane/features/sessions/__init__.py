@@ -1,1 +1,1 @@
-"""Sessions as a whole: read, change, fork, erase, verify, import and export."""
+"""Sessions as a whole: read, change, fork, erase and verify."""

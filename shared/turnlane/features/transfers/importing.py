@@ -3,7 +3,6 @@
 from collections.abc import Container
 from typing import Literal
 
-import psycopg
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict, HistoryTampered, InvalidRequest
@@ -12,7 +11,6 @@ from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
 from turnlane.core.signing import Signer
 from turnlane.db.columns import NOW
-from turnlane.db.failures import is_transient
 from turnlane.db.pool import call
 from turnlane.features.files.stored import store_files_of
 from turnlane.features.files.types import by_content
@@ -20,7 +18,7 @@ from turnlane.features.installed import features
 from turnlane.features.sessions.unstored import with_unstored
 from turnlane.features.transfers.receiving import Received
 from turnlane.features.transfers.restoring import Pending, restore_session
-from turnlane.features.transfers.rows import names_others_rows, unreadable
+from turnlane.features.transfers.rows import unreadable
 from turnlane.queue.backend import Backend
 from turnlane.queue.history import TurnMessages, load_verified, new_messages
 from turnlane.queue.records import replace_records
@@ -47,7 +45,7 @@ def import_conversation(
         expiry = backend.config.agent_for(owner.tenant, name).expire_after_seconds if name else None
         with backend.db.transaction() as db:
             parent_pk = _lock_parent(db, owner, received, refused)
-            if is_whole := _restore(db, backend.signer, key, received, name, parent_pk, pending):
+            if is_whole := restore_session(db, backend.signer, key, received, name, parent_pk, pending):
                 outcome = "created"
             elif not received.about.get("hidden") or any(received.messages()):
                 columns = {"agent": name, "expire_after_seconds": expiry, "source_pk": parent_pk}
@@ -70,37 +68,6 @@ def _lock_parent(db: sa.Connection, owner: Owner, received: Received, refused: C
         problem = f'It is a task or a branch of the session "{parent_id}", which must be imported first.'
         raise Conflict(problem, code="parent_missing")
     return parent.pk
-
-
-def _restore(
-    db: sa.Connection,
-    signer: Signer,
-    key: SessionKey,
-    received: Received,
-    agent: str | None,
-    parent_pk: int | None,
-    pending: Pending | None,
-) -> bool:
-    """False if it can only be copied: it is not a whole export, has been edited or moved, or is here already."""
-    is_same = received.is_as_written and received.conversation.scope == key.scope
-    if not is_same or find_session(db, has_key(key)):
-        return False
-    try:
-        if not any(received.rows()) or any(
-            names_others_rows(db, key.owner, rows) for rows in received.rows()
-        ):
-            return False
-        with db.begin_nested():
-            restore_session(db, signer, key, received, agent, parent_pk, pending)
-    except sa.exc.DBAPIError as error:
-        if isinstance(error.orig, psycopg.errors.UniqueViolation):
-            return False
-        if is_transient(error.orig or error):
-            raise
-        raise unreadable(f"PostgreSQL refused a row ({type(error.orig).__name__})") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise unreadable("it is damaged") from None
-    return True
 
 
 def _copy(db: sa.Connection, signer: Signer, key: SessionKey, received: Received, columns: Json) -> Imported:

@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import IO
 
 from turnlane.core import jsonio
@@ -20,6 +21,8 @@ class Received:
         self.about: Json = {name: value for name, value in first.stored.items() if name != "rows"}
         self.is_as_written = True
         self.has_every_line = False
+        self.has_rows = False
+        # The file has two lines for each one received: its messages, and then its rows.
         self._file, self._count = file, 0
 
     def is_continued_by(self, line: Conversation) -> bool:
@@ -30,16 +33,18 @@ class Received:
         self.is_as_written &= is_as_written(line)
         self.has_every_line = not line.stored.get("more") and not self.about.get("part")
         self._count += 1
-        print(jsonio.dumps([line.messages, line.stored.get("rows", [])]), file=self._file)
+        rows = line.stored.get("rows", [])
+        self.has_rows |= bool(rows)
+        print(jsonio.dumps(line.messages), jsonio.dumps(rows), sep="\n", file=self._file)
 
     def messages(self) -> Iterator[Message]:
         self._file.seek(0)
-        return (message for text in self._file for message in json.loads(text)[0])
+        return (message for text in islice(self._file, 0, None, 2) for message in json.loads(text))
 
     def rows(self) -> Iterator[list[Row]]:
         """Those of one line at a time."""
         self._file.seek(0)
-        return (json.loads(text)[1] for text in self._file)
+        return map(json.loads, islice(self._file, 1, None, 2))
 
 
 def gathered(lines: Iterable[Conversation]) -> Iterator[Received]:

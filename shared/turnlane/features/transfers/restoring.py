@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import Literal
 
+import psycopg
 import sqlalchemy as sa
 
 from turnlane.core.errors import Conflict
 from turnlane.core.ids import SessionKey
 from turnlane.core.signing import Signer
 from turnlane.core.step import StepStatus
+from turnlane.db.failures import is_transient
 from turnlane.db.functions import sql_function
 from turnlane.db.pool import call
 from turnlane.db.revision import REVISION
@@ -20,11 +22,11 @@ from turnlane.features.files.stored import keep_file, store_files_of
 from turnlane.features.installed import features
 from turnlane.features.transfers.lines import installation_id
 from turnlane.features.transfers.receiving import Received
-from turnlane.features.transfers.rows import insert_rows, unreadable
+from turnlane.features.transfers.rows import insert_rows, names_others_rows, unreadable
 from turnlane.queue.cancel import cancel_unfinished
 from turnlane.queue.history import load_history, sign_history
 from turnlane.queue.records import sign_records
-from turnlane.queue.sessions import SessionRow, get_session
+from turnlane.queue.sessions import SessionRow, find_session, get_session, has_key
 from turnlane.queue.tables import sessions, steps, turns
 
 Pending = Literal["keep", "drop"]
@@ -37,6 +39,10 @@ _CUT_SHORT = {
 }
 
 
+class _NamesOthersRows(Exception):
+    """The export refers to a turn, an approval or a task that another tenant or scope has here."""
+
+
 def restore_session(
     db: sa.Connection,
     signer: Signer,
@@ -45,19 +51,46 @@ def restore_session(
     agent: str | None,
     parent_pk: int | None,
     pending: Pending | None,
-) -> None:
-    """Raises IntegrityError if the installation still has the session, under any name."""
-    if received.about["revision"] > REVISION:
-        raise unreadable("it is from a newer Turnlane")
-    session = _insert(db, key, received, agent, parent_pk)
-    for message in received.messages():
-        store_files_of(db, session, [message])
+) -> bool:
+    """Restore the session whole and return True, or change nothing and return False if it can only be copied.
+
+    It can only be copied if it is not a whole export, has been edited or moved, or is still here under any name.
+    """
+    is_same = received.has_rows and received.is_as_written and received.conversation.scope == key.scope
+    if not is_same or find_session(db, has_key(key)):
+        return False
+    try:
+        if received.about["revision"] > REVISION:
+            raise unreadable("it is from a newer Turnlane")
+        with db.begin_nested():
+            session = _insert(db, key, received, agent, parent_pk)
+            _sign(db, signer, session)
+            _end_what_was_under_way(db, session)
+            _restore_features(db, session, pending, received.about["installation"])
+    except _NamesOthersRows:
+        return False
+    except sa.exc.DBAPIError as error:
+        if isinstance(error.orig, psycopg.errors.UniqueViolation):
+            return False
+        if is_transient(error.orig or error):
+            raise
+        raise unreadable(f"PostgreSQL refused a row ({type(error.orig).__name__})") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise unreadable("it is damaged") from None
+    return True
+
+
+def _sign(db: sa.Connection, signer: Signer, session: SessionRow) -> None:
     history = load_history(db, session.pk)
     sign_history(db, signer, session, history.rows if history else [])
     sign_records(db, signer, session, trust=True)
-    _end_what_was_under_way(db, session)
 
-    is_own = received.about["installation"] == installation_id(db)
+
+def _restore_features(
+    db: sa.Connection, session: SessionRow, pending: Pending | None, exported_by: str
+) -> None:
+    """Let each feature queue its pending work again, or drop it. Raise Conflict if the caller has to choose which."""
+    is_own = exported_by == installation_id(db)
     conditions = (feature.has_pending for feature in features() if feature.has_pending is not None)
     if not (pending or is_own) and db.scalar(
         sa.select(sa.or_(*conditions)).where(sessions.c.pk == session.pk)
@@ -81,6 +114,8 @@ def _insert(
 ) -> SessionRow:
     session = None
     for rows in received.rows():
+        if names_others_rows(db, key.owner, rows):
+            raise _NamesOthersRows
         for name, group in groupby(rows, lambda row: row[0]):
             texts = [text for _, text in group]
             if session is None and name == "sessions" and len(texts) == 1:
@@ -96,6 +131,8 @@ def _insert(
                 insert_rows(db, key, session.pk, name, texts)
     if session is None:
         raise unreadable("it has no session")
+    for message in received.messages():
+        store_files_of(db, session, [message])
     return session
 
 

@@ -19,8 +19,8 @@ from turnlane.core.errors import InvalidRequest, TurnlaneError
 from turnlane.core.jsonio import Json
 from turnlane.core.pages import as_list
 from turnlane.db.auditing import auditing
-from turnlane.features.sessions import transfer_shapes as shapes
-from turnlane.features.sessions.exporting import export_page
+from turnlane.features.transfers import shapes
+from turnlane.features.transfers.exporting import export_page
 from turnlane.features.transfers.importing import import_conversation
 from turnlane.features.transfers.receiving import gathered
 from turnlane.features.transfers.writing import export_lines

@@ -15,8 +15,8 @@ from turnlane.db.revision import REVISION
 from turnlane.features.files.forms import for_export, reader, with_files
 from turnlane.features.files.tables import files, session_files
 from turnlane.features.memory.tables import memory
-from turnlane.features.sessions.exporting import Selection, fields_of_scope, load_conversations
 from turnlane.features.sessions.listed import IS_UNSTORED, is_listed
+from turnlane.features.transfers.exporting import Selection, fields_of_scope, load_conversations
 from turnlane.features.transfers.lines import Row, as_lines, installation_id
 from turnlane.features.transfers.rows import read_rows
 from turnlane.queue.backend import Backend

@@ -3,8 +3,10 @@
 `key` is its path below `expect`. `holds` is null if it could not be measured, and that is never a pass.
 """
 
+import difflib
 import unicodedata
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from turnlane.core.jsonio import Json, dumps
 from turnlane.core.matching import fits
@@ -31,9 +33,7 @@ def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator
     for index, holds in enumerate(_each_has_its_own(expect.calls or [], worked)):
         yield _check(f"calls.{index}", f"calls {_named((expect.calls or [])[index])}", holds, called)
     for index, call in enumerate(expect.never_calls or ()):
-        made = [each for each in calls if each.is_like(call)]
-        is_unseen = not made and any(turn.delegated for turn in turns)
-        verdict = (None, _TASK_NOT_RUN) if is_unseen else (not made, f"It called {_listed(made)}.")
+        verdict = _never_made(call, calls, has_delegated=any(turn.delegated for turn in turns))
         yield _check(f"never_calls.{index}", f"never calls {_named(call)}", *verdict)
 
     yield from _check_words(expect, [turn.reply for turn in turns])
@@ -73,6 +73,37 @@ def check_verdict(index: int, question: JudgeQuestion, answer: Json) -> Json:
     said = {True: "said yes", False: "said no", None: "gave no verdict"}[holds]
     found = f'The judge "{question.agent}", a model, {said}. {reason}'.strip()
     return _check(f"judge.{index}", f"a yes to {dumps(question.asks)}", holds, found) | {"found": found}
+
+
+def _never_made(
+    forbidden: ExpectedCall, calls: list[MadeCall], has_delegated: bool
+) -> tuple[bool | None, str]:
+    """Whether no call is like the forbidden one, or None if that cannot be told, and what was found."""
+    if made := [call for call in calls if call.is_like(forbidden)]:
+        return False, f"It called {_listed(made)}."
+    for call in calls:
+        if call.is_like(
+            forbidden.model_copy(update={"arguments": _respelt(forbidden.arguments, call.arguments)})
+        ):
+            return (
+                None,
+                f"It called {call}, which differs only in the name of an argument. Check its spelling.",
+            )
+    return (None, _TASK_NOT_RUN) if has_delegated else (True, "")
+
+
+def _respelt(pattern: Any, given: Any) -> Any:
+    """The pattern, with each key that `given` lacks replaced by a similar key of `given`, if there is one."""
+    if isinstance(pattern, list) and isinstance(given, list) and len(pattern) == len(given):
+        return list(map(_respelt, pattern, given))
+    if not (isinstance(pattern, dict) and isinstance(given, dict)):
+        return pattern
+    others, respelt = {key.casefold(): key for key in given if key not in pattern}, {}
+    for key, item in pattern.items():
+        near = [] if key in given else difflib.get_close_matches(key.casefold(), others, n=1)
+        name = others.pop(near[0]) if near else key
+        respelt[name] = _respelt(item, given.get(name))
+    return respelt
 
 
 def _check_question(wanted: bool | Json, asked: Json | None) -> Json:

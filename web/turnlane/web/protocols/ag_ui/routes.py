@@ -6,7 +6,7 @@ from contextlib import closing
 from flask import Response
 from pydantic import BaseModel, ConfigDict
 
-from turnlane.api.audit import CHATTING, not_audited
+from turnlane.api.audit import CHATTING, entry_for, not_audited, note_read
 from turnlane.api.inputs import Routes
 from turnlane.api.responses import data_frame, sse_response
 from turnlane.api.state import state
@@ -57,6 +57,9 @@ def run(sender: Sender, query: AgUiQuery, body: AgUiRun) -> Response:
     else:
         turn_id = turn_to_resume(web.backend, key)
         entries, approvals = read_chat(key)
+        if entries and sender.token is None:
+            # This run only reads the stored chat, so it is audited as any other read of a session's messages is.
+            note_read(entry_for("session.read", session_id=key.id))
         reply = Reply(web.one(Watcher), key.owner, [turn_id], decided=approvals) if turn_id else None
         before = chat_messages(sender, entries, approvals, turn_id)
         # A client keeps the messages that it knows where they are, and would put the others after them.

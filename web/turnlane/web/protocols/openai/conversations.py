@@ -88,7 +88,7 @@ def delete_conversation(conversation_id: str) -> Response:
 @routes.query(Including)
 @routes.body(NewItems)
 @routes.returns(shapes.OpenAIItemList)
-@not_audited(CHATTING)
+@audited("messages.appended")
 def create_items(conversation_id: str, query: Including, body: NewItems) -> Response:
     """Append items, behind the conversation's unfinished responses."""
     new = _append(conversation_id, body.items)

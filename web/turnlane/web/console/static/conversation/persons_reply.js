@@ -34,5 +34,5 @@ export function personsReply(conversation, log) {
   });
   conversation.addEventListener("change", showDestination);
   // A task's reply goes to its parent's agent.
-  return [!conversation.id.startsWith("task_") && h("div.callback", field("Callback", url), warning), box.element];
+  return [!conversation.id.startsWith("task_") && h("div.callback", field("Send to", url), warning), box.element];
 }

@@ -12,7 +12,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_session_id
 from turnlane.core.turn import Problem
 from turnlane.core.validation import ClosedModel
-from turnlane.features.sessions.exporting import Selection
+from turnlane.features.transfers.exporting import Selection
 from turnlane.transcripts.conversation import Conversation
 from turnlane.transcripts.layouts.record_shapes import name_of, to_conversation
 from turnlane.transcripts.names import ReadOptions

@@ -1,4 +1,4 @@
-"""Reading whole sessions, for an export or a replay."""
+"""Reading whole sessions, for an export. A replay chooses and reads its stored sessions in the same way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
