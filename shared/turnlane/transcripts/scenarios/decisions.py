@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
-from turnlane.features.approvals.types import MARKS, NO, WAITING, YES, Decision
+from turnlane.features.approvals.types import WAITING, Decision, yes_or_no
 from turnlane.transcripts.scenarios.format import Held
 from turnlane.transcripts.scenarios.played import MadeCall, Played
 
 
-def yes_or_no(input: Sequence[Message]) -> bool | None:
-    word = text_of(input[0]).strip(MARKS).lower() if len(input) == 1 else None
-    return True if word in YES else False if word in NO else None
+def answer_in(input: Sequence[Message]) -> bool | None:
+    return yes_or_no(text_of(input[0])) if len(input) == 1 else None
 
 
 def by_step(wanted: Held, approve: bool, before: Sequence[Played]) -> Decision | None:
@@ -24,7 +23,7 @@ def by_step(wanted: Held, approve: bool, before: Sequence[Played]) -> Decision |
 
 def by_message(input: Sequence[Message], before: Sequence[Played]) -> Decision | None:
     """As in a live session, the question must be the last thing that the customer was told."""
-    if (approve := yes_or_no(input)) is None:
+    if (approve := answer_in(input)) is None:
         return None
     last = next((turn for turn in reversed(before) if turn.reply), None)
     questions = [_call(asked) for asked in last.approvals if asked["by"] == "user"] if last else []

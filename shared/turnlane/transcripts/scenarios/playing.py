@@ -50,7 +50,7 @@ def next_move(
         if step.resume is not None:
             if not own:
                 to_say.append(_say(scenario, index, [answer_message(step.resume)]))
-        elif step.event or (step.user and decisions.yes_or_no(step.user) is None):
+        elif step.event or (step.user and decisions.answer_in(step.user) is None):
             if not own:
                 to_say.append(_say(scenario, index, step.user or [event_message(step.event or "")]))
         elif to_say or any(turn.failed for turn in before):
