@@ -22,7 +22,7 @@ Action = str | Callable[..., str | None]
 CHATTING = "It is part of chatting, and the turn is its record."
 NO_TEXT = "It changes nothing, and shows no customer's text."
 
-# The console reads a page again every few seconds.
+# Equal reads within this time share one entry, because the console reads a page again every few seconds.
 READ_SECONDS = 600
 
 
@@ -104,7 +104,10 @@ def _entry_of_request(action: Action, within: str | None, arguments: Json) -> En
 
 
 def _target(arguments: Json) -> Json:
-    """The ids in the path. A key of memory or of a schedule is left out, because a model may have written it."""
+    """What the request is about: the ids in its path, and the session that its query names.
+
+    A key of memory or of a schedule is left out, because a model may have written it.
+    """
     target: Json = {}
     for name, value in arguments.items():
         if name in ("session_id", "conversation_id"):

@@ -20,7 +20,7 @@ from turnlane.process.requester import requester
 _PROMPT_SECONDS = 0.005
 _LAST_WRITE_SECONDS = 1
 _OUTAGE_SECONDS = 5
-# A stream asks at every piece of text whether its client still has access.
+# A stream asks at every piece of text whether its client still has access, so a yes is reused for this long.
 RECHECK_SECONDS = 0.2
 
 
@@ -30,7 +30,11 @@ def admit_as(
     browser_session: SessionKey | None = None,
     check_fully: Callable[[], object] | None = None,
 ) -> None:
-    """`check_access` raises Unauthorized, and is called every second while the client waits."""
+    """Note who the request's client is, so that waits, streams and a slow body can check that it still has access.
+
+    `check_access` raises Unauthorized, and is called repeatedly while the client waits. `check_fully` is a costlier
+    check, which is used in its place while the body is being read.
+    """
     environ = request.environ
     patience = state().backend.settings.stalled_client_seconds
     requester.set(_Client(environ["gunicorn.socket"], patience, tenant, check_access, browser_session))
@@ -51,7 +55,10 @@ def while_read(frames: Iterable[str]) -> Iterator[str]:
 
 
 def downloaded(chunks: Iterable[str]) -> Iterator[str]:
-    """As `while_read`, but a file that is cut short must not look whole."""
+    """Pass a download's chunks on as `while_read` does, but break the connection if access ends.
+
+    A file that is cut short must not look whole.
+    """
     yield from while_read(chunks)
     if (client := requester.get()) and client.ended_by:
         raise BrokenPipeError(errno.EPIPE, "The client's access has ended.")
@@ -93,7 +100,8 @@ class _Client:
         waited = time.monotonic() - (self.writing_since or math.inf)
         if waited > (_LAST_WRITE_SECONDS if self.ended_by else self._patience):
             self.ended_by = InvalidRequest("The client has stopped reading.")
-            # Through a copy, so that the stuck write ends as a broken pipe and no traceback is logged.
+            # Shut the socket down through a copy, so that the stuck write ends as a broken pipe and no traceback is
+            # logged.
             with suppress(OSError), self._socket.dup() as copy:
                 copy.shutdown(socket.SHUT_RDWR)
         return self.ended_by is None
@@ -110,7 +118,10 @@ class _Client:
 
 
 class _Body:
-    """A body that is sent late must not outlive its token, its key or its session."""
+    """The stream of a request's body, which checks the credential again if the body is slow to come.
+
+    A body that is sent late must not outlive its token, its key or its session.
+    """
 
     def __init__(self, source: Any, check_access: Callable[[], object], patience: float) -> None:
         self._source = source

@@ -55,7 +55,7 @@ class _NoQuery(BaseModel, extra="forbid"):
 
 
 def refuse_stray_query() -> None:
-    """For native routes that take no parameters: `DELETE ...?dry_run=1` must not erase anything."""
+    """Refuse query parameters on a native route that takes none. `DELETE ...?dry_run=1` must not erase anything."""
     if request.environ.get("QUERY_STRING"):
         view = current_app.view_functions[request.endpoint or ""]
         if not vars(view).get("takes_query"):
@@ -70,7 +70,10 @@ class Routes(APIBlueprint):
         return self._takes(model, "query", "query", _read_query)
 
     def returns(self, model: type[BaseModel], status: int = 200) -> Callable[[View], View]:
-        """Describes the response only: views send JSON that is ready, and a test holds it to the model."""
+        """Describe the response in the OpenAPI document, without validating it.
+
+        Views send JSON that is ready, and a test checks it against the model.
+        """
         return lambda view: _described_only(view, self.output(model, status_code=status))
 
     def sends(self, content_type: str) -> Callable[[View], View]:

@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 
 Event = TypeVar("Event")
 
-# In JSON the first two can only be white space. The others end a line for clients that use `splitlines`.
+# What to put in place of characters that would split an event's line. In JSON the first two can only be white space.
+# The others end a line for clients that use `splitlines`.
 _LINE_BREAKS = (("\n", " "), ("\r", " "), ("\x85", r"\u0085"), ("\u2028", r"\u2028"), ("\u2029", r"\u2029"))
 
 _HTTP_PROBLEMS = {
@@ -64,7 +65,7 @@ def _as_turnlane_error(error: Exception) -> TurnlaneError:
 
 
 def sse_frame(kind: str, data: str, event_id: str | None = None) -> str:
-    """`data` is JSON."""
+    """Write one server-sent event. `data` is JSON."""
     head = f"event: {kind}\n" if event_id is None else f"id: {event_id}\nevent: {kind}\n"
     return head + _data_line(data)
 
@@ -83,7 +84,11 @@ def _data_line(data: str) -> str:
 def sse_response(
     events: Generator[Event | None, None, None], frame: Callable[[Event], str], last: str = ""
 ) -> Response:
-    """`events` yields None first, once it knows the request is good, and then for each keep-alive."""
+    """Answer with a stream of server-sent events.
+
+    `events` must yield None first, once it knows that the request is good. An error before that is still an ordinary
+    error response. Each later None is sent as a keep-alive.
+    """
     next(events)
 
     def frames() -> Iterator[str]:

@@ -52,7 +52,10 @@ def connect(start: Start = False) -> Iterator[tuple[str, str]]:
 
 @contextmanager
 def _empty_up(settings: Settings) -> Iterator[tuple[str, str]]:
-    """On the usual data, its workers would also run the turns, schedules and callbacks that wait there."""
+    """Run a server on a temporary folder.
+
+    On the usual data, its workers would also run the turns, schedules and callbacks that wait there.
+    """
     of_another = {f"TURNLANE_{name}" for name in ("DATABASE_URL", "REDIS_URL", "API_KEY")}
     env = {name: value for name, value in os.environ.items() if name.upper() not in of_another}
     with tempfile.TemporaryDirectory(prefix="turnlane-") as folder:

@@ -34,7 +34,7 @@ def explaining_failures() -> Iterator[None]:
 
 
 def audited(action: str, tenant: str, **target: object) -> AbstractContextManager[None]:
-    """The first change within it also writes an entry of the audit trail."""
+    """Have the first change within the block also write an entry of the audit trail, in this account's name."""
     account = os.environ.get("SUDO_USER") or psutil.Process().username()
     name = f"{account}@{socket.gethostname()}"
     return auditing(Entry(action=action, tenant=tenant, key_id="command_line", key_name=name, target=target))

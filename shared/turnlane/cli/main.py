@@ -60,7 +60,7 @@ class _Commands(click.Group):
 
 
 def _warn_of_unknown_variables() -> None:
-    """Once, and not again in each process that `turnlane up` starts."""
+    """Warn of mistyped settings once, and not again in each process that `turnlane up` starts."""
     if "_TURNLANE_WARNED" not in os.environ:
         for name, nearest in unknown_variables(os.environ).items():
             click.echo(f"Warning: {name} is not a setting, and is ignored. Did you mean {nearest}?", err=True)

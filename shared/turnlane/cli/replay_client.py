@@ -34,14 +34,17 @@ def open_client(scope: str, *, start: Start = False) -> Iterator[Client]:
 
 
 def check_agent(name: str | None) -> None:
-    """For a dry run, which starts no server. With none running, nothing is checked."""
+    """Check for a dry run that the server has the agent.
+
+    A dry run starts no server, so with none running nothing is checked.
+    """
     if name:
         with suppress(ConfigError), open_client("") as client:
             client.request("GET", f"/v1/models/{quote(name, safe='')}")
 
 
 def post(client: Client, path: str, body: Json | None = None) -> Json:
-    """For routes that are safe to repeat. The key tells the client so."""
+    """Post to a route that is safe to repeat. The idempotency key tells the client that it may retry."""
     answer: Json = client.request("POST", path, json=body or {}, idempotency_key=secrets.token_urlsafe(18))
     return answer
 

@@ -17,7 +17,10 @@ from turnlane.transcripts.comparing.summary import Summary, duration, floored, s
 
 
 def check_targets(targets: Sequence[str], sources: Sequence[str]) -> None:
-    """Before the replay runs, so that a mistyped folder costs no tokens."""
+    """Check that the output files can be written.
+
+    This comes before the replay, so that a mistyped folder costs no tokens.
+    """
     taken = {os.path.realpath(source) for source in sources}
     for target in targets:
         path = Path(os.path.realpath(target))
@@ -54,7 +57,7 @@ class ResultWriter(ExitStack):
         return result
 
     def finish(self) -> Json:
-        """Returns the summary."""
+        """Write the report, and return the summary."""
         totals = self._summary.to_dict()
         if self._report:
             self.enter_context(replacing(self._report)).writelines(self._page.render(self._heading, totals))
@@ -63,7 +66,7 @@ class ResultWriter(ExitStack):
 
 @contextmanager
 def replacing(target: str) -> Iterator[TextIO]:
-    """An earlier file stays whole until the new one is complete."""
+    """Open a file to write in place of `target`. An earlier file stays whole until the new one is complete."""
     if target == "-":
         yield cast(TextIO, click.open_file("-", "w", encoding="utf-8"))
         return

@@ -22,7 +22,7 @@ _REASONS = {
 
 
 def upload(client: Client, settings: Json, conversations: Iterable[Json], count: int | None = None) -> Json:
-    """Nothing runs until every conversation has arrived."""
+    """Send conversations as a new replay, and start it. Nothing runs until every conversation has arrived."""
     with drafting(client, settings) as replay, progress_bar() as progress:
         task, sent = progress.add_task("Sending", total=count), 0
         for batch in batches(conversations):
@@ -52,7 +52,7 @@ def discard(client: Client, replay: Json) -> None:
 
 
 def follow(client: Client, replay: Json, label: str = "Replaying") -> Json:
-    """The replay, once it has ended."""
+    """Show a replay's progress until it has ended, and return it."""
     began = said_at = time.monotonic()
     said: set[str] = set()
     with progress_bar() as progress:

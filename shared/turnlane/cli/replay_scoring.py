@@ -20,7 +20,11 @@ from turnlane.transcripts.comparing.baseline import Baseline
 
 
 class Scoring:
-    """Checks its three parts when made, so that a mistake in one shows before any tokens are spent."""
+    """Scores a replay's results.
+
+    It checks the baseline, the judge and the scorer when it is made, so that a mistake shows before any tokens are
+    spent.
+    """
 
     def __init__(
         self, client: Client, cleanup: ExitStack, baseline: str | None, judge: str | None, scorer: str | None
@@ -48,7 +52,10 @@ class Scoring:
         return map(self._baseline.applied_to, found) if self._baseline else found
 
     def _judged(self, replay: Json, judge: str) -> Iterator[Json]:
-        """For verdicts that the server does not keep: against a baseline, or on a replay that was cut short."""
+        """Ask the judge in a replay of its own, and yield the results with its verdicts.
+
+        This is for verdicts that the server does not keep: against a baseline, or on a replay that was cut short.
+        """
         settings = {
             "agent": judge,
             "name": f"Verdicts on {replay['id']}",

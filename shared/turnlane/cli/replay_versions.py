@@ -9,13 +9,17 @@ from turnlane.sdk import Client
 
 
 def local_version(name: str) -> str | None:
-    """None if no agents file here has that agent."""
+    """The agent's version in the files here, or None if no agents file here has it."""
     config = load_config(server_settings().config)
     return agent_version(config, name) if config.folder and name in config.agents else None
 
 
 def other_version_fault(ended: Json) -> str | None:
-    """A worker may have started after `check_served`. A fallback's version has a space in it."""
+    """Say so if another version than the one here ran some of the turns. A worker may have started after
+    `check_served`.
+
+    A fallback's version, which has a space in it, does not count.
+    """
     local = local_version(ended["agent"])
     if local and {version for version in ended.get("agent_versions", ()) if " " not in version} - {local}:
         return f"Some turns were not run by version {local}, which is the one here. Run them again."

@@ -14,7 +14,10 @@ from turnlane.transcripts.scenarios.format import MAX_REPEAT
 
 
 def start(client: Client, settings: Json, scenarios: Iterable[FiledScenario], repeat: int) -> Json:
-    """`scenarios` is read again if the server refuses one, to say where that is."""
+    """Send scenarios as a new replay, and start it.
+
+    `scenarios` is read again if the server refuses one, to say where that is.
+    """
     with replay_running.drafting(client, settings) as draft:
         sent = 0
         for batch in batches((each.body for each in scenarios), MAX_REPEAT // repeat):

@@ -17,7 +17,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def dollars(amount: float | None, missing: str = "unknown") -> str:
-    """One turn often costs far less than a cent."""
+    """Write an amount with more decimals the smaller it is, since one turn often costs far less than a cent."""
     return (
         missing
         if amount is None

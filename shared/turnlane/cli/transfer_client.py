@@ -68,7 +68,7 @@ def open_transfers() -> Iterator[Transfers]:
 
 
 def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx2's own would also end a line at characters that JSON allows in a text."""
+    """Split a stream at each newline. httpx2's own method would also split at characters that JSON allows in a text."""
     line = io.BytesIO()
     for chunk in chunks:
         *ends, rest = chunk.split(b"\n")

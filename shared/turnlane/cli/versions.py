@@ -10,7 +10,7 @@ from turnlane.core.errors import ConfigError
 
 
 def agent_version(config: Config, name: str) -> str:
-    """The same on every machine that has the same files, wherever they are kept."""
+    """The agent's version, which is the same on every machine that has the same files, wherever they are kept."""
     return config.agents[name].version or hashlib.sha256(_parts(config, name)).hexdigest()[:12]
 
 

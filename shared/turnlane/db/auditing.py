@@ -56,11 +56,12 @@ def due_entry() -> Entry | None:
 
 @contextmanager
 def begin_audited(db: sa.Connection, entry: Entry) -> Iterator[None]:
+    """Begin a transaction that also writes the entry, if it turns out to change a row."""
     count = f"SELECT {SCHEMA}.rows_written()"
     with db.begin():
         before = db.exec_driver_sql(count).scalar()
         yield
-        # Null if PostgreSQL does not count. An entry too many is then better than none.
+        # The count is null if PostgreSQL's track_counts is off. An entry too many is then better than none.
         if has_changed := before is None or db.exec_driver_sql(count).scalar() != before:
             entry.write(db)
     entry.is_written = has_changed

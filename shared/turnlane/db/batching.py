@@ -18,7 +18,7 @@ from turnlane.db.revision import SCHEMA
 Fetch = Callable[[str, Sequence[object]], Any]
 
 _MAX_CALLS = 64
-# A call with more text than this would hold up its neighbours.
+# A call with more text than this is sent alone, or it would hold up the others in its batch.
 _MAX_CHARACTERS = 100_000
 _ALONE, _LEAD, _UNKNOWN = object(), object(), object()
 
@@ -45,7 +45,7 @@ class Batcher:
         self._batches: dict[tuple[str, ...], _Batches] = {}
 
     def call(self, function: str, **arguments: object) -> Any:
-        """Like `Database.call`."""
+        """Run an SQL function as `Database.call` does, in one statement with the other calls of it that are waiting."""
         row = jsonio.encode(list(arguments.values())).decode()
         if len(row) <= _MAX_CHARACTERS and not due_entry():
             shape = (function, *arguments)
@@ -82,6 +82,7 @@ class _Batches:
         return call.answer
 
     def _lead(self) -> None:
+        """Send the waiting calls as one batch, hand out the answers, and wake the caller that is to send the next."""
         batch = self._calls[:_MAX_CALLS]
         # If the connection is lost, the batch may have been committed: it must not simply be sent again.
         answers: list[Any] = [_UNKNOWN] * len(batch)

@@ -13,7 +13,8 @@ from psycopg.pq import TransactionStatus
 from turnlane.config.settings import Settings
 from turnlane.db.revision import check_revision, connection_name
 
-# libpq's own defaults wait two minutes for a host that is gone, and hours for a dead connection. The URL's win.
+# libpq's own defaults wait two minutes for a host that is gone, and hours for a dead connection. Values in the
+# database's URL take the place of these.
 _PATIENCE: dict[str, Any] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
@@ -33,7 +34,8 @@ class _Connection(psycopg.Connection[Any]):
             if self.pgconn.transaction_status != TransactionStatus.ACTIVE:
                 raise
             if self.has_pooler:
-                # It has no lock_timeout, so the server would go on waiting and keep one of the pooler's connections.
+                # A pooled connection has no lock_timeout, so the server would go on waiting and keep one of the
+                # pooler's connections.
                 with suppress(psycopg.Error):
                     self.cancel_safe(timeout=1)
             self.pgconn.finish()
@@ -74,5 +76,8 @@ def connect(
 
 
 def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
-    """A pooler makes up the process id that it gives at the start, since it has no server connection yet."""
+    """Whether the connection goes through a pooler such as PgBouncer.
+
+    A pooler makes up the process id that it gives at the start, since it has no server connection yet.
+    """
     return bool(connection.execute("SELECT pg_backend_pid()").fetchall()[0][0] != connection.info.backend_pid)

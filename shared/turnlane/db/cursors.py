@@ -22,7 +22,7 @@ def write_cursor(sort_by: SortBy, place: Sequence[object]) -> str:
 
 
 def read_cursor(sort_by: SortBy, text: str) -> list[object] | None:
-    """None if the text is no cursor, and so may be an id."""
+    """Return the place that a cursor holds, or None if the text is no cursor, and so may be an id."""
     if not text.startswith(_PREFIX):
         return None
     try:

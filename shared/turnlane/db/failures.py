@@ -18,7 +18,7 @@ def database_unavailable(error: BaseException | None = None) -> Unavailable:
 
 
 def reason_of(error: BaseException) -> str:
-    """Only the kind of the error, since its message may quote a user's data."""
+    """Name the error's class, for a log. Its message is left out, since it may quote a user's data."""
     return type(_cause(error) or error).__name__
 
 
@@ -54,6 +54,7 @@ def was_rolled_back(error: BaseException | None) -> bool:
 
 
 def is_transient(error: BaseException) -> bool:
+    """Whether the error comes from an outage or from contention, so that the same statement may work later."""
     if isinstance(error, psycopg.errors.ProgramLimitExceeded):
         return False
     return isinstance(

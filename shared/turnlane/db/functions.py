@@ -20,7 +20,10 @@ _OF_ANY_RELEASE = sa.text("SELECT nspname FROM pg_namespace WHERE nspname ~ '^tu
 
 
 def compose(hooks: Hooks) -> str:
-    """Fill the hooks in as text. Calling them by name at run time would lose PostgreSQL's cached plans."""
+    """Join all .sql files into one script, with the features' SQL pasted into the hooks.
+
+    Calling the hooks by name at run time would lose PostgreSQL's cached plans.
+    """
     source = "\n".join(path.read_text(encoding="utf-8") for path in SQL_FILES)
     known = set(_HOOK.findall(source))
     if unknown := hooks.keys() - known:
@@ -36,6 +39,6 @@ def drop_functions(db: sa.Connection) -> None:
 def install_functions(db: sa.Connection, hooks: Hooks) -> None:
     # The functions run with their caller's rights, so using the schema gives a role nothing more.
     db.exec_driver_sql(f"CREATE SCHEMA {SCHEMA}; GRANT USAGE ON SCHEMA {SCHEMA} TO PUBLIC")
-    # Unchecked, a function may name one from a later file.
+    # Bodies are not checked, so that a function may name one from a later file.
     db.exec_driver_sql(f"SET LOCAL search_path = {SCHEMA}, turnlane; SET LOCAL check_function_bodies = off")
     db.exec_driver_sql(compose(hooks), execution_options={"no_parameters": True})

@@ -33,7 +33,7 @@ _WORKERS = sa.text(
 
 
 def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
-    """Raise Conflict, naming them, if any is alive."""
+    """Raise Conflict if any process of another release is alive, and name each one."""
     heartbeats, deadline = set(db.execute(_WORKERS)), time.monotonic() + _QUIET_SECONDS
     found = _connections(db, settings)
     # An old worker whose URL gives an application_name of its own shows only by its heartbeat.
@@ -51,6 +51,7 @@ def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
 
 
 def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]:
+    """Find the connections of other releases. Those that are just closing are given a moment to go."""
     url = psycopg.conninfo.conninfo_to_dict(settings.require_database_url())
     given = url.get("application_name") or os.environ.get("PGAPPNAME") or None
     # PgBouncer keeps a connection, and its name, after its client has gone. So there only new activity counts.
@@ -66,7 +67,10 @@ def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]
 
 
 def _has_new_heartbeat(db: sa.Connection, known: set[sa.Row[Any]], deadline: float) -> bool:
-    """A killed worker's last heartbeat stays for a whole lease, so only a new one shows life."""
+    """Wait until the deadline for a heartbeat that is not among the known ones.
+
+    A killed worker's last heartbeat stays for a whole lease, so only a new one shows life.
+    """
     while heartbeats := set(db.execute(_WORKERS)):
         if heartbeats - known or time.monotonic() > deadline:
             break

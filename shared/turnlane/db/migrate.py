@@ -19,7 +19,7 @@ from turnlane.db.revision import MIGRATION_LOCK, MIGRATIONS, is_current
 
 
 def migrate(settings: Settings, hooks: Hooks) -> None:
-    """One transaction. Safe to repeat, and to run from several machines at once."""
+    """Migrate in one transaction. It is safe to repeat, and to run from several machines at once."""
     with (
         closing(Database(settings, "migrate", connections=1, patience=None, any_revision=True)) as database,
         _naming_privileges(),

@@ -29,9 +29,10 @@ def read_page(
     to_json: Callable[[Any], Json],
     large: Sequence[sa.ColumnElement[Any]] = (),
 ) -> Json:
-    """`named` picks the row whose id is `page.after`, and must keep to what the caller may see.
+    """Read one page of the query, as a list object of the API.
 
-    A page ends early once the columns in `large` have filled it.
+    `named` picks the row whose id is `page.after`, and must keep to what the caller may see. A page ends early once the
+    columns in `large` have filled it.
     """
     with db.connect() as connection:
         query = in_order(query, sort_by, page.order, start_of(connection, page, sort_by, named))
@@ -41,7 +42,10 @@ def read_page(
 def start_of(
     db: sa.Connection, page: PageRequest, sort_by: SortBy, named: sa.ColumnElement[bool]
 ) -> Place | None:
-    """`page.after` is a cursor, or the id of a row, which then has to exist."""
+    """Return the place after which the page starts, or None for the first page.
+
+    `page.after` is a cursor, or the id of a row, which then has to exist.
+    """
     if page.after is None:
         return None
     if place := read_cursor(sort_by, page.after):

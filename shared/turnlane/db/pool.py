@@ -81,7 +81,10 @@ class Database:
             return self.fetch(_call_statement(function, tuple(arguments)), tuple(arguments.values()))
 
     def check_writable(self) -> None:
-        """Raises Unavailable. A full disk shows only when a write fails, so that is remembered for a while."""
+        """Raise Unavailable unless PostgreSQL takes writes.
+
+        A full disk shows only when a write fails, so that is remembered for a while.
+        """
         if time.monotonic() - self._disk_full_at < _DISK_FULL_SECONDS:
             raise database_unavailable(psycopg.errors.DiskFull())
         self.call("check_writable")
@@ -116,7 +119,10 @@ class Database:
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[sa.Connection]:
-        """With `snapshot`, all its reads see one moment, so it need not lock what it only reads."""
+        """Open a transaction, which commits at the end of the block.
+
+        With `snapshot`, all its reads see one moment, so it need not lock what it only reads.
+        """
         with self._connect() as connection:
             connection.execution_options(isolation_level="REPEATABLE READ" if snapshot else "READ COMMITTED")
             with begin_audited(connection, entry) if (entry := due_entry()) else connection.begin():
@@ -128,7 +134,7 @@ class Database:
         with self.connect() as connection:
             driver: Any = connection.connection.driver_connection
             check_revision(driver)
-            # Only behind PgBouncer, where a connection cannot set it for itself.
+            # The level can differ only behind PgBouncer, where a connection cannot set it for itself.
             if connection.exec_driver_sql("SHOW default_transaction_isolation").scalar() != "read committed":
                 raise ConfigError(
                     "Turnlane needs read committed transactions. Run: ALTER ROLE its_role SET "
@@ -160,7 +166,10 @@ class Database:
 
     @contextmanager
     def _within_share(self) -> Iterator[None]:
-        """One tenant's slow or blocked requests get three quarters of the connections at most."""
+        """Wait until the request's tenant may have another connection.
+
+        One tenant's slow or blocked requests get three quarters of the connections at most.
+        """
         client = requester.get()
         if client is None or _has_share.get():
             yield
@@ -175,7 +184,10 @@ class Database:
             self._shares.give_back({client.tenant: 3})
 
     def _replace_if_dead(self, connection: Any, entry: ConnectionPoolEntry, _proxy: object) -> None:
-        """A restart of PostgreSQL must not cost one failed request for each pooled connection."""
+        """Ping a connection that has been idle, or was last used before a failure, and have it replaced if it is dead.
+
+        A restart of PostgreSQL must not cost one failed request for each pooled connection.
+        """
         now = time.monotonic()
         used_at, entry.info["used_at"] = entry.info.get("used_at", now), now
         if now - used_at > _PING_AFTER_IDLE_SECONDS or used_at < self.failed_at:

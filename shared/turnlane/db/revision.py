@@ -53,8 +53,11 @@ def is_current(connection: psycopg.Connection[Any]) -> bool:
 
 
 def check_revision(connection: psycopg.Connection[Any]) -> None:
-    """Every new connection is checked, and a migration refuses to start while an older one is open."""
-    # A migration that is under way has looked for connections already, and has not seen this one.
+    """Raise WrongRevision unless this release has migrated the database.
+
+    Every new connection is checked, and a migration refuses to start while an older one is open.
+    """
+    # Wait for any migration that is under way. It has looked for connections already, and has not seen this one.
     connection.execute(f"SELECT pg_advisory_xact_lock_shared({MIGRATION_LOCK})")
     if not is_current(connection):
         raise WrongRevision("The database is not up to date. Run `turnlane migrate`.", retry_after=1)

@@ -12,7 +12,7 @@ _BATCH = 500
 
 
 def typed(kind: type[Row], row: sa.Row[Any]) -> Row:
-    """The columns that `kind`, a named tuple or a model, has fields for."""
+    """Make a `kind`, which is a named tuple or a model, from those columns of the row that it has fields for."""
     names = vars(kind).get("_fields") or vars(kind)["__pydantic_fields__"]
     return kind(**{name: getattr(row, name) for name in names if hasattr(row, name)})
 

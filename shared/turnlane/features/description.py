@@ -17,7 +17,7 @@ from turnlane.transcripts.conversation import Conversation
 @dataclass(frozen=True)
 class JobKind:
     name: str
-    # Called once in each worker. What it returns does one job, and ends it with `take_job`.
+    # It is called once in each worker. The function that it returns does one job, and ends it with `take_job`.
     handler: Callable[[Backend], Callable[[Job], None]]
     # An SQL function of the job's row. The claim gives its result as `job.details`, which saves a round trip.
     details: str | None = None
@@ -115,7 +115,8 @@ class Feature:
     scope_erased: Callable[[sa.Connection, Owner], object] | None = None
     # A condition on `sessions`. A session for which it holds does not expire.
     keeps_session: sa.ColumnElement[bool] | None = None
-    # A test wants each table that has a session's or a scope's rows in one of these two. The second gives the reason.
+    # Each table that has a session's or a scope's rows must be in one of these two, which a test checks. The second
+    # gives the reason for leaving a table out.
     exported: Sequence[Exported] = ()
     not_exported: Mapping[sa.Table, str] = field(default_factory=dict)
     # A condition on `sessions`: it has work that could act twice, were it also kept by another installation.

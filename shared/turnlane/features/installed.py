@@ -71,7 +71,7 @@ def scope_tables() -> list[sa.Table]:
 
 
 def exported_tables() -> dict[str, Exported]:
-    """By name, each after those that it refers to."""
+    """The exported tables by name, each after those that it refers to."""
     found = {each.table: each for feature in features() for each in feature.exported}
     return {table.name: found[table] for table in sa.schema.sort_tables(found)}
 

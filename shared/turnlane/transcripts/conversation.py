@@ -53,7 +53,7 @@ class Conversation:
 
 
 def check_one_memory(conversations: Iterable[Conversation]) -> None:
-    """For conversations that are to go into one scope, where each customer would see the others' memory."""
+    """Refuse to put the memories of several scopes into one, where each customer would see the others'."""
     scopes = {conversation.scope for conversation in conversations if conversation.memory}
     if len(scopes) > 1:
         raise InvalidRequest(
@@ -71,7 +71,7 @@ class RecordedTurn:
 
     @property
     def reply(self) -> list[Message]:
-        """An event, and what answered it, are no part of the reply before it."""
+        """The output up to its first event. An event, and what answered it, are no part of the reply before it."""
         return list(takewhile(lambda message: not is_event(message), self.output))
 
     @property

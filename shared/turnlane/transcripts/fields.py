@@ -26,7 +26,7 @@ def take(record: Json, names: str) -> Any:
 
 
 def take_text(record: Json, names: str) -> str:
-    """For an id or a name. A list or an object there is left, to be counted."""
+    """Take out an id or a name as text. A list or an object there is left in the record, to be counted."""
     key = key_of(record, names)
     return "" if key is None or isinstance(record[key], dict | list) else id_text(record.pop(key))
 

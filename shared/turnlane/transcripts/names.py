@@ -45,7 +45,7 @@ def _fold_short(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """`Conversation ID`, `conversationId` and `conversation_id` are one name."""
+    """A name without case and punctuation, so that `Conversation ID` and `conversation_id` are equal."""
     return _fold_short(name[:200])
 
 

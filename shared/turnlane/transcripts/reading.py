@@ -109,7 +109,10 @@ class ConversationFile:
         ).fetchone()
 
     def ranked_notes(self) -> list[tuple[str, int]]:
-        """An export has dozens of fields of its own, which must not crowd out what matters more."""
+        """The notes, the most frequent first.
+
+        Those on fields that were left out come last, since an export has dozens.
+        """
         return sorted(
             self.notes.most_common(), key=lambda note: note[0].startswith(("values of", "cells of"))
         )
@@ -230,7 +233,7 @@ def _belongs_in_log(record: Any, options: ReadOptions) -> bool:
 
 
 def _is_heading(record: Any, options: ReadOptions) -> bool:
-    """SillyTavern's first line describes the chat."""
+    """Whether the record is SillyTavern's first line, which only describes the chat."""
     if not isinstance(record, dict) or not record.keys() >= {"user_name", "character_name"}:
         return False
     return not is_conversation(record, options) and ("chat_metadata" in record or "create_date" in record)
@@ -243,7 +246,7 @@ def _is_whole(row: Any, options: ReadOptions) -> bool:
 
 
 def _is_lone_pair(record: Any, options: ReadOptions) -> bool:
-    """A question and its answer are a whole conversation, unless they name one that they are part of."""
+    """Whether the record is a question and its answer that name no conversation, and so are a whole one."""
     if options.id_field or not pair_keys(record, options):
         return False
     return all(map(is_bare_id, id_keys(record, options)))

@@ -81,7 +81,10 @@ def complete_document(document: Any) -> Any:
 
 
 def _with_each_schema_once(document: Json) -> Json:
-    """APIFlask repeats a model within each one that has it, under a name such as "TurnList.Turn"."""
+    """Keep one copy of each schema, under its own name.
+
+    APIFlask repeats a model within each one that has it, under a name such as "TurnList.Turn".
+    """
     renamed: Json = jsonio.parse(re.sub(r'("#/components/schemas/)[\w-]+\.', r"\1", jsonio.dumps(document)))
     schemas: Json = {}
     for name, schema in renamed["components"]["schemas"].items():

@@ -72,7 +72,10 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         return app
 
     def _stop_promptly_on_sigterm(self) -> None:
-        """Open streams and idle connections would each hold gunicorn for the whole graceful timeout."""
+        """On SIGTERM, end all waits and exit as soon as no request is left.
+
+        Open streams and idle connections would each hold gunicorn for the whole graceful timeout.
+        """
         stop_accepting: Any = signal.getsignal(signal.SIGTERM)
 
         def on_sigterm(*arguments: object) -> None:

@@ -65,7 +65,10 @@ def import_(file: str, agent: str | None, scope: str | None, pending: str | None
 
 
 def _batches(lines: Iterable[Conversation]) -> Iterator[tuple[IO[bytes], set[str]]]:
-    """Request bodies that divide no session or family, each with the ids of those that were exported whole."""
+    """Group the lines into request bodies that divide no session or family.
+
+    Each comes with the ids that were exported whole.
+    """
     with tempfile.TemporaryFile() as body:
         count, exported = 0, set[str]()
         for line in lines:

@@ -72,7 +72,7 @@ def dismiss(item_id: str, undo: bool) -> None:
 
 
 def _find(client: Client, item_id: str, dismissed: bool = False) -> InboxItem:
-    """An id does not say which scope it is in."""
+    """Look for an item in every scope, since its id does not say which one it is in."""
     for item in client.inbox.list(all_scopes=True, dismissed=dismissed):
         if item.id == item_id:
             return item

@@ -39,7 +39,7 @@ def status(as_json: bool) -> None:
 
 
 def _read_status() -> Json:
-    """From the database where there is one, since this command matters most when web is down."""
+    """Read the status, from the database where there is one, since this command matters most when web is down."""
     settings = load_settings()
     # TURNLANE_URL may name another installation than the `up` on this machine.
     settings = settings if settings.url else server_settings()

@@ -126,7 +126,7 @@ def _run(client: Client, flags: _Flags, scenarios: ScenarioFiles) -> Json:
 def _report(
     flags: _Flags, scenarios: ScenarioFiles, ended: Json, results: Iterable[Json]
 ) -> tuple[int, Json]:
-    """How many scenarios passed, and the summary."""
+    """Print each scenario's outcome and write the files. Return how many passed, and the summary."""
     heading, passed = Heading(replay=ended, baseline=flags.baseline), 0
     with ResultWriter(heading, flags.out, flags.report) as writer, JunitReport() as junit:
         for outcome in outcomes(scenarios, flags.repeat, map(writer.add, results)):

@@ -16,7 +16,10 @@ from turnlane.core.errors import Unavailable
 
 
 class Child:
-    """`log` takes its output; with None it shares ours. `options` go to `subprocess.Popen`."""
+    """A process that is started at once.
+
+    Its output goes to `log`, or with None to our own. `options` go to `subprocess.Popen`.
+    """
 
     def __init__(
         self,

@@ -29,7 +29,10 @@ def make_data_folder(settings: Settings) -> Path:
 
 
 def socket_folder(data: Path) -> Path:
-    """The same folder on every start, which only this user can enter. That is the servers' only guard."""
+    """The folder for the servers' sockets, which is the same on every start.
+
+    Only this user can enter it, which is the servers' only guard.
+    """
     folder = data / "sockets"
     if not _FITS_A_SOCKET.fullmatch(str(folder)):
         digest = hashlib.sha256(os.fsencode(data)).hexdigest()[:16]

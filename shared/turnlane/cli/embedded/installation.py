@@ -31,7 +31,7 @@ HOST = "127.0.0.1"
 def run_installation(
     settings: Settings, port: int, workers: int, concurrency: int, reload: bool, quiet: bool
 ) -> None:
-    """Returns after a signal, with every process stopped."""
+    """Start everything, and keep it running. Returns after a signal, with every process stopped."""
     load_config(settings.config)
     folder = make_data_folder(settings)
     with _only_up(folder, settings), suppress(StopRequested):

@@ -20,7 +20,10 @@ _PATIENCE_SECONDS = 10
 
 
 class OrphanGuard:
-    """A context manager. Leave it only after stopping the children."""
+    """Has the children that are added to it stopped if this process is killed.
+
+    Leave its block only after stopping them.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"children-{os.getpid()}.json"

@@ -65,7 +65,7 @@ class Postgres:
         return False
 
     def create_database(self, name: str = "turnlane") -> str:
-        """Returns its URL. One that exists is left as it is."""
+        """Create the database unless it exists, and return its URL."""
         with psycopg.connect(self.url("postgres"), autocommit=True) as db:
             if not db.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
                 db.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
@@ -117,7 +117,10 @@ class Postgres:
             os.close(descriptor)
 
     def _remove_stale_locks(self) -> None:
-        """PostgreSQL mistakes a zombie, or another process that has the old pid, for a running server."""
+        """Remove the lock files of a server that is gone.
+
+        PostgreSQL mistakes a zombie, or another process that has the old pid, for a running server.
+        """
         for lock in (self._data / "postmaster.pid", *self._sockets.glob(".s.PGSQL.*.lock")):
             with suppress(OSError, ValueError, psutil.Error):
                 holder = psutil.Process(int(lock.read_text().partition("\n")[0]))

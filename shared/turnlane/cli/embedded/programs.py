@@ -63,7 +63,7 @@ def _installed(name: str, patterns: tuple[str, ...] = ()) -> Iterator[Path]:
 
 
 def _major_version(program: Path, account: dict[str, Any]) -> int:
-    """0 for a program that this account cannot run."""
+    """The program's major version, or 0 if this account cannot run it."""
     try:
         run = subprocess.run([program, "--version"], capture_output=True, cwd="/", timeout=30, **account)
     except (OSError, subprocess.TimeoutExpired):

@@ -51,7 +51,10 @@ def reload_forever(supervisor: Supervisor, changes: Iterator[bool], check: Calla
 
 
 def _affects(config: Path, changed: set[Path]) -> bool:
-    """A Python file counts only if it is imported: a tool that wrote one would restart its own turn."""
+    """Whether any of the changed files is the agents file or its code.
+
+    A Python file counts only if it is imported: a tool that wrote one would restart its own turn.
+    """
     if config in changed or not any(path.suffix == ".py" for path in changed):
         return config in changed
     unread = {path for path in changed if not path.exists()}  # Deleted, so the walk will not find them.

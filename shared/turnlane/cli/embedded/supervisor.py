@@ -37,7 +37,10 @@ class _Service:
 
 
 class Supervisor:
-    """A context manager for the main thread. Leaving it stops every process."""
+    """Restarts the processes that die.
+
+    Use it as a context manager on the main thread. Leaving it stops every process.
+    """
 
     def __init__(self, guard: OrphanGuard, drain_seconds: float) -> None:
         self._guard = guard
@@ -67,7 +70,10 @@ class Supervisor:
                 service.child.stop()
 
     def keep_running(self, spawn: Callable[[], Child], *, is_server: bool = False) -> None:
-        """Servers are stopped last, and cleanly even when orphaned."""
+        """Start a process, and restart it whenever it exits.
+
+        Servers are stopped last, and cleanly even when orphaned.
+        """
         self._services.append(_Service(spawn, is_server, self._spawn(spawn, is_server), time.monotonic()))
 
     def run_once(self, spawn: Callable[[], Child]) -> Child:
@@ -81,7 +87,10 @@ class Supervisor:
             raise job.failure(f"exited with status {job.exit_code}")
 
     def wait_until(self, ready: Callable[[], bool]) -> None:
-        """Used during start-up, when a process that keeps exiting must be reported rather than restarted."""
+        """Wait for a step of start-up.
+
+        A process that keeps exiting meanwhile is reported, and not restarted for ever.
+        """
         while not ready():
             self.step(0.05)
             for service in self._services:

@@ -17,7 +17,7 @@ _IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+={0,2}
 
 
 def user_message(token: BrowserToken, content: object, param: str) -> Message:
-    """A message with that text, or those text and image parts, and with no other field."""
+    """Check what a browser has sent, and make a user's message that has only that text and those images."""
     if not content or not isinstance(content, str | list):
         raise InvalidRequest('Send the user\'s text, as {"input": "Hello"}.', param=param)
     parts = [_part(token, part, param) for part in content] if isinstance(content, list) else []

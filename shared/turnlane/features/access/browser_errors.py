@@ -8,7 +8,7 @@ from turnlane.core.errors import InvalidRequest
 
 @contextmanager
 def other_agents_hidden() -> Iterator[None]:
-    """The usual message for an unknown agent lists the tenant's other agents."""
+    """Reword the error for an unknown agent, because the usual message lists the tenant's other agents."""
     try:
         yield
     except InvalidRequest as error:

@@ -39,7 +39,7 @@ class BrowserToken(NamedTuple):
     session: SessionKey
     agent: str | None
     on_busy: OnBusy | None
-    # By time.monotonic(), so that a wrong clock on this machine does not matter.
+    # When it expires, by time.monotonic(), so that a wrong clock on this machine does not matter.
     deadline: float
     show_tools: bool
     allow_images: bool
@@ -108,7 +108,10 @@ def check_turn_of(backend: Backend, session: SessionKey, turn_id: str) -> None:
 
 
 def list_visible_messages(backend: Backend, token: BrowserToken, page: PageRequest) -> Json:
-    """Filtered by the query, so that pages are full. A session that does not exist yet has none."""
+    """List the messages that the token may see. A session that does not exist yet has none.
+
+    The query does the filtering, so that pages are full.
+    """
     in_session = (
         messages.c.session_pk == sa.select(sessions.c.pk).where(has_key(token.session)).scalar_subquery()
     )

@@ -17,7 +17,8 @@ _APPROVAL_FIELDS = (
     *("id", "object", "session_id", "turn_id", "tool", "arguments", "tool_call_id", "by", "prompt", "status"),
     *("decision_turn_id", "call_status", "decided_at", "expires_at", "created_at"),
 )
-# A provider's or an agent's own words can quote instructions, addresses and keys.
+# A browser gets this in place of every error, because a provider's or an agent's own words can quote instructions,
+# addresses and keys.
 _FAILURE = EngineError("No reply could be made. Try again.", code="turn_failed").to_dict()
 
 
@@ -33,7 +34,7 @@ def visible_row(row: Json, show_tools: bool) -> Json:
 
 
 def visible_turn(turn: Json, show_tools: bool) -> Json:
-    # A person's reply can be withdrawn until its turn has completed.
+    # A person's reply is hidden until its turn has completed, since it can be withdrawn until then.
     given = [each for each in turn["input"] if turn["status"] == "completed" or each["role"] != "assistant"]
     return {name: turn[name] for name in _TURN_FIELDS} | {
         "input": _messages(given, show_tools),
@@ -47,7 +48,10 @@ def visible_turn(turn: Json, show_tools: bool) -> Json:
 
 
 def visible_approval(approval: Json) -> Json | None:
-    """None for a staff approval. A reason is left out, since staff may have written it."""
+    """What a browser sees of an approval, or None if it is for staff.
+
+    The reason is left out, since staff may have written it.
+    """
     return {name: approval[name] for name in _APPROVAL_FIELDS} if approval["by"] == "user" else None
 
 

@@ -13,7 +13,7 @@ from turnlane.queue.tables import sessions, turns
 def check_reply(
     backend: Backend, role: Role, key: SessionKey, messages: list[Message], callback_url: str | None
 ) -> None:
-    """Without a full key, an append must be a person's reply, sent where the session's replies go."""
+    """Refuse an append without a full key, unless it is a person's reply that goes where the session's replies go."""
     if role is Role.FULL:
         return
     for index, message in enumerate(messages):

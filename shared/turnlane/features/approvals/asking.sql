@@ -38,7 +38,7 @@ DECLARE
 BEGIN
     FOR asked IN SELECT json_array_elements(t.approvals) LOOP
         SELECT * INTO a FROM approvals WHERE id = asked ->> 0;
-        -- It has gone with the older turn that first asked for it.
+        -- The approval was erased with the older turn that first asked for it.
         CONTINUE WHEN NOT FOUND;
         a.tool_call_id := asked ->> 1;
         shown := shown || approval_json(a, s.id);
@@ -46,8 +46,9 @@ BEGIN
     RETURN to_json(shown);
 END $$;
 
--- A replay asks nobody. The same call has one approval for as long as the agent has not
--- been told the decision: a turn that ran while a person decided must not ask for the same refund again.
+-- Commits a held call as a pending approval with a job that expires it, and notes it on the turn. A replay asks nobody.
+-- The same call keeps one approval for as long as the agent has not been told the decision: a turn that ran while a
+-- person decided must not ask for the same refund again.
 CREATE FUNCTION ask_approval(t turns, s sessions, p_fingerprint text, p_change json) RETURNS turns
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -87,8 +88,8 @@ CREATE FUNCTION decision_refusal(t turns) RETURNS json LANGUAGE sql AS $$
     ) END
 $$;
 
--- For an approval that is no longer pending. A retry of a turn that asked for it gets p_outcome as the call's result,
--- or it would tell the customer that the call is still waiting.
+-- Tidies up after an approval that is no longer pending: drops its job, and makes p_outcome the held call's result. A
+-- retry of a turn that asked for it would otherwise tell the customer that the call is still waiting.
 CREATE FUNCTION end_approval(p_session_pk bigint, p_id text, p_outcome text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM drop_job(p_session_pk, 'approval', p_id);
@@ -118,6 +119,7 @@ CREATE FUNCTION withdraw_replaced_approvals(p_session_pk bigint, p_by text) RETU
     )
 $$;
 
+-- Empties the approvals that a redacted turn asked for or decided, and withdraws those that are pending.
 CREATE FUNCTION redact_approvals(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH emptied AS (

@@ -5,7 +5,8 @@ CREATE FUNCTION yes_or_no(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
     END FROM input_text(t, 200) said WHERE json_array_length(t.input) = 1 AND pg_column_size(t.input) < 200
 $$;
 
--- A customer has no key, so no route writes this entry. An import reads it, so as not to ask them a second time.
+-- Writes the audit entry for a customer's decision. A customer has no key, so no audited route writes one. An import
+-- reads the entry, so as not to ask them a second time.
 CREATE FUNCTION audit_users_decision(p_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM write_audit(
@@ -14,9 +15,9 @@ BEGIN
     ) FROM approvals WHERE id = p_id;
 END $$;
 
--- A customer whose client shows only text decides by answering. The message must have come after the question, and
--- the question must be the last thing said to them. It becomes the decision's turn, so its reply is the outcome.
--- If several calls were asked about together, the others' jobs queue a turn each.
+-- Takes a plain yes or no as the customer's decision, for clients that show only text. The message must have come after
+-- the question, and the question must be the last thing said to them. The message's turn becomes the decision's turn,
+-- so its reply is the outcome. If several calls were asked about together, the others' jobs queue a turn each.
 CREATE FUNCTION decide_by_message(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     approve boolean := yes_or_no(t);

@@ -38,7 +38,10 @@ class Verdict(NamedTuple):
 
 
 def decide(backend: Backend, reach: Reach, approval_id: str, verdict: Verdict) -> Json:
-    """The same decision again changes nothing. One that comes too late expires the approval, and is refused."""
+    """Approve or deny a call, and return the approval.
+
+    The same decision again changes nothing. One that comes too late expires the approval, and is refused.
+    """
     named, submitted = approvals.c.id == approval_id, None
     with backend.db.transaction() as db:
         session_pk = db.scalar(sa.select(approvals.c.session_pk).where(named, reach.where()))
@@ -67,7 +70,7 @@ def settle_due(backend: Backend, job: Job) -> None:
             return
         row = db.execute(approvals.select().filter_by(id=job.key)).one()
         if row.status != "pending":
-            # A message has decided it, and is its turn.
+            # The customer's message has decided it, and that message's turn carries the decision out.
             outcome = _decision(row, row.status, None).as_result()
             call(db, "end_approval", session_pk=session.pk, id=row.id, outcome=outcome)
             return
@@ -90,7 +93,10 @@ def _decision(row: sa.Row[Any], status: ApprovalStatus, reason: str | None) -> D
 def _settle(
     backend: Backend, db: sa.Connection, session: SessionRow, row: sa.Row[Any], verdict: Verdict | None
 ) -> Submitted:
-    """Raises InvalidRequest, and changes nothing, if this process knows no agent for the turn."""
+    """Mark a pending approval as decided, or as expired if there is no verdict, and submit the turn that follows.
+
+    Raises InvalidRequest, and changes nothing, if this process knows no agent for that turn.
+    """
     status: ApprovalStatus = "expired" if verdict is None else "approved" if verdict.approve else "denied"
     reason = verdict.reason if verdict else None
     decision, edit = _decision(row, status, reason), verdict.arguments if verdict else None

@@ -1,4 +1,5 @@
--- After an import. A pending approval may have been decided since the export, and its call must not be made again.
+-- Gives an imported session's pending approvals their jobs again, or expires them. One may have been decided since the
+-- export, and its call must not be made again.
 CREATE FUNCTION restore_approvals(p_session_pk bigint, p_keep boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     a approvals;

@@ -15,14 +15,14 @@ from turnlane.db.columns import (
 )
 from turnlane.queue.tables import steps, turns
 
-# [[approval id, tool call id], ...], once the turn has ended.
+# The approvals that the turn asked for, as [[approval id, tool call id], ...].
 turns.append_column(optional("approvals", JsonText))
 
 # Set on the step of a call that was made because it was approved.
 steps.append_column(optional("approval_id", Name))
 sa.Index("steps_by_approval", steps.c.approval_id, postgresql_where=sa.text("approval_id IS NOT NULL"))
 
-# A pending one has a job, whose key is its id, that expires it, or carries out `user_said`.
+# A pending approval has a job, whose key is its id. The job expires it, or carries out what the user has said.
 approvals = sa.Table(
     "approvals",
     metadata,

@@ -37,7 +37,10 @@ def yes_or_no(text: str) -> bool | None:
 
 
 def waits_for_user(result: Message) -> bool:
-    """Stored and exported conversations have no other mark of it, so that sentence is part of their format."""
+    """Whether this tool result says that its call waits for the user's confirmation.
+
+    Stored and exported conversations have no other mark of it, so that sentence is part of their format.
+    """
     return bool(result["content"] == WAITING["user"])
 
 

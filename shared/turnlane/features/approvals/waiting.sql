@@ -1,4 +1,4 @@
--- One that is the user's waits for the customer, and so is in no inbox.
+-- The inbox items for pending approvals. One that is the user's waits for the customer, and so is in no inbox.
 CREATE FUNCTION staff_approvals(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT id, created_at, json_build_object(
@@ -8,7 +8,7 @@ LANGUAGE sql STABLE AS $$
     FROM approvals WHERE session_pk = p_session_pk AND status = 'pending' AND decider = 'staff'
 $$;
 
--- It was approved and has not taken effect, and the same call has not been asked for again since.
+-- Whether the call was approved and has not taken effect, and has not been asked for again since.
 CREATE FUNCTION is_not_made(a approvals) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN a.status = 'approved' AND approved_call_status(a) = 'not_made' AND NOT EXISTS (
@@ -16,7 +16,7 @@ BEGIN
     );
 END $$;
 
--- Its turn is the last try at carrying out the decision.
+-- The inbox items for such calls. Each names the turn that last tried to carry out the decision.
 CREATE FUNCTION calls_not_made(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT a.id, a.decided_at, json_build_object(

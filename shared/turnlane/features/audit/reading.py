@@ -18,7 +18,7 @@ from turnlane.queue.backend import Backend
 def list_entries(
     backend: Backend, owner: Owner, page: PageRequest, equal: Json, since: datetime | None
 ) -> Json:
-    """The empty scope stands for the whole tenant, since keys and budgets have no scope."""
+    """List the owner's entries. The empty scope stands for the whole tenant, since keys and budgets have no scope."""
     own = (audit.c.tenant == owner.tenant) & (audit.c.scope == owner.scope if owner.scope else sa.true())
     query = audit.select().where(own, audit.c.at >= since if since else sa.true()).filter_by(**equal)
     return read_page(

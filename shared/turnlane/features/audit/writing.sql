@@ -1,4 +1,4 @@
--- It grows when this transaction inserts, updates or deletes a row. Locking one does not count.
+-- A count that grows when this transaction inserts, updates or deletes a row. Locking one does not count.
 CREATE FUNCTION rows_written() RETURNS numeric LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
@@ -10,7 +10,7 @@ BEGIN
     );
 END $$;
 
--- See `Entry` in db/auditing.py.
+-- Adds an entry to the audit trail. `Entry` in db/auditing.py explains the arguments.
 CREATE FUNCTION write_audit(
     p_id text, p_action text, p_tenant text, p_key_id text, p_key_name text, p_target jsonb, p_within text
 ) RETURNS void LANGUAGE plpgsql AS $$

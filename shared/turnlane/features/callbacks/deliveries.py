@@ -45,7 +45,7 @@ _WITHOUT_BODY = sa.select(
 ).select_from(deliveries.outerjoin(jobs, _ITS_JOB).join(sessions, sessions.c.pk == deliveries.c.session_pk))
 
 _later = deliveries.alias("later")
-# Since then, a reply has reached the customer at another address, or from a person who has seen the session.
+# Whether a later reply has reached the customer, at another address or from a person who has seen the session.
 _IS_MENDED = sa.exists().where(
     _later.c.session_pk == deliveries.c.session_pk,
     _later.c.turn_seq > deliveries.c.turn_seq,
@@ -159,7 +159,10 @@ def count_pending(db: sa.Connection) -> int:
 
 
 def forget_old_deliveries(backend: Backend) -> bool:
-    """Pending ones stay, however old. So does a lost reply, until somebody deals with its inbox item."""
+    """Delete deliveries that ended before the retention period.
+
+    A lost reply stays until somebody deals with its inbox item.
+    """
     is_listed = may_be_open(deliveries.c.session_pk, inbox_items.c.key == deliveries.c.id)
     is_owed = (deliveries.c.status != "delivered") & is_listed
     age = timedelta(days=backend.settings.retention_days)

@@ -33,7 +33,10 @@ limits: ContextVar[Limits] = ContextVar("limits")
 
 
 def _seconds_left() -> float:
-    """A timeout for each read would never end a reply that drips."""
+    """The time until the request's deadline.
+
+    A timeout for each read would never end an answer that comes byte by byte.
+    """
     left = limits.get().deadline - time.monotonic()
     if left <= 0:
         raise httpcore2.TimeoutException

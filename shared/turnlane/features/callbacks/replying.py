@@ -15,6 +15,7 @@ from turnlane.queue.submit import NewTurn
 
 
 def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
+    """Turn an append into a person's reply, which is sent where the session's replies go."""
     if len(append.input) > 1 or append.input[0].get("tool_calls") or not last_assistant_text(append.input):
         message = "With as_reply, send one assistant message that has text and no tool calls."
         raise InvalidRequest(message, param="messages")
@@ -25,7 +26,7 @@ def as_reply(backend: Backend, append: NewTurn) -> NewTurn:
 
 
 def same_address(backend: Backend, new: NewTurn) -> str | None:
-    """For a turn whose reply the customer expects where the last one went, unless it names another place."""
+    """The turn's own address if it has one, or else the one where the customer got the last reply."""
     with backend.db.connect() as db:
         return new.reply_to or reply_url(db, backend.config, get_session(db, new.session))
 

@@ -27,7 +27,10 @@ _BAD_URL = (httpx2.InvalidURL, httpcore2.UnsupportedProtocol, UnicodeError)
 
 
 class Answer(NamedTuple):
-    """`error` is None after a 2xx. We write the message, since a library's could quote the URL."""
+    """What came of one request.
+
+    `error` is None after a 2xx. Its message is our own, since a library's could quote the URL.
+    """
 
     status_code: int | None
     error: dict[str, str] | None
@@ -46,7 +49,7 @@ class Poster:
         )
 
     def post(self, claim: DeliveryClaim, secrets: Sequence[str], holds_lease: Callable[[], bool]) -> Answer:
-        """Raises `LeaseLapsed` rather than send without the lease."""
+        """Send the delivery once. Raises `LeaseLapsed` rather than send without the lease."""
         limits.set(Limits(time.monotonic() + self._timeout, holds_lease))
         try:
             response = self._pool.handle_request(_request(claim, secrets))
@@ -99,7 +102,7 @@ def _request(claim: DeliveryClaim, secrets: Sequence[str]) -> httpcore2.Request:
 
 
 def _discard_body(response: httpcore2.Response) -> None:
-    """Only the status counts. A short body is read so that the connection can be used again."""
+    """Read a short body and drop it, so that the connection can be used again. Only the status counts."""
     size = 0
     with suppress(*_BROKEN):
         for chunk in response.iter_stream():

@@ -1,4 +1,5 @@
--- After an import. What was pending may have been sent since the export, so only a person sends it again.
+-- Marks an imported session's pending deliveries as failed. They may have been sent since the export, so only a person
+-- sends them again.
 CREATE FUNCTION give_up_imported(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM jobs WHERE session_pk = p_session_pk AND kind = 'callback';

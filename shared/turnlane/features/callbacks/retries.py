@@ -5,7 +5,7 @@ import random
 from turnlane.features.callbacks.request import Answer
 
 _GIVE_UP_SECONDS = 86_400
-# One that waited a day behind others, or for a worker, has not been tried for a day.
+# A delivery gets at least this many attempts, since it may have spent its day waiting behind others or for a worker.
 _MIN_ATTEMPTS = 5
 _MAX_DELAY_SECONDS = 3600
 _GONE = 410

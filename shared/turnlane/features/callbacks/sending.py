@@ -90,7 +90,7 @@ class Sender:
 
 
 def _log_failure(tenant: str, claim: DeliveryClaim, answer: Answer, status: DeliveryStatus) -> None:
-    """The URL stays out: it may hold a secret."""
+    """Log a delivery's first failure, and its being given up. The URL stays out, since it may hold a secret."""
     if answer.error and (status == DeliveryStatus.FAILED or not claim.failures):
         fields = {"delivery_id": claim.id, "tenant": tenant, "status_code": answer.status_code}
         event = (
@@ -102,7 +102,7 @@ def _log_failure(tenant: str, claim: DeliveryClaim, answer: Answer, status: Deli
 
 
 def _span(claim: DeliveryClaim) -> Span:
-    """Of the URL it has only the host, since the rest may hold a secret."""
+    """Start the span of one attempt. It has only the URL's host, since the rest may hold a secret."""
     if not is_tracing():
         return NO_SPAN
     about = {

@@ -37,7 +37,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- Just before a delivery is queued again on request.
+-- Runs the features' hooks just before a delivery is queued again on request.
 CREATE FUNCTION on_delivery_resent(p_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- hook: delivery_resent

@@ -36,7 +36,7 @@ deliveries = sa.Table(
     optional("lane", sa.BigInteger, sa.Computed("hashtextextended(url, 0)", persisted=True)),
     # A tenant's deliveries to one host and port share a limit on requests in flight: it is their jobs' target.
     optional("receiver", sa.BigInteger, sa.Computed(_RECEIVER, persisted=True)),
-    # Since it was written or last resent.
+    # The failed attempts since it was written or last resent.
     required("failures", sa.Integer, "0"),
     required("attempts", JSONB, "'[]'"),
     created_at(),

@@ -1,4 +1,5 @@
--- A receiver has failed for about a quarter of a minute. Its retries go on for a day, which no customer waits.
+-- Whether a delivery has failed for about a quarter of a minute. Its retries go on for a day, but no customer waits
+-- that long, so staff are told now.
 CREATE FUNCTION is_stuck(d deliveries) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT d.failures >= 5
 $$;

@@ -23,7 +23,7 @@ _MAX_QUOTED_CHARACTERS = 4000
 
 
 def resolve(backend: Backend, owner: Owner, call_id: str, resolution: Resolution) -> Json:
-    """The same answer again changes nothing."""
+    """Record whether an unknown call happened, and return the call. The same answer again changes nothing."""
     submitted = None
     with backend.db.transaction() as db:
         session_pk = find_call(db, owner, call_id).session_pk

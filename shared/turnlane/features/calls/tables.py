@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from turnlane.queue.tables import steps
 
-# As text, so that the planner can match them against the partial indexes.
+# These conditions are plain text, so that the planner can match them against the partial indexes.
 IS_CALL = sa.text("steps.kind = 'tool'")
 IS_UNSETTLED = sa.text(
     "steps.unknown_at IS NOT NULL AND steps.status IN ('running', 'interrupted') AND steps.resolution IS NULL"

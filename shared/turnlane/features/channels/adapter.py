@@ -37,7 +37,10 @@ __all__ = [
 
 
 class Adapter(ABC):
-    """One object serves many threads. A request that fails raises `PlatformError`."""
+    """One channel's link to its platform.
+
+    One object serves many threads. A request that fails raises `PlatformError`.
+    """
 
     api_url: str
     # The keys that a channel's `options` may have.

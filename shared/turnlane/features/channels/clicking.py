@@ -34,7 +34,8 @@ def take_click(backend: Backend, channel: OpenChannel, key: SessionKey, click: C
         else:
             taken = _answer(backend, channel, key, click, subject, choice)
     refusal = None if taken else channel.adapter.settings.texts.not_open
-    # The platform's deadline must not depend on a request to it.
+    # The platform is waiting for the webhook's answer, so the request that acknowledges the press goes on another
+    # thread.
     threading.Thread(target=_acknowledge, args=(channel, click, refusal), daemon=True).start()
 
 
@@ -50,7 +51,10 @@ def _decide(backend: Backend, key: SessionKey, click: Click, approval_id: str, a
 def _answer(
     backend: Backend, channel: OpenChannel, key: SessionKey, click: Click, turn_id: str, choice: str
 ) -> bool:
-    """A question is open until another message follows it, so a second press changes nothing."""
+    """Submit the chosen option as the answer to a turn's question, and return whether it was taken.
+
+    A question is open until another message follows it, so a second press changes nothing.
+    """
     tenant_full = backend.is_full(key.tenant)
     with backend.db.transaction() as db:
         asking = jsonio.parse(read_turn(db, key.owner, turn_id).text)
@@ -67,7 +71,7 @@ def _answer(
 
 
 def _was_asked(db: sa.Connection, click: Click, turn_id: str) -> bool:
-    """Outside a group, the session is the person's own."""
+    """Whether the person who pressed is the one whom the turn addressed. Outside a group there is nobody else."""
     return click.group is None or bool(call(db, "person_asked", turn_id=turn_id) == click.person)
 
 

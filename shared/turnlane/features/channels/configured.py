@@ -25,7 +25,10 @@ class OpenChannel(NamedTuple):
     adapter: Adapter
 
     def session_of(self, event: FromPerson) -> SessionKey:
-        """Raises InvalidRequest for an empty id, which different people would share."""
+        """The session that the event belongs to.
+
+        Raises InvalidRequest for an empty id, which different people would share.
+        """
         for given in (event.person, event.conversation):
             check_name(given, "An id on the platform", "id")
         scope = check_name(f"{self.name}:{event.group or event.person}", "A scope", "id")
@@ -43,13 +46,13 @@ class OpenChannel(NamedTuple):
 
 
 class Channels:
-    """Making this checks every channel's settings."""
+    """All channels of the agents file. Making this checks each one's settings."""
 
     def __init__(self, config: Config) -> None:
         self.by_name = {name: OpenChannel(name, load_adapter(config, name)) for name in config.channels}
 
     def at(self, address: str, tenant: str) -> tuple[OpenChannel, str] | None:
-        """The channel and the conversation. None if the name is gone, or is now another tenant's."""
+        """The channel and the conversation at an address, or None if the name is gone, or is now another tenant's."""
         name, _, conversation = address.removeprefix("channel://").partition("/")
         channel = self.by_name.get(name)
         return (

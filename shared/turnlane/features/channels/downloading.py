@@ -50,7 +50,7 @@ class Downloader:
             raise PlatformError("retry", "worker_error", "The worker's log has the cause.") from None
 
     def _give_up(self, job: Job, channel: OpenChannel | None, error: PlatformError) -> None:
-        """The customer is told, and so is the agent, which still answers the rest of the message."""
+        """Put a note in the file's place, and tell the customer. The agent still answers the rest of the message."""
         file, limit = job.details["about"], f"{self._backend.settings.max_file_mb:g} MB"
         log.warning("A file was not downloaded", extra={"tenant": job.tenant, "code": error.code})
         reason = channel.without_secrets(error.message) if channel else error.message
@@ -72,6 +72,6 @@ class Downloader:
                     type="channel.notice",
                     at=datetime.now(UTC),
                     data=jsonio.dumps({"output_text": text.replace("{limit}", limit)}),
-                    # Just ahead of the reply, which a later message may be merged into.
+                    # The notice is sent just ahead of the turn's reply.
                     seq=job.details["seq"] - 1,
                 )

@@ -36,7 +36,10 @@ class Health:
         problem: str | None = None,
         worked: bool = True,
     ) -> None:
-        """The same news is written once in a few seconds, or every message would wait for this one row."""
+        """Record that receiving or sending has worked, or what its problem is.
+
+        The same news is written once in a few seconds, or every message would wait for this one row.
+        """
         news, now = (problem, worked), time.monotonic()
         noted = self._noted.setdefault((channel.name, direction), {})
         if now < noted.get(news, 0):

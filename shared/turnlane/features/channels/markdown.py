@@ -9,7 +9,7 @@ from markdown_it.tree import SyntaxTreeNode
 # HTML stays text. Nesting is cut off far below Python's limit on recursion.
 _PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 40}).enable(["strikethrough", "table"])
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
-# Others, such as tg://user, can mention a person or start an app.
+# Only these schemes become links. Others, such as tg://user, can mention a person or start an app.
 _LINKS = ("http://", "https://", "mailto:", "tel:")
 
 
@@ -61,7 +61,10 @@ def _items(node: SyntaxTreeNode, indent: str) -> Iterator[Span]:
 
 
 def _table(node: SyntaxTreeNode, indent: str) -> Iterator[Span]:
-    """No platform has tables, and columns of fixed width wrap badly on a phone."""
+    """Write a table as one line for each row.
+
+    No platform has tables, and columns of fixed width wrap badly on a phone.
+    """
     for number, row in enumerate(row for section in node.children for row in section.children):
         for place, cell in enumerate(row.children):
             yield Span(" | " if place else f"\n{indent}" if number else "")
@@ -97,7 +100,10 @@ def _inline(parent: SyntaxTreeNode, styles: tuple[str, ...], url: str | None, in
 
 
 def _is_within_word(parent: SyntaxTreeNode, place: int) -> bool:
-    """Only ASCII counts, because Chinese has no spaces around its emphasis."""
+    """Whether the emphasis has a letter or a digit on both sides.
+
+    Only ASCII counts, because Chinese has no spaces around its emphasis.
+    """
     around = parent.children[max(place - 1, 0) : place + 2]
     if not place or len(around) < 3 or around[0].type != "text" or around[2].type != "text":
         return False

@@ -37,7 +37,10 @@ def _pollers(backend: Backend) -> list["_Poller"]:
 
 
 class _Poller:
-    """If two ever overlap, both may get an event, and the second copy is skipped as any other is."""
+    """Polls one channel on a thread of its own, while this worker holds the channel's lease.
+
+    If two pollers ever overlap, both may get an event, and the second copy is skipped as any other is.
+    """
 
     def __init__(self, backend: Backend, channel: OpenChannel) -> None:
         self._db = backend.db
@@ -50,6 +53,7 @@ class _Poller:
         self._thread = threading.Thread()
 
     def renew(self) -> None:
+        """Take or renew the lease, unless another worker has it, and make sure that the thread is running."""
         until, state = time.monotonic() + self._lease, channel_states.c
         mine = {"poller": self._id, "poll_until": NOW + timedelta(seconds=self._lease)}
         row = insert(channel_states).values(
@@ -78,11 +82,12 @@ class _Poller:
                 time.sleep(max(self._pause, getattr(error, "retry_after", None) or 0))
 
     def _take(self, events: Iterable[Event]) -> None:
-        """Also called with none, to say that the platform has answered."""
+        """Commit the events. An adapter also calls this with none, to say that the platform has answered."""
         try:
             self._receiver.take(self._channel, events)
         except InvalidRequest as error:
-            # Unless it is confirmed, it comes first for ever, and no other customer is heard.
+            # An unreadable event is dropped. Otherwise it would come first for ever, and no other customer would be
+            # heard.
             if error.code != UNREADABLE:
                 raise
         self._receiver.health.note(self._channel, "receive", worked=False)

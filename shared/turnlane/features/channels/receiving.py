@@ -31,7 +31,10 @@ class Receiver:
         self.health = Health(backend)
 
     def take(self, channel: OpenChannel, events: Iterable[Event]) -> None:
-        """If this raises, the platform must send them all again. Those that were committed are then skipped."""
+        """Commit each event in order.
+
+        If this raises, the platform must send them all again. Those that were committed are then skipped.
+        """
         for event in self._readable(channel, events):
             try:
                 self._take(channel, event)
@@ -65,6 +68,7 @@ class Receiver:
 
 
 def _take_message(backend: Backend, channel: OpenChannel, key: SessionKey, event: Received) -> None:
+    """Submit a message as a turn, with a download job for each of its files. A copy of an earlier one is dropped."""
     settings, tenant_full = channel.adapter.settings, backend.is_full(key.tenant)
     downloads = {new_id("part"): file for file in event.files}
     new = channel_turn(channel, key, event, event.id, _message(event, list(downloads)))
@@ -87,14 +91,17 @@ def _take_message(backend: Backend, channel: OpenChannel, key: SessionKey, event
 
 
 def _message(event: Received, downloads: list[str]) -> Message:
-    # With the name before it, another member's "yes" also confirms nobody's call.
+    # In a group the text begins with its writer's name. That also keeps another member's "yes" from confirming a call.
     text = f"{event.person_name or event.person} wrote: {event.text}" if event.group else event.text
     parts: list[Json] = [{"type": "text", "text": text}] if text else []
     return {"role": "user", "content": parts + list(map(placeholder, downloads)) if downloads else text}
 
 
 def _take_report(backend: Backend, channel: OpenChannel, report: Report) -> None:
-    """Another program that sends from the same number has references of its own."""
+    """Record what the platform says became of a part that was sent.
+
+    A reference in another form is ignored, since another program may send from the same number.
+    """
     if ours := _REF.fullmatch(report.ref):
         delivery_id, number, begun_by = ours.groups()
         backend.db.call(

@@ -19,7 +19,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    -- A decision's or a task's turn has a copy of an older turn's metadata.
+    -- Only turns that came from the channel count. A decision's or a task's turn has just a copy of an older turn's
+    -- metadata.
     SELECT * INTO latest FROM turns WHERE session_pk = s.pk AND options -> 'relayed' IS NOT NULL AND root_id = id
     ORDER BY seq DESC LIMIT 1;
     RETURN json_build_object(
@@ -63,9 +64,10 @@ BEGIN
     );
 END $$;
 
+-- Queues the job that shows the customer that the agent is typing.
 CREATE FUNCTION begin_typing(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    -- A reply that comes at once needs none.
+    -- The job waits a moment, because a reply that comes at once needs no sign of typing.
     PERFORM put_job(p_session_pk, 'typing', '', clock_timestamp() + interval '0.3 seconds');
 END $$;
 

@@ -16,7 +16,7 @@ from turnlane.features.channels.events import PlatformError, too_large
 _MAX_ANSWER_BYTES = 8 * 2**20
 # A file gets this many times the channel's timeout.
 _FILE_TIMEOUTS = 3
-# With these, no byte of the request has left.
+# After these errors no byte of the request has left, so it is safe to send again.
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 
 
@@ -27,14 +27,14 @@ class Answer(NamedTuple):
 
     @property
     def json(self) -> Json:
-        """Empty unless the body is an object, as a proxy's error page is not."""
+        """The body as a JSON object, or {} if it is none, such as a proxy's error page."""
         with suppress(Exception):
             if isinstance(value := jsonio.parse(self.body), dict):
                 return value
         return {}
 
     def error(self, message: str = "", retry_after: float | None = None) -> PlatformError:
-        """What the status alone says. `message` is the platform's own reason."""
+        """The error that the status alone implies. `message` is the platform's own reason."""
         text = f"The platform answered {self.status}{message and f': {message}'}"
         if self.status == 429:
             header = self.headers.get("retry-after", "")
@@ -51,7 +51,10 @@ class Answer(NamedTuple):
 
 
 def bad_token(message: str) -> PlatformError:
-    """Retried, so that the replies go out once the token is replaced."""
+    """The error for a token that is refused.
+
+    It can be retried, so that the replies go out once the token is replaced.
+    """
     return PlatformError(
         "retry", "bad_token", f"{message.rstrip('.')}. Check the token that token_env names."
     )
@@ -59,7 +62,10 @@ def bad_token(message: str) -> PlatformError:
 
 @contextmanager
 def safe_to_repeat() -> Iterator[None]:
-    """Around requests that no customer sees, such as an upload before a send."""
+    """Let a request with an unknown outcome be retried.
+
+    Use it for those that no customer sees, such as an upload before a send.
+    """
     try:
         yield
     except PlatformError as error:
@@ -81,12 +87,12 @@ class Requests:
         return httpx2.Client(limits=limits)
 
     def request(self, method: str, url: str, *, longer_by: float = 0, **options: Any) -> Answer:
-        """Takes httpx's options. Raises PlatformError only if there is no answer."""
+        """Make a request, with httpx's options. Raises PlatformError only if there is no answer."""
         seconds = self._timeout * (_FILE_TIMEOUTS if {"files", "content"} & options.keys() else 1)
         return self._read(method, url, seconds + longer_by, _MAX_ANSWER_BYTES, options)
 
     def download(self, url: str, limit: int, **options: Any) -> Answer:
-        """A redirect to another host is followed without the credentials."""
+        """Fetch a file of up to `limit` bytes. A redirect to another host is followed without the credentials."""
         answer = self._read(
             "GET", url, self._timeout * _FILE_TIMEOUTS, limit, options | {"follow_redirects": True}
         )
@@ -95,7 +101,10 @@ class Requests:
         return answer
 
     def _read(self, method: str, url: str, seconds: float, limit: int, options: dict[str, Any]) -> Answer:
-        """The messages are our own, since a library's may quote the URL."""
+        """Make a request and read its answer, within a time and a size.
+
+        Errors get our own messages, since a library's may quote the URL.
+        """
         deadline, body = time.monotonic() + seconds, bytearray()
         try:
             with self._client.stream(method, url, timeout=seconds, **options) as response:

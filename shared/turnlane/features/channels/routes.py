@@ -64,7 +64,7 @@ def webhook(name: str) -> Response:
 
 
 def _parsed(adapter: Adapter, given: Webhook) -> Iterator[Event]:
-    """Lazily, so that the receiver sees what goes wrong."""
+    """Parse the webhook only as its events are read, so that an error is raised where the receiver handles it."""
     yield from adapter.parse(given)
 
 
@@ -76,5 +76,5 @@ def _read_body() -> bytes:
     raise TooLarge(f"A webhook can have up to {_MAX_WEBHOOK_BYTES // 2**20} MiB.")
 
 
-# Its query is the platform's own.
+# The platform may add query parameters of its own, which must not be refused as stray.
 vars(webhook)["takes_query"] = True

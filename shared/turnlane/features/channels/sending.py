@@ -32,7 +32,7 @@ from turnlane.queue.persisting import persist
 
 log = logging.getLogger(__name__)
 
-# With these, no customer of the channel can be reached.
+# Errors with these codes affect every customer of the channel, so they show in its health.
 _OF_THE_CHANNEL = ("bad_token", "connection_error", "unavailable", "timeout", "http_error", "invalid_url")
 _STALLED = {"code": "worker_lost", "message": "The worker stalled just before it could send this."}
 
@@ -73,7 +73,10 @@ class ChannelSender:
             log.warning("A reply may not have reached its channel", extra=fields | {"status": status})
 
     def _send_parts(self, job: Job, claim: DeliveryClaim) -> None:
-        """Raises PlatformError at the first part that surely was not sent. Those after an unknown one go on."""
+        """Send the reply's parts that have not been sent yet.
+
+        Raises PlatformError at the first part that surely was not sent. After one whose outcome is unknown, it goes on.
+        """
         turn = jsonio.parse(claim.body)["data"]
         if not (turn.get("output_text") or turn.get("question") or turn.get("attachments")):
             return
@@ -103,7 +106,10 @@ class ChannelSender:
         return Part(file=Upload(str(file.get("filename", stored.filename)), stored.media_type, data))
 
     def _wait_for_turn(self, channel: OpenChannel, conversation: str, last_sent: float) -> None:
-        """The limits hold across workers. A conversation's wait comes first, so that it delays no other."""
+        """Sleep until the rate limits, which hold across workers, allow the next send.
+
+        The conversation's own wait comes first, so that it delays no other conversation.
+        """
         adapter, settings = channel.adapter, channel.adapter.settings
         own = settings.conversation_sends_per_second or adapter.conversation_sends_per_second
         shared = settings.sends_per_second or adapter.sends_per_second
@@ -115,6 +121,7 @@ class ChannelSender:
     def _send_part(
         self, job: Job, delivery_id: str, number: int, channel: OpenChannel, conversation: str, part: Part
     ) -> None:
+        """Note that the part is being sent, send it, and record what came of it."""
         its = {"id": delivery_id, "number": number}
         begun_by = f"{job.pk}:{job.fence}"
         settle = partial(self._call, "settle_part", **its, begun_by=begun_by)
@@ -124,7 +131,7 @@ class ChannelSender:
         if not job.holds_lease():
             settle(status="not_sent", error=jsonio.dumps(_STALLED))
             raise LeaseLapsed
-        # It names this try, so that a late report on an earlier one says nothing of a resend.
+        # The reference names this try, so that a late report on an earlier one says nothing of a resend.
         ref = f"{delivery_id}:{number}:{begun_by}"
         if (error := _try(channel, conversation, part._replace(ref=ref))) is None:
             settle(status="sent")
@@ -161,6 +168,6 @@ def _worker_error(outcome: Any, fault: Exception) -> PlatformError:
 
 
 def _retry_in(error: PlatformError, claim: DeliveryClaim) -> float | None:
-    """As for a callback, except that a platform which names its wait is taken at its word."""
+    """Seconds until the next attempt, or None to give up. It is as for a callback, unless the platform names a wait."""
     backoff = next_attempt_in(Answer(None, error.stored()), claim.failures + 1, claim.age)
     return (error.retry_after or backoff) if backoff and error.outcome == "retry" else None

@@ -17,7 +17,8 @@ CREATE FUNCTION spent_part_numbers(p_id text) RETURNS integer[] LANGUAGE sql STA
     SELECT ARRAY(SELECT number FROM channel_parts WHERE delivery_id = p_id)
 $$;
 
--- Staff have asked for a delivery again. A part that may have arrived is repeated only if they were shown that.
+-- Forgets the parts that are to be sent again, when staff resend a delivery. A part that may have arrived is repeated
+-- only if the delivery's status told them so.
 CREATE FUNCTION reopen_parts(p_id text) RETURNS void LANGUAGE sql AS $$
     DELETE FROM channel_parts p USING deliveries d WHERE delivery_id = p_id AND d.id = p_id
         AND CASE d.status WHEN 'delivered' THEN true WHEN 'unknown' THEN p.status <> 'sent' ELSE p.status = 'failed' END
@@ -49,8 +50,9 @@ BEGIN
     outcome := coalesce(outcome, 'delivered');
 END $$;
 
--- Stores what became of the try p_begun_by at a part. Its sender's "not_sent" removes the row. The platform may also
--- say so, at any time, and then the channel gives p_tenant and p_address. A delivery that has ended follows the news.
+-- Stores what became of one try at sending a part. p_begun_by names the try. The status "not_sent" removes the row, so
+-- that the part is tried again. The platform may also report on a part, at any time, and then p_tenant and p_address
+-- say which channel the report came from. A delivery that has ended changes its status to match.
 CREATE FUNCTION settle_part(
     p_id text, p_number integer, p_begun_by text, p_status text, p_error json DEFAULT NULL,
     p_tenant text DEFAULT NULL, p_address text DEFAULT NULL
@@ -64,7 +66,8 @@ BEGIN
     WHERE id = p_id AND (p_tenant IS NULL OR (tenant = p_tenant AND starts_with(url, p_address)));
     IF p_status = 'not_sent' THEN
         PERFORM FROM jobs WHERE session_pk = d.session_pk AND pk || ':' || fence = p_begun_by FOR SHARE;
-        -- Otherwise the job's next worker has passed over this part, and would take the rest for the whole.
+        -- If the job is another worker's now, that one has passed over this part, and would call the delivery complete.
+        -- So the part is marked as failed.
         p_status := CASE WHEN FOUND THEN p_status ELSE 'failed' END;
     END IF;
     -- Reports come in any order, and before or after the sender's own news. A failure is the last word.

@@ -24,6 +24,6 @@ class Typist:
             if seconds:
                 put_job(db, job.session_pk, "typing", "", datetime.now(UTC) + timedelta(seconds=seconds))
         if found and seconds:
-            # A courtesy, which is not worth a retry.
+            # Showing typing is a courtesy, which is not worth a retry.
             with suppress(PlatformError):
                 found[0].adapter.show_typing(found[1], shown["message_id"] or "")

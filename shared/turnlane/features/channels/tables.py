@@ -19,7 +19,7 @@ channel_parts = sa.Table(
     metadata,
     sa.Column("delivery_id", Name, sa.ForeignKey("deliveries.id", ondelete="CASCADE"), primary_key=True),
     required("number", sa.Integer, primary_key=True),
-    # Of the job that began it: its pk and its fence.
+    # The pk and the fence of the job that began to send it.
     required("begun_by", sa.Text),
     # "sending", then "sent", "unknown" or, if the platform says so later, "failed".
     required("status", sa.Text, "'sending'"),

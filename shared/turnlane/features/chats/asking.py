@@ -49,7 +49,10 @@ class Ask:
 
 
 def ask(backend: Backend, asked: Ask) -> str | None:
-    """The id of the turn that answers the request, be it new or not. None if the request asks for nothing."""
+    """Submit what is new in the request.
+
+    Return the id of the turn that answers it, be it new or not, or None if it asks for nothing.
+    """
     key = asked.turn.session
     tenant_full = backend.is_full(key.tenant)
     with backend.db.transaction() as db:
@@ -74,6 +77,7 @@ class _Decision:
     tenant_full: bool
 
     def make(self) -> Submitted | str | None:
+        """Submit a turn, or return the id of an earlier turn that answers the request, or None if nothing does."""
         asked = self.asked
         if not asked.said:
             return self._submit([]) if self._open_results() else self._turn_with_results()
@@ -90,10 +94,12 @@ class _Decision:
             return self._replace(latest, None) if self._wants_another(answer) else answer.id
         if asked.may_edit:
             return self._replace(latest, message)
-        # A late copy of a request from before an edit. Otherwise an id was used twice, and nothing may be lost.
+        # If an older version is equal, this is a late copy of a request from before an edit. Otherwise an id was used
+        # twice, and the message is taken as new so that it is not lost.
         return next((old.turn.id for old in versions if old.equals(message)), None) or self._submit([message])
 
     def _versions(self, said: Said) -> list[Known]:
+        """The stored messages that this one may be a repeat or an edit of, oldest first."""
         asked, versions = self.asked, versions_of(self.db, self.session, said.id)
         if asked.ids == "guessed":
             # A user who sends "yes" twice has sent two messages, so equal text alone is no repeat.
@@ -111,14 +117,20 @@ class _Decision:
         return versions
 
     def _is_retry(self) -> bool:
-        """An earlier try may never have arrived. Then the last turn is older, whatever its text."""
+        """Whether the client is retrying the request that made the last turn.
+
+        An earlier try may never have arrived. Then the last turn is older than that try, whatever its text.
+        """
         if (seconds := self.asked.retry_seconds) is None:
             return False
         waited_for = sa.func.coalesce(turns.c.finished_at, NOW) > NOW - timedelta(seconds=seconds)
         return bool(self.db.scalar(sa.select(waited_for).where(self._from(self.session.last_seq))))
 
     def _unsent(self) -> list[Message]:
-        """An earlier request may never have arrived, and the page still shows its message."""
+        """The user's last messages that are not stored yet.
+
+        There are several if an earlier request never arrived, since the page still shows its message.
+        """
         unsent: list[Message] = []
         for said in reversed(self.asked.said):
             if unsent and self._versions(said):
@@ -138,7 +150,7 @@ class _Decision:
         return turn
 
     def _open_results(self) -> list[Message]:
-        """Only those for calls that a completed turn has left to its client."""
+        """The request's results for the tool calls that a completed turn has left to its client. Others are ignored."""
         session = self.session
         if not self.asked.results or session.ready_at:
             return []
@@ -153,7 +165,7 @@ class _Decision:
         ]
 
     def _turn_with_results(self) -> str | Submitted | None:
-        """For a request whose results an earlier copy of it has brought."""
+        """Find the turn that an earlier copy of this request made from the same tool results."""
         for last in find_turns(self.db, self._from(self.session.last_seq)):
             if last.input and all(message in self.asked.results for message in last.input):
                 again = self.asked.regenerate == "if_failed" and self._wants_another(last)

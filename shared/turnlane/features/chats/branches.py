@@ -17,7 +17,10 @@ class Fork(NamedTuple):
 
 
 def find_fork(db: sa.Connection, session: SessionRow, earlier: Sequence[Message]) -> Fork | None:
-    """Front ends rewrite replies, so a difference counts only if it is the text of a turn that was replaced."""
+    """Find where the client's conversation leaves the history for a version that was replaced, if it does.
+
+    Front ends rewrite replies, so a difference counts only if it is the text of a turn that was replaced.
+    """
     own = turns.c.session_pk == session.pk
     if not earlier or not db.scalar(sa.select(sa.exists().where(own, turns.c.replaced_by.is_not(None)))):
         return None

@@ -29,14 +29,21 @@ class Known(NamedTuple):
     place: int
 
     def equals(self, message: Message) -> bool:
-        """A page may not have been shown the images. A message that was deleted must not come back as new."""
+        """Whether a message that is sent again is this one.
+
+        It may lack its images, which a page may not have been shown. A deleted message equals any, so that it does not
+        come back as new.
+        """
         stored = self.turn.input[self.place]
         same_files = _files(message) in ([], _files(stored))
         return bool(stored.get("deleted")) or (text_of(stored) == text_of(message) and same_files)
 
 
 def versions_of(db: sa.Connection, session: SessionRow, message_id: str) -> list[Known]:
-    """Oldest first. The id is the front end's own, or one that it has read from the history."""
+    """The stored messages with this id, oldest first.
+
+    The id is the front end's own, or one that it has read from the history.
+    """
     in_session = turns.c.session_pk == session.pk
     found = []
     if stored := _STORED_ID.fullmatch(message_id):
@@ -81,7 +88,10 @@ def remember_ids(db: sa.Connection, session: SessionRow, turn_id: str, said: Seq
 
 
 def _ends_with(shown: str, stored: str) -> bool:
-    """A client is shown a question's options, and what is to be confirmed, after the stored text."""
+    """Whether the text that a client shows has the stored text at the end of a paragraph.
+
+    A client is shown a question's options, and what is to be confirmed, after the stored text.
+    """
     return f"{stored.strip()}\n\n" in f"{shown.strip()}\n\n"
 
 

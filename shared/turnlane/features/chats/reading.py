@@ -137,6 +137,7 @@ def client_tools_of(backend: Backend, turn_id: str) -> set[str]:
 
 
 def note_missed(backend: Backend, turn_id: str) -> None:
+    """Note that a page has not seen this turn's end, so that a resume gives the reply even after it has ended."""
     # The lock keeps the session from being erased under the foreign key's check.
     its = sa.select(sessions.c.pk, turns.c.id).join(turns).where(turns.c.id == turn_id)
     noted = insert(missed_replies).from_select(

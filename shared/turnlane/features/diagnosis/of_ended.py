@@ -110,7 +110,10 @@ def find_approvals(db: sa.Connection, session: SessionRow) -> Iterator[Finding]:
 
 
 def find_earlier_failures(db: sa.Connection, session: SessionRow, but: str | None) -> Iterator[Finding]:
-    """A reply to a later message does not answer these: the agent never saw them."""
+    """Report failed turns that nobody has dealt with.
+
+    A reply to a later message does not answer them, since the agent never saw their input.
+    """
     failed = (turns.c.session_pk == session.pk) & (turns.c.status == TurnStatus.FAILED) & IS_UNANSWERED
     failed &= turns.c.id.is_distinct_from(but) & ~was_dismissed(session.pk, turns.c.id)
     if turn := _latest(db, failed):

@@ -12,7 +12,10 @@ _SEVERITIES = ("error", "warning", "info", "ok")
 
 
 def diagnose(backend: Backend, key: SessionKey) -> Diagnosis:
-    """All is read as of one moment, or a turn that ends meanwhile could be missed together with its callback."""
+    """Gather the session's findings, the most severe first.
+
+    All is read as of one moment, or a turn that ends meanwhile could be missed together with its callback.
+    """
     with backend.db.transaction(snapshot=True) as db:
         session = get_session(db, key)
         latest = of_unfinished.find(db, session) or of_ended.find(db, session)

@@ -11,7 +11,7 @@ from turnlane.queue.turns import lock_session_of_turn, read_turn
 
 
 def rate_turn(backend: Backend, owner: Owner, turn_id: str, feedback: Json | None) -> EncodedTurn:
-    """It replaces any earlier feedback. None withdraws that."""
+    """Set a turn's feedback, in place of any earlier one. None withdraws it."""
     with backend.db.transaction() as db:
         _, turn = lock_session_of_turn(db, owner, turn_id)
         if turn.status not in FINAL:

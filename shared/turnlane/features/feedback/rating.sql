@@ -10,7 +10,7 @@ BEGIN
     -- hook: turn_rated
 END $$;
 
--- A comment may quote the turn.
+-- Removes the comment on a redacted turn, since it may quote the turn. The rating stays.
 CREATE FUNCTION forget_comment(p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE turns SET feedback = json_build_object('rating', feedback ->> 'rating', 'comment', NULL)

@@ -12,7 +12,7 @@ from turnlane.features.files.stored import read_file
 from turnlane.features.files.types import named_file
 from turnlane.queue.backend import Backend
 
-# What model servers take.
+# The types of image that model servers take.
 IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _MAX_TEXT_BYTES = 100_000
 _OUR_FIELDS = ("file_id", "media_type", "size", "sent_as")
@@ -33,7 +33,7 @@ def reader(backend: Backend, owner: Owner) -> Reader:
 
 
 def with_files(messages: Iterable[Message], form: Form, read: Reader) -> list[Message]:
-    """A message that names no file stays the same object."""
+    """Rewrite each part that names a file in the given form. A message that names no file stays the same object."""
 
     def changed(message: Message) -> Message:
         content = message.get("content")
@@ -56,14 +56,19 @@ def for_engine(messages: Iterable[Message], read: Reader) -> list[Message]:
 
 
 def _of_reply(part: Json, file: Json, read: Reader) -> Json | None:
-    """Model servers refuse an assistant's message that has an image or a file."""
+    """Describe a reply's file in words, because model servers refuse an assistant's message that has an image or a
+    file.
+    """
     if file.get("sent_as"):
         return _of_input(part, file, read)
     return _text(f"[Sent with this reply: the {_named(file)}.]")
 
 
 def _of_input(part: Json, file: Json, read: Reader) -> Json | None:
-    """Data that a client sent inline has that form again. Any other file gets one that models accept."""
+    """The part that a model is given for a user's file.
+
+    Data that a client sent inline has that form again. Any other file gets a form that models accept.
+    """
     if file.get("transcribed"):
         return None
     media_type = str(file.get("media_type"))
@@ -84,7 +89,7 @@ def _of_input(part: Json, file: Json, read: Reader) -> Json | None:
 
 
 def for_page(part: Json, file: Json, read: Reader) -> Json:
-    """A chat page is shown images, and no other files."""
+    """Put an image's data inline for a chat page. Other files are left as they are."""
     data = (
         read(file["file_id"])
         if file.get("sent_as") == "image_url" or file.get("media_type") in IMAGES
@@ -94,7 +99,7 @@ def for_page(part: Json, file: Json, read: Reader) -> Json:
 
 
 def for_export(part: Json, file: Json, read: Reader) -> Json:
-    """An import stores the result as the same part again."""
+    """Put a file's data inline, in a form that an import stores as the same part again."""
     if (data := read(file["file_id"])) is None:
         return part
     if file.get("sent_as") and not file.get("transcribed"):

@@ -19,6 +19,7 @@ _BATCH = 100
 
 
 def move_file(backend: Backend) -> bool:
+    """Move one file's data to the store, and return whether there was one to move."""
     if backend.settings.files_url is None:
         return False
     objects = objects_of(backend.settings)
@@ -41,7 +42,7 @@ def move_file(backend: Backend) -> bool:
 
 
 def delete_objects(backend: Backend) -> bool:
-    """Two workers may delete the same one, which does no harm."""
+    """Delete a batch of erased files from the store. Two workers may delete the same one, which does no harm."""
     with backend.db.connect() as db:
         due = sa.select(dropped_objects.c.object).where(dropped_objects.c.due_at <= NOW)
         names = db.scalars(due.limit(_BATCH)).all()

@@ -14,7 +14,7 @@ from turnlane.queue.jobs import Job
 from turnlane.queue.sessions import SessionRow, find_session
 from turnlane.queue.tables import sessions
 
-# Few and short, because a customer is waiting.
+# The retries are few and soon, because a customer is waiting.
 _RETRY_SECONDS = (0.5, 2, 5)
 
 
@@ -30,12 +30,15 @@ def placeholder(key: str) -> Json:
 
 
 def await_part(db: sa.Connection, session_pk: int, kind: str, key: str, about: Json) -> None:
-    """For a part of the turn that has just been submitted. Its job gets `about` among its details."""
+    """Queue the job that prepares a part of the turn that has just been submitted.
+
+    The job gets `about` among its details.
+    """
     call(db, "await_part", session_pk=session_pk, kind=kind, key=key, about=jsonio.dumps(about))
 
 
 def try_later(backend: Backend, job: Job) -> bool:
-    """Returns False, and does nothing, if the job has been tried often enough."""
+    """Queue the job again and return True, or return False if it has been tried often enough."""
     if waits := _RETRY_SECONDS[job.details["failures"] :]:
         its = {"job_pk": job.pk, "fence": job.fence, "session_pk": job.session_pk, "key": job.key}
         backend.db.call("retry_part", **its, seconds=waits[0])
@@ -44,7 +47,10 @@ def try_later(backend: Backend, job: Job) -> bool:
 
 @contextmanager
 def filling(backend: Backend, job: Job, *, is_final: bool = False) -> Iterator[Fill | None]:
-    """The transaction that ends the job. Set `parts` to what replaces the pending one. None if it is not to be done."""
+    """Open the transaction that ends the job. Set the `Fill`'s `parts` to what replaces the pending part.
+
+    It gives None if the job is another worker's now, or its session is gone.
+    """
     with backend.db.transaction() as db:
         taken = call(db, "take_job", pk=job.pk, fence=job.fence, wait=True)
         if not (session := taken and find_session(db, sessions.c.pk == job.session_pk)):

@@ -20,7 +20,8 @@ from turnlane.features.files.types import File, plain_name
 
 routes = Routes("files", __name__, url_prefix="/v1")
 
-# A browser can run none of these. Any other type, such as HTML, SVG or PDF, is served as plain bytes.
+# These types are served as they are, since a browser can run none of them. Any other, such as HTML, SVG or PDF, is
+# served as plain bytes.
 _HARMLESS = (*IMAGES, "audio/ogg", "audio/mpeg", "audio/mp4", "audio/wav", "audio/webm", "video/mp4")
 _NEVER_RUN = {
     "X-Content-Type-Options": "nosniff",

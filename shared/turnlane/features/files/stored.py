@@ -64,7 +64,7 @@ def store_files_of(db: sa.Connection, session: SessionRow, messages: list[Messag
 
 
 def read_file(backend: Backend, owner: Owner, its_id: str) -> Content:
-    """Raises Unavailable if the store does not answer."""
+    """Read a file and check its content. Raises Unavailable if it is in a store that does not answer."""
     with backend.db.connect() as db:
         row = db.execute(files.select().where(owned_by(owner, files), files.c.id == its_id)).first()
     if row is None:

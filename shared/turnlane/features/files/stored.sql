@@ -91,7 +91,8 @@ BEGIN
     ) END;
 END $$;
 
--- With p_seq, the messages are that turn's input, and it waits for its recordings to be transcribed.
+-- The messages with their inline data stored as files. With p_seq, they are that turn's input, and it waits for its
+-- recordings to be transcribed.
 CREATE FUNCTION stored_messages(s sessions, p_messages json, p_seq integer DEFAULT NULL) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -116,7 +117,7 @@ BEGIN
     RETURN t;
 END $$;
 
--- For messages that reach a history with no turn being submitted, as in an import.
+-- Stores the files of messages that reach a history with no turn being submitted, as in an import.
 CREATE FUNCTION store_files_of(p_session_pk bigint, p_messages json) RETURNS json LANGUAGE sql AS $$
     SELECT stored_messages(s, p_messages) FROM sessions s WHERE pk = p_session_pk
 $$;
@@ -144,7 +145,8 @@ BEGIN
     RETURN t;
 END $$;
 
--- A retry does not run its saved steps again, so it starts with what they have attached.
+-- The files that the turn before this retry had attached. A retry does not run its saved steps again, so it starts with
+-- those.
 CREATE FUNCTION attachments_so_far(t turns, s sessions) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (

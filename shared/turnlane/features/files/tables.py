@@ -25,7 +25,7 @@ files = sa.Table(
     required("filename", sa.Text),
     required("media_type", sa.Text),
     required("size", sa.Integer),
-    # It commits with its message. It is null once a worker has moved it to TURNLANE_FILES_URL.
+    # The content commits with its message. It is null once a worker has moved it to TURNLANE_FILES_URL.
     optional("data", sa.LargeBinary),
     # Its name there, and when the last move began.
     optional("object", sa.Uuid),

@@ -42,7 +42,7 @@ class Transcriber:
         self._backend = backend
 
     def transcribe(self, job: Job) -> None:
-        """If it fails, the agent is told that a voice note has come, as it is with no `transcribe`."""
+        """Add a transcript after the voice note. If that fails, the agent is told only that a voice note has come."""
         part, agent = job.details["about"], self._backend.config.agents.get(job.details["agent"])
         parts: list[Json] = [part]
         if agent is None and try_later(self._backend, job):

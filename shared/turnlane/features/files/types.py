@@ -43,7 +43,7 @@ def named_file(part: Any) -> Json | None:
 
 
 def file_id_of(part: Any) -> str | None:
-    """The same for a part that names a file and for one that holds its data."""
+    """The id of a part's file, which is the same whether the part names the file or holds its data."""
     match part:
         case {"image_url": {"url": str(url)}} | {"file": {"file_data": str(url)}} if url.startswith("data:"):
             encoded = url.partition(",")[2]
@@ -68,7 +68,7 @@ def by_content(message: Json) -> Json:
 
 
 def plain_name(name: str) -> str:
-    """Without folders and control characters."""
+    """A file's name without folders and control characters."""
     last = re.split(r"[/\\]", clean_text(name))[-1]
     return "".join(filter(str.isprintable, last)).strip()[-200:] or "file"
 

@@ -1,6 +1,7 @@
 -- The caller of each function that writes holds the session's lock.
 
--- For a turn that has ended. A replay shows that the agent would hand over, and goes on with its recording.
+-- Pauses the session once the turn that handed it over has ended. A replay only shows that the agent would hand over,
+-- and goes on with its recording.
 CREATE FUNCTION begin_handover(t turns) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF t.options ->> 'is_replay' IS DISTINCT FROM 'true' THEN
@@ -9,7 +10,8 @@ BEGIN
     END IF;
 END $$;
 
--- A tool's effect commits while its turn runs. Pausing then would silence the reply, so that waits for the turn's end.
+-- Notes the handover's reason on the turn. A tool's effect commits while its turn runs. Pausing then would silence the
+-- reply, so that waits for the turn's end.
 CREATE FUNCTION ask_for_handover(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
     t.handover := p_change ->> 0;
@@ -20,7 +22,8 @@ BEGIN
     RETURN t;
 END $$;
 
--- A retry does not make its calls again, so the agent would say that a person takes over, and none would.
+-- Gives a retry the handover of the turn that it repeats. A retry does not make its calls again, so otherwise the agent
+-- would say that a person takes over, and none would.
 CREATE FUNCTION inherit_handover(t turns) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
     SELECT handover INTO t.handover FROM turns

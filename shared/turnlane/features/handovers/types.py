@@ -11,7 +11,10 @@ class Handover(Sent):
 
 
 def check_reason(reason: object) -> str:
-    """A long one is cut and not refused, since the customer needs the person either way."""
+    """Return a handover's reason, or refuse an empty one.
+
+    A long one is cut and not refused, since the customer needs the person either way.
+    """
     if not isinstance(reason, str) or not reason.strip():
         raise InvalidRequest(
             "A handover needs a reason, as text, for the person who takes it.", param="reason"

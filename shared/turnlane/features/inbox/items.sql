@@ -1,4 +1,4 @@
--- A cause that ends and comes back later is a new item.
+-- An item's id, which is a hash of its cause. A cause that ends and comes back later is a new item.
 CREATE FUNCTION inbox_id(p_session_pk bigint, p_kind text, p_key text, p_since timestamptz) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT 'inb_' || left(encode(sha256(convert_to(
@@ -99,7 +99,7 @@ BEGIN
     RETURN to_json(items);
 END $$;
 
--- Of all tenants. 0 if nobody waits.
+-- The seconds that the oldest open item of any tenant has waited, or 0 if nobody waits.
 CREATE FUNCTION longest_inbox_wait() RETURNS double precision LANGUAGE plpgsql STABLE AS $$
 DECLARE
     i inbox_items;

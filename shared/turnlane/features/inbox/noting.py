@@ -3,7 +3,7 @@
 from turnlane.core import jsonio
 from turnlane.queue.backend import Backend
 
-# Their turns wait for the batch, so it is small.
+# A batch locks its sessions, whose turns then wait for it, so it is small.
 _SESSIONS = 50
 
 

@@ -1,4 +1,5 @@
--- A feature calls this in each transaction that may open one of its items, and so holds the session's lock.
+-- Marks a session for a worker to look at its items. A feature calls this in each transaction that may open one of its
+-- items, and so holds the session's lock.
 CREATE FUNCTION recheck_inbox(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO inbox_changes VALUES (p_session_pk) ON CONFLICT DO NOTHING;
@@ -67,7 +68,7 @@ BEGIN
     ));
 END $$;
 
--- An announcement may quote any turn of its session.
+-- Removes the text from a session's `inbox.opened` callbacks, since they may quote any of its turns.
 CREATE FUNCTION redact_announcements(p_session_pk bigint) RETURNS void LANGUAGE sql AS $$
     UPDATE deliveries
     SET body = jsonb_set(body::jsonb, '{data}', (body::jsonb -> 'data') || '{"reason": "", "text": null}')::text

@@ -53,7 +53,7 @@ def read_item(db: sa.Connection, scopes: Scopes, item_id: str) -> Json:
 
 
 def longest_wait(db: sa.Connection) -> float:
-    """In seconds, of all tenants."""
+    """The seconds that the oldest open item of any tenant has waited."""
     return float(call(db, "longest_inbox_wait"))
 
 

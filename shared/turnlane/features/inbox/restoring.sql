@@ -1,4 +1,5 @@
--- After an import. The items keep who has them, and are not announced again. Their ids depend on the session's pk.
+-- Gives an imported session's items new ids, since those depend on the session's pk. The items keep their assignee, and
+-- are not announced again.
 CREATE FUNCTION restore_inbox(p_session_pk bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE inbox_items SET id = inbox_id(session_pk, kind, key, since) WHERE session_pk = p_session_pk;

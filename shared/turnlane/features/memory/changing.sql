@@ -23,7 +23,8 @@ BEGIN
     as_of := greatest(written, submitted);
 END $$;
 
--- Whether the attempt has to run again. That cannot help a change to a removed key, which is dropped.
+-- Whether a key that the turn read and changed has been changed by something else meanwhile, so that the attempt has to
+-- run again. That cannot help if the key was removed, so such a change is dropped.
 CREATE FUNCTION memory_has_moved_on(t turns, s sessions, p_key text, p_change json) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -37,6 +38,8 @@ BEGIN
         AND NOT (latest.is_older AND latest.stored IS NULL);
 END $$;
 
+-- Commits a turn's change to one key. An edit is merged with what is stored, and a plain write gives way to a newer
+-- one. A replay changes only its own copy.
 CREATE FUNCTION change_memory(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     wanted json := CASE WHEN p_change -> 1 -> 'removed' IS NULL THEN p_change -> 0 END;
@@ -97,7 +100,8 @@ BEGIN
     RETURN CASE WHEN p_is_older THEN p_stored ELSE p_new END;
 END $$;
 
--- An append is added as it is. Any other change is taken for the items that it removes and those that it adds.
+-- Merges a change to a list. An append is added as it is. Any other change is taken for the items that it removes and
+-- those that it adds.
 CREATE FUNCTION merged_list(p_stored json, p_base json, p_new json) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     base jsonb[] := ARRAY(SELECT jsonb_array_elements(p_base::jsonb));

@@ -25,7 +25,7 @@ class PastMemory(NamedTuple):
 
 
 def memory_at(db: sa.Connection, owner: Owner, moment: datetime | None) -> PastMemory:
-    """With no `moment`, as it is now."""
+    """The scope's memory as it was at a moment, or as it is now if that is None."""
     # Read first, so that a write between the two reads is found in the second.
     now = db.execute(memory.select().where(owned_by(owner, memory)).order_by(memory.c.key)).all()
     if moment is None:
@@ -51,7 +51,10 @@ def memory_at(db: sa.Connection, owner: Owner, moment: datetime | None) -> PastM
 
 
 def memory_for_replay(db: sa.Connection, claim: Claim) -> PastMemory:
-    """What its conversation has changed comes first, unless something else wrote that key later."""
+    """The memory that a replayed turn sees: as it was then, with the changes of its own conversation.
+
+    A change is passed over if something else wrote that key later.
+    """
     owner, ran_at = Owner(claim.tenant, claim.scope), claim.options.get("first_ran_at")
     moment = datetime.fromisoformat(ran_at) if ran_at else None
     found = PastMemory({}, set()) if claim.options.get("own_memory") else memory_at(db, owner, moment)
@@ -76,7 +79,7 @@ def lost_keys(db: sa.Connection, claim: Claim) -> Json:
 
 
 def forget_past(backend: Backend) -> None:
-    """A row is of use only to a session that is older than it."""
+    """Delete the past values that no replay can need. A row is of use only to a session that is older than it."""
     is_needed = sa.exists().where(
         sessions.c.tenant == _past.tenant,
         sessions.c.scope == _past.scope,

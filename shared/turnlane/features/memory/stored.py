@@ -79,7 +79,7 @@ def delete_entry(backend: Backend, owner: Owner, key: str) -> None:
 
 
 def forget_removals(backend: Backend) -> None:
-    """A removal is needed only while its scope may still run a turn from before it."""
+    """Delete old notes of removed keys. One is needed only while its scope may still run a turn from before it."""
     removal = memory_removals.c
     is_needed = sa.exists().where(
         sessions.c.tenant == removal.tenant,
@@ -91,7 +91,10 @@ def forget_removals(backend: Backend) -> None:
 
 
 def _lock(db: sa.Connection, owner: Owner) -> Json:
-    """Without the lock, concurrent writes would each pass the size check, and together exceed the limit."""
+    """Lock the scope's memory, and read it.
+
+    Without the lock, concurrent writes would each pass the size check, and together exceed the limit.
+    """
     check_scope(owner.scope)
     call(db, "lock_memory", **owner._asdict())
     return read_memory(db, owner)

@@ -1,4 +1,5 @@
--- Held by whoever writes, until its transaction ends. A row's lock would not do, since a new key has no row.
+-- Locks a scope's memory for a writer, until its transaction ends. A row's lock would not do, since a new key has no
+-- row.
 CREATE FUNCTION lock_memory(p_tenant text, p_scope text) RETURNS void LANGUAGE sql AS $$
     SELECT pg_advisory_xact_lock(hashtext('turnlane.memory'), hashtext(json_build_array(p_tenant, p_scope)::text))
 $$;
@@ -7,7 +8,7 @@ CREATE FUNCTION memory_key_hash(p_key text) RETURNS uuid LANGUAGE sql STABLE AS 
     SELECT encode(substr(sha256(convert_to(p_key, 'UTF8')), 1, 16), 'hex')::uuid
 $$;
 
--- Before a write at p_at. A key that is removed leaves none of its values behind.
+-- Keeps a key's value for replays, just before a write at p_at. A key that is removed leaves none of its values behind.
 CREATE FUNCTION keep_past_value(p_tenant text, p_scope text, p_hash uuid, p_removes boolean, p_at timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -23,8 +24,8 @@ BEGIN
         AND EXISTS (SELECT FROM sessions WHERE tenant = p_tenant AND scope = p_scope);
 END $$;
 
--- A null value removes the key, and then returns whether it was there. No turn from before p_as_of, which is by
--- default now, can replace the value. Nor can it bring a removed key back, unless p_may_return.
+-- Sets one key. A null value removes the key, and then returns whether it was there. No turn from before p_as_of, which
+-- is by default now, can replace the value. Nor can it bring a removed key back, unless p_may_return.
 CREATE FUNCTION write_memory(
     p_tenant text, p_scope text, p_key text, p_value json,
     p_as_of timestamptz DEFAULT NULL, p_may_return boolean DEFAULT false, p_at timestamptz DEFAULT NULL

@@ -48,7 +48,10 @@ def sizes_of(memory: Mapping[str, Any]) -> list[int]:
 
 
 def check_sizes(memory: Mapping[str, Any], before: list[int]) -> None:
-    """Sessions that write at the same moment can pass a limit together. It may then still shrink."""
+    """Refuse a change that grows the memory beyond its limit.
+
+    Sessions that write at the same moment can pass the limit together. The memory may then still shrink.
+    """
     limits = {"memory": MAX_MEMORY_BYTES, "store": MAX_STORE_BYTES}
     for (part, limit), size, was in zip(limits.items(), sizes_of(memory), before, strict=True):
         if size > max(was, limit):
@@ -57,5 +60,5 @@ def check_sizes(memory: Mapping[str, Any], before: list[int]) -> None:
 
 
 def key_hash(key: str) -> str:
-    """As the SQL function `memory_key_hash` makes it."""
+    """The hash of a key, as the SQL function `memory_key_hash` makes it."""
     return hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -1,6 +1,7 @@
 -- Taking results from a conversation's hidden session.
 
--- A fallback's reply says nothing of the agent that is being tried, so that turn has failed.
+-- A turn's status for a replay. A fallback's reply says nothing of the agent that is being tried, so such a turn has
+-- failed.
 CREATE FUNCTION replayed_status(t turns) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN t.status = 'completed' AND t.fallback_agent IS NOT NULL THEN 'failed' ELSE t.status END
 $$;
@@ -41,7 +42,7 @@ BEGIN
     RETURN t;
 END $$;
 
--- p_known and p_new give the first turn that had each doubt.
+-- Joins two objects that each map a doubt to the first turn that had it.
 CREATE FUNCTION with_doubts(p_known json, p_new json) RETURNS json LANGUAGE sql IMMUTABLE AS $$
     SELECT json_object_agg(key, turn) FROM (
         SELECT key, min(value::integer) AS turn
@@ -51,6 +52,7 @@ $$;
 
 CALL called_from_python('acts_of');
 
+-- Copies the results of a conversation's ended turns into replay_turns, and counts them.
 CREATE FUNCTION keep_replayed_turns(r replays, c replay_conversations, OUT completed integer, OUT failed integer)
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -56,7 +56,10 @@ class _Started(Conflict):
 def create_replay(
     backend: Backend, owner: Owner, fields: Json, fill: Callable[[ReplayRow], None], *, start: bool
 ) -> Json:
-    """`fill` adds the conversations. A repeated idempotency key goes on from where the first request got."""
+    """Create a draft, have `fill` add its conversations, and start it if asked to.
+
+    A repeated idempotency key goes on from where the first request got.
+    """
     name = fields["agent"] or backend.config.default_agent
     prices = backend.config.agent_for(owner.tenant, name).prices
     if fields["tools"] != "live":
@@ -82,7 +85,10 @@ def create_replay(
 def add_conversations(
     backend: Backend, replay: ReplayRow, conversations: Iterable[Conversation], offset: int = 0
 ) -> None:
-    """`offset` conversations come before these. Any that the draft has already are not added again."""
+    """Add conversations to a draft.
+
+    `offset` conversations come before these. Any that the draft has already are not added again.
+    """
     agent = backend.config.agent_for(replay.tenant, replay.agent)
     _add(backend, replay, "conversations", (plan(each, agent, replay) for each in conversations), offset)
 
@@ -90,7 +96,7 @@ def add_conversations(
 def add_scenarios(
     backend: Backend, replay: ReplayRow, scenarios: list[Scenario], repeat: int, offset: int = 0
 ) -> None:
-    """Each run of a scenario is one conversation."""
+    """Add scenarios to a draft. Each run of a scenario is one conversation."""
     if scenarios and (replay.judge or replay.skip_unanswered or replay.mode != "live"):
         param = "judge" if replay.judge else "skip_unanswered" if replay.skip_unanswered else "mode"
         raise InvalidRequest(f"{param} has no meaning for scenarios, which have no recording.", param=param)
@@ -176,7 +182,7 @@ def add_sessions(backend: Backend, replay: ReplayRow, wanted: Selection, sample:
 
 
 def _name_of(session: SessionRow, wanted: Selection) -> str:
-    """Results are told apart, and matched with a baseline's, by this name."""
+    """The name of a stored session in a replay. Results are told apart, and matched with a baseline's, by this name."""
     return f"{session.scope.replace('/', '%2F')}/{session.id}" if wanted.all_scopes else session.id
 
 
@@ -204,7 +210,7 @@ def _create(db: sa.Connection, owner: Owner, fields: Json) -> tuple[ReplayRow, b
 
 
 def _refuse_remote_tools(config: Config, name: str | None, param: str = "tools") -> None:
-    """MCP servers are called by the provider, where no recording can stand in for them."""
+    """Refuse an agent whose provider calls MCP servers itself, where no recording can stand in for them."""
     seen = set()
     while name and name not in seen:
         seen.add(name)

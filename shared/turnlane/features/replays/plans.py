@@ -17,7 +17,7 @@ from turnlane.runtime.state_changes import changes_between
 from turnlane.transcripts.comparing.results import recorded_tools
 from turnlane.transcripts.conversation import SYSTEM_ROLES, Conversation, split_turns
 
-# Sharing gives every queued turn a copy of all the conversation's tool results.
+# A conversation's turns share its tool results only up to this size, since each queued turn gets a copy of them all.
 _MAX_SHARED_BYTES = 32 * 2**20
 
 
@@ -99,7 +99,10 @@ def plan(
 def plan_session(
     name: str, session: StoredSession, replay: ReplayRow, agent: Agent, of_agent: str | None
 ) -> PlannedConversation:
-    """Replays the turns of `of_agent`. By default that is the replay's agent if it had any, or else the session's."""
+    """Plan the replay of a stored session's turns with the agent `of_agent`.
+
+    By default that is the replay's agent if it had any turns, or else the session's.
+    """
     row = session.row
     if session.is_import:
         recording = Conversation(id=name, messages=session.history, instructions=row.instructions)
@@ -132,7 +135,7 @@ def plan_session(
 
 
 def store_plans(db: sa.Connection, replay: ReplayRow, planned: Sequence[PlannedConversation]) -> None:
-    """Append to a locked draft."""
+    """Append conversations and their turns to a locked draft."""
     conversations, turns = [], []
     for position, conversation in enumerate(planned, replay.conversations + 1):
         own = conversation.turns
@@ -152,7 +155,7 @@ def store_plans(db: sa.Connection, replay: ReplayRow, planned: Sequence[PlannedC
 
 
 def store_turns(db: sa.Connection, replay_pk: int, turns: Iterable[tuple[int, int, PlannedTurn]]) -> None:
-    """Each comes after its conversation's position and its own number. The caller has locked the replay."""
+    """Store turns, each given with its conversation's position and its own number. The caller has locked the replay."""
     if rows := [turn._asdict() | {"position": position, "turn": number} for position, number, turn in turns]:
         db.execute(_ADD_TURNS, {"replay_pk": replay_pk, "rows": jsonio.dumps(rows)})
         db.execute(replays.update().filter_by(pk=replay_pk).values(turns=replays.c.turns + len(rows)))

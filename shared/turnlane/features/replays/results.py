@@ -20,7 +20,7 @@ from turnlane.transcripts.comparing.result_files import csv_header, csv_line, js
 from turnlane.transcripts.comparing.results import turn_result
 from turnlane.transcripts.comparing.summary import Summary
 
-# Comparing holds up a web process's other requests until the next page is fetched.
+# Pages are small, because comparing one holds up a web process's other requests.
 _PAGE = 200
 # Each row has the size of those before it, and one more is read to tell whether there are more.
 _RESULTS = sa.text(f"""
@@ -39,7 +39,7 @@ def results_page(backend: Backend, replay: ReplayRow, after: str | None, limit: 
 
 
 def place_of(result_id: str) -> tuple[int, int]:
-    """A result's id is its conversation's place in the replay, a dot, and its turn."""
+    """Split a result's id, which is its conversation's place in the replay, a dot, and its turn."""
     position, turn = result_id.split(".")
     return int(position), int(turn)
 

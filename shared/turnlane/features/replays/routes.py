@@ -208,5 +208,5 @@ def _in_chunks(pieces: Iterator[str]) -> Iterator[str]:
 
 
 def let_others_run() -> None:
-    """Under gevent, work that never waits holds up every other request of this process."""
+    """Pause for a moment. Under gevent, work that never waits holds up every other request of this process."""
     time.sleep(0.001)

@@ -23,7 +23,7 @@ _IS_ACTIVE = sa.text("status IN ('running', 'cancelling')")
 
 
 def start_replay(backend: Backend, owner: Owner, replay_id: str) -> Json:
-    """Workers look for running replays by themselves, so nothing is sent to them."""
+    """Start a draft. Workers look for running replays by themselves, so nothing is sent to them."""
     with backend.db.transaction() as db:
         if (replay := lock_replay(db, owner, replay_id)).status == ReplayStatus.DRAFT:
             _run(db, replay, started_at=NOW)
@@ -49,7 +49,10 @@ def advance_replays(backend: Backend) -> None:
 
 
 def advance_replay(backend: Backend, replay_pk: int) -> int:
-    """Returns how many conversations it queued: none if the replay has ended, or another worker is advancing it."""
+    """Move one replay on, and end it if it is over.
+
+    Returns how many conversations it queued: none if the replay has ended, or another worker is advancing it.
+    """
     with backend.db.transaction() as db:
         replay = lock_first(
             db, replays.select().where(replays.c.pk == replay_pk, _IS_ACTIVE), skip_locked=True
@@ -93,7 +96,7 @@ def judge_replay(backend: Backend, owner: Owner, replay_id: str, judge: str) -> 
                 db.execute(
                     its_verdicts.where(replay_turns.c.verdict.is_not(None)).values(judged_by=replay.judge)
                 )
-            # Its callback has been sent.
+            # Its callback was sent when it first completed, and is not sent again.
             _run(db, replay, judge=judge, finished_at=None, callback_url=None)
         elif replay.finished_at or replay.judge not in (None, judge):
             raise Conflict(

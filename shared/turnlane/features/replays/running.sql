@@ -1,7 +1,8 @@
 -- The caller of each of these holds the replay's row lock.
 
--- Erasing a session cascades into its copies, in an order of its own. Holding the source first, or else
--- leaving the conversation for later, keeps the two from deadlocking.
+-- Keeps a conversation's stored session from being erased, and returns false if that is under way. Erasing a session
+-- cascades into its copies, in an order of its own. Holding the source first, or else leaving the conversation for
+-- later, keeps the two from deadlocking.
 CREATE FUNCTION hold_replay_source(p_source_pk bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN p_source_pk IS NULL

@@ -54,7 +54,7 @@ def plan_scenario(scenario: Scenario, run: int) -> PlannedConversation:
 
 
 def plan_next_moves(db: sa.Connection, replay: ReplayRow) -> None:
-    """For the scenarios that have nothing left to run. The caller has locked the replay."""
+    """Work out the next move of each scenario that has nothing left to run. The caller has locked the replay."""
     own = replay_conversations.c
     planning = db.execute(
         sa.select(own.position, own.scenario, own.answers, own.parked_pk)
@@ -89,7 +89,10 @@ def plan_next_moves(db: sa.Connection, replay: ReplayRow) -> None:
 
 
 def start_unfinished_over(db: sa.Connection, replay: ReplayRow) -> Json:
-    """A scenario with a failed turn, or with something unmeasured, runs again whole. Returns the new counts."""
+    """Reset each scenario that has a failed turn or something unmeasured, so that it runs again whole.
+
+    Returns the replay's new counts.
+    """
     own, turn = replay_conversations.c, replay_turns.c
     in_doubt = sa.text("CAST(test AS jsonb) @? '$.checks[*].holds ? (@ == null)'")
     has_doubts = sa.select(own.position).where(own.replay_pk == replay.pk, own.doubts.is_not(None))
@@ -111,7 +114,10 @@ def start_unfinished_over(db: sa.Connection, replay: ReplayRow) -> Json:
 
 
 def scenario_of_session(backend: Backend, key: SessionKey) -> str:
-    """The turns are those of the session's present agent, or else of the last one that had any."""
+    """Write a stored session as a scenario, in YAML.
+
+    The turns are those of the session's present agent, or else of the last one that had any.
+    """
     with backend.db.transaction(snapshot=True) as db:
         (session,) = load_stored(db, backend.signer, [get_session(db, key).pk])
         row, turns = session.row, turns_of_import(session) if session.is_import else []

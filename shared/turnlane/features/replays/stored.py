@@ -75,7 +75,10 @@ class ReplayRow(Replay):
 
 
 def id_mark(replay: Replay) -> str:
-    """A stored turn's agent is given its ids after this. So they are new, and yet its reply can be compared."""
+    """The prefix of the ids that a stored turn's agent is given in this replay.
+
+    It makes them new ids, and is taken out again so that the reply can be compared.
+    """
     return f"{replay.id}_"
 
 
@@ -107,7 +110,10 @@ def lock_replay(db: sa.Connection, owner: Owner, replay_id: str) -> ReplayRow:
 
 
 def lock_first(db: sa.Connection, query: sa.Select[Any], *, skip_locked: bool = False) -> ReplayRow | None:
-    """An erasure locks a replay's session and then the replay, so everyone else must too."""
+    """Lock the replay that the query finds, and return it.
+
+    An erasure locks a replay's session and then the replay, so this takes the locks in the same order.
+    """
     its_session = sessions.c.pk == query.with_only_columns(replays.c.session_pk).scalar_subquery()
     held = (
         sa.select(sessions.c.pk).where(its_session).with_for_update(key_share=True, skip_locked=skip_locked)

@@ -50,12 +50,15 @@ class StoredSession(NamedTuple):
 
     @property
     def is_import(self) -> bool:
-        """No agent has had a turn in it, so its messages are a recording like a file's."""
+        """Whether no agent has had a turn in it, so that its messages are a recording like a file's."""
         return not self.row.forked_from and all(turn.kind == "append" for turn in self.turns)
 
 
 def load_stored(db: sa.Connection, signer: Signer, pks: Sequence[int]) -> list[StoredSession]:
-    """`db` must be a snapshot, or a turn that ends meanwhile would be in some of the parts only."""
+    """Read sessions with all that a replay needs of them.
+
+    `db` must be a snapshot, or a turn that ends meanwhile would be in some of the parts only.
+    """
 
     def by_session(query: sa.Select[Any], table: sa.Table) -> dict[int, list[Any]]:
         found = defaultdict(list)
@@ -155,7 +158,10 @@ def turns_of_import(session: StoredSession) -> list[GivenTurn]:
 
 
 def _circumstances(session: StoredSession, turn: Any, first: Any) -> Json:
-    """`first` is the turn that it goes on from, or else itself. See core.turn_options."""
+    """The options that let a replay give a turn the times, ids and settings that it had. See core.turn_options.
+
+    `first` is the turn that it goes on from, or else itself.
+    """
     found: Json = {
         "first_ran_at": first.started_at.isoformat(),
         "first_ended_at": turn.finished_at.isoformat(),
@@ -193,7 +199,10 @@ def _states(in_order: Iterable[Any]) -> dict[str, tuple[Json, Json]]:
 
 
 def _tools(output: list[Message], calls: list[Any]) -> list[Json]:
-    """Only a step knows what its call changed, and has the calls that were made within other steps."""
+    """A turn's tool calls with their results, from its steps where it has them and otherwise from its messages.
+
+    Only a step knows what its call changed, and has the calls that were made within other steps.
+    """
     of_steps = [
         {
             name: value

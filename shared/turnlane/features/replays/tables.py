@@ -104,7 +104,8 @@ replay_conversations = sa.Table(
     optional("answers", JsonText),
     # waiting, running or done. A scenario is also planning, while its next move is to be worked out.
     required("status", sa.Text),
-    # Asked for replay_pk and status, the planner may take the primary key and read the whole replay.
+    # These two repeat replay_pk for one status each. Asked for replay_pk and status, the planner may take the primary
+    # key and read the whole replay.
     optional(
         "waiting_in",
         sa.BigInteger,

@@ -137,7 +137,7 @@ def _omissions(file: ConversationFile) -> Json:
 
 
 def _with_fields(text: str) -> str:
-    """The reader's advice names flags, and a form has fields."""
+    """Reword the file reader's advice, which names the command's flags, to name the form's fields."""
 
     def field(flag: re.Match[str]) -> str:
         if flag[1]:

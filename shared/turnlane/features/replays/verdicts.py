@@ -18,7 +18,7 @@ _PAGE = 200
 
 
 def lock_questions(db: sa.Connection, replay: ReplayRow) -> ReplayRow | None:
-    """The caller has locked `replay`."""
+    """Lock the hidden replay that asks this one's judge, if there is one. The caller has locked `replay`."""
     return lock_first(db, replays.select().where(replays.c.judged_pk == replay.pk))
 
 

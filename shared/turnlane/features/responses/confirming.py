@@ -32,7 +32,10 @@ _ASKS_USER = (approvals.c.status == "pending") & (approvals.c.decider == "user")
 
 
 def submit_unkept(backend: Backend, new: NewTurn) -> EncodedTurn:
-    """`new.input` is the whole conversation."""
+    """Submit a conversation that the client keeps, which is all in `new.input`.
+
+    A yes or no to an open question goes on in the session that asked it. Anything else gets a new session.
+    """
     given = new.input
     options = (new.options or {}) | {"conversation": _mark(new, given)}
     start = max((at + 1 for at, each in enumerate(given[:-1]) if each["role"] == "assistant"), default=0)
@@ -63,7 +66,10 @@ def discard_or_hold(backend: Backend, owner: Owner, turn: EncodedTurn) -> None:
 
 
 def _mark(new: NewTurn, conversation: list[Message]) -> str:
-    """It has all by which an agent could tell two customers of one scope apart."""
+    """A hash by which a held conversation is found again.
+
+    It covers all by which an agent could tell two customers of one scope apart.
+    """
     return fingerprint(new.agent, new.metadata, (new.options or {}).get("added_instructions"), conversation)
 
 
@@ -78,7 +84,7 @@ def _asking(owner: Owner, mark: object) -> sa.Select[int, int, str]:
 
 
 def _answer(backend: Backend, new: NewTurn, mark: str, question: str) -> EncodedTurn | None:
-    """None if that question is not open. The agent then gets the message like any other."""
+    """Submit a yes or no in the session that asked, or return None if that question is not open."""
     tenant_full = backend.is_full(new.session.tenant)
     with backend.db.transaction() as db:
         asked = db.execute(_asking(new.session.owner, mark)).first()
@@ -92,7 +98,10 @@ def _answer(backend: Backend, new: NewTurn, mark: str, question: str) -> Encoded
 
 
 def _drop_repeats(backend: Backend, owner: Owner, turn_id: str) -> None:
-    """If a question was asked twice, as after Regenerate, a yes that is sent twice would make the call twice."""
+    """Expire all but the newest of the sessions that hold the same question.
+
+    A question can be asked twice, as after Regenerate. A yes that is sent twice would then make the call twice.
+    """
     with backend.db.connect() as db:
         if mark := db.scalar(sa.select(_MARK).where(turns.c.id == turn_id)):
             for pk in sorted(set(db.scalars(_asking(owner, mark))))[:-1]:

@@ -63,7 +63,10 @@ def set_metadata(backend: Backend, key: SessionKey, metadata: Json) -> SessionRo
 def delete_item(
     backend: Backend, key: SessionKey, message_id: str, cut: Callable[[StoredMessage], Message | None]
 ) -> SessionRow:
-    """One message can hold several items. `cut` gives what is left of it without the item, if anything."""
+    """Remove one item from a conversation.
+
+    One message can hold several items. `cut` gives what is left of it without the item, if anything.
+    """
     with backend.db.transaction() as db:
         session = _get_conversation(db, key, lock=True)
         found = db.execute(_messages_from(session.pk, message_id).limit(1)).first()

@@ -37,7 +37,10 @@ def submit_to_conversation(backend: Backend, new: NewTurn) -> EncodedTurn:
 
 
 def submit_to_chain(backend: Backend, new: NewTurn, previous_id: str | None, *, store: bool) -> EncodedTurn:
-    """`new.session` is an unused key, taken unless the response can go on in the previous one's session."""
+    """Submit a response that has no conversation.
+
+    It goes on in the previous response's session if it can. Otherwise it takes `new.session`, which is an unused key.
+    """
     owner, key = new.session.owner, new.idempotency_key
     new = replace(new, hidden=True, idempotency_key=None)
     if not store:
@@ -100,7 +103,11 @@ def _session_after(
 
 
 def _goes_on_from(db: sa.Connection, chain: SessionRow, seq: int, new: NewTurn) -> bool:
-    """A decision's turn is no response, so no client can name it. A branch would not know that a refund was paid."""
+    """Whether a response that follows turn `seq` can stay in the chain, and needs no branch.
+
+    Later turns for decisions and events do not count. They are no responses, so no client can name them, and a branch
+    would not know that a refund was paid.
+    """
     if chain.last_seq == seq:
         return True
     # Results must come right after their calls.

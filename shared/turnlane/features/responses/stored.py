@@ -51,7 +51,10 @@ def read_response(db: sa.Connection, owner: Owner, turn_id: str) -> StoredRespon
 
 
 def lock_origin(db: sa.Connection, owner: Owner, turn_id: str) -> SessionRow:
-    """Whoever branches or deletes locks the origin first, so no branch copies text that is being deleted."""
+    """Lock the session that a response's branch first came from, or else its own.
+
+    Whoever branches or deletes locks the origin first, so no branch copies text that is being deleted.
+    """
     own = sessions.alias("own")
     origin_pk = (
         sa.select(sa.func.coalesce(own.c.source_pk, own.c.pk))

@@ -39,6 +39,7 @@ def _walk_of(_backend: Backend) -> _Walk:
 
 
 def forget_old_messages(backend: Backend) -> bool:
+    """Look at the next batch of sessions, and erase what is too old in them. Returns whether more sessions follow."""
     agents = backend.config.agents.items()
     limits = {name: timedelta(days=days) for name, agent in agents if (days := agent.keep_messages_days)}
     walk = _walk_of(backend)
@@ -69,12 +70,18 @@ def forget_old_messages(backend: Backend) -> bool:
 
 
 def _lateness(limit: timedelta) -> timedelta:
-    """Each erasure costs a session its summary and its framework's record, so it takes many messages at once."""
+    """How long after its limit a message may still be there.
+
+    Each erasure costs a session its summary and its framework's record, so it waits to take many messages at once.
+    """
     return min(limit / 10, _MOST_LATE)
 
 
 def _forget_before(backend: Backend, session_pk: int, moment: datetime) -> None:
-    """A session in which anything is under way, or waits for a person, is left for a later pass."""
+    """Erase a session's turns and messages from before the moment.
+
+    A session in which anything is under way, or waits for a person, is left for a later pass.
+    """
     idle = sessions.select().where(
         sessions.c.pk == session_pk, sessions.c.priority == 0, sessions.c.ready_at.is_(None), ~is_spared()
     )

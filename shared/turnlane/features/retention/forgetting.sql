@@ -1,5 +1,5 @@
--- The last of the old turns stays as a mark, with no text. It has the state that the later turns' changes build on, and
--- the address of the session's replies.
+-- Whether the turn is the mark that erased turns leave. The last of them stays, with no text. It has the state that the
+-- later turns' changes build on, and the address of the session's replies.
 CREATE FUNCTION is_mark(t turns) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT t.skipped IS NOT DISTINCT FROM 'forgotten'
 $$;
@@ -12,7 +12,7 @@ BEGIN
     );
 END $$;
 
--- The locked session's turns up to p_last_seq go. p_state is its state after them.
+-- Erases the locked session's turns up to p_last_seq. p_state is its state after them.
 CREATE FUNCTION forget_turns(p_session_pk bigint, p_last_seq integer, p_state json) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     p_ids text[] := ARRAY(SELECT id FROM turns WHERE session_pk = p_session_pk AND seq <= p_last_seq);

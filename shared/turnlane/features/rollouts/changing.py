@@ -27,9 +27,10 @@ def put_rollout(
     guards: Json,
     only_if: Standing | None = None,
 ) -> Rollout:
-    """A running rollout to the same candidate keeps its figures, and those of its guards that are not given.
+    """Start a rollout, or change the one that is running.
 
-    One that stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
+    A running rollout to the same candidate keeps its figures, and those of its guards that are not given. One that
+    stopped itself keeps those guards too: whoever raises it may not know that it has stopped.
     """
     backend.config.agent_for(tenant, agent)
     backend.config.agent_for(tenant, to, "to")
@@ -79,7 +80,10 @@ def put_rollout(
 
 
 def _check_standing(row: sa.Row[Any] | None, wanted: Standing, to: str) -> None:
-    """Whoever filled in a form may not know what has happened since it was opened."""
+    """Refuse the request unless the rollout stands as the caller believes.
+
+    Whoever filled in a form may not know what has happened since it was opened.
+    """
     if row is None:
         if wanted != "none":
             raise Conflict("This agent has no rollout.", code="rollout_changed", param="only_if")
@@ -93,7 +97,7 @@ def _check_standing(row: sa.Row[Any] | None, wanted: Standing, to: str) -> None:
 
 
 def stop_rollout(backend: Backend, tenant: str, agent: str) -> Rollout:
-    """Its figures stay, until the agent's next rollout starts."""
+    """Stop a rollout. Its figures stay until the agent's next rollout starts."""
     running = rollouts.update().filter_by(tenant=tenant, agent=agent, stopped_at=None)
     with backend.db.connect() as db:
         db.execute(
@@ -103,7 +107,7 @@ def stop_rollout(backend: Backend, tenant: str, agent: str) -> Rollout:
 
 
 def watch_rollouts(backend: Backend) -> None:
-    """Stops those that are failing, and returns the waiting turns of sessions that have left a candidate."""
+    """Stop the rollouts that are failing, and take waiting turns back from a candidate that their session has left."""
     backend.db.call("roll_up_arms")
     backend.db.call("watch_rollouts")
 

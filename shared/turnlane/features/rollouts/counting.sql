@@ -1,4 +1,5 @@
--- A turn that a fallback had to answer is a failure of its arm. Of merged turns, only the last counts.
+-- Counts an ended turn in its arm. A turn that a fallback had to answer is a failure of its arm. Of merged turns, only
+-- the last counts.
 CREATE FUNCTION count_in_arm(t turns) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     failed boolean := t.status = 'failed' OR t.fallback_agent IS NOT NULL;

@@ -30,7 +30,10 @@ def as_arm(name: str, agent: str, sums: Any | None) -> Arm:
 
 
 def compare(control: Estimate, candidate: Estimate) -> str:
-    """Less is better in every measure. Intervals that overlap are no clear difference."""
+    """Say how the candidate does against the control in one measure.
+
+    Less is better in every measure. Intervals that overlap are no clear difference.
+    """
     if min(control.count, candidate.count) < ENOUGH:
         return "too_few_to_tell"
     if _is_below(candidate, control):

@@ -17,7 +17,7 @@ def check_gate(
     served: list[str],
     min_score: float | None,
 ) -> str:
-    """Returns the version that passed."""
+    """Raise Conflict unless the replay shows that the candidate is fit, and return the version that passed."""
     results = Results(backend, owner_of_replay(backend, tenant, replay_id), replay_id, None)
     replay = results.replay
     if replay.agent != candidate:

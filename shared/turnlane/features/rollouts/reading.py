@@ -54,7 +54,7 @@ def list_rollouts(backend: Backend, tenant: str, page: PageRequest) -> Json:
 
 
 def rollout_samples(backend: Backend, tenant: str, agent: str) -> RolloutSamples:
-    """From its start to its stop or to now, in equal spans of whole minutes."""
+    """A rollout's arms over time, from its start to its stop or to now, in equal spans of whole minutes."""
     with backend.db.connect() as db:
         call(db, "roll_up_arms")
         row = _find(db, tenant, agent)

@@ -19,7 +19,8 @@ BEGIN
     END IF;
 END $$;
 
--- An owed turn goes to the agent that owes it, whichever arm the session is in by now.
+-- Notes on a new turn which arm its session is in. An owed turn goes to the agent that owes it, whichever arm the
+-- session is in by now.
 CREATE FUNCTION put_in_arm(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     arm record := arm_of(s, CASE WHEN t.owed IS NOT TRUE THEN t.agent END);
@@ -46,8 +47,8 @@ BEGIN
     RETURN true;
 END $$;
 
--- A claim returns a session's turns by itself. This finds those that no worker would claim soon: they wait
--- for a retry, or for a worker that has the candidate.
+-- Runs `return_turns` for the tenant's sessions that no worker would claim soon, because they wait for a retry or for a
+-- worker that has the candidate. For any other session, its next claim does that.
 CREATE FUNCTION return_waiting_turns(p_tenant text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     s sessions;

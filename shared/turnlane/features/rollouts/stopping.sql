@@ -39,8 +39,8 @@ BEGIN
     END IF;
 END $$;
 
--- A model server that is down fails no turn for minutes, until its attempts are used up. So a turn that has had
--- three failed attempts counts already.
+-- Checks every running rollout's failure rate. A model server that is down fails no turn for minutes, until its
+-- attempts are used up. So a turn that has had three failed attempts counts already.
 CREATE FUNCTION watch_rollouts() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     r rollouts;

@@ -33,7 +33,10 @@ def fire(backend: Backend, job: Job) -> None:
 
 
 def _next_at(schedule: jsonio.Json) -> datetime:
-    """Counted from now, so the times that were missed during downtime make one turn together."""
+    """When a repeating schedule fires next.
+
+    It is counted from now, so the times that were missed during downtime make one turn together.
+    """
     now = datetime.fromisoformat(schedule["now"])
     try:
         return next_time(schedule["cron"], schedule["timezone"], now)

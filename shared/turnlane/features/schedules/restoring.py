@@ -11,7 +11,10 @@ from turnlane.queue.jobs import put_job
 
 
 def restore_schedules(db: sa.Connection, new: Restored) -> None:
-    """One whose time has come since the export may have fired, so that time is passed over."""
+    """Give an imported session's schedules their jobs again, or drop them.
+
+    One whose time has come since the export may have fired, so that time is passed over.
+    """
     own, now = schedules.c.session_pk == new.session.pk, datetime.now(UTC)
     for row in db.execute(schedules.select().where(own)).all():
         at, this = row.at, own & (schedules.c.key == row.key)

@@ -35,7 +35,10 @@ def add_schedule(
     metadata: Json | None = None,
     idempotency_key: str | None = None,
 ) -> Json:
-    """Like any first write, this creates the session, unless that was erased."""
+    """Add a schedule, or replace the one with its key.
+
+    Like any first write, this creates the session, unless that was erased.
+    """
     with backend.db.transaction() as db:
         session = lock_unless_erased(db, key)
         once = Once(db, session.pk, idempotency_key, fingerprint("schedule", new.model_dump(mode="json")))
@@ -62,7 +65,10 @@ def add_schedule(
 
 
 def list_schedules(backend: Backend, key: SessionKey, page: PageRequest) -> Json:
-    """By key. `after` need not be there any more, since a schedule may fire between two pages."""
+    """List a session's schedules by key.
+
+    `after` need not be there any more, since a schedule may fire between two pages.
+    """
     descending, name = page.order == "desc", schedules.c.key
     with backend.db.connect() as db:
         query = schedules.select().where(schedules.c.session_pk == get_session(db, key).pk, _IS_LIVE)

@@ -7,13 +7,15 @@ BEGIN
     );
 END $$;
 
--- Nothing is done to a schedule when the user writes, so a submit costs no more.
+-- Whether the schedule has `unless_user_writes`, and the user has written since. This is worked out when it is needed,
+-- so that a submit has no schedule to update.
 CREATE FUNCTION is_overtaken(sc schedules) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN sc.unless_user_writes_after IS NOT NULL AND user_wrote_after(sc.session_pk, sc.unless_user_writes_after);
 END $$;
 
--- A reminder that waited for a worker or a retry must not reach a customer who has come back meanwhile.
+-- Skips a schedule's turn if the user has written since it was queued. A reminder that waited for a worker or a retry
+-- must not reach a customer who has come back meanwhile.
 CREATE FUNCTION skip_if_overtaken(t turns) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
     IF t.skipped IS NULL AND t.options ->> 'unless_user_writes' = 'true' AND user_wrote_after(t.session_pk, t.seq) THEN
@@ -32,13 +34,15 @@ CREATE FUNCTION drop_turns_schedules(p_session_pk bigint, p_turn_id text) RETURN
     SELECT drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk AND turn_id = p_turn_id
 $$;
 
--- The turn that replaces them sets its own. A tool call is not made again, so what it has set stays.
+-- Drops the schedules that replaced turns have set, since the turn that replaces them sets its own. A tool call is not
+-- made again, so what it has set stays.
 CREATE FUNCTION drop_replaced_schedules(p_session_pk bigint, p_by text) RETURNS void LANGUAGE sql AS $$
     SELECT drop_schedule(session_pk, key) FROM schedules WHERE session_pk = p_session_pk AND NOT of_call
         AND (SELECT replaced_by FROM turns WHERE id = turn_id) = p_by
 $$;
 
--- p_new is what `NewSchedule.stored` gives. The caller holds the session's lock.
+-- Stores a schedule with its job, in place of any with the same key. p_new is what `NewSchedule.stored` gives. The
+-- caller holds the session's lock.
 CREATE FUNCTION put_schedule(
     p_session_pk bigint, p_new json, p_seq integer, p_callback_url text, p_metadata json, p_turn_id text DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
@@ -60,7 +64,8 @@ BEGIN
     PERFORM put_job(p_session_pk, 'schedule', p_new ->> 'key', first_at);
 END $$;
 
--- For a turn that is ending. A message that came while it ran counts for `unless_user_writes`.
+-- Commits a schedule that a turn has set or removed. A message that came while the turn ran counts for
+-- `unless_user_writes`.
 CREATE FUNCTION change_schedule(t turns, s sessions, p_key text, p_change json) RETURNS turns LANGUAGE plpgsql AS $$
 BEGIN
     IF t.options ->> 'is_replay' = 'true' THEN

@@ -14,7 +14,7 @@ schedules = sa.Table(
     required("at", Time),
     optional("cron", sa.Text),
     optional("timezone", sa.Text),
-    # The seq of a turn. See `is_overtaken`.
+    # The schedule is dropped if the user writes after the turn with this seq. See `is_overtaken`.
     optional("unless_user_writes_after", sa.Integer),
     optional("callback_url", sa.Text),
     required("metadata", JsonText),

@@ -31,7 +31,10 @@ _NAMED = {
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
-    """A fixed time of day comes once a day, even on the day when clocks go back."""
+    """The first time after `after` that the cron expression matches.
+
+    A fixed time of day comes once a day, even on the day when clocks go back.
+    """
     from croniter import croniter
 
     start = after.astimezone(ZoneInfo(timezone))

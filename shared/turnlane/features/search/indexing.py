@@ -38,7 +38,7 @@ def has_work(database: Database) -> bool:
 
 
 def index_batch(database: Database) -> bool:
-    """Returns whether another call would find more to do."""
+    """Index one batch of stale sessions, and return whether another call would find more to do."""
     with database.transaction() as db:
         if not db.scalar(_TRY_LOCK):
             return False
@@ -49,7 +49,7 @@ def index_batch(database: Database) -> bool:
 
 
 def _index(db: sa.Connection, taken: list[Json]) -> bool:
-    """Returns whether it made any progress."""
+    """Index the new messages and inputs of these sessions, and return whether that made any progress."""
     unread = call(db, "unread_messages", sessions=jsonio.dumps(taken), length=MAX_CHARACTERS, bytes=_BYTES)
     by_pk = {session["pk"]: session for session in taken}
     owners = {session["pk"]: Owner(session["tenant"], session["scope"]) for session in taken}

@@ -152,7 +152,8 @@ BEGIN
     RETURN to_json(list);
 END $$;
 
--- p_sessions are those that were taken, with `read_to` moved on, and with `id_words` if they are new.
+-- Stores the words of a batch, and brings the catalog up to date. p_sessions are those that were taken, with `read_to`
+-- moved on, and with `id_words` if they are new.
 CREATE FUNCTION store_words(p_sessions json, p_messages json) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO message_words

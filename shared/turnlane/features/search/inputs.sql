@@ -8,12 +8,14 @@ BEGIN
     );
 END $$;
 
--- Most turns have ended by then, and are indexed only once, from the history.
+-- Whether the turn has been queued for over a second. Most turns have ended by then, and are indexed only once, from
+-- the history.
 CREATE FUNCTION is_waiting(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT t.status = 'queued' AND t.created_at < statement_timestamp() - interval '1 second'
 $$;
 
--- No turn's end announces these.
+-- Marks the sessions that have a waiting input which is not indexed. Otherwise only a turn's end marks a session as
+-- stale.
 CREATE FUNCTION mark_waiting_sessions(p_limit integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- While the indexer is behind, every round of every worker would mark the same sessions again.
@@ -60,7 +62,8 @@ BEGIN
     SELECT * FROM json_to_recordset(p_inputs) AS given (pk bigint, seq integer, words tsvector, size bigint);
 END $$;
 
--- If the indexer has just read the old text, it finds by the size that the words are out of date.
+-- Drops the words of a redacted turn's input. If the indexer has just read the old text, it finds by the size that the
+-- words are out of date.
 CREATE FUNCTION forget_input_words(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE sql AS $$
     DELETE FROM input_words WHERE session_pk = p_session_pk AND position = (SELECT seq FROM turns WHERE id = p_turn_id);
     INSERT INTO stale_sessions VALUES (p_session_pk);

@@ -130,7 +130,10 @@ class _Finder:
         return self._merged(count, current, *self._unindexed(count))
 
     def matching(self, match: Match, or_unindexed: bool = False) -> Places:
-        """A common word is soonest found by trying sessions in order, and a rare one by the index."""
+        """Find the places of the first sessions that match.
+
+        A common word is soonest found by trying sessions in order, and a rare one by the index.
+        """
         count = self._page.limit + 1
         pks = self._db.scalar(sa.select(sa.func.array(match.rows().limit(_RARE).scalar_subquery()))) or []
         holders = sa.select(sa.func.unnest(sa.literal(list(set(pks)), ARRAY(sa.BigInteger))))
@@ -165,7 +168,10 @@ class _Finder:
 
 
 def _is_among(pks: sa.Select[Any]) -> Where:
-    """As an array, which makes PostgreSQL look each one up instead of walking through all sessions."""
+    """Whether a session is one of these.
+
+    They are given as an array, which makes PostgreSQL look each one up instead of walking through all sessions.
+    """
     return sessions.c.pk == sa.any_(sa.func.array(pks.scalar_subquery()))
 
 

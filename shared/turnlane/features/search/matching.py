@@ -21,7 +21,10 @@ class Match(NamedTuple):
     tsquery: str
 
     def rows(self) -> sa.Select[Any]:
-        """Found by their words. The offset keeps the planner from starting anywhere else."""
+        """The session of each matching row, found through the index of words.
+
+        The offset keeps the planner from starting anywhere else.
+        """
         found = (sa.select(each.c.session_pk).where(self._answers(each)).offset(0) for each in self.tables)
         return sa.select(sa.union_all(*found).subquery())
 
@@ -31,7 +34,10 @@ class Match(NamedTuple):
     def rows_of(
         self, table: sa.Table, session_pk: sa.ColumnElement[Any], *order: sa.ColumnElement[Any]
     ) -> sa.Select[Any]:
-        """Found by their session, which is far cheaper for a common word."""
+        """One session's matching rows.
+
+        For a common word, reading its rows is far cheaper than asking the index of words.
+        """
         own = table.select().where(table.c.session_pk == session_pk).correlate_except(table)
         rows = own.order_by(*order).offset(0).lateral()
         return sa.select(rows).where(self._answers(rows))
@@ -61,7 +67,10 @@ def match_text(scopes: Scopes, phrases: Sequence[Phrase]) -> Match:
 
 
 def match_id(scopes: Scopes, part: str) -> Match:
-    """This also finds ids that have the pieces in another order, so the id itself has to be checked."""
+    """Match the ids that may contain `part`.
+
+    This also finds ids that have its pieces in another order, so the id itself has to be checked.
+    """
     pieces = _pieces(part)
     return Match([id_words], " & ".join([_word_for(scopes), *(pieces[: 1 - _PIECE] or [f"{pieces[0]}:*"])]))
 

@@ -74,7 +74,10 @@ def as_tsvector(text: str) -> str:
 
 
 def parse_search(text: str) -> list[Phrase]:
-    """What is in quotes or has no space in it, such as an order number or an address, is one phrase."""
+    """Split a search into phrases.
+
+    What is in quotes or has no space in it, such as an order number or an address, is one phrase.
+    """
     phrases = []
     for quoted, bare in _PHRASE.findall(text):
         if not (words := words_of(quoted or bare)):
@@ -92,7 +95,7 @@ def parse_search(text: str) -> list[Phrase]:
 
 
 def _divide(text: str) -> Iterator[Word]:
-    """In a script with no spaces, each character makes a word with the one after it."""
+    """Split text into words. In a script with no spaces, each character makes a word with the one after it."""
     for run in _RUN.finditer(text):
         start, end = run.span()
         if run[1]:
@@ -104,7 +107,7 @@ def _divide(text: str) -> Iterator[Word]:
 
 
 def _fold(word: str) -> str:
-    """Without case, accents or width."""
+    """The word without case, accents or differences of width."""
     plain = (
         word.lower() if word.isascii() else _NO_LETTER.sub("", unicodedata.normalize("NFKD", word).casefold())
     )

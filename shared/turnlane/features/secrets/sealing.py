@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def sealed_for(backend: Backend, session: SessionKey, secrets: Mapping[str, str] | None) -> Json | None:
-    """What `keep_secrets` is given. Only the queue knows the session's agent, so each agent's time is there."""
+    """Encrypt a request's secrets, in the form that the SQL function `keep_secrets` takes.
+
+    Only the queue knows the session's agent, so this includes how long each agent keeps secrets.
+    """
     if not secrets:
         return None
     if not (keys := backend.settings.encryption_keys):
@@ -37,7 +40,10 @@ def sealed_for(backend: Backend, session: SessionKey, secrets: Mapping[str, str]
 
 
 def opened(backend: Backend, claim: Claim) -> dict[str, str | None]:
-    """A value is None if it has expired, or no key opens it, or it was sealed for another session or name."""
+    """Decrypt the secrets that a claim carries.
+
+    A value is None if it has expired, or no key opens it, or it was sealed for another session or name.
+    """
     origin = claim.delegation or {"secrets": claim.secrets, "origin_id": claim.session_id}
     if not (stored := origin["secrets"]):
         return {}

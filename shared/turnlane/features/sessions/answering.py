@@ -14,7 +14,7 @@ from turnlane.queue.submit import NewTurn, Submitted, submit_in
 from turnlane.queue.tables import turns
 from turnlane.queue.turns import TurnRow, find_turns
 
-# The other options describe one request, and not how to answer it.
+# The options that the answering turn keeps. The others describe one request, and not how to answer it.
 _KEPT_OPTIONS = ("instructions", "added_instructions", "params", "decision", "task")
 _HAS_STEPS = sql_function.has_steps(sa.literal_column("turns"), type_=sa.Boolean)
 
@@ -22,7 +22,10 @@ _HAS_STEPS = sql_function.has_steps(sa.literal_column("turns"), type_=sa.Boolean
 def answer_all(
     backend: Backend, db: sa.Connection, session: SessionRow, tenant_full: bool
 ) -> list[Submitted]:
-    """For a locked session that is not paused. Asking again submits nothing more."""
+    """Submit turns for all that is unanswered in a locked session that is not paused.
+
+    Asking again submits nothing more.
+    """
     in_session = turns.c.session_pk == session.pk
     silenced = find_turns(db, in_session, turns.c.id.in_(call(db, "turns_to_answer", session_pk=session.pk)))
     submitted = []
@@ -41,7 +44,7 @@ def answer_all(
 
 
 def _answer_to(db: sa.Connection, session: SessionRow, silenced: list[TurnRow]) -> NewTurn | None:
-    """One turn with no input, which takes the end of the history for it.
+    """Make the one turn that answers what a pause has stored. It has no input, and takes the end of the history for it.
 
     If a turn had begun to call tools, this one goes on from there as a retry would, so that no call is made twice.
     """

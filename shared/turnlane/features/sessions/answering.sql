@@ -5,7 +5,8 @@ CREATE FUNCTION was_silenced(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
         AND (t.trigger <> 'schedule' OR has_steps(t)) AND t.options -> 'answers' IS NULL
 $$;
 
--- The customer waits for an answer to a message, a reminder and the outcome of a call, but not for an event.
+-- The inbox items for turns that a pause has silenced. The customer waits for an answer to a message, a reminder and
+-- the outcome of a call, but not for an event.
 CREATE FUNCTION paused_messages(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT id, created_at, json_build_object(

@@ -23,7 +23,10 @@ from turnlane.queue.tables import sessions, turns
 def patch(
     backend: Backend, key: SessionKey, changes: Json, *, must_exist: bool = False, answer: bool = False
 ) -> SessionRow:
-    """Like any first write, this creates the session, unless it `must_exist`. With `answer`, see `answer_all`."""
+    """Change a session's fields, and pause or resume it. With `answer`, the agent then answers what nobody has.
+
+    Like any first write, this creates the session, unless it `must_exist`.
+    """
     tenant_full, submitted = answer and backend.is_full(key.tenant), []
     with backend.db.transaction() as db:
         if must_exist:
@@ -82,7 +85,9 @@ def _settings(session: SessionRow) -> Json:
 
 
 def _keep_settings(db: sa.Connection, session: SessionRow) -> None:
-    """So that a replay can give the turns so far what they had."""
+    """Save the session's instructions and metadata before they change, so that a replay can give the turns so far what
+    they had.
+    """
     started = sa.select(*turns.c["session_pk", "seq", "attempts"]).filter_by(session_pk=session.pk)
     if last := db.execute(started.where(turns.c.attempts > 0).order_by(turns.c.seq.desc()).limit(1)).first():
         db.execute(insert(past_settings).values(last._asdict() | _settings(session)).on_conflict_do_nothing())

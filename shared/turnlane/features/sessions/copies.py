@@ -30,10 +30,13 @@ def related_turns(db: sa.Connection, session_pk: int, turn_id: str) -> list[Turn
 
 
 def messages_of(turn: TurnRow) -> list[Message]:
-    """In the order that their ids count them."""
+    """All of a turn's messages, in the order that their ids count them."""
     return [*(turn.options or {}).get("preamble", ()), *turn.input, *(turn.output or ())]
 
 
 def holds_copy(turn: TurnRow, message: Message) -> bool:
-    """A completed turn that is still in the history holds only messages of its own, even if they are equal."""
+    """Whether the turn has a copy of another turn's message.
+
+    A completed turn that is still in the history holds only messages of its own, even if they are equal.
+    """
     return (turn.status != TurnStatus.COMPLETED or bool(turn.replaced_by)) and message in messages_of(turn)

@@ -25,7 +25,10 @@ def erase_session(backend: Backend, key: SessionKey) -> None:
 
 
 def erase_scope(backend: Backend, owner: Owner) -> int:
-    """One short transaction for each session, so live traffic never waits for long. Returns how many."""
+    """Erase all that a scope has, and return how many sessions that was.
+
+    Each session gets a short transaction of its own, so live traffic never waits for long.
+    """
     count, after, query = 0, "", sessions.select().where(owned_by(owner)).order_by(sessions.c.id)
     while session := _erase_first(backend, query.where(sessions.c.id > after)):
         count, after = count + (not session.hidden), session.id
@@ -55,12 +58,14 @@ def erase_expired(backend: Backend) -> bool:
 
 
 def is_spared() -> sa.ColumnElement[bool]:
+    """The condition that a session has something open, such as an approval, and so must outlive its expiry."""
     kinds = [source.kind for feature in features() for source in feature.inbox if source.keeps_session]
     own = (feature.keeps_session for feature in features() if feature.keeps_session is not None)
     return sa.or_(*own, may_be_open(sessions.c.pk, inbox_items.c.kind.in_(kinds)))
 
 
 def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False) -> SessionRow | None:
+    """Erase the first session that the query finds, with its tasks and its live text, and return it."""
     with backend.db.transaction() as db:
         session = read_first(
             db, SessionRow, query.limit(1).with_for_update(key_share=True, skip_locked=expired)
@@ -68,7 +73,8 @@ def _erase_first(backend: Backend, query: sa.Select[Any], expired: bool = False)
         if session is None:
             return None
         family = with_children(db, session)
-        # Only now, because a child's turn that is ending holds a share of its parent's key.
+        # The full lock is taken only after the children's, because a child's turn that is ending holds a share of its
+        # parent's key.
         db.execute(sa.select(sessions.c.pk).filter_by(pk=session.pk).with_for_update())
         cancelled = {each.pk: cancel_all(db, each) for each in family if each.ready_at}
         # These turns' live text may still be in Redis.

@@ -25,7 +25,10 @@ def fork(
     turn_id: str | None,
     idempotency_key: str | None,
 ) -> SessionRow:
-    """The source is read as of one moment and is not locked, so that a large one goes on answering meanwhile."""
+    """Copy a session into a new one, and return that.
+
+    The source is read as of one moment and is not locked, so that a large one goes on answering meanwhile.
+    """
     owner = source_key.owner
 
     def attempt() -> SessionRow:

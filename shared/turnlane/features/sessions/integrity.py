@@ -24,7 +24,7 @@ class Checked(NamedTuple):
 
 
 def verify_sessions(db: Database, signer: Signer, only: Json) -> Iterator[Checked]:
-    """`only` may name a tenant, a scope and an id."""
+    """Check the signatures of each session. `only` may name a tenant, a scope and an id."""
     for session in _each_session(db, only):
         try:
             with db.connect() as connection:
@@ -71,7 +71,10 @@ def note_signing(db: Database, signer: Signer) -> None:
 def _check_signed_part(
     signer: Signer, session: SessionRow, rows: list[SignedMessage], seal: str | None
 ) -> None:
-    """A write without keys leaves unsigned messages at the end, and no seal."""
+    """Verify a history as far as it is signed.
+
+    A write without keys leaves unsigned messages at the end, and no seal.
+    """
     name = session.signed_name
     if seal is None:
         signed = max((index + 1 for index, row in enumerate(rows) if row.signature), default=0)

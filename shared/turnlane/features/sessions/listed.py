@@ -12,7 +12,10 @@ IS_UNSTORED = sessions.c.hidden & sessions.c.id.startswith(UNSTORED_PREFIX)
 
 
 def is_listed(include_responses: bool) -> sa.ColumnElement[bool]:
-    """Of the hidden sessions, a list can show those that store responses with no conversation."""
+    """The condition that a list shows a session.
+
+    Of the hidden sessions, a list can show those that store responses with no conversation.
+    """
     return (
         ~sessions.c.hidden | sessions.c.id.startswith(CHAIN_PREFIX)
         if include_responses

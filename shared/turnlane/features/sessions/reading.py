@@ -63,7 +63,10 @@ def list_turns_by_status(
     include_responses: bool = False,
     unanswered: bool = False,
 ) -> Json:
-    """Failed turns have an index of their own. Unfinished ones are found through their busy sessions."""
+    """List the turns of all sessions that have one status.
+
+    Failed turns have an index of their own. Unfinished ones are found through their busy sessions.
+    """
     # The planner can match a partial index only against a status written into the statement.
     query = _TURNS.where(
         owned_by(owner),

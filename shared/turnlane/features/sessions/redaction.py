@@ -86,7 +86,10 @@ def _rewrite_messages(db: sa.Connection, turn: TurnRow, copies: list[Message]) -
 
 
 def _forget_errors(db: sa.Connection, related: list[TurnRow], holders: list[TurnRow], wording: str) -> None:
-    """A model server's refusal, or an agent's exception, may quote the text. Callbacks repeat the turn."""
+    """Replace the error messages that may quote the deleted text, and run the features' hooks for those turns.
+
+    A model server's refusal or an agent's exception can repeat a turn's input.
+    """
     held = {turn.id for turn in holders}
     # The last of merged turns, and a retry that goes on from the history, fail on input that they do not hold.
     tied = {turn.merged_into for turn in holders} | {turn.root_id for turn in holders}

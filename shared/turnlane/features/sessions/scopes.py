@@ -16,7 +16,7 @@ _SORT_BY = [sessions.c.scope]
 
 
 def list_scopes(backend: Backend, tenant: str, prefix: str, page: PageRequest) -> Json:
-    """Each scope costs a few probes of an index, however many sessions it has."""
+    """List a tenant's scopes by name. Each scope costs a few probes of an index, however many sessions it has."""
     descending = page.order == "desc"
 
     def next_after(name: object) -> sa.ColumnElement[Any]:

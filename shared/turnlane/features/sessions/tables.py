@@ -7,7 +7,8 @@ from turnlane.db.columns import Name, metadata, optional, required, session_pk
 
 erased_sessions = sa.Table("erased_sessions", metadata, required("key_hash", Name, primary_key=True))
 
-# What a session had when that attempt at that turn began, and since the row before. It has been changed since.
+# A session's earlier instructions and metadata. They applied from after the row before, up to this attempt at this
+# turn.
 past_settings = sa.Table(
     "past_settings",
     metadata,

@@ -11,7 +11,10 @@ from turnlane.queue.tables import messages, sessions
 
 
 def with_unstored(db: sa.Connection, histories: Mapping[int, list[Message]]) -> dict[int, list[Message]]:
-    """By session pk. Each message is where its turn would have stored it. Read both as of one moment."""
+    """Add the unstored inputs to histories that are given by their session's pk.
+
+    Each message is put where its turn would have stored it. `db` must read the snapshot that the histories are from.
+    """
     turn = sql_function.unstored_turns(sessions.c.pk).table_valued("seq", "input").lateral()
     before = sa.select(sa.func.count()).where(
         messages.c.session_pk == sessions.c.pk, messages.c.turn_seq <= turn.c.seq

@@ -27,7 +27,7 @@ DURATION_BUCKETS = [0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.
 
 
 def backlog(db: sa.Connection, owner: Scopes | None = None) -> Json:
-    """Unfinished turns. `ready_sessions` are those that wait only for a slot."""
+    """Count the unfinished turns. `ready_sessions` are those that wait only for a slot."""
     live = sessions.c.priority == 0
     unfinished = (
         sa.select(turns.c.status, turns.c.seq, turns.c.created_at)
@@ -100,7 +100,7 @@ def forget_dead_workers(backend: Backend) -> bool:
 
 
 def sample_if_no_worker(database: Database) -> None:
-    """For web processes. Workers take the samples, and a backlog grows fastest when there is none."""
+    """Sample the backlog from a web process if no worker is there to do it, which is when a backlog grows fastest."""
     with database.connect() as db:
         if not db.scalar(sa.select(sa.exists().where(TAKES_WORK))):
             sample_backlog(db)
@@ -112,7 +112,7 @@ def totals(db: sa.Connection) -> Sequence[sa.Row[Any]]:
 
 
 def recent_samples(db: sa.Connection, period: timedelta) -> list[Json]:
-    """The last one is of the ten seconds that are still going on."""
+    """The samples of the period, oldest first. The last one is of the ten seconds that are still going on."""
     roll_up(db)
     sample_backlog(db)
     rows = db.execute(samples.select().where(samples.c.at > sa.func.now() - period).order_by(samples.c.at))

@@ -26,8 +26,11 @@ _BEHIND = ()
 def follow_session(
     watcher: Watcher, key: SessionKey, cursor: SessionCursor, may_read: Callable[[], bool] = lambda: True
 ) -> Generator[SessionEvent | None, None, None]:
-    """Yields None at once, and again whenever a keep-alive is due. Ends after `erased`, or if this
-    process is stopping. `may_read` is asked once the session has been found, before any of it is sent."""
+    """Yield a session's events from the cursor on, and None at once and whenever a keep-alive is due.
+
+    It ends after `erased`, or if this process is stopping. `may_read` is asked once the session has been found, before
+    any of it is sent.
+    """
     with watcher.watch(key.stable_hash(), session=key) as watch:
         yield None
         follower = _SessionFollower(watcher, watch, key, cursor, may_read)
@@ -95,7 +98,7 @@ class _SessionFollower:
         return changes
 
     def _show(self, changes: Changes) -> Generator[SessionEvent, None, bool]:
-        """Returns whether that was all."""
+        """Yield the events for one batch of changes, and return whether the client is then up to date."""
         cursor, messages = self._cursor, deque(changes.messages)
         # Past this seq, messages may be missing from the batch.
         whole_before = messages[-1].seq if changes.is_full else changes.progress.head_seq
@@ -139,7 +142,10 @@ class _SessionFollower:
             yield SessionEvent("status", str(cursor), turn.text)
 
     def _replaced(self, turn: Json) -> Iterator[SessionEvent]:
-        """The cursor moves only with the event after this one, so a client may be told twice."""
+        """Tell the client which turns this one replaces, if any.
+
+        The cursor moves only with the next event, so a client may be told twice.
+        """
         if turn["replaces"] and self._session_pk:
             turn_ids = replaced_ids(self._watcher.backend, self._session_pk, turn["id"])
             data = jsonio.dumps({"turn_id": turn["id"], "turn_ids": turn_ids})
@@ -151,7 +157,10 @@ class _SessionFollower:
             yield SessionEvent("message", str(self._cursor), text)
 
     def _follow(self, seq: int, turn: EncodedTurn) -> TurnFollower:
-        """A session has one turn with text under way: the next one starts only when that has ended."""
+        """The follower of this turn's live text.
+
+        A session needs only one, since its next turn starts when this one has ended.
+        """
         if seq != self._cursor.text_seq:
             self._cursor.text_seq, self._cursor.text, self._live = seq, TextCursor(), None
         if self._live is None:

@@ -55,7 +55,10 @@ class TextCursor:
         return f"{self.attempt}-{self.part}-{self.offset}-{self.checksum:x}-{self.status}{tools}"
 
     def show_tools(self, messages: Sequence[Message]) -> Iterator[TurnEvent]:
-        """`messages` are the turn's saved ones. Calls are only ever added at their end, so none is taken back."""
+        """Yield the calls and results in a turn's saved messages that the client lacks.
+
+        Calls are only ever added at their end, so none is taken back.
+        """
         first = 0
         for group in tool_events(messages):
             for number, (call, _) in enumerate(group, first):
@@ -80,7 +83,10 @@ class TextCursor:
         return there >= here and offset > (self.offset if there == here else 0)
 
     def show_text(self, attempt: int, part: int, offset: int, text: str) -> Iterator[TurnEvent]:
-        """Text of an older attempt, text already sent and text beyond a gap all give nothing."""
+        """Yield the part of this text that the client lacks.
+
+        Text of an older attempt, text already sent and text beyond a gap all give nothing.
+        """
         yield from self._move_to(attempt, part)
         if (attempt, part) == (self.attempt, self.part) and offset <= self.offset:
             yield from self._append(text[self.offset - offset :])
@@ -88,7 +94,7 @@ class TextCursor:
     def show_end(
         self, attempt: int, text: str, turn: str, approvals: Sequence[Json] = ()
     ) -> Iterator[TurnEvent]:
-        """Whatever was missed or mixed up before, the client ends with exactly `text`."""
+        """Yield a turn's last events. Whatever was missed or mixed up before, the client ends with exactly `text`."""
         yield from self._move_to(attempt, 0)
         if len(text) < self.offset or zlib.crc32(text[: self.offset].encode()) != self.checksum:
             yield self._reset()

@@ -62,9 +62,10 @@ class TurnFollower:
 def follow_turn(
     watcher: Watcher, owner: Owner, turn_id: str, cursor: TextCursor
 ) -> Generator[TurnEvent | None, None, None]:
-    """Yields None at once if the turn may be followed, and again whenever a keep-alive is due.
+    """Yield a turn's events from the cursor on, and None at once if it may be followed and whenever a keep-alive is
+    due.
 
-    Ends without `done` only if the turn was erased, this process is stopping or the client has lost its access.
+    It ends without `done` only if the turn was erased, this process is stopping or the client has lost its access.
     """
     with watcher.watch(turn_id) as watch:
         turn = get_turn(watcher.backend, owner, turn_id)

@@ -30,7 +30,10 @@ def wait_for_turn(watcher: Watcher, owner: Owner, turn_id: str, seconds: float) 
 
 
 def refreshed(watcher: Watcher, owner: Owner, turn: EncodedTurn, signal: Signal | None) -> EncodedTurn:
-    """The turn after a signal. An outage of PostgreSQL must not fail a request that it has accepted."""
+    """The turn as it is after a signal, or as it was if PostgreSQL is down.
+
+    An outage must not fail a request whose turn has been accepted.
+    """
     if signal and signal.kind == "done" and signal.payload:
         return EncodedTurn(turn.id, TurnStatus(signal.status), signal.payload)
     try:

@@ -28,7 +28,7 @@ _POLL_SECONDS = 1.0
 _POLL_SECONDS_WITHOUT_REDIS = 0.2
 # A reader this far behind loses its oldest signals, and catches up from the stores.
 _MAX_UNREAD = 1000
-# For the tokens of one session: enough for many tabs.
+# The limit for all the browser tokens of one session. It is enough for many tabs.
 MAX_WAITING_FOR_A_BROWSER = 32
 CHECK = Signal("check", 0, 0, "")
 
@@ -83,7 +83,10 @@ class Watcher:
         return self._subscriber.connected
 
     def redis_takes_writes(self) -> bool:
-        """A full or read-only Redis still passes signals on, but refuses wake-ups and live text."""
+        """Whether Redis is connected and accepts a write.
+
+        A full or read-only Redis still passes signals on, but refuses wake-ups and live text.
+        """
         with suppress(redis.RedisError, OSError):
             return self.hears_redis and bool(self.redis.set("turnlane.ready", 1, ex=5))
         return False
@@ -92,7 +95,10 @@ class Watcher:
     def watch(
         self, topic: Topic, *, only_end: bool = False, session: SessionKey | None = None
     ) -> Iterator[Watch]:
-        """Start watching before reading the turn, or it could end unnoticed in between."""
+        """Collect the signals about a turn or a session.
+
+        Start this before reading the turn, or it could end unnoticed in between.
+        """
         watch = Watch(only_end, session)
         watch.is_over = self.closing
         holders = self._take_place(watch.client)
@@ -115,7 +121,10 @@ class Watcher:
                 watch.end()
 
     def _take_place(self, client: Requester | None) -> dict[Hashable, float]:
-        """Past the server's own connection limit even health checks would go unanswered."""
+        """Count the client among those that wait, or raise Overloaded if there are too many.
+
+        Past the server's own connection limit, even health checks would go unanswered.
+        """
         holders: dict[Hashable, float] = {}
         if client and client.ended_by:
             raise client.ended_by
@@ -156,7 +165,10 @@ class Watcher:
                 log.exception("The poll for waiting clients failed")
 
     def _poll_sessions(self, hashes: list[int]) -> None:
-        """This also finds what sends no signal: a submit, and the erasure of an idle session."""
+        """Wake the streams whose session has changed.
+
+        This also finds what sends no signal: a submit, and the erasure of an idle session.
+        """
         watches = [watch for topic in hashes for watch in tuple(self._watches.get(topic, ()))]
         if keys := list({watch.session for watch in watches if watch.session}):
             found = session_progress(self.backend.db, keys)

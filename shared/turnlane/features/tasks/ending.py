@@ -25,6 +25,7 @@ from turnlane.queue.turns import find_turns
 
 
 def end_if_done(backend: Backend, job: Job) -> None:
+    """Do a task's job: end the task if its child is done, and otherwise queue another look at it."""
     with backend.db.transaction() as db:
         if not (parent := take_job(db, job)):
             return
@@ -45,7 +46,10 @@ def end_if_done(backend: Backend, job: Job) -> None:
 
 
 def cancel_task(backend: Backend, owner: Owner, task_id: str) -> Json:
-    """One that has ended is returned as it is, and one whose child is done keeps its result."""
+    """Cancel a task, and return it.
+
+    One that has ended is returned as it is, and one whose child is done keeps its result.
+    """
     announce = None
     with backend.db.transaction() as db:
         parent_pk = find_task(db, owner, task_id).session_pk
@@ -65,9 +69,9 @@ def cancel_task(backend: Backend, owner: Owner, task_id: str) -> Json:
 def _end(
     backend: Backend, db: sa.Connection, parent: SessionRow, task: sa.Row[Any], outcome: Json
 ) -> Callable[[], object]:
-    """Raises InvalidRequest, and changes nothing, if this process lacks the parent's agent.
+    """End the task, stop its child and tell its parent. Call the function that this returns after the commit.
 
-    Call what it returns after the commit.
+    Raises InvalidRequest, and changes nothing, if this process lacks the parent's agent.
     """
     result = TaskResult.of(task.id, task.agent, outcome["status"], outcome["output_text"], outcome["error"])
     submitted = _tell(backend, db, parent, task, result) if outcome["is_heard"] else None
@@ -89,7 +93,10 @@ def _end(
 def _tell_again(
     backend: Backend, db: sa.Connection, parent: SessionRow, task: sa.Row[Any]
 ) -> Callable[[], object]:
-    """After an edit. If the result's own turn was regenerated, the history still has it."""
+    """Give the parent a task's result again, after an edit has taken it out of the history.
+
+    If the result's own turn was regenerated, the history still has it, and nothing is submitted.
+    """
     given = find_turns(db, turns.c.session_pk == parent.pk, turns.c.trigger == "task")
     results = [(turn, result) for turn in given if (result := (turn.options or {}).get("task"))]
     own = [(turn, result) for turn, result in results if result["id"] == task.id]

@@ -1,10 +1,10 @@
--- A task's job looks at the child. The end of a child's turn makes it due, and it also comes due by itself, ever
--- more rarely. So nothing has to tell it of a rare end, such as the child's erasure.
+-- When a task's job next looks at its child. The end of a child's turn also makes the job due. Since it comes due by
+-- itself too, ever more rarely, nothing has to tell it of a rare end, such as the child's erasure.
 CREATE FUNCTION next_look(p_began timestamptz) RETURNS timestamptz LANGUAGE sql AS $$
     SELECT clock_timestamp() + least(interval '5 seconds' + (clock_timestamp() - p_began) / 10, interval '1 minute')
 $$;
 
--- A job that is locked is being done at this moment, and waiting for it could deadlock.
+-- Makes a task's job due now. A job that is locked is being done at this moment, and waiting for it could deadlock.
 CREATE FUNCTION look_at_task(p_session_pk bigint, p_id text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE jobs SET due_at = clock_timestamp(), fence = fence + 1, leased = false WHERE pk = (
@@ -36,7 +36,8 @@ BEGIN
     PERFORM look_at_tasks_of(p_session_pk);
 END $$;
 
--- A new message or an edit also cancels a turn, but the conversation then goes on, and so do its tasks.
+-- Whether somebody has cancelled the turn on purpose. A new message or an edit also cancels a turn, but the
+-- conversation then goes on, and so do its tasks.
 CREATE FUNCTION was_stopped(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT t.status = 'cancelled' AND t.replaced_by IS NULL AND NOT EXISTS (
         SELECT FROM turns WHERE session_pk = t.session_pk AND seq > t.seq AND on_busy = 'interrupt'
@@ -44,8 +45,9 @@ CREATE FUNCTION was_stopped(t turns) RETURNS boolean LANGUAGE sql STABLE AS $$
     )
 $$;
 
--- {"status", "output_text", "error", "is_heard"}. The status is null while the task goes on.
--- It reads one snapshot, and whatever ends a wait queues a turn in the same transaction.
+-- How a task has ended, as {"status", "output_text", "error", "is_heard"}. The status is null while it goes on.
+-- `is_heard` is false if the parent is itself a task that has ended. This reads one snapshot, and whatever ends a wait
+-- queues a turn in the same transaction.
 CREATE FUNCTION task_outcome(p_id text) RETURNS json LANGUAGE sql STABLE AS $$
     SELECT json_build_object(
         'status', CASE

@@ -1,4 +1,5 @@
--- After an import. An export has each child right after its parent, whose job waits a minute for it.
+-- Links an imported session to its parent's task, and gives its own tasks their jobs again or cancels them. An export
+-- has each child right after its parent, whose job waits a minute for it.
 CREATE FUNCTION restore_tasks(p_session_pk bigint, p_keep boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     s sessions := (SELECT own FROM sessions own WHERE pk = p_session_pk);

@@ -36,7 +36,8 @@ BEGIN
     RETURN t;
 END $$;
 
--- For the limits: whether each is running, of the tasks that are, or that have begun since the last message.
+-- The tasks that count towards a session's limits, as {id: whether it is running}. They are those that are running, and
+-- those that have begun since the last message.
 CREATE FUNCTION counted_tasks(p_session_pk bigint) RETURNS json LANGUAGE sql AS $$
     SELECT coalesce(json_object_agg(id, status = 'running'), '{}') FROM tasks
     WHERE session_pk = p_session_pk AND (status = 'running' OR created_at > (
@@ -62,8 +63,9 @@ BEGIN
     RETURN t;
 END $$;
 
--- The child has copies of what the turn gave it, or got from it. A retry, or the last of merged turns, may have
--- delegated with this turn's text. A result that was told more than once is on each of those turns.
+-- Erases the child sessions that have a redacted turn's text, because the turn delegated to them or got their result. A
+-- retry, or the last of merged turns, may have delegated with this turn's text. A result that was told more than once
+-- is removed from each of those turns.
 CREATE FUNCTION redact_tasks(p_session_pk bigint, p_turn_id text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     t turns;

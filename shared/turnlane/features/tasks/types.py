@@ -16,7 +16,7 @@ TaskStatus = Literal["running", TaskEnd]
 
 MAX_DEPTH = 3
 MAX_RUNNING = 10
-# Without it, two agents could keep each other busy for ever.
+# Without this limit, two agents could keep each other busy for ever.
 MAX_PER_MESSAGE = 100
 MAX_TEXT_CHARACTERS = 1_000_000
 

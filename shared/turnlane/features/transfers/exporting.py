@@ -58,7 +58,10 @@ class Selection:
 
 
 def select_session_pks(db: sa.Connection, owner: Owner, wanted: Selection, sample: int | None) -> list[int]:
-    """Oldest first. A sample goes by a hash of the id, so two replays to be compared get the same one."""
+    """The pks of the chosen sessions, oldest first.
+
+    A sample goes by a hash of the id, so two replays to be compared get the same one.
+    """
     query = sa.select(sessions.c.pk).where(wanted.of(owner), sessions.c.last_position > 0)
     shuffled = query.order_by(
         sa.func.md5(sessions.c.scope + sessions.c.id if wanted.all_scopes else sessions.c.id)
@@ -85,7 +88,7 @@ def hold_sessions(db: sa.Connection, pks: Sequence[int]) -> list[int]:
 def load_sessions(
     db: sa.Connection, signer: Signer, pks: Sequence[int]
 ) -> list[tuple[SessionRow, list[Message]]]:
-    """Those that still exist, in the order given, each with its verified history of the same moment."""
+    """Read the sessions that still exist, in the order given, each with its verified history of the same moment."""
     row = sa.func.json_build_array(messages.c.position, messages.c.message, messages.c.signature)
     history = sa.select(sa.func.json_agg(row)).where(messages.c.session_pk == sessions.c.pk).scalar_subquery()
     found = {
@@ -104,7 +107,10 @@ def load_sessions(
 def load_conversations(
     db: sa.Connection, signer: Signer, pks: Sequence[int]
 ) -> list[tuple[SessionRow, Conversation]]:
-    """Their messages name their files. `db` must read one snapshot."""
+    """Read sessions as conversations, whose messages name their files and do not hold them.
+
+    `db` must read one snapshot.
+    """
     loaded = load_sessions(db, signer, pks)
     histories = with_unstored(db, {session.pk: history for session, history in loaded})
     of_scopes = {owner: fields_of_scope(db, owner) for owner in {session.key.owner for session, _ in loaded}}

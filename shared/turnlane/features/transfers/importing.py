@@ -36,7 +36,10 @@ def import_conversation(
     pending: Pending | None,
     refused: Container[str],
 ) -> Json:
-    """A conversation that cannot be stored is an outcome and no error, so that the others go on."""
+    """Store one conversation, and return its outcome.
+
+    One that cannot be stored raises no error, so that the others go on.
+    """
     conversation, name = received.conversation, agent or received.conversation.agent
     key, outcome = owner.session(conversation.id), "unchanged"
     try:
@@ -59,7 +62,10 @@ def import_conversation(
 
 
 def _lock_parent(db: sa.Connection, owner: Owner, received: Received, refused: Container[str]) -> int | None:
-    """Without its parent, a child would outlive that one's erasure, and a later import could not join them."""
+    """Lock the parent of a task or a branch and return its pk, or None if there is no parent.
+
+    A child is refused without its parent. It would outlive that one's erasure, and a later import could not join them.
+    """
     if (parent_id := received.about.get("parent")) is None:
         return None
     if not isinstance(parent_id, str):
@@ -71,6 +77,9 @@ def _lock_parent(db: sa.Connection, owner: Owner, received: Received, refused: C
 
 
 def _copy(db: sa.Connection, signer: Signer, key: SessionKey, received: Received, columns: Json) -> Imported:
+    """Store only the conversation's messages, state and settings, in a new session or at the end of the one that
+    exists.
+    """
     conversation = received.conversation
     columns |= {field: getattr(conversation, field) for field in ("state", "metadata", "instructions")}
     created = None
@@ -123,7 +132,10 @@ def _are_same(some: list[Message], others: list[Message]) -> bool:
 
 
 def _append(db: sa.Connection, signer: Signer, session: SessionRow, added: list[Message]) -> None:
-    """A turn with no engine call, run on the spot: the session is locked and idle, so it is next."""
+    """Append messages as a turn that calls no engine.
+
+    It is finished on the spot, since the session is locked and idle.
+    """
     turn_id, seq = new_id("turn"), session.last_seq + 1
     name = session.signed_name
     if not (rows := new_messages(signer, name, session.last_position, [TurnMessages(turn_id, seq, added)])):

@@ -36,7 +36,7 @@ def installation_id(db: sa.Connection) -> str:
 
 
 def as_lines(first: Conversation, about: Json, items: Iterable[Message | Row]) -> Iterator[str]:
-    """`first` has no messages. They are among the `items`."""
+    """Write one session as lines. `first` has its fields but no messages, which are among the `items`."""
     line, rows, size, part = first, list[Row](), 0, 0
     for item in items:
         added = len(item[1] if isinstance(item, tuple) else jsonio.encode(item))

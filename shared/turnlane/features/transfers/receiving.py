@@ -42,13 +42,13 @@ class Received:
         return (message for text in islice(self._file, 0, None, 2) for message in json.loads(text))
 
     def rows(self) -> Iterator[list[Row]]:
-        """Those of one line at a time."""
+        """Yield the rows, those of one line at a time."""
         self._file.seek(0)
         return map(json.loads, islice(self._file, 1, None, 2))
 
 
 def gathered(lines: Iterable[Conversation]) -> Iterator[Received]:
-    """Each lasts until the next is asked for."""
+    """Group the lines by session. Each `Received` can be read only until the next is asked for."""
     lines = iter(lines)
     line = next(lines, None)
     while line:

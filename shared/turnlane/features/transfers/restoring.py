@@ -149,7 +149,9 @@ def _insert_session(
 
 
 def _end_what_was_under_way(db: sa.Connection, session: SessionRow) -> None:
-    """Its calls become unknown, and its turns fail, so that they are in the inbox for a person to look at."""
+    """Make the session's running calls unknown and fail its unfinished turns, so that they are in the inbox for a
+    person to look at.
+    """
     running = steps.update().filter_by(session_pk=session.pk, status=StepStatus.RUNNING)
     db.execute(running.values(status=StepStatus.INTERRUPTED))
     if session.ready_at:

@@ -35,7 +35,7 @@ SESSION = Exported(
 
 
 def read_rows(db: sa.Connection, session_pk: int) -> Iterator[Row]:
-    """The session's own row comes first."""
+    """Yield all of a session's exported rows, its own row first. Passwords in URLs are hidden."""
     found = db.execute(_all_rows(), {"pk": session_pk}, execution_options={"yield_per": 50})
     for name, text in found:
         if (urls := _tables()[name].urls) and "@" in text:
@@ -47,7 +47,10 @@ def read_rows(db: sa.Connection, session_pk: int) -> Iterator[Row]:
 def insert_rows(
     db: sa.Connection, key: SessionKey, session_pk: int, name: str, texts: list[str], **given: Any
 ) -> None:
-    """A column that the rows lack gets its default, so those of an older release fit."""
+    """Insert rows into one table, for this session.
+
+    A column that the rows lack gets its default, so those of an older release fit.
+    """
     if (exported := _tables().get(name)) is None:
         raise unreadable(f'it has rows of the table "{name[:100]}"')
     table, columns = exported.table, _checked_columns(exported, texts)
@@ -69,7 +72,10 @@ def insert_rows(
 
 
 def names_others_rows(db: sa.Connection, owner: Owner, rows: list[Row]) -> bool:
-    """Whatever follows such an id would show or change what another tenant or scope has."""
+    """Whether the rows refer to a turn, an approval or a task of another tenant or scope.
+
+    Code that followed such an id would show or change what that one has.
+    """
     ids = sa.literal(list({each for name, text in rows for each in _ids_in(name, text)}), ARRAY(sa.Text))
     found = (
         sa.exists().where(table.c.id == sa.any_(ids), table.c.session_pk == sessions.c.pk, ~owned_by(owner))
@@ -125,7 +131,7 @@ def _of_session(exported: Exported, pk: sa.ColumnElement[int]) -> sa.ColumnEleme
 
 @cache
 def _all_rows() -> sa.Select[Any, Any]:
-    """One statement, since most of a session's tables are empty."""
+    """The query for all of a session's rows. It is one statement, since most of a session's tables are empty."""
     selects = []
     for rank, (name, exported) in enumerate(_tables().items()):
         own = sa.select(*_columns(exported)).correlate(exported.table).subquery()

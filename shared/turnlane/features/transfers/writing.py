@@ -32,7 +32,7 @@ _FILES = (
 
 
 def export_lines(backend: Backend, owner: Owner, wanted: Selection) -> Iterator[str]:
-    """Each session is as of one moment, and is followed by its children and branches."""
+    """Yield the lines of an export. Each session is as of one moment, and is followed by its children and branches."""
     with backend.db.connect() as db:
         about = {"revision": REVISION, "installation": installation_id(db)}
     is_top = sa.true() if wanted.session_id else sessions.c.source_pk.is_(None)
@@ -84,7 +84,10 @@ def _with_family(backend: Backend, pk: int, about: dict[str, str], shows_respons
 def _items(
     backend: Backend, owner: Owner, said: list[Message], rows: IO[str], own_files: list[dict[str, str]]
 ) -> Iterator[Message | Row]:
-    """A file that no message has in itself, such as one that an agent has attached, is a row."""
+    """Yield a session's rows, messages and files.
+
+    A file that no message has in itself, such as one that an agent has attached, is a row.
+    """
     read_stored, inline = reader(backend, owner), set()
 
     def read(file_id: str) -> str | None:

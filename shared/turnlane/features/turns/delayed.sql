@@ -1,4 +1,4 @@
--- For a running turn.
+-- Whether a running turn has lost its worker.
 CREATE FUNCTION is_orphaned(t turns) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT is_abandoned(s) FROM sessions s WHERE pk = t.session_pk);
@@ -27,7 +27,8 @@ CREATE FUNCTION why_delayed(t turns, s sessions) RETURNS text LANGUAGE sql STABL
         ELSE 'The reply is taking over five minutes.' END
 $$;
 
--- The key is not the turn's id alone, so that dismissing this item does not dismiss the turn's failure.
+-- The inbox items for delayed turns. The key is not the turn's id alone, so that dismissing this item does not dismiss
+-- the turn's failure.
 CREATE FUNCTION delayed_turns(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT 'delayed ' || t.id, t.created_at, json_build_object(
@@ -42,8 +43,8 @@ LANGUAGE sql STABLE AS $$
     WHERE s.pk = p_session_pk AND is_delayed(t)
 $$;
 
--- A turn becomes delayed with no write. Every read of the inbox runs this, so by default it looks only at the sessions
--- of each tenant that are due first. Null looks at all.
+-- Lets the inbox watch for delayed turns, since a turn becomes delayed with no write. Every read of the inbox runs
+-- this, so by default it looks only at the sessions of each tenant that are due first. With null it looks at all.
 CREATE FUNCTION all_delayed_turns(p_per_tenant integer DEFAULT 500) RETURNS TABLE (session_pk bigint, key text)
 LANGUAGE sql STABLE AS $$
     SELECT t.session_pk, 'delayed ' || t.id FROM busy_tenants() busy, LATERAL (

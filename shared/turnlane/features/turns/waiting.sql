@@ -20,7 +20,8 @@ BEGIN
     );
 END $$;
 
--- A failed turn that `answers` has no item of its own: the messages that it was to answer have theirs again.
+-- The inbox items for failed turns. One that was to answer the messages which a pause stored has no item of its own,
+-- since those messages have theirs again.
 CREATE FUNCTION failed_turns(p_session_pk bigint) RETURNS TABLE (key text, since timestamptz, about json)
 LANGUAGE sql STABLE AS $$
     SELECT id, created_at, json_build_object(

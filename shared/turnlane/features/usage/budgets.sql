@@ -3,7 +3,7 @@ CREATE FUNCTION default_prices() RETURNS json LANGUAGE sql IMMUTABLE AS $$
     SELECT '{"input": 5, "output": 25}'::json
 $$;
 
--- 0 for a model call whose price is known.
+-- What a model call with no known price counts for. It is 0 for one whose price is known.
 CREATE FUNCTION estimated_cost_of(step steps) RETURNS numeric LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN step.cost IS NULL THEN (
         (step.usage ->> 'input_tokens')::numeric * (default_prices() ->> 'input')::numeric
@@ -16,7 +16,8 @@ BEGIN
     RETURN (SELECT budget FROM tenants WHERE name = p_tenant);
 END $$;
 
--- One statement reads the three tables, so neither a turn's end nor a roll-up can hide or double anything.
+-- What the tenant has spent this month. One statement reads the three tables, so neither a turn's end nor a roll-up can
+-- hide or double anything.
 CREATE FUNCTION spending_of(p_tenant text, OUT priced numeric, OUT estimated numeric) LANGUAGE plpgsql AS $$
 DECLARE
     since timestamptz := date_trunc('month', clock_timestamp(), 'UTC');
@@ -67,8 +68,8 @@ END $$;
 -- The same, under the settings that a call from Python needs.
 CREATE FUNCTION check_budget(p_tenant text) RETURNS json LANGUAGE sql AS 'SELECT budget_refusal(p_tenant)';
 
--- The budget refuses only a turn that calls an agent, and whose sender can ask again later. A schedule's turn has
--- such a sender once it is retried or regenerated.
+-- Whether a used-up budget refuses this turn, rather than let it wait. The budget refuses only a turn that calls an
+-- agent, and whose sender can ask again later. A schedule's turn has such a sender once it is retried or regenerated.
 CREATE FUNCTION is_refusable(t turns, s sessions) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT t.kind = 'reply' AND t.owed IS NOT TRUE AND s.paused IS NOT TRUE AND t.options -> 'relayed' IS NULL
         AND (t.trigger <> 'schedule' OR coalesce(t.root_id, t.replaces) IS NOT NULL)

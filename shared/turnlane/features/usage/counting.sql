@@ -20,7 +20,7 @@ CREATE FUNCTION spent_at(step steps, t turns) RETURNS timestamptz LANGUAGE sql A
     SELECT least(step.finished_at, coalesce(t.finished_at, clock_timestamp()))
 $$;
 
--- Model calls of a turn that has not ended. Only a budget needs to know of them this early.
+-- Counts model calls of a turn that has not ended. Only a budget needs to know of them this early.
 CREATE FUNCTION count_unfinished(t turns, s sessions, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF budget_of(s.tenant) IS NULL THEN
@@ -35,7 +35,7 @@ BEGIN
         cost = old.cost + excluded.cost, estimated_cost = old.estimated_cost + excluded.estimated_cost;
 END $$;
 
--- All of the ended turn's model calls, or those with the given ids.
+-- Logs all of an ended turn's model calls, or those with the given ids.
 CREATE FUNCTION log_model_calls(t turns, p_step_ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM unfinished_usage WHERE session_pk = t.session_pk AND turn_id = t.id;
@@ -51,7 +51,7 @@ BEGIN
         AND step.usage IS NOT NULL AND (p_step_ids IS NULL OR step.id = ANY (p_step_ids));
 END $$;
 
--- With p_erased, the totals of that scope of p_tenant lose its name.
+-- Moves usage_log into the totals. With p_erased, the totals of that scope of p_tenant also lose its name.
 CREATE FUNCTION roll_up_usage(p_tenant text DEFAULT NULL, p_erased text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Two roll-ups at once could update the same totals in different orders and deadlock.

@@ -1,4 +1,4 @@
--- A turn that its budget holds back is due when the month turns, so nothing has to look at it until then.
+-- The start of next month in UTC. A turn that its budget holds back is due then, so nothing has to look at it before.
 CREATE FUNCTION next_month() RETURNS timestamptz LANGUAGE sql STABLE AS $$
     SELECT (date_trunc('month', statement_timestamp() AT TIME ZONE 'UTC') + interval '1 month') AT TIME ZONE 'UTC'
 $$;

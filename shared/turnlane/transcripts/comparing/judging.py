@@ -22,7 +22,10 @@ Answer with one word, BETTER, SAME or WORSE, and then one sentence that says why
 
 
 def question(result: Json, earlier: list[Json]) -> str:
-    """`earlier` holds the results of the turns just before, for context."""
+    """Write the judge's question about one result.
+
+    `earlier` holds the results of the turns just before, for context.
+    """
     reference, candidate = map(
         "".join, shortened_differences(result["recorded"] or "", result["reply"] or "", _MAX_TEXT)
     )
@@ -48,7 +51,7 @@ def questions(results: Iterable[Json], judge: str | None) -> Iterator[tuple[Json
 
 
 def answer_of(asked: Json) -> str:
-    """From the result of the judge's own turn."""
+    """The judge's answer as text, taken from the result of the judge's own turn."""
     return str(
         asked["reply"] or f"The judge gave no reply. {(asked['error'] or {}).get('message', '')}"
     ).strip()
@@ -59,7 +62,10 @@ def is_verdict(answer: str) -> bool:
 
 
 def with_verdict(result: Json, judge: str, answer: str | None) -> Json:
-    """An answer that starts with no verdict gives no score. Guessing one would hide a broken judge."""
+    """Add the judge's verdict and its score to a result.
+
+    An answer that starts with no verdict gives no score. Guessing one would hide a broken judge.
+    """
     found = _VERDICT.fullmatch(answer or "")
     label, reason = (found[1].lower(), found[2].strip()) if found else (None, answer or "")
     verdict = {"label": label, "reason": reason[:_MAX_REASON], "source": "model", "agent": judge}

@@ -21,7 +21,7 @@ def jsonl_line(result: Json) -> str:
 
 
 def csv_header() -> str:
-    # Without the mark, Excel reads UTF-8 as its local code page.
+    # Without a byte order mark, Excel reads UTF-8 as its local code page.
     return "\ufeff" + _row(CSV_COLUMNS)
 
 
@@ -37,7 +37,7 @@ def csv_line(result: Json) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, bool | list):
         return "" if value == [] else dumps(value)
-    # A spreadsheet would run it.
+    # A spreadsheet would run such a text as a formula, unless an apostrophe comes first.
     if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
         return "'" + value
     return value

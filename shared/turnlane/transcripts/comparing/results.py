@@ -27,7 +27,10 @@ def tool_calls(messages: Sequence[Message]) -> list[Json]:
 
 
 def shown_calls(messages: Sequence[Message]) -> list[Json]:
-    """A call that waits for approval is marked, since it is not the same as one that is made."""
+    """The messages' tool calls, as a result shows them.
+
+    A call that waits for approval is marked, since it is not the same as one that is made.
+    """
     results = (result for group in calls_with_results(messages) for _, result in group)
     return [
         call | {"held": True} if result and text_of(result) in WAITING.values() else call
@@ -68,7 +71,10 @@ def turn_result(
     doubts: Sequence[str] = (),
     is_same_agent: bool = False,
 ) -> Json:
-    """`acts` are the recording's and the reply's, such as a handover. They are compared like calls."""
+    """Compare one turn's reply with its recording.
+
+    `acts` are the recording's and the reply's, such as a handover. They are compared like calls.
+    """
     before, after = acts or ([], [])
     result = compared(
         {
@@ -154,7 +160,7 @@ def parsed_arguments(arguments: str) -> Any:
 
 
 def _as_bag(calls: list[Json]) -> Counter[str]:
-    """Parallel calls come in any order, keys too, and 2.0 is 2."""
+    """The calls in a form that is equal whatever the order of the calls and of their keys, and in which 2.0 is 2."""
     return Counter(json.dumps(_whole_numbers(call), sort_keys=True) for call in calls)
 
 

@@ -11,7 +11,7 @@ _UNSPACED = (
 )
 _WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _WORD_AND_SPACE = re.compile(rf"(?:{_WORD.pattern})\s*|\s+")
-# The work is quadratic in this.
+# Only this many words are compared, because the work grows with their square.
 _MAX_WORDS = 20_000
 # Characters: how many after the first difference are compared, and how many are kept around each.
 _MAX_COMPARED = 40_000
@@ -19,7 +19,7 @@ _CONTEXT = 200
 
 
 def similarity(first: str, second: str) -> float:
-    """From 0 to 1, and exactly 1 only for equal texts."""
+    """How alike two texts are, from 0 to 1. It is exactly 1 only for equal texts."""
     if first.strip() == second.strip():
         return 1.0
     return min(round(_distance().Indel.normalized_similarity(_words(first), _words(second)), 4), 0.9999)
@@ -31,7 +31,7 @@ def _words(text: str) -> list[str]:
 
 
 def differences(first: str, second: str) -> tuple[list[str], list[str]]:
-    """Each text in pieces that are by turns shared and its own, starting with shared."""
+    """Split each text into pieces that alternate between shared and its own, starting with a shared one."""
     words = _WORD_AND_SPACE.findall(first), _WORD_AND_SPACE.findall(second)
     pieces = [""], [""]
     for step in _distance().Indel.opcodes(*([word.strip() for word in side] for side in words)):
@@ -65,7 +65,7 @@ def shortened_differences(first: str, second: str, limit: int) -> tuple[list[str
 
 
 def shortened(text: str, limit: int) -> str:
-    """Keeps both ends."""
+    """Cut the middle out of a text that is over the limit, and keep both ends."""
     half = max(limit // 2, _CONTEXT)
     return (
         text

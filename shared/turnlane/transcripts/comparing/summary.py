@@ -14,7 +14,7 @@ BINS = 10
 
 
 def score_bin(score: float) -> int:
-    """Tenths, and a last bin for a perfect score."""
+    """A score's bin in the histogram. There is one for each tenth, and a last one for a perfect score."""
     return int(round(score * BINS, 6))
 
 
@@ -62,7 +62,8 @@ class Summary:
         }
         return {
             **{name: self._counts[name] for name in counts},
-            # Those that a judge leaves out are the changed ones, so the mean of the rest would flatter.
+            # There is no mean if any turn is unmeasured. Those that a judge leaves out are the changed ones, so the
+            # mean of the rest would look too good.
             "score": None if self._counts["unmeasured"] else self._mean("score"),
             "similarity": self._mean("similarity"),
             "histogram": self._histogram,
@@ -126,7 +127,7 @@ def source_text(replay: Json) -> str:
 
 
 def floored(value: float, digits: int) -> str:
-    """Never rounded up, so that one changed turn in 100,000 does not read as 100%."""
+    """Write a number rounded down, so that one changed turn in 100,000 does not read as 100%."""
     return f"{math.floor(round(value * 10**digits, 6)) / 10**digits:.{digits}f}"
 
 

@@ -8,7 +8,10 @@ from turnlane.transcripts.names import ReadOptions
 
 
 def rewritten(record: Json, options: ReadOptions, notes: Counter[str]) -> Json:
-    """An `action` says which button the agent pressed. The customer never saw it."""
+    """Rewrite a record with the usual names, and without its `action` lines.
+
+    Those say which button the agent pressed, and the customer never saw them.
+    """
     rest = dict(record)
     leave_out({"delexed": rest.pop("delexed")}, notes)
     said = []

@@ -9,7 +9,7 @@ from turnlane.transcripts.fields import id_text
 from turnlane.transcripts.names import ReadOptions
 from turnlane.transcripts.problems import BadRecord
 
-# By name or by number. Every other number is a notice's.
+# The types of message that somebody has written, by name or by number. Every other number is a notice's.
 _SAID = ("Default", "Reply", "ChatInputCommand", "ContextMenuCommand", "0", "19", "20", "23")
 _NOTICES = ("Recipient", "Call", "Channel", "Guild", "Thread", "UserPremium", "AutoModeration", "PollResult")
 
@@ -22,7 +22,7 @@ def is_channel(record: Any) -> bool:
 
 
 def posts(record: Any, options: ReadOptions, notes: Counter[str]) -> list[Post] | None:
-    """None if the record is not Discord's."""
+    """The posts in a record, or None if the record is not Discord's."""
     if is_channel(record):
         channel, records = record["channel"]["id"], record["messages"]
     else:

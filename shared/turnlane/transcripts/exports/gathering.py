@@ -21,7 +21,7 @@ class Gathering:
         self._posts, self._spans = Posts(db, options, notes, pause), Spans(db, options, notes, pause)
 
     def take(self, record: Any, source: int, path: str, line: int) -> bool:
-        """False if the record is of none of these formats."""
+        """Keep the record's posts or spans for later, or return False if it is of none of these formats."""
         if (posts := self._workspace.posts(record, path)) is None:
             posts = discord.posts(record, self._options, self._notes)
         spans = spans_in(record) if posts is None else None

@@ -9,7 +9,7 @@ from turnlane.transcripts.problems import BadRecord
 
 
 def rewritten(record: Json, options: ReadOptions, notes: Counter[str]) -> Json:
-    """Follows the reply that people ranked best, or else the first."""
+    """Rewrite a tree as one conversation, which follows the reply that people ranked best, or else the first."""
     messages: list[Json] = []
     choices: Any = [record["prompt"]]
     while choices:

@@ -92,7 +92,10 @@ class Posts:
         return _Placed(row, post, next(filter(None, given), None))
 
     def _groups(self, posts: list[_Placed]) -> dict[str, list[_Placed]]:
-        """Each thread, and then the rest: whole, or by person if it is clear whom each reply is for."""
+        """Divide a channel's posts into conversations: one for each thread, and one for the rest.
+
+        The rest are divided by person if it is clear whom each reply is for.
+        """
         groups = defaultdict(list)
         for each in posts:
             groups["" if self._options.id_field else each.post.thread].append(each)
@@ -150,7 +153,10 @@ def _names(by_author: dict[str, _Placed]) -> str:
 
 
 def is_said(kind: str, is_notice: bool, options: ReadOptions, notes: Counter[str]) -> bool:
-    """For a post that is not of an ordinary type. It may be the service's own, as when someone has joined."""
+    """Whether somebody wrote a post that is not of an ordinary type.
+
+    It may be the service's own notice, as when someone has joined.
+    """
     role = options.roles.get(fold(kind))
     if not (role or is_notice):
         name = fold(kind)[:60]

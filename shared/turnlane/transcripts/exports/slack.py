@@ -34,7 +34,7 @@ _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 
 
 def files_to_read(paths: list[str]) -> list[str]:
-    """Of an archive: the members and then the days. Empty if it is not Slack's."""
+    """The files to read of an archive: the members and then the days. Empty if the archive is not Slack's."""
     names = {path: PurePosixPath(path).name for path in sorted(paths)}
     days = [path for path, name in names.items() if _DAY.fullmatch(name)]
     is_export = days and {"channels.json", "dms.json", *_MEMBERS} & set(names.values())
@@ -58,7 +58,7 @@ class Workspace:
         self._bots: set[str] = set()
 
     def posts(self, record: Any, path: str) -> list[Post] | None:
-        """None if the record is not Slack's."""
+        """The posts in a record, or None if the record is not Slack's."""
         if PurePosixPath(path).name in _MEMBERS and isinstance(record, dict) and "profile" in record:
             self._names[member := id_text(record.get("id"))] = _names_in(record, record["profile"])
             self._bots.update([member] if record.get("is_bot") else ())

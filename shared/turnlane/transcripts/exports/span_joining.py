@@ -28,7 +28,10 @@ class Span(NamedTuple):
 
 
 def joined(spans: list[Span], options: ReadOptions, notes: Counter[str]) -> Json:
-    """`spans` are in order of their start. A model's show each tool call, and its agent's may show only the reply."""
+    """Join spans, which are in order of their start, into one record.
+
+    A model's spans are preferred, because they show each tool call, and its agent's may show only the reply.
+    """
     with_models = {span.trace for span in spans if not span.is_agent}
     with_agents = {span.trace for span in spans if span.is_agent}
     inner = [span for span in spans if not (span.is_agent and span.trace in with_models)]

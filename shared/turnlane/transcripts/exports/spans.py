@@ -24,7 +24,10 @@ _NUMBERED = re.compile(r"gen_ai\.(prompt|completion)\.(\d{1,6})\.(?:tool_calls\.
 
 
 def spans_in(record: Any) -> list[Json] | None:
-    """Each with its attributes as an object. None if the record is neither a span nor a batch of them."""
+    """The spans in a record, each with its attributes as an object.
+
+    None if it is neither a span nor a batch of them.
+    """
     match record:
         case {"resourceSpans": list(resources)} | {"resource_spans": list(resources)}:
             scopes = (

@@ -32,7 +32,10 @@ def _holds_message(cell: str, options: ReadOptions) -> bool:
 
 
 def read_cells(row: Json, options: ReadOptions, notes: Counter[str]) -> Json | BadRecord:
-    """A person may have typed JSON or NULL, so a message's text stays as it is, and a note says so."""
+    """Read the JSON and the NULLs in a row's cells.
+
+    A message's text stays as it is, and a note says so, since a person may have typed JSON or NULL.
+    """
     texts = pair_keys(row, options) or options.fields("content", row)[:1]
     column = json_column(row, options)
     row = {key: "" if cell in _NULLS and key not in texts else cell for key, cell in row.items()}

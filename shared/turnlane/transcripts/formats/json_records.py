@@ -37,7 +37,7 @@ def _holds_data(line: str) -> bool:
 
 
 def json_records(text: TextIO, options: ReadOptions, notes: Counter[str]) -> Iterator[Record]:
-    """The values may still hold what cannot be stored."""
+    """Yield each record with its line. The values are not cleaned yet, and may hold what cannot be stored."""
     one_a_line = _is_jsonl(text, limit := _limit(options))
     text.seek(0)
     for line, record in _lines(text, limit) if one_a_line else _Document(text, options, notes).records():

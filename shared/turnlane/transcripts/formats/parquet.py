@@ -16,7 +16,10 @@ _ROWS_AT_ONCE = 32
 def parquet_records(
     stream: IO[bytes], options: ReadOptions, check: Callable[[int], None], spend: Callable[[int], None]
 ) -> Iterator[Record]:
-    """`check` is told the size that the file states, and `spend` that of its rows as they are read."""
+    """Yield each row with its number.
+
+    `check` is told the size that the file states, and `spend` that of its rows as they are read.
+    """
     try:
         import pyarrow
         from pyarrow.parquet import ParquetFile
@@ -35,7 +38,10 @@ def parquet_records(
 
 
 def _as_json(value: Any) -> Any:
-    """All the rows of a column have the same fields, so a null field of a message is one that it does not have."""
+    """Turn a Parquet value into JSON.
+
+    All the rows of a column have the same fields, so a null field of a message is one that it does not have.
+    """
     if isinstance(value, dict):
         return {
             str(key): _as_json(item) for key, item in value.items() if item is not None or key == "content"
@@ -52,7 +58,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _with_lists(row: Any, options: ReadOptions) -> Any:
-    """A column of messages is often saved as JSON text."""
+    """Parse the row's column of messages if it is JSON text, as it often is."""
     for key in options.fields("messages", row):
         if (
             isinstance(row[key], str)

@@ -48,7 +48,7 @@ class Unpacker:
         self._unpacked = 0
 
     def sources(self, stream: IO[bytes], name: str = "", layer: int = 0) -> Iterator[Source]:
-        """Each must be read to its end before the next is asked for."""
+        """Yield the texts, sheets or tables in a file. Each must be read to its end before the next is asked for."""
         magic = stream.read(4)
         stream.seek(0)
         if magic == b"\xd0\xcf\x11\xe0":

@@ -13,12 +13,15 @@ from turnlane.transcripts.problems import UnreadableFile
 
 _MAX_ROWS = 2**20
 
-# It warns of each style and extension that it could not write back, and nothing is written here.
+# openpyxl warns of each style and extension that it could not write back, and nothing is written here.
 warnings.filterwarnings("ignore", module="openpyxl")
 
 
 def sheets(stream: IO[bytes], spend: Callable[[int], None]) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    """`spend` is told each row's size, since many cells can point to one long text."""
+    """Yield each sheet's title and rows.
+
+    `spend` is told each row's size, since many cells can point to one long text.
+    """
     with _as_damage():
         # A message that starts with "=" may have been saved as a formula, with no value or an error for one.
         values, formulas = (load_workbook(stream, read_only=True, data_only=only) for only in (True, False))

@@ -76,7 +76,10 @@ def path_to(leaf: str, parents: Mapping[str, Any]) -> list[str]:
 
 
 def _are_edits(items: list[Json], parents: list[str], places: dict[str, int], options: ReadOptions) -> bool:
-    """A help desk's "in reply to" also makes a tree, but there every message was really said."""
+    """Whether the tree's branches are edits and regenerations, of which only one counts.
+
+    A help desk's "in reply to" also makes a tree, but there every message was really said.
+    """
     roots = [parent for parent in parents if parent not in places]
     if len(set(roots)) > 1 or roots.count("") > 1:
         return False

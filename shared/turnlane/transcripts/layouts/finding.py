@@ -37,7 +37,7 @@ def is_conversation(record: Any, options: ReadOptions) -> bool:
 
 
 def is_whole_export(record: Json, options: ReadOptions) -> bool:
-    """A record of a known format is not searched for others."""
+    """Whether the record is of a known format, and so is not to be searched for other records."""
     is_batch = "resourceSpans" in record or "resource_spans" in record
     return is_batch or discord.is_channel(record) or bool(rewriter_of(record, options))
 
@@ -183,7 +183,10 @@ def table_rows(record: Json, options: ReadOptions, notes: Counter[str]) -> list[
 
 
 def in_key_order(keyed: Json, options: ReadOptions, notes: Counter[str]) -> list[tuple[str, Any]]:
-    """Numbers as keys are the messages' places, unless they have a field for that."""
+    """The items of an object of messages.
+
+    If its keys are numbers they give the order, unless the messages have a field for that.
+    """
     items = list(keyed.items())
     if options.order_field or any(
         not key.isdecimal() or options.fields("order", item) for key, item in items
@@ -205,7 +208,7 @@ def _by_id(record: Json, options: ReadOptions) -> list[Filed]:
 
 
 def _is_log(items: list[Any], rest: Json, options: ReadOptions) -> bool:
-    """Messages that name their own conversations are not one conversation for being in one list."""
+    """Whether a list of messages is a log of several conversations, because its messages name their own."""
     if options.fields("id", rest):
         return False
     ids = set()

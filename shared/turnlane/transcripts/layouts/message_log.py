@@ -93,7 +93,7 @@ class MessageLog:
         self._db.execute("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)", (*row, is_bare_id(id_key or "")))
 
     def conversations(self, report: Report) -> Iterator[tuple[int, Conversation]]:
-        """Each with its first line, in order of first appearance."""
+        """Yield each conversation with its first line, in order of first appearance."""
         self._settle_ids(report)
         trend = min(map(self._trend, ("month_first", "day_first")))
         rows = self._db.execute(
@@ -122,7 +122,10 @@ class MessageLog:
         return built.finished()
 
     def _settle_ids(self, report: Report) -> None:
-        """Only the whole file can say whether an `id` is a conversation's or each message's own."""
+        """Decide which conversation each message belongs to.
+
+        Only the whole file can say whether an `id` is a conversation's or each message's own.
+        """
         if self._options.id_field == "none":
             return
         rows, named, distinct = self._db.execute(
@@ -158,7 +161,7 @@ class MessageLog:
         self._db.execute("DELETE FROM log WHERE id = ''")
 
     def _refuse_several(self) -> None:
-        """A log with no ids is one conversation, unless its messages give a sign that they are of several."""
+        """Refuse a log with no ids if its messages give a sign that they are of several conversations."""
         first: dict[str, str] = {}
         # For each field of another name, and each of its first few values: the roles that have that value.
         roles: defaultdict[str, dict[str, set[str | None]]] = defaultdict(dict)
@@ -185,7 +188,7 @@ class MessageLog:
             raise _several("its messages' numbers start again")
 
     def _may_group(self, field: str, value: str) -> bool:
-        """A text, a flag, a kind or a time tells no conversations apart."""
+        """Whether a field might tell conversations apart. A text, a flag, a kind or a time does not."""
         is_known = any(self._options.fields(kind, [field]) for kind in ("content", "role", "order"))
         return not (
             is_known or fold(field) in KIND_FIELDS or value.lower() in ("true", "false") or len(value) > 100

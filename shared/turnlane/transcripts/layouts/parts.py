@@ -16,7 +16,10 @@ class Parts:
         return self._first is not None
 
     def joined(self, part: Conversation) -> Conversation | None:
-        """None until its last line, and for one that only an import has any use for."""
+        """Add a line, and return the whole conversation if it was the last.
+
+        Returns None before that, and for a hidden session with no messages, which only an import has any use for.
+        """
         stored, part.stored = part.stored, {}
         first, self._first = self._first, None
         if stored.get("part", 0) != (self._count if first else 0) or (first and first.id != part.id):

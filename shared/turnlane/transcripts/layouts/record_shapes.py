@@ -32,7 +32,10 @@ _SEVERAL = "it holds several lists of messages. Save each conversation as one li
 
 
 def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key: str = "") -> Conversation:
-    """`key` is what the record is filed under. The id is empty if there is neither that nor one of its own."""
+    """Read a record as a conversation.
+
+    `key` is what the record is filed under. The id is empty if there is neither that nor one of its own.
+    """
     if isinstance(record, list):
         return Conversation(id=key, messages=_messages(named_pairs(record, "", options), {}, options, notes))
     if not isinstance(record, dict):
@@ -69,7 +72,7 @@ def to_conversation(record: Any, options: ReadOptions, notes: Counter[str], key:
 
 
 def _no_messages(record: Json, options: ReadOptions) -> str:
-    """Advises a flag only if the record has something for it to name."""
+    """Say why no messages were found. It advises a flag only if the record has something for that flag to name."""
     held = [value for value in record.values() if is_conversation(value, options)]
     if len(held) > 1 and isinstance(held[0], dict):
         return _SEVERAL
@@ -87,7 +90,10 @@ def _no_messages(record: Json, options: ReadOptions) -> str:
 
 
 def name_of(conversation: Conversation) -> str:
-    """An id made from the content lets an import be repeated, and never joins two files' conversations."""
+    """The conversation's id, or one made from its content if it has none.
+
+    An id made from the content lets an import be repeated, and never joins two files' conversations.
+    """
     if not conversation.id:
         said = [[item["role"], item.get("content"), tool_calls([item])] for item in conversation.messages]
         return "conv_" + hashlib.blake2b(json.dumps(said, sort_keys=True).encode(), digest_size=8).hexdigest()

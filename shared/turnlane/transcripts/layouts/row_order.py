@@ -82,7 +82,10 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 def ordered(items: list[Any], options: ReadOptions, notes: Counter[str]) -> list[Any]:
-    """The messages of one record. Without --order-field they are only ever reversed, and only by real times."""
+    """Put the messages of one record in order.
+
+    Without --order-field they are only ever reversed, and only by real times.
+    """
     if options.keeps_chat_messages or not all(isinstance(item, dict) for item in items):
         return items
     found = []
@@ -112,7 +115,7 @@ def in_order(
     may_sort: bool,
     newest_first: bool = False,
 ) -> list[Row]:
-    """One conversation's rows. `newest_first` is how the rest of the file runs, and settles a tie."""
+    """Put one conversation's rows in order. `newest_first` is how the rest of the file runs, and settles a tie."""
     rising, falling = ranks == sorted(ranks), ranks == sorted(ranks, reverse=True)
     if falling and len(rows) > 1 and (newest_first or not rising):
         notes["conversations that ran newest first were turned around"] += 1

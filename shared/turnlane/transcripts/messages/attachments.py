@@ -14,7 +14,10 @@ _NAME = "filename name title"
 def attachment(
     type_name: str, rest: Json, notes: Counter[str]
 ) -> tuple[Literal["text", "media", "pointer"], Any]:
-    """Takes what it uses out of `rest`."""
+    """Read an attachment as text, as a part that a model takes, or as a mere pointer.
+
+    It takes what it uses out of `rest`.
+    """
     if type_name == "input_audio" and "data" in rest:
         return "media", {"type": type_name, type_name: _taken(rest, "data", "format")}
     if type_name in ("file", "input_file") and "file_data" in rest:

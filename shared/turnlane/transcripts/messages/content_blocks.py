@@ -150,7 +150,10 @@ def _result(type_name: str, rest: Json, notes: Counter[str]) -> Piece:
 
 
 def result(call_id: str, name: Any, content: Any, notes: Counter[str]) -> Json:
-    """A tool's answer is text, a list of parts, or any JSON of its own, which is kept whole."""
+    """Make the fields of a tool's result.
+
+    A tool's answer is text, a list of parts, or any JSON of its own, which is kept whole.
+    """
     if isinstance(content, list) and content and all(map(_is_result_part, content)):
         found = list(pieces([dumps(part["json"]) if "json" in part else part for part in content], notes))
         if images := sum(piece.kind == "media" for piece in found):

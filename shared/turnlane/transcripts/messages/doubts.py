@@ -43,7 +43,7 @@ def without_ignored(value: Any, options: ReadOptions, notes: Counter[str]) -> An
 
 
 def check_rest(rest: Json, kept: Sequence[Message], options: ReadOptions) -> None:
-    """`rest` is about to be left out of a record or a message. It may repeat what is `kept`, but add no message."""
+    """Refuse to leave `rest` out of a record or a message if it holds a message that is not among those `kept`."""
     for name, value in rest.items():
         texts = set(_spoken_in(value, options)) if isinstance(value, dict | list) else None
         if texts and texts - {text_of(message).strip() for message in kept}:
@@ -54,7 +54,7 @@ def check_rest(rest: Json, kept: Sequence[Message], options: ReadOptions) -> Non
 
 
 def check_other_texts(rest: Json, kept: Sequence[Message], options: ReadOptions) -> None:
-    """Of a message: another field may be its real text."""
+    """Refuse a message that has text in another field, since that may be its real text."""
     if options.content_field or any(
         message.get("tool_calls") or message["role"] == "tool" for message in kept
     ):
@@ -93,7 +93,10 @@ def kinds_of(item: Json) -> dict[str, str]:
 
 
 def check_was_said(item: Json, users_kinds: set[str], options: ReadOptions) -> None:
-    """Of an assistant's message. A kind that the user's messages have too is the file's word for a plain one."""
+    """Refuse an assistant's message of a kind that the user may not have seen.
+
+    A kind that the user's messages have too is the file's word for a plain message.
+    """
     if any(fold(key) in ("toolcalls", "functioncall") and value for key, value in item.items()):
         return
     for key, kind in kinds_of(item).items():
@@ -105,7 +108,7 @@ def check_was_said(item: Json, users_kinds: set[str], options: ReadOptions) -> N
 
 
 def check_one_conversation(items: Iterable[Any], options: ReadOptions) -> None:
-    """Of the messages in one record."""
+    """Refuse a record whose messages name different conversations."""
     first: dict[str, str] = {}
     for item in items:
         for key in _PLAIN.fields("id", item) if isinstance(item, dict) and len(item) > 2 else ():

@@ -39,7 +39,7 @@ def reply_pieces(text: str, notes: Counter[str]) -> Iterator[Piece]:
 
 
 def _tagged_calls(body: str, notes: Counter[str]) -> list[Piece]:
-    """As Hermes and Qwen write a call. What is not JSON stays the text that it was."""
+    """Read a call as Hermes and Qwen write it. What is not JSON stays the text that it was."""
     try:
         return list(call_pieces(body, notes))
     except BadRecord:
@@ -47,7 +47,7 @@ def _tagged_calls(body: str, notes: Counter[str]) -> list[Piece]:
 
 
 def _decoded(value: str) -> str:
-    """Open WebUI writes a value as JSON, and then escapes it for HTML."""
+    """Decode a value that Open WebUI has written as JSON, and then escaped for HTML."""
     if (text := html.unescape(value)).startswith('"'):
         with suppress(ValueError):
             text = json.loads(text)

@@ -50,7 +50,7 @@ class MessageList:
             for kind in kinds_of(item).values()
             if role_of(item, options) == "user"
         }
-        # Those that the file gives the system's role, and not a hidden instruction.
+        # Whether a message in the system's role has followed the user's. A hidden instruction does not count.
         self._has_late_system = False
         self._calls = 0
         self._called: dict[str, str] = {}

@@ -26,7 +26,7 @@ _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_row: bool) -> list[Message]:
-    """A call's or a result's id is empty if the file has none."""
+    """Turn one item into messages. A call's or a result's id is empty if the file has none."""
     if _is_bare_text(item, options):
         return [dict(item)]
     if is_part(item, options):
@@ -78,12 +78,12 @@ def chat_messages(item: Json, options: ReadOptions, notes: Counter[str], *, is_r
 
 
 def _is_rendered(content: Any) -> bool:
-    """Beside a list of parts, a field of text is a rendering of them."""
+    """Whether the content is a list of parts. A field of text beside that is only a rendering of them."""
     return isinstance(content, list) and bool(content)
 
 
 def _is_bare_text(item: Json, options: ReadOptions) -> bool:
-    """True of most messages, which then need no conversion."""
+    """Whether the item is just a role and a text. Most messages are, and need no conversion."""
     if len(item) != 2 or options.roles or options.role_field or options.content_field:
         return False
     text = item.get("content")
@@ -98,7 +98,10 @@ def is_chat_message(item: Any) -> bool:
 
 
 def _is_plain(content: Any) -> bool:
-    """Text, or a list of text parts, stays as it is: a conversation's id may be made from it."""
+    """Whether the content is empty or a list of text parts.
+
+    That stays as it is, since a conversation's id may be made from it.
+    """
     if isinstance(content, list):
         return bool(content) and all(len(part) == 2 and isinstance(part.get("text"), str) for part in content)
     return bool(content == "")
@@ -175,7 +178,9 @@ def _said(role: str, content: Any, rest: Json, notes: Counter[str]) -> list[Piec
 
 
 def _assembled(role: str, found: list[Piece]) -> list[Message]:
-    """In the order of the parts, except that results go before a user's text: they must follow their calls."""
+    """Join pieces into messages in their order, except that results go before a user's text: they must follow their
+    calls.
+    """
     messages: list[Message] = []
     run: list[Piece] = []
     for piece in found:

@@ -35,7 +35,10 @@ def take_reply(rest: Json, notes: Counter[str]) -> list[Json]:
 
 
 def _response(value: Any) -> Any:
-    """A provider's whole response may be logged as JSON text. Any other JSON is what the model said."""
+    """Parse a logged reply if it is a provider's whole response.
+
+    A provider's whole response may be logged as JSON text. Any other JSON is what the model said.
+    """
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError, RecursionError):
             match parsed := clean(json.loads(value)):

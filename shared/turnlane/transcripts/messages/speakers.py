@@ -51,14 +51,20 @@ def is_message(record: Any, options: ReadOptions) -> bool:
 
 
 def is_part(item: Json, options: ReadOptions) -> bool:
-    """OpenAI's Responses API lists calls, results and reasoning beside the messages."""
+    """Whether the item is a part of a reply that stands alone.
+
+    OpenAI's Responses API lists calls, results and reasoning beside the messages.
+    """
     if options.fields("role", item) != ["type"] or (kind := kind_of(item)[1]) is None:
         return False
     return kind == "reasoning" or (kind in ("call", "result") and not options.fields("content", item))
 
 
 def role_field(item: Json, options: ReadOptions) -> str | None:
-    """Where both `sender` (a name) and `type` (a role) are given, the one that holds a role."""
+    """The field that says who wrote a message.
+
+    Where both `sender` (a name) and `type` (a role) are given, it is the one that holds a role.
+    """
     fields = options.fields("role", item)
     known = (name for name in fields if options.role(role_name(item, name)))
     return next(known, fields[0] if fields else None)

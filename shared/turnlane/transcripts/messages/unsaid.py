@@ -20,7 +20,10 @@ _FIELDS = {mark.partition("=")[0] for mark in _NOTES}
 
 
 def unsaid_marks(item: Json) -> dict[str, str]:
-    """Each such mark that a message has, with its note. A call is made all the same."""
+    """Each such mark that a message has, with its note.
+
+    A message with a tool call has none, since the call was made all the same.
+    """
     marks = [
         f"{fold(key)}={fold(str(value))}"
         for key, value in item.items()

@@ -24,7 +24,10 @@ _TASK_NOT_RUN = (
 
 
 def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator[Json]:
-    """All but the judge's. `turns` are the step's own, and `state` is as they left it."""
+    """Check all of a step's expectations but the judge's.
+
+    `turns` are the step's own, and `state` is as they left it.
+    """
     calls = [call for turn in turns for call in turn.calls]
     called = f"It called {_listed(calls)}." if calls else "It called no tool."
     worked = [call for call in calls if not call.failed]
@@ -61,7 +64,10 @@ def check_step(expect: Expect, turns: Sequence[Played], state: Json) -> Iterator
 
 
 def check_stand_ins(turn: Played) -> Iterator[Json]:
-    """After an error that the real tool would not have given, the conversation says little of the agent."""
+    """Mark a turn as not measured if one of its calls had no stand-in.
+
+    After an error that the real tool would not have given, the conversation says little of the agent.
+    """
     for call in turn.calls:
         if call.result == NOT_RECORDED:
             found = f"It called {call}, and got an error. Give that call a result under tools."
@@ -132,13 +138,16 @@ def _check_words(expect: Expect, replies: list[str]) -> Iterator[Json]:
 
 
 def _folded(text: str) -> str:
-    """A model's capitals, curly quotes, bold type and line breaks are not what a scenario is about."""
+    """The text without capitals, curly quotes, bold type and line breaks, which are not what a scenario is about."""
     plain = unicodedata.normalize("NFKC", text).casefold()
     return " ".join(plain.translate(_PLAIN_MARKS).split()) or plain
 
 
 def _each_has_its_own(wanted: Sequence[ExpectedCall | Held], calls: list[MadeCall]) -> list[bool]:
-    """Two equal expectations need two calls. A loose one gives way to a strict one that needs its call."""
+    """Whether each expectation is met by a call that meets no other.
+
+    Two equal expectations need two calls. A loose one gives way to a strict one that needs its call.
+    """
     taken: dict[int, int] = {}
 
     def place(index: int, tried: set[int]) -> bool:

@@ -14,7 +14,7 @@ def answer_in(input: Sequence[Message]) -> bool | None:
 
 
 def by_step(wanted: Held, approve: bool, before: Sequence[Played]) -> Decision | None:
-    """Of the calls that the step describes, the one that has waited longest."""
+    """The decision of an `approve` or `deny` step, on the call that has waited longest of those that it describes."""
     for asked in _waiting(before):
         if MadeCall(asked["tool"], asked["arguments"], WAITING[asked["by"]]).is_like(wanted):
             return _decision(asked, approve)
@@ -22,7 +22,10 @@ def by_step(wanted: Held, approve: bool, before: Sequence[Played]) -> Decision |
 
 
 def by_message(input: Sequence[Message], before: Sequence[Played]) -> Decision | None:
-    """As in a live session, the question must be the last thing that the customer was told."""
+    """The decision that a customer's yes or no makes, if any.
+
+    As in a live session, the question must be the last thing that the customer was told.
+    """
     if (approve := answer_in(input)) is None:
         return None
     last = next((turn for turn in reversed(before) if turn.reply), None)

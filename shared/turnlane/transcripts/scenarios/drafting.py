@@ -34,7 +34,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 def draft(name: str, session: Json, memory: Json, turns: Sequence[GivenTurn]) -> str:
-    """`session` has the "instructions" and "metadata" that the session has now."""
+    """Write the turns as a scenario in YAML.
+
+    `session` has the "instructions" and "metadata" that the session has now.
+    """
     settings = [turn.options.get("session", session) for turn in turns]
     is_changed = any(each != settings[0] for each in settings)
     scenario = {"name": name, **({} if is_changed else settings[0]), "memory": memory}
@@ -48,7 +51,10 @@ def draft(name: str, session: Json, memory: Json, turns: Sequence[GivenTurn]) ->
 
 
 def without_client_tools(turns: Sequence[GivenTurn]) -> list[GivenTurn]:
-    """A scenario has no client to run a tool, so such a call and its result are history for the next turn."""
+    """Leave out the turns in which a client ran a tool.
+
+    A scenario has no client to run a tool, so such a call and its result are history for the next turn.
+    """
     kept: list[GivenTurn] = []
     first, history = None, list[Message]()
     for turn in turns:
@@ -116,7 +122,10 @@ def _stand_in(item: Json) -> Json:
 
 
 def _as_data(result: str) -> Any:
-    """JSON is easier to edit as YAML, but only if the agent then gets the very same text."""
+    """A tool's result as data if it is JSON, or else as the text that it is.
+
+    JSON is easier to edit as YAML, but only if the agent then gets the very same text.
+    """
     try:
         value = jsonio.parse(result)
     except InvalidRequest:

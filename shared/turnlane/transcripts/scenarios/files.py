@@ -31,7 +31,11 @@ class FiledScenario(NamedTuple):
     body: Json
 
     def line(self, path: str = "") -> int:
-        """`path` is of the long form. A short one lacks some of its steps, such as the index of a lone item."""
+        """The line of the value at a dotted path.
+
+        The path is of the long form. A file that uses a short form lacks some of its steps, such as the index of a lone
+        item.
+        """
         written = ""
         for step in path.split("."):
             if (longer := f"{written}.{step}".lstrip(".")) in self.lines:
@@ -73,7 +77,7 @@ class ScenarioFiles:
             yield FiledScenario(*json.loads(filed))
 
     def _read(self, path: Path) -> Iterator[str]:
-        """Yields the problems."""
+        """Keep a file's scenarios, and yield its problems."""
         name, found = clean_text(str(path)), 0
         try:
             if path.stat().st_size > MAX_FILE_BYTES:

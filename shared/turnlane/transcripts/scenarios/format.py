@@ -22,7 +22,10 @@ ACTIONS = ("user", "resume", "event", "simulate", "approve", "deny")
 
 @lru_cache(maxsize=256)
 def searcher(pattern: str) -> Callable[[str], bool]:
-    """Python's own engine can take hours over one reply, on a worker that others share. This one is linear."""
+    """A function that says whether a text has a match, in linear time.
+
+    Python's own engine can take hours over one reply, on a worker that others share.
+    """
     return SchemaValidator(
         core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
     ).isinstance_python

@@ -12,7 +12,10 @@ from turnlane.transcripts.scenarios.outcomes import Outcome
 
 
 class JunitReport:
-    """The totals come first in the file, so the cases wait on disk. An outcome has no character that XML forbids."""
+    """Gathers outcomes, and writes them as XML.
+
+    The totals come first in the file, so the cases wait on disk. An outcome has no character that XML forbids.
+    """
 
     def __init__(self) -> None:
         self._cases = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115

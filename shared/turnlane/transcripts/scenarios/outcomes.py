@@ -50,7 +50,10 @@ class Outcome:
 
 
 def outcomes(scenarios: Iterable[FiledScenario], repeat: int, results: Iterable[Json]) -> Iterator[Outcome]:
-    """A run's place in the replay says whose it is. One with no results has not passed."""
+    """Yield each scenario's outcome.
+
+    A run's place in the replay says whose it is. One with no results has not passed.
+    """
     runs = groupby(results, lambda result: int(result["id"].partition(".")[0]))
     place, turns = next(runs, (0, iter(())))
     for index, filed in enumerate(scenarios):

@@ -33,16 +33,19 @@ class Stuck(NamedTuple):
 
 
 class Checked(NamedTuple):
-    """The end."""
+    """The scenario has ended, with these checks."""
 
-    # For each turn. A step's are on its last turn.
+    # One list for each turn. A step's checks are on its last turn.
     checks: list[list[Json]]
 
 
 def next_move(
     scenario: Scenario, played: Sequence[Played], answers: Sequence[Json]
 ) -> list[Say] | Stuck | Ask | Checked:
-    """Fixed turns in a row are said together, so that they run as fast as a replay's."""
+    """Work out what a scenario does next.
+
+    Fixed turns in a row are said together, so that they run as fast as a replay's.
+    """
     unread, to_say = iter(answers), []
     for index, step in enumerate(scenario.turns):
         own = [turn for turn in played if turn.step == index]
@@ -101,7 +104,7 @@ def _say(
 
 
 def _stand_in(given: StandIn) -> Json:
-    """See `AttemptInput.stand_ins`."""
+    """A stand-in in the form of `AttemptInput.stand_ins`."""
     effects = {f"memory:{key}": [value] for key, value in given.memory.items()}
     effects |= {"handover:": [f"Asked for by {given.tool}."]} if given.hands_over else {}
     call = {"name": given.tool, "arguments": given.arguments}
@@ -109,7 +112,7 @@ def _stand_in(given: StandIn) -> Json:
 
 
 def _set(values: Json) -> Json:
-    """See runtime.state_changes."""
+    """Changes that set these keys of the state, in the form of runtime.state_changes."""
     return {key: [None, value] for key, value in values.items()}
 
 
@@ -121,7 +124,7 @@ def _simulate(
     own: list[Played],
     unread: Iterator[Json],
 ) -> list[Say] | Stuck | Ask | None:
-    """None once the customer has finished."""
+    """The next move of a step with a simulated customer, or None once the customer has finished."""
     for number in range(customer.max_turns):
         if (answer := next(unread, None)) is None:
             return questions.for_customer(customer, before + own)
@@ -144,7 +147,10 @@ def _simulate(
 
 
 def _check(scenario: Scenario, played: Sequence[Played], unread: Iterator[Json] | None) -> Ask | Checked:
-    """With no `unread`, no judge is asked: the scenario has failed already."""
+    """Check the expectations, or return the next question for a judge.
+
+    With no `unread`, no judge is asked: the scenario has failed already.
+    """
     found, state = [], scenario.state
     for number, turn in enumerate(played, 1):
         state = state if turn.state is None else turn.state

@@ -42,7 +42,10 @@ class Ask(NamedTuple):
 
 
 def for_customer(customer: Customer, played: Sequence[Played]) -> Ask:
-    """The customer sees what was said, with the roles swapped, and nothing of the tools."""
+    """Ask the simulated customer for its next message.
+
+    The customer sees what was said, with the roles swapped, and nothing of the tools.
+    """
     seen = [{"role": "user", "content": _OPENING.format(goal=customer.goal)}]
     for turn in played:
         for role, text in (("assistant", user_text(turn.input)), ("user", turn.reply)):
@@ -85,7 +88,10 @@ def for_judge(question: JudgeQuestion, played: Sequence[Played]) -> Ask:
 
 
 def judges_verdict(answer: Json) -> tuple[bool | None, str]:
-    """None if the answer starts with neither word. "No idea" is not a verdict."""
+    """The judge's yes or no, and its reason.
+
+    The first is None if the answer starts with neither word: "No idea" is not a verdict.
+    """
     text = (answer["text"] or "").strip()
     if found := _YES_OR_NO.fullmatch(text) or _SHOUTED.fullmatch(text):
         return found[1].lower() == "yes", found[2].strip()[:1000]

@@ -8,7 +8,10 @@ from turnlane.transcripts.scenarios.format import Scenario
 
 
 def check_tool_names(scenario: Scenario, agent: Agent) -> None:
-    """Only a near miss is refused. An agent may have more tools than its settings show, or may lack one."""
+    """Refuse a name in `never_calls` that is nearly that of one of the agent's tools.
+
+    Any other unknown name passes, since an agent may have more tools than its settings show, or may lack one.
+    """
     known = {each.tool for step in scenario.turns for each in (*scenario.tools, *step.tools)}
     if isinstance(agent, CapableAgent):
         known |= agent.tool_rules.keys()

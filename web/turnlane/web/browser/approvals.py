@@ -18,7 +18,10 @@ def reach_of(token: BrowserToken) -> Reach:
 
 
 def decide_as_user(token: BrowserToken, approval_id: str, approve: bool, reason: str | None = None) -> Json:
-    """Returns the whole approval. One that is the staff's is not found."""
+    """Decide an approval for the token's user, and return it with all its fields.
+
+    One that is for staff is not found.
+    """
     verdict = Verdict(approve, reason, "user", "browser_token")
     return decide(state().backend, reach_of(token), approval_id, verdict)
 

@@ -32,7 +32,10 @@ _PREFLIGHT = {
 
 
 def admit() -> Response | None:
-    """None lets the request go on to its route."""
+    """Run before every request: answer a preflight or a browser token here, or check the API key.
+
+    Returns None to let the request go on to its route.
+    """
     environ = request.environ
     # Clear the value left by an earlier request on the same connection.
     requester.set(None)
@@ -103,7 +106,10 @@ def _check_alive(web: WebState, token: BrowserToken | None) -> BrowserToken:
 
 
 def _allow_origin() -> None:
-    """Errors get the headers too, or a page could not tell an expired token from a lost connection."""
+    """Refuse a page of an origin that is not allowed, and add the CORS headers for one that is.
+
+    Errors get the headers too, or a page could not tell an expired token from a lost connection.
+    """
     origin, allowed = request.origin, state().backend.settings.cors_origins
     if origin is None or origin.partition("://")[2] == request.host:
         return

@@ -70,7 +70,10 @@ def _submit(token: BrowserToken) -> Response:
 
 
 def _submit_to_present_agent(new: NewTurn, wait: float) -> EncodedTurn:
-    """The backend may have handed the session to another agent, and the page must not hand it back."""
+    """Submit the turn to the token's agent, or to the session's own if that is another by now.
+
+    The backend may have handed the session to another agent, and the page must not hand it back.
+    """
     try:
         return submit_and_wait(state().one(Watcher), new, wait)
     except Conflict as error:

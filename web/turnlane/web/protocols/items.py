@@ -59,7 +59,10 @@ def items_of(messages: Sequence[Message], *, completed: bool = False) -> Iterato
 
 
 def with_approvals(items: Iterable[Item], turn_id: str, approvals: Sequence[Json]) -> Iterator[Item]:
-    """A decision's turn makes the call anew. To a client it is still the call that it was asked about."""
+    """Add a turn's held and denied calls to its items, and give an approved call the id that the client knows.
+
+    A decision's turn makes the call anew. To a client it is still the call that it was asked about.
+    """
     made = {}
     for approval in approvals:
         if approval["decision_turn_id"] == turn_id and approval["status"] == "approved":
@@ -75,5 +78,5 @@ def with_approvals(items: Iterable[Item], turn_id: str, approvals: Sequence[Json
 
 
 def asked_call(held: Held) -> Call:
-    """For a client that was not shown the call."""
+    """The call that an approval is about, for a client that was not shown it."""
     return Call(held.id, held.approval["tool"], dumps(held.approval["arguments"]))

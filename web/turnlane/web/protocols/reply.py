@@ -49,7 +49,10 @@ class _Source(TextCursor):
 
 @dataclass
 class Reply:
-    """Follows turns one after another. For one that was merged or interrupted, the turn that answers for it."""
+    """Follows turns one after another.
+
+    In place of one that was merged or interrupted, it follows the turn that answers for it.
+    """
 
     watcher: Watcher
     owner: Owner
@@ -59,7 +62,10 @@ class Reply:
     decided: Sequence[Json] = ()
 
     def events(self) -> Generator[Event | None, None, None]:
-        """Yields None at once if the turns may be followed, and for each keep-alive. The last is an `End`."""
+        """Yield the reply's events, the last of which is an `End`.
+
+        None comes at once if the turns may be followed, and for each keep-alive.
+        """
         turn = None
         for turn_id in self.turn_ids:
             shown = Shown()

@@ -38,7 +38,10 @@ class Sender:
 
     @property
     def takes_part(self) -> bool:
-        """False for a key that cannot chat. What it reads must not count as seen, or missed, by the user."""
+        """Whether the sender can chat.
+
+        What a key that cannot has read must not count as seen, or missed, by the user.
+        """
         return self.token is not None or caller().role is Role.FULL
 
     def session(self, session_id: str) -> SessionKey:
@@ -49,7 +52,10 @@ class Sender:
         return self.token.session
 
     def new_turn(self, key: SessionKey, agent: str | None, tools: list[Json], own_key: str | None) -> NewTurn:
-        """`own_key` is what tells the request from an equal one, where the protocol has such a thing."""
+        """Make a turn with no input yet, within what this sender may do.
+
+        `own_key` is what tells the request from an equal one, where the protocol has such a thing.
+        """
         given = idempotency_key()
         # No key that a client gives holds a newline, and a page cannot take one that its backend will use.
         new = NewTurn(
@@ -92,7 +98,10 @@ class Sender:
         ]
 
     def ask(self, asked: Ask, answers: Sequence[Answer] = ()) -> Reply | None:
-        """None if the request has nothing new."""
+        """Submit what is new in the request and carry out its decisions.
+
+        Return the reply, or None if nothing is new.
+        """
         web, turn = state(), asked.turn
         # A process at its limit of waiting clients must refuse before it accepts the turn.
         with web.one(Watcher).watch(turn.id):
@@ -109,7 +118,10 @@ class Sender:
             return ask(state().backend, asked)
 
     def visible(self, events: Iterable[Shown]) -> Iterator[Shown | Result]:
-        """A browser that sees no tools still sees the call that it is asked about, and that it was made."""
+        """Leave out the tool events that this sender may not see.
+
+        A browser that sees no tools still sees the call that it is asked about, and that it was made.
+        """
         for event in events:
             if self.token is None or self.token.show_tools or not isinstance(event, Call | Result):
                 yield event

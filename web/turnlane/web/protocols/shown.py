@@ -30,7 +30,7 @@ Event = Begin | Item | Retraction | End
 
 
 def restarted(advice: str) -> TurnlaneError:
-    """For a protocol that cannot take text back."""
+    """The error for an abandoned attempt's text, in a protocol that cannot take text back."""
     return TurnlaneError(
         f"The text so far was abandoned, and is not the reply. {advice}", code="reply_restarted"
     )
@@ -45,7 +45,10 @@ class Shown:
         self._tools: Counter[tuple[type, str]] = Counter()
 
     def move_to(self, turn_id: str, items: Sequence[Item], *, final: bool = False) -> Iterator[Event]:
-        """Until the end, `items` may be behind: a new attempt may be about to say the same again."""
+        """Yield the events that bring the client from what it has to `items`.
+
+        Until the end, `items` may be behind what it has, since a new attempt may be about to say the same again.
+        """
         # Only at the end is it known which of several merged turns has the reply.
         if not self._begun and (items or final):
             self._begun = True
@@ -83,7 +86,10 @@ def _begins_with(texts: list[str], start: list[str]) -> bool:
 
 
 def with_live(saved: Sequence[Item], live: Sequence[str]) -> list[Item]:
-    """Either may be ahead of the other, and a later attempt does not stream again what an earlier one saved."""
+    """Join a turn's saved items and its live texts, with no text twice.
+
+    Either may be ahead of the other, and a later attempt does not stream again what an earlier one saved.
+    """
     texts = [item.text for item in saved if isinstance(item, Text)]
     first = next(at for at in range(len(texts) + 1) if all(map(str.startswith, texts[at:], live)))
     return [*saved, *map(Text, live[len(texts) - first :])]

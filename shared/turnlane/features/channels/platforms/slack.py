@@ -33,7 +33,7 @@ class _Mrkdwn(Markup):
     marks: ClassVar[dict[str, str]] = {"bold": "*", "italic": "_", "strike": "~", "code": "`", "block": "```"}
 
     def escape(self, text: str) -> str:
-        """Every mention begins with `<`."""
+        """Escape `&`, `<` and `>`. Every mention begins with `<`, so the text can then mention nobody."""
         return html.escape(text, quote=False)
 
     def write_link(self, label: Sequence[Span], url: str) -> str:
@@ -142,7 +142,7 @@ class Slack(Adapter):
         return str(self._call("apps.connections.open", self._app_token)["url"])
 
     def _call(self, method: str, token: str | None = None, /, **fields: object) -> Json:
-        """Most errors come with the status 200."""
+        """Call a method of the Web API, and raise PlatformError if it fails. Most errors come with the status 200."""
         headers = {"Authorization": f"Bearer {token or self.token}"}
         given = {name: value for name, value in fields.items() if value}
         answer = self.http.request("POST", f"{self.api_url}/{method}", headers=headers, data=given)
@@ -187,7 +187,10 @@ def _events(payload: Json) -> Iterator[Event]:
 
 
 def _origin(channel: str, message: Json, person: str) -> Json:
-    """Outside direct messages, each thread is a conversation, and the bot answers in it."""
+    """Work out a message's conversation, person and group.
+
+    Outside direct messages, each thread is a conversation, and the bot answers in it.
+    """
     is_direct = channel.startswith("D")
     thread = message.get("thread_ts") or message["ts"]
     # A direct message is in no thread, though it gets a `thread_ts` once somebody starts one on it.

@@ -17,11 +17,14 @@ _SILENT = logging.Logger("slack_sdk", logging.CRITICAL + 1)
 
 class _OneConnection(SocketModeClient):
     def connect_to_new_endpoint(self, force: bool = False) -> None:
-        """The caller connects again, and only while it is the process that polls."""
+        """Do nothing. The caller connects again itself, and only while it is the process that polls."""
 
 
 def listen(url: str, app_token: str, take: Callable[[Json], None], may_go_on: Callable[[], bool]) -> None:
-    """Returns when Slack asks for a new connection. Events are taken on this thread, and so in their order."""
+    """Pass events to `take` until Slack asks for a new connection.
+
+    They are taken on this thread, and so in their order.
+    """
     frames = queue.SimpleQueue[str]()
     client = _OneConnection(
         app_token, _SILENT, auto_reconnect_enabled=False, on_message_listeners=[frames.put]

@@ -25,7 +25,7 @@ from turnlane.features.channels.markup import Markup, utf16_length
 from turnlane.features.channels.requests import Answer, bad_token
 
 _TAGS = {"bold": "b", "italic": "i", "strike": "s", "code": "code", "block": "pre"}
-# Telegram drops the formatting past this many entities.
+# Telegram drops a message's formatting after this many styled pieces, which it calls entities.
 _MAX_ENTITIES = 100
 _MENTION = re.compile(r"(?<![\w/])(@\w{3,})")
 _UPDATES = ["message", "callback_query"]
@@ -71,7 +71,7 @@ class _Html(Markup):
         return f'<a href="{html.escape(url)}">{"".join(map(self.write_span, label))}</a>'
 
     def fits(self, spans: Sequence[Span]) -> bool:
-        """Tags do not count."""
+        """Whether the spans fit in one message. Tags do not count towards its length."""
         is_short = sum(utf16_length(span.text) for span in spans) <= self.limit
         return is_short and self.write(spans).count("</") <= _MAX_ENTITIES
 
@@ -98,7 +98,10 @@ class Telegram(Adapter):
         return self._events(request.json())
 
     def listen(self, take: Callable[[Iterable[Event]], None], may_go_on: Callable[[], bool]) -> None:
-        """Asking with an offset confirms the updates before it. Others come again, to whoever polls next."""
+        """Poll for updates, and pass their events to `take`.
+
+        Asking with an offset confirms the updates before it. Others come again, to whoever polls next.
+        """
         offset = None
         while may_go_on():
             asked = {"offset": offset, "timeout": _POLL_SECONDS, "allowed_updates": _UPDATES}

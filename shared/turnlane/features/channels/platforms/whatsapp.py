@@ -24,7 +24,8 @@ from turnlane.features.channels.events import (
 from turnlane.features.channels.markup import Markup
 from turnlane.features.channels.requests import bad_token, safe_to_repeat
 
-# Meta sends a webhook again for seven days. Its signature has no time, so an older message is a recording.
+# Meta sends a webhook again for seven days. Its signature has no time, so an older message can only be a recorded
+# request that somebody is replaying.
 _STALE_SECONDS = 8 * 86_400
 _FILES = ("image", "audio", "video", "document")
 _NOT_SAID = ("edit", "revoke", "reaction", "system", "request_welcome")
@@ -55,7 +56,10 @@ class WhatsApp(Adapter):
 
     @property
     def verify_token(self) -> str:
-        """Made from the app's secret, so that there is no third one to keep."""
+        """The token for Meta's handshake.
+
+        It is made from the app's secret, so that there is no third secret to keep.
+        """
         return self._sign(b"turnlane verify token")[:32]
 
     def verify(self, request: Webhook) -> bool:
@@ -157,7 +161,7 @@ def _failure(error: Json) -> PlatformError:
 
 
 def _event(number: str, message: Json, contacts: list[Json]) -> Event:
-    """A person with a username may have no phone number, so the user id comes first."""
+    """Read one message as an event. A person with a username may have no phone number, so the user id comes first."""
     given = {message.get("from_user_id"), message.get("from")} - {None, ""}
     contact = next((each for each in contacts if given & {each.get("user_id"), each.get("wa_id")}), {})
     person = message.get("from_user_id") or contact.get("user_id") or message.get("from")

@@ -102,7 +102,10 @@ class HtmlReport:
         )
 
     def _pass_rates(self) -> list[tuple[str, int, int]]:
-        """Of the scenarios that did not always pass, worst first: the name, the runs that passed, and all."""
+        """The scenarios that did not always pass, worst first.
+
+        Each has its name, the runs that passed, and all its runs.
+        """
         return self._db.execute(
             "SELECT name, sum(passed), count(*) FROM (SELECT scenario, name, min(passed) AS passed FROM runs "
             "GROUP BY scenario, run, name) GROUP BY scenario, name HAVING NOT min(passed) ORDER BY 2, scenario LIMIT ?",

@@ -18,7 +18,7 @@ _ANSWER = {
 
 
 class Events:
-    """One turn's. `messages` is what a client has made of them, by id."""
+    """Encodes one turn's items as events. `messages` is what a client has made of them, by id."""
 
     def __init__(self, prefix: str) -> None:
         self.messages: dict[str, Json] = {}
@@ -108,7 +108,7 @@ def _asking(question: Json) -> Json:
 def chat_messages(
     sender: Sender, entries: Sequence[Entry], approvals: Sequence[Json], streamed_turn: str | None
 ) -> list[Json]:
-    """Without what the stream of `streamed_turn` is about to send."""
+    """The stored chat as AG-UI's messages, without what the stream of `streamed_turn` is about to send."""
     made: list[Json] = []
     for entry in entries:
         if entry.said and (parts := sender.parts(entry.said)):

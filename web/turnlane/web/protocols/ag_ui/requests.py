@@ -113,7 +113,10 @@ def read_ask(sender: Sender, run: AgUiRun, agent: str | None) -> Ask:
 
 
 def _answer(run: AgUiRun) -> JsonAnswer | None:
-    """With no payload, the question is left for the user's next message."""
+    """The run's answer to a question, if it has one.
+
+    With no payload, the question is left for the user's next message.
+    """
     given = [each for each in run.resume or () if each.is_for_question and each.status == "resolved"]
     if len(given) > 1:
         raise InvalidRequest("resume can answer only one question.", param="resume")
@@ -156,7 +159,7 @@ def _parts(content: object, param: str) -> Iterator[Json]:
 
 
 def _results(messages: list[AgUiMessage]) -> Iterator[tuple[str, str]]:
-    """Those since the user last spoke. A client puts each right after its call."""
+    """The tool results since the user last spoke, each with its call's id. A client puts each right after its call."""
     for message in messages[
         max((at for at, each in enumerate(messages) if each.role == "user"), default=0) :
     ]:

@@ -113,6 +113,9 @@ def _new_parts(item: Item, calls: dict[str, Json]) -> Iterator[Json]:
 
 
 def _call_fields(call: Call) -> Json:
-    """Without `providerExecuted`, the page's `onToolCall` is asked to run it."""
+    """The fields of a tool call's chunk or part.
+
+    Without `providerExecuted`, the page's `onToolCall` is asked to run the call.
+    """
     fields = {"toolCallId": call.id, "input": as_value(call.arguments or "{}")}
     return fields if call.for_client else fields | {"providerExecuted": True}

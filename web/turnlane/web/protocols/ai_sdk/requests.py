@@ -53,7 +53,7 @@ class AiSdkChat(Lenient):
 
     @property
     def last_reply(self) -> UIMessage | None:
-        """The one that only the user's messages follow."""
+        """The assistant's last message, if only the user's messages follow it."""
         before = self.messages[: end_of_replies([message.role for message in self.messages])]
         return before[-1] if before and before[-1].role == "assistant" else None
 
@@ -123,7 +123,10 @@ def _results(reply: UIMessage | None) -> Iterator[tuple[str, str]]:
 
 
 def read_answers(body: AiSdkChat) -> list[Answer]:
-    """A card may be on any reply. One that was answered before has its call's outcome, and is in another state."""
+    """The decisions on approvals that the request carries, which may be on any reply.
+
+    A call that was decided earlier has its outcome by now, and so is in another state.
+    """
     answers = []
     for part in (part for message in body.messages if message.role == "assistant" for part in message.parts):
         match part:

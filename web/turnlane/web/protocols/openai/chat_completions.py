@@ -158,7 +158,10 @@ def _chunks(
 
 
 def _wants_json(body: NewChatCompletion) -> bool:
-    """What the agent said before a tool call would spoil it, so only the last text is sent."""
+    """Whether the reply must be JSON.
+
+    What the agent said before a tool call would spoil that, so only the last text is then sent.
+    """
     return (body.response_format or {}).get("type") in ("json_object", "json_schema")
 
 
@@ -173,12 +176,18 @@ def _head(turn: Json, kind: str) -> Json:
 
 
 def _asked(turn: Json) -> Json:
-    """The protocol has no place for these, and its clients pass on a field that they do not know."""
+    """The turn's question and approvals, as extra fields.
+
+    The protocol has no place for them, and its clients pass on a field that they do not know.
+    """
     return question_field(turn) | ({"approvals": turn["approvals"]} if turn.get("approvals") else {})
 
 
 def _calls(turn: Json) -> list[Json]:
-    """Calls of the agent's own tools are left out, or the client would try to run them."""
+    """The tool calls that the client is to run.
+
+    Calls of the agent's own tools are left out, or the client would try to run them.
+    """
     return [
         {"id": item.id, "type": "function", "function": {"name": item.name, "arguments": item.arguments}}
         for item in items_of(turn["output"] or [], completed=not turn["skipped"])

@@ -70,7 +70,9 @@ class NewChatCompletion(_ModelParams):
 
 
 def named_session() -> SessionKey | None:
-    """None for a request that is to be kept nowhere, such as a front end's for a title."""
+    """The session that the headers name, or None for a request that is to be kept nowhere, such as a front end's for a
+    title.
+    """
     for name in ("Turnlane-Session", "Turnlane-Scope", "Idempotency-Key"):
         # Every user would share the session that a placeholder names.
         if "{{" in request.headers.get(name, ""):
@@ -84,7 +86,7 @@ def named_session() -> SessionKey | None:
 
 
 def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
-    """With the whole conversation as its input."""
+    """Make the request's turn, with the whole conversation as its input."""
     state().backend.config.agent_for(key.tenant, body.model, "model")
     given = [
         {name: message[name] for name in _KEPT_FIELDS if message.get(name) is not None}
@@ -110,7 +112,10 @@ def new_turn(body: NewChatCompletion, key: SessionKey) -> NewTurn:
 
 
 def read_ask(turn: NewTurn) -> Ask:
-    """These messages have no ids. One is made from what comes before each, so that an edit keeps it."""
+    """Work out what a request with a session asks for.
+
+    Its messages have no ids. One is made from what comes before each, so that an edit keeps it.
+    """
     given = turn.input
     start = end_of_replies([message["role"] for message in given])
     says_whole = request.headers.get("Turnlane-History") == "whole"

@@ -137,7 +137,10 @@ def _append(conversation_id: str, given: list[Json]) -> NewTurn:
 
 
 def _wait_until_stored(turn: EncodedTurn) -> None:
-    """Waiting only lets the client read its items back at once. They are committed, so it may be cut short."""
+    """Wait for an append's turn, so that the client can read its items back at once.
+
+    The turn is committed already, so the wait may be cut short.
+    """
     try:
         turn = retries.wait_while_client_does(state().one(Watcher), caller().owner, turn)
     except Overloaded:

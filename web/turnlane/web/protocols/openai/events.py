@@ -58,7 +58,7 @@ class ResponseEvents:
         yield from self._lifecycle(_IN_PROGRESS, "in_progress", "in_progress")
 
     def text(self, attempt: int, part: int, text: str) -> Iterator[Json]:
-        """Takes each part's text from its start, without gaps."""
+        """Yield the deltas for a piece of live text. Each part's text must be given from its start, without gaps."""
         if attempt != self._attempt:
             self._attempt, self._part = attempt, -1
             self._words, self._length, self._unfinished = [], 0, ""

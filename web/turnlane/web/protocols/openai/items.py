@@ -72,7 +72,7 @@ def find_item(stored: Iterable[StoredMessage], item_id: str) -> Json:
 
 
 def without_item(stored: StoredMessage, item_id: str) -> Message | None:
-    """What is left of the message, if anything."""
+    """The message without one of its items, or None if nothing is left of it."""
     item, message = find_item([stored], item_id), stored.message
     calls = [call for call in message.get("tool_calls") or () if call["id"] != item.get("call_id")]
     if item["type"] != "function_call":
@@ -84,7 +84,7 @@ def without_item(stored: StoredMessage, item_id: str) -> Message | None:
 
 
 def page_of(ordered: list[Json], page: ItemPage, has_more: bool = False) -> Json:
-    """`ordered` is in the page's order, and holds the item that `after` names."""
+    """Cut one page out of `ordered`, which is in the page's order, and holds the item that `after` names."""
     if page.after is not None:
         ids = [item["id"] for item in ordered]
         if page.after not in ids:

@@ -66,7 +66,10 @@ def reply_id(turn: Json, options: TurnOptions, index: int = 0) -> str:
 
 
 def reply_texts(turn: Json) -> list[str]:
-    """There are several when the agent spoke, ran tools of its own and spoke again."""
+    """The texts that make up a turn's reply.
+
+    There are several when the agent spoke, ran tools of its own and spoke again.
+    """
     said = (text_of(message) for message in turn["output"] or () if message["role"] == "assistant")
     return [text for text in said if text] + asked_texts(turn)
 
@@ -79,7 +82,10 @@ def asked_texts(turn: Json) -> list[str]:
 
 
 def reply_text(turn: Json, as_json: bool) -> str:
-    """What the agent said before a tool call would spoil JSON. A question is not the JSON that was asked for."""
+    """A turn's reply as one text. For JSON it is only the last text, unless the agent has stopped to ask a question.
+
+    What the agent said before a tool call would spoil the JSON.
+    """
     texts = reply_texts(turn)
     return BETWEEN_TEXTS.join(texts[-1:] if as_json and not turn["question"] else texts)
 
@@ -98,7 +104,10 @@ def message_item(item_id: str, status: str, text: str | None = None) -> Json:
 
 
 def _output(turn: Json, options: TurnOptions, status: str) -> list[Json]:
-    """Calls of the agent's own tools are left out, or the client would try to run them."""
+    """A response's output items: its message, and the calls that the client is to run.
+
+    Calls of the agent's own tools are left out, or the client would try to run them.
+    """
     items, output = [], turn["output"] or []
     if text := reply_text(turn, wants_json(options)):
         items.append(message_item(reply_id(turn, options), status, text))

@@ -177,7 +177,10 @@ def _submit(body: NewResponse) -> StoredResponse:
 
 
 def _with_references_resolved(items: object) -> object:
-    """A client that has a response stored sends back only the ids of its output."""
+    """Replace each `item_reference` with the stored item.
+
+    A client that has a response stored sends back only the ids of its output.
+    """
     if not isinstance(items, list) or len(items) > MAX_ITEMS:
         return items
     resolved: list[object] = []

@@ -17,18 +17,19 @@ from turnlane.web.protocols.openai.response_object import response_id_of
 
 # The SDKs' default timeout.
 _CLIENT_TIMEOUT_SECONDS = 600.0
-# Within the web server's graceful timeout.
+# How long a stopping process goes on waiting. It is within the web server's graceful timeout.
 _LAST_WAIT_SECONDS = 5
 # Failures that the request itself caused.
 _CALLERS_FAULT = ("context_overflow", "provider_rejected", "tool_name_conflict")
 
 
 def mark_accepted() -> None:
+    """Note that the request's turn is committed, so that a retry without an idempotency key would double it."""
     g.turn_accepted = True
 
 
 def mark_final() -> None:
-    """Even with an idempotency key, a retry would only get this answer again."""
+    """Note that a retry would only get this answer again, even with an idempotency key."""
     g.answer_is_final = True
 
 
@@ -44,7 +45,9 @@ def advise_on_retry(response: Response) -> Response:
 
 
 def wait_while_client_does(watcher: Watcher, owner: Owner, turn: EncodedTurn) -> EncodedTurn:
-    """Stops a little before the client's own timeout, at which it would send the request again."""
+    """Wait for the turn to end, but stop a little before the client's own timeout, at which it would send the request
+    again.
+    """
     # The first is the Python SDK's. The JavaScript one sends the second, but only for a single request's timeout.
     timeout = request.headers.get("X-Stainless-Read-Timeout", 0.0, float)
     timeout = timeout or request.headers.get("X-Stainless-Timeout", 0.0, float)
@@ -94,5 +97,8 @@ def retry_count() -> int:
 
 
 def seconds_since_last_try() -> float:
-    """An upper bound. The SDKs wait half a second before the first retry, and twice as long each time, up to eight."""
+    """The longest that the SDK can have waited before this retry.
+
+    The SDKs wait half a second before the first retry, and twice as long each time, up to eight.
+    """
     return float(min(2 ** (min(retry_count(), 8) - 2), 8)) + 2

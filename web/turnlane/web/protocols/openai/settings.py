@@ -95,7 +95,10 @@ def _response_format(wanted: Json) -> Json | None:
 
 
 def _token_limit_name(agent: Agent) -> str:
-    """OpenAI's newer models refuse max_tokens, and many other servers know no other name."""
+    """The name under which the agent's model takes a limit on tokens.
+
+    OpenAI's newer models refuse max_tokens, and many other servers know no other name.
+    """
     if not isinstance(agent, ModelAgent):
         return "max_tokens"
     is_newer_name = is_at_openai(agent) or "max_completion_tokens" in agent.params

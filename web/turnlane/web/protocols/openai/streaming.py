@@ -36,7 +36,7 @@ def stream_response(
     by_word: bool = False,
     on_end: Callable[[], None] = lambda: None,
 ) -> Response:
-    """`on_end` is called before the last events, or when the stream breaks off."""
+    """Answer with a response's events. `on_end` is called before the last events, or when the stream breaks off."""
     events = ResponseEvents(stored.turn.to_json(), stored.options, after, by_word=by_word)
     # OpenAI's own SDKs take the text from the `done` events, and are promised that those come.
     headers = request.headers
