@@ -1,7 +1,8 @@
-"""A long chaos run: python -m tests.chaos --turns 200000 --faults 400"""
+"""A long chaos run on default settings: python -m tests.chaos --turns 50000 --faults 100"""
 
 import sys
 from collections import Counter
+from functools import partial
 
 import click
 
@@ -9,18 +10,18 @@ from tests.chaos.run import run_chaos
 
 
 @click.command()
-@click.option("--turns", default=200_000)
-@click.option("--faults", default=400)
+@click.option("--turns", default=50_000)
+@click.option("--faults", default=100)
 @click.option("--seed", default=1)
 @click.option("--redis-outage", default=60, help="Seconds for which Redis stays dead the first time.")
 def main(turns, faults, seed, redis_outage):
-    report = run_chaos(
-        turns, faults, seed, progress=lambda line: click.echo(line, err=True), redis_outage=redis_outage
-    )
+    progress = partial(click.echo, err=True)
+    report = run_chaos(turns, faults, seed, progress=progress, redis_outage=redis_outage, defaults=True)
     for title, counts in (("Load", report.counts), ("Faults", report.faults)):
         click.echo(
             f"{title}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
         )
+    click.echo(f"Calls that were cut off, and are in the inbox: {report.unknown_calls}")
     kinds = Counter({"lost": 0, "doubled": 0, "reordered": 0})
     kinds.update(kind for kind, _ in report.problems)
     click.echo("Problems: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()))

@@ -6,10 +6,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx2
-
+from tests.chaos.persistence import ended, send
 from tests.support.api import ok
-from tests.support.waiting import wait_until
 
 CONFIG = """
 [agents.desk]
@@ -35,25 +33,11 @@ def reply(turn):
 CUSTOMERS = 6
 
 
-def send(http, method, path, key=None, **options):
-    """As the docs tell a client to: the same request, until it has an answer."""
-
-    def answered():
-        try:
-            response = http.request(method, path, headers={"Idempotency-Key": key} if key else {}, **options)
-        except httpx2.TransportError:
-            return None
-        return [response] if response.status_code < 500 else None
-
-    return wait_until(answered, 120, 0.1)[0]
-
-
 def converse(http, racers, session, chance):
     """Returns the approval's id, and each decision that was sent with its answer's status."""
     base = f"/v1/sessions/{session}"
     turn = ok(send(http, "POST", f"{base}/turns", "ask", json={"input": "refund", "agent": "desk"}))
-    while not turn["finished_at"]:
-        turn = ok(send(http, "GET", f"/v1/turns/{turn['id']}", params={"wait": 5}))
+    turn = ended(http, turn)
     assert len(turn["approvals"]) == 1, turn
     (approval,) = turn["approvals"]
     for event, unless in (("by the route", False), ("reminder", True)):
@@ -118,8 +102,6 @@ class Desk:
             list(customers.map(customer, range(CUSTOMERS)))
 
     def check(self, report):
-        unfinished = "SELECT 1 FROM schedules UNION ALL SELECT 1 FROM sessions WHERE ready_at IS NOT NULL"
-        wait_until(lambda: not self._stack.sql(unfinished), 120, 0.2)
         paid = Counter((self._stack.folder / "refunds.txt").read_text().split())
         for session, record in self.records.items():
             try:

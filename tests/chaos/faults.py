@@ -8,11 +8,13 @@ from tests.chaos.far_host import FarHost, is_possible
 from tests.chaos.standby import DATABASE, socket_folder
 from tests.support.waiting import wait_until
 
-LEASE_SECONDS = 3
+# A test cannot wait out the default lease.
+SHORT_LEASE = 3
 
 
 class Faults:
-    def __init__(self, stack, pair, chance, redis_outage):
+    def __init__(self, stack, pair, chance, redis_outage, lease):
+        self._lease = lease
         self._stack = stack
         self._pair = pair
         self._redis_outage = redis_outage
@@ -49,7 +51,7 @@ class Faults:
             answered = "SELECT 1 FROM turns WHERE created_at > %s AND status = 'completed' LIMIT 1"
             wait_until(lambda since=since, answered=answered: self._stack.sql(answered, [since]), 20, 0.5)
         self._stack.redis.start()
-        self._redis_outage = min(self._redis_outage, LEASE_SECONDS + 1)
+        self._redis_outage = min(self._redis_outage, 4)
 
     def flush_redis(self):
         self._stack.redis.flush()
@@ -90,7 +92,7 @@ class Faults:
         return self._chance.choice([worker for worker in self._stack.workers if worker.alive])
 
     def _outlast_a_lease(self):
-        time.sleep(LEASE_SECONDS + 1.5)
+        time.sleep(self._lease + 1.5)
 
 
 def kinds():

@@ -36,7 +36,7 @@ def producer_to(push: Callable[[str, Any], None]) -> Producer:
     """A producer that passes each queue's name and finished message to `push`, and opens no connection.
 
     A wake-up can then share the outbox's round trip. On kombu's Redis transport it takes one of its own, and
-    about 0.1 ms more CPU, or over 0.3 ms more with `send_task`. A whole turn takes 3.5 ms.
+    about 0.1 ms more CPU, or over 0.3 ms more with `send_task`.
     """
 
     class Transport(virtual.Transport):

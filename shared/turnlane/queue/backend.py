@@ -40,11 +40,11 @@ class Backend:
             return shard_count(connection)
 
     def is_full(self, tenant: str) -> bool:
-        """Ask before opening a transaction, since this may need a connection of its own."""
+        """Whether the tenant's backlog is at its limit. Ask outside a transaction: this may take a connection."""
         return bool(self._backlog(tenant) >= self.settings.max_tenant_backlog)
 
     def wake(self, session_hash: int, session_pk: int) -> None:
-        """Call after the commit. If it fails the session is only late: the sweep will find it."""
+        """Tell the session's worker to look at it. Call after the commit. If this fails, the sweep finds it."""
         try:
             shard = session_hash % self.shards
         except Unavailable:

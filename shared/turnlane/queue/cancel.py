@@ -24,7 +24,7 @@ from turnlane.runtime.state_changes import state_after
 
 
 def cancel(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
-    """Turns that were merged end together. One that has ended already is returned as it is."""
+    """Cancel a turn, and those that were merged with it. One that has ended already is returned as it is."""
     with backend.db.transaction() as db:
         session, turn = lock_session_of_turn(db, owner, turn_id)
         if turn.status in FINAL:
@@ -78,7 +78,7 @@ def interrupt_earlier(
 
 
 def cancel_all(db: sa.Connection, session: SessionRow) -> list[EncodedTurn]:
-    """For a session that is about to be erased in the same transaction."""
+    """Cancel every turn and keep nothing, for a session that the same transaction is about to erase."""
     return _end(db, session, session.head_seq, session.last_seq)
 
 
@@ -87,18 +87,10 @@ def cancel_unfinished(db: sa.Connection, session: SessionRow, error: Json | None
 
     With an `error`, they fail.
     """
-    ended, status = [], TurnStatus.FAILED if error else TurnStatus.CANCELLED
+    ended = []
     for turn in find_turns(db, _is_unfinished(session)):
         output = jsonio.dumps(turn.progress) if turn.progress else None
-        ended += _end(
-            db,
-            session,
-            turn.seq,
-            turn.seq,
-            status,
-            output=output,
-            error=(error and jsonio.dumps(error)) or None,
-        )
+        ended += _end(db, session, turn.seq, turn.seq, error, output=output)
     _release(db, session)
     return ended
 
@@ -110,7 +102,7 @@ def _is_unfinished(session: SessionRow) -> sa.ColumnElement[bool]:
 
 
 def _turns_with_calls(db: sa.Connection, session: SessionRow, among: Sequence[TurnRow]) -> set[str]:
-    """A call made within a step is in no turn's `progress`."""
+    """The ids of those that have started a tool call, even one within a step, which `progress` does not show."""
     roots = [turn.root_id for turn in among if turn.progress is not None]
     calls = (steps.c.session_pk == session.pk) & steps.c.root_id.in_(roots) & (steps.c.kind == "tool")
     return set(db.scalars(sa.select(steps.c.turn_id).where(calls))) if roots else set()
@@ -131,7 +123,7 @@ def _cancel(
 
 
 def _state_to_keep(db: sa.Connection, session: SessionRow, group: Sequence[TurnRow]) -> str | None:
-    """What finished steps did to the state stays done. Only the running turn of a group can have any."""
+    """The state as JSON with the changes of finished steps, if any. Only the running turn can have steps."""
     for turn in (turn for turn in group if turn.progress is not None):
         if (
             state := state_after(session.state, own_steps(db, session.pk, turn.root_id, turn.id))
@@ -149,10 +141,13 @@ def _end(
     session: SessionRow,
     first: int,
     last: int,
-    status: TurnStatus = TurnStatus.CANCELLED,
+    error: Json | None = None,
     /,
     **kept: str | None,
 ) -> list[EncodedTurn]:
+    """Cancel the turns with these seqs, or fail them if there is an `error`. They keep an `output` and a `state`."""
+    status = TurnStatus.FAILED if error else TurnStatus.CANCELLED
+    kept["error"] = jsonio.dumps(error) if error else None
     ended = call(db, "end_turns", session_pk=session.pk, first=first, last=last, status=status.value, **kept)
     return [EncodedTurn(turn_id, status, text) for turn_id, text in ended]
 

@@ -129,13 +129,13 @@ BEGIN
     );
 END $$;
 
--- After a restart of PostgreSQL every lease looks expired, though its worker may be alive and about to renew it.
+-- False for one lease after a restart of PostgreSQL, when every lease looks expired although its worker may be alive.
 CREATE FUNCTION may_take_over(p_allowed boolean, p_lease double precision) RETURNS boolean
 LANGUAGE sql AS $$
     SELECT p_allowed AND clock_timestamp() > pg_postmaster_start_time() + make_interval(secs => p_lease)
 $$;
 
--- A heartbeat skips a session whose row is locked, so its lease can expire while its worker is alive.
+-- Whether the session's worker is dead. An expired lease does not prove that, since a heartbeat skips locked rows.
 CREATE FUNCTION is_abandoned(s sessions) RETURNS boolean LANGUAGE sql AS $$
     SELECT NOT EXISTS (SELECT FROM workers WHERE id = s.worker AND alive_until > clock_timestamp())
 $$;

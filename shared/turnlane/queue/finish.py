@@ -49,7 +49,7 @@ class Outcome:
 def finish_turn(
     db: Database, claim: Claim, outcome: Outcome, then: Claimant | None = None
 ) -> tuple[list[EncodedTurn], Next]:
-    """With `then`, the same transaction claims the session's next turn."""
+    """Commit the outcome, and return the ended turns. With `then`, the same transaction claims the next turn."""
     finished, applied = _finish(db, claim, outcome, then, None), set(outcome.applied_steps)
     while "late" in finished:
         # Steps of earlier attempts have changed the state while this one ran.

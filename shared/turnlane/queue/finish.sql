@@ -43,7 +43,7 @@ BEGIN
     RETURN t;
 END $$;
 
--- For an ended turn that has steps. Returns the turn as it then is.
+-- Commits the effects that an ended turn's steps still hold, and hides its unshown calls. Returns the turn.
 CREATE FUNCTION end_steps(t turns, s sessions) RETURNS turns LANGUAGE plpgsql AS $$
 DECLARE
     step record;

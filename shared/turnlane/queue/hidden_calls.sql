@@ -7,7 +7,7 @@ BEGIN
         AND has_hidden_calls <> EXISTS (SELECT FROM steps WHERE session_pk = p_session_pk AND hidden_seq IS NOT NULL);
 END $$;
 
--- For a turn that has ended. A result that came late is hidden already.
+-- Hides the calls of an ended turn whose outcome its messages do not show. A result that came late is hidden already.
 CREATE FUNCTION hide_unshown_calls(t turns) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE steps step SET hidden_seq = CASE WHEN hidden_seq IS NULL THEN t.seq END

@@ -40,7 +40,7 @@ def persist(db: Database, write: Callable[[], T], *, may_give_up_on: Claim | Non
 
 
 def _wait_for_database(db: Database, claim: Claim | None) -> None:
-    """So that one outage or one lock, however long, counts as one refusal."""
+    """Wait until a write could succeed, so that one outage or one lock, however long, counts as one refusal."""
     while True:
         time.sleep(0.25)
         with suppress(Unavailable):
@@ -50,7 +50,7 @@ def _wait_for_database(db: Database, claim: Claim | None) -> None:
 
 
 def _let_go_of_arguments(error: BaseException | None) -> None:
-    """Its frames hold a copy of the reply, in a cycle that only a rare garbage collection would free."""
+    """Clear the error's frames. They hold a copy of the reply, in a cycle that only a rare collection would free."""
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__cause__ or error.__context__

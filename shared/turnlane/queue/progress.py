@@ -20,6 +20,7 @@ def count_kept(old: Sequence[Message], new: Sequence[Message]) -> int:
 
 
 def put_together(rows: Iterable[tuple[int, list[Message]]] | None) -> list[Message]:
+    """The list that these saves have built. Each keeps so many of the earlier items, and then adds its own."""
     messages: list[Message] = []
     for kept, added in rows or ():
         messages[kept:] = added

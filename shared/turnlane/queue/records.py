@@ -19,7 +19,7 @@ from turnlane.queue.tables import drafts, records
 
 
 class Records(NamedTuple):
-    """A session's, as of one row."""
+    """A session's records, as they are after the row at `position`."""
 
     value: Json = {}  # noqa: RUF012
     position: int = 0
@@ -35,7 +35,7 @@ class Records(NamedTuple):
 
 
 def load_records(db: sa.Connection, signer: Signer, session_pk: int, session: str, known: Records) -> Records:
-    """Rows that fail their signature are left out, and the agent is given the checked history in their place."""
+    """Apply the rows after `known`. From one that fails its signature on, the agent is given the history instead."""
     for row in _genuine(db, signer, session_pk, session, known.position):
         known = Records(
             apply_delta(known.value, row.delta), row.position, known.size + len(jsonio.encode(row.delta))
@@ -49,7 +49,7 @@ def load_draft(db: sa.Connection, session_pk: int) -> list[Json]:
 
 
 def forget_records(db: sa.Connection, session_pk: int, position: int) -> None:
-    """The history has been cut before `position`."""
+    """Drop the draft and the rows from `position` on, because the history has been cut there."""
     db.execute(records.delete().where(records.c.session_pk == session_pk, records.c.position >= position))
     forget_draft(db, session_pk)
 
@@ -96,7 +96,7 @@ def replace_records(db: sa.Connection, signer: Signer, session: SessionRow, valu
 
 
 def sign_records(db: sa.Connection, signer: Signer, session: SessionRow, *, trust: bool) -> None:
-    """Sign a locked session's with the first key. Unless `trust` is set, those that fail their check are removed."""
+    """Sign a locked session's records with the first key. Without `trust`, those that fail their check go."""
     rows = _genuine(db, signer, session.pk, session.signed_name, trusted="all" if trust else "unsigned")
     db.execute(records.delete().filter_by(session_pk=session.pk))
     _store(db, signer, session, [(row.position, row.delta) for row in rows])

@@ -40,7 +40,7 @@ def replace_turn(backend: Backend, new: NewTurn, turn_id: str) -> EncodedTurn:
 def replace_in(
     backend: Backend, db: sa.Connection, session: SessionRow, new: NewTurn, turn_id: str, tenant_full: bool
 ) -> Submitted:
-    """As `submit_in`, for a locked session. If the submit is refused, the rollback brings everything back."""
+    """Replace the turn in the caller's transaction, which has locked the session. A refusal rolls it all back."""
     group = _group_of(db, session, turn_id)
     first, named = group[0], next((turn for turn in group if turn.id == turn_id), group[0])
     if first.seq > session.head_seq or (new.on_busy == "reject" and session.ready_at):
@@ -129,7 +129,7 @@ def _regenerated(new: NewTurn, group: list[TurnRow]) -> NewTurn:
 
 
 def _refuse_running_calls(db: sa.Connection, session: SessionRow, leaving: sa.ColumnElement[bool]) -> None:
-    """The new turn could not know the result, and would make the call a second time."""
+    """Refuse while a leaving turn has a call running. The new turn could not know its result, and would repeat it."""
     running = sa.exists().where(
         steps.c.session_pk == session.pk,
         steps.c.turn_id.in_(sa.select(turns.c.id).where(leaving)),

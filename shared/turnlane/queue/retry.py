@@ -1,4 +1,4 @@
-"""Retrying a failed or cancelled turn, so that no message is lost or stored twice, or a waiting one sooner."""
+"""Retrying a failed or cancelled turn without storing its message twice, and hurrying one that waits to retry."""
 
 import sqlalchemy as sa
 
@@ -60,7 +60,7 @@ def retry(backend: Backend, owner: Owner, turn_id: str, idempotency_key: str | N
 def retry_in(
     backend: Backend, db: sa.Connection, session: SessionRow, turn: TurnRow, tenant_full: bool
 ) -> Submitted:
-    """As `submit_in`, for a turn of a locked session that may be retried."""
+    """Submit the retry in the caller's transaction, which has locked the session and checked the turn."""
     answers = "answers" in (turn.options or {})
     resumes = None if answers else _kept_at_end(db, session, turn)
     new = NewTurn(
@@ -87,7 +87,7 @@ def _key_of(turn: TurnRow) -> str:
 
 
 def pause_prevents_retry(session: SessionRow, kind: str, owed: bool) -> bool:
-    """The turn's one retry would be skipped. A pause does not stop an append, or an owed turn."""
+    """Whether a pause would skip the retry, of which a turn has only one. Appends and owed turns are not skipped."""
     return session.paused and kind == "reply" and not owed
 
 
@@ -111,7 +111,7 @@ def try_now(backend: Backend, owner: Owner, turn_id: str) -> EncodedTurn:
 
 
 def _turn_with_reply(db: sa.Connection, turn: TurnRow) -> TurnRow:
-    """Merged turns are retried together, as the last of them."""
+    """The turn that was to get the reply: the last of a merged group, which is retried as a whole."""
     if turn.merged_into is None:
         return turn
     last = find_turns(db, turns.c.id == turn.merged_into)[0]
@@ -135,7 +135,7 @@ def _whole_input(db: sa.Connection, turn: TurnRow) -> list[Message]:
 
 
 def _options_to_send(db: sa.Connection, turn: TurnRow, resumes: tuple[int, int] | None) -> TurnOptions:
-    """Without the preamble, once that is in the history."""
+    """The turn's options for its retry. The preamble is left out if the history has it already."""
     options = turn.options.copy() if turn.options else TurnOptions()
     options.pop("resumes", None)
     options.pop("moved_in", None)
@@ -148,7 +148,10 @@ def _options_to_send(db: sa.Connection, turn: TurnRow, resumes: tuple[int, int] 
 
 
 def _kept_at_end(db: sa.Connection, session: SessionRow, turn: TurnRow) -> tuple[int, int] | None:
-    """If the history ends with this input and its tool calls, the agent goes on from there. See `resumes`."""
+    """How many input messages and tool messages of this turn the history ends with, if it does.
+
+    The retry then goes on from them, and does not store them again. This is the option `resumes`.
+    """
     if session.ready_at or session.agent != turn.agent:
         return None
     at_end = (messages.c.session_pk == session.pk) & (messages.c.position == session.last_position)

@@ -78,7 +78,7 @@ def get_session(db: sa.Connection, key: SessionKey, *, lock: bool = False) -> Se
 
 
 def create_session(db: sa.Connection, key: SessionKey, **columns: object) -> SessionRow | None:
-    """None if the session exists already."""
+    """Insert the session and return it, or return None if it exists."""
     values = {**key._asdict(), "hash": key.stable_hash(), **columns}
     return read_first(
         db, SessionRow, insert(sessions).values(values).on_conflict_do_nothing().returning(sessions)

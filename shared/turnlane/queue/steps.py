@@ -34,7 +34,7 @@ def save_steps(
     messages: list[Message] | None = None,
     draft: tuple[int, list[Json]] | None = None,
 ) -> bool:
-    """False if the fence has moved. Model calls and the ends of steps are stored even then.
+    """Store steps, and return False if the fence has moved. Model calls and the ends of steps are stored even then.
 
     With `messages`, the turn's progress becomes its first `kept` messages and then these. `draft` says the
     same of the session's draft.
@@ -59,7 +59,7 @@ def save_steps(
 
 
 def _merge_late(db: sa.Connection, claim: Claim, new: Sequence[SavedStep]) -> None:
-    """A step has outlived its attempt. If its turn has ended too, nothing else will put its changes in the state."""
+    """Put the changes of steps that ended after their turn into the session's state, since nothing else will."""
     if not (session := find_session(db, sessions.c.pk == claim.session_pk, lock=True)):
         return
     turn_has_ended = sa.exists().where(turns.c.id == claim.turn_id, turns.c.finished_at.is_not(None))

@@ -1,16 +1,17 @@
--- A step whose worker has died will never end.
+-- Whether the step is running on a live worker. One whose worker has died will never end.
 CREATE FUNCTION may_still_end(step steps) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT step.status = 'running'
         AND EXISTS (SELECT FROM workers WHERE id = step.worker AND alive_until > statement_timestamp())
 $$;
 
--- An overdue call counts as interrupted too. A late result still replaces this.
+-- The status to show. A running step counts as interrupted if it is overdue or its worker is dead.
+-- That is not stored, so a late result still replaces it.
 CREATE FUNCTION step_status(step steps) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN step.status = 'running' AND (step.unknown_at < statement_timestamp() OR NOT may_still_end(step))
         THEN 'interrupted' ELSE step.status END
 $$;
 
--- It began and has no result, and nobody has said what became of it.
+-- Whether the step began and has no result, and nobody has said what became of it.
 CREATE FUNCTION is_unsettled(step steps) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT step.status IN ('running', 'interrupted') AND step.resolution IS NULL
 $$;

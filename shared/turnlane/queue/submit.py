@@ -26,7 +26,7 @@ from turnlane.tracing.spans import current_trace
 
 
 class Limits(NamedTuple):
-    """For a sender who is not trusted. They count all of the session's turns, under its lock."""
+    """How many turns a sender who is not trusted may submit. All of the session's turns count."""
 
     unfinished: int
     per_minute: int

@@ -84,7 +84,7 @@ def find_turns(db: sa.Connection, *where: sa.ColumnElement[bool]) -> list[TurnRo
 
 
 def lock_session_of_turn(db: sa.Connection, owner: Owner, turn_id: str) -> tuple[SessionRow, TurnRow]:
-    """The turn is read after the lock is held, so it is current."""
+    """Lock the turn's session, and return both. The turn is read after the lock is held, so it is current."""
     session_pk = sa.select(turns.c.session_pk).where(turns.c.id == turn_id).scalar_subquery()
     session = find_session(db, (sessions.c.pk == session_pk) & owned_by(owner), lock=True)
     if session is None:
@@ -93,5 +93,5 @@ def lock_session_of_turn(db: sa.Connection, owner: Owner, turn_id: str) -> tuple
 
 
 def is_persons_reply(rows: sa.FromClause) -> sa.ColumnElement[bool]:
-    """`rows` is the table of turns, or an alias of it."""
+    """The condition that a turn is a reply by a member of staff. `rows` is the table of turns, or an alias of it."""
     return rows.c.options.op("->")(sa.literal_column("'as_reply'")).is_not(None)

@@ -11,7 +11,7 @@ CREATE FUNCTION answers_history(t turns) RETURNS boolean LANGUAGE sql IMMUTABLE 
         ELSE t.skipped IS NULL AND (t.trigger = 'message' OR t.options -> 'answers' IS NOT NULL) END
 $$;
 
--- It has been retried, or its input has been sent again.
+-- Whether the turn has been retried, or its input has been sent again.
 CREATE FUNCTION was_repeated(t turns) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
@@ -23,8 +23,8 @@ BEGIN
     );
 END $$;
 
--- For a turn that ended without a reply: another has answered in its place. An agent can have done so only if the
--- turn's input was in the history. Nothing answers an owed turn: what was promised has still not been done.
+-- Whether another turn has answered in place of one that ended without a reply. An agent can have done so only if
+-- the turn's input was in the history. Nothing answers an owed turn: what was promised has still not been done.
 CREATE FUNCTION was_answered(t turns, p_or_soon boolean DEFAULT false) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN NOT t.owed AND EXISTS (
@@ -33,7 +33,7 @@ BEGIN
     );
 END $$;
 
--- For a turn that ended without a reply. The last of merged turns stands for them all.
+-- Whether a turn that ended without a reply still needs one. The last of merged turns stands for them all.
 CREATE FUNCTION is_unanswered(t turns) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN t.replaced_by IS NULL AND t.merged_into IS NULL AND NOT was_repeated(t) AND NOT was_answered(t);

@@ -32,7 +32,7 @@ BEGIN
     ));
 END $$;
 
--- The worker is gone for certain, so nobody need wait for its leases to run out.
+-- Frees the sessions of a worker that is gone for certain, so that nobody need wait for its leases to run out.
 CREATE FUNCTION retire_worker(p_worker text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM workers WHERE id = p_worker;
@@ -40,7 +40,7 @@ BEGIN
     PERFORM move_leases(p_worker, clock_timestamp() - interval '1 second', 'infinity');
 END $$;
 
--- It has missed a heartbeat, and still has its leases.
+-- Whether the worker has missed a heartbeat, and still has its leases.
 CREATE FUNCTION is_late(w workers) RETURNS boolean LANGUAGE sql AS $$
     SELECT w.heard_at < clock_timestamp() - interval '1.2 seconds' AND w.alive_until > clock_timestamp()
 $$;

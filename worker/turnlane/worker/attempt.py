@@ -73,11 +73,11 @@ class Attempt:
         return following
 
     def abandon(self) -> None:
-        """The fence has moved, so the reply can never be stored."""
+        """Stop the engine and store nothing, because the fence has moved."""
         self._stop(_lose_lease, "cancelled")
 
     def expire(self) -> None:
-        """The engine's thread cannot be killed, but with the fence moved it no longer matters."""
+        """End the attempt with a timeout. The engine's thread cannot be killed, but the fence stops its writes."""
         seconds = self._worker.backend.config.agents[self.claim.agent or ""].timeout_seconds
         error = EngineError(
             f"The agent did not finish within {seconds:g} seconds.", code="timeout", retryable=True
@@ -209,7 +209,7 @@ class Attempt:
         return self._fail(error)
 
     def _after_fault(self, error: Exception) -> Next:
-        """Whatever went wrong, this turn must end, or it would block its session for ever."""
+        """Fail the turn after an error that is not the engine's. Otherwise it would block its session for ever."""
         self._log(logging.ERROR, "Attempt could not be run or stored", error)
         if isinstance(error, Refused):
             return self._fail(error)
@@ -236,7 +236,7 @@ class Attempt:
             return self._commit(Outcome(status=TurnStatus.FAILED, error=outcome.error))
 
     def _ends_as_sealed(self) -> bool:
-        """A history that failed its check can be added to, unless a new seal would hide that its end was cut."""
+        """Whether a history that failed its check may be added to. Not if a new seal would hide that its end was cut."""
         claim = self.claim
         with self._worker.db.connect() as db, suppress(HistoryTampered):
             if end := load_history(db, claim.session_pk, after=claim.last_position):
@@ -245,7 +245,7 @@ class Attempt:
         return False
 
     def _keep_steps(self, outcome: Outcome) -> None:
-        """For a turn that gives no reply: what its steps did to the state stays done."""
+        """Give the outcome of a turn with no reply the changes that its steps made to the state."""
         claim = self.claim
 
         def read() -> list[SavedStep]:

@@ -25,7 +25,7 @@ class AttemptFiles:
         self._lock = threading.Lock()
 
     def resolve(self, attempt: AttemptInput, session_pk: int, agent: str) -> AttemptInput:
-        """Files that have left the context window are not read."""
+        """The attempt with its files' data put into its messages. Those outside the context window are not read."""
         read_stored = reader(self._backend, Owner(attempt.tenant, attempt.scope))
         files: dict[str, str | None] = {}
 

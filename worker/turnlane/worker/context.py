@@ -42,7 +42,7 @@ class WorkerContext:
 
     @property
     def may_take_over(self) -> bool:
-        """After an outage of PostgreSQL, other workers get one lease's time to renew theirs."""
+        """False for one lease after an outage of PostgreSQL, so that other workers have time to renew theirs."""
         return time.monotonic() - self.db.failed_at > self.info.lease
 
     def persist(self, write: Callable[[], T], *, may_give_up_on: Claim | None = None) -> T:

@@ -70,7 +70,7 @@ class WorkerHooks(AttemptHooks):
         self._drafted.append((kept, entries))
 
     def save_draft(self) -> None:
-        """For an attempt that ends without a record. Without its draft, a run starts again and is no worse."""
+        """Store the draft of an attempt that ends unfinished. If that is refused, the next attempt starts over."""
         if self._drafted:
             with self.progress_lock, suppress(Refused):
                 self._store([], None)
@@ -106,7 +106,7 @@ class WorkerHooks(AttemptHooks):
             backend.outbox.send([publish(backend.channel, self._signal())])
 
     def save_unsaved(self) -> None:
-        """Tokens count even if the fence has moved."""
+        """Store the model calls that are not stored yet. Their tokens count even if the fence has moved."""
         if self.unsaved:
             with self.progress_lock:
                 self._store([], None)
@@ -143,7 +143,7 @@ class WorkerHooks(AttemptHooks):
         return not reason
 
     def read(self, kind: str) -> Json:
-        """Only a short outage is waited out, since an async agent calls this on the loop that all of them share."""
+        """Read what one kind of effect has stored. Only a short outage is waited out, as this may block a loop."""
         give_up_at = time.monotonic() + _READ_PATIENCE_SECONDS
         while True:
             try:
@@ -159,7 +159,7 @@ class WorkerHooks(AttemptHooks):
         return self._book(_RATE_PATIENCE_SECONDS, newcomer=self._claim.waited_for != "rate_limit")
 
     def announce_start(self) -> None:
-        """An attempt that is over by the time this is sent needs no announcing."""
+        """Tell streams that the turn is running, unless it has ended by the time that the signal would be sent."""
         if self._live:
             self._worker.backend.outbox.send_soon(lambda: [] if self._closed else self._status_commands())
 

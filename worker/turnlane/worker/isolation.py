@@ -70,7 +70,7 @@ def _kill_after_calls(kill: Callable[[], None], saved: dict[str, tuple[SavedStep
 
 
 def _interrupt(hooks: AttemptHooks, saved: list[tuple[SavedStep, list[Message]]]) -> None:
-    """This worker lives on, so later attempts would wait for the dead child's steps."""
+    """Mark a dead child's running steps as interrupted. Later attempts would wait for them while this worker lives."""
     for step, _ in saved:
         if step.status == StepStatus.RUNNING:
             with suppress(LeaseLost):

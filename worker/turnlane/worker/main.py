@@ -116,7 +116,7 @@ def _announce_draining(worker: WorkerContext) -> None:
 
 
 def _within(seconds: float, work: Callable[[], None]) -> None:
-    """If PostgreSQL is down, the work is given up, and leases run out instead."""
+    """Wait at most this long for `work`. If PostgreSQL is down it is given up, and leases run out instead."""
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     thread.join(seconds)

@@ -86,7 +86,7 @@ class JobRunner:
         return len(jobs) == limit
 
     def _do(self, job: Job) -> None:
-        """A job that fails is not renewed, so it is claimed again when its lease has run out."""
+        """Run one job. If it fails it is no longer renewed, so it is claimed again when its lease has run out."""
         try:
             self._handle(job)
         except Unavailable:

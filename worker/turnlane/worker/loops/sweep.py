@@ -67,7 +67,7 @@ class Sweep:
         self._consumer.consume(self._shards)
 
     def _free_unused(self, leases: set[Lease]) -> None:
-        """A claim can commit and its answer be lost. The keeper would renew that lease for ever."""
+        """Release leases that no slot has, as when the answer to a claim was lost. They would be renewed for ever."""
         now = time.monotonic()
         self._seen_at = {lease: self._seen_at.get(lease, now) for lease in leases}
         unused = set(leases)
