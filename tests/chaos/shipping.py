@@ -57,7 +57,7 @@ def check(http, session, orders, ledger):
             assert (ledger["ship", order], send(http, "GET", f"/v1/files/{receipt['id']}").text) == (1, order)
         results = [text for text in told if text.startswith(f"{order} ")]
         assert ledger["pack", order] == 1 or f"{order} packed" not in results, order
-        assert len(results) == 1, (order, results)
+        assert len(results) == 1, (order, told)
     with_photo = sum(image != checksum([]) for image in orders.values())
     return {
         "turns": len(turns) + len(told),

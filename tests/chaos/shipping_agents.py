@@ -32,7 +32,12 @@ def pack(order: str) -> str:
 def packer(turn):
     if turn.trigger != "message":
         # Staff have resolved its call.
-        return f"{turn.history[0]['content']} resolved"
+        [order] = (
+            each["content"]
+            for each in turn.history
+            if each["role"] == "user" and each["content"][:5] == "order"
+        )
+        return f"{order} resolved"
     return f"{turn.text} {turn.call_tool('pack', order=turn.text)}"
 
 

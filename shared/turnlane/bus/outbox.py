@@ -92,7 +92,7 @@ class Outbox:
         return commands
 
     def _send(self, commands: list[Command]) -> None:
-        """Send on the connection itself, since redis-py's pipeline costs more than the rest of a turn's use of Redis."""
+        """Send on the connection itself, since a pipeline costs more than the rest of a turn's use of Redis."""
         connection = self._connection
         was_open = connection.is_connected
         try:

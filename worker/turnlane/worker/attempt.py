@@ -236,7 +236,7 @@ class Attempt:
             return self._commit(Outcome(status=TurnStatus.FAILED, error=outcome.error))
 
     def _ends_as_sealed(self) -> bool:
-        """Whether a history that failed its check may be added to. Not if a new seal would hide that its end was cut."""
+        """Whether a history that failed its check may be added to. Not if a new seal would hide a cut end."""
         claim = self.claim
         with self._worker.db.connect() as db, suppress(HistoryTampered):
             if end := load_history(db, claim.session_pk, after=claim.last_position):
