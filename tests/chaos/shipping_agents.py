@@ -32,11 +32,8 @@ def pack(order: str) -> str:
 def packer(turn):
     if turn.trigger != "message":
         # Staff have resolved its call.
-        [order] = (
-            each["content"]
-            for each in turn.history
-            if each["role"] == "user" and each["content"][:5] == "order"
-        )
+        texts = (each["content"] or "" for each in turn.history)
+        order = next(text for text in texts if text.startswith("order"))
         return f"{order} resolved"
     return f"{turn.text} {turn.call_tool('pack', order=turn.text)}"
 
