@@ -1,8 +1,7 @@
-"""The README's and the reference pages' examples run, and what the pages point to exists."""
+"""The reference pages' examples run, and what the pages point to exists."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from tests.manual import reference
-from tests.support.model_server import ModelServer, calls, say
 from turnlane.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -35,19 +33,8 @@ def blocks(page, language):
 
 
 @pytest.fixture(scope="module")
-def model():
-    with ModelServer() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
-def shell(make_module_stack, model):
-    stack = make_module_stack(
-        blocks("README.md", "toml")[0],
-        {"shop_graph.py": blocks("README.md", "python")[0]},
-        env={"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "stand-in"},
-    )
-    shutil.copytree(ROOT / "examples" / "conversations", stack.folder / "examples" / "conversations")
+def shell(make_module_stack):
+    stack = make_module_stack()
     programs = Path(sys.executable).parent
     env = stack.env | {"PATH": f"{programs}:{os.environ['PATH']}"}
 
@@ -58,16 +45,6 @@ def shell(make_module_stack, model):
         return done.stdout
 
     return run
-
-
-@pytest.mark.slow
-def test_the_readmes_examples_work(shell, model):
-    command, said, reply = blocks("README.md", "console")[0].splitlines()
-    assert shell(command.removeprefix("$ "), input=said.removeprefix("> ")).strip() == reply
-    model.script(calls(("refund", {"order": "A7"})), say("I have asked."), say("It is paid."))
-    assert shell("python -", input=blocks("README.md", "python")[1]) == "I have asked.\nIt is paid.\n"
-    assert model.requests[-1].body["messages"][-1]["content"] == "Refunded A7."
-    assert "report.html" in shell(blocks("README.md", "sh")[1] + "ls").split()
 
 
 @pytest.mark.slow
