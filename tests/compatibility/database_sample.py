@@ -43,11 +43,13 @@ def store_a_little_of_everything(api, receiver):
     asked = api.run("refund", "A7", agent="shop")
     ok(http.put(f"/v1/turns/{asked['id']}/feedback", json={"rating": "up", "comment": "Quick."}))
     wait_until(lambda: ok(http.get("/v1/sessions?q=colleague"))["data"])
+    api.run("handed over", "Where is it?", agent="desk")
+    wait_until(lambda: api.session("handed over")["paused"])
 
-    sessions = ("李明", "a/b", "fork", "edited", "refund")
+    sessions = ("李明", "a/b", "fork", "edited", "refund", "handed over")
     urls = [path(session, rest) for session in sessions for rest in ("", "/messages", "/turns")]
     urls += [path("refund", "/schedules"), f"/v1/turns/{asked['id']}/steps", "/v1/approvals", "/v1/memory"]
-    urls += ["/v1/rollouts/rules-en", "/v1/sessions?q=colleague"]
+    urls += ["/v1/rollouts/rules-en", "/v1/sessions?q=colleague", "/v1/tasks", "/v1/calls", "/v1/inbox"]
     urls += [
         f"/v1/turns/{failed['id']}",
         f"/v1/deliveries/{delivery['id']}",
@@ -64,6 +66,7 @@ def main():
             api = Api(stack, http)
             answers = store_a_little_of_everything(api, receiver)
             export = http.get("/v1/export").raise_for_status().text
+            whole = http.get("/v1/export/lines").raise_for_status().text
             unfinished = [api.start("unfinished", "hang@1")["id"], api.submit("unfinished", "queued")["id"]]
         stack.workers[0].kill()
         dump = [stack.postgres.server.programs / "pg_dump", "--inserts", "--no-owner", stack.database_url]
@@ -71,7 +74,14 @@ def main():
 
     # Backslash lines are psql's own commands, and older servers do not know transaction_timeout.
     sql = "\n".join(line for line in lines if not line.startswith(("\\", "SET transaction_timeout")))
-    sample = {"key": key, "answers": answers, "unfinished": unfinished, "export": export, "sql": sql}
+    sample = {
+        "key": key,
+        "answers": answers,
+        "unfinished": unfinished,
+        "export": export,
+        "whole": whole,
+        "sql": sql,
+    }
     with gzip.open(SAMPLES / f"{version('turnlane')}.json.gz", "xt", encoding="utf-8") as file:
         json.dump(sample, file)
 

@@ -1,4 +1,4 @@
-"""An agent with a tool, an approval, a schedule and memory. Release 0.1.0 cannot run it."""
+"""Agents that store one of everything: a call, an approval, a schedule, memory, a task, a file and a handover."""
 
 from tests.support import api
 
@@ -17,6 +17,14 @@ def reply(turn):
     turn.call_tool("look_up", order=turn.text)
     turn.call_tool("refund", order=turn.text)
     return "I have asked a colleague."
+
+def desk(turn):
+    if turn.task:
+        turn.hand_over("It needs a person.")
+        return turn.task.output_text
+    turn.delegate("scripted", "hello")
+    turn.attach(b"A7,12", "order.csv", "text/csv")
+    return "One moment."
 """
 _TABLE = """
 [agents.shop]
@@ -24,6 +32,11 @@ engine = "python"
 target = "shop:reply"
 tools = ["shop:look_up", "shop:refund"]
 tool_rules.refund = { approval = "staff", approval_expires_seconds = 315_360_000 }
+
+[agents.desk]
+engine = "python"
+target = "shop:desk"
+delegates = ["scripted"]
 """
 CONFIG = api.config(_TABLE)
 FILES = api.FILES | {"shop.py": _AGENT}
