@@ -143,8 +143,10 @@ def test_the_fallback_answers_when_the_attempts_run_out(server, config):
     assert (harness.chat("s", "我住在上海"), len(server.requests)) == ("好的，你住在上海。", 2)
 
 
-def test_the_deadline_closes_the_model_connection(server, config):
-    server.script(hang(keep_alive=True))
+@pytest.mark.slow
+@pytest.mark.parametrize("keep_alive", [True, False], ids=["dripping", "silent"])
+def test_the_deadline_closes_the_model_connection(server, config, keep_alive):
+    server.script(hang(keep_alive))
     with pytest.raises(TurnFailed) as raised:
         AgentHarness("model", config(), timeout_seconds=1, max_attempts=1).chat("s", "hi")
     assert raised.value.code == "timeout"

@@ -1,7 +1,5 @@
 """The clients' methods for files and channels."""
 
-import httpx2
-
 from turnlane.client.calls import segment
 from turnlane.client.exchange import Plan, Server, exchange
 from turnlane.client.listings import Listing
@@ -11,11 +9,7 @@ from turnlane.features.files.types import File
 
 def upload(server: Server, data: bytes, name: str, media_type: str) -> Plan[File]:
     """Store a file in this scope. A message names it with the result's `part`."""
-    bare = server.request("POST", "/v1/files")
-    del bare.headers["Content-Length"]
-    files = {"file": (name, data, media_type)}
-    request = httpx2.Request("POST", bare.url, headers=bare.headers, files=files, extensions=bare.extensions)
-    request.read()
+    request = server.upload("/v1/files", (name, data, media_type))
     return File.model_validate((yield from exchange(server, request)))
 
 

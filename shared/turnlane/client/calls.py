@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Protocol, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 from turnlane.client.errors import WaitTimeout
@@ -13,6 +14,7 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_name, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
+from turnlane.core.sent import Sent
 from turnlane.features.diagnosis.types import Diagnosis
 from turnlane.features.sessions.types import Session
 from turnlane.features.turns.types import Turn
@@ -54,6 +56,24 @@ def segment(name: str, what: str, param: str) -> str:
     return quote(check_name(name, what, param), safe="").replace(".", "%2E")
 
 
+class Scoped(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def scope(self) -> str: ...
+
+
+def locate(server: Server, route: str, item: Scoped | str, what: str, param: str) -> tuple[Server, str]:
+    """Return the server in the item's own scope, and the item's path under `route`.
+
+    An item that was listed with `all_scopes` may belong to another scope than the client.
+    """
+    if isinstance(item, Sent):
+        server, item = replace(server, scope=item.scope), item.id
+    return server, f"{route}/{segment(cast(str, item), what, param)}"
+
+
 def turn_path(turn: Turn | str, rest: str = "") -> str:
     return f"/v1/turns/{segment(turn.id if isinstance(turn, Turn) else turn, 'A turn id', 'turn_id')}{rest}"
 
@@ -83,15 +103,18 @@ def post_once(server: Server, path: str, body: Json, key: str | None, wait: floa
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
 
 
-def _submit(server: Server, session_id: str, input: Input, options: SubmitOptions, wait: float) -> Plan[Turn]:
+def post_turn(
+    server: Server, session_id: str, body: Json, options: SubmitOptions, wait: float = 0
+) -> Plan[Turn]:
+    """Submit a turn, and return it once it has ended or `wait` seconds have passed."""
     key = options.pop("idempotency_key", None)
     path = session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"input": input, **options}, key, wait)))
+    return Turn.model_validate((yield from post_once(server, path, {**body, **options}, key, wait)))
 
 
 def submit(server: Server, session_id: str, input: Input, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Queue a turn, and return it as soon as it is stored."""
-    return _submit(server, session_id, input, options, 0)
+    return post_turn(server, session_id, {"input": input}, options)
 
 
 def chat(
@@ -104,7 +127,7 @@ def chat(
 ) -> Plan[str]:
     """Submit a turn and return its reply. Raises `TurnFailed`, or `WaitTimeout` after `timeout` seconds."""
     deadline = _deadline(timeout)
-    turn = yield from _submit(server, session_id, input, options, _next_wait(deadline))
+    turn = yield from post_turn(server, session_id, {"input": input}, options, _next_wait(deadline))
     return (yield from _until_final(server, turn, deadline)).reply()
 
 

@@ -91,6 +91,24 @@ class Server:
             method, url, content=content, headers=sent, extensions={"timeout": timeout.as_dict()}
         )
 
+    def upload(
+        self, path: str, file: tuple[str, bytes] | tuple[str, bytes, str], **form: str
+    ) -> httpx2.Request:
+        """Build a POST of a file and form fields. `file` is its name, its data and perhaps its media type."""
+        bare = self.request("POST", path)
+        del bare.headers["Content-Length"]
+        request = httpx2.Request(
+            "POST",
+            bare.url,
+            headers=bare.headers,
+            data=form,
+            files={"file": file},
+            extensions=bare.extensions,
+        )
+        # The body is built now, so that the request can be sent more than once.
+        request.read()
+        return request
+
 
 class Patience:
     """Spaces out tries, and gives up `seconds` after the first failure in a row."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import httpx2
-
 from turnlane.client.exchange import Plan, Server, exchange
 from turnlane.core.jsonio import Json
 
@@ -34,12 +32,6 @@ def preview_file(
         "ignore_field": ignore_field,
         "roles": ",".join(f"{name}={role}" for name, role in (roles or {}).items()),
     }
-    bare = server.request("POST", "/v1/replays/preview")
-    del bare.headers["Content-Length"]
-    files = {"file": ("The file", data)}
-    request = httpx2.Request(
-        "POST", bare.url, headers=bare.headers, data=form, files=files, extensions=bare.extensions
-    )
-    request.read()
+    request = server.upload("/v1/replays/preview", ("The file", data), **form)
     preview: Json = yield from exchange(server, request)
     return preview

@@ -1,8 +1,6 @@
 """The clients' methods for the inbox."""
 
-from dataclasses import replace
-
-from turnlane.client.calls import request, segment
+from turnlane.client.calls import locate, request
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.core.jsonio import Json
@@ -44,8 +42,5 @@ def dismiss(server: Server, item: InboxItem | str, dismissed: bool = True) -> Pl
 
 
 def _send(server: Server, method: str, item: InboxItem | str, body: Json | None = None) -> Plan[InboxItem]:
-    # One that was listed with `all_scopes` belongs to another scope than the client.
-    if isinstance(item, InboxItem):
-        server, item = replace(server, scope=item.scope), item.id
-    path = f"/v1/inbox/{segment(item, 'An item id', 'item_id')}"
+    server, path = locate(server, "/v1/inbox", item, "An item id", "item_id")
     return InboxItem.model_validate((yield from request(server, method, path, json=body)))

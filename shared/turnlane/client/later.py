@@ -1,10 +1,9 @@
 """The clients' methods for approvals, events, schedules and memory."""
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack
 
-from turnlane.client.calls import SubmitOptions, post_once, request, segment, session_path
+from turnlane.client.calls import SubmitOptions, locate, post_once, post_turn, request, segment, session_path
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.core.errors import InvalidRequest
@@ -15,14 +14,8 @@ from turnlane.features.schedules.types import Schedule
 from turnlane.features.turns.types import Turn
 
 
-def _approval_path(approval: Approval | str, rest: str = "") -> str:
-    approval_id = approval.id if isinstance(approval, Approval) else approval
-    return f"/v1/approvals/{segment(approval_id, 'An approval id', 'approval_id')}{rest}"
-
-
-def _in_scope_of(server: Server, approval: Approval | str) -> Server:
-    """One that was listed with `all_scopes` belongs to another scope than the client."""
-    return replace(server, scope=approval.scope) if isinstance(approval, Approval) else server
+def _locate(server: Server, approval: Approval | str) -> tuple[Server, str]:
+    return locate(server, "/v1/approvals", approval, "An approval id", "approval_id")
 
 
 def approvals(
@@ -35,8 +28,8 @@ def approvals(
 
 def get_approval(server: Server, approval: Approval | str) -> Plan[Approval]:
     """The approval as it is now."""
-    answer = yield from request(_in_scope_of(server, approval), "GET", _approval_path(approval))
-    return Approval.model_validate(answer)
+    server, path = _locate(server, approval)
+    return Approval.model_validate((yield from request(server, "GET", path)))
 
 
 def decide(
@@ -50,20 +43,18 @@ def decide(
 ) -> Plan[Approval]:
     """Approve or deny. Raises `Conflict` if it has been decided otherwise, or has expired."""
     body = {"approve": approve, "reason": reason, "decided_by": decided_by, "arguments": arguments}
-    path = _approval_path(approval, "/decision")
-    return Approval.model_validate((yield from post_once(_in_scope_of(server, approval), path, body, None)))
+    server, path = _locate(server, approval)
+    return Approval.model_validate((yield from post_once(server, f"{path}/decision", body, None)))
 
 
 def send_event(server: Server, session_id: str, event: str, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Tell the agent something that the user never sees. It may reply or stay silent."""
-    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"event": event, **options}, key)))
+    return post_turn(server, session_id, {"event": event}, options)
 
 
 def answer(server: Server, session_id: str, value: Any, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Answer the last turn's `question` with a JSON value. Text can also be sent as any other message is."""
-    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"resume": value, **options}, key)))
+    return post_turn(server, session_id, {"resume": value}, options)
 
 
 def add_schedule(

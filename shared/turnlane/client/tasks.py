@@ -1,17 +1,13 @@
 """The clients' methods for delegated tasks."""
 
-from dataclasses import replace
-
-from turnlane.client.calls import post_once, request, segment
+from turnlane.client.calls import locate, post_once, request
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.features.tasks.types import Task, TaskStatus
 
 
 def _locate(server: Server, task: Task | str) -> tuple[Server, str]:
-    if isinstance(task, Task):
-        server, task = replace(server, scope=task.scope), task.id
-    return server, f"/v1/tasks/{segment(task, 'A task id', 'task_id')}"
+    return locate(server, "/v1/tasks", task, "A task id", "task_id")
 
 
 def every(

@@ -1,18 +1,13 @@
 """The clients' methods for tool calls."""
 
-from dataclasses import replace
-
-from turnlane.client.calls import post_once, request, segment
+from turnlane.client.calls import locate, post_once, request
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.features.calls.types import Call, CallStatus
 
 
 def _locate(server: Server, call: Call | str) -> tuple[Server, str]:
-    """One that was listed with `all_scopes` belongs to another scope than the client."""
-    if isinstance(call, Call):
-        server, call = replace(server, scope=call.scope), call.id
-    return server, f"/v1/calls/{segment(call, 'A call id', 'call_id')}"
+    return locate(server, "/v1/calls", call, "A call id", "call_id")
 
 
 def every(

@@ -63,6 +63,10 @@ class ToolRule(ClosedModel):
     def decider(self) -> Literal["staff", "user"] | None:
         return None if self.approval == "none" else self.approval
 
+    def call_seconds(self, timeout_seconds: float) -> float:
+        """Return how long a call may run before its outcome is unknown, for an agent with this timeout."""
+        return self.max_seconds or max(DEFAULT_CALL_SECONDS, timeout_seconds)
+
     def over(self, inherited: "ToolRule") -> "ToolRule":
         """This rule, with each key that it does not set taken from `inherited`."""
         own = self.model_dump(exclude_unset=True)

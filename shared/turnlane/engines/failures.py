@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
@@ -27,6 +27,11 @@ def no_question() -> EngineError:
     return EngineError(
         "No question of this session is open, so there is nothing to resume.", code="no_question"
     )
+
+
+def not_replayable(tools: Iterable[str]) -> EngineError:
+    message = f"A replay would really run {', '.join(tools)}. To allow that, use --tools live."
+    return EngineError(message, code="tool_not_replayable")
 
 
 def invalid_reply(problem: str) -> EngineError:

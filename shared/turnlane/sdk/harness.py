@@ -6,54 +6,44 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Self
 
 from pydantic import BaseModel
 
-from turnlane.core.errors import ConfigError, EngineError, HistoryTampered, InvalidRequest
-from turnlane.core.ids import DEFAULT_TENANT
-from turnlane.core.jsonio import Json, copy_json
+from turnlane.core.errors import ConfigError, InvalidRequest
+from turnlane.core.jsonio import Json
 from turnlane.core.messages import (
     INPUT_ROLES,
     Message,
     answer_message,
     as_messages,
-    check_tool_results,
     user_text,
 )
 from turnlane.core.signing import Signer
-from turnlane.core.step import SavedStep
-from turnlane.core.triggers import Trigger, event_message
+from turnlane.core.triggers import event_message
 from turnlane.engines.event_loop import start_thread
 from turnlane.engines.run import AgentRunner
 from turnlane.features.approvals.types import (
     Approval,
     ApprovalStatus,
-    Decision,
     check_same_decision,
     check_same_edit,
     edit_of,
 )
 from turnlane.features.schedules.types import Schedule
-from turnlane.features.tasks.types import Task, TaskResult
+from turnlane.features.tasks.types import Task
 from turnlane.features.turns.types import Question, TurnFailed
-from turnlane.runtime.attempt import AttemptInput, AttemptResult
-from turnlane.runtime.state_changes import in_order_of_ending, merge_changes, state_after
 from turnlane.sdk.harness_agenda import Agenda, Asked
 from turnlane.sdk.harness_config import Function, choose_agents
-from turnlane.sdk.harness_steps import SessionSteps
+from turnlane.sdk.harness_sessions import Sessions
 from turnlane.sdk.harness_turn import HarnessTurn, Rates
 from turnlane.sdk.stores import open_store
 from turnlane.sdk.stores.base import storable
 from turnlane.sdk.stores.custom import CustomStore, ThreeMethods, as_store
-from turnlane.sdk.stores.record import Record
 
 Input = str | Message | list[Message]
-# A store keeps what frameworks remember under this key of the window's state.
-_RECORDS = "records"
 
 
 class AgentHarness:
@@ -109,13 +99,10 @@ class AgentHarness:
         self._config, given = choose_agents(agent, config, settings)
         self._runner = AgentRunner(self._config, given)
         self._rates = Rates(self._config)
-        self._scope, self._agenda = scope, Agenda()
+        self._agenda = Agenda()
         # The scope's memory. A test may read and change it.
         self.memory = self._agenda.memory.values
-        # For the sessions that have hidden calls.
-        self._steps: dict[str, SessionSteps] = {}
-        self._questions: dict[str, Question] = {}
-        self._secrets: dict[str, dict[str, tuple[str, datetime]]] = {}
+        # For each session with an `achat` under way: the event that is set when its latest call ends.
         self._latest: dict[str, threading.Event] = {}
         self._latest_lock = threading.Lock()
 
@@ -131,6 +118,7 @@ class AgentHarness:
             raise ConfigError(
                 "A store of your own cannot hold signatures. Use a built-in store, or pass signing_keys=[]."
             )
+        self._sessions = Sessions(self._store, self._agenda, scope)
 
     def chat(self, session_id: str, user_input: Input, *, metadata: Json | None = None) -> str:
         """Run one turn and return the reply's text. Raises TurnFailed if there is no reply."""
@@ -167,25 +155,27 @@ class AgentHarness:
         """Tell the agent of an event, and return its reply: "" if it stays silent."""
         if not isinstance(event, str) or not event:
             raise InvalidRequest("An event is text, and cannot be empty.", param="event")
-        return self._run(
+        return self._sessions.run(
             self._new_turn(), session_id, [storable(event_message(event), "event")], metadata, "event"
         )
 
     def answer(self, session_id: str, value: Any, *, metadata: Json | None = None) -> str:
         """Answer the agent's question with a JSON value. Text can also be sent with `chat`."""
         value = storable(value, "resume")
-        return self._run(self._new_turn(), session_id, [answer_message(value)], metadata, resume=[value])
+        return self._sessions.run(
+            self._new_turn(), session_id, [answer_message(value)], metadata, resume=[value]
+        )
 
     def question(self, session_id: str) -> Question | None:
         """What the agent stopped to ask in the last turn that this harness ran for the session."""
-        return self._questions.get(session_id)
+        return self._sessions.questions.get(session_id)
 
     def set_secrets(self, session_id: str, secrets: Mapping[str, str]) -> None:
         """The session's later turns have them as `turn.secrets`. They are kept in this process only."""
         until = self._agenda.now() + timedelta(
             seconds=self._config.agents[self._config.default_agent].secrets_seconds
         )
-        self._secrets.setdefault(session_id, {}).update(
+        self._sessions.secrets.setdefault(session_id, {}).update(
             {name: (value, until) for name, value in secrets.items()}
         )
 
@@ -257,7 +247,7 @@ class AgentHarness:
     def _take_due(self, until: datetime) -> tuple[str, Callable[[], str]] | None:
         """A session, and what runs its next turn."""
         agenda = self._agenda
-        run = partial(self._run, self._new_turn())
+        run = partial(self._sessions.run, self._new_turn())
         if child := agenda.tasks.take_new():
             return child.task.id, partial(run, child.task.id, child.input, child.metadata)
         if child := agenda.tasks.take_done(agenda.waits_for, agenda.now()):
@@ -293,7 +283,9 @@ class AgentHarness:
             answered = self._agenda.answered_by(session_id, user_text(new)) if len(new) == 1 else []
             others = [self._settle(asked, status, None) for asked, status in answered[1:]]
             decision = self._agenda.settle(*answered[0], None, turn.id) if answered else None
-        first = self._run(turn, session_id, new, metadata, "approval" if decision else "message", decision)
+        first = self._sessions.run(
+            turn, session_id, new, metadata, "approval" if decision else "message", decision
+        )
         return "\n\n".join(filter(None, (first, *(run() for run in others))))
 
     def _settle(
@@ -304,108 +296,6 @@ class AgentHarness:
         decision = self._agenda.settle(asked, status, reason, turn.id, edit)
         new = [storable(decision.message(), "reason")]
         session_id = asked.approval.session_id
-        return partial(self._run, turn, session_id, new, asked.metadata, "approval", decision, asked.agent)
-
-    def _run(
-        self,
-        turn: HarnessTurn,
-        session_id: str,
-        new: list[Message],
-        metadata: Json | None,
-        trigger: Trigger = "message",
-        decision: Decision | None = None,
-        agent: str | None = None,
-        resume: Sequence[Any] = (),
-        task: TaskResult | None = None,
-    ) -> str:
-        metadata = storable(metadata or {}, "metadata")
-        child = self._agenda.tasks.all.get(session_id)
-        try:
-            with self._store.turn(session_id) as record:
-                attempt = _first_attempt(turn.id, record, new, metadata or {})
-                attempt = replace(attempt, scope=self._scope, trigger=trigger, decision=decision)
-                attempt.resume, attempt.task, now = list(resume), task, self._agenda.now()
-                if child:
-                    attempt = child.inherited_by(attempt)
-                attempt.secrets = {
-                    name: value if now < until else None
-                    for name, (value, until) in self._secrets.get(attempt.origin_id or session_id, {}).items()
-                }
-                if any(message["role"] == "user" for message in new):
-                    self._agenda.user_wrote(session_id)
-                attempt.paused = session_id in self._agenda.handovers
-                if attempt.paused and decision is None:
-                    self._store.commit(record, new)
-                    return ""
-                turn.steps = self._steps.get(session_id) or SessionSteps()
-                turn.merge_late = partial(self._merge_late, session_id)
-                try:
-                    result = turn.run(attempt, agent or (child.task.agent if child else None))
-                except BaseException:
-                    # After Ctrl-C the attempt is still running.
-                    turn.cancel()
-                    state = state_after(record.state, self._end(turn, session_id, completed=False))
-                    if turn.progress or state is not None:
-                        # A tool has acted, and the model must know that in later turns.
-                        kept = record if state is None else replace(record, state=state)
-                        self._store.commit(kept, turn.progress and new + turn.progress)
-                    raise
-                for step in in_order_of_ending(self._end(turn, session_id, completed=True)):
-                    if step.id not in result.applied_steps:
-                        merge_changes(result.state, step.changes)
-                self._store.commit(
-                    replace(record, state=result.state, window_state=_kept_with(record, result)),
-                    new + result.output,
-                )
-                self._agenda.commit(attempt, result.effects or {})
-        except (EngineError, HistoryTampered) as error:
-            if child:
-                child.error = error.to_dict()
-            raise TurnFailed(error.message, code=error.code) from error.__cause__
-        if child:
-            child.error, child.text = None, result.text or child.text
-        self._questions.pop(session_id, None)
-        if result.question:
-            self._questions[session_id] = Question(**result.question)
-        if result.prompts:
-            self._agenda.prompts[session_id] = result.prompts
-        elif result.text:
-            self._agenda.prompts.pop(session_id, None)
-        return result.text or ""
-
-    def _end(self, turn: HarnessTurn, session_id: str, *, completed: bool) -> list[SavedStep]:
-        own = turn.end(completed=completed)
-        self._steps.pop(session_id, None)
-        if turn.steps:
-            self._steps[session_id] = turn.steps
-        return own
-
-    def _merge_late(self, session_id: str, changes: Json) -> None:
-        with self._store.turn(session_id) as record:
-            merge_changes(state := copy_json(record.state), changes)
-            self._store.commit(replace(record, state=state), [])
-
-
-def _first_attempt(turn_id: str, record: Record, new: list[Message], metadata: Json) -> AttemptInput:
-    check_tool_results(record.messages, new)
-    kept = record.window_state or {}
-    return AttemptInput(
-        id=turn_id,
-        root_id=turn_id,
-        session_id=record.session_id,
-        tenant=DEFAULT_TENANT,
-        scope="",
-        attempt=1,
-        input=new,
-        history=record.messages,
-        state=record.state,
-        metadata=metadata,
-        window_state={name: each for name, each in kept.items() if name != _RECORDS} or None,
-        records=kept.get(_RECORDS, {}),
-        session_metadata=record.metadata,
-    )
-
-
-def _kept_with(record: Record, result: AttemptResult) -> Json | None:
-    records = (record.window_state or {}).get(_RECORDS) if result.records is None else result.records
-    return (result.window_state or {}) | {_RECORDS: records} if records else result.window_state
+        return partial(
+            self._sessions.run, turn, session_id, new, asked.metadata, "approval", decision, asked.agent
+        )

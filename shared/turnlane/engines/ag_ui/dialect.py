@@ -41,7 +41,12 @@ def _as_sent(message: Message) -> Json:
 
 
 def _call(call: Json) -> Json:
-    return {"id": call["id"], "type": "function", "function": dict(call["function"])}
+    # The keys get a fixed order, because a message's id is a hash of its text.
+    return {
+        "id": call["id"],
+        "type": "function",
+        "function": dict(sorted(call["function"].items(), reverse=True)),
+    }
 
 
 def _part(part: Json) -> Json:

@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from turnlane.config.agents import DEFAULT_CALL_SECONDS
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.messages import calls_with_results
@@ -146,7 +145,7 @@ class OwnCalls:
     def _start(self, call_id: str, call: Json) -> None:
         run, name = self._run, call["function"]["name"]
         rule, step = run.rules.of(name), new_step(run, "tool", name, self._key(call))
-        seconds = rule.max_seconds or max(DEFAULT_CALL_SECONDS, run.agent.timeout_seconds)
+        seconds = rule.call_seconds(run.agent.timeout_seconds)
         step.arguments, step.idempotency_key = clean_text(call["function"]["arguments"]), step.key
         step.unknown_at = time_in(seconds) if rule.at_most_once else None
         if call is run.holds.approved and run.attempt.decision:

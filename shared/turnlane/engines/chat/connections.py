@@ -4,7 +4,6 @@ A shared pool cannot say which socket a request is on until headers arrive, and 
 for every request. So each request borrows a client of its own that holds one connection.
 """
 
-import math
 import os
 import queue
 import socket
@@ -94,11 +93,11 @@ def _late_exchanges(_pid: int) -> queue.SimpleQueue[tuple[float, Exchange]]:
 
 
 class Connections:
-    def __init__(self, url: httpx2.URL, headers: dict[str, str], read_seconds: float = math.inf) -> None:
+    def __init__(self, url: httpx2.URL, headers: dict[str, str], read_seconds: float | None = None) -> None:
         """A caller whose hooks are cancelled at a deadline needs no `read_seconds`, which makes each read dearer."""
         self._url = url
         self._headers = headers
-        patience = read_seconds if read_seconds <= MAX_READ_SECONDS else None
+        patience = read_seconds and min(read_seconds, MAX_READ_SECONDS)
         self._timeout = httpx2.Timeout(patience, connect=CONNECT_SECONDS).as_dict()
         self._idle: deque[_Connection] = deque()
         shared_ssl_context()

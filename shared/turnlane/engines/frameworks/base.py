@@ -10,7 +10,7 @@ from turnlane.config.agents import FrameworkAgent
 from turnlane.core.errors import ConfigError, EngineError
 from turnlane.core.messages import Message
 from turnlane.engines import causes, event_loop, provider_errors
-from turnlane.engines.failures import describe
+from turnlane.engines.failures import describe, not_replayable
 from turnlane.engines.frameworks.context import build_context
 from turnlane.engines.frameworks.record import Dialect, QuestionGone, Record, Unreadable, reading
 from turnlane.engines.imports import Importer
@@ -78,8 +78,7 @@ class FrameworkEngine(Engine, Generic[T]):
         if escaping := self.ungated(target):
             self._warn_of(escaping)
             if run.attempt.recorded_tools is not None:
-                message = f"A replay would really run {', '.join(escaping)}. To allow that, use --tools live."
-                raise EngineError(message, code="tool_not_replayable")
+                raise not_replayable(escaping)
         try:
             return self._reply_with_record(target, run)
         except Exception as error:

@@ -75,8 +75,8 @@ class Simplifier:
             content = None
         if role == "tool":
             return self._result(message["tool_call_id"], content or NO_OUTPUT)
-        if len(message) == 2 and content is message.get("content"):
-            return message if content else None
+        if content and len(message) == 2 and content is message.get("content"):
+            return message
         plain: Message = {"role": role, "content": content}
         if not bare and isinstance(name := message.get("name"), str) and _NAME.fullmatch(name):
             plain["name"] = name

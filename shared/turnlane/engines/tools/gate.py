@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from turnlane.config.agents import DEFAULT_CALL_SECONDS
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json, clean_text
 from turnlane.core.step import SavedStep, StepStatus
@@ -81,14 +80,14 @@ class _Call:
         self._run, self._call, self._number, self._kind, self._listed = run, call, number, kind, listed
         self._name = call["function"]["name"]
         self._key = self._idempotency_key = run.ledger.key(identity(call["function"]), number)
-        self._rule = rule = run.rules.of(self._name)
+        rule = run.rules.of(self._name)
         is_ruled = "at_most_once" in rule.model_fields_set
         is_safe = not is_ruled and (kind.repeatable or run.is_repeatable(self._name))
         self._stand_in = stand_in(run, call["function"], number) if kind.acts else None
         self._once = kind.acts and rule.at_most_once and not is_safe and not self._stand_in
         # A tool that says nothing may be a lookup, whose result goes stale.
         self._result_lasts = bool((is_ruled and self._once) or rule.decider or call is run.holds.approved)
-        self._seconds = rule.max_seconds or max(DEFAULT_CALL_SECONDS, run.agent.timeout_seconds)
+        self._seconds = rule.call_seconds(run.agent.timeout_seconds)
 
     def answer(self, execute: Callable[[], object]) -> str:
         if approved := self._run.holds.claim_awaited(self._call):

@@ -4,7 +4,6 @@ from pydantic_core import to_json
 
 from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import clean_text
-from turnlane.core.step import NOT_RECORDED as NOT_RECORDED
 
 MAX_RESULT_CHARACTERS = 1_000_000
 UNKNOWN_OUTCOME = (

@@ -13,12 +13,13 @@ from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.frameworks.record import UNRECORDED
 from turnlane.engines.frameworks.replies import as_json
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import as_text
 
 # Holds a message's reasoning, and its place among the text and the calls. Only its own model can read it.
-_EXTRA = "agent_framework"
+_EXTRA = ENGINE_FIELDS["agent-framework"]
 
 
 # In a recorded message that has reasoning: the client and the model that wrote it.

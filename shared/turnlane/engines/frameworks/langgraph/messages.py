@@ -20,12 +20,13 @@ from turnlane.core.messages import Message, text_of
 from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.langgraph.values import SAFE_TYPES, pack, unpack
 from turnlane.engines.frameworks.replies import as_json
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import A_FILE, as_text
 
 # The field of a stored assistant message that only this engine reads.
-FIELD = "langgraph"
+FIELD = ENGINE_FIELDS["langgraph"]
 _FILES = ("image", "image_url", "audio", "input_audio", "video", "file", "document")
 
 

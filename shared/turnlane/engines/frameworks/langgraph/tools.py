@@ -14,7 +14,7 @@ from turnlane.core.errors import EngineError
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import calls_with_results
 from turnlane.core.step import StepStatus
-from turnlane.engines.failures import EmptyReply
+from turnlane.engines.failures import EmptyReply, not_replayable
 from turnlane.engines.frameworks.langgraph import internals
 from turnlane.engines.frameworks.langgraph.course import GraphCourse, current_place
 from turnlane.engines.frameworks.langgraph.effects import PLAIN, put_together, take_apart
@@ -179,8 +179,7 @@ class Tools(BaseCallbackHandler):
         if run.ledger.parent:
             return
         if run.attempt.recorded_tools is not None:
-            message = f"A replay would really run the tool {name}. To allow that, use --tools live."
-            raise run.stop(EngineError(message, code="tool_not_replayable"))
+            raise run.stop(not_replayable([f"the tool {name}"]))
         if run.rules.of(name).decider:
             message = f'The tool "{name}" needs approval, and a node calls it directly. Put it in a ToolNode.'
             raise run.stop(EngineError(message, code="tool_not_gated"))

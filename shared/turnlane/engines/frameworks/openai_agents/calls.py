@@ -15,13 +15,14 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from turnlane.core.errors import EngineError
+from turnlane.core.step import NOT_RECORDED
 from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.frameworks.openai_agents import internals
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.frameworks.openai_agents.items import text_of_output
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.outcomes import NOT_RECORDED, ToolError, as_text
+from turnlane.engines.tools.outcomes import ToolError, as_text
 
 
 def tripped(guardrail: Any) -> EngineError:

@@ -9,12 +9,13 @@ from openai.types.responses import ResponseOutputItem
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message, text_of
 from turnlane.engines.frameworks.openai_agents import internals
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import A_FILE
 
 # The field of a calling message for what its provider needs back: reasoning, signatures and hosted calls.
-KEPT = "openai_agents_items"
+KEPT = ENGINE_FIELDS["openai-agents"]
 
 
 class CallIds:

@@ -18,8 +18,8 @@ from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import Model, ModelRequestContext
 
-from turnlane.core.errors import EngineError
 from turnlane.engines.chat import endings
+from turnlane.engines.failures import not_replayable
 from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
 from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
@@ -61,8 +61,7 @@ class AttemptCapability(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         offered = request_context.model_request_parameters
         if self._run.attempt.recorded_tools is not None and (hosted := hosted_tools(offered.native_tools)):
-            message = f"A replay would really run {', '.join(hosted)}. To allow that, use --tools live."
-            raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+            raise self._run.stop(not_replayable(hosted))
         if self._output_tools is None:
             self.on_first_request(request_context.messages)
         self._output_tools = {tool.name for tool in offered.output_tools}

@@ -7,12 +7,13 @@ from pydantic_ai import messages as ai
 
 from turnlane.core.jsonio import Json, clean, dumps, encode
 from turnlane.core.messages import Message, text_of
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import A_FILE
 
 # Holds a response whole, if its provider needs more of it back than text and calls.
-KEPT = "pydantic_ai"
+KEPT = ENGINE_FIELDS["pydantic-ai"]
 
 
 class Dialect:
