@@ -179,6 +179,14 @@ def test_a_failed_summary_costs_no_reply_and_is_made_up_later(server, trouble):
     assert ["q0" in str(messages) for messages in seen] == [False, True]
 
 
+@pytest.mark.slow
+def test_a_silent_summariser_has_its_connection_closed(server):
+    server.script(hang())
+    agent, _ = summarized({"engine": "openai", "model": "m", "base_url": server.url, "timeout_seconds": 1})
+    converse(agent, 1, exchanges(10))
+    assert server.requests[0].closed.wait(30)
+
+
 def test_a_long_imported_history_is_summarised_over_several_turns():
     asked = []
     agent, _ = summarized(lambda turn: asked.append(turn.text) or "so far")

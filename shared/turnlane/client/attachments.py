@@ -14,11 +14,11 @@ def upload(server: Server, data: bytes, name: str, media_type: str) -> Plan[File
 
 
 def content(server: Server, file: File | str) -> Plan[bytes]:
-    """A file's data."""
+    """Download a file's data."""
     path = f"/v1/files/{segment(file.id if isinstance(file, File) else file, 'A file id', 'file_id')}"
     return bytes((yield from exchange(server, server.request("GET", path), as_json=False)))
 
 
 def channels() -> Listing[ChannelHealth]:
-    """The tenant's channels, with their health."""
+    """List the tenant's channels, with their health."""
     return Listing("/v1/channels", {}, ChannelHealth.model_validate)

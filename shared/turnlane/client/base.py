@@ -30,7 +30,9 @@ class BaseClient(Resource[Http]):
         retry_seconds: float = 30,
         http: Http | None = None,
     ) -> None:
-        """`url` and `api_key` default to TURNLANE_URL and TURNLANE_API_KEY, then to the running `up`'s.
+        """Make a client for one server and one scope.
+
+        `url` and `api_key` default to TURNLANE_URL and TURNLANE_API_KEY, then to the running `up`'s.
 
         `timeout` bounds a request, not a turn. Temporary failures are retried for `retry_seconds`.
         `http` is an httpx2 client of your own, for a proxy or a private certificate authority.
@@ -41,7 +43,7 @@ class BaseClient(Resource[Http]):
         return f"{type(self).__name__}({without_password(self._server.url)!r}, scope={self._server.scope!r})"
 
     def scoped(self, scope: str) -> Self:
-        """This client in another scope. The two share their connections."""
+        """Return a client for another scope, which shares this one's connections."""
         other = copy.copy(self)
         other._server = replace(self._server, scope=scope)
         return other
@@ -51,7 +53,7 @@ class BaseClient(Resource[Http]):
 
 
 def documented_as(source: Callable[..., object], method: Method) -> Method:
-    """So that `help()` shows the method's own parameters."""
+    """Give `method` the parameters and docstring of `source`, so that `help()` shows them."""
     own = [each for each in inspect.signature(source).parameters.values() if each.annotation is not Server]
     self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     vars(method)["__signature__"] = inspect.Signature([self, *own])

@@ -19,7 +19,7 @@ from turnlane.features.diagnosis.types import Diagnosis
 from turnlane.features.sessions.types import Session
 from turnlane.features.turns.types import Turn
 
-# Under the minute after which proxies commonly drop a silent connection.
+# A long poll stays well under the minute after which proxies commonly drop a silent connection.
 _LONG_POLL_SECONDS = 30
 
 Input = str | Sequence[Message]
@@ -52,7 +52,10 @@ def session_path(session_id: str, rest: str = "") -> str:
 
 
 def segment(name: str, what: str, param: str) -> str:
-    """A name as part of a path. Unescaped, "." or ".." would name what holds it, and a DELETE would erase that."""
+    """Escape a name for use in a path.
+
+    Dots are escaped too: "." or ".." would name the parent, and a DELETE would erase that.
+    """
     return quote(check_name(name, what, param), safe="").replace(".", "%2E")
 
 
@@ -98,6 +101,7 @@ def request(
 
 
 def post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
+    """POST with an idempotency key, a random one if none is given, so that the request is safe to send again."""
     given = {name: value for name, value in body.items() if value is not None}
     key = secrets.token_urlsafe(18) if key in (None, "") else key
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
@@ -132,7 +136,7 @@ def chat(
 
 
 def wait(server: Server, turn: Turn | str, *, timeout: float | None = None) -> Plan[Turn]:
-    """The turn, once it is completed, failed or cancelled. Raises `WaitTimeout` after `timeout` seconds."""
+    """Wait until the turn has ended, and return it. Raises `WaitTimeout` after `timeout` seconds."""
     deadline = _deadline(timeout)
     current = yield from _poll(server, turn, _next_wait(deadline))
     return (yield from _until_final(server, current, deadline))
@@ -164,7 +168,7 @@ def _next_wait(deadline: float) -> float:
 
 
 def get_turn(server: Server, turn: Turn | str) -> Plan[Turn]:
-    """The turn as it is now."""
+    """Fetch the turn as it is now."""
     return _poll(server, turn, 0)
 
 
@@ -192,12 +196,12 @@ def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None =
 
 
 def get_session(server: Server, session_id: str) -> Plan[Session]:
-    """The session's agent, state and metadata."""
+    """Fetch the session, with its agent, state and metadata."""
     return Session.model_validate((yield from request(server, "GET", session_path(session_id))))
 
 
 def diagnose_session(server: Server, session_id: str) -> Plan[Diagnosis]:
-    """Whether the customer has had a reply, and if not, why."""
+    """Find out whether the customer has had a reply, and if not, why."""
     answer = yield from request(server, "GET", session_path(session_id, "/diagnosis"))
     return Diagnosis.model_validate(answer)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 class ClientSettings(Protocol):
-    """The server's `Settings` has these too."""
+    """What a client needs in order to find its server. The server's `Settings` has these too."""
 
     @property
     def url(self) -> str | None: ...
@@ -25,7 +25,10 @@ class _Variables:
 
 
 def read_environment() -> ClientSettings:
-    """As for `Settings`, a name's case does not matter, and an empty variable counts as unset."""
+    """Read the client's TURNLANE_* variables.
+
+    As for `Settings`, a name's case does not matter, and an empty variable counts as unset.
+    """
     found = {name.upper(): value for name, value in os.environ.items() if value}
     folder = found.get("TURNLANE_DATA_DIR")
     return _Variables(

@@ -21,7 +21,8 @@ from turnlane.core.ids import check_name
 T = TypeVar("T")
 
 Outcome = httpx2.Response | httpx2.TransportError
-# Yields a request to send, or seconds to sleep. It is sent the outcome of each request.
+# A plan is a generator that yields a request to send, or seconds to sleep. Whoever runs it sends back the outcome of
+# each request.
 Plan = Generator[httpx2.Request | float, Any, T]
 
 # Waiting clients each hold a connection, so a cap would queue new turns behind old ones.
@@ -69,7 +70,7 @@ class Server:
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> httpx2.Request:
-        # Anything else could change the host that gets the key.
+        # The path is appended to the URL, so without the slash it could change the host that gets the key.
         if not path.startswith("/"):
             raise errors.InvalidRequest('A path starts with "/", as in "/v1/sessions".')
         url = httpx2.URL(self.url + path)
@@ -119,7 +120,7 @@ class Patience:
         self.failures = 0
 
     def delay_after(self, error: errors.TurnlaneError) -> float:
-        """How long to sleep. Raises `error` if there is no time for another try."""
+        """Count a failure, and return how long to sleep. Raises `error` if there is no time for another try."""
         if not self.failures:
             self._deadline = time.monotonic() + self._seconds
         self.failures += 1
@@ -133,7 +134,10 @@ class Patience:
 def exchange(
     server: Server, request: httpx2.Request, *, repeatable: bool = True, as_json: bool = True
 ) -> Plan[Any]:
-    """The answer's body. A request that is not `repeatable` is sent again only if it cannot have acted."""
+    """Send the request, again after temporary failures, and return the answer's body.
+
+    A request that is not `repeatable` is sent again only if it cannot have acted.
+    """
     patience = Patience(server.retry_seconds)
     may_have_acted = False
     while True:
@@ -150,6 +154,7 @@ def exchange(
 
 
 def is_passing(outcome: Outcome) -> bool:
+    """Whether the failure is temporary, so that another try can help."""
     if isinstance(outcome, httpx2.Response):
         return outcome.status_code in _TRY_LATER and outcome.headers.get("X-Should-Retry") != "false"
     return not isinstance(outcome, httpx2.LocalProtocolError | httpx2.SSEError)

@@ -20,7 +20,7 @@ def preview_file(
     ignore_field: str = "",
     roles: Mapping[str, str] | None = None,
 ) -> Plan[Json]:
-    """How a conversation file reads: its counts, its first conversation, and what is left out."""
+    """Show how the server reads a conversation file: its counts, its first conversation, and what is left out."""
     form = {
         "skip_bad": str(skip_bad),
         "encoding": encoding,

@@ -16,7 +16,7 @@ def every(
     dismissed: bool = False,
     all_scopes: bool = False,
 ) -> Listing[InboxItem]:
-    """All that waits for a person, in this scope or in all the tenant's, the longest wait first."""
+    """List all that waits for a person, in this scope or in all the tenant's, the longest wait first."""
     flags = {"unassigned": unassigned, "dismissed": dismissed, "all_scopes": all_scopes}
     wanted = {"kind": kind, "session_id": session_id, "assignee": assignee}
     return Listing(
@@ -25,7 +25,7 @@ def every(
 
 
 def get(server: Server, item: InboxItem | str) -> Plan[InboxItem]:
-    """The item as it is now. Raises `NotFound` once its cause has been dealt with."""
+    """Fetch the item as it is now. Raises `NotFound` once its cause has been dealt with."""
     return _send(server, "GET", item)
 
 

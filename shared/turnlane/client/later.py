@@ -21,13 +21,13 @@ def _locate(server: Server, approval: Approval | str) -> tuple[Server, str]:
 def approvals(
     *, status: ApprovalStatus | None = None, session_id: str | None = None, all_scopes: bool = False
 ) -> Listing[Approval]:
-    """The approvals of this scope, or of all the tenant's, newest first."""
+    """List the approvals of this scope, or of all the tenant's, newest first."""
     wanted = {"status": status, "session_id": session_id, "all_scopes": "true" if all_scopes else None}
     return Listing("/v1/approvals", wanted, Approval.model_validate)
 
 
 def get_approval(server: Server, approval: Approval | str) -> Plan[Approval]:
-    """The approval as it is now."""
+    """Fetch the approval as it is now."""
     server, path = _locate(server, approval)
     return Approval.model_validate((yield from request(server, "GET", path)))
 
@@ -84,12 +84,12 @@ def add_schedule(
 
 
 def schedules(session_id: str) -> Listing[Schedule]:
-    """The session's schedules that are still to fire."""
+    """List the session's schedules that are still to fire."""
     return Listing(session_path(session_id, "/schedules"), {}, Schedule.model_validate)
 
 
 def remove_schedule(server: Server, session_id: str, key: str) -> Plan[None]:
-    """Raises `NotFound` if it has fired already."""
+    """Remove the session's schedule with this key. Raises `NotFound` if it has fired already."""
     yield from request(
         server, "DELETE", session_path(session_id, f"/schedules/{segment(key, 'A key', 'key')}")
     )
@@ -100,12 +100,12 @@ def _memory_path(key: str) -> str:
 
 
 def memory() -> Listing[MemoryEntry]:
-    """This scope's memory, by key."""
+    """List this scope's memory, in the order of its keys."""
     return Listing("/v1/memory", {}, MemoryEntry.model_validate)
 
 
 def get_memory(server: Server, key: str) -> Plan[MemoryEntry]:
-    """One entry of this scope's memory."""
+    """Fetch one entry of this scope's memory."""
     return MemoryEntry.model_validate((yield from request(server, "GET", _memory_path(key))))
 
 

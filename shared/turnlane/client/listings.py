@@ -26,35 +26,35 @@ class Listing(Generic[T]):
 
 
 def paginate(path: str, *, params: Mapping[str, Any] | None = None) -> Listing[Json]:
-    """Every item of any list route, fetched a page at a time."""
+    """List every item of any list route, fetching a page at a time."""
     return Listing(path, dict(params or {}), dict)
 
 
 def sessions(**filters: object) -> Listing[Session]:
-    """The sessions of this scope. `filters` are parameters of `GET /v1/sessions`, such as `all_scopes`."""
+    """List the sessions of this scope. `filters` are parameters of `GET /v1/sessions`, such as `all_scopes`."""
     return Listing("/v1/sessions", filters, Session.model_validate)
 
 
 def search(q: str, **filters: object) -> Listing[FoundSession]:
-    """The sessions in which one message holds these words, each with its `matches`."""
+    """Find the sessions in which one message holds these words. Each comes with its `matches`."""
     return Listing("/v1/sessions", {"q": q, **filters}, FoundSession.model_validate)
 
 
 def scopes(*, prefix: str | None = None) -> Listing[Scope]:
-    """The tenant's scopes that hold a session or a memory, by name."""
+    """List the tenant's scopes that hold a session or a memory, by name."""
     return Listing("/v1/scopes", {"prefix": prefix}, Scope.model_validate)
 
 
 def messages(session_id: str, *, after: str | None = None) -> Listing[MessageRow]:
-    """The session's history, oldest first."""
+    """List the session's history, oldest first."""
     return Listing(session_path(session_id, "/messages"), {"after": after}, MessageRow.model_validate)
 
 
 def turns(session_id: str, *, after: str | None = None) -> Listing[Turn]:
-    """The session's turns, oldest first."""
+    """List the session's turns, oldest first."""
     return Listing(session_path(session_id, "/turns"), {"after": after}, Turn.model_validate)
 
 
 def steps(turn: Turn | str) -> Listing[Step]:
-    """The model calls, tool calls and steps of all the turn's attempts, oldest first."""
+    """List the model calls, tool calls and steps of all the turn's attempts, oldest first."""
     return Listing(turn_path(turn, "/steps"), {}, Step.model_validate)

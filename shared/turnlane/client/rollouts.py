@@ -29,7 +29,7 @@ def start(server: Server, agent: str, *, to: str, percent: float, **guards: Unpa
 
 
 def get(server: Server, agent: str) -> Plan[Rollout]:
-    """The agent's latest rollout, with its arms side by side."""
+    """Fetch the agent's latest rollout, with its arms side by side."""
     return Rollout.model_validate((yield from request(server, "GET", _path(agent))))
 
 
@@ -39,12 +39,12 @@ def stop(server: Server, agent: str) -> Plan[Rollout]:
 
 
 def samples(server: Server, agent: str) -> Plan[RolloutSamples]:
-    """The arms over time."""
+    """Fetch the figures of the rollout's arms over time."""
     return RolloutSamples.model_validate((yield from request(server, "GET", _path(agent, "/samples"))))
 
 
 def every() -> Listing[Rollout]:
-    """Each agent's latest rollout."""
+    """List each agent's latest rollout."""
     return Listing("/v1/rollouts", {}, Rollout.model_validate)
 
 
@@ -59,7 +59,7 @@ def feedback(
 def usage(
     group_by: str | Sequence[str] = (), *, since: date | str | None = None, until: date | str | None = None
 ) -> Listing[UsageRow]:
-    """Turns, tokens and cost: of this client's scope if it has one, or else of the whole tenant."""
+    """List turns, tokens and cost: of this client's scope if it has one, or else of the whole tenant."""
     times = {"since": since, "until": until}
     params = {name: time.isoformat() if isinstance(time, date) else time for name, time in times.items()}
     params["group_by"] = group_by if isinstance(group_by, str) else ",".join(group_by)
@@ -67,5 +67,5 @@ def usage(
 
 
 def budget(server: Server) -> Plan[Budget]:
-    """The tenant's monthly budget, and what it has spent this month."""
+    """Fetch the tenant's monthly budget, and what it has spent this month."""
     return Budget.model_validate((yield from request(server, "GET", "/v1/usage/budget")))

@@ -63,7 +63,7 @@ def find_running_up(settings: ClientSettings) -> RunningUp | None:
 def find_server(
     settings: ClientSettings, url: str | None = None, api_key: str | None = None
 ) -> tuple[str, str]:
-    """The URL and key for a client: as given, else from the environment, else the running `up`'s."""
+    """Return the URL and key for a client: as given, else from the environment, else the running `up`'s."""
     url, api_key = url or settings.url, api_key or settings.api_key
     up = None if url and api_key else find_running_up(settings)
     if not url:

@@ -26,7 +26,9 @@ MAX_EVENT_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`. `data` is as sent.
+    """One event of a stream.
+
+    `data` is what the server sent. `text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`.
 
     `tool_call`, `tool_result` and `approval` are set on the events of those names.
     """
@@ -66,7 +68,7 @@ class Stream:
         return response.status_code == 200
 
     def read(self, sent: httpx2.ServerSentEvent) -> Event | None:
-        """None for an event that this release does not know."""
+        """Note the event's id and parse it. Returns None for an event that this release does not know."""
         if sent.id and sent.id != self._last_id:
             self._last_id, self._patience.failures = sent.id, 0
         if sent.event not in (_TURN_EVENTS if self._of_turn else _SESSION_EVENTS) or not sent.data:
@@ -82,7 +84,7 @@ class Stream:
         return Event(sent.event, self._last_id, text, turn, row, data, call, result, approval)
 
     def delay_after(self, outcome: Outcome) -> float:
-        """How long to sleep before connecting again. Raises if that cannot help."""
+        """Return how long to sleep before connecting again. Raises if connecting again cannot help."""
         # A quiet stream that a proxy cuts every minute is healthy.
         if self._opened is not None and time.monotonic() - self._opened > 1:
             self._patience.failures = 0
@@ -103,7 +105,7 @@ def turn_events(
     last_event_id: str | None = None,
     **options: Unpack[SubmitOptions],
 ) -> Plan[Stream]:
-    """A turn's events, ending with `done`: `stream(turn)`, or `stream(session_id, input)` to submit one.
+    """Stream a turn's events until `done`: `stream(turn)`, or `stream(session_id, input)` to submit one.
 
     The text of the `delta` events since the last `reset` is the reply so far.
     """
@@ -116,6 +118,6 @@ def turn_events(
 
 
 def session_events(server: Server, session_id: str, *, last_event_id: str | None = None) -> Plan[Stream]:
-    """The session's turns and messages from its beginning, until it is erased or you stop reading."""
+    """Stream the session's turns and messages from its beginning, until it is erased or you stop reading."""
     yield from ()
     return Stream(server, session_path(session_id, "/events"), last_event_id, of_turn=False)

@@ -13,13 +13,13 @@ def _locate(server: Server, task: Task | str) -> tuple[Server, str]:
 def every(
     *, session_id: str | None = None, status: TaskStatus | None = None, all_scopes: bool = False
 ) -> Listing[Task]:
-    """The delegated tasks of this scope, or of all the tenant's, newest first."""
+    """List the delegated tasks of this scope, or of all the tenant's, newest first."""
     wanted = {"session_id": session_id, "status": status, "all_scopes": "true" if all_scopes else None}
     return Listing("/v1/tasks", wanted, Task.model_validate)
 
 
 def get(server: Server, task: Task | str) -> Plan[Task]:
-    """The task as it is now."""
+    """Fetch the task as it is now."""
     server, path = _locate(server, task)
     return Task.model_validate((yield from request(server, "GET", path)))
 

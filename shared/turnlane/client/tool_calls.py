@@ -17,13 +17,13 @@ def every(
     tool: str | None = None,
     all_scopes: bool = False,
 ) -> Listing[Call]:
-    """The tool calls of this scope, or of all the tenant's, newest first."""
+    """List the tool calls of this scope, or of all the tenant's, newest first."""
     wanted = {"status": status, "session_id": session_id, "tool": tool}
     return Listing("/v1/calls", wanted | {"all_scopes": "true" if all_scopes else None}, Call.model_validate)
 
 
 def get(server: Server, call: Call | str) -> Plan[Call]:
-    """The call as it is now."""
+    """Fetch the call as it is now."""
     server, path = _locate(server, call)
     return Call.model_validate((yield from request(server, "GET", path)))
 

@@ -13,6 +13,6 @@ def every(
     action: str | None = None,
     since: datetime | str | None = None,
 ) -> Listing[AuditEntry]:
-    """The audit trail, newest first: the tenant's, or that of this client's scope if it has one."""
+    """List the audit trail, newest first: the tenant's, or that of this client's scope if it has one."""
     wanted = {"session_id": session_id, "key_id": key_id, "action": action, "since": since}
     return Listing("/v1/audit", wanted, AuditEntry.model_validate)

@@ -30,7 +30,8 @@ class _Body(BaseModel):
 
 
 class Callback(BaseModel, frozen=True):
-    """`id` is the same each time one delivery is sent, so it tells a repeat from a new callback."""
+    """A verified callback. `id` is the same each time one delivery is sent, so it tells a repeat from a new callback.
+    """
 
     id: str
     type: str
@@ -40,7 +41,7 @@ class Callback(BaseModel, frozen=True):
 
 
 class _CallbackWithoutTurn(Callback, frozen=True):
-    """Such as a replay's. Only `data` has what it is about."""
+    """A callback that is not about a turn, such as a replay's. Its subject is only in `data`."""
 
     turn: Any = None
 
@@ -48,7 +49,10 @@ class _CallbackWithoutTurn(Callback, frozen=True):
 def verify_callback(
     body: bytes | str, headers: Headers, secret: str | Sequence[str], *, tolerance_seconds: float = 300
 ) -> Callback:
-    """`body` is the request's body as it arrived, unparsed. Raises `InvalidCallback`."""
+    """Check a callback's signature and age, and return it parsed.
+
+    Raises `InvalidCallback`. `body` is the request's body as it arrived, unparsed.
+    """
     keys = [_key(one) for one in ([secret] if isinstance(secret, str) else secret)]
     if not isinstance(body, bytes | bytearray | str):
         raise TypeError("Pass the request's body as it arrived, in bytes: a parsed one cannot be checked.")

@@ -16,7 +16,7 @@ _CODE_KEYS = frozenset(
 
 
 def files_of(settings: Json, folder: Path) -> dict[str, Path]:
-    """By their module's name, or their path if they are no module."""
+    """Find the files that these settings lead to, keyed by module name, or by path if they are not modules."""
     files: dict[str, Path] = {}
     for reference in _references(settings):
         module, colon, _ = reference.partition(":")
@@ -40,7 +40,7 @@ def _references(value: object, is_code: bool = False) -> Iterator[str]:
 
 
 def _add_module(files: dict[str, Path], module: str, folder: Path, own_package: str) -> None:
-    """Adds it and what it imports, as far as those are beside the agents file or in the agent's own package."""
+    """Add the module and what it imports, as far as those are beside the agents file or in the agent's package."""
     names = module.split(".")
     places = [str(folder), *(sys.path if names[0] == own_package else ())]
     for count, last in enumerate(names, 1):
@@ -62,5 +62,5 @@ def _imports(path: Path, package: str) -> Iterator[str]:
                 module = resolve_name("." * node.level + (node.module or ""), package)
                 yield from (f"{module}.{alias.name}" for alias in node.names)
     except (SyntaxError, ImportError, ValueError):
-        # Whoever loads the agent reports that.
+        # The mistake is reported when the agent is loaded.
         return

@@ -44,7 +44,7 @@ class Prices(ClosedModel):
 class ToolRule(ClosedModel):
     at_most_once: bool = True
     check: str | None = None
-    # How long such a call may run, whatever becomes of its turn. By default at least the agent's timeout.
+    # How long an at-most-once call may run, even after its turn has ended. See `call_seconds` for the default.
     max_seconds: Seconds | None = None
     approval: Literal["staff", "user", "none"] | None = None
     approval_when: str | None = None
@@ -68,7 +68,7 @@ class ToolRule(ClosedModel):
         return self.max_seconds or max(DEFAULT_CALL_SECONDS, timeout_seconds)
 
     def over(self, inherited: "ToolRule") -> "ToolRule":
-        """This rule, with each key that it does not set taken from `inherited`."""
+        """Return this rule, with each key that it does not set taken from `inherited`."""
         own = self.model_dump(exclude_unset=True)
         # Another agent's condition must not weaken this one's approval.
         return inherited.model_copy(update={"approval_when": None} | own if self.approval else own)
@@ -131,17 +131,20 @@ class Agent(ClosedModel):
     expire_after_seconds: Seconds | None = None
     prices: Prices | None = None
     keep_messages_days: float | None = Field(default=None, gt=0, le=36_500)
-    # By default, see engines/loop_groups.py.
+    # The name of the event loop for its async code. Without one, engines/loop_groups.py chooses.
     event_loop: str | None = None
     follow_up: FollowUp | None = None
     secrets_seconds: Seconds = 3600
     transcribe: Transcribe | None = None
-    # See cli.versions.
+    # The agent's version, and further files that count towards one that is worked out. See cli/versions.py.
     version: str | None = Field(default=None, pattern=r"^[!-~]{1,64}$")
     version_files: list[str] = Field(default_factory=list)
 
     def turn_defaults(self, merge_wait: float = 0) -> dict[str, Any]:
-        """What the SQL function `submit_turn` needs to know of this agent. `merge_wait` is for one that has none."""
+        """Return what the SQL function `submit_turn` needs to know of this agent.
+
+        `merge_wait` applies if the agent sets no merge_wait_seconds of its own.
+        """
         wait, cap = self.merge_wait_seconds or merge_wait, self.merge_max_wait_seconds
         return {
             "on_busy": self.on_busy,
@@ -213,7 +216,8 @@ class AgUiAgent(AgentWithTools):
     url: str = Field(pattern=r"^https?://")
     token_env: str | None = None
     max_steps: Count = 10
-    # It has no tools of its own, or runs none when `forwardedProps` says that the turn is a replay.
+    # Set if the remote agent has no tools of its own, or runs none when `forwardedProps` says that the turn is a
+    # replay.
     safe_to_replay: bool = False
 
 
@@ -256,7 +260,7 @@ class Config:
     """The agents file. Agents' code is imported with `folder` on the path."""
 
     agents: dict[str, Agent] = field(default_factory=built_in_agents)
-    # "" if every new session must name its agent.
+    # This is "" if every new session must name its agent.
     default_agent: str = "rules"
     folder: Path | None = None
     channels: dict[str, Channel] = field(default_factory=dict)
@@ -265,7 +269,10 @@ class Config:
         return {name: agent for name, agent in self.agents.items() if agent.is_open_to(tenant)}
 
     def rules_for(self, name: str, earlier: Iterable[str] = ()) -> dict[str, ToolRule]:
-        """An agent's `tool_rules`, over those of the agents that had the work before it, the nearest first."""
+        """Return an agent's `tool_rules`, laid over those that it inherits.
+
+        `earlier` names the agents that had the work before it, the nearest first.
+        """
         sources = [name]
         for first in earlier:
             line: list[str] = []
@@ -273,7 +280,7 @@ class Config:
             while following in self.agents and following not in (name, *line):
                 line.insert(0, following)
                 following = self.agents[following].fallback
-            # Its fallbacks had the work only if they lead to this agent.
+            # An earlier agent's fallbacks have had the work only if their chain leads to this agent.
             sources += line if following == name else line[-1:]
         rules: dict[str, ToolRule] = {}
         for agent in (self.agents[source] for source in sources):
@@ -282,7 +289,7 @@ class Config:
         return rules
 
     def agent_for(self, tenant: str, name: str, param: str = "agent") -> Agent:
-        """An agent that is closed to the tenant looks exactly like an unknown one."""
+        """Return the tenant's agent of this name. One that is closed to the tenant is refused like an unknown one."""
         agent = self.agents.get(name)
         if agent is None or not agent.is_open_to(tenant):
             raise self.unknown_agent(tenant, name, param)

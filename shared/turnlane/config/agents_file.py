@@ -49,7 +49,10 @@ def load_config(path: Path | None) -> Config:
 
 
 def _only_entrance(file: _File, agents: dict[str, Agent]) -> str:
-    """The file's one agent that is no other's fallback, summariser or delegate. "" if a customer could get several."""
+    """Choose the default agent: the only one that is not another's fallback, summariser or delegate.
+
+    Returns "" if there is not exactly one.
+    """
     helpers = {
         helper
         for name, agent in agents.items()

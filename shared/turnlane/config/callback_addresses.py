@@ -17,8 +17,8 @@ _HOST_NAME = re.compile(r"([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z][a-z0-9_-]*")
 _LOOPBACK = (ip_address("127.0.0.1"), ip_address("::1"))
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
-# Some Python releases call these global. 6to4 carries any IPv4 address inside it, and the last
-# is a cloud's platform endpoint, which has a public number.
+# These are not public, although some Python releases call them global. 6to4 (2002::/16) can carry any IPv4 address,
+# and the last is a cloud's platform endpoint, which has a public number.
 _NOT_PUBLIC = tuple(
     map(
         ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23", "2002::/16", "3fff::/20", "168.63.129.16")
@@ -29,7 +29,7 @@ _FIX = "Use a public address, or add its host or network to TURNLANE_CALLBACK_AL
 
 class CallbackAddresses:
     def __init__(self, allowed: Iterable[str]) -> None:
-        """Raises ValueError for an entry that is no host name, address or network."""
+        """Read the allowed entries. Raises ValueError for an entry that is no host name, address or network."""
         self._hosts: set[str] = set()
         self._networks: list[IPv4Network | IPv6Network] = []
         for entry in allowed:

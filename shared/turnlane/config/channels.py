@@ -8,7 +8,7 @@ from turnlane.core.ids import DEFAULT_TENANT
 from turnlane.core.urls import is_http_url
 from turnlane.core.validation import ClosedModel
 
-# It is part of a path, a host name and session ids.
+# A channel's name becomes part of a path, a host name and session ids.
 CHANNEL_NAME = r"[a-z0-9][a-z0-9_-]{0,39}"
 
 
@@ -33,12 +33,12 @@ class Channel(ClosedModel):
     on_busy: Literal["merge", "enqueue", "interrupt"] = "merge"
     merge_wait_seconds: float = Field(default=1, ge=0, le=3600)
     timeout_seconds: float = Field(default=20, gt=0, le=300)
-    # In place of the platform's usual limits: for the whole channel, and for one conversation.
+    # These replace the platform's usual rate limits, for the whole channel and for one conversation.
     sends_per_second: float | None = Field(default=None, ge=0.1)
     conversation_sends_per_second: float | None = Field(default=None, ge=0.01)
     pause_after_per_hour: int = Field(default=300, ge=2, le=2**31 - 1)
     texts: ChannelTexts = ChannelTexts()
-    # The adapter's own settings. It says which it takes.
+    # The adapter's own settings. Each adapter says which it takes.
     options: dict[str, str] = Field(default_factory=dict)
 
     @field_validator("api_url")

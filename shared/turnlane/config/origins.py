@@ -7,7 +7,7 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def as_origin(entry: str) -> str:
-    """Raises ValueError for an entry of TURNLANE_CORS_ORIGINS that no browser would ever send."""
+    """Normalise an entry of TURNLANE_CORS_ORIGINS. Raises ValueError for one that no browser would send."""
     if entry == ANY_ORIGIN:
         return entry
     parts = urlsplit(entry.lower())

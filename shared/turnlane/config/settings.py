@@ -134,7 +134,7 @@ def _missing(name: str, example: str) -> str:
 
 
 def unknown_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """Each TURNLANE_* variable that is no setting, and the setting whose name is nearest."""
+    """Map each TURNLANE_* variable that is not a setting to the setting whose name is nearest."""
     known = [name.upper() for name in Settings.model_fields]
     return {
         name: _PREFIX + difflib.get_close_matches(rest, known, n=1, cutoff=0)[0]

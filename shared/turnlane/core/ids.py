@@ -22,7 +22,7 @@ class Owner(NamedTuple):
 
 
 class AllScopes(NamedTuple):
-    """In place of an `Owner`, for a list of what all of a tenant's scopes hold."""
+    """Takes the place of an `Owner` when a list is to cover all of a tenant's scopes."""
 
     tenant: str
 
@@ -40,11 +40,11 @@ class SessionKey(NamedTuple):
         return Owner(self.tenant, self.scope)
 
     def signed_name(self, session_pk: int) -> str:
-        """What signatures call a session. The pk tells it from an erased session with the same key."""
+        """Return the name under which the session is signed. The pk tells it from an erased one with the same key."""
         return "\0".join((str(session_pk), *self))
 
     def stable_hash(self) -> int:
-        """The same in every process and release. Modulo the shard count, it is the session's shard."""
+        """Hash the key, alike in every process and release. Modulo the shard count, this is the session's shard."""
         return _hash("\0".join(self))
 
 
@@ -69,7 +69,7 @@ def new_id(prefix: str) -> str:
 
 
 def shard_owner(shard: int, workers: Iterable[str]) -> str | None:
-    """Rendezvous hashing: a worker that joins or leaves moves only its own shards."""
+    """Pick the shard's worker by rendezvous hashing, so that one that joins or leaves moves only its own shards."""
     return max(workers, key=lambda worker: _hash(f"{worker}\0{shard}"), default=None)
 
 

@@ -16,17 +16,17 @@ _SMALL_CHARACTERS = 2000
 
 
 def short_delta(old: Any, new: Any) -> Delta | None:
-    """None if a delta would save too little, and `new` should be stored whole."""
+    """Return the delta from `old` to `new`, or None if it saves too little and `new` should be stored whole."""
     text = dumps(new)
     if len(text) <= _SMALL_CHARACTERS:
         return None
     delta = delta_between(old, new)
-    # To Python, 1 equals true and the order of keys is no difference.
+    # The delta is tried out, because Python's == overlooks the order of keys and takes 1 for true.
     return delta if len(dumps(delta)) < len(text) / 2 and dumps(apply_delta(old, delta)) == text else None
 
 
 def apply_delta(old: Any, delta: Delta) -> Any:
-    """`old` is not changed."""
+    """Return `old` with the delta applied, without changing `old`."""
     match delta:
         case ["keys", changes]:
             new = {key: value for key, value in old.items() if changes.get(key, True)}
@@ -60,7 +60,10 @@ def delta_between(old: Any, new: Any) -> Delta:
 
 
 def _runs(old: Sequence[Any], new: Sequence[Any]) -> list[list[Any]]:
-    """For a list that has lost or changed some items and gained others, as a trimmed history has."""
+    """Describe `new` as slices of `old` and new items.
+
+    This suits a list that has lost some items and gained others, as a trimmed history has.
+    """
     places = {encode(item): index for index, item in enumerate(old)}
     runs: list[list[Any]] = []
     for item in new:

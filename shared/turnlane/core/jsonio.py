@@ -12,7 +12,7 @@ from turnlane.core.errors import InvalidRequest
 Json = dict[str, Any]
 
 MAX_DEPTH = 64
-# The only key of an object that stands for a value which is not JSON. It has a format, and the bytes in base64.
+# A value that is not JSON is stored as an object with this one key, which holds [format, bytes in base64].
 PACKED = "__packed__"
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -20,6 +20,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(","
 
 
 def clean_text(text: str) -> str:
+    """Replace NULs and lone surrogates, which PostgreSQL cannot store, with U+FFFD."""
     # The pattern is many times slower than these checks, and holds up other threads while it reads a large text.
     try:
         if "\x00" not in text and (text.isascii() or text.encode("utf-16")):
@@ -75,7 +76,7 @@ def encode(value: Any) -> bytes:
     try:
         return orjson.dumps(value)
     except TypeError:
-        # It has an integer of more than 64 bits.
+        # orjson refuses an integer of more than 64 bits.
         return dumps(value).encode()
 
 

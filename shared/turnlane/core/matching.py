@@ -6,12 +6,12 @@ from turnlane.core.jsonio import dumps
 
 
 def fits(value: Any, pattern: Any) -> bool:
-    """An object may have more keys than its pattern, and a missing key counts as null."""
+    """Whether `value` matches `pattern`. An object may have more keys, and a missing key counts as null."""
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(fits(value.get(key), item) for key, item in pattern.items())
     if isinstance(pattern, list):
         return isinstance(value, list) and len(value) == len(pattern) and all(map(fits, value, pattern))
-    # A model may send the order 7 as "7". Told apart, they would let a forbidden call pass.
+    # A model may send the number 7 as "7". If the two did not match, a forbidden call could pass unnoticed.
     return _spelt(value) == _spelt(pattern)
 
 

@@ -32,7 +32,7 @@ Message = TypeAliasType("Message", Annotated[Json, WithJsonSchema(_MESSAGE)])
 
 
 def described_as(shape: Any) -> GetPydanticSchema:
-    """For a field that its route checks by itself, with clearer errors."""
+    """Describe a field as `shape` in /openapi.json only. Its route checks it by itself, with clearer errors."""
     return GetPydanticSchema(
         get_pydantic_json_schema=lambda _, describe: describe(TypeAdapter(shape).core_schema)
     )

@@ -23,7 +23,7 @@ def text_of(message: Message) -> str:
 
 
 def as_parts(content: Any) -> list[Json]:
-    """A message's content as a list of parts, be it one already or text."""
+    """Return a message's content as a list of parts, whether it is such a list or text."""
     return content if isinstance(content, list) else [{"type": "text", "text": content}]
 
 
@@ -53,7 +53,7 @@ def open_tool_calls(messages: Sequence[Message]) -> list[str]:
 
 
 def calls_with_results(messages: Iterable[Message]) -> list[list[tuple[Json, Message | None]]]:
-    """For each message that calls tools: its calls, each with the result that follows it, if any."""
+    """Pair each call with the result that follows it, or None. There is one list for each calling message."""
     groups: list[tuple[list[Json], dict[str, Message]]] = []
     for message in messages:
         if message.get("tool_calls"):
@@ -117,7 +117,7 @@ def _is_tool_call(call: object) -> bool:
 
 
 def are_plain(messages: Sequence[Message]) -> bool:
-    """Whether each is only a role and a text. It runs no Python for each, so a long history costs little."""
+    """Whether every message is only a role and a text. The loops run in C, so a long history costs little."""
     return sum(map(len, messages)) == 2 * len(messages) and all(
         map(isinstance, map(dict.get, messages, repeat("content")), repeat(str))
     )
@@ -131,7 +131,7 @@ def copy_messages(messages: Sequence[Message]) -> list[Message]:
 
 
 def answer_message(answer: object) -> Message:
-    """How a history shows an answer that was sent as JSON."""
+    """Make the message that stands in the history for an answer that was sent as JSON."""
     return {
         "role": "user",
         "content": answer if isinstance(answer, str) and answer.strip() else dumps(answer),

@@ -16,7 +16,7 @@ class PageRequest:
 
 
 def as_list(data: list[Json], has_more: bool = False, cursor: str | None = None) -> Json:
-    """A list with no `cursor` is continued from its last id, which works even if that item is deleted."""
+    """Make one page of a list. Without a `cursor` it goes on from its last id, even if that item is deleted."""
     first_id, last_id = (data[0]["id"], data[-1]["id"]) if data else (None, None)
     return {
         "object": "list",

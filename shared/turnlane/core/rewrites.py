@@ -1,4 +1,4 @@
-"""What agents have made of the messages that they were given, such as the text with a card number redacted.
+"""Rewrites: what agents have made of the messages that they were given, such as a text with its card number redacted.
 
 Each is known by the digest of what was said, and is made from nothing else. So it outlasts the rest of a record,
 and a record that is made anew from the transcript does not undo it.
@@ -10,11 +10,11 @@ from typing import Any
 
 from turnlane.core.messages import Message, text_of
 
-# Its key among a session's records, and in an entry of a draft.
+# The key under which rewrites are kept, among a session's records and in an entry of a draft.
 KEY = "rewrites"
-# By digest: how many messages in a row it stands for, and their new text.
+# One agent's rewrites. Each maps a digest to [how many messages in a row it replaces, their new text].
 Own = dict[str, list[Any]]
-# By agent.
+# All of a session's rewrites, by the agent's name.
 Rewrites = dict[str, Own]
 
 
@@ -24,7 +24,10 @@ def digest(messages: Sequence[Message]) -> str:
 
 
 def merged(*all_given: object) -> Rewrites:
-    """Later ones win. An imported record may hold anything, and what is malformed is left out."""
+    """Merge sets of rewrites, of which later ones win.
+
+    What is malformed is left out, since an imported record may hold anything.
+    """
     result: Rewrites = {}
     for given in all_given:
         for agent, own in given.items() if isinstance(given, dict) else ():
@@ -36,7 +39,7 @@ def merged(*all_given: object) -> Rewrites:
 
 
 def of_agent(agent: str, *holders: Mapping[str, Any]) -> Own:
-    """Each holder is a session's records, or an entry of its draft."""
+    """Collect one agent's rewrites from `holders`, each of which is a session's records or an entry of its draft."""
     return merged(*(each.get(KEY) for each in holders)).get(agent, {})
 
 
@@ -50,7 +53,7 @@ def only(rewrites: Rewrites, digests: set[str]) -> Rewrites:
 
 
 def applied(own: Own, messages: Sequence[Message]) -> list[Message]:
-    """The messages as the agent rewrote them. They keep their places, their images and their files."""
+    """Return the messages as the agent rewrote them. They keep their places, their images and their files."""
     result: list[Message] = []
     done = 0
     for first, name in _places(own, messages):

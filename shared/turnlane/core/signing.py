@@ -36,7 +36,7 @@ class Signer:
         return _mac(self._keys[0], _link(session, previous, position, message)) if self._keys else None
 
     def seal(self, session: str, last_position: int) -> str | None:
-        """A session with no messages has no seal."""
+        """Sign the session's last position. Returns None for a session with no messages, or if there are no keys."""
         return _mac(self._keys[0], _end(session, last_position)) if self._keys and last_position else None
 
     def verify(
@@ -85,7 +85,10 @@ def _end(session: str, last_position: int) -> bytes:
 
 
 def canonical(value: Any) -> str:
-    """A form that survives jsonb, which reorders keys and respells numbers (1e2, 1e22, -0.0)."""
+    """Write a value as text that is the same after a trip through jsonb.
+
+    PostgreSQL reorders keys, and respells numbers such as 1e2, 1e22 and -0.0.
+    """
     if isinstance(value, dict):
         return "{" + ",".join(f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):

@@ -8,7 +8,7 @@ from turnlane.core.jsonio import Json
 
 StepKind = Literal["model", "tool", "step"]
 
-# The result of a call that has no stand-in. A turn's output has no other mark of such a call.
+# In a replay, the result of a call that has no stand-in. Nothing else in a turn's output marks such a call.
 NOT_RECORDED = "Error: this is a replay, and the recording has no result for this call."
 
 
@@ -22,7 +22,7 @@ class StepStatus(StrEnum):
 
 @dataclass(slots=True, kw_only=True)
 class SavedStep:
-    """One run of a step, with what a later attempt needs in order not to run it again. A tool's call is one."""
+    """One run of a step, such as a tool call, with what a later attempt needs in order not to run it again."""
 
     id: str
     # The same whenever the turn or a retry of it asks for the same work. Model calls have none.
@@ -41,27 +41,29 @@ class SavedStep:
     cost: float | None = None
     error: Json | None = None
     result: Any = None
-    # See runtime.state_changes.
+    # What the step did to the session's state. See runtime/state_changes.py.
     changes: Json | None = None
-    # See engines.steps.effects. They are committed with the step's end.
+    # The step's effects, which are committed with its end. See engines/steps/effects.py.
     effects: Json | None = None
     # Whether its turn has ended, and put these changes in the session's state.
     committed: bool = False
-    # A tool call's, as JSON text.
+    # A tool call's arguments, as JSON text.
     arguments: str | None = None
     idempotency_key: str | None = None
     # Set for a call that must not run twice: when its outcome counts as unknown, if it has not ended.
     unknown_at: str | None = None
     # How an unknown outcome was settled: {"happened", "by", ...}.
     resolution: Json | None = None
-    # Set for a call that did not run because it needs an approval: staff, user, or decided once it has been.
+    # Set for a call that was held back. It is "staff" or "user" if it waits for their approval, and "decided" if no
+    # new approval was asked for.
     held_for: str | None = None
     approval_id: str | None = None
-    # A call within another step, and so not in the transcript. Or a step within a call that must finish.
+    # True for a call that is made within another step, and so is not in the transcript. Also true for a `turn.step`
+    # within a call that must finish.
     nested: bool | None = None
-    # No stored transcript shows how the call ended.
+    # True if no stored transcript shows how the call ended.
     hidden: bool | None = None
-    # For a hidden call: no turn has completed since it was hidden.
+    # True for a hidden call if no turn has completed since it was hidden.
     recent: bool | None = None
 
     @classmethod
@@ -71,10 +73,10 @@ class SavedStep:
 
     @property
     def is_unsettled(self) -> bool:
-        """It began and has no result, and nobody has said what became of it."""
+        """Whether the step began and has no result, and nobody has said what became of it."""
         return self.status in (StepStatus.RUNNING, StepStatus.INTERRUPTED) and not self.resolution
 
     @property
     def outlives_attempt(self) -> bool:
-        """It is a `turn.step` within a call that must finish, so it may begin after its attempt has ended."""
+        """Whether this is a `turn.step` within a call that must finish, which may begin after its attempt ended."""
         return self.kind == "step" and bool(self.nested)

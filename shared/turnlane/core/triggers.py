@@ -10,7 +10,7 @@ MAX_EVENT_CHARACTERS = 32_000
 
 
 def event_message(text: str) -> Message:
-    """An event is stored as a system message, because no release shows system messages to a browser."""
+    """Make the stored form of an event. It is a system message, because those are never shown to a browser."""
     return {"role": "system", "name": "event", "content": text}
 
 

@@ -14,40 +14,44 @@ class TurnOptions(TypedDict, total=False):
     recorded_tools: list[Json]
     stand_ins: list[Json]
     is_replay: bool
-    # Of a replayed turn: what was done to the state since the turn before it. See runtime.state_changes.
+    # For a replayed turn: the changes to the state since the turn before it. See runtime/state_changes.py.
     state_changes: Json
-    # Of a replayed turn: when it first ran and ended. It sees the memory as it then was.
+    # For a replayed turn: when the original started and ended. The replay sees the memory as it was then.
     first_ran_at: str
     first_ended_at: str
-    # Of a replayed turn: the "id", "root_id" and "session_id" that it first had, and what is put before each.
+    # For a replayed turn: the original's "id", "root_id" and "session_id", and the prefix that each is given when the
+    # agent's code reads it.
     first_ids: dict[str, str]
     id_mark: str
-    # Of a replayed turn: the "instructions" and "metadata" that its session then had, if they have changed since.
+    # For a replayed turn: the "instructions" and "metadata" that its session had then, if they have changed since.
     session: Json
-    # Of a replayed turn: the secrets that get a stand-in.
+    # For a replayed turn: the names of the secrets that get a stand-in.
     secret_names: list[str]
-    # Of a scenario's turn: it sees no stored memory.
+    # Set for a scenario's turn, which sees none of the stored memory.
     own_memory: bool
-    # Follows the instructions of the session or of whichever agent runs the turn. With it, `instructions` is unused.
+    # Added after the instructions of the session, or of whichever agent runs the turn. If this is set, `instructions`
+    # is not used.
     added_instructions: str
     # Stored just before the input and shown to the engine as history, even if the turn fails.
     preamble: list[Message]
     # Stored after the input in place of the engine's reply, even if the turn fails.
     recorded_output: list[Message]
-    # A retry that goes on from the end of the history: how many messages there are its input, and how many
-    # after those are the calls and results that were kept.
+    # For a retry that goes on from the end of the history: how many messages there are its input, and how many after
+    # those are the calls and results that were kept.
     resumes: tuple[int, int]
-    # It has no input, and answers this many inputs at the end of the history, which a pause has stored.
+    # For a turn with no input of its own: it answers this many inputs at the end of the history, which were stored
+    # during a pause.
     answers: int
     # How many messages at the start of its input came from the turns that it interrupted.
     moved_in: int
-    # A messaging platform has passed it on, so its sender cannot be asked to send it again later.
+    # The input came through a messaging platform, so its sender cannot be asked to send it again later.
     relayed: bool
-    # Its sender has named the question that it answers.
+    # The question that the input answers, if its sender has named one.
     question_id: str
     # Makes the turn a response: the request's settings, which the Responses API gives back.
     response: Json
-    # The `phase` of items, by their message's index in the turn. In a message, model servers would refuse it.
+    # The `phase` of Responses API items, by their message's index in the turn. It is kept out of the messages, where
+    # model servers would refuse it.
     phases: dict[str, str]
     # The fields of the `Decision` that the turn carries out.
     decision: Json
@@ -59,11 +63,11 @@ class TurnOptions(TypedDict, total=False):
     unless_user_writes: bool
     # An append that is a person's reply: its text is also the turn's `output_text`.
     as_reply: bool
-    # It came from a chat front end, whose browser may answer the calls that it leaves open.
+    # The turn came from a chat front end, whose browser may answer the calls that it leaves open.
     chat: bool
-    # Of a response whose SDK may send the request again with no idempotency key: a hash of the request.
+    # A hash of a response's request, by which it is known if an SDK sends it again with no idempotency key.
     request: str
-    # Its session is erased with the reply, so no person can take it over.
+    # The session is erased once the reply is given, so no person can take it over.
     unstored: bool
-    # Of a chat completion with no session: a hash by which the next request of its conversation finds it.
+    # For a chat completion with no session: a hash by which the next request of its conversation finds it.
     conversation: str

@@ -16,7 +16,7 @@ def is_http_url(url: str) -> bool:
 
 
 def without_password(url: str) -> str:
-    """A user name with no password is hidden too, since it is usually a token."""
+    """Replace the URL's password with ***. A user name with no password is hidden too, as it is usually a token."""
     if not (found := _CREDENTIALS.match(url)):
         return url
     # "TOKEN:@host" is another way to send a token.

@@ -10,7 +10,8 @@ from turnlane.engines.failures import as_seconds, describe
 from turnlane.runtime.retrying import NO_QUOTA
 from turnlane.runtime.secrets import Secrets, SecretUnavailable
 
-# By name, since the libraries share no class: those of OpenAI and Anthropic, httpx, aiohttp, requests and botocore.
+# Connection errors are known by their class's name, since the libraries share no class. These are the names in
+# OpenAI's and Anthropic's SDKs, httpx, aiohttp, requests and botocore.
 _CONNECTION_ERRORS = {
     "APIConnectionError",
     "TransportError",
@@ -19,7 +20,7 @@ _CONNECTION_ERRORS = {
     "Timeout",
     "ReadTimeoutError",
 }
-# An error within a stream has no status, or the stream's 200.
+# The classes of errors that arrive within a stream. They have no status, or the stream's 200.
 _STREAM_ERRORS = {"APIError", "EventStreamError"}
 
 
@@ -31,7 +32,10 @@ def stored(error: BaseException, secrets: Secrets | None = None) -> Json:
 
 
 def from_own_code(error: BaseException) -> EngineError:
-    """Such code may call any server, so only a temporary error or an empty balance is taken for a provider's."""
+    """Turn an exception of the agent's own code into the attempt's error.
+
+    Such code may call any server, so only a temporary error or an empty balance is taken for a model provider's.
+    """
     found = known_cause(error)
     is_ours = isinstance(error, RetryLater | SecretUnavailable)
     return (
@@ -42,7 +46,10 @@ def from_own_code(error: BaseException) -> EngineError:
 
 
 def known_cause(error: BaseException) -> EngineError | None:
-    """Frameworks wrap their provider's error, so it is looked for among the causes."""
+    """Return the error that an exception stands for, or None if it is of no known kind.
+
+    Frameworks wrap their provider's error, so its causes are searched too.
+    """
     causes = list(_causes(error))
     for cause in causes:
         if found := _read(cause):
@@ -63,7 +70,7 @@ def _read(error: BaseException) -> EngineError | None:
     if isinstance(error, SecretUnavailable):
         return EngineError(error.message, code=error.code)
     if isinstance(error, TurnlaneError):
-        # It has a status too, but no model server gave it.
+        # Turnlane's own errors have a `status` too, which must not be taken for a model server's.
         return None
     kinds, response = {kind.__name__ for kind in type(error).__mro__}, getattr(error, "response", None)
     detail = getattr(error, "body", None) or describe(error)

@@ -36,11 +36,12 @@ class Control:
 
     @contextmanager
     def calling_hook(self) -> Iterator[None]:
+        """Wrap a call to the attempt's hooks, so that its failure stops the attempt whoever catches it."""
         try:
             yield
         except EngineError as error:
             raise self.stop(error) from error.__cause__
         except Exception as error:
-            # Not the agent's fault, so it is no reason to fail the turn.
+            # This is not the agent's fault, so the turn is tried again and does not fail.
             message = f"The attempt could not go on ({type(error).__name__})."
             raise self.stop(EngineError(message, code="attempt_interrupted", retryable=True)) from error

@@ -42,7 +42,8 @@ class DedalusEngine(Engine):
             return Reply([])
         runner = _Runner(self._client, self._model, run)
         try:
-            # `instructions=` would replace every system message, the summary among them.
+            # The instructions are among the messages. The SDK's `instructions=` would replace every system message,
+            # the summary among them.
             result = runner.run(
                 model=self._agent.model,
                 messages=run.prompt(),

@@ -32,6 +32,7 @@ _END = object()
 
 
 def wait_for(awaitable: Awaitable[T], hooks: AttemptHooks) -> T:
+    """Run `awaitable` on the agent's loop and return its result. A cancel of the attempt ends the wait at once."""
     async def produce(put: Callable[[T], None]) -> None:
         put(await awaitable)
 
@@ -45,7 +46,7 @@ def wait_for(awaitable: Awaitable[T], hooks: AttemptHooks) -> T:
 def run_to_end(
     awaitable: Awaitable[T], hooks: AttemptHooks | None = None, loop: asyncio.AbstractEventLoop | None = None
 ) -> T:
-    """Unlike `wait_for`, this returns only when the work has really ended, so it can be saved or safely redone.
+    """Run `awaitable` and, unlike `wait_for`, wait until it has really ended, so that it can be saved or redone.
 
     With `hooks`, the attempt's cancel is passed on to it, once the time that `finishing` has given is over.
     """
@@ -94,7 +95,10 @@ def _blocking_call() -> EngineError:
 
 
 def start_thread(work: Callable[[], T]) -> Future[T]:
-    """A daemon, since a hung tool must not keep the process alive. It sees the caller's context."""
+    """Run `work` on a new thread, with the caller's context variables.
+
+    The thread is a daemon, since a hung tool must not keep the process alive.
+    """
     ended = Future[T]()
     ended.set_running_or_notify_cancel()
 
@@ -109,12 +113,12 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
 
 
 async def in_thread(work: Callable[[], T]) -> T:
-    """Cancelling the caller does not stop `work`."""
+    """Run `work` on a new thread and await its result. Cancelling the caller does not stop `work`."""
     return await asyncio.wrap_future(start_thread(work))
 
 
 def current() -> asyncio.AbstractEventLoop:
-    """The agent's own event loop if it has one, or else the shared one."""
+    """Return the loop that the caller is running on, or else the agent's loop."""
     return _running_loop() or _loop()
 
 
@@ -126,14 +130,20 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 class Threads(ThreadPoolExecutor):
-    """Frameworks run sync tools on the loop's executor. The usual one has a few threads, shared by all turns."""
+    """An executor that starts a thread for each call.
+
+    Frameworks run sync tools on the loop's executor, and the usual one has only a few threads for all turns.
+    """
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         return start_thread(lambda: function(*arguments, **keywords))
 
 
 def iterate(items: AsyncIterator[T], hooks: AttemptHooks) -> Generator[T, None, None]:
-    """One task runs the whole generator, as context variables and cancel scopes need."""
+    """Iterate over an async generator from this thread.
+
+    One task runs the whole generator, as context variables and cancel scopes require.
+    """
 
     async def produce(put: Callable[[T], None]) -> None:
         try:

@@ -11,7 +11,7 @@ from turnlane.core.jsonio import clean_text
 
 MAX_REASON_LENGTH = 1000
 CONTEXT_OVERFLOW = "context_overflow"
-# No failure: the turn waits, and goes on from its saved steps.
+# This code is not a failure: the turn waits, and later goes on from its saved steps.
 HELD = "held"
 
 

@@ -67,7 +67,7 @@ def _toolbox(agent: Agent, config: Config, importer: Importer) -> Toolbox:
 
 
 def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | None:
-    """None if they cannot be known before a turn."""
+    """Return the names of all the agent's tools, or None if they cannot be known before a turn."""
     own, servers = engine.own_tool_names(), agent.mcp if isinstance(agent, AgentWithTools) else []
     if own is None or any(server.only is None for server in servers):
         return None
@@ -75,7 +75,7 @@ def _tool_names(agent: Agent, engine: Engine, toolbox: Toolbox) -> set[str] | No
 
 
 def _check_rules(agent: CapableAgent, engine: Engine, toolbox: Toolbox) -> None:
-    """A rule under a misspelt name would leave its tool unguarded."""
+    """Refuse a rule for a tool that the agent does not have, since a misspelt name would leave the tool unguarded."""
     known = _tool_names(agent, engine, toolbox)
     if known is not None and (unknown := agent.tool_rules.keys() - known):
         name = min(unknown)

@@ -13,7 +13,7 @@ from turnlane.config.agents import Config, FrameworkAgent
 
 
 def loop_names(config: Config) -> dict[str, str]:
-    """By agent. A group's loop has the name of its first agent."""
+    """Return the name of each agent's event loop. A group's loop has the name of its first agent."""
     groups: list[tuple[list[str], set[object]]] = []
     for name, agent in config.agents.items():
         if agent.event_loop:
@@ -32,7 +32,10 @@ def loop_names(config: Config) -> dict[str, str]:
 
 
 def _keeps_objects(path: Path) -> bool:
-    """False for a module that only imports, defines plain functions, and names texts and numbers."""
+    """Whether a module may hold an object such as a client.
+
+    It does not if it only imports, defines plain functions, and names texts and numbers.
+    """
     with suppress(SyntaxError, ValueError):
         module = ast.parse(path.read_bytes())
         return not all(map(_is_plain, module.body)) or any(

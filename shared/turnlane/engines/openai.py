@@ -98,7 +98,11 @@ class OpenAIEngine(Engine):
 
 
 def _default_key_variable(agent: OpenAIAgent) -> str | None:
-    """OPENAI_API_KEY goes with OPENAI_BASE_URL, and never to an agent's own `base_url`. Only OpenAI requires it."""
+    """Return the variable that has the key if the agent names none.
+
+    OPENAI_API_KEY goes with OPENAI_BASE_URL, and is never sent to an agent's own `base_url`. It is required only for
+    OpenAI's own servers.
+    """
     is_wanted = is_at_openai(agent) or os.environ.get("OPENAI_API_KEY", "").strip()
     return "OPENAI_API_KEY" if agent.base_url is None and is_wanted else None
 

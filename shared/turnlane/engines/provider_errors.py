@@ -65,7 +65,7 @@ def from_status(
 
 
 def from_event(detail: object, key: str | None) -> EngineError:
-    """An error inside a 200 response. It is treated as temporary, unless it says otherwise."""
+    """Read an error that came inside a 200 response. It is treated as temporary, unless it says otherwise."""
     status = 500
     if isinstance(detail, dict) and isinstance(detail.get("error"), dict):
         detail = detail["error"]

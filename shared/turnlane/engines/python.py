@@ -67,7 +67,10 @@ def _message(item: object) -> Message:
 
 
 def _collect(items: Iterator[object], run: RunningAttempt) -> list[Message]:
-    """Text in a row makes one assistant message, unless the generator then yields that message itself."""
+    """Stream what a generator yields, and return its messages.
+
+    Pieces of text in a row make one assistant message, unless the generator then yields that message itself.
+    """
     messages: list[Message] = []
     pieces: list[str] = []
 

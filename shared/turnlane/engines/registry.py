@@ -7,8 +7,8 @@ from turnlane.config.agents import Agent
 from turnlane.engines.imports import Importer, require_extra
 from turnlane.engines.running import Engine
 
-# The class, which takes the agent's settings and an `Importer`, and the package that its extra installs.
-# The settings of each are in core.agents.
+# For each engine: its class, which takes the agent's settings and an `Importer`, and the package that its extra
+# installs. Each engine's settings are in config/agents.py.
 _ENGINES: dict[str, tuple[str, str | None]] = {
     "rules": ("rules:RulesEngine", None),
     "rules-en": ("rules:RulesEngine", None),

@@ -30,7 +30,11 @@ MAX_STATE_CHARACTERS = 20 * 2**20
 
 
 class AgentRunner:
-    """Thread-safe. The caller handles retries, fallback and the deadline."""
+    """Runs attempts for all of a config's agents, on any thread.
+
+    The caller handles retries and the fallback, and must cancel the hooks at the deadline, since an engine may
+    otherwise wait for ever.
+    """
 
     def __init__(self, config: Config, given: Mapping[str, Any] | None = None) -> None:
         """Load every agent's code, or raise ConfigError. Targets in `given` are not imported."""
@@ -97,6 +101,7 @@ def _begin(
 
 
 def _complete(agent: LoadedAgent, run: RunningAttempt) -> AttemptResult:
+    """Get the engine's reply, giving up parts of the prompt for as long as that may get past a refusal."""
     stored = run.attempt.window_state
     window_state = agent.window.open(run, stored)
 
@@ -142,7 +147,7 @@ def _memory(agent: LoadedAgent, run: RunningAttempt, result: AttemptResult) -> J
 def _again(
     agent: LoadedAgent, run: RunningAttempt, hooks: AttemptHooks, window_state: Json | None
 ) -> RunningAttempt:
-    """Another try within the attempt. It has the steps that were saved, so it runs none of them again."""
+    """Begin another try within the attempt. It has the steps that were saved, so it runs none of them again."""
     steps = list(run.ledger.steps.values())
     attempt = replace(run.attempt, progress=run.transcript.new(), steps=steps, window_state=window_state)
     attempt.hidden_calls, attempt.draft = list(run.hidden.values()), run.draft
@@ -181,7 +186,7 @@ def _ask(agent: LoadedAgent, run: RunningAttempt) -> Reply:
 def _fitted(
     agent: LoadedAgent, schema: OutputSchema, run: RunningAttempt, result: AttemptResult
 ) -> AttemptResult:
-    """Asks once for a repair. Saved steps are not run again for it."""
+    """Return a result that fits the output schema, asking once for a repair. Saved steps are not run again for it."""
     if _has_no_reply(run, result):
         return result
     try:

@@ -70,7 +70,8 @@ class Engine:
         return ()
 
     def recall(self, run: "RunningAttempt") -> Mapping[int, list[Message]] | None:
-        """What the agent remembers of the history, by its indexes. None if that is the history itself."""
+        """Return what the agent remembers of each message of the history, by index, or None if it is just the history.
+        """
         return None
 
 
@@ -132,7 +133,7 @@ class RunningAttempt(Calling):
         self.turn = (ReplayedTurn if attempt.first_ids else RunningTurn)(self, self)
 
     def go_on_from(self, earlier: "RunningAttempt") -> None:
-        """This is a second try within the same attempt."""
+        """Take over what an earlier try within the same attempt has streamed, asked for and given up."""
         self._requested, self._streamed, self._tools = earlier._requested, earlier._streamed, earlier._tools
         self.concessions, self.summary_seconds = earlier.concessions, earlier.summary_seconds
         self._inherited = earlier._inherited
@@ -156,7 +157,10 @@ class RunningAttempt(Calling):
         self.hooks.keep_draft(kept, self.files.take_out(entries))
 
     def history_and_input(self) -> tuple[list[Message], list[Message]]:
-        """As an agent's own code sees them. They are shared with the history cache and must not be changed."""
+        """Return the history and the input as an agent's own code sees them.
+
+        The messages are shared with the history cache, and must not be changed.
+        """
         if self._repaired is None:
             new = told.as_told(self.attempt.input, self.may_be_silent)
             if are_plain(self.window):
@@ -186,7 +190,7 @@ class RunningAttempt(Calling):
         return repair(for_engine(self.agent.engine, messages))[0] + self.afterword
 
     def open_calls(self) -> tuple[list[Message], Message | None]:
-        """As `Transcript.unanswered`, except that an engine which awaits the approved call does not make it."""
+        """Return what `Transcript.unanswered` does, but leave out an approved call that the model must make again."""
         before, calling = self.transcript.unanswered()
         is_awaited = self.holds.awaits_approved and calling and self.holds.approved in calling["tool_calls"]
         return (self.transcript.all(), None) if is_awaited else (before, calling)
@@ -202,7 +206,7 @@ class RunningAttempt(Calling):
         )
 
     def authors(self) -> dict[Hashable, bool]:
-        """Whether this agent's server wrote a message, by its `authorship_key`."""
+        """Map each message's `authorship_key` to whether this agent's server wrote it."""
         if self._authors is None:
             self._authors = memory.authors(self.agent, self.attempt, self.window_start)
         begun = {authorship_key(each): False for each in self.transcript.all() if has_author(each)}
@@ -218,7 +222,7 @@ class RunningAttempt(Calling):
         return self.transcript.all()[self._inherited :]
 
     def as_shown(self, result: str) -> str:
-        """For a framework, which passes a tool's result to its model by itself."""
+        """Cut a tool's result as the concessions require, for a framework that passes it to its model by itself."""
         return shortened(result, text_limits(self.concessions, "result"))
 
     def prompt_changes(self) -> list[str]:
@@ -235,7 +239,9 @@ class RunningAttempt(Calling):
     def begin_request(
         self, model: str, asker: Hashable = None, provider: str | None = None, url: object = None
     ) -> SavedStep:
-        """Blocks while the agent is at its rate limit. Pass the step to `end_request`.
+        """Start the step of a model request, to be passed to `end_request`.
+
+        Blocks while the agent is at its rate limit.
 
         An engine that repeats earlier requests when it starts over names the `asker`, as a graph's node.
         """
@@ -255,14 +261,15 @@ class RunningAttempt(Calling):
         return step
 
     def end_request(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> None:
-        """`usage` is as `token_counts` gives it. A second end of the same request is ignored."""
+        """End a request's step, with `usage` as `token_counts` gives it. A second end of the same request is ignored.
+        """
         if not self.requests.end(step, usage, error):
             return
         if not (error or self.ledger.parent):
             self._send_rest()
         self.places.end(step.id, failed=error is not None)
         if not error and self.places.is_past_goal:
-            # Whatever comes next would act on a reply that nobody is to see.
+            # The trial has its answer and ends here. Whatever came next would act on a reply that nobody is to see.
             self.hooks.cancel()
             raise failures.cancelled()
 
@@ -284,7 +291,7 @@ class RunningAttempt(Calling):
         return text
 
     def end_message(self) -> None:
-        """Any more text belongs to another assistant message."""
+        """End the streamed message, so that any more text begins another."""
         self._send_rest()
         self._message_ended = self._streamed > 0
 

@@ -13,13 +13,16 @@ _END = "[End of the event.]"
 
 
 def as_told(messages: Iterable[Message], may_be_silent: bool) -> list[Message]:
-    """A turn's input."""
+    """Word the events in a turn's input as the agent is to be told of them."""
     ending = f"\n{_WAY_OUT}" if may_be_silent else ""
     return [_told(each, ending) if is_event(each) else each for each in messages]
 
 
 def history_as_told(messages: Iterable[Message]) -> list[Message]:
-    """An event that got no reply is joined with the user's next message, so it has to say where it ends."""
+    """Word the events in a history as the agent is to be told of them.
+
+    An event that got no reply is joined with the user's next message, so it has to say where it ends.
+    """
     history = list(messages)
     for index, each in enumerate(history):
         if "name" in each and is_event(each):
@@ -29,17 +32,26 @@ def history_as_told(messages: Iterable[Message]) -> list[Message]:
 
 
 def _told(event: Message, ending: str) -> Message:
-    """Events get the user's role: many models answer nothing else, and an event may quote anybody."""
+    """Make the message that tells of an event.
+
+    It gets the user's role, since many models answer nothing else, and an event may quote anybody.
+    """
     return {"role": "user", "content": f"{_HEADING}\n{text_of(event)}{ending}"}
 
 
 def without_told(messages: list[Message]) -> list[Message]:
-    """For a reply that repeats part of its prompt. Stored with the user's role, an event would be shown to them."""
+    """Drop the events that a reply has copied from its prompt.
+
+    Stored with the user's role, they would be shown to the user.
+    """
     return [each for each in messages if each["role"] != "user" or not text_of(each).startswith(_HEADING)]
 
 
 def without_silence(messages: list[Message]) -> list[Message]:
-    """A reply that ends with the marker says nothing, whatever reason the model gives beside it."""
+    """Drop the silence marker from a reply.
+
+    A reply that ends with it says nothing, whatever reason the model gives beside it.
+    """
     said = [each for each in messages if each["role"] == "assistant" and not each.get("tool_calls")]
     if said and _is_silence(text_of(said[-1])):
         return without_words(messages)
@@ -47,7 +59,7 @@ def without_silence(messages: list[Message]) -> list[Message]:
 
 
 def without_words(messages: list[Message]) -> list[Message]:
-    """Only the tool calls and their results. A remark beside a call would reach the user as the reply."""
+    """Keep only the tool calls and their results. A remark beside a call would reach the user as the reply."""
     return [
         each | {"content": None} if each["role"] == "assistant" and text_of(each) else each
         for each in messages
@@ -56,7 +68,7 @@ def without_words(messages: list[Message]) -> list[Message]:
 
 
 def means_silence(error: BaseException) -> bool:
-    """A reply that is empty because the model ran out of tokens, or was filtered, is not silence."""
+    """Whether the model chose to say nothing. A reply that ran out of tokens, or was filtered, is not silence."""
     return isinstance(error, EmptyReply) and error.incomplete is None
 
 

@@ -7,7 +7,10 @@ _MAX_CHARACTERS = 64
 
 
 def name_for_model(name: str) -> str:
-    """Model servers refuse a whole request for one name with a dot in it, or one that is too long."""
+    """Return a form of the tool's name that model servers accept.
+
+    They refuse a whole request for one name with a dot in it, or one that is too long.
+    """
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name) or "tool"
     if len(plain) <= _MAX_CHARACTERS:
         return plain

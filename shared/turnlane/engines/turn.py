@@ -40,7 +40,7 @@ class Prompted(Protocol):
 
 
 class RunningTurn(TurnContext):
-    """Copies the history only if the agent reads it."""
+    """The turn as the agent's code sees it. The history is copied only if the agent reads it."""
 
     def __init__(self, run: Calling, prompted: Prompted) -> None:
         attempt = run.attempt
@@ -121,7 +121,7 @@ class RunningTurn(TurnContext):
         self._run.ledger.effects.hand_over(reason)
 
     def delegate(self, agent: str, input: str) -> str:
-        """It is a call, so that no retry or regeneration starts the same task again."""
+        """Start a task. This goes through the gate as a call, so that no retry or regeneration starts it again."""
         run = self._run
         if not isinstance(run.tools.get(delegating.NAME), delegating.Delegate):
             raise InvalidRequest(
@@ -139,7 +139,7 @@ class RunningTurn(TurnContext):
         self._run.ledger.effects.put("file", f"{file['filename']}:{file['id']}", file)
 
     def wait_for_calls(self) -> None:
-        """When one call has ended the turn, those that were started beside it still belong to it."""
+        """Wait for the calls that are under way. When one call ends the turn, those beside it still belong to it."""
         for ended in self._calls_ended:
             while not ended.wait(0.1):
                 self._run.check_cancelled()
@@ -172,7 +172,10 @@ class RunningTurn(TurnContext):
         self._steps_call_models |= bool(self._run.ledger.parent)
 
     def _prepare_step(self, name: str, function: Callable[[], Any], loop: Any = None) -> Callable[[], Any]:
-        """Numbered here, in the caller's thread, so that steps started together keep their order."""
+        """Number a step, and return the function that runs it.
+
+        It is numbered in the caller's thread, so that steps that are started together keep their order.
+        """
         if not isinstance(name, str) or not callable(function):
             raise TypeError('A step takes a name and a function, as in step("pay", lambda: pay(order)).')
         return self._run.ledger.course.step(name, partial(self._numbered_step, name, function, loop))
@@ -229,7 +232,10 @@ class RunningTurn(TurnContext):
 
 
 class ReplayedTurn(RunningTurn):
-    """Of a stored turn. It notes when the agent reads something that has only a stand-in."""
+    """The turn in a replay of a stored one.
+
+    It notes a doubt when the agent reads an id or a secret, which are stand-ins.
+    """
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
@@ -241,7 +247,10 @@ class ReplayedTurn(RunningTurn):
 
 
 def _as_json(name: str, result: object) -> Any:
-    """The first run gets this too, so that the agent's code sees the same value in every attempt."""
+    """Convert a step's result to JSON.
+
+    The first run gets the converted value too, so that the agent's code sees the same in every attempt.
+    """
     try:
         value = clean(to_jsonable_python(result))
         if len(dumps(value)) > MAX_STEP_RESULT_CHARACTERS:

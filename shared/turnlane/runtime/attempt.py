@@ -33,7 +33,7 @@ class AttemptInput:
     state: Json
     metadata: Json = field(default_factory=dict)
     session_metadata: Json = field(default_factory=dict)
-    # By name. A value is None once it has expired.
+    # The customer's secrets, by name. A value is None once it has expired.
     secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
     # The agent that the turn was sent to. A fallback or a rollout's candidate goes on from its record.
     owner: str = ""
@@ -70,13 +70,14 @@ class AttemptInput:
     is_replay: bool = False
     # The session is erased with the reply.
     unstored: bool = False
-    # Of a stored turn that is replayed. See `TurnOptions`.
+    # For a replay of a stored turn: the original's ids, and the prefix that they are given. See `TurnOptions`.
     first_ids: dict[str, str] = field(default_factory=dict)
     id_mark: str = ""
     # When set, no configured tool runs. Items are {"name", "arguments" (JSON text), "result"}, and may have the
     # "changes" and "effects" of the call's step.
     recorded_tools: list[Json] | None = None
-    # A scenario's results, which come first. They are as above, but "arguments" is a pattern. See core.matching.
+    # A scenario's results, which take priority over `recorded_tools`. They have the same form, except that
+    # "arguments" is a pattern. See core/matching.py.
     stand_ins: list[Json] = field(default_factory=list)
     trigger: Trigger = "message"
     decision: Decision | None = None
@@ -90,7 +91,7 @@ class AttemptInput:
     trace: dict[str, str] | None = None
 
     def shown_id(self, name: Literal["id", "root_id", "session_id"]) -> str:
-        """As the agent's own code is given it."""
+        """Return the id as the agent's own code sees it. In a replay, that is the original's id with a prefix."""
         return self.id_mark + self.first_ids[name] if self.first_ids else getattr(self, name)
 
 
@@ -103,11 +104,11 @@ class AttemptResult:
     output_json: Any = None
     # {"id", "value"}, if the agent stopped to ask.
     question: Json | None = None
-    # None leaves them as they are.
+    # What frameworks are to remember of the session. None leaves the stored records as they are.
     records: Json | None = None
     # Why the reply stopped short, if it did: "length" or "content_filter".
     incomplete: str | None = None
-    # Those that no step has committed. See engines.steps.effects.
+    # The effects that no step has committed. See engines/steps/effects.py.
     effects: Json | None = None
     # The ids of the steps whose changes `state` has.
     applied_steps: list[str] = field(default_factory=list)
@@ -136,10 +137,10 @@ class AttemptHooks:
         """Show the reply as it is written."""
 
     def note(self, step: SavedStep) -> None:
-        """A model call has ended. It is stored with whatever is written next, so this must not block."""
+        """Keep a model call that has ended. It is stored with whatever is written next, so this must not block."""
 
     def keep_draft(self, kept: int, entries: list[Json]) -> None:
-        """The draft is now its first `kept` entries, and then these. It too is stored with the next write."""
+        """Cut the draft to its first `kept` entries, and add `entries`. The draft is stored with the next write."""
 
     def save(self, step: SavedStep, progress: list[Message]) -> None:
         """Durably keep a step's start or end, and the turn's tool calls and results so far.
@@ -159,15 +160,15 @@ class AttemptHooks:
         """Called before each model request after the first. Blocks while the agent's rate is used up."""
 
     def may_spend(self) -> bool:
-        """Asked before each model request. If not, the attempt ends as `held`, and its turn waits."""
+        """Whether the next model request may be made. If not, the attempt ends as `held`, and its turn waits."""
         return True
 
     def read(self, kind: str) -> Json:
-        """What the effects of this kind have stored so far, by key, such as the scope's memory."""
+        """Return what the effects of this kind have stored so far, by key, such as the scope's memory."""
         return {}
 
     def model_is_writing(self) -> None:
-        """A piece of a model's answer has come, which need not be text."""
+        """Called when a piece of a model's answer has come, be it text or part of a tool call."""
 
     def on_cancel(self, callback: Callable[[], object]) -> None:
         """Run `callback`, which must not block, when the attempt is cancelled, or now if it has been."""

@@ -21,15 +21,17 @@ _SHORTEST = 1000
 
 class FileMarks:
     def __init__(self, files: Mapping[str, str | None]) -> None:
-        """`files` is as `AttemptInput.files`."""
+        """`files` has each file's data by its id, as in `AttemptInput.files`."""
         self._data = {name.removeprefix("file_"): data for name, data in files.items() if data}
         self._digits = {data: digits for digits, data in self._data.items() if len(data) >= _SHORTEST}
         self._lacks_some = len(self._data) < len(files)
 
     def take_out(self, value: T) -> T:
+        """Return `value` with each file's data replaced by its mark."""
         return cast(T, _with_texts(value, self._marked)) if self._digits else value
 
     def put_back(self, value: T) -> T:
+        """Return `value` with each mark replaced by its file's data."""
         return cast(T, _with_texts(value, self._filled)) if self._data else value
 
     def is_missing_from(self, value: object) -> bool:

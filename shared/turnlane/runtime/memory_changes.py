@@ -17,13 +17,13 @@ class Change:
     value: Any
     # The value that the turn had before.
     base: Any = ABSENT
-    # It builds on `base`, as a sum or an append does. Any other change replaces what is stored.
+    # True if the new value builds on `base`, as a sum or an append does. Any other change replaces what is stored.
     is_edit: bool = False
     # The attempt has to run again if the stored value is no longer `base`.
     needs_base: bool = False
 
     def as_effect(self) -> list[Any]:
-        """[value, how]. In `how`, what is false or absent is left out."""
+        """Return the stored form, [value, how]. `how` has only the flags that are true, and `base` if it is needed."""
         flags = {"removed": self.value is ABSENT, "is_edit": self.is_edit, "needs_base": self.needs_base}
         how: Json = {name: True for name, flag in flags.items() if flag}
         if self.base is not ABSENT and (self.is_edit or self.needs_base):
@@ -46,13 +46,17 @@ def is_number(value: object) -> bool:
 
 
 def merged(stored: Any, base: Any, new: Any, *, is_older: bool, nested: bool = False) -> Any:
-    """`stored` with the change from `base` to `new`. Where both cannot be kept, the newer one is."""
+    """Make the change from `base` to `new` to the value `stored`, and return the result.
+
+    Where the two conflict the newer one wins, which is `stored` if the change `is_older`.
+    """
     if stored == base or new == base:
         return new if stored == base else stored
     present = [each for each in (stored, base, new) if each is not ABSENT]
     if new is not ABSENT and all(map(is_number, present)):
         difference = new - _or(base, 0)
-        # Nothing shows whether a number within an object was read, so only a count is taken for a sum.
+        # Nothing shows whether a number within an object was read before it was set, so there only a difference of 1
+        # is taken for an addition.
         if not nested or abs(difference) == 1:
             return _or(stored, 0) + difference
     if stored is ABSENT and new is ABSENT:

@@ -1,4 +1,4 @@
-"""What follows a failed attempt: a retry, the fallback agent, or the turn's failure. Also an outdated one."""
+"""What follows an attempt that failed or is outdated: a retry, the fallback agent, or the turn's failure."""
 
 import random
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from turnlane.core.errors import EngineError
 
 MAX_BACKOFF_SECONDS = 60
 MAX_RETRY_AFTER_SECONDS = 3600
-# Each outdated attempt means that another turn has committed, so this many turns at once all get through.
+# An attempt is outdated only if another turn has committed, so this many competing turns all get through.
 MAX_OUTDATED_ATTEMPTS = 30
 MAX_OUTDATED_DELAY_SECONDS = 30
 # Retrying will not fix this error, but a fallback on another provider may succeed.
@@ -22,17 +22,20 @@ class Retry(NamedTuple):
 
 
 def may_run_again(attempt: int) -> bool:
-    """Whether this attempt is repeated if it is outdated. If not its changes are merged, so that no turn starves."""
+    """Whether this attempt would be repeated if it were outdated.
+
+    The last one is not: its changes are merged instead, so that no turn starves.
+    """
     return attempt < MAX_OUTDATED_ATTEMPTS
 
 
 def delay_when_outdated(attempt: int, seconds_run: float) -> float:
-    """Spreads out the turns that got in each other's way, further each time, so that few have to run once more."""
+    """Return a random delay that grows with each attempt, so that competing turns seldom collide again."""
     return random.uniform(0, min(max(seconds_run, 0.01) * 2 ** min(attempt, 5), MAX_OUTDATED_DELAY_SECONDS))
 
 
 def after_failure(agent: Agent, error: EngineError, failures: int) -> Retry | None:
-    """None if the turn fails. `failures` counts this one."""
+    """Decide how the turn goes on, or return None if it fails. `failures` includes this failure."""
     if not error.retryable and error.code != NO_QUOTA:
         return None
     if failures >= agent.max_attempts or error.code == NO_QUOTA:

@@ -14,20 +14,23 @@ from turnlane.core.jsonio import PACKED
 T = TypeVar("T")
 
 HIDDEN = "[secret]"
-# A shorter one would also match ordinary numbers and words.
+# A shorter secret is not hidden, because it would also match ordinary numbers and words.
 MIN_HIDDEN_CHARACTERS = 6
 _MIN_CUT_CHARACTERS = 16
 
 
 class SecretUnavailable(TurnlaneError):
-    """It is no KeyError, so that `turn.secrets.get` cannot take an expired secret for one that was never sent."""
+    """A secret has expired.
+
+    This is not a KeyError, so that `turn.secrets.get` cannot mistake it for one that was never sent.
+    """
 
     code = "secret_expired"
 
 
 class Secrets(Mapping[str, str]):
     def __init__(self, values: Mapping[str, str | None] | None = None) -> None:
-        """A value is None once it has expired."""
+        """`values` has the secrets by name, with None for one that has expired."""
         self._values = dict(values or {})
         long = {value for value in self._values.values() if value and len(value) >= MIN_HIDDEN_CHARACTERS}
         self._hidden = sorted({each for value in long for each in _spellings(value)}, key=len, reverse=True)
@@ -52,14 +55,15 @@ class Secrets(Mapping[str, str]):
         return f"Secrets({list(self)})"
 
     def hide_in(self, value: T) -> T:
-        """A JSON value with every secret replaced. If it holds none, the same object is returned."""
+        """Return a JSON value with every secret replaced. If it holds none, the same object is returned."""
         if not self._hidden:
             return value
         hidden: T = self._without(value)
         return value if hidden == value else hidden
 
     def hide_in_error(self, message: str) -> str:
-        """A long error has been cut short, perhaps in the middle of a secret."""
+        """Hide the secrets in an error's message, also one that was cut in the middle when the message was shortened.
+        """
         message = self.hide_in(message)
         for secret in self._hidden:
             if (at := message.rfind(secret[:_MIN_CUT_CHARACTERS])) >= 0:
@@ -68,7 +72,7 @@ class Secrets(Mapping[str, str]):
         return message
 
     def split_for_stream(self, text: str) -> tuple[str, str]:
-        """What can be sent now, and an end that must wait because the next piece may make a secret of it."""
+        """Split streamed text into what can be sent now, and an end that may turn out to be the start of a secret."""
         end = len(text := self.hide_in(text))
         for secret in self._hidden:
             at = text.find(secret[0], max(len(text) - len(secret), 0))
@@ -93,7 +97,10 @@ class Secrets(Mapping[str, str]):
         return value
 
     def _masked(self, packed: str) -> str:
-        """The mask is as long as the secret, because packed text has its length before it."""
+        """Overwrite the secrets within packed data.
+
+        The mask is as long as the secret, because packed text has its length before it.
+        """
         data = base64.b64decode(packed, validate=True)
         for secret in map(str.encode, self._hidden):
             data = data.replace(secret, b"*" * len(secret))
@@ -101,6 +108,6 @@ class Secrets(Mapping[str, str]):
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, within JSON such as a tool's result, and within a URL such as that of a failed request."""
+    """Return the secret as it is, as JSON spells it (in a tool's result), and as a URL does (in an HTTP error)."""
     in_json = (json.dumps(secret, ensure_ascii=each)[1:-1] for each in (True, False))
     return {secret, *in_json, quote(secret), quote(secret, safe="")}

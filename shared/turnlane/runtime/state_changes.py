@@ -14,7 +14,11 @@ from turnlane.core.step import SavedStep
 
 
 def changes_between(before: Json, after: Json, stored: Json | None = None) -> Json | None:
-    """`stored` has the values that other steps have saved meanwhile. Merging must not add their part again."""
+    """Return the changes that turn `before` into `after`, or None if there are none.
+
+    `stored` has the values that other steps have saved meanwhile. Their part is left out of `how`, so that a merge
+    does not add it again.
+    """
     base = before | (stored or {})
     changes: Json = {key: [_digest(old)] for key, old in before.items() if key not in after}
     for key, value in after.items():
@@ -26,7 +30,7 @@ def changes_between(before: Json, after: Json, stored: Json | None = None) -> Js
 
 
 def merge_changes(state: Json, changes: Json | None) -> None:
-    """What others have added to a list, an object or a counter since the step began is kept."""
+    """Apply `changes` to `state`, keeping what others have added to a list, an object or a counter meanwhile."""
     for key, (old, *new) in (changes or {}).items():
         if not new:
             state.pop(key, None)
@@ -36,7 +40,11 @@ def merge_changes(state: Json, changes: Json | None) -> None:
 
 
 def _how(old: Any, new: Any) -> Any:
-    """{key: how} for an object's changed keys, ["append", count], ["add", 1 or -1], "keep", or None for a new value."""
+    """Describe how `old` became `new`, so that the same can be done to another value.
+
+    The result is {key: how} for an object's changed keys, ["append", count], ["add", 1 or -1], "keep", or None for a
+    value that replaces the old one.
+    """
     if old == new and new is not None:
         return "keep"
     if (
@@ -47,7 +55,8 @@ def _how(old: Any, new: Any) -> Any:
         return {key: _how(old.get(key), value) for key, value in new.items() if old.get(key, ...) != value}
     if isinstance(new, list) and isinstance(old := old or [], list) and new[: len(old)] == old:
         return ["append", len(new) - len(old)]
-    # A larger difference is as likely to be another order's number as a sum.
+    # Only a difference of 1 counts as an addition. A larger one is as likely to be a new number, such as another
+    # order's.
     if type(new) is int and type(old := old or 0) is int and abs(new - old) == 1:
         return ["add", new - old]
     return None
@@ -67,7 +76,10 @@ def _merged(current: Any, new: Any, how: Any) -> Any:
 
 
 def apply_changes(state: Json, changes: Json | None, *, keep_newer: bool = False) -> None:
-    """With `keep_newer`, a key is changed only if it still has the value that the step found."""
+    """Set the changed keys in `state`, with no merging.
+
+    With `keep_newer`, a key is changed only if it still has the value that the step found.
+    """
     for key, (old, *new) in (changes or {}).items():
         if keep_newer and old != _digest_at(state, key):
             continue
@@ -78,7 +90,7 @@ def apply_changes(state: Json, changes: Json | None, *, keep_newer: bool = False
 
 
 def without_undone(changes: Json, state: Json) -> Json:
-    """`state` once had these changes. Where it has the old value again, somebody has put that back."""
+    """Leave out the changes that somebody has undone: `state` once had them, and now has the old value again."""
     return {key: change for key, change in changes.items() if change[0] != _digest_at(state, key)}
 
 
@@ -88,7 +100,10 @@ def in_order_of_ending(steps: Iterable[SavedStep]) -> list[SavedStep]:
 
 
 def state_after(state: Json, steps: Iterable[SavedStep]) -> Json | None:
-    """For a turn that gives no reply: what its steps did stays done. None if they changed nothing."""
+    """Return the state with the steps' changes merged in, or None if they changed nothing.
+
+    This is what a turn that gives no reply leaves behind, since what its steps did stays done.
+    """
     changed = copy_json(state)
     for step in in_order_of_ending(steps):
         merge_changes(changed, step.changes)

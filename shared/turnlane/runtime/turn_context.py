@@ -51,7 +51,7 @@ class TurnContext:
         if input is None:
             input = [] if text is None else [{"role": "user", "content": text}]
         self.id = id
-        # The same across attempts and retries.
+        # This id is the same in all of the turn's attempts and retries.
         self.root_id = root_id or id
         self.session_id = session_id
         self.tenant = tenant

@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 
 
 def _read_modules() -> dict[str, str]:
-    """The module of each name, from the imports above, which only type checkers run."""
+    """Find each public name's module by reading the imports above, which only type checkers run."""
     tree = ast.parse(Path(__file__).read_bytes())
     [block] = (node for node in tree.body if isinstance(node, ast.If))
     imports = (node for node in block.body if isinstance(node, ast.ImportFrom))

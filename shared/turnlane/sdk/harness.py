@@ -167,11 +167,11 @@ class AgentHarness:
         )
 
     def question(self, session_id: str) -> Question | None:
-        """What the agent stopped to ask in the last turn that this harness ran for the session."""
+        """Return what the agent stopped to ask in the last turn that this harness ran for the session, or None."""
         return self._sessions.questions.get(session_id)
 
     def set_secrets(self, session_id: str, secrets: Mapping[str, str]) -> None:
-        """The session's later turns have them as `turn.secrets`. They are kept in this process only."""
+        """Give the session's later turns these as `turn.secrets`. They are kept in this process only."""
         until = self._agenda.now() + timedelta(
             seconds=self._config.agents[self._config.default_agent].secrets_seconds
         )
@@ -182,7 +182,7 @@ class AgentHarness:
     def approvals(
         self, session_id: str | None = None, status: ApprovalStatus | None = None
     ) -> list[Approval]:
-        """Oldest first."""
+        """List the approvals that agents have asked for, oldest first."""
         found = [asked.approval for asked in list(self._agenda.asked.values())]
         return [
             each for each in found if session_id in (None, each.session_id) and status in (None, each.status)
@@ -208,11 +208,11 @@ class AgentHarness:
         return run()
 
     def attachments(self, session_id: str) -> dict[str, bytes]:
-        """The files that the agent has sent with `turn.attach`, by name."""
+        """Return the files that the agent has sent with `turn.attach`, by name."""
         return dict(self._agenda.attachments.get(session_id, {}))
 
     def handover(self, session_id: str) -> str | None:
-        """The reason, if the agent has handed the session over. It then says nothing until `resume`."""
+        """Return the reason if the agent has handed the session over. It then says nothing until `resume`."""
         return self._agenda.handovers.get(session_id)
 
     def resume(self, session_id: str) -> None:
@@ -220,12 +220,12 @@ class AgentHarness:
         self._agenda.handovers.pop(session_id, None)
 
     def schedules(self, session_id: str | None = None) -> list[Schedule]:
-        """The schedules that are still to fire, the next one first."""
+        """List the schedules that are still to fire, the next one first."""
         found = sorted(self._agenda.schedules.values(), key=lambda each: each.at)
         return [each for each in found if session_id in (None, each.session_id)]
 
     def tasks(self, session_id: str | None = None) -> list[Task]:
-        """The delegated tasks, oldest first. `advance` runs them."""
+        """List the delegated tasks, oldest first. `advance` runs them."""
         found = [each.task for each in list(self._agenda.tasks.all.values())]
         return [each for each in found if session_id in (None, each.session_id)]
 
@@ -245,7 +245,7 @@ class AgentHarness:
                 run()
 
     def _take_due(self, until: datetime) -> tuple[str, Callable[[], str]] | None:
-        """A session, and what runs its next turn."""
+        """Take the next thing that is due by `until`. Returns its session's id and a function that runs its turn."""
         agenda = self._agenda
         run = partial(self._sessions.run, self._new_turn())
         if child := agenda.tasks.take_new():
@@ -278,6 +278,10 @@ class AgentHarness:
         return HarnessTurn(self._config, self._runner, self._rates, self._agenda)
 
     def _chat(self, turn: HarnessTurn, session_id: str, user_input: Input, metadata: Json | None) -> str:
+        """Run the turn for a user's message.
+
+        A plain yes or no first decides the approvals that the user was asked for.
+        """
         new = as_messages(storable(user_input, "input"), roles=INPUT_ROLES)
         with self._agenda.lock:
             answered = self._agenda.answered_by(session_id, user_text(new)) if len(new) == 1 else []
@@ -291,7 +295,8 @@ class AgentHarness:
     def _settle(
         self, asked: Asked, status: ApprovalStatus, reason: str | None, edit: Json | None = None
     ) -> Callable[[], str]:
-        """Mark the approval, under the agenda's lock. What this returns runs its turn."""
+        """Mark the approval as decided, and return a function that runs its turn. The caller holds the agenda's lock.
+        """
         turn = self._new_turn()
         decision = self._agenda.settle(asked, status, reason, turn.id, edit)
         new = [storable(decision.message(), "reason")]

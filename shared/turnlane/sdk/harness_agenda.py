@@ -56,7 +56,10 @@ class Agenda:
                     del self.schedules[name]
 
     def commit(self, turn: AttemptInput, effects: Json) -> None:
-        """Schedules, approvals, a handover, tasks and files. Memory has a `commit` of its own, which can refuse."""
+        """Commit the schedules, approvals, handover, tasks and files among `effects`.
+
+        Memory has a `commit` of its own, because that one can refuse.
+        """
         with self.lock:
             for key, change in of_kind(effects, "schedule").items():
                 if change:
@@ -85,7 +88,7 @@ class Agenda:
         ]
 
     def waits_for(self, session_id: str) -> str | None:
-        """Why the session is to have another turn, apart from its tasks."""
+        """Return what the session waits for, apart from its tasks: a person, an approval, a schedule, or None."""
         if session_id in self.handovers:
             return "person"
         if any(each.approval.session_id == session_id for each in self._pending()):
@@ -111,7 +114,10 @@ class Agenda:
         return decision if edit is None else decision.with_arguments(edit)
 
     def take_due(self, until: datetime) -> Asked | Schedule | None:
-        """The next thing that is due by then. The clock moves to it, and a schedule is removed or moved on."""
+        """Take the next schedule or expiring approval that is due by `until`, and move the clock to it.
+
+        A schedule is removed, or moved to its next time if it repeats.
+        """
         times: list[tuple[datetime, Asked | Schedule]] = [
             (each.at, each) for each in self.schedules.values() if each.session_id not in self.handovers
         ]

@@ -19,7 +19,7 @@ Function = Callable[..., Any]
 def choose_agents(
     agent: object, path: str | os.PathLike[str] | None, settings: Json
 ) -> tuple[Config, dict[str, Any]]:
-    """A config whose default agent is the chosen one, and the targets that need no import."""
+    """Return a config whose default agent is the chosen one, and the objects that were given in place of imports."""
     config = Config() if path is None else load_config(Path(path))
     agents, given = dict(config.agents), dict[str, Any]()
 

@@ -13,13 +13,13 @@ class ScopeMemory:
         # A test may change this directly, which counts as a write through the API.
         self.values: Json = {}
         self._seen: Json = {}
-        # For each key, also a removed one: the moment of its newest writer.
+        # For each key, even a removed one: the logical time at which its newest writer was submitted.
         self._as_of: dict[str, int] = {}
         self._moments = count(1)
         self._lock = threading.Lock()
 
     def now(self) -> int:
-        """A moment that is later than every write so far."""
+        """Return a logical time that is later than every write so far."""
         with self._lock:
             self._notice_direct_writes()
             return next(self._moments)
@@ -29,7 +29,10 @@ class ScopeMemory:
             return dict(copy_json(self.values))
 
     def commit(self, effects: Json | None, submitted: int, *, of_step: bool = False) -> bool:
-        """Returns False, and changes nothing, if the attempt has to run again. A step never does."""
+        """Apply the changes to memory among `effects`, for a turn that was submitted at that logical time.
+
+        Returns False, and changes nothing, if the attempt has to run again. A step's changes are always applied.
+        """
         changes = {key: Change.read(effect) for key, effect in of_kind(effects or {}, "memory").items()}
         if not changes:
             return True

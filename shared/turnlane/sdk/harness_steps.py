@@ -10,7 +10,7 @@ from turnlane.core.step import SavedStep, StepStatus
 
 
 class SessionSteps:
-    """One session's: those of its running turn, and the hidden calls of turns that have ended."""
+    """One session's steps: those of its running turn, and the hidden calls of turns that have ended."""
 
     def __init__(self) -> None:
         self._steps: dict[str, SavedStep] = {}
@@ -39,7 +39,10 @@ class SessionSteps:
             self.changed.notify_all()
 
     def settle(self, call: SavedStep) -> SavedStep:
-        """A check cannot know that a call which is still running did not happen."""
+        """Store what a tool's check has found, and return the call as it then is.
+
+        A finding that it did not happen is ignored while the call is still running, since it may yet act.
+        """
         with self.changed:
             known = self._steps.get(call.id, call)
             if not known.is_unsettled or (call.result is None and known.status == StepStatus.RUNNING):
@@ -55,7 +58,7 @@ class SessionSteps:
         return step
 
     def end_turn(self, turn_id: str, completed: bool) -> None:
-        """Keep only what the history does not show."""
+        """Forget the turn's steps, except those whose outcome the history does not show."""
         with self.changed:
             for step in list(self._steps.values()):
                 if step.turn_id != turn_id:

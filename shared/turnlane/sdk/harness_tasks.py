@@ -32,7 +32,7 @@ class Child:
 
 
 class Tasks:
-    """The caller holds the agenda's lock."""
+    """All of one harness's tasks. Whoever calls a method holds the agenda's lock."""
 
     def __init__(self) -> None:
         self.all: dict[str, Child] = {}
@@ -62,7 +62,8 @@ class Tasks:
             parent.task = parent.task.model_copy(update={"subtasks": parent.task.subtasks + 1})
 
     def counted(self, session_id: str) -> Json:
-        """As the SQL function `counted_tasks`."""
+        """Map the tasks that count towards the session's limits to whether they are running, as `counted_tasks` does.
+        """
         running = {each.task.id: each.task.status == "running" for each in self._of(session_id)}
         return {key: is_on for key, is_on in running.items() if is_on or self.all[key].since_last_message}
 

@@ -64,7 +64,7 @@ class HarnessTurn:
         self._hooks.cancel()
 
     def end(self, *, completed: bool) -> list[SavedStep]:
-        """Returns its steps. One that ends after this merges its own changes into the state."""
+        """End the turn and return its steps. A step that ends after this merges its own changes into the state."""
         with self.steps.changed:
             self.has_ended, own = True, self.steps.of_turn(self.id)
             self.steps.end_turn(self.id, completed)

@@ -30,7 +30,7 @@ class ScenarioCase:
         return str(self._filed.body["name"])
 
     def check(self, agent: str | None = None, *, repeat: int = 1, client: Client | None = None) -> None:
-        """Raises AssertionError, with the conversation, unless every run passes.
+        """Run the scenario. Raises AssertionError, with the conversation, unless every run passes.
 
         Without a `client`, it finds or starts a server as `turnlane test` does, and keeps that for later checks.
         """
@@ -50,7 +50,7 @@ class ScenarioCase:
 
 
 def find_scenarios(*paths: str | Path) -> list[ScenarioCase]:
-    """Raises InvalidRequest for a bad file, or a folder with none. It runs nothing."""
+    """Read the scenarios in these files and folders. Raises InvalidRequest for a bad file, or a folder with none."""
     if not paths:
         raise TypeError("find_scenarios takes one or more files or folders.")
     with ScenarioFiles(paths) as scenarios:

@@ -22,7 +22,7 @@ _FLUSH_SECONDS = 2
 
 
 class ExportingTracer:
-    """Its provider is not the process's global one, which is left to the agents' own code."""
+    """A tracer with a provider of its own. The process's global provider is left to the agents' own code."""
 
     def __init__(self, service: str, to_console: bool, with_text: bool) -> None:
         resource = Resource.create()
@@ -60,7 +60,7 @@ class ExportingTracer:
         return _trace_of(trace.get_current_span())
 
     def flush(self) -> None:
-        """A collector that is down must not hold up a shutdown."""
+        """Send the spans that are waiting, but give up soon: a collector that is down must not hold up a shutdown."""
         flushing = threading.Thread(target=self._provider.force_flush, daemon=True)
         flushing.start()
         flushing.join(_FLUSH_SECONDS)

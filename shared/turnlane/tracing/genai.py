@@ -51,7 +51,10 @@ def describe_end(span: Span, step: SavedStep) -> None:
 
 
 def as_attribute(messages: Iterable[Message], finish_reason: str | None = None) -> str:
-    """The value of gen_ai.input.messages, or with `finish_reason` of gen_ai.output.messages. It has no images."""
+    """Format messages for gen_ai.input.messages, or with `finish_reason` for gen_ai.output.messages.
+
+    Images and files are left out.
+    """
     ending = {"finish_reason": finish_reason} if finish_reason else {}
     return jsonio.dumps([{"role": each["role"], "parts": _parts(each), **ending} for each in messages])
 

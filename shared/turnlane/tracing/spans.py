@@ -11,7 +11,10 @@ Trace = dict[str, str]
 
 
 class Span:
-    """Within `with`, it is the parent of new spans, and it ends with the block."""
+    """A span that records nothing, and the base of real ones.
+
+    Within `with`, a span is the parent of new spans, and it ends with the block.
+    """
 
     # Whether to add messages, and a tool's arguments and result.
     wants_text = False
@@ -21,10 +24,10 @@ class Span:
         return None
 
     def set(self, attributes: Attributes) -> None:
-        """Values that are None are left out."""
+        """Add attributes to the span. Values that are None are left out."""
 
     def fail(self, code: str, message: str | None = None) -> None:
-        """The message may quote a user's text, so it is sent only if text is wanted."""
+        """Mark the span as failed. The message may quote a user's text, so it is sent only if text is wanted."""
 
     def end(self) -> None:
         pass
@@ -76,7 +79,7 @@ def start_span(
     seconds_ago: float = 0,
     links: Sequence[Trace] = (),
 ) -> Span:
-    """Below the current span if that is in `parent`'s trace, and otherwise below `parent`."""
+    """Start a span: below the current one if that is in `parent`'s trace, and otherwise below `parent`."""
     return _tracer.start(name, attributes, parent, kind, seconds_ago, links) if _tracer else NO_SPAN
 
 

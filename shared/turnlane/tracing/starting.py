@@ -12,7 +12,10 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT
 
 
 def start_tracing(service: str) -> None:
-    """A platform may set OTEL_* variables for all its programs, so what cannot be done is only a warning."""
+    """Turn tracing on if the environment asks for it.
+
+    A platform may set OTEL_* variables for all its programs, so a setting that is not supported is only a warning.
+    """
     has_endpoint = any(map(os.environ.get, _ENDPOINTS))
     exporter = _variable("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
     if exporter == "none" or _variable("OTEL_SDK_DISABLED") == "true":

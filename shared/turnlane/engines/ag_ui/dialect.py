@@ -12,7 +12,11 @@ from turnlane.engines.tools.outcomes import A_FILE
 
 class AgUiDialect:
     def from_chat(self, messages: Sequence[Message], tag: str) -> list[Json]:
-        """An id comes from the message and its turn's place, because a server that keeps threads goes by ids."""
+        """Convert chat messages to AG-UI's.
+
+        Each id is made from the message and its turn's place, so that it stays the same: a server that keeps threads
+        goes by ids.
+        """
         place, seen, converted = tag.partition(".")[0], Counter[str](), []
         for message in map(_as_sent, messages):
             said = hashlib.blake2b(ascii(message).encode(), digest_size=8).hexdigest()
@@ -41,12 +45,9 @@ def _as_sent(message: Message) -> Json:
 
 
 def _call(call: Json) -> Json:
-    # The keys get a fixed order, because a message's id is a hash of its text.
-    return {
-        "id": call["id"],
-        "type": "function",
-        "function": dict(sorted(call["function"].items(), reverse=True)),
-    }
+    # The keys get a fixed order, because a message's id is a hash of how it is written.
+    function = {name: call["function"][name] for name in ("name", "arguments")}
+    return {"id": call["id"], "type": "function", "function": function}
 
 
 def _part(part: Json) -> Json:

@@ -8,7 +8,7 @@ from turnlane.engines.ag_ui.reading import as_json
 
 
 def sort_out(interrupts: list[Interrupt], own: OwnCalls) -> tuple[list[Json], list[Json]]:
-    """The entries of `resume` that can be given at once, and the questions.
+    """Split interrupts into the entries of `resume` that can be given at once, and the questions for the user.
 
     A turn never waits for a person, so a call that lacks its approval is refused, with the reason that it waits.
     """

@@ -24,7 +24,7 @@ _NOT_FINISHED = "Error: this call was cut off before it gave a result. Make it a
 
 @dataclass(frozen=True)
 class _Running:
-    # As the transcript has it.
+    # The call's object in the transcript.
     call: Json
     step: SavedStep
     span: Span
@@ -32,15 +32,15 @@ class _Running:
 
 
 class OwnCalls:
-    """They are named by the ids that the remote agent gave them."""
+    """Tracks the calls that the remote agent runs itself, by the ids that it gave them."""
 
     def __init__(self, run: RunningAttempt) -> None:
         self._run = run
         self.running: dict[str, _Running] = {}
-        # Those that were running when a run stopped to ask, as the transcript has them.
+        # The calls that were running when a run stopped to ask, as the transcript has them.
         self.suspended: dict[str, Json] = {}
         self.held: list[SavedStep] = []
-        # Those whose refusal the remote agent is still to confirm.
+        # The held calls, whose refusal the remote agent is still to confirm.
         self._refused: set[str] = set()
 
     def is_own(self, call: Json) -> bool:
@@ -49,7 +49,7 @@ class OwnCalls:
 
     @property
     def time_left(self) -> float:
-        """For the calls that must finish, whatever becomes of the attempt."""
+        """The seconds that calls which must finish may still take, whatever becomes of the attempt."""
         now = time.monotonic()
         return max(
             (each.until - now for each in list(self.running.values()) if each.step.unknown_at), default=0
@@ -87,7 +87,7 @@ class OwnCalls:
         return self.running[call_id].call is self._run.holds.approved
 
     def hold(self, call_id: str) -> str:
-        """The remote agent has asked for approval. Returns what it is told."""
+        """Hold a call for which the remote agent has asked approval, and return what it is told."""
         run, own = self._run, self.running[call_id]
         with run.ledger.running(own.step, own.call):
             own.step.result = text = run.holds.hold(own.call, own.step)
@@ -101,18 +101,18 @@ class OwnCalls:
         return call_id in self.running or call_id in self._refused
 
     def suspend(self) -> None:
-        """The run has stopped to ask, or never began, so nothing is running."""
+        """Set the running calls aside as not made, because the run has stopped to ask or never began."""
         for call_id, own in list(self.running.items()):
             own.step.unknown_at, self.suspended[call_id] = None, own.call
             self._close(call_id, StepStatus.INTERRUPTED)
 
     def resume(self) -> None:
-        """Before the run that goes on with them is sent."""
+        """Start the suspended calls again. This comes before the run that goes on with them is sent."""
         while self.suspended:
             self._start(*self.suspended.popitem())
 
     def cut_off(self) -> dict[str, Json]:
-        """No result will come. Returns those calls, as the transcript has them."""
+        """End the running calls, for which no result will come. Returns them as the transcript has them."""
         lost = {call_id: own.call for call_id, own in self.running.items()}
         for call_id in lost:
             with suppress(EngineError):

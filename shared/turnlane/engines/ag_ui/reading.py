@@ -79,7 +79,11 @@ class Reading:
                 raise broken("RUN_FINISHED out of order: a tool call has not been ended")
 
     def keep_state(self, *, as_step: bool) -> None:
-        """A call that has run is not made again, so what it did to the state must outlast the attempt, as a step."""
+        """Copy the remote agent's state into the turn's.
+
+        With `as_step` it is saved at once: a call that has run is not made again, so what it did to the state must
+        outlast the attempt.
+        """
         run, ledger = self._run, self._run.ledger
         if self._state == run.turn.state:
             return
@@ -91,7 +95,8 @@ class Reading:
             run.turn.state = copy_json(self._state)
 
     def show_unfinished(self) -> None:
-        """The stream was cut, and the remote agent may go on to make the calls that it had begun to write."""
+        """Record the calls that were half written when the stream was cut, since the remote agent may still make them.
+        """
         for call_id in list(self._unfinished):
             self._end_call(call_id)
 
@@ -170,7 +175,10 @@ class Reading:
         self._own.end(call_id, result_text(content))
 
     def _replace_messages(self, messages: list[Json]) -> None:
-        """A server may show a call, a result or its reply only here. They follow the user's last message."""
+        """Take a snapshot of the thread, and act on what is new after the user's last message.
+
+        A server may show a call, a result or its reply only in a snapshot.
+        """
         asked = max((at for at, each in enumerate(messages) if each["role"] == "user"), default=-1)
         new = [each for each in messages[asked + 1 :] if each["id"] not in self._known]
         for message in new:

@@ -57,7 +57,10 @@ class Remote:
 
     @contextmanager
     def run(self, body: Json, line: AttemptHooks, check: Callable[[], None]) -> Iterator[Iterator[Any]]:
-        """The events, up to the one that ends the run. Cancelling `line` cuts it. `check` is called as bytes come."""
+        """Send a run and give its events, up to the one that ends it.
+
+        Cancelling `line` cuts the connection. `check` is called whenever bytes have come.
+        """
         try:
             with self._connections.post(encode(body), line) as (response, exchange):
                 self._check_answer(response)
@@ -113,7 +116,7 @@ def _events(chunks: Iterator[bytes]) -> Iterator[Any]:
 
 
 def _parse(data: bytes) -> Event | None:
-    """None for a kind of event that the protocol's types do not know."""
+    """Parse an event, or return None if it is of a kind that the protocol's types do not know."""
     try:
         fields = orjson.loads(data)
         return _EVENT.validate_python(fields) if fields["type"] in _KNOWN else None

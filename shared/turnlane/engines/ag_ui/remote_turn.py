@@ -139,7 +139,10 @@ class RemoteTurn:
         return reading, last
 
     def _resume_calls(self) -> None:
-        """Those of the turn that asked are calls of this turn too, since they may act now."""
+        """Start the calls that a question had suspended.
+
+        Those of the turn that asked become calls of this turn too, since they may act now.
+        """
         if self._resume and (asking := self._record.answered) and not self._run.transcript.all():
             for call in asking["suspended"]:
                 self._own.begin(call)
@@ -159,7 +162,7 @@ class RemoteTurn:
         return unavailable("The remote agent cancelled its run.") if is_cancelled else None
 
     def _count(self, step: SavedStep, usages: list[Any], failure: EngineError | None) -> None:
-        """A run is one model step, and has one more for each further model that it names."""
+        """Record a run's usage: as its model step, and as one more step for each further model that it names."""
         run = self._run
         for number, used in enumerate(usages):
             counts = (used.input_tokens, used.output_tokens, used.cached_input_tokens, used.reasoning_tokens)
@@ -200,7 +203,8 @@ class RemoteTurn:
         }
 
     def _make_calls(self, calls: list[Json], said: list[str]) -> bool:
-        """False if the turn ends here, with calls for the client."""
+        """Run the calls that the remote agent has left to Turnlane. False if the turn ends with calls for the client.
+        """
         run = self._run
         calling: Message = {"role": "assistant", "content": "\n\n".join(said) or None, "tool_calls": calls}
         listed = run.transcript.add(answering.with_own_names(run, calling))
@@ -209,7 +213,7 @@ class RemoteTurn:
         return is_done
 
     def _give_results(self, calls: dict[str, Json]) -> bool:
-        """Put their results in the thread. Returns whether there were any."""
+        """Put the calls' results in the thread. Returns whether there were any calls."""
         if any(map(self._own.is_own, calls.values())):
             self._own.settle()
         for call_id, call in calls.items():
@@ -243,7 +247,10 @@ class RemoteTurn:
 
 
 def _estimate(sent: list[Json], thread: list[Json]) -> TokenUsage:
-    """The protocol leaves usage optional, and a run that counted for nothing would escape every budget."""
+    """Estimate the tokens of a run that reported none.
+
+    The protocol leaves usage optional, and a run that counted for nothing would escape every budget.
+    """
     known = {each["id"] for each in sent}
     written = [each for each in thread if each["id"] not in known and each["role"] == "assistant"]
     read, wrote = (sum(map(estimate_tokens, AgUiDialect().to_chat(part))) for part in (sent, written))

@@ -9,7 +9,7 @@ from turnlane.engines.ag_ui.remote import broken
 class Thread:
     def __init__(self, messages: list[Json]) -> None:
         self.messages = messages
-        # Those that this run has begun, by id, and the pieces that they are still to be given.
+        # The messages that this run has begun, by id, and the pieces of text that are still to be joined to them.
         self._new: dict[str, Json] = {}
         self._pieces: dict[str, list[str]] = {}
 
@@ -41,7 +41,7 @@ class Thread:
         parent.setdefault("toolCalls", []).append(call)
 
     def add_result(self, message_id: str, call_id: str, content: Any) -> None:
-        """It follows its call, unless that has a result already or is not in the thread."""
+        """Insert a result after its call, unless that has a result already or is not in the thread."""
         for place in reversed(range(len(self.messages))):
             message = self.messages[place]
             if message.get("toolCallId") == call_id:
@@ -58,7 +58,7 @@ class Thread:
         return any(call["id"] == call_id for each in self.messages for call in each.get("toolCalls") or ())
 
     def seal(self, entity_id: str, value: str) -> None:
-        """A provider's signature, which must go back with its message or call."""
+        """Keep a provider's signature with the message or call that it must be sent back with."""
         for message in self._new.values():
             for holder in (message, *message.get("toolCalls", ())):
                 if holder["id"] == entity_id:

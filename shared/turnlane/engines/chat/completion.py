@@ -142,7 +142,10 @@ def _is_whole(arguments: str) -> bool:
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:
-    """OpenRouter streams one block in pieces that share an index, and its signature fits only the whole."""
+    """Add a piece of `reasoning_details` to the block that it belongs to.
+
+    OpenRouter streams one block in pieces that share an index, and its signature fits only the whole.
+    """
     place = (piece.get("index"), piece.get("type"))
     same = [each for each in details if (each.get("index"), each.get("type")) == place]
     # Encrypted blocks come whole, and Gemini's all have index 0.

@@ -28,7 +28,7 @@ END_OF_BODY_SECONDS = 0.25
 
 @cache
 def shared_ssl_context() -> ssl.SSLContext:
-    """Shared, because each SSL context takes milliseconds to load and about a megabyte of memory."""
+    """Return the process's one SSL context. Each takes milliseconds to load, and about a megabyte of memory."""
     return httpx2.create_ssl_context()
 
 
@@ -49,7 +49,7 @@ class Exchange:
         self._aborted = False
 
     def abort(self) -> None:
-        """Wake the thread that waits on the socket. Closing the socket would not."""
+        """Shut the socket down, which wakes the thread that waits on it. Closing the socket would not."""
         with self._lock:
             self._aborted = True
             if self._connection and self._connection.socket:
@@ -58,20 +58,25 @@ class Exchange:
                     socket.socket.shutdown(self._connection.socket, socket.SHUT_RDWR)
 
     def read_to_end(self, chunks: Iterator[bytes]) -> None:
-        """A connection can be used again only once its body has ended, and some servers never end it."""
+        """Read the rest of the body, so that the connection can be used again.
+
+        Some servers never end the body, so the exchange is aborted if this takes more than a moment.
+        """
         _late_exchanges(os.getpid()).put((time.monotonic() + END_OF_BODY_SECONDS, self))
         with suppress(httpx2.HTTPError):
             for _ in chunks:
                 pass
 
     def trace(self, event: str, info: dict[str, Any]) -> None:
+        """Note the socket of a new connection. The HTTP client calls this as a request goes along."""
         if self._connection and event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._connection.socket = info["return_value"].get_extra_info("socket")
             if self._aborted:
                 self.abort()
 
     def release(self) -> bool:
-        """After this, a late cancel cannot cut another turn's request. True if the connection is sound."""
+        """Let go of the connection, so that a late cancel cannot cut another turn's request. False if it was aborted.
+        """
         with self._lock:
             self._connection = None
             return not self._aborted
@@ -79,7 +84,10 @@ class Exchange:
 
 @cache
 def _late_exchanges(_pid: int) -> queue.SimpleQueue[tuple[float, Exchange]]:
-    """One thread a process. A timer for each request would hold up other streams while it started."""
+    """Return the queue of this process's one thread that aborts exchanges when they are due.
+
+    A timer for each request would hold up other streams while its thread started.
+    """
     waiting: queue.SimpleQueue[tuple[float, Exchange]] = queue.SimpleQueue()
 
     def abort_each() -> None:
@@ -94,7 +102,11 @@ def _late_exchanges(_pid: int) -> queue.SimpleQueue[tuple[float, Exchange]]:
 
 class Connections:
     def __init__(self, url: httpx2.URL, headers: dict[str, str], read_seconds: float | None = None) -> None:
-        """A caller whose hooks are cancelled at a deadline needs no `read_seconds`, which makes each read dearer."""
+        """Make an empty pool of connections to `url`.
+
+        Without `read_seconds` a read waits for ever, so the caller's hooks must be cancelled at a deadline, as every
+        attempt's are. That is cheaper, since a socket with a timeout is polled before each read.
+        """
         self._url = url
         self._headers = headers
         patience = read_seconds and min(read_seconds, MAX_READ_SECONDS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 
 def read_events(chunks: Iterator[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Each server-sent event's name and data. Bytes are split, as text would also split at U+2028."""
+    """Yield each server-sent event's name and data. It splits bytes, because text would also split at U+2028."""
     name, data = b"", list[bytes]()
     for line in _lines(chunks):
         if line.startswith(b"data:"):

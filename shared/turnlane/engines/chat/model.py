@@ -40,7 +40,9 @@ class Model:
             )
 
     def ask(self, run: RunningAttempt, send: Callable[[Json], T], wanted: Json | None = None) -> T:
-        """`send` gets the next request's fields, other than the model and the messages.
+        """Call `send` with the next request's fields, and again without any field that the server refuses.
+
+        The fields do not include the model and the messages.
 
         A refusal may quote the whole request, so naming a field proves nothing. The field counts as unknown to
         the server, for every session, only once the same request has been answered without it.
@@ -96,7 +98,10 @@ def _refused_field(error: EngineError, names: Collection[str]) -> str | None:
 
 
 def _without(fields: Json, unknown: Collection[str]) -> Json:
-    """The token limit goes under its other name, and any other unknown field is left out."""
+    """Leave out the fields that the server has refused.
+
+    If that is `max_tokens` or `max_completion_tokens`, its value is sent under the other name.
+    """
     other = dict(zip(_TOKEN_LIMITS, reversed(_TOKEN_LIMITS), strict=True))
     kept = {name: value for name, value in fields.items() if name not in unknown}
     return kept | {other[name]: fields[name] for name in other if name in unknown and name in fields}

@@ -34,7 +34,7 @@ class WindowState:
 
     @classmethod
     def read(cls, stored: Json | None, history_length: int) -> "WindowState":
-        """It can be rebuilt from the history, so one that does not match it is dropped."""
+        """Read the stored state, or start afresh if it does not match the history, from which it can be rebuilt."""
         kept = cls()
         if not stored or stored.get("version") != _VERSION:
             return kept

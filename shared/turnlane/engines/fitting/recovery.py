@@ -28,20 +28,25 @@ MAX_TRIALS_PER_REFUSAL = 24
 MAX_REQUESTS_PER_ATTEMPT = 48
 # A trial's reply is dropped. It gets this long to end and report its tokens.
 TRIAL_REPLY_SECONDS = 1.0
-# Other temporary errors say that a server is busy, and a busy one may take only short prompts.
+# The temporary statuses that the prompt may have caused. The others say that a server is busy, and a busy one may
+# take only short prompts for a while.
 _MAY_BE_THE_PROMPT = (500, 502)
 _NOTHING: Concessions = frozenset()
 
 # Runs the engine on a copy of the attempt, with these concessions, hooks and places.
 Trial = Callable[[Concessions, AttemptHooks, Places], object]
 
-# Trials can use up a rate limit or the deadline. The next attempt then goes on where this one stopped.
+# Whether each trial was accepted. Trials can use up a rate limit or the deadline, and with these the next attempt
+# goes on where this one stopped.
 _verdicts = LRUCache[Hashable, dict[int, bool]](256)
 _verdicts_lock = threading.Lock()
 
 
 class _TrialHooks(AttemptHooks):
-    """A model that sees only a part of the conversation must neither speak to the user nor start a step."""
+    """The hooks of a trial.
+
+    Its model sees only part of the conversation, so it must neither speak to the user nor start a step.
+    """
 
     def __init__(self, of_turn: AttemptHooks, places: Places) -> None:
         super().__init__()
@@ -88,12 +93,13 @@ class Recovery:
         self._requests = 0
         # What was given up before the window was halved on a guess.
         self._before_halving: Concessions | None = None
-        # False after a refusal that may have been only a busy minute.
+        # Whether the session should keep the concessions. It is False after a refusal that may have come only from a
+        # busy server.
         self.is_lasting = True
         self._chances = 0
 
     def after(self, error: EngineError, *, takes_prompt: bool) -> Concessions:
-        """The concessions for the next request. Raises `error` if changing the prompt cannot help."""
+        """Return the concessions for the next request. Raises `error` if changing the prompt cannot help."""
         run, too_long = self._run, error.code == failures.CONTEXT_OVERFLOW
         self._requests += 1
         if self._requests >= MAX_REQUESTS_PER_ATTEMPT or not (
@@ -109,11 +115,12 @@ class Recovery:
             if not takes_prompt:
                 raise error
         if self._before_halving is not None and too_long:
-            # The guess was wrong, and the history may not be to blame at all.
+            # Halving the window did not help, so it is undone. The history may not be to blame at all.
             self._show(self._before_halving)
             self._before_halving = None
         more = self._search(error, too_long)
-        # A fault that comes late in a reply passes every trial, and each reply is paid for.
+        # If the search found nothing to give up, the request gets one more try. A fault that comes late in a reply
+        # passes every trial, and each reply is paid for.
         self._chances += not more
         if self._chances > 1:
             raise error
@@ -121,8 +128,9 @@ class Recovery:
         return run.concessions | more
 
     def _blames(self, error: EngineError) -> bool:
+        """Whether the prompt may be the cause of `error`, so that trials are worth making."""
         run = self._run
-        # A graph's own code can raise an HTTP error too.
+        # If no model request has failed, the error is from the agent's own code, which can raise HTTP errors too.
         if _is_filtered(error) or not run.places.refused:
             return _is_filtered(error)
         if not error.retryable:
@@ -135,6 +143,7 @@ class Recovery:
         return run.attempt.attempt >= min(2, run.agent.max_attempts)
 
     def _search(self, error: EngineError, too_long: bool) -> Concessions:
+        """Find by trials what more must be given up. Returns nothing if the unchanged prompt is accepted after all."""
         run, suspects = self._run, Suspects(self._run)
         limit = min(self._requests + MAX_TRIALS_PER_REFUSAL, MAX_REQUESTS_PER_ATTEMPT - 1)
         situation = (run.attempt.id, run.name, hash(ascii(run.prompt())))
@@ -160,17 +169,18 @@ class Recovery:
             # Some servers refuse even the fields that they have just sent.
             groups.insert(0, [] if too_long else suspects.form(NO_FIELDS))
             if not groups[0] or not accepts(frozenset(chain(*groups))):
-                # An outage that began just now has not shown the input to be at fault.
+                # If an outage began during the trials, they have not shown the input to be at fault, so the turn is
+                # retried.
                 is_outage = not error.retryable and run.attempt.attempt == 1
                 raise next((each for each in doubts.values() if each.retryable and is_outage), error)
         if not too_long:
-            # One refusal may have been chance.
+            # The first refusal may have been chance, so the unchanged prompt is sent again.
             if not self._ask(_NOTHING, error):
                 return _NOTHING
             if accepts(restored := frozenset(suspects.form(UNCLAIMED_FIELDS))):
                 return restored
         found = least(groups, accepts)
-        # Two may also be chance, from a server that is recovering or a router with one broken provider.
+        # Two refusals may also be chance, from a server that is recovering or a router with one broken provider.
         if not too_long and not self._ask(_NOTHING, error):
             return _NOTHING
         loses_messages = not too_long and any(each.kind in ("start", "exchange") for each in found)
@@ -182,7 +192,7 @@ class Recovery:
         self, found: Concessions, doubts: dict[Concessions, EngineError], error: EngineError
     ) -> None:
         """Repeat the trials, and trust the result only if the answers are the same. Refused trials cost no tokens."""
-        # Twice in a row, since a balancer may give every second request to a broken server.
+        # Each prompt is sent twice in a row, since a balancer may give every second request to a broken server.
         again = [found, found, *doubts, *[_NOTHING, _NOTHING, found] * (2 if error.retryable else 1)]
         for more in again:
             if self._requests + 2 >= MAX_REQUESTS_PER_ATTEMPT:
@@ -195,7 +205,7 @@ class Recovery:
                 return
 
     def _ask(self, more: Concessions, refusal: EngineError) -> EngineError | None:
-        """The trial's own refusal, or None if it is accepted."""
+        """Run one trial with these further concessions. Returns its refusal, or None if it is accepted."""
         self._requests += 1
         if self._requests >= MAX_REQUESTS_PER_ATTEMPT:
             return refusal
@@ -227,7 +237,10 @@ def _status(error: EngineError) -> int | None:
 
 
 def _is_refusal(error: EngineError) -> bool:
-    """403 and 404 count: OpenRouter answers them to flagged text, and to an image for a model that takes none."""
+    """Whether the server may have refused the prompt itself.
+
+    That includes 403 and 404, which OpenRouter answers to flagged text, and to an image for a model that takes none.
+    """
     return (_status(error) or 0) >= 400 and _status(error) != 401 and error.code != NO_QUOTA
 
 

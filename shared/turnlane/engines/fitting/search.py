@@ -14,7 +14,10 @@ Accepts = Callable[[Concessions], bool]
 
 
 def least(groups: Sequence[Sequence[Concession]], accepts: Accepts) -> Concessions:
-    """All `groups` together are accepted, and none is not. The cheapest is first, and in each the oldest.
+    """Find a small set of concessions with which the prompt is accepted.
+
+    It is known to be accepted with all of `groups`, and refused with none. The group whose loss matters least comes
+    first, and within a group the oldest item.
 
     `accepts` may say no without asking, when it has asked enough. The result is then larger, but still works.
     """
@@ -34,11 +37,12 @@ def least(groups: Sequence[Sequence[Concession]], accepts: Accepts) -> Concessio
 
 
 def _fewest(most: int, works: Callable[[int], bool]) -> int:
-    """A search for the smallest count. The prompt is accepted with `most`, and refused with none."""
+    """Find by bisection the smallest count that works, given that `most` does and 0 does not."""
     return 1 + bisect_left(range(1, most), True, key=works)
 
 
 def _within(group: Sequence[Concession], others: Concessions, accepts: Accepts) -> Concessions:
+    """Find which concessions of one group are needed besides `others`."""
     culprits: Concessions = frozenset()
     count = len(group)
     for _ in range(MAX_CULPRITS):
@@ -61,7 +65,7 @@ def _within(group: Sequence[Concession], others: Concessions, accepts: Accepts) 
 
 
 def _with_longer_texts(kept: Concessions, accepts: Accepts) -> Concessions:
-    """Cut texts get back a half, a quarter or an eighth, and so on, of their length."""
+    """Give the texts that were cut as much of their length back as is accepted: a half, a quarter, and so on."""
     cut = {each for each in kept if each.kind in ("text", "result") and each.number}
 
     def halved(times: int) -> Concessions:

@@ -139,7 +139,11 @@ class Summarizer:
 def _batch(
     recalled: Callable[[int], list[Message]], first: int, end: int, budget: int, concessions: Concessions
 ) -> tuple[list[str], int]:
-    """One text for each index. What a server has refused must not come back in the summary."""
+    """Write out the messages from `first` that fit the budget.
+
+    Returns one text for each index, and their tokens. What a server has refused is left out, so that it cannot come
+    back in the summary.
+    """
     gone, limits = left_out(concessions), text_limits(concessions, "text")
     lines: list[str] = []
     total = 0

@@ -42,7 +42,7 @@ class Suspects:
         if sum(each.end for each in long_results) * 3 > self._size:
             long, long_results = long + long_results, []
         instructions = [each for each in self._earlier if each["role"] in INSTRUCTION_ROLES]
-        # No user wrote these. The summary is among them.
+        # The tool results and system messages, which no user wrote. The summary is among them.
         unsaid = self._sent(
             [*(each for each in self._earlier if each["role"] == "tool"), *instructions], "text"
         )
@@ -58,7 +58,7 @@ class Suspects:
         return [group for group in (*groups, long_results, self._results) if group]
 
     def form(self, name: str) -> list[Concession]:
-        """Nothing, if it would not change the prompt."""
+        """Return the concession for this form of prompt as a group, which is empty if it would change nothing."""
         run, form = self._run, Concession("form", name)
         return (
             [form]
@@ -78,7 +78,7 @@ class Suspects:
         return {key: len(dumps(part)) for part in parts if (key := digest(part)) not in self._refused}
 
     def _noted(self) -> list[Concession]:
-        """The texts that the notes still quote."""
+        """Return a concession for each text that the notes still quote."""
         lengths = {digest(text): len(text) for note in self._notes for text in notes.texts_of(note)}
         gone = keys_of(self._run.concessions, "noted") | {digest(given_up.LEFT_OUT)}
         return [Concession("noted", key, 0, length) for key, length in lengths.items() if key not in gone]
@@ -91,7 +91,7 @@ class Suspects:
         return [Concession(kind, key, 0, length) for key, length in sent if length]
 
     def _exchanges(self) -> list[Concession]:
-        """Each is a user's message and what answered it."""
+        """Return a concession for each exchange in the window: a user's message and what answered it."""
         run, history = self._run, self._run.attempt.history
         first, gone = max(run.window_start, count_instructions(history)), left_out(run.concessions)
         starts = [i for i in range(first, len(history)) if i == first or history[i]["role"] == "user"]

@@ -1,4 +1,4 @@
-"""The tools that an agent's settings add to a framework's own: those of `memory = true`."""
+"""The tools that an agent's settings add to a framework's own, such as those of `memory = true`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from turnlane.engines.tools.toolbox import Tool
 
 
 class AddedTool(NamedTuple):
-    """The engine makes it a tool of its framework, whose calls pass the gate like any other's."""
+    """A tool that the engine adds to its framework's own. Its calls pass the gate like any other's."""
 
     name: str
     description: str

@@ -53,11 +53,14 @@ class FrameworkEngine(Engine, Generic[T]):
         raise NotImplementedError
 
     def reply(self, target: T, run: RunningAttempt, record: Record) -> Reply:
-        """`target` is shared by all turns."""
+        """Run `target` for this attempt. It is shared by all turns, so it must not be changed."""
         raise NotImplementedError
 
     def context(self, run: RunningAttempt, declared: Any) -> Any:
-        """What the framework is to pass to the agent's code, which declares this type for it."""
+        """Make the object that the framework passes to the agent's code.
+
+        `declared` is the type that the code expects.
+        """
         if not self._make_context:
             return build_context(run, declared)
         return _awaited(self._make_context(run.turn), run)

@@ -18,7 +18,10 @@ from turnlane.runtime.turn_context import TurnContext
 
 
 def given_values(attempt: AttemptInput) -> Json:
-    """The session's metadata, then the turn's. There is always a `user_id`, and no two customers share its default."""
+    """Return the session's metadata with the turn's laid over it.
+
+    There is always a `user_id`, and no two customers share its default.
+    """
     values: Json = copy_json(attempt.session_metadata | attempt.metadata)
     if values.get("user_id") in (None, ""):
         own = attempt.origin_id or attempt.first_ids.get("session_id", attempt.session_id)
@@ -28,7 +31,10 @@ def given_values(attempt: AttemptInput) -> Json:
 
 
 def thread_id(attempt: AttemptInput) -> str:
-    """A session's id is unique only within its tenant and scope, and agents keep data under this one."""
+    """Return an id for the session that no other session has.
+
+    Agents keep data under it, and a session's own id is unique only within its tenant and scope.
+    """
     session_id = attempt.shown_id("session_id")
     if (attempt.tenant, attempt.scope) == (DEFAULT_TENANT, ""):
         return session_id
@@ -40,7 +46,7 @@ def takes_the_turn(wanted: object) -> bool:
 
 
 def build_context(run: Control, wanted: Any) -> object:
-    """An object of the type that the agent declares, by field name."""
+    """Build an object of the type that the agent declares, filling its fields from the metadata by name."""
     if takes_the_turn(wanted):
         return run.turn
     values, kind = given_values(run.attempt), get_origin(wanted) or wanted

@@ -18,6 +18,7 @@ def is_from_user(message: Message) -> bool:
 
 
 def end_of(history: Sequence[Message], name: str) -> Json:
+    """Make a mark by which `find_end` can find this end of the history again. Its length is stored under `name`."""
     return {name: len(history), "last": digest(history[-1:]), "replies": _replies(history)}
 
 

@@ -8,7 +8,10 @@ from turnlane.core.errors import ConfigError
 
 
 def check_names(distribution: str, names: Iterable[str]) -> None:
-    """Each is "module:name" or "module:Class.name". A field of a dataclass counts as one of its names."""
+    """Raise ConfigError if a name is missing.
+
+    Each is "module:name" or "module:Class.name". A field of a dataclass counts as one of its names.
+    """
     for name in names:
         owner_name, _, last = name.rpartition("." if "." in name.partition(":")[2] else ":")
         try:

@@ -9,12 +9,15 @@ _PLACE = {"by_provider": True}
 
 
 def await_approved(run: RunningAttempt) -> None:
-    """In the turn of such an approval, the model has to ask for the call again."""
+    """If this turn carries such an approval, have the model make the call again, since Turnlane cannot."""
     run.holds.awaits_approved = run.holds.approved_place == _PLACE and run.holds.is_approved_call_open
 
 
 async def refusal_of(run: RunningAttempt, call: Json) -> str | None:
-    """What the model is to be told, or None if the call may go ahead. Each approval lets one call through."""
+    """Ask the gate about a call.
+
+    Returns what the model is to be told, or None if the call may go ahead. Each approval lets one call through.
+    """
     granted = []
 
     def grant() -> str:

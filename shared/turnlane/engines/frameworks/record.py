@@ -53,7 +53,10 @@ class Dialect(Protocol):
     """A framework's messages, as JSON."""
 
     def from_chat(self, messages: Sequence[Message], tag: str) -> list[Json]:
-        """`tag` is the same whenever these messages are converted, for a framework whose messages have ids."""
+        """Convert chat messages to the framework's.
+
+        `tag` is the same whenever these messages are converted, for a framework whose messages have ids.
+        """
 
     def to_chat(self, messages: Sequence[Json]) -> list[Message]: ...
 
@@ -72,7 +75,7 @@ class Opening:
     # Turnlane's notes.
     preface: list[Json]
     history: list[Json]
-    # How many messages at the end of `history` were said without the agent, as during a pause.
+    # How many messages at the end of `history` the agent has not seen, such as those of a pause.
     unheard: int
     input: list[Json]
     so_far: list[Json]
@@ -121,7 +124,11 @@ class Record:
         return any(each.kind not in ("start", "exchange", "noted") for each in self._run.concessions)
 
     def opening(self, transcript: Sequence[Message], earlier: Sequence[Message] = ()) -> Opening:
-        """`transcript` is the part of this turn's that the run is to follow, and `earlier` comes before it."""
+        """Return what the framework's run is given to begin with.
+
+        `transcript` is the part of this turn's calls and results that the run follows. `earlier` are those of a turn
+        that asked, and come before it.
+        """
         run, convert = self._run, self._dialect.from_chat
         run.remembered += [each for each in self._note_of_missed() if each not in run.remembered]
         # A system message that is stored anywhere in the history counts as instructions.
@@ -151,7 +158,7 @@ class Record:
         )
 
     def view(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Those that are in the window, in a form that the model server accepts."""
+        """Return the entries that are in the window, in a form that the model server accepts."""
         run, gone = self._run, left_out(self._run.concessions)
         inside = (each for each in entries if each.at >= run.window_start and each.at not in gone)
         shown = [entry for each in inside for entry in self._without_unread_files(each)]
@@ -169,7 +176,7 @@ class Record:
         return {index: self._dialect.to_chat(messages) for index, messages in grouped.items()}
 
     def note_rewrites(self, kept: list[Json], after: Sequence[Json] = ()) -> Json | None:
-        """`kept` is the input as the agent now has it, and `after` what follows it.
+        """Note how the agent has rewritten the input, now `kept`, and the results in `after`.
 
         Returns an entry for the draft, if anything has been rewritten, since the run may never end.
         """
@@ -179,12 +186,13 @@ class Record:
         return self._rewriting.for_draft()
 
     def keep_rewrites(self, kept: list[Json]) -> None:
-        """As `note_rewrites`, for an engine that has nothing else in its draft."""
+        """Do as `note_rewrites`, and store its entry as the whole draft. This is for an engine with no other draft."""
         if entry := self.note_rewrites(kept):
             self._run.keep_draft(0, [entry])
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:
-        """`messages` are all that the framework has at the end of the run."""
+        """Return the function that makes the new record. `messages` are all that the framework has when its run ends.
+        """
         if self._waiting and not self.answered:
             return self._after_event(self._waiting)
         unrecorded, shown = [*opening.preface, *opening.afterword], opening.history
@@ -200,7 +208,11 @@ class Record:
         return lambda history: self._with(kept | end_of(history, "covers"), history)
 
     def at_question(self, question: Json, **more: object) -> Remember:
-        """The run is not over, so the messages stay as they were. `more` comes back in `answered`."""
+        """Return the function that records an open question.
+
+        The run is not over, so the record's messages stay as they were. The turn that answers finds `more` in
+        `answered`.
+        """
         waiting: Json = {"start": self.start, "inputs": len(self._raw_input)}
         waiting |= {"id": question["id"], "missed": (self.answered or {}).get("missed", []), **more}
         return lambda history: self._with(
@@ -208,7 +220,10 @@ class Record:
         )
 
     def placed(self, messages: Sequence[Json]) -> list[Entry]:
-        """For messages that the framework has rewritten. A new one belongs to the turn of the next that is known."""
+        """Give each message a place in the history, after the framework has rewritten the list.
+
+        A new message belongs to the same turn as the next one that is known.
+        """
         places = {ascii(message): at for at, message in (*self.view(self.entries), *self.entries)}
         entries, at = [], self.start
         for message in reversed(messages):
@@ -223,7 +238,10 @@ class Record:
         )
 
     def _note_of_missed(self) -> list[Message]:
-        """The run that asked must not go on as if an approval that has since been decided were still open."""
+        """Make a note of the turns that ran while the question was open.
+
+        Without it, the run that asked would go on as if an approval that has since been decided were still open.
+        """
         missed = [each for span in (self.answered or {}).get("missed", ()) for each in self._news(*span)]
         introduction = (
             "What has happened in this conversation while your latest question was open, as JSON. It is "
@@ -237,7 +255,10 @@ class Record:
         return [note(introduction, "meanwhile", quoted)] if quoted else []
 
     def _after_event(self, waiting: Json) -> Remember:
-        """A reminder must not take the question away. It enters the record once the run that asked has ended."""
+        """Return the function that records an event's turn, such as a reminder, while a question is open.
+
+        The question stays open, and the event enters the record once the run that asked has ended.
+        """
 
         def remember(history: list[Message]) -> Json:
             missed = [*waiting["missed"], [len(self._history), len(history)]]
@@ -253,7 +274,10 @@ class Record:
         return records | {rewrites.KEY: lasting} if lasting else records
 
     def _without_unread_files(self, entry: Entry) -> list[Entry]:
-        """A message can stay in the window after the one that brought its file has left it."""
+        """Replace the files that this attempt has not read with a placeholder.
+
+        A message can stay in the window after the one that brought its file has left it.
+        """
         lacks = self._run.files.is_missing_from
         if not lacks(entry.message):
             return [entry]
@@ -297,7 +321,10 @@ class Record:
         return self._as_entries(messages, starts)
 
     def _as_entries(self, chat: Sequence[Message], starts: list[int]) -> list[Entry]:
-        """Each user message begins an exchange, and `starts` are the indexes at which those began."""
+        """Convert chat messages to entries.
+
+        Each user message begins an exchange, and `starts` are the indexes at which those began.
+        """
         exchanges: list[list[Message]] = []
         for message in chat:
             if not exchanges or (message["role"] == "user" and exchanges[-1][-1]["role"] != "system"):
@@ -330,6 +357,6 @@ class Record:
 
 
 def _stands(waiting: Json, history: Sequence[Message]) -> bool:
-    """A question is no longer open once somebody else has spoken, as a person who took over has."""
+    """Whether a question is still open. It is not once somebody else has spoken, such as a person who took over."""
     end = waiting["end"]
     return find_end(history, waiting, "end") == end and all(map(is_instruction, history[end:]))

@@ -31,7 +31,10 @@ def with_output(
     incomplete: str | None = None,
     message: Message | None = None,
 ) -> Reply:
-    """`output` is text or has a type. `message` is the model's, which is kept if it says just that."""
+    """Make the reply from a run's `output`, which is text or a typed value.
+
+    `message` is the model's last message. It is stored, with its provider's fields, if it says just the same.
+    """
     if not (text := "" if output is None else clean_text(as_text(output))).strip():
         if run.may_be_silent and not incomplete:
             return Reply([], records=records)
@@ -45,7 +48,7 @@ def with_output(
 def with_question(
     run: RunningAttempt, question: Json, records: Remember, said: str = "", streamed: str = ""
 ) -> Reply:
-    """`said` is a reply that the agent gave before it stopped to ask."""
+    """Make the reply that asks `question`. `said` is a reply that the agent gave before it stopped to ask."""
     value = question["value"]
     # A client that shows only text must not be left with silence.
     texts = [text for text in dict.fromkeys((said, words_of(value))) if text] or [dumps(value)]
@@ -59,7 +62,7 @@ def with_question(
 
 
 def asking_through(run: RunningAttempt, record: Record, call: Json, value: object = None) -> Reply:
-    """For a call that the framework leaves to its caller. The answer will be the call's result."""
+    """Ask the user about a call that the framework leaves to its caller. The answer will be the call's result."""
     if value is None:
         function = call["function"]
         arguments = parse_arguments(function["arguments"]) or {}

@@ -16,7 +16,7 @@ class Rewriting:
     def __init__(self, run: RunningAttempt) -> None:
         self._run, self._agent = run, run.attempt.owner
         self._stored = rewrites.merged(run.attempt.records.get(rewrites.KEY))
-        # Those of this run, and of earlier ones that left no record.
+        # The rewrites of this run, and of earlier runs that left no record.
         self._new = rewrites.merged(*(entry.get(rewrites.KEY) for entry in run.draft))
 
     def applied(self, messages: Sequence[Message]) -> list[Message]:
@@ -24,12 +24,15 @@ class Rewriting:
         return rewrites.applied(own, messages)
 
     def note_input(self, raw: list[Message], given: list[Message], kept: list[Message]) -> None:
-        """The input as it is stored, as the agent was given it, and as the agent has it now."""
+        """Note how the agent has rewritten the input.
+
+        `raw` is the input as it is stored, `given` as the agent was given it, and `kept` as the agent has it now.
+        """
         for said, before, now in zip(*(_from_user(each)[::-1] for each in (raw, given, kept)), strict=False):
             self._note(said, _text(before), _text(now))
 
     def note_results(self, kept: list[Message]) -> None:
-        """`kept` has the turn's calls and results as the agent has them now."""
+        """Note how the agent has rewritten tool results. `kept` has the turn's calls and results as it has them now."""
         stored = _results(self._run.transcript.all())
         for call, results in _results(kept).items():
             if len(results) == len(stored[call]):
@@ -40,7 +43,10 @@ class Rewriting:
         return {rewrites.KEY: rewrites.merged(self._new)} if self._new else None
 
     def lasting(self, news: Sequence[Message]) -> rewrites.Rewrites:
-        """Without those of a turn that stored nothing."""
+        """Return the rewrites to store: the old ones, and the new ones whose messages are in `news`.
+
+        So those of a turn that stored nothing are dropped.
+        """
         found = rewrites.digests_in([each for each in news if not is_instruction(each)], self._new)
         return rewrites.merged(self._stored, rewrites.only(self._new, found))
 

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from turnlane.core.jsonio import Json, dumps
 
-# Ways of writing the same conversation.
-# A framework's own messages, put into the form in which a transcript is sent.
+# The forms: other ways of writing the same conversation. With PLAIN, a framework's own messages are put into the form
+# in which a transcript is sent.
 PLAIN = "plain"
 UNCLAIMED_FIELDS = "unclaimed_fields"
 FOREIGN_CALLS_AS_TEXT = "foreign_calls_as_text"
@@ -20,7 +20,7 @@ LEFT_OUT = "[This text is left out, because the model server refused it.]"
 
 
 class Concession(NamedTuple):
-    """One of:
+    """One thing that is given up in a prompt. What its fields mean depends on its kind:
 
     form: `key` is one of the names above.
     attachment: the part whose digest is `key` is left out.
@@ -41,7 +41,10 @@ Concessions = frozenset[Concession]
 
 
 def digest(value: str | Json) -> str:
-    """Identifies content. A position would not do, since it changes when a turn is stored or a reducer runs."""
+    """Identify a text or an attachment by its content.
+
+    A position would not do, since it changes when a turn is stored or a reducer runs.
+    """
     text = value if isinstance(value, str) else dumps(value.get(value["type"], value["type"]))
     # PostgreSQL reorders an object's keys, so the order of the pieces must not count.
     pieces = [text] if isinstance(value, str) else sorted(text.strip("{}").split(","))
@@ -62,7 +65,7 @@ def first_index(concessions: Iterable[Concession]) -> int:
 
 
 def left_out(concessions: Iterable[Concession]) -> set[int]:
-    """Indexes into the history."""
+    """Return the indexes of the history's messages that these concessions leave out."""
     return {i for each in concessions if each.kind == "exchange" for i in range(each.number, each.end)}
 
 

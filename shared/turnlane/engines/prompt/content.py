@@ -31,7 +31,10 @@ def attachments_of(message: Message) -> list[Json]:
 
 
 class Simplifier:
-    """Takes a prompt's messages in order. Each result must follow its call."""
+    """Puts a prompt's messages into their plainest form.
+
+    Takes a prompt's messages in order. Each result must follow its call.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,10 @@ class Simplifier:
         self._open: list[tuple[str, str, str | None]] = []
 
     def simplify(self, message: Message, *, earlier: bool, is_input: bool) -> Message | None:
-        """None if it is blank. `earlier` is for one from before this turn. The input loses nothing."""
+        """Return the message as it is to be sent, or None if it is blank.
+
+        `earlier` is true for a message from before this turn. Nothing is ever cut from the input.
+        """
         if self._gives_up_nothing and self._take_if_plain(message):
             return message
         role, content = message["role"], message.get("content")
@@ -85,7 +91,11 @@ class Simplifier:
         return plain if plain["content"] or "tool_calls" in plain else None
 
     def _take_if_plain(self, message: Message) -> bool:
-        """Whether it can be sent as it is stored. Nearly all can, and every request goes through the whole history."""
+        """Return True, and note its calls or its result, if the message can be sent just as it is stored.
+
+        This is only a short cut for `simplify`, and must agree with the rest of it. Nearly all messages take it,
+        which matters because every request goes through the whole history.
+        """
         content = message.get("content")
         has_text = type(content) is str and content != "" and not content.isspace()
         if message["role"] == "tool":
@@ -135,6 +145,7 @@ class Simplifier:
         return text_of({"content": parts})
 
     def _add_own(self, plain: Message, message: Message, earlier: bool, bare: bool) -> None:
+        """Add the message's calls to `plain`, and those of its provider's fields that this server should get back."""
         if self._known_authors is None:
             self._known_authors = self._authors()
         calls, own = message.get("tool_calls") or (), self._known_authors.get(authorship_key(message))
@@ -166,7 +177,10 @@ class Simplifier:
             plain["tool_calls"] = [self._call(call, bool(own or adopted)) | fields(call) for call in calls]
 
     def _call(self, call: Json, own: bool) -> Json:
-        """A server's own ids and names stay as it wrote them, since it may read something from them."""
+        """Return the call with a unique id, and an id and name that any server accepts.
+
+        A server's own ids and names stay as it wrote them, since it may read something from them.
+        """
         call_id, name, arguments = call["id"], call["function"]["name"], call["function"]["arguments"]
         while not call_id or call_id in self._call_ids or not (own or _CALL_ID.fullmatch(call_id)):
             # Mistral takes only nine letters or digits.
@@ -203,6 +217,7 @@ def _is_plain(call: Json) -> bool:
 
 
 def _object(arguments: str) -> str:
+    """Return `arguments` if they are a JSON object, or else an object that holds them."""
     try:
         if isinstance(orjson.loads(arguments), dict):
             return arguments

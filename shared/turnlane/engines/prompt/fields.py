@@ -19,7 +19,7 @@ _OF_CALL = frozenset(("id", "type", "function"))
 
 
 def for_engine(engine: str, messages: Iterable[Message]) -> list[Message]:
-    """Without what other engines keep in them."""
+    """Return the messages without the fields that other engines keep in them."""
     foreign = {field for owner, field in ENGINE_FIELDS.items() if owner != engine}
     return [
         each if foreign.isdisjoint(each) else {key: each[key] for key in each if key not in foreign}
@@ -35,12 +35,12 @@ def extra_fields(message_or_call: Json) -> Json:
 
 
 def has_author(message: Message) -> bool:
-    """Whether it matters which server wrote it."""
+    """Whether the message has calls or a provider's fields, so that it matters which server wrote it."""
     return message["role"] == "assistant" and bool(message.get("tool_calls") or extra_fields(message))
 
 
 def authorship_key(message: Message) -> Hashable:
-    """The same for a reducer's copy of the message, even one with other text."""
+    """Identify a message by its calls and provider's fields, which a reducer's copy keeps even with other text."""
     calls = [(call["id"], *sorted(extra_fields(call))) for call in message.get("tool_calls") or ()]
     extra = extra_fields(message)
     return (*calls, *((name, extra[name] if isinstance(extra[name], str) else "") for name in sorted(extra)))

@@ -23,7 +23,7 @@ MAX_SPANS = 200
 
 class _Memory(BaseModel):
     concessions: dict[str, list[Concession]] = {}
-    # The server wrote the calls and provider's fields of history[start:end].
+    # Each is (start, end, server): that server wrote the calls and provider's fields in history[start:end].
     written: list[tuple[int, int, str]] = []
 
 
@@ -40,7 +40,10 @@ def recall(agent: Agent, attempt: AttemptInput) -> Concessions:
 
 
 def authors(agent: Agent, attempt: AttemptInput, start: int) -> dict[Hashable, bool]:
-    """Whether this agent's server wrote a message, by its `authorship_key`. One that is missing is unclaimed."""
+    """Map each message's `authorship_key` to whether this agent's server wrote it.
+
+    A message whose author is not known is left out.
+    """
     server, history = server_of(agent), attempt.history
     spans = [*_read(attempt).written, (len(history) - attempt.resent, len(history), server)]
     return {
@@ -54,7 +57,10 @@ def authors(agent: Agent, attempt: AttemptInput, start: int) -> dict[Hashable, b
 def remember(
     agent: Agent, attempt: AttemptInput, concessions: Concessions, own: Sequence[Message], end: int
 ) -> Json:
-    """To be laid over the window's state. `own` are this server's messages, which end the history at `end`."""
+    """Return what to add to the window's state, so that later turns know this server's refusals and messages.
+
+    `own` are the messages that it wrote in this turn, which end the history at `end`.
+    """
     wrote = any(map(has_author, own))
     if not (concessions or wrote or attempt.resent or KEY in (attempt.window_state or ())):
         return {}
@@ -81,7 +87,7 @@ def remember(
 
 
 def _read(attempt: AttemptInput) -> _Memory:
-    """A record that does not match the history is dropped, since it can be learnt again."""
+    """Read what the session has kept. If that does not match the history it is dropped, and learnt again."""
     try:
         memory = _Memory.model_validate((attempt.window_state or {}).get(KEY, {}))
     except ValidationError:

@@ -13,18 +13,24 @@ _CHANGES = {"memory": "memory_removed", "calls": "hidden_call_removed", "meanwhi
 
 
 def note(introduction: str, tag: str, data: Any) -> Message:
-    """Users dictate what it holds, so it gets their role and not the system's, and nothing in it can end the quote."""
+    """Make a note that quotes `data`.
+
+    Users can dictate what it holds, so it gets their role and not the system's, and nothing in it can end the quote.
+    """
     quoted = dumps(data).replace("<", "\\u003c")
     return {"role": "user", "content": f"{introduction}\n<{tag}>{quoted}</{tag}>"}
 
 
 def texts_of(message: Message) -> Iterator[str]:
-    """Every value that it quotes, each followed by its key."""
+    """Yield every value that the note quotes, each followed by its key."""
     return _texts(_parts(message)[2])
 
 
 def without(message: Message, digests: Collection[str]) -> list[Message]:
-    """A refused value is replaced, and a refused key goes with its value. A note with no key left is not sent."""
+    """Return the note without the refused texts, in a list that is empty if no key is left.
+
+    A refused value is replaced, and a refused key is removed with its value.
+    """
     if not digests:
         return [message]
     introduction, tag, data = _parts(message)

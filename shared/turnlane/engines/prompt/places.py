@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 
-# The part of the agent that asks, and how many answers it has had.
+# A request is known by the part of the agent that makes it, and by how many answers that part has had before.
 Place = tuple[Hashable, int]
 
 
@@ -13,7 +13,7 @@ class Places:
     def __init__(self, goal: frozenset[Place] | None = None) -> None:
         self.is_trial = goal is not None
         self.refused: set[Place] = set()
-        # A trial came to something that it must not run.
+        # True once a recovery trial has reached a side effect, which it must not run.
         self.is_blocked = False
         self._has_goal = bool(goal)
         self._ahead = set(goal or ())
@@ -41,7 +41,7 @@ class Places:
             self.answer(asker)
 
     def answer(self, asker: Hashable) -> None:
-        """A saved response that is given again counts too."""
+        """Count an answer to `asker`. A saved response that is given again counts too."""
         place = asker, self._answers[asker]
         self._answers[asker] += 1
         self.refused.discard(place)

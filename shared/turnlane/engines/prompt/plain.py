@@ -16,7 +16,10 @@ EMPTY_INPUT = "[An empty message.]"
 
 
 class Prompt(NamedTuple):
-    """Frameworks take these parts separately. Joined messages are in the later one's part."""
+    """A prompt in parts, which frameworks take separately.
+
+    If messages of two parts have been joined into one, that is in the later part.
+    """
 
     system: str
     history: list[Message]
@@ -39,7 +42,9 @@ def plain_prompt(
     concessions: Concessions,
     used_ids: Collection[str] = (),
 ) -> Prompt:
-    """`parts` are the history, the input and what follows it, each as `repair` leaves it.
+    """Build the prompt from `parts`: the history, the input and what follows it, each as `repair` leaves it.
+
+    `used_ids` are the ids of calls that will be sent before these.
 
     `used_ids` are those of calls that will be sent before these.
     """
@@ -69,6 +74,7 @@ def plain_prompt(
 
 
 def _taking_turns(placed: list[tuple[int, Message]]) -> list[list[Message]]:
+    """Join neighbours of one role and fill in missing turns, so that the user and the assistant alternate."""
     parts: list[list[Message]] = [[], [], []]
     last, neighbours = None, list[Message]()
     for index, (place, message) in enumerate(placed):
@@ -86,7 +92,10 @@ def _taking_turns(placed: list[tuple[int, Message]]) -> list[list[Message]]:
 
 
 def _joined(messages: list[Message]) -> Message:
-    """Only the last can have calls, so its fields are the ones that a provider may need."""
+    """Join messages of one role into one.
+
+    Only the last can have calls, so its fields are the ones that a provider may need.
+    """
     joined, parts = dict(messages[-1]), list[Json]()
     several_speakers = len({message.get("name") for message in messages}) > 1
     for message in messages:

@@ -23,7 +23,7 @@ def count_instructions(messages: Sequence[Message]) -> int:
 
 
 def repair(history: Iterable[Message], new: Sequence[Message] = ()) -> tuple[list[Message], list[Message]]:
-    """Both parts, such that each call is followed by one result, and each result follows its call.
+    """Return both parts so that each call is followed by one result, and each result follows its call.
 
     Messages that need no repair are passed on, not copied.
     """

@@ -19,7 +19,7 @@ class Size(NamedTuple):
 
 
 def estimate_tokens(message: Message) -> int:
-    """Four ASCII characters make a token, and any other character about one. No model's count is exact."""
+    """Estimate a message's tokens: one for four ASCII characters, and one for any other character."""
     text = text_of(message)
     for call in message.get("tool_calls") or ():
         text += call["function"]["name"] + call["function"]["arguments"]
@@ -61,7 +61,7 @@ def shrink(history: Sequence[Message], new: Sequence[Message], start: int) -> in
 def _possible_starts(
     history: Sequence[Message], new: Sequence[Message], first: int
 ) -> Iterator[tuple[int, Size]]:
-    """From the end backwards, each index that parts no call from its results, with the size from there on."""
+    """Yield, from the end backwards, each index that parts no call from its results, with the size from there on."""
     messages = tokens = 0
     answered: set[str] = set()
     end = len(history)

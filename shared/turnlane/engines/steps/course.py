@@ -7,7 +7,10 @@ from typing import Any
 
 
 class Course:
-    """They are numbered from 0, in order. An engine that goes on in the middle of a run has a course of its own."""
+    """Numbers equal steps from 0, in the order in which they are asked for.
+
+    An engine that can go on in the middle of a run has a subclass of its own.
+    """
 
     def __init__(self) -> None:
         self._asked: Counter[str] = Counter()
@@ -19,5 +22,8 @@ class Course:
             return self._asked[name] - 1
 
     def step(self, name: str, prepare: Callable[[], Callable[[], Any]]) -> Callable[[], Any]:
-        """The function that gives the result of a `turn.step`."""
+        """Return the function that gives the result of a `turn.step`.
+
+        `prepare` numbers the step and makes that function.
+        """
         return prepare()

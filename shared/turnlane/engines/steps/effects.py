@@ -31,7 +31,7 @@ class Effects:
     def __init__(self, run: Control, current: Callable[[], Work | None]) -> None:
         self._run = run
         self._current = current
-        # The steps that have made each since it was last committed.
+        # For each effect, the steps that have made it since it was last committed.
         self._makers: dict[str, list[Work | None]] = {}
         self._made: Json = {}
         self._saved: Json = {}
@@ -41,7 +41,7 @@ class Effects:
 
     @property
     def memory(self) -> Memory:
-        """Read when it is first used, so other agents pay nothing for it."""
+        """The scope's memory. It is read when it is first used, so an agent that does not use it pays nothing."""
         with self.lock:
             if self._memory is None:
                 self._memory = Memory(self._run, self.lock, partial(self.put, "memory"), self._current)
@@ -65,7 +65,11 @@ class Effects:
             return dict(self._made)
 
     def take(self, work: Work, before: Json) -> Json | None:
-        """What a step that ends is to commit. A step beside it commits the keys that only it has changed."""
+        """Take the effects that a step is to commit as it ends.
+
+        `before` are those that were there when it began. A key that only a step beside it has changed is left for
+        that step to commit.
+        """
         with self.lock:
             new = {
                 key: made
@@ -86,7 +90,11 @@ class Effects:
             }
 
     def restore(self, saved: Json, keep_newer: bool) -> None:
-        """A saved step has committed these. They replace what the agent's code has done before it again."""
+        """Put back the effects that a saved step has committed.
+
+        They replace whatever the agent's code has done to the same keys on its way to that step, unless `keep_newer`
+        is set.
+        """
         with self.lock:
             newer = self.so_far() if keep_newer else {}
             restored = {key: made for key, made in saved.items() if key not in newer}
@@ -96,7 +104,7 @@ class Effects:
                 self._memory.reload(keys)
 
     def resume(self, uncommitted: Json) -> None:
-        """An earlier attempt made these, in code that will not run again."""
+        """Make again the effects that an earlier attempt left uncommitted, in code that will not run again."""
         with self.lock:
             for name, made in uncommitted.items():
                 kind, _, key = name.partition(":")
@@ -140,7 +148,10 @@ class Effects:
         return bool(self.of_kind("handover"))
 
     def follow_up(self) -> None:
-        """After a message only, so a follow-up is never followed up. The agent's own use of the key comes first."""
+        """Schedule the agent's `follow_up`, unless its own code has used that schedule's key.
+
+        Only a turn for a message gets one, so a follow-up is never followed up.
+        """
         wanted = self._run.agent.follow_up
         if (
             wanted
@@ -164,7 +175,10 @@ class Effects:
 
 
 def _belongs_to(work: Work, makers: list[Work | None]) -> bool:
-    """A change that it shares with a step that may run again is left to that one, or it would be made twice."""
+    """Whether `work` is to commit an effect that these steps have made.
+
+    One that it shares with a step that may run again is left to that step, or it would be made twice.
+    """
     if (last := makers[-1]) is None or work in last.line():
         return True
     steps = [maker for maker in makers if maker]

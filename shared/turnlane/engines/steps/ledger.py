@@ -21,7 +21,8 @@ from turnlane.engines.steps.transcript import Transcript
 from turnlane.runtime.state_changes import apply_changes, changes_between, in_order_of_ending, without_undone
 from turnlane.tracing.genai import describe_end, step_span
 
-# The step whose code is running. Steps within it are numbered apart, since a saved step skips them all.
+# The step whose code is running. Steps within it are numbered on their own, since all of them are skipped once it has
+# been saved.
 _inside: ContextVar[tuple["Ledger", Work] | None] = ContextVar("turnlane_step", default=None)
 
 
@@ -69,7 +70,7 @@ class Ledger:
 
     @property
     def parent(self) -> str:
-        """That step's key, or nothing."""
+        """The key of the step that the caller is running within, or "" outside any step."""
         return work.key if (work := self.work) else ""
 
     @property
@@ -77,11 +78,11 @@ class Ledger:
         return (work := self.work) is not None and not all(each.may_run_again for each in work.line())
 
     def count(self, what: str) -> int:
-        """How many times this attempt has asked for `what` before."""
+        """Count one more request for `what`, and return how many this attempt has made before it."""
         return self.course.number(self.key(what, 0))
 
     def start_over(self) -> None:
-        """The agent's code is about to ask for the same steps again."""
+        """Number steps from 0 again, because the agent's code is about to ask for the same ones."""
         self.course = Course()
 
     def key(self, what: str, number: int) -> str:
@@ -100,7 +101,7 @@ class Ledger:
             self._equal[stem(step.key)][step.id] = None
 
     def earlier(self, key: str) -> SavedStep | None:
-        """The latest run of this step, once it has ended. Its changes to the state are then in place."""
+        """Return the saved run of this step, if any, once it has ended and its changes to the state are in place."""
         if not (runs := [step for step in self._equal_to(key) if step.key == key]):
             return None
         step = self.when_ended(
@@ -111,7 +112,8 @@ class Ledger:
             self.save(ended(step, StepStatus.INTERRUPTED))
         self._restore(step)
         if step.status != StepStatus.COMPLETED:
-            # It may run again, and the steps that ran beside it would then overwrite what it does.
+            # This step may run again. The steps that ran beside it are restored now, since later they would overwrite
+            # what it does.
             for other in in_order_of_ending(self._run.attempt.steps):
                 if (
                     other.started_at < (step.finished_at or "~")
@@ -156,7 +158,10 @@ class Ledger:
 
     @contextmanager
     def running(self, step: SavedStep, call: Json | None = None) -> Iterator[None]:
-        """The caller saves the step to begin it, does the work and sets `result`, and `error` if it failed.
+        """Track a step while the block does its work, and save how it ended.
+
+        The block saves the step to begin it, does the work, and sets `result`, and `error` if it failed. From that
+        first save on, a crash leaves the step's outcome unknown. Before it, a crash leaves no trace of the step.
 
         From that save on, a crash leaves the step's outcome unknown. Before, it leaves no trace of the step.
         """
@@ -197,7 +202,7 @@ class Ledger:
 
     @contextmanager
     def as_if_within(self, call: SavedStep) -> Iterator[None]:
-        """For code that asks about a call, and so needs its idempotency key."""
+        """Run the block as if within `call`, so that a tool's check sees the call's idempotency key."""
         key = call.key or ""
         inside = _inside.set((self, Work(key, None, False, call.idempotency_key or key, True)))
         try:

@@ -27,7 +27,7 @@ class Memory(MutableMapping[str, Any]):
         self._run, self._lock, self._put, self._current = run, lock, put, current
         self._values = self._read()
         with run.calling_hook():
-            # Of a stored turn that is replayed: the hashes of the keys whose value at the time is not known.
+            # In a replay of a stored turn, the hashes of the keys whose value at the time is not known.
             self._lost = set(run.hooks.read("doubt")) if run.attempt.first_ids else set()
         self.has_read_lost_key = False
         # The values as they were last noted. The agent may change those that it was given in place.
@@ -79,12 +79,15 @@ class Memory(MutableMapping[str, Any]):
             return super().setdefault(key, default)
 
     def committed(self, keys: Collection[str]) -> None:
-        """A step has taken the changes to these keys, so later ones are based on its values."""
+        """Forget the changes to these keys, which a step has committed. Later changes are based on its values."""
         for key in keys:
             self._uncommitted.pop(key, None)
 
     def reload(self, keys: Collection[str]) -> None:
-        """A saved step has changed these keys. What is stored has its changes, and any that others have made since."""
+        """Read these keys again, because a saved step has changed them.
+
+        What is stored has that step's changes, and any that others have made since.
+        """
         self.committed(keys)
         stored = self._read()
         for key in keys:
@@ -95,7 +98,10 @@ class Memory(MutableMapping[str, Any]):
                     values.pop(key, None)
 
     def resume(self, key: str, change: Change) -> None:
-        """The code that made this change will not run again, so it is merged even if its base has moved on."""
+        """Make an earlier attempt's change again.
+
+        The code that made it will not run again, so it is merged even if the stored value is no longer its base.
+        """
         self._uncommitted[key] = change = replace(change, needs_base=False)
         for values in (self._values, self._noted):
             if change.value is ABSENT:
@@ -105,7 +111,11 @@ class Memory(MutableMapping[str, Any]):
         self._put(key, *change.as_effect())
 
     def note_changes(self, final: bool) -> None:
-        """A step is saved whatever it did to a value. One that cannot be stored fails the turn at its end."""
+        """Note the values that the agent has changed in place.
+
+        A value that cannot be stored is an error only when the turn ends, with `final`, so that it never keeps a step
+        from being saved.
+        """
         for key, value in self._values.items():
             try:
                 if dumps(stored := _storable(key, value)) != dumps(self._noted[key]):
@@ -146,6 +156,7 @@ class Memory(MutableMapping[str, Any]):
         return key in self._asked or None in self._asked
 
     def _builds_on(self, key: str, old: Any, new: Any) -> bool:
+        """Whether the new value was probably worked out from the old one, so that the change can be merged."""
         if isinstance(new, list | dict):
             return self._has_asked(key)
         # A tool that sets a number which only the prompt has shown is not adding to it.

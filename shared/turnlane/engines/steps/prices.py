@@ -34,7 +34,7 @@ def provider_at(url: str) -> str | None:
 
 
 def cost_of(model: str, provider: str | None, usage: Json, prices: Prices | None) -> float | None:
-    """By the agent's own prices, or else by the list."""
+    """Return a call's cost in US dollars by the agent's own prices, or else by the list. None if it is not listed."""
     if prices:
         return prices.cost_of(usage)
     read = usage["input_tokens"]
@@ -54,7 +54,7 @@ class _Tariff:
 
         self._price = price
         tiered = [each for each in vars(price).values() if isinstance(each, TieredPrices)]
-        # A longer prompt has other rates.
+        # A prompt of more tokens than this has other rates, and is left to the library.
         self._longest = min((tier.start for each in tiered for tier in each.tiers), default=float("inf"))
         self._fee = self._ask_library(_NO_TOKENS)
         self._rates = [self._ask_library(one) - self._fee for one in _ONE_OF_EACH]
@@ -77,7 +77,7 @@ class _Tariff:
         return self._price.calc_price(tokens)["total_price"]
 
 
-# Some prices depend on the time of day.
+# A tariff is kept only briefly, because some prices depend on the time of day.
 @ttl_cache(256, ttl=10)
 def _tariff(model: str, provider: str | None) -> _Tariff | None:
     from genai_prices import Usage, calc_price

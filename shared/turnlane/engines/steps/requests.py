@@ -20,7 +20,10 @@ class Requests:
         return [step for step, *_ in list(self._open.values())]
 
     def begin(self, model: str, provider: str | None = None, url: object = None) -> SavedStep:
-        """`provider` is what the client calls itself. Its `url` says better who answers."""
+        """Start a model call's step.
+
+        `provider` is what the client calls itself, and counts only if the price list does not know the `url`.
+        """
         step = new_step(self._run, "model", model, None)
         provider = (provider_at(str(url)) if url else None) or provider
         span = step_span(step, self._run.attempt, provider or self._run.agent.engine)
@@ -28,7 +31,7 @@ class Requests:
         return step
 
     def end(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> bool:
-        """False if it had ended already."""
+        """End a model call's step, with its usage and cost. Returns False if it had ended already."""
         _, span, provider = self._open.pop(step.id, (None, None, None))
         if span is None:
             return False
@@ -46,5 +49,5 @@ class Requests:
         return True
 
     def record(self, model: str, usage: Json) -> None:
-        """For a model call that the agent's own code has made."""
+        """Record a finished model call that was not begun here, such as one that the agent's own code has made."""
         self.end(self.begin(model), usage)

@@ -29,14 +29,15 @@ class Work:
     # The values that other steps have saved while this one ran.
     stored: Json = field(default_factory=dict)
     beside: list["Work"] = field(default_factory=list)
-    # (key, old value, new value), in order.
+    # The changes that this step has made, in order, each as (key, old value, new value).
     made: list[tuple[str, Any, Any]] = field(default_factory=list)
 
     def line(self) -> list["Work"]:
-        """This step, and those that it is within."""
+        """Return this step, followed by the steps that it is running within."""
         return [self, *(self.within.line() if self.within else ())]
 
     def must_leave_out(self, other: "Work") -> bool:
+        """Whether this step must not save the changes of `other`, which runs beside it and may make them again."""
         return (
             other.may_run_again
             and not other.is_saved
@@ -55,6 +56,7 @@ class SharedState:
         self._seen: Json = {}
 
     def used_by(self, work: Work | None) -> Json:
+        """Return the state, and count the changes from now on as those of `work`."""
         if work is not self._user:
             with self.lock:
                 self._hand_to(work)
@@ -68,7 +70,7 @@ class SharedState:
             self._running.append(work)
 
     def end(self, work: Work, *, saved: bool) -> Json | None:
-        """The changes to save with the step."""
+        """End a step, and return the changes to save with it."""
         with self.lock:
             self._hand_to(None)
             self._running.remove(work)

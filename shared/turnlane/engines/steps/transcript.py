@@ -12,7 +12,7 @@ from turnlane.engines.prompt.sequence import tool_result
 
 
 def identity(function: Json) -> str:
-    """The same for two calls of one tool with equal arguments, however those are spelt."""
+    """Return a text that is the same for two calls of one tool with equal arguments, however those are spelt."""
     try:
         arguments = json.loads(function["arguments"].strip() or "{}", parse_float=_number)
         return json.dumps([function["name"], arguments], sort_keys=True)
@@ -30,14 +30,17 @@ def new_call(name: str, arguments: str, call_id: str | None = None) -> Json:
 
 
 class Transcript:
-    """Thread-safe. Models repeat call ids, so a call is known by its object, as these methods return it."""
+    """The calls and results of one turn.
+
+    It is thread-safe. Models repeat call ids, so a call is known by its object, as these methods return it.
+    """
 
     def __init__(self, resumed: Iterable[Message], progress: Iterable[Message]) -> None:
         self._messages = list(resumed)
         self._stored = len(self._messages)
         self._messages += progress
         self._lock = threading.RLock()
-        # These spare each call a walk through all the calls before it.
+        # These indexes spare each call a walk through all the calls before it.
         self._entries: dict[int, _Entry] = {}
         self._equal: dict[str, list[Json]] = {}
         self._latest: dict[tuple[str, str], Json] = {}
@@ -63,7 +66,10 @@ class Transcript:
         return list(message.get("tool_calls") or ())
 
     def unanswered(self) -> tuple[list[Message], Message | None]:
-        """The last calling message if a result of it is missing, and all that comes before it."""
+        """Return the messages before the last calling message, and that message, if one of its calls has no result.
+
+        Otherwise return all the messages, and None.
+        """
         messages = self.all()
         last = next(
             (index for index in reversed(range(len(messages))) if messages[index]["role"] != "tool"), 0
@@ -90,7 +96,7 @@ class Transcript:
         return self._entries[id(call)].result
 
     def answer(self, call: Json, text: str) -> None:
-        """Results follow their message, in the order of its calls."""
+        """Add a call's result. Results follow their calling message, in the order of its calls."""
         with self._lock:
             messages, asking = self._messages, self._entries[id(call)].message
             asked = next(index for index in reversed(range(len(messages))) if messages[index] is asking)

@@ -2,7 +2,8 @@
 
 from turnlane.core.jsonio import Json
 
-# Among a request's counts. It changes the price, and is not stored.
+# A key among a request's counts, for tokens written to the provider's cache. They change the price, and are not
+# stored.
 CACHE_WRITES = "cache_write_tokens"
 
 
@@ -14,7 +15,10 @@ def token_counts(
     total_tokens: object = 0,
     cache_write_tokens: object = 0,
 ) -> Json:
-    """Input includes cached tokens, and output includes reasoning. What is not a count is taken as 0."""
+    """Make a step's `usage` from a provider's counts.
+
+    Input includes cached tokens, and output includes reasoning. What is not a count is taken as 0.
+    """
     given = (input_tokens, output_tokens, cached_tokens, reasoning_tokens, total_tokens, cache_write_tokens)
     read, written, cached, reasoning, total, cache_writes = (
         n if type(n) is int and 0 <= n < 2**31 else 0 for n in given

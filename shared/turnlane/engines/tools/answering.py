@@ -27,12 +27,12 @@ def definitions(run: Calling) -> list[Json]:
 
 
 def with_own_names(run: Calling, calling: Message) -> Message:
-    """A model's calls, each under the name that its tool has in `tool_rules`."""
+    """Rename a model's calls from the names that it was shown to the tools' own, as `tool_rules` has them."""
     return _renamed(calling, _own_names(run))
 
 
 def with_shown_names(run: Calling, prompt: list[Message]) -> list[Message]:
-    """A prompt whose calls name the tools as `definitions` does."""
+    """Rename the calls in a prompt from the tools' own names to those that `definitions` shows."""
     names = {own: shown for shown, own in _own_names(run).items() if own != shown}
     return [_renamed(message, names) for message in prompt] if names else prompt
 
@@ -60,13 +60,17 @@ def _named(tool_or_call: Json, names: Mapping[str, str]) -> Json:
 
 
 def client_names(run: Calling) -> set[str]:
-    """In a replay, the recording stands in for the client wherever it has that tool's results."""
+    """Return the names of the tools that the client runs.
+
+    In a replay, the recording stands in for the client wherever it has that tool's results.
+    """
     names = {tool.get("function", {}).get("name", "") for tool in run.attempt.client_tools}
     return names - {item["name"] for item in run.attempt.recorded_tools or ()}
 
 
 def executor(run: Calling, call: Json) -> Callable[[], object]:
-    # Listed now: a server that is down must not look like a call that was started.
+    # The tools are listed before the call starts, so that a server that is down does not look like a call that was
+    # cut off.
     tools, function = run.tools, call["function"]
 
     def execute() -> object:
@@ -93,7 +97,7 @@ def answer_open_calls(run: Calling, *, parallel: bool = True) -> bool:
 
 
 def _together(work: Sequence[Callable[[], object]]) -> None:
-    """Waits for all, even after one has failed, so that each is saved."""
+    """Run the calls in parallel. It waits for all of them, even after one has failed, so that each is saved."""
     ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
     errors = []
     for index in range(len(work) + MAX_PARALLEL_CALLS):

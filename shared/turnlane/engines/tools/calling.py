@@ -31,7 +31,8 @@ class Calling(Control):
         self.ledger = Ledger(self, self.transcript)
         self.requests = Requests(self)
         self.holds = Holds(self, rules, self.transcript, self.ledger)
-        # By id. Those of the turns that this one retries are among the ledger's steps.
+        # The hidden calls of other turns, by id. Those of the turns that this one retries are among the ledger's
+        # steps.
         self.hidden = {call.id: call for call in attempt.hidden_calls if call.root_id != attempt.root_id}
         # See `Engine.own_tool_names`.
         self.own_tool_names: Callable[[], Collection[str] | None] = tuple

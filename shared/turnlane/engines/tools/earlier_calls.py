@@ -27,7 +27,7 @@ _MAX_NOTED_CHARACTERS = 2000
 
 
 def equal_hidden(run: Calling, call: Json, key: str) -> list[SavedStep]:
-    """The hidden calls that are equal to this one, and that no call has taken over. Each has ended."""
+    """Return the hidden calls that equal this one and that no call has taken over, waiting for them to end."""
     what = identity(call["function"])
 
     def is_equal(hidden: SavedStep) -> bool:
@@ -80,14 +80,20 @@ def checked(run: Calling, call: SavedStep) -> SavedStep:
 
 
 def check_hidden(run: Calling) -> None:
-    """Before the agent runs, so that it is told what the checks find."""
+    """Run the checks of hidden calls whose outcome is unknown.
+
+    This comes before the agent runs, so that it is told what they find.
+    """
     for call in list(run.hidden.values()):
         if call.unknown_at and call.status == StepStatus.INTERRUPTED and call.is_unsettled:
             checked(run, call)
 
 
 def as_note(run: Calling) -> list[Message]:
-    """The latest hidden calls that may have changed something. Results can quote anybody, so they go as data."""
+    """Make the note that tells the model of the latest hidden calls that may have changed something.
+
+    Results can quote anybody, so they are sent as data.
+    """
     ran = [call for call in run.hidden.values() if _may_have_acted(call) and _outcome(call)][:_MAX_NOTED]
     if not ran:
         return []
@@ -108,7 +114,11 @@ def as_note(run: Calling) -> list[Message]:
 
 
 def _may_have_acted(call: SavedStep) -> bool:
-    """Only an equal call to delegate is safe to repeat. One in other words would have the work done twice."""
+    """Whether the model must be told of this call, so that it does not repeat it.
+
+    A call to delegate counts, although an equal one is safe to repeat: one in other words would have the work done
+    twice.
+    """
     return bool(call.unknown_at) or call.name == delegating.NAME
 
 

@@ -20,7 +20,7 @@ from turnlane.runtime.turn_context import TurnContext
 
 
 class _Untitled(GenerateJsonSchema):
-    """Titles repeat the names, and cost tokens in every request."""
+    """Leaves titles out of a schema. They repeat the names, and cost tokens in every request."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -58,7 +58,7 @@ class FunctionTool:
         }
 
     def check(self, arguments: str) -> object:
-        """The parsed arguments. Raises ToolError if they do not fit."""
+        """Parse a call's arguments. Raises ToolError if they do not fit."""
         try:
             return self._arguments.model_validate_json(arguments.strip() or "{}")
         except ValidationError as error:

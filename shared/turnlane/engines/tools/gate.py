@@ -35,7 +35,7 @@ from turnlane.engines.tools.stand_ins import stand_in, unless_lacking
 class Kind(NamedTuple):
     """What an engine knows of a call."""
 
-    # Without this, `execute` only gives a framework's own answer, and so needs no approval.
+    # False if `execute` runs no tool and only gives a framework's own answer, which needs no approval.
     acts: bool = True
     # The framework wants a person to approve the call.
     asks: bool = False
@@ -46,7 +46,7 @@ class Kind(NamedTuple):
 
 
 def pass_through(run: Calling, call: Json, execute: Callable[[], object], **kind: bool) -> str:
-    """The result of `call`, which the run's transcript has returned, as the text that the model gets."""
+    """Answer `call`, and return the text that the model gets. `call` is the object that the transcript holds."""
     text, number = run.transcript.result(call), run.transcript.number(call)
     if text is None:
         return _Call(run, call, number, Kind(**kind), listed=True).answer(execute)
@@ -55,14 +55,17 @@ def pass_through(run: Calling, call: Json, execute: Callable[[], object], **kind
 
 
 def pass_unlisted(run: Calling, call: Json, number: int, execute: Callable[[], object], **kind: bool) -> str:
-    """For a call made within another step. It is saved, but is no part of the conversation."""
+    """Answer a call that is made within another step. It is saved, but is not part of the conversation."""
     return _Call(run, call, number, Kind(**kind), listed=False).answer(execute)
 
 
 async def apass_through(
     run: Calling, call: Json, execute: Callable[[], Awaitable[object]], **kind: bool
 ) -> str:
-    """For a framework's call, in chat format. A cancel does not stop it: its tool may be running on a thread."""
+    """Answer a framework's call, given in chat format, from async code.
+
+    A cancel does not stop the call, because its tool may be running on a thread.
+    """
     loop = event_loop.current()
 
     def to_its_end() -> object:
@@ -85,7 +88,8 @@ class _Call:
         is_safe = not is_ruled and (kind.repeatable or run.is_repeatable(self._name))
         self._stand_in = stand_in(run, call["function"], number) if kind.acts else None
         self._once = kind.acts and rule.at_most_once and not is_safe and not self._stand_in
-        # A tool that says nothing may be a lookup, whose result goes stale.
+        # Whether an equal call may get this one's hidden result however old it is. A tool with no rule may be a
+        # lookup, whose result goes stale.
         self._result_lasts = bool((is_ruled and self._once) or rule.decider or call is run.holds.approved)
         self._seconds = rule.call_seconds(run.agent.timeout_seconds)
 
@@ -104,12 +108,13 @@ class _Call:
         except CutOff as error:
             if not self._once:
                 raise self._run.stop(EngineError(str(error), code=error.code, retryable=True)) from None
-        # If its check finds that it did not happen, the next attempt makes it.
+        # The call was cut off. If its check finds that it did not happen, the next attempt makes it.
         if (text := self._known_result()) is None:
             raise self._run.stop(EngineError("A tool was cut off.", code="tool_unavailable", retryable=True))
         return text
 
     def _known_result(self) -> str | None:
+        """Answer the call from an earlier run of it or of an equal call, or return None if it is to be made."""
         run = self._run
         saved = run.ledger.earlier(self._key)
         if saved and saved.status != StepStatus.INTERRUPTED:
@@ -140,7 +145,7 @@ class _Call:
         return None
 
     def _may_share(self, made: SavedStep) -> bool:
-        """For a call that is safe to repeat."""
+        """Whether a call that is safe to repeat may get the result of this hidden one instead of running."""
         return made.status == StepStatus.COMPLETED and not self._kind.answered
 
     def _make(self, execute: Callable[[], object]) -> str:
@@ -189,7 +194,10 @@ class _Call:
         return step
 
     def _tell_own(self, saved: SavedStep) -> str:
-        """A result that came late stays hidden until a transcript that has it is stored."""
+        """Answer the call with a result that this turn has saved.
+
+        A result that came late stays hidden until a transcript that has it is stored.
+        """
         text = self._tell(_result_of(saved))
         if saved.hidden and (not self._listed or self._run.transcript.result(self._call) is not None):
             self._run.ledger.save(replace(saved, hidden=None, effects=None))
@@ -202,7 +210,7 @@ class _Call:
 
 
 def _as_approved(run: Calling, approved: Json, execute: Callable[[], object]) -> str:
-    """It has the same key wherever in the agent it is made."""
+    """Make the approved call as if outside any step, so that it has the same key wherever the agent makes it."""
     with run.ledger.as_if_outside():
         return pass_through(run, approved, execute)
 

@@ -63,6 +63,7 @@ class Holds:
 
     @property
     def is_turn_over(self) -> bool:
+        """Whether the turn ends with no reply: a call waits for the user, or a person has taken the session over."""
         if self.waits_for_user:
             return True
         return self._run.attempt.paused and not self.is_approved_call_open
@@ -79,7 +80,7 @@ class Holds:
         return (decision and decision.approved and decision.place) or {}
 
     def note_place(self, call: Json, place: Json) -> None:
-        """What the engine needs in order to come to the same tool in a later turn, should the call be held."""
+        """Keep what the engine needs in order to reach the same tool in a later turn, should the call be held."""
         self._places[identity(call["function"])] = place
 
     def is_approved(self, call_id: str | None) -> bool:
@@ -89,7 +90,7 @@ class Holds:
         return self.is_approved_call_open
 
     def claim_awaited(self, call: Json) -> Json | None:
-        """The approved call, if `call` is to be taken for it. Call `release_awaited` when it has ended."""
+        """Return the approved call if `call` is the model making it again. Call `release_awaited` once it has ended."""
         is_wanted = self.awaits_approved and call is not self.approved and self.is_approved_call_open
         if is_wanted and identity(call["function"]) in self._decided:
             return self.approved if self._claimed.acquire(blocking=False) else None
@@ -133,7 +134,7 @@ class Holds:
             # A second approval of the same call is how a refund would be paid twice.
             return self.approved_result or _REFUSED
         rule = self._rules.of(name)
-        # No customer reads a child session.
+        # No customer reads a child session, so its approvals always go to staff.
         by: Decider = "staff" if run.attempt.depth else rule.decider or "staff"
         asked = {"id": new_id("apr"), "agent": run.name, "tool": name, "arguments": arguments, "by": by}
         asked |= {"tool_call_id": call["id"], "seconds": rule.approval_expires_seconds}
@@ -144,7 +145,7 @@ class Holds:
         return WAITING[by]
 
     def heard(self, step: SavedStep | None) -> None:
-        """Called with the step of every call, whether it was saved earlier or is new."""
+        """Note whether a call waits for the user. Every call's step is passed here, be it saved earlier or new."""
         if step and step.held_for == "user":
             self.waits_for_user = True
 

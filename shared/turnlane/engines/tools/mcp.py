@@ -85,7 +85,10 @@ def _text_of(block: Any) -> str:
 
 
 def _is_among(data: object, texts: list[str]) -> bool:
-    """Most servers repeat the structured result as text, and the model need not read it twice."""
+    """Whether the texts already hold the structured result.
+
+    Most servers repeat it as text, and the model need not read it twice.
+    """
     values = [_parsed(text) for text in texts]
     # Python's MCP servers put whatever is not an object under "result", and give a list one text for each item.
     inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data

@@ -20,13 +20,13 @@ _CLOSE_SECONDS = 30
 
 
 class Connection:
-    """A client must be opened and closed by one task, so it has a task of its own."""
+    """Holds an MCP client open in a task of its own, because the task that opens a client must also close it."""
 
     def __init__(self, server: McpServer, folder: Path | None, token: str | None) -> None:
         self.users = 0
         self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._server, self._folder, self._token = server, folder, token
-        # What the command writes.
+        # The stream of what the server's command writes. It closes when the command exits.
         self._output: object = None
         self._task = asyncio.create_task(self._hold())
 
@@ -41,7 +41,8 @@ class Connection:
 
     def close(self) -> None:
         self._task.cancel()
-        # Closing tells an HTTP server that the session is over, and a frozen one never answers.
+        # Closing tells an HTTP server that the session is over. A frozen one never answers, so the task is cancelled
+        # once more.
         asyncio.get_running_loop().call_later(_CLOSE_SECONDS, self._task.cancel)
 
     async def _hold(self) -> None:
@@ -77,5 +78,6 @@ class Connection:
             )
         streams = await stack.enter_async_context(transport)
         self._output = streams[0] if server.command else None
-        # The client checks no result, so that its user can tell a bad result from any other error.
+        # Results are checked in mcp_link.py and not by the client, so that a bad result can be told from any other
+        # error.
         return await stack.enter_async_context(Client(nullcontext(streams), validate_tool_results=False))

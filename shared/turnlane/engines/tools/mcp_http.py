@@ -7,7 +7,7 @@ import httpx2
 from mcp import types
 from pydantic import ValidationError
 
-# A gateway gives these in place of passing the request on.
+# A gateway answers with these statuses without passing the request on.
 _REFUSALS = (401, 403, 404, 429)
 
 
@@ -20,7 +20,10 @@ class NotAnswered(httpx2.RequestError):
 
 
 class McpHttpClient(httpx2.AsyncClient):
-    """The MCP client would pass a gateway's response, such as a 502, off as an error that the server had sent."""
+    """Raises NotDelivered or NotAnswered for a tool call that the server itself did not answer.
+
+    The MCP client would pass a gateway's response, such as a 502, off as an error that the server had sent.
+    """
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         if request.method != "POST" or (body := json.loads(request.content)).get("method") != "tools/call":

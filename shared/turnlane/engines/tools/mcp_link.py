@@ -24,7 +24,7 @@ from turnlane.engines.tools.outcomes import NotSent, ToolError
 T = TypeVar("T")
 
 UNAVAILABLE = "mcp_unavailable"
-# For opening a connection, and again for its first list of tools.
+# How long opening a connection may take. Its first list of tools may take as long again.
 START_SECONDS = 30
 _MAX_PAGES = 100
 # These come from the client. Any other MCPError is the server's answer, whatever its code.
@@ -32,7 +32,7 @@ _NO_ANSWER = (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError)
 
 
 class McpLink:
-    """Only the agent's event loop uses it."""
+    """The way to one MCP server. It is not thread-safe: only the agent's event loop uses it."""
 
     def __init__(self, server: McpServer, folder: Path | None, own_token: str | None = None) -> None:
         """A link that has a customer's own token serves one attempt, and keeps no connection between requests."""
@@ -45,12 +45,15 @@ class McpLink:
         self._connection: Connection | None = None
 
     async def list_tools(self, patience: float) -> list[types.Tool]:
-        """An open connection that gives no list within `patience` seconds is taken for frozen."""
+        """List the server's tools. An open connection that gives no list within `patience` seconds is replaced."""
         # An attempt that gives up first must not leave the frozen connection to the next one.
         return await asyncio.shield(self._list_tools(patience))
 
     async def call(self, name: str, arguments: Json, seconds: float) -> types.CallToolResult:
-        """Raises ToolError for the server's own error, NotSent if the tool cannot have run, or else CutOff."""
+        """Call a tool, and once more if the first request certainly was not sent.
+
+        Raises ToolError for the server's own error, NotSent if the tool cannot have run, or else CutOff.
+        """
         with suppress(NotSent):
             return await self._use(lambda client: _call(client, name, arguments), seconds)
         return await self._use(lambda client: _call(client, name, arguments), seconds)

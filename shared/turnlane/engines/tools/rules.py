@@ -17,7 +17,7 @@ _RETURNS = {"approval_when": "a bool", "check": "the call's result, or None if i
 
 class Rules(NamedTuple):
     by_tool: Mapping[str, ToolRule]
-    # Every agent's, by "module:function", since any agent may inherit any rule.
+    # The functions that any agent's rules name, by "module:function", since any agent may inherit any rule.
     functions: Mapping[str, Callable[..., Any]]
 
     def of(self, tool: str) -> ToolRule:

@@ -23,7 +23,10 @@ from turnlane.runtime.state_changes import merge_changes
 
 
 def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] | None:
-    """None if the call may take its usual way. `number` counts the turn's equal calls before it."""
+    """Return the function that takes the tool's place, or None if the call is to go its usual way.
+
+    `number` counts the turn's equal calls before this one.
+    """
     if run.attempt.recorded_tools is None and not run.attempt.stand_ins:
         return None
     name = function["name"]
@@ -52,7 +55,10 @@ def stand_in(run: Calling, function: Json, number: int) -> Callable[[], object] 
 def _with_recorded_id(
     run: Calling, tool: Delegate, function: Json, number: int
 ) -> Callable[[], object] | None:
-    """A reply may quote a task's id, and the history has its result under the recorded one."""
+    """Return a function that delegates, and gives the task's recorded id.
+
+    A reply may quote that id, and the history has the task's result under it.
+    """
     recorded = list(filter(_worked, _recorded(run, function)))
 
     def execute() -> object:
@@ -63,7 +69,10 @@ def _with_recorded_id(
 
 
 def unless_lacking(run: Calling, function: Json, own_answer: Callable[[], object]) -> object:
-    """For a call that a framework answers by itself, as when it has no such tool."""
+    """Give a framework's own answer to a call, as when it refuses an unknown tool.
+
+    If the recording or scenario has a result of that tool and the agent lacks it, the turn fails instead.
+    """
     try:
         return own_answer()
     except ToolError as refusal:
@@ -81,7 +90,7 @@ def _is_offered(run: Calling, name: str) -> bool:
 
 
 def _lacks(run: Calling, name: str) -> bool:
-    """False if that cannot be known, as of a framework's agent that adds tools during a turn."""
+    """Whether the agent is known to have no such tool. That cannot be known of one that adds tools during a turn."""
     if name in run.tools or _is_offered(run, name):
         return False
     own = run.own_tool_names()

@@ -10,7 +10,10 @@ _FORMS = "memory://, json:///chat.json, sqlite:///chat.db, redis://HOST/0 or pos
 
 
 def open_store(url: str, *, create: bool = True) -> Store:
-    """Without `create`, a file that is not there is an error. A driver loads only when it is needed."""
+    """Open the store that a URL names.
+
+    Without `create`, a file that is not there is an error. A driver loads only when it is needed.
+    """
     scheme, _, rest = url.partition("://")
     match scheme if "://" in url or url == "memory" else None:
         case "memory":

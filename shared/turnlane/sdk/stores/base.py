@@ -52,7 +52,7 @@ class Store(ABC):
     _failures: tuple[type[Exception], ...] = ()
 
     def __init__(self, name: str, place: object) -> None:
-        """Stores with an equal `place` share their locks."""
+        """`name` is for error messages. Stores with an equal `place` hold the same data, and so share their locks."""
         self.signer = Signer(load_settings().signing_keys)
         self._name = name
         self._place = place
@@ -113,7 +113,7 @@ class Store(ABC):
         """Hold the session against other writers, and give it as stored."""
         with self._locked(session_id):
             record = self._load(session_id)
-            # A write would otherwise seal whatever had been done to the session.
+            # Without this check, the next write would put a valid seal on a session that had been tampered with.
             record.verify(self.signer)
             yield record
 
@@ -186,11 +186,12 @@ class Store(ABC):
 
     @abstractmethod
     def _read(self, session_id: str, cached: Record | None) -> Record | None:
-        """May return `cached`, if its revision is still the stored one."""
+        """Load a session, or return None if there is none. `cached` may be returned if it has the stored revision."""
 
     @abstractmethod
     def _write(self, record: Record, expected: str | None, kept: int) -> bool:
-        """If the stored revision is `expected`, store the head and the rows after the first `kept`."""
+        """Store the head and the rows after the first `kept`. Returns False if the stored revision is not `expected`.
+        """
 
     @abstractmethod
     def _ids(self) -> list[str]: ...

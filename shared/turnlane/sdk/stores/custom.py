@@ -34,7 +34,10 @@ def as_store(given: ThreeMethods) -> Store:
 
 
 class CustomStore(SessionStore):
-    """Three methods cannot hold tool calls, which are left out, nor state, which stays in memory."""
+    """Adapts an object with the three methods.
+
+    They cannot hold tool calls or state, so tool calls are left out, and state stays in this process's memory.
+    """
 
     def __init__(self, given: ThreeMethods) -> None:
         super().__init__()

@@ -116,7 +116,7 @@ class JsonStore(Store):
         )
 
     def _replace(self, file: Json) -> None:
-        """A crash at any point leaves the old file or the new one."""
+        """Write the file atomically, so that a crash at any point leaves the old file or the new one."""
         descriptor, name = tempfile.mkstemp(dir=self._path.parent, prefix=f".{self._path.name}.")
         temporary = Path(name)
         try:

@@ -23,7 +23,7 @@ def _lock_key(name: str) -> int:
 
 
 class PostgresStore(SqlStore):
-    """A turn holds an advisory lock, which PostgreSQL frees as soon as its process dies.
+    """A store whose turns each hold an advisory lock, which PostgreSQL frees as soon as the process dies.
 
     All of a store's locks are on one connection, so a thousand turns at once do not need a thousand.
     """

@@ -16,7 +16,7 @@ _HEAD = {name: name for name in ("state", "metadata", "seal", "revision")} | {"m
 
 @dataclass(frozen=True)
 class Record:
-    """Never changed once made, so that a cache and a running attempt can share it."""
+    """A stored session. It is never changed once made, so that a cache and a running attempt can share it."""
 
     session_id: str
     rows: list[SignedMessage] = field(default_factory=list)

@@ -61,7 +61,7 @@ class RedisStore(Store):
             yield
         finally:
             released.set()
-            # It expires anyway, and the turn is stored.
+            # A failure to release does no harm: the lock expires by itself, and the turn is already stored.
             with suppress(redis.RedisError):
                 lock.release()
 

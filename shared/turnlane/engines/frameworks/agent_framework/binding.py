@@ -37,7 +37,7 @@ class Conversation(NamedTuple):
 
 
 def bind(agent: AnyAgent, run: RunningAttempt, conversation: Conversation | None = None) -> AnyAgent:
-    """Without a conversation, the agent runs within a tool."""
+    """Copy the agent so that its requests and calls pass through `run`. One within a tool has no `conversation`."""
     recorder, session, _, reviewed, _ = conversation or (None, None, (), set(), None)
     lent, agent = conversation and lent_tool(agent, run), copy.copy(agent)
     client: Any = copy.copy(agent.client)
@@ -71,7 +71,7 @@ def bind(agent: AnyAgent, run: RunningAttempt, conversation: Conversation | None
 
 
 def lent_tool(agent: AnyAgent, run: RunningAttempt) -> af.FunctionTool | None:
-    """The tool of the approved call, if an agent within a tool asked for it."""
+    """Find the tool of the approved call if an agent within a tool asked for it, so that the outer one can run it."""
     place, approved = run.holds.approved_place, run.holds.approved
     if not approved or "within" not in place or not run.holds.is_approved_call_open:
         return None
@@ -110,7 +110,10 @@ def _holds_history(provider: af.ContextProvider) -> bool:
 
 
 class _Last(af.ContextProvider):
-    """The user's middleware and providers come before it, so they see the same input in every attempt."""
+    """The last context provider, which adds the turn's calls so far to the input.
+
+    The user's middleware and providers come before it, so they see the same input in every attempt.
+    """
 
     def __init__(self, run: RunningAttempt, conversation: Conversation | None, self_approving: bool) -> None:
         super().__init__("turnlane")

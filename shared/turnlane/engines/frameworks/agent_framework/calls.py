@@ -21,12 +21,15 @@ from turnlane.engines.tools.outcomes import A_FILE, ToolError, as_text
 
 
 class Gate(af.FunctionMiddleware):
-    """Outside the user's middleware, so that what is saved is what the model gets."""
+    """Passes each call through the gate.
+
+    It is outside the user's middleware, so what is saved is what the model gets.
+    """
 
     def __init__(
         self, run: RunningAttempt, agent: AnyAgent, session: Session | None, reviewed: set[str]
     ) -> None:
-        """Without a session, the agent runs within a tool."""
+        """`session` is None for an agent that runs within a tool."""
         self._run, self._session, self._reviewed = run, session, reviewed
         self._place = {} if session else {"within": agent.name}
         settings = getattr(agent.client, "function_invocation_configuration", {})

@@ -157,7 +157,7 @@ class AgentFrameworkEngine(FrameworkEngine[AnyAgent]):
 
 
 def _asking(run: RunningAttempt, record: Record, request: af.Content) -> Reply:
-    """A tool has no function, or has asked for something such as the user's consent."""
+    """End the turn with a question, because a tool has no function or has asked for something such as consent."""
     calls = (run.transcript.unanswered()[1] or {}).get("tool_calls", ())
     waiting = [call for call in calls if run.transcript.result(call) is None]
     call = next((call for call in waiting if call["id"] == request.call_id), None)
@@ -176,7 +176,10 @@ def _value_of(response: af.AgentResponse[Any]) -> object:
 
 @asynccontextmanager
 async def _mcp_servers(target: AnyAgent, *, stay_open: bool) -> AsyncIterator[None]:
-    """The framework connects when it needs to. An agent that is built for each turn would leak connections."""
+    """Close the MCP connections that the block opens, unless they are to `stay_open`.
+
+    The framework connects when it needs to, so an agent that is built for each turn would leak connections.
+    """
     servers = [server for agent in parts.agents_within(target) for server in agent.mcp_tools]
     ours = [each for each in servers if not stay_open and (_in_use[id(each)] or not each.is_connected)]
     _in_use.update(map(id, ours))

@@ -24,7 +24,7 @@ _EXTRA = ENGINE_FIELDS["agent-framework"]
 
 # In a recorded message that has reasoning: the client and the model that wrote it.
 _SOURCE = "turnlane_source"
-# Among the properties of a message that is never recorded.
+# The property that marks one of Turnlane's notes, which is never recorded.
 _IS_NOTE = "turnlane_note"
 
 
@@ -179,7 +179,10 @@ def _media(kind: str, value: Json | str) -> af.Content:
 
 
 def rejoined(prepare: Callable[..., list[Json]] | None, message: af.Message, sent: list[Json]) -> list[Json]:
-    """The Chat Completions client makes a message of each part, and some servers refuse two in a row."""
+    """Join the parts of a user's message again.
+
+    The Chat Completions client makes a message of each part, and some servers refuse two in a row.
+    """
     sent = list(prepare(message, sent)) if prepare else sent
     if len(sent) < 2 or any(each["role"] != "user" for each in sent):
         return sent

@@ -26,6 +26,7 @@ def agents_within(agent: AnyAgent) -> Iterator[AnyAgent]:
 
 
 def escaping(agent: AnyAgent) -> Iterator[str]:
+    """Name the tools that can act without passing the gate."""
     for tool in (tool for each in agents_within(agent) for tool in tools_of(each)):
         if not isinstance(tool, af.FunctionTool):
             kind = tool.get("type") if isinstance(tool, Mapping) else getattr(tool, "type", None)
@@ -36,7 +37,10 @@ def escaping(agent: AnyAgent) -> Iterator[str]:
 
 
 def history_provider(agent: AnyAgent) -> af.HistoryProvider:
-    """The agent's own if it keeps its messages in the session, where a compaction provider may look for them."""
+    """Return the provider that is to hold the history.
+
+    It is the agent's own if that keeps its messages in the session, where a compaction provider may look for them.
+    """
     own = (
         each
         for each in agent.context_providers

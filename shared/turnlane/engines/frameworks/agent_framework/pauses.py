@@ -16,7 +16,7 @@ _ASKS = "turnlane_needs_approval"
 
 
 def left_to_gate(tool: Any) -> Any:
-    """A copy of a tool that needs approval, which the framework lets through so that the gate can hold it."""
+    """If the tool needs approval, return a copy that the framework lets through, so that the gate can hold it."""
     if isinstance(tool, af.FunctionTool) and tool.approval_mode == "always_require":
         tool = copy.copy(tool)
         tool.approval_mode, vars(tool)[_ASKS] = "never_require", True
@@ -28,7 +28,10 @@ def needs_approval(tool: af.FunctionTool) -> bool:
 
 
 async def decided(run: RunningAttempt, requests: Iterable[af.Content], reviewed: set[str]) -> af.Message:
-    """A call that the agent makes itself is let through to the gate, which holds it because it is in `reviewed`."""
+    """Answer the framework's requests for approval.
+
+    A call that the agent makes itself is let through to the gate, which holds it because it is in `reviewed`.
+    """
     answers = []
     for request in requests:
         call, approve = request.function_call or request, True

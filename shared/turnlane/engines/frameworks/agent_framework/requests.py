@@ -19,14 +19,14 @@ Next = Callable[[], Awaitable[None]]
 
 
 class Watch(af.AgentMiddleware):
-    """Outermost, so that the run is a stream whatever the user's middleware answers with."""
+    """The outermost agent middleware. It makes the run a stream, whatever the user's middleware answers with."""
 
     async def process(self, context: af.AgentContext, call_next: Next) -> None:
         await _as_stream(context, call_next, af.AgentResponseUpdate)
 
 
 class Meter(af.ChatMiddleware):
-    """Innermost, so it sees only real requests."""
+    """Makes each model request a step. It is the innermost middleware, so it sees only real requests."""
 
     def __init__(self, run: RunningAttempt) -> None:
         self._run = run
@@ -62,7 +62,10 @@ def _tokens(usage: Any) -> dict[str, Any] | None:
 
 
 class Recorder(af.ChatMiddleware):
-    """Outermost, so it sees each response as the framework will act on it."""
+    """Adds each response's calls to the transcript.
+
+    It is the outermost chat middleware, so it sees each response as the framework will act on it.
+    """
 
     def __init__(self, run: RunningAttempt, source: str, saved: af.Message | None) -> None:
         self._run, self._source, self._saved = run, source, saved
@@ -105,7 +108,10 @@ class Recorder(af.ChatMiddleware):
             await self._answer_unknown(calls, options)
 
     async def _answer_unknown(self, contents: list[af.Content], options: Any) -> None:
-        """The framework answers these itself, in the same words, and no middleware sees them."""
+        """Save the answers to calls of unknown tools.
+
+        The framework answers those itself, in the same words, and no middleware sees them.
+        """
         known = {getattr(tool, "name", None) for tool in options.get("tools") or ()}
         for call in filter(is_call, contents):
             if call.name not in known:
@@ -119,7 +125,10 @@ class Recorder(af.ChatMiddleware):
 
 
 async def _as_stream(context: Any, call_next: Next, update: Any) -> None:
-    """Middleware that was written for `run()` without streaming answers with a whole response."""
+    """Call the next middleware, and turn a whole response into a stream.
+
+    Middleware that was written for `run()` without streaming answers with a whole response.
+    """
     try:
         await call_next()
     except af.MiddlewareTermination as ending:

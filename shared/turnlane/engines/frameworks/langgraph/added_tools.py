@@ -21,7 +21,10 @@ from turnlane.engines.tools.outcomes import ToolError
 
 
 def with_added_tools(graph: Graph, agent: LangGraphAgent) -> tuple[Graph, set[str]]:
-    """Also returns their names. Any graph may have delegates, since its own code can call `turn.delegate`."""
+    """Return the graph with the tools that its settings add, and their names.
+
+    Delegates are no error in a graph that cannot be given tools, since its own code can call `turn.delegate`.
+    """
     definitions = [FunctionTool(hand_over).definition] if agent.hand_over else []
     definitions += [delegating.definition(agent.delegates)] if agent.delegates else []
     if definitions and (changed := _with_tools(graph, definitions)):
@@ -35,7 +38,10 @@ def with_added_tools(graph: Graph, agent: LangGraphAgent) -> tuple[Graph, set[st
 
 
 def _as_tool(function: Json) -> BaseTool:
-    """The call has passed the gate at its ToolNode, so it goes straight to the attempt's tool of that name."""
+    """Make a LangChain tool that calls the attempt's tool of that name.
+
+    It calls it directly, because the call has already passed the gate at its ToolNode.
+    """
 
     def call(config: RunnableConfig, **arguments: Any) -> object:
         run = config["configurable"]["turn"]._run
@@ -54,7 +60,10 @@ def _as_tool(function: Json) -> BaseTool:
 
 
 def _with_tools(graph: Graph, definitions: list[Json]) -> Graph | None:
-    """Only in the result of `create_agent` is it known which model is to get a tool, and which node to run it."""
+    """Copy the graph with these tools added, or return None if it is not from `create_agent`.
+
+    Only in such a graph is it known which model is to be offered a tool, and which node is to run it.
+    """
     model: Any = getattr(graph.nodes.get("model"), "bound", None)
     function = getattr(model, "func", None)
     if getattr(function, "__qualname__", "") != "create_agent.<locals>.model_node":
@@ -74,7 +83,7 @@ def _with_tools(graph: Graph, definitions: list[Json]) -> Graph | None:
         return None
     from langchain.agents import create_agent
 
-    # With no tools it has no loop, so it is made anew.
+    # An agent with no tools has no node or loop for them, so it is made anew.
     anew: Graph = create_agent(
         made["model"],
         [*added, *made["default_tools"]],
@@ -95,7 +104,10 @@ def _has_middleware(model: Any) -> bool:
 
 
 def _offering(node: FunctionType, definitions: list[Json]) -> FunctionType:
-    """The same function with a longer list of tools. It would refuse a `BaseTool` that its first ToolNode lacks."""
+    """Copy the model's node function with a longer list of tools.
+
+    They are given as definitions, because it would refuse a `BaseTool` that its original ToolNode lacks.
+    """
     cells = dict(zip(node.__code__.co_freevars, node.__closure__ or (), strict=True))
     cells["default_tools"] = CellType([*cells["default_tools"].cell_contents, *definitions])
     return FunctionType(node.__code__, node.__globals__, None, node.__defaults__, tuple(cells.values()))

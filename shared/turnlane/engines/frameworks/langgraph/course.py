@@ -26,7 +26,10 @@ def nodes_of(place: str) -> list[str]:
 
 
 class GraphCourse(Course):
-    """For one call of the graph. A finished task keeps its numbers, and one that runs again gets them again."""
+    """Numbers the steps within one call of the graph.
+
+    A finished task keeps its numbers, and one that runs again gets the same ones again.
+    """
 
     def __init__(self, journal: Journal, saver: Saver) -> None:
         super().__init__()
@@ -49,7 +52,7 @@ class GraphCourse(Course):
         return number
 
     def numbers(self, message_id: str | None, names: list[str]) -> list[int]:
-        """For a message's calls. Each must `use` its number when it comes to run."""
+        """Reserve a number for each of a message's calls. Each must `use` its number when it comes to run."""
         if message_id and len(known := self._listed.pop(message_id, ())) == len(names):
             with self._lock:
                 for name, number in zip(names, known, strict=True):
@@ -60,7 +63,7 @@ class GraphCourse(Course):
         return numbers
 
     def use(self, name: str, number: int, place: str | None) -> None:
-        """With no place, the number is taken for good."""
+        """Journal that the task at `place` has this number. With no place, the number is taken for good."""
         self._journal.add({"used": [place, name, number]})
 
     def step(self, name: str, prepare: Callable[[], Callable[[], Any]]) -> Callable[[], Any]:
@@ -76,7 +79,10 @@ class GraphCourse(Course):
         return noted
 
     def key(self, name: str) -> Key:
-        """The same for a step or a call whichever turn runs its task. Keys of steps differ from turn to turn."""
+        """Return a key for a step or a call that is the same whichever turn runs its task.
+
+        The ledger's keys differ from turn to turn.
+        """
         with self._lock:
             self._met[place := current_place(), name] += 1
             return place, name, self._met[place, name]
@@ -106,7 +112,10 @@ class GraphCourse(Course):
         }
 
     def carry_over(self) -> None:
-        """The tasks that have stopped to ask will run again in another turn, and must repeat nothing."""
+        """Journal the results within unfinished tasks.
+
+        Those have stopped to ask, will run again in another turn, and must repeat nothing.
+        """
         for key, result in self._results.items():
             if not self.has_finished(key[0]):
                 self._journal.add({"done": list(key), "result": self._saver.pack(result)})

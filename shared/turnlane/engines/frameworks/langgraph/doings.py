@@ -8,6 +8,7 @@ from turnlane.runtime.state_changes import apply_changes, changes_between, state
 
 
 def doings(run: RunningAttempt) -> Json | None:
+    """Return the changes and effects that no step has saved, as an entry for the journal, or None if there are none."""
     state, changes = run.ledger.state.value, None
     if isinstance(state, dict) and state != run.attempt.state:
         by_steps = state_after(run.attempt.state, list(run.ledger.steps.values()))
@@ -18,7 +19,10 @@ def doings(run: RunningAttempt) -> Json | None:
 
 
 def redo(run: RunningAttempt, did: Json) -> None:
-    """A step that ended later has built on these, and has stored what came of it."""
+    """Make the changes and effects in `did` again.
+
+    A key that a later step has changed is skipped, since that step built on them and has stored the outcome.
+    """
     later = [step for step in run.ledger.steps.values() if (step.finished_at or "") > did["at"]]
     changed = {key for step in later for key in step.changes or ()}
     committed = {key for step in later for key in step.effects or ()}

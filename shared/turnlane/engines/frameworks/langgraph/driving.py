@@ -40,7 +40,10 @@ class Driver:
     def drive(
         self, graph: Graph, journal: Journal, saver: Saver, given: object, answers: Json
     ) -> tuple[StateSnapshot, Json | None]:
-        """The state in which it stopped, and its question. With nothing `given`, it goes on from its checkpoint."""
+        """Run the graph, and return the state in which it stopped and its question, if any.
+
+        With nothing `given`, it goes on from its checkpoint.
+        """
         self._tools.known_graphs.append(graph)
         self._tools.reviewed |= {entry["review"] for entry in journal.having("review")}
 
@@ -78,7 +81,10 @@ class Driver:
     def _resumption(
         self, state: StateSnapshot, answers: Json, review: Callable[[list[Json]], None], journal: Journal
     ) -> Command[Any] | None:
-        """A request to review calls is granted at once, so that they reach the gate, which holds them."""
+        """Return the command that answers the graph's interrupts, or None if none can be answered.
+
+        A request to review calls is granted at once, so that they reach the gate, which holds them.
+        """
         resume = {}
         for each in state.interrupts:
             if each.id in answers:
@@ -116,7 +122,10 @@ class Driver:
 
 
 def _calls_to_review(value: object) -> tuple[list[Json], Json] | None:
-    """For an interrupt of LangChain's `HumanInTheLoopMiddleware`: its calls, and the answer that lets them through."""
+    """Read an interrupt of LangChain's `HumanInTheLoopMiddleware`.
+
+    Returns its calls and the answer that lets them through, or None for any other interrupt.
+    """
     match value:
         case {"type": "tool_approval", "name": str(), "args": dict()}:
             return [dict(value)], {"type": "approve"}  # type: ignore[call-overload]

@@ -13,7 +13,11 @@ PLAIN: list[Json] = [{"messages": [None]}]
 
 
 def take_apart(output: Any, call: ToolCall, seen: list[Any]) -> tuple[ToolMessage | None, list[Json]]:
-    """Among a part's messages, None is the result, and a number is a place in `seen`, which handoffs pass on."""
+    """Split a tool's output into its result message, and parts from which `put_together` can rebuild the rest.
+
+    Among a part's messages, None stands for the result. A number is a place in `seen`, the messages that the tool
+    saw, which handoffs pass on.
+    """
     result, parts = None, []
     places = {getattr(message, "id", None): index - len(seen) for index, message in enumerate(seen)}
     for item in output if isinstance(output, list) else [output]:

@@ -65,7 +65,7 @@ class LangGraphEngine(FrameworkEngine[Graph]):
             raise endings.broke_off() from None
 
     def _surveyed(self, graph: Graph) -> tuple[Survey, set[str]]:
-        """Also the names of the tools that the settings have added to it."""
+        """Return the graph's survey, and the names of the tools that the settings have added to it."""
         if not (latest := self._latest) or latest[0] is not graph:
             whole, added = with_added_tools(graph, self._agent)
             latest = self._latest = graph, Survey(whole), added

@@ -46,7 +46,7 @@ from turnlane.engines.steps.transcript import identity
 
 # Metadata cannot set these, or any key that begins with two underscores.
 _RESERVED = ("checkpoint_id", "checkpoint_ns", "checkpoint_map", "run_id")
-# The channels that hold a graph's way and not its state.
+# The prefixes of the channels that route a graph's run, and are not part of its state.
 _OF_THE_WAY = ("__", "branch:", "join:")
 
 
@@ -124,7 +124,7 @@ class GraphRun:
         return reply
 
     def _open(self) -> tuple[Journal, Showing, Saver, object]:
-        """The run as far as it has come, and its input if it has not begun."""
+        """Restore the run as far as it has come. The last item is the graph's input, or None if the run has begun."""
         run, record = self._run, self._record
         head = {
             "root": run.attempt.root_id,
@@ -185,7 +185,10 @@ class GraphRun:
         return pool
 
     def _take_numbers(self, journal: Journal, *, only_approved: bool = False) -> None:
-        """The graph is given these calls with their results, so an equal one that it makes is another."""
+        """Mark the numbers of the transcript's calls as used.
+
+        The graph is given these calls with their results, so an equal call that it makes is a new one.
+        """
         run = self._run
         for call, result in (pair for group in calls_with_results(run.transcript.all()) for pair in group):
             is_approved = call is run.holds.approved
@@ -216,7 +219,7 @@ class GraphRun:
         run.holds.awaits_approved = run.holds.is_approved_call_open
 
     def _take_changed_state(self, saver: Saver) -> None:
-        """A client or an event's turn may have changed the graph's state while its question was open."""
+        """Put into the checkpoint the keys that a client or an event's turn changed while the question was open."""
         was = (self._record.answered or {})["state"]
         if changed := [key for key, value in self._state.stored.items() if was.get(key) != _digest(value)]:
             values = self._state.load()
@@ -230,7 +233,10 @@ class GraphRun:
             journal.add(entry)
 
     def _keep_state_so_far(self, graph: Graph, saver: Saver) -> None:
-        """The turn ends at a call, and completes. What a subgraph's tools did has not reached the root graph."""
+        """Store the graph's state when the turn ends at a call.
+
+        What a subgraph's tools did has not reached the root graph, so it is kept beside the state.
+        """
 
         def lacks(place: str) -> bool:
             return "|" in place and place.partition("|")[0].partition(":")[2] not in saver.finished_tasks

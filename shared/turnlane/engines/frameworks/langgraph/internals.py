@@ -38,6 +38,7 @@ def check() -> None:
 
 
 def pass_calls_on(node: ToolNode) -> None:
+    """Make the node hand its calls to whatever `answering` holds. Outside a turn it works as before."""
     vars(node).setdefault("_run_one", partial(_run_one, node))
     vars(node).setdefault("_arun_one", partial(_arun_one, node))
 

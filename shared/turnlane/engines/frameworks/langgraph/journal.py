@@ -29,7 +29,10 @@ _OF_ONE_TURN = ("run", "used", "listed", "did", "rewrites")
 
 class Journal:
     def __init__(self, run: RunningAttempt | None, pool: Pool, earlier: list[Json], own: list[Json]) -> None:
-        """`earlier` are the entries of the turns that asked, and `own` this turn's draft. With no run, none is kept."""
+        """Begin with `earlier`, the entries of the turns that asked, and `own`, this turn's draft.
+
+        Without a `run`, nothing is stored.
+        """
         self.pool = pool
         self.lock = threading.RLock()
         self.entries = [*earlier, *own]
@@ -56,13 +59,13 @@ class Journal:
             self.entries += added
 
     def give_up(self, problem: str) -> None:
-        """The run goes on, and a later attempt will start it again."""
+        """Stop storing entries, and drop the draft. The run goes on, but a later attempt will start it again."""
         with self.lock:
             self.rewind(0)
             self.problem = problem
 
     def rewind(self, length: int) -> None:
-        """A later attempt is to go on from where the journal had this length."""
+        """Cut the stored draft, so that a later attempt goes on from where the journal had this length."""
         if self._run and not self.problem:
             self._run.keep_draft(max(length - self._earlier, 0), [])
 

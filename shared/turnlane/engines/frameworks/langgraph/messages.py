@@ -65,7 +65,7 @@ def _arguments(text: str) -> Json:
 
 
 def to_chat(message: AIMessage) -> Message:
-    """Without its calls. Signatures and reasoning, which providers need back, are kept in `FIELD`."""
+    """Convert a message, but not its calls. Signatures and reasoning, which providers need back, go in `FIELD`."""
     extra = {k: v for k, v in message.additional_kwargs.items() if v and k not in ("tool_calls", "parsed")}
     kept: Json = {"additional_kwargs": extra} if extra else {}
     if isinstance(message.content, list):
@@ -136,7 +136,7 @@ def _as_chat(message: BaseMessage) -> Message:
 
 
 def text_of_result(result: ToolMessage) -> str:
-    """For the transcript, which names an image or a file and does not hold it."""
+    """Return a result's text for the transcript, with a placeholder for each image or file."""
     if isinstance(result.content, str):
         return result.content
     texts = []

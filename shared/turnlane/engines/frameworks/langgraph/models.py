@@ -96,7 +96,10 @@ class Models(BaseCallbackHandler):
 
 
 class Beginnings(BaseCallbackHandler):
-    """Separate from `Models` because starting a request may block on the rate limit, and so needs a thread."""
+    """Starts each request's step.
+
+    It is separate from `Models` because that may block on the rate limit, and so needs a thread.
+    """
 
     raise_error = True
     ignore_llm = ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True

@@ -15,7 +15,7 @@ from turnlane.engines.frameworks.langgraph.survey import Graph, Survey
 
 
 def node_for(survey: Survey, call: Json, place: Json) -> ToolNode | None:
-    """None if the graph has no such tool to be seen, or if it is not certain which of several is meant."""
+    """Find the ToolNode for a call. Returns None if the survey has none, or cannot tell which of several is meant."""
     nodes = survey.nodes_with(call["function"]["name"])
     match place.get("which", [0, 1]):
         case [index, count] if count == len(nodes):
@@ -24,7 +24,10 @@ def node_for(survey: Survey, call: Json, place: Json) -> ToolNode | None:
 
 
 def graph_for(survey: Survey, node: ToolNode, values: Json, messages: list[BaseMessage]) -> StateGraph[Any]:
-    """It only runs the node, with its middleware, on the last of `messages`. The run then starts from the result."""
+    """Build a graph that only runs the node, with its middleware, on the last of `messages`.
+
+    The real graph's run then starts from the result.
+    """
     state = _as_state(_owner(survey, node), values | {internals.messages_key(node): messages})
 
     def call(_: object, config: RunnableConfig) -> None:

@@ -16,7 +16,10 @@ Adjust = Callable[[list[Json]], list[Json]]
 
 
 class Pool:
-    """A packed value is ["messages", [[first, end], ...]], ["dict", {...}], ["send", node, arg] or ["is", value]."""
+    """Keeps each message once, and packs values that name messages by number.
+
+    A packed value is ["messages", [[first, end], ...]], ["dict", {...}], ["send", node, arg] or ["is", value].
+    """
 
     def __init__(self, serializer: JsonPlusSerializer) -> None:
         self.messages: list[Json] = []
@@ -51,7 +54,7 @@ class Pool:
         return ["messages", runs]
 
     def pack(self, value: Any) -> list[Any]:
-        """Raises TypeError or ValueError if the value cannot be stored."""
+        """Pack a value as JSON. Raises TypeError or ValueError if the value cannot be stored."""
         if is_messages(value):
             return self.pack_messages(value)
         if type(value) is dict and all(type(key) is str for key in value):

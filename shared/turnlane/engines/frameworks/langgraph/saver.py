@@ -28,7 +28,7 @@ Stored = Callable[[], Any]
 
 class Saver(BaseCheckpointSaver[int]):
     def __init__(self, journal: Journal, adjust: Adjust | None = None) -> None:
-        """`adjust` is applied to each list of messages that the journal has already."""
+        """Load the journal's checkpoints. `adjust` is applied to each list of messages that they hold."""
         super().__init__()
         self._journal = journal
         # Called whenever a task or a step of the graph has finished, with the checkpoint if there is a new one.
@@ -59,7 +59,7 @@ class Saver(BaseCheckpointSaver[int]):
         ]
 
     def seed(self, ns: str, packed: Json) -> None:
-        """Begin with these values. As input, they would go through their reducers again."""
+        """Write a first checkpoint with these values. If given as input, they would go through their reducers again."""
         checkpoint = cast(Json, empty_checkpoint()) | {
             "channel_values": {},
             "channel_versions": dict.fromkeys(packed, 1),

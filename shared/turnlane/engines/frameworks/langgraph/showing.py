@@ -39,7 +39,10 @@ class Showing:
             journal.add({"shown": self._digest})
 
     def note_rewrites(self, messages: list[Any]) -> Json | None:
-        """`messages` are those of a checkpoint, which may be of a subgraph that was never given the input."""
+        """Note what the graph has rewritten in a checkpoint's messages, and return an entry for the journal, if any.
+
+        The checkpoint may be of a subgraph that was never given the input.
+        """
         places = [at for at, each in enumerate(messages) if getattr(each, "id", None) in self._input_ids]
         if not places:
             return None
@@ -47,7 +50,7 @@ class Showing:
         return self._record.note_rewrites([dump(messages[at]) for at in places], after)
 
     def adjust(self, messages: list[Json]) -> list[Json]:
-        """A list of messages from a checkpoint, as it would be had the run begun with today's opening."""
+        """Rewrite a checkpoint's messages as they would be had the run begun with this attempt's opening."""
         first = next((at for at, each in enumerate(messages) if each.get("id") in self._input_ids), None)
         if first is None:
             return list(map(self._as_shown, messages))
@@ -68,6 +71,6 @@ class Showing:
 
 
 def _index_in(message: Json, default: int) -> int:
-    """A message that was converted has the index of its exchange in its id."""
+    """Return the history index that a converted message has in its id, or `default` for any other message."""
     index = str(message.get("id")).removeprefix(message_id("").removesuffix("-")).partition(".")[0]
     return int(index) if index.isdecimal() and message["id"] != index else default

@@ -42,7 +42,9 @@ class GraphState:
         }
 
     def load(self, *, with_own: bool = False) -> dict[str, Any]:
-        """With the updates by tools of turns that never completed, and `with_own` those of this turn's.
+        """Unpack the graph's state, and apply the updates by tools of turns that never completed.
+
+        This turn's updates are applied only `with_own`. Otherwise they come when the graph meets their calls.
 
         Otherwise this turn's come when the graph meets their calls.
         """
@@ -58,7 +60,11 @@ class GraphState:
         return values
 
     def store(self, values: dict[str, Any], lacks: Callable[[str], bool] | None = None) -> None:
-        """`lacks` says of a place in the graph whether `values` are without the updates that were made there."""
+        """Put the graph's values in the session's state.
+
+        `lacks` says of a place in the graph whether `values` are without the updates that tools made there. Those
+        updates are kept beside them.
+        """
         packed = {key: self.pack(value, key) for key, value in values.items() if key in self._channels}
         # A key of the graph's former version, or of another agent's graph, is not this graph's to drop.
         others = {key: value for key, value in self._at_start.items() if key != _EFFECTS}
@@ -71,7 +77,10 @@ class GraphState:
             self._run.turn.state.pop(KEY, None)
 
     def save_effect(self, key: str, parts: list[Json], nested: bool, place: str) -> None:
-        """From within the step `key`. The tool has done its work, so this must not fail it."""
+        """Keep what a tool returned besides its text in the state, from within its step `key`.
+
+        The tool has done its work, so a value that cannot be stored must not fail it.
+        """
         with self._lock, suppress(EngineError):
             effect = {
                 "turn": self._run.attempt.root_id,

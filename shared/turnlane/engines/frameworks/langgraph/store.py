@@ -23,7 +23,7 @@ _ALL = 2**31
 
 
 class Remembering(Embeddings):
-    """Vectors are not stored, so a worker embeds each text when it first searches it."""
+    """Caches a model's embeddings. Vectors are not stored, so a worker embeds each text when it first searches it."""
 
     def __init__(self, model: Embeddings) -> None:
         self._model = model
@@ -49,7 +49,7 @@ _remembering = WeakKeyDictionary[InMemoryStore, Remembering]()
 
 class ScopeStore(BaseStore):
     def __init__(self, run: RunningAttempt, own: InMemoryStore | None) -> None:
-        """What the agent's code has put in its `own` store outside any turn is there for every customer to read."""
+        """`own` is the agent's own store. What its code has put there outside any turn, every customer can read."""
         self._run, self._own = run, own or InMemoryStore()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:

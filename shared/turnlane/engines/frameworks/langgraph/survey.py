@@ -21,7 +21,7 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 _HELD = ("func", "afunc", "coroutine", "bound", "runnable", "first", "middle", "last")
 _LIBRARIES = ("langchain", "langgraph", "langsmith", "turnlane.")
-# What a middleware has if it defines only the sync method. They raise.
+# A middleware that defines only the sync method inherits these async ones, which raise.
 _NOT_ASYNC = ("AgentMiddleware.awrap_model_call", "AgentMiddleware.awrap_tool_call")
 _MAX_ITEMS = 500
 _MODEL_NODES = ("create_agent.<locals>.model_node", "create_react_agent.<locals>.call_model")
@@ -53,7 +53,10 @@ class Survey:
 
     @cached_property
     def serializer(self) -> JsonPlusSerializer:
-        """Clients can write a session's state, so it may name no class that the graphs' schemas do not."""
+        """A serializer that restores only the classes that the graphs' schemas name.
+
+        Clients can write a session's state, so it must not be able to name any other class.
+        """
         return JsonPlusSerializer(allowed_msgpack_modules=internals.classes_named_by(self.graphs))
 
     def tool_names(self) -> set[str] | None:

@@ -51,12 +51,12 @@ class Tools(BaseCallbackHandler):
             internals.pass_calls_on(node)
 
     def begin(self, course: GraphCourse) -> None:
-        """The graph is about to be called, and its unfinished tasks will ask for their calls again."""
+        """Prepare for a call of the graph, in which its unfinished tasks will ask for their calls again."""
         self._course = self._run.ledger.course = course
         self._waiting = {}
 
     def answer(self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any]) -> Any:
-        """What a ToolNode gets for `call`. It blocks."""
+        """Return what a ToolNode gets for `call`, blocking until it has been answered."""
         seen, key = messages_in(graph_state), self._course.key(ascii(_name(call)))
         if self._course.has(key):
             done = self._course.carried(key)
@@ -73,7 +73,11 @@ class Tools(BaseCallbackHandler):
     def _pass(
         self, node: ToolNode, call: ToolCall, graph_state: object, execute: Callable[[], Any], answered: bool
     ) -> tuple[Any, list[Json], ToolMessage]:
-        """The tool's own output if the graph may have that, and what a later run is given in its place."""
+        """Pass a call through the gate.
+
+        Returns the tool's own output, or None if the graph may not have that. Also returns the parts and the result,
+        from which a later run's output is put together.
+        """
         run, seen, place = self._run, messages_in(graph_state), current_place()
         output, own, parts = None, None, None
 
@@ -119,13 +123,16 @@ class Tools(BaseCallbackHandler):
         return None, parts or self._state.saved_effect(step) or PLAIN, result
 
     def _place(self, node: ToolNode, call: ToolCall, graph_state: object) -> Json:
-        """Which of the ToolNodes that have this tool it is, and what else the tool would have seen."""
+        """Record which of the ToolNodes with this tool has the call, and what else the tool would have seen."""
         nodes = self._survey.nodes_with(call["name"])
         which = [nodes.index(node), len(nodes)] if node in nodes else None
         return {"which": which, "state": self._state.private_part(graph_state)}
 
     def _listed(self, call: ToolCall, seen: list[Any]) -> Json:
-        """A message is listed only now, since a call that no ToolNode gets is a structured output."""
+        """Return the transcript's call for `call`, adding its message if need be.
+
+        A message is added only now, since a call that no ToolNode gets is a structured output.
+        """
         with self._lock:
             if not self._waiting.get(wanted := _name(call)):
                 message = _asking(seen)
@@ -135,7 +142,10 @@ class Tools(BaseCallbackHandler):
             return self._waiting[wanted].pop(0)
 
     def _list(self, message: AIMessage, wanted: tuple[str | None, str]) -> None:
-        """The nth of equal calls is the transcript's nth, even if a later attempt takes another way to it."""
+        """Add a message's new calls to the transcript.
+
+        The nth of equal calls is the transcript's nth, even if a later attempt takes another way to it.
+        """
         run = self._run
         if reason := stopped_short(message):
             # LangChain completes arguments that were cut off, and they may lack what matters.
@@ -170,7 +180,10 @@ class Tools(BaseCallbackHandler):
                 internals.pass_calls_on(node)
 
     def on_tool_start(self, serialized: Json, input_str: str, **_: Any) -> None:
-        """Not every tool that a node calls by itself can be found before the graph runs."""
+        """Stop a tool that must not run now: in a trial, or outside the gate in a replay or without its approval.
+
+        This is checked here because not every tool that a node calls by itself can be found before the graph runs.
+        """
         run, name = self._run, serialized["name"]
         if run.places.is_trial:
             run.places.is_blocked |= not run.hooks.cancelled

@@ -13,7 +13,7 @@ SAFE_TYPES = JsonPlusSerializer(allowed_msgpack_modules=None)
 
 
 def pack(value: object, serializer: JsonPlusSerializer) -> Any:
-    """Raises TypeError or ValueError if the value cannot be stored."""
+    """Return the value as JSON. Raises TypeError or ValueError if the value cannot be stored."""
     if _is_json(value):
         with suppress(ValueError):
             if (cleaned := clean(value)) == value:

@@ -30,7 +30,10 @@ def tripped(guardrail: Any) -> EngineError:
 
 
 def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
-    """Guardrails, the time limit and the output's schema apply within the step, so what is saved has passed them."""
+    """Copy a tool so that its calls pass the gate.
+
+    Guardrails, the time limit and the output's schema apply within the step, so what is saved has passed them.
+    """
     run = dialogue.run
 
     async def invoke(context: ToolContext[Any], arguments: str) -> object:
@@ -76,7 +79,7 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
 
 
 async def _execute(tool: FunctionTool, context: Any, run: RunningAttempt) -> tuple[str, object]:
-    """The result as the transcript is to have it, and as the tool gave it."""
+    """Run the tool, and return its result both as text for the transcript and as the tool gave it."""
 
     async def fail(context: RunContextWrapper[Any], error: Exception) -> str:
         run.check_cancelled()

@@ -41,7 +41,7 @@ class Copies:
         self._agents[id(original)] = original, agent
 
         async def get_all_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
-            """The SDK asks before each request, and this covers the tools of MCP servers."""
+            """Return gated copies of the agent's tools, its MCP servers' too. The SDK asks before each request."""
             if not dialogue.run.ledger.parent:
                 dialogue.is_guarded = bool(agent.output_guardrails)
                 dialogue.is_structured = agent.output_type not in (None, str)
@@ -58,7 +58,7 @@ class Copies:
         vars(agent)["get_all_tools"] = get_all_tools
         agent.model = self._model(original.model)
         agent.handoffs = [gated_handoff(each, dialogue, self.agent) for each in handoffs_of(original)]
-        # In parallel, text would be streamed before the verdict.
+        # If input guardrails ran beside the model, text would be streamed before their verdict.
         agent.input_guardrails = [replace(each, run_in_parallel=False) for each in original.input_guardrails]
         return agent
 
@@ -99,7 +99,7 @@ def _function_tool(tool: AddedTool) -> FunctionTool:
 
 
 async def _hold(original: Any, ready: asyncio.Future[Any]) -> None:
-    """A connection must be opened and closed by one task."""
+    """Keep a copy of an MCP server connected until this is cancelled. One task must both open and close it."""
     try:
         server = copy.copy(original)
         for name, value in vars(original).items():

@@ -15,7 +15,9 @@ from turnlane.engines.tools.outcomes import ToolError
 
 
 class Dialogue:
-    """A later attempt starts at the first agent, and is given the saved responses in place of requests.
+    """The responses and calls of one attempt.
+
+    A later attempt starts at the first agent, and is given the saved responses in place of requests.
 
     The SDK thus reaches the same point: the agent that took the handoff, with the history that it was given.
     """
@@ -25,7 +27,7 @@ class Dialogue:
         self.incomplete: str | None = None
         # Whether the current agent's text is checked or parsed before anybody sees it.
         self.is_guarded = self.is_structured = False
-        # Of the latest response.
+        # The text that has been streamed of the latest response, and whether that response has no calls.
         self.streamed = ""
         self.is_final = False
         transcript = run.transcript.all()
@@ -43,7 +45,7 @@ class Dialogue:
             self.ids = items.CallIds(self.input)
         # The calls whose tools gave the SDK their own results.
         self.as_returned: set[str] = set()
-        # By the ids that the SDK knows. A call within a tool is not the transcript's.
+        # The calls, by the ids that the SDK knows. A call within a tool is not in the transcript.
         self._calls: dict[str, Json] = {}
         # The calls of the latest response, by the step that its model ran within.
         self._latest: dict[str, list[Json]] = {}
@@ -102,7 +104,11 @@ class Dialogue:
         return settled + self.opening.afterword
 
     async def _settle(self, call: Json, output: object) -> str:
-        """The SDK itself refuses an unknown tool, and a second handoff."""
+        """Return a call's result as the model is to see it.
+
+        A call that never reached the gate is one that the SDK refused itself, such as an unknown tool or a second
+        handoff. Its refusal is saved now.
+        """
 
         def refuse() -> str:
             raise ToolError(output)

@@ -110,7 +110,10 @@ async def _has_stopped_to_ask(result: RunResultStreaming) -> bool:
 
 
 async def _with_decisions(run: RunningAttempt, result: RunResultStreaming) -> RunState[Any]:
-    """Only hosted and built-in tools stop a run, since the gate holds the calls of function tools."""
+    """Approve or reject the calls at which the run has stopped.
+
+    Only hosted and built-in tools stop a run, since the gate holds the calls of function tools.
+    """
     state = result.to_state()
     for item in result.interruptions:
         raw = cast(Json, replies.as_json(item.raw_item))

@@ -43,7 +43,7 @@ def is_agent(tool: FunctionTool) -> bool:
 
 
 def target_of(handoff: Handoff[Any, Any]) -> Any:
-    """None for one that `handoff()` did not make, which chooses its agent when it is called."""
+    """Return the handoff's agent, or None if `handoff()` did not make it, so that it chooses one when it is called."""
     return handoff._agent_ref and handoff._agent_ref()
 
 
@@ -85,7 +85,10 @@ def with_agent(
     change: Callable[[Agent[Any]], Agent[Any]],
     configure: Callable[[RunConfig], RunConfig],
 ) -> FunctionTool:
-    """`as_tool` keeps its agent and its settings in a closure, and nowhere else that it reads."""
+    """Copy a tool from `as_tool` so that it runs the changed agent and settings.
+
+    Any other tool is returned as it is. `as_tool` reads both only from a closure, so the closure is rebuilt.
+    """
     if not (inner := tool._agent_instance) or not tool._resolve_agent_tool_run_config:
         return tool
     swaps: dict[int, object] = {id(inner): change(inner)}
@@ -108,7 +111,10 @@ def url_of(model: object) -> object:
 
 
 def noting_finish(model: Any, reasons: list[str]) -> Any:
-    """The SDK hides why a chat completion ended, and treats one that was cut off as complete."""
+    """Copy a chat-completions model so that it adds each finish_reason to `reasons`.
+
+    The SDK hides why a completion ended, and treats one that was cut off as complete.
+    """
     if not isinstance(model, OpenAIChatCompletionsModel):
         return model
 
@@ -133,7 +139,7 @@ def _cells(value: object) -> tuple[CellType, ...]:
 
 
 def _swapped(value: Any, swaps: dict[int, object]) -> Any:
-    """One of the SDK's functions, closed over other objects."""
+    """Copy one of the SDK's functions, with the objects in its closure replaced by those in `swaps`."""
     if not (cells := tuple(CellType(_swapped(cell.cell_contents, swaps)) for cell in _cells(value))):
         return swaps.get(id(value), value)
     function = FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, cells)

@@ -19,7 +19,7 @@ KEPT = ENGINE_FIELDS["openai-agents"]
 
 
 class CallIds:
-    """Models repeat call ids, and the SDK drops or refuses a call whose id it has seen."""
+    """Makes call ids unique. Models repeat call ids, and the SDK drops or refuses a call whose id it has seen."""
 
     def __init__(self, earlier: Iterable[Json] = ()) -> None:
         self._seen: set[str] = {item["call_id"] for item in earlier if "call_id" in item}
@@ -37,7 +37,7 @@ class Dialect:
         return as_input(messages, CallIds())
 
     def to_chat(self, messages: Sequence[Json]) -> list[Message]:
-        """Without the items that a chat has no form for, such as reasoning and hosted calls."""
+        """Convert items to chat messages, leaving out those with no chat form, such as reasoning and hosted calls."""
         chat: list[Message] = []
         for item in messages:
             if item.get("type") == "function_call":

@@ -30,7 +30,10 @@ def declared_context(agents: Iterable[Agent[Any]]) -> Any:
 
 
 def last_agent(run: RunningAttempt) -> str | None:
-    """As of the turn's start. One from before a handoff to another of Turnlane's agents does not count."""
+    """Return the name of the SDK's agent that spoke last before this turn.
+
+    One from before a handoff to another of Turnlane's agents does not count.
+    """
     match run.attempt.state.get(_KEY):
         case {"last_agent": [run.attempt.owner, str(name)]}:
             return name
@@ -42,7 +45,10 @@ def keep_last_agent(run: RunningAttempt, name: str | None) -> None:
 
 
 class LastingContext:
-    """A change is kept as [what the metadata gave, the new value]. It holds until the metadata gives another."""
+    """Keeps what tools change in the context, in the session's state.
+
+    A change is kept as [what the metadata gave, the new value]. It holds until the metadata gives another.
+    """
 
     def __init__(self, run: RunningAttempt, context: Any) -> None:
         self._run, self._context = run, context
@@ -67,7 +73,7 @@ class LastingContext:
             _keep(self._run, "context", {name: [self._given.get(name), value] for name, value in changed})
 
     def _fields(self) -> Json:
-        """Those that JSON can express. A client or a connection is made again for each turn."""
+        """Return the context's fields that JSON can express. A client or a connection is made again for each turn."""
         context = self._context
         fields: Json = {}
         names = (

@@ -40,7 +40,7 @@ class WatchedModel(Model):
         internals.pass_on_private_methods(model, self)
 
     async def get_response(self, *arguments: Any, **keywords: Any) -> ModelResponse:
-        """Only an agent within a tool is not streamed."""
+        """Make a request without streaming, as only an agent within a tool does."""
         step = await self._begin()
         response: ModelResponse = await self._model.get_response(*arguments, **keywords)
         self._end(step, response.usage)

@@ -125,9 +125,9 @@ async def _run(
     options: Json,
     run: RunningAttempt,
 ) -> tuple[AgentRunResult[Any], list[ai.SystemPromptPart]]:
-    # Its usual threads are few, and would be shared by all turns.
+    # The framework's usual executor has only a few threads, which all turns would share.
     with agent.using_thread_executor(event_loop.Threads()):
-        # The framework leaves these out of a run that has a history.
+        # The framework leaves the agent's system prompts out of a run that has a history.
         own = await agent.system_prompt_parts(
             deps=options["deps"], model=options.get("model"), message_history=history, prompt=run.turn.text
         )
@@ -144,7 +144,7 @@ async def _run(
 def _without_system_prompts(
     messages: list[ai.ModelMessage], own: list[ai.SystemPromptPart]
 ) -> Iterator[ai.ModelMessage]:
-    """They are not recorded, so that a new release of the agent, or its fallback, sends its own."""
+    """Drop the agent's own system prompts from the record, so that a new release or a fallback sends its own."""
 
     def is_own(part: object) -> bool:
         return isinstance(part, ai.SystemPromptPart) and bool(part.dynamic_ref or part in own)

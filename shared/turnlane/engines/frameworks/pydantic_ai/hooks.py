@@ -30,7 +30,8 @@ from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import ToolError
 
-# These only change what the model is offered, which the framework reads from their results in its own form.
+# These kinds of tool skip the gate. They only change what the model is offered, and the framework reads that from
+# their results in its own form.
 _LOADERS = ("tool-search", "capability-load")
 
 
@@ -44,13 +45,14 @@ class AttemptCapability(AbstractCapability[Any]):
         self._as_returned: set[str] = set()
         # The latest calls that the framework has left to its caller.
         self.deferred: DeferredToolRequests | None = None
-        # None until the first request, so a response before then came from the transcript.
+        # The names of the output tools. It is None until the first request, so a response before then came from the
+        # transcript.
         self._output_tools: set[str] | None = None
         # The text of the latest response.
         self.streamed: list[str] = []
 
     def get_ordering(self) -> CapabilityOrdering:
-        """What is saved is what the user's own hooks have made of it."""
+        """Go outermost, so that a result is saved as the user's own hooks have left it."""
         return CapabilityOrdering(position="outermost")
 
     def get_wrapper_model(self, model: Model) -> Model:

@@ -10,12 +10,15 @@ def may_have_validators(agent: Any) -> bool:
 
 
 def has_no_finish_reason(stream: StreamedResponse) -> bool:
-    """A chat-completions stream that ends early is reported as "stop"."""
+    """Whether a chat-completions stream ended early, which the framework reports as "stop"."""
     return not getattr(stream, "_has_finish_reason", True)
 
 
 def take_usage_as_totals(stream: StreamedResponse) -> None:
-    """The framework adds up the usage of a chat completion's chunks. Its public setting also changes the request."""
+    """Have the framework keep the last usage of a chat completion's chunks, and not add them up.
+
+    Its public setting for that would also change the request.
+    """
     if hasattr(stream, "_has_finish_reason"):
         settings = vars(stream).get("_model_settings") or {}
         vars(stream)["_model_settings"] = settings | {"openai_continuous_usage_stats": True}

@@ -31,7 +31,10 @@ class Dialect:
 
 
 def dump(messages: Iterable[ai.ModelMessage]) -> list[Json]:
-    """One request for each part, since the framework joins requests. Their instructions are made anew each time."""
+    """Convert messages to JSON, with one request for each part, since the framework joins requests.
+
+    Their instructions are left out, because they are made anew each time.
+    """
     apart: list[ai.ModelMessage] = []
     for each in messages:
         is_response = isinstance(each, ai.ModelResponse)
@@ -72,7 +75,10 @@ def _as_part(content: ai.UserContent) -> Json:
 
 
 def from_chat(messages: Sequence[Message]) -> list[ai.ModelMessage]:
-    """Each result must follow its call. Some providers refuse a repeated call id, so earlier ones are renamed."""
+    """Convert chat messages, in which each result must follow its call.
+
+    Some providers refuse a repeated call id, so the earlier calls with that id are renamed.
+    """
     converted: list[ai.ModelMessage] = []
     calls: list[tuple[str, ai.ToolCallPart]] = []
     last_use = {
