@@ -14,7 +14,6 @@ from turnlane.core.errors import InvalidRequest
 from turnlane.core.ids import check_name, check_session_id
 from turnlane.core.jsonio import Json
 from turnlane.core.messages import Message
-from turnlane.core.sent import Sent
 from turnlane.features.diagnosis.types import Diagnosis
 from turnlane.features.sessions.types import Session
 from turnlane.features.turns.types import Turn
@@ -67,12 +66,14 @@ class Scoped(Protocol):
     def scope(self) -> str: ...
 
 
-def locate(server: Server, route: str, item: Scoped | str, what: str, param: str) -> tuple[Server, str]:
+def locate(
+    server: Server, route: str, item: Scoped | str, kind: type[Scoped], what: str, param: str
+) -> tuple[Server, str]:
     """Return the server in the item's own scope, and the item's path under `route`.
 
     An item that was listed with `all_scopes` may belong to another scope than the client.
     """
-    if isinstance(item, Sent):
+    if isinstance(item, kind):
         server, item = replace(server, scope=item.scope), item.id
     return server, f"{route}/{segment(cast(str, item), what, param)}"
 

@@ -42,5 +42,5 @@ def dismiss(server: Server, item: InboxItem | str, dismissed: bool = True) -> Pl
 
 
 def _send(server: Server, method: str, item: InboxItem | str, body: Json | None = None) -> Plan[InboxItem]:
-    server, path = locate(server, "/v1/inbox", item, "An item id", "item_id")
+    server, path = locate(server, "/v1/inbox", item, InboxItem, "An item id", "item_id")
     return InboxItem.model_validate((yield from request(server, method, path, json=body)))

@@ -15,7 +15,7 @@ from turnlane.features.turns.types import Turn
 
 
 def _locate(server: Server, approval: Approval | str) -> tuple[Server, str]:
-    return locate(server, "/v1/approvals", approval, "An approval id", "approval_id")
+    return locate(server, "/v1/approvals", approval, Approval, "An approval id", "approval_id")
 
 
 def approvals(

@@ -29,7 +29,6 @@ class Event:
     """One event of a stream.
 
     `data` is what the server sent. `text` is set on `delta`, `turn` on `status` and `done`, and `row` on `message`.
-
     `tool_call`, `tool_result` and `approval` are set on the events of those names.
     """
 

@@ -7,7 +7,7 @@ from turnlane.features.tasks.types import Task, TaskStatus
 
 
 def _locate(server: Server, task: Task | str) -> tuple[Server, str]:
-    return locate(server, "/v1/tasks", task, "A task id", "task_id")
+    return locate(server, "/v1/tasks", task, Task, "A task id", "task_id")
 
 
 def every(

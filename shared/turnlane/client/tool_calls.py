@@ -7,7 +7,7 @@ from turnlane.features.calls.types import Call, CallStatus
 
 
 def _locate(server: Server, call: Call | str) -> tuple[Server, str]:
-    return locate(server, "/v1/calls", call, "A call id", "call_id")
+    return locate(server, "/v1/calls", call, Call, "A call id", "call_id")
 
 
 def every(

@@ -30,8 +30,7 @@ class _Body(BaseModel):
 
 
 class Callback(BaseModel, frozen=True):
-    """A verified callback. `id` is the same each time one delivery is sent, so it tells a repeat from a new callback.
-    """
+    """A verified callback. `id` is the same each time one delivery is sent, so it tells a repeat from a new one."""
 
     id: str
     type: str

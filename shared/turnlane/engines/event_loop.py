@@ -33,6 +33,7 @@ _END = object()
 
 def wait_for(awaitable: Awaitable[T], hooks: AttemptHooks) -> T:
     """Run `awaitable` on the agent's loop and return its result. A cancel of the attempt ends the wait at once."""
+
     async def produce(put: Callable[[T], None]) -> None:
         put(await awaitable)
 

@@ -70,8 +70,7 @@ class Engine:
         return ()
 
     def recall(self, run: "RunningAttempt") -> Mapping[int, list[Message]] | None:
-        """Return what the agent remembers of each message of the history, by index, or None if it is just the history.
-        """
+        """Return what the agent remembers of each message, by its index, or None if that is just the history."""
         return None
 
 
@@ -261,8 +260,7 @@ class RunningAttempt(Calling):
         return step
 
     def end_request(self, step: SavedStep, usage: Json | None, error: BaseException | None = None) -> None:
-        """End a request's step, with `usage` as `token_counts` gives it. A second end of the same request is ignored.
-        """
+        """End a request's step, with `usage` as `token_counts` gives it. Ending it again does nothing."""
         if not self.requests.end(step, usage, error):
             return
         if not (error or self.ledger.parent):

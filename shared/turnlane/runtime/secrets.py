@@ -62,8 +62,7 @@ class Secrets(Mapping[str, str]):
         return value if hidden == value else hidden
 
     def hide_in_error(self, message: str) -> str:
-        """Hide the secrets in an error's message, also one that was cut in the middle when the message was shortened.
-        """
+        """Hide the secrets in an error's message, even one that was cut in two when the message was shortened."""
         message = self.hide_in(message)
         for secret in self._hidden:
             if (at := message.rfind(secret[:_MIN_CUT_CHARACTERS])) >= 0:

@@ -280,7 +280,7 @@ class AgentHarness:
     def _chat(self, turn: HarnessTurn, session_id: str, user_input: Input, metadata: Json | None) -> str:
         """Run the turn for a user's message.
 
-        A plain yes or no first decides the approvals that the user was asked for.
+        A plain yes or no first decides the approvals that wait for it.
         """
         new = as_messages(storable(user_input, "input"), roles=INPUT_ROLES)
         with self._agenda.lock:
@@ -295,8 +295,7 @@ class AgentHarness:
     def _settle(
         self, asked: Asked, status: ApprovalStatus, reason: str | None, edit: Json | None = None
     ) -> Callable[[], str]:
-        """Mark the approval as decided, and return a function that runs its turn. The caller holds the agenda's lock.
-        """
+        """Mark the approval as decided, and return a function that runs its turn. The caller holds the agenda's lock."""
         turn = self._new_turn()
         decision = self._agenda.settle(asked, status, reason, turn.id, edit)
         new = [storable(decision.message(), "reason")]

@@ -62,8 +62,7 @@ class Tasks:
             parent.task = parent.task.model_copy(update={"subtasks": parent.task.subtasks + 1})
 
     def counted(self, session_id: str) -> Json:
-        """Map the tasks that count towards the session's limits to whether they are running, as `counted_tasks` does.
-        """
+        """Map the tasks that count towards the session's limits to whether they run, as SQL's `counted_tasks`."""
         running = {each.task.id: each.task.status == "running" for each in self._of(session_id)}
         return {key: is_on for key, is_on in running.items() if is_on or self.all[key].since_last_message}
 

@@ -95,8 +95,7 @@ class Reading:
             run.turn.state = copy_json(self._state)
 
     def show_unfinished(self) -> None:
-        """Record the calls that were half written when the stream was cut, since the remote agent may still make them.
-        """
+        """Record the calls that were half written when the stream was cut. The remote agent may still make them."""
         for call_id in list(self._unfinished):
             self._end_call(call_id)
 

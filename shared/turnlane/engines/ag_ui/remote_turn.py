@@ -203,8 +203,7 @@ class RemoteTurn:
         }
 
     def _make_calls(self, calls: list[Json], said: list[str]) -> bool:
-        """Run the calls that the remote agent has left to Turnlane. False if the turn ends with calls for the client.
-        """
+        """Run the calls that were left to Turnlane. Returns False if the turn ends with calls for the client."""
         run = self._run
         calling: Message = {"role": "assistant", "content": "\n\n".join(said) or None, "tool_calls": calls}
         listed = run.transcript.add(answering.with_own_names(run, calling))

@@ -75,8 +75,7 @@ class Exchange:
                 self.abort()
 
     def release(self) -> bool:
-        """Let go of the connection, so that a late cancel cannot cut another turn's request. False if it was aborted.
-        """
+        """Let go of the connection, so a late cancel cannot cut another turn's request. False if it was aborted."""
         with self._lock:
             self._connection = None
             return not self._aborted

@@ -186,13 +186,12 @@ class Record:
         return self._rewriting.for_draft()
 
     def keep_rewrites(self, kept: list[Json]) -> None:
-        """Do as `note_rewrites`, and store its entry as the whole draft. This is for an engine with no other draft."""
+        """Do as `note_rewrites`, and store its entry as the whole draft. For an engine with no other draft."""
         if entry := self.note_rewrites(kept):
             self._run.keep_draft(0, [entry])
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:
-        """Return the function that makes the new record. `messages` are all that the framework has when its run ends.
-        """
+        """Return the function that makes the new record. `messages` are all that the framework has when its run ends."""
         if self._waiting and not self.answered:
             return self._after_event(self._waiting)
         unrecorded, shown = [*opening.preface, *opening.afterword], opening.history

@@ -190,8 +190,7 @@ class Store(ABC):
 
     @abstractmethod
     def _write(self, record: Record, expected: str | None, kept: int) -> bool:
-        """Store the head and the rows after the first `kept`. Returns False if the stored revision is not `expected`.
-        """
+        """Store the head and the rows after the first `kept`. False if the stored revision is not `expected`."""
 
     @abstractmethod
     def _ids(self) -> list[str]: ...
