@@ -295,7 +295,7 @@ class AgentHarness:
     def _settle(
         self, asked: Asked, status: ApprovalStatus, reason: str | None, edit: Json | None = None
     ) -> Callable[[], str]:
-        """Mark the approval as decided, and return a function that runs its turn. The caller holds the agenda's lock."""
+        """Mark the approval as decided, under the agenda's lock. Returns a function that runs its turn."""
         turn = self._new_turn()
         decision = self._agenda.settle(asked, status, reason, turn.id, edit)
         new = [storable(decision.message(), "reason")]

@@ -191,7 +191,7 @@ class Record:
             self._run.keep_draft(0, [entry])
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:
-        """Return the function that makes the new record. `messages` are all that the framework has when its run ends."""
+        """Return the function that makes the new record. `messages` are all that the framework has at the end."""
         if self._waiting and not self.answered:
             return self._after_event(self._waiting)
         unrecorded, shown = [*opening.preface, *opening.afterword], opening.history
