@@ -257,7 +257,7 @@ def test_a_hand_made_graph_is_told_to_bring_the_manuals_tool(shop):
     by_hand = StateGraph(MessagesState).add_node("model", lambda _: {}).add_edge(START, "model").compile()
     with pytest.raises(ConfigError, match="give this graph a tool"):
         AgentHarness(by_hand, engine="langgraph", hand_over=True)
-    exec(blocks("docs/inbox.md", "python")[1], own := {})
+    exec(blocks("docs/frameworks.md#langgraph", "python")[0], own := {})
     shop.look = own["hand_over"]
     harness = AgentHarness(**shop.langgraph(None, None))
     shop.server.script(calls(("hand_over", {"reason": "angry"})), say("Wait."))

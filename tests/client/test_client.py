@@ -257,7 +257,7 @@ def test_the_examples_in_the_manual_run(served):
     program = "\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
     done = subprocess.run([sys.executable, "-c", program], env=served.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "你好 李明！我已记住你。" in done.stdout
+    assert "Hello Alice!" in done.stdout
 
 
 def test_chat_prints_only_replies_and_goes_on_after_a_failure(served):

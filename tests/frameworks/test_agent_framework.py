@@ -1,9 +1,7 @@
 """What is particular to Microsoft Agent Framework. tests/contract has what every engine must do."""
 
-import re
 import sys
 import threading
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +11,6 @@ import pytest
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
-from tests.manual.test_manual import read
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
 from turnlane.core.messages import text_of
@@ -66,18 +63,6 @@ def after_a_failure(agent, **fields):
     hooks = Recorder()
     assert agent.error(hooks=hooks, **fields).retryable
     return agent.run(**hooks.left(), **fields)
-
-
-def test_the_manuals_example(server, monkeypatch):
-    page = read("docs/frameworks.md#microsofts-agent-framework")
-    toml, code = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
-    exec(code, module := {})
-    entry = tomllib.loads(toml)["agents"]["support"]
-    server.script(REFUND, say("Done."))
-    done = Subject(entry["engine"], target=module[entry["target"].partition(":")[2]]).run()
-    assert (texts(done.output), done.state) == (["", "Order 7 is refunded.", "Done."], {"refunded": "7"})
 
 
 def test_six_turns_at_once_share_an_agent_and_leave_it_unchanged(server, build):

@@ -3,7 +3,6 @@
 import json
 import operator
 import threading
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from typing import Annotated
@@ -22,7 +21,6 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
-from tests.manual.test_manual import blocks
 from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.core.errors import ConfigError
@@ -406,14 +404,3 @@ def test_six_turns_at_once_share_one_graph_and_leave_it_unchanged(server, model)
     assert graph.checkpointer is None
     server.script(REFUND, say("Alone."))
     assert graph.invoke({"messages": ["hi"]})["refunds"] == ["7"]
-
-
-def test_the_manuals_example(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
-    page, module = "docs/frameworks.md#langgraph", {}
-    entry = tomllib.loads(blocks(page, "toml")[0])["agents"]["shop"]
-    exec(blocks(page, "python")[0], module)
-    server.script(REFUND, say("Done."))
-    done = Subject(entry["engine"], target=module[entry["target"].partition(":")[2]]).run()
-    assert texts(done.output) == [None, "Refunded 7.", "Done."]

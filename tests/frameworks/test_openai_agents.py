@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +15,6 @@ from openai import AsyncOpenAI
 from pydantic import BaseModel
 
 from tests.engines.attempts import Recorder, Subject, assistant, calling, result, system, user
-from tests.harness.test_examples import CHAT, python
-from tests.manual.test_manual import read
 from tests.prompts.strict import broken_rule
 from tests.support.model_server import ModelServer, calls, delta, events, fail, say
 from turnlane.sdk import AgentHarness
@@ -350,16 +347,3 @@ def test_six_turns_share_one_agent(server, make):
     assert [[each["content"] for each in output[-2:]] for output in outputs] == [
         [name, f"echo: {name}"] for name in "uvwxyz"
     ]
-
-
-@pytest.mark.slow
-def test_the_example_in_the_docs_runs(server, tmp_path):
-    page = read("docs/frameworks.md#openais-agents-sdk")
-    for name, code in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
-        (tmp_path / name).write_text(code)
-    server.script(
-        responds(("transfer_to_billing", {})), responds(("refund", {"order": "7"})), responds("Done.")
-    )
-    env = {"OPENAI_API_KEY": "stand-in", "OPENAI_BASE_URL": server.url}
-    assert python(tmp_path, "-c", CHAT, "Refund 7", **env) == "Done.\n"
-    assert server.requests[-1].body["input"][-1]["output"] == "Refunded 7."

@@ -76,17 +76,6 @@ def results(messages):
     return [text_of(message) for message in messages if message["role"] == "tool"]
 
 
-def test_the_pages_agent_runs(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
-    (tmp_path / "turnlane.toml").write_text(blocks(PAGE, "toml")[0])
-    (tmp_path / "support.py").write_text(blocks(PAGE, "python")[0])
-    server.script(calls(("refund", {"order": "1"})), calls(REFUND), say("Done."))
-    assert AgentHarness("support", config=tmp_path / "turnlane.toml").chat("s", "Refund it.") == "Done."
-    refused, paid = results(server.requests[-1].messages)
-    assert ("start with A" in refused, paid) == (True, "Refunded A1.")
-
-
 def test_own_deps_come_from_a_partial_as_on_the_page(server, model):
     @dataclass
     class Shop:
@@ -95,7 +84,7 @@ def test_own_deps_come_from_a_partial_as_on_the_page(server, model):
     agent = Agent(model, deps_type=Shop)
     agent.instructions(lambda ctx: f"Serve {ctx.deps.customer}.")
     page = {"agent": agent, "Shop": Shop}
-    exec(blocks(PAGE, "python")[1], page)
+    exec(blocks(PAGE, "python")[0], page)
     subject(page["for_turn"]).run()
     assert server.requests[0].messages[0] == system("Serve s.")
     assert subject(agent).error().code == "invalid_context"

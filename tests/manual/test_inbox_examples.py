@@ -12,7 +12,7 @@ from tests.support.waiting import wait_until
 
 @pytest.mark.slow
 def test_the_customer_goes_to_a_person_and_back(make_stack):
-    agent, _, script = blocks("docs/inbox.md", "python")[:3]
+    agent, script = blocks("docs/inbox.md", "python")
     config = 'default_agent = "desk"\n[agents.desk]\nengine = "python"\ntarget = "desk:reply"'
     stack = make_stack(config, {"desk.py": agent})
     subprocess.run([sys.executable, "-c", script], cwd=stack.folder, env=stack.env, check=True)

@@ -73,11 +73,7 @@ def test_the_readmes_examples_work(shell, model):
 @pytest.mark.slow
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
-    assert '"object":"scope"' in shell(blocks("docs/inbox.md#search", "sh")[0])
     assert "whsec_" in shell(blocks("docs/security.md", "sh")[0])
-    assert shell("python -", input=blocks("docs/inbox.md#why-there-is-no-reply", "python")[0]).startswith(
-        "ok answered"
-    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

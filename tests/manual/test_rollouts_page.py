@@ -28,10 +28,10 @@ def stack(make_module_stack, model):
     return make_module_stack(config, env={"OPENAI_API_KEY": "unused"})
 
 
-def shell(stack, script, input="", status=0):
+def shell(stack, script, status=0):
     env = stack.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = ["bash", "-ec", script]
-    done = subprocess.run(command, cwd=stack.folder, env=env, input=input, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=stack.folder, env=env, input="", capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
 
@@ -64,7 +64,7 @@ def test_the_page_takes_a_prompt_from_a_replay_to_all_sessions_and_back(stack, m
     shell(stack, stop)
     assert moved() == 0
 
-    shell(stack, "python -", input=blocks(PAGE, "python")[0])
+    ok(stack.http.put(f"/v1/turns/{talk(api, 1)[0]['id']}/feedback", json={"rating": "down"}))
     assert "1 turn against support-v2" in shell(stack, rated_down)
     assert version in shell(stack, blocks("docs/production.md#usage-and-budgets", "sh")[0])
     month = ok(stack.http.get("/v1/usage/budget"))

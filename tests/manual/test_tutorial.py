@@ -68,8 +68,8 @@ def python(stack, *args, **env):
 
 @pytest.mark.slow
 def test_every_step_of_the_tutorial_does_what_the_page_shows(make_stack, tmp_path):
-    *steps, [unit_test], with_model, with_framework = read_sections()
-    assert len(steps) == 7
+    *steps, [unit_test], [with_model] = read_sections()
+    assert len(steps) == 5
     draft, scripts = tmp_path / "draft", []
     draft.mkdir()
     for number, (*blocks, printed) in enumerate(steps):
@@ -87,14 +87,7 @@ def test_every_step_of_the_tutorial_does_what_the_page_shows(make_stack, tmp_pat
     assert "1 passed" in python(stack, "-m", "pytest", name, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
 
     with ModelServer() as model:
-        env = {
-            "OPENAI_API_KEY": "stand-in",
-            "OPENAI_BASE_URL": model.url,
-            "PYDANTIC_AI_NO_VERSION_CHECK": "1",
-        }
-        for blocks in (with_model, with_framework):
-            for block in blocks:
-                save(stack.folder, block.replace("\nmodel =", f'\nbase_url = "{model.url}"\nmodel ='))
-            model.script(calls(("refund", {"order_id": "A-1003"})), say("Asked."), say("Paid."))
-            assert python(stack, "-c", ASK_A_MODEL, **env).endswith("Asked. Paid.\n")
-            assert model.requests[-1].messages[-1]["content"] == "Refunded 480.00 euros for A-1003."
+        save(stack.folder, with_model.replace("\nmodel =", f'\nbase_url = "{model.url}"\nmodel ='))
+        model.script(calls(("refund", {"order_id": "A-1003"})), say("Asked."), say("Paid."))
+        assert python(stack, "-c", ASK_A_MODEL).endswith("Asked. Paid.\n")
+        assert model.requests[-1].messages[-1]["content"] == "Refunded 480.00 euros for A-1003."

@@ -1,19 +1,19 @@
-"""The manifests in docs/production.md agree with the product. No cluster runs them."""
+"""The manifests in examples/kubernetes agree with the product. No cluster runs them."""
 
 import click
 import pytest
 import yaml
 from flask import Flask
 
-from tests.manual.test_manual import blocks
+from tests.manual.test_manual import ROOT
 from turnlane.cli.main import main
 from turnlane.config.settings import Settings, unknown_variables
 from turnlane.web import health
 
 MANIFESTS = {
     (manifest["kind"], manifest["metadata"]["name"]): manifest
-    for block in blocks("docs/production.md", "yaml")
-    for manifest in yaml.safe_load_all(block)
+    for file in ROOT.glob("examples/kubernetes/*.yaml")
+    for manifest in yaml.safe_load_all(file.read_text(encoding="utf-8"))
 }
 ENVIRONMENT = MANIFESTS["Secret", "turnlane"]["stringData"] | MANIFESTS["ConfigMap", "turnlane"]["data"]
 
@@ -44,7 +44,6 @@ def settings(monkeypatch):
 
 @pytest.mark.parametrize("role", ["migrate", "web", "worker"])
 def test_each_role_has_a_valid_command_and_all_the_settings(role):
-    assert container(role)["command"][1] == role
     assert container(role)["command"][1] == role
     options(container(role)["command"])
     assert container(role)["envFrom"] == [
