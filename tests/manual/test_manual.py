@@ -98,7 +98,7 @@ def test_the_reference_is_up_to_date():
 def test_every_promise_names_a_test_that_exists():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "promises.md").read_text(encoding="utf-8"))
     source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/*/test_*.py"))
-    assert len(named) >= len(re.findall(r"^\| \d+ \|", (ROOT / "docs" / "promises.md").read_text(), re.M)) > 0
+    assert len(named) >= len(re.findall(r"^\d+\. ", read("docs/promises.md"), re.M)) > 0
     assert [name for name in named if f"def {name}(" not in source] == []
 
 
