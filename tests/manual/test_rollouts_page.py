@@ -64,12 +64,8 @@ def test_the_page_takes_a_prompt_from_a_replay_to_all_sessions_and_back(stack, m
     shell(stack, stop)
     assert moved() == 0
 
-    ok(
-        stack.http.put(
     turn = api.run("alice", "Hello", agent="support")
     ok(stack.http.put(f"/v1/turns/{turn['id']}/feedback", json={"rating": "down"}))
-        )
-    )
     assert "1 turn against support-v2" in shell(stack, rated_down)
     assert version in shell(stack, blocks("docs/production.md#usage-and-budgets", "sh")[0])
     month = ok(stack.http.get("/v1/usage/budget"))
