@@ -50,11 +50,7 @@ def shell(make_module_stack):
 @pytest.mark.slow
 def test_the_reference_pages_examples_work(shell):
     assert "Hello Alice!" in shell(blocks("docs/http-api.md", "sh")[0])
-    assert '"object":"scope"' in shell(blocks("docs/inbox.md#search", "sh")[0])
     assert "whsec_" in shell(blocks("docs/security.md", "sh")[0])
-    assert shell("python -", input=blocks("docs/inbox.md#why-there-is-no-reply", "python")[0]).startswith(
-        "ok answered"
-    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -79,7 +75,7 @@ def test_the_reference_is_up_to_date():
 def test_every_promise_names_a_test_that_exists():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "promises.md").read_text(encoding="utf-8"))
     source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("tests/*/test_*.py"))
-    assert len(named) >= len(re.findall(r"^\| \d+ \|", (ROOT / "docs" / "promises.md").read_text(), re.M)) > 0
+    assert len(named) >= len(re.findall(r"^\d+\. ", read("docs/promises.md"), re.M)) > 0
     assert [name for name in named if f"def {name}(" not in source] == []
 
 

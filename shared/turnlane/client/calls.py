@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Protocol, TypedDict, Unpack, cast
 from urllib.parse import quote
 
 from turnlane.client.errors import WaitTimeout
@@ -17,7 +18,7 @@ from turnlane.features.diagnosis.types import Diagnosis
 from turnlane.features.sessions.types import Session
 from turnlane.features.turns.types import Turn
 
-# Under the minute after which proxies commonly drop a silent connection.
+# A long poll stays well under the minute after which proxies commonly drop a silent connection.
 _LONG_POLL_SECONDS = 30
 
 Input = str | Sequence[Message]
@@ -50,8 +51,31 @@ def session_path(session_id: str, rest: str = "") -> str:
 
 
 def segment(name: str, what: str, param: str) -> str:
-    """A name as part of a path. Unescaped, "." or ".." would name what holds it, and a DELETE would erase that."""
+    """Escape a name for use in a path.
+
+    Dots are escaped too: "." or ".." would name the parent, and a DELETE would erase that.
+    """
     return quote(check_name(name, what, param), safe="").replace(".", "%2E")
+
+
+class Scoped(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def scope(self) -> str: ...
+
+
+def locate(
+    server: Server, route: str, item: Scoped | str, kind: type[Scoped], what: str, param: str
+) -> tuple[Server, str]:
+    """Return the server in the item's own scope, and the item's path under `route`.
+
+    An item that was listed with `all_scopes` may belong to another scope than the client.
+    """
+    if isinstance(item, kind):
+        server, item = replace(server, scope=item.scope), item.id
+    return server, f"{route}/{segment(cast(str, item), what, param)}"
 
 
 def turn_path(turn: Turn | str, rest: str = "") -> str:
@@ -78,20 +102,24 @@ def request(
 
 
 def post_once(server: Server, path: str, body: Json, key: str | None, wait: float = 0) -> Plan[Any]:
+    """POST with an idempotency key, a random one if none is given, so that the request is safe to send again."""
     given = {name: value for name, value in body.items() if value is not None}
     key = secrets.token_urlsafe(18) if key in (None, "") else key
     return request(server, "POST", path, json=given, params={"wait": wait or None}, idempotency_key=key)
 
 
-def _submit(server: Server, session_id: str, input: Input, options: SubmitOptions, wait: float) -> Plan[Turn]:
+def post_turn(
+    server: Server, session_id: str, body: Json, options: SubmitOptions, wait: float = 0
+) -> Plan[Turn]:
+    """Submit a turn, and return it once it has ended or `wait` seconds have passed."""
     key = options.pop("idempotency_key", None)
     path = session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"input": input, **options}, key, wait)))
+    return Turn.model_validate((yield from post_once(server, path, {**body, **options}, key, wait)))
 
 
 def submit(server: Server, session_id: str, input: Input, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Queue a turn, and return it as soon as it is stored."""
-    return _submit(server, session_id, input, options, 0)
+    return post_turn(server, session_id, {"input": input}, options)
 
 
 def chat(
@@ -104,12 +132,12 @@ def chat(
 ) -> Plan[str]:
     """Submit a turn and return its reply. Raises `TurnFailed`, or `WaitTimeout` after `timeout` seconds."""
     deadline = _deadline(timeout)
-    turn = yield from _submit(server, session_id, input, options, _next_wait(deadline))
+    turn = yield from post_turn(server, session_id, {"input": input}, options, _next_wait(deadline))
     return (yield from _until_final(server, turn, deadline)).reply()
 
 
 def wait(server: Server, turn: Turn | str, *, timeout: float | None = None) -> Plan[Turn]:
-    """The turn, once it is completed, failed or cancelled. Raises `WaitTimeout` after `timeout` seconds."""
+    """Wait until the turn has ended, and return it. Raises `WaitTimeout` after `timeout` seconds."""
     deadline = _deadline(timeout)
     current = yield from _poll(server, turn, _next_wait(deadline))
     return (yield from _until_final(server, current, deadline))
@@ -141,7 +169,7 @@ def _next_wait(deadline: float) -> float:
 
 
 def get_turn(server: Server, turn: Turn | str) -> Plan[Turn]:
-    """The turn as it is now."""
+    """Fetch the turn as it is now."""
     return _poll(server, turn, 0)
 
 
@@ -169,12 +197,12 @@ def regenerate_turn(server: Server, turn: Turn, *, idempotency_key: str | None =
 
 
 def get_session(server: Server, session_id: str) -> Plan[Session]:
-    """The session's agent, state and metadata."""
+    """Fetch the session, with its agent, state and metadata."""
     return Session.model_validate((yield from request(server, "GET", session_path(session_id))))
 
 
 def diagnose_session(server: Server, session_id: str) -> Plan[Diagnosis]:
-    """Whether the customer has had a reply, and if not, why."""
+    """Find out whether the customer has had a reply, and if not, why."""
     answer = yield from request(server, "GET", session_path(session_id, "/diagnosis"))
     return Diagnosis.model_validate(answer)
 

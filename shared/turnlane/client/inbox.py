@@ -1,8 +1,6 @@
 """The clients' methods for the inbox."""
 
-from dataclasses import replace
-
-from turnlane.client.calls import request, segment
+from turnlane.client.calls import locate, request
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.core.jsonio import Json
@@ -18,7 +16,7 @@ def every(
     dismissed: bool = False,
     all_scopes: bool = False,
 ) -> Listing[InboxItem]:
-    """All that waits for a person, in this scope or in all the tenant's, the longest wait first."""
+    """List all that waits for a person, in this scope or in all the tenant's, the longest wait first."""
     flags = {"unassigned": unassigned, "dismissed": dismissed, "all_scopes": all_scopes}
     wanted = {"kind": kind, "session_id": session_id, "assignee": assignee}
     return Listing(
@@ -27,7 +25,7 @@ def every(
 
 
 def get(server: Server, item: InboxItem | str) -> Plan[InboxItem]:
-    """The item as it is now. Raises `NotFound` once its cause has been dealt with."""
+    """Fetch the item as it is now. Raises `NotFound` once its cause has been dealt with."""
     return _send(server, "GET", item)
 
 
@@ -44,8 +42,5 @@ def dismiss(server: Server, item: InboxItem | str, dismissed: bool = True) -> Pl
 
 
 def _send(server: Server, method: str, item: InboxItem | str, body: Json | None = None) -> Plan[InboxItem]:
-    # One that was listed with `all_scopes` belongs to another scope than the client.
-    if isinstance(item, InboxItem):
-        server, item = replace(server, scope=item.scope), item.id
-    path = f"/v1/inbox/{segment(item, 'An item id', 'item_id')}"
+    server, path = locate(server, "/v1/inbox", item, InboxItem, "An item id", "item_id")
     return InboxItem.model_validate((yield from request(server, method, path, json=body)))

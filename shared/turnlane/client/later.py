@@ -1,10 +1,9 @@
 """The clients' methods for approvals, events, schedules and memory."""
 
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack
 
-from turnlane.client.calls import SubmitOptions, post_once, request, segment, session_path
+from turnlane.client.calls import SubmitOptions, locate, post_once, post_turn, request, segment, session_path
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.core.errors import InvalidRequest
@@ -15,28 +14,22 @@ from turnlane.features.schedules.types import Schedule
 from turnlane.features.turns.types import Turn
 
 
-def _approval_path(approval: Approval | str, rest: str = "") -> str:
-    approval_id = approval.id if isinstance(approval, Approval) else approval
-    return f"/v1/approvals/{segment(approval_id, 'An approval id', 'approval_id')}{rest}"
-
-
-def _in_scope_of(server: Server, approval: Approval | str) -> Server:
-    """One that was listed with `all_scopes` belongs to another scope than the client."""
-    return replace(server, scope=approval.scope) if isinstance(approval, Approval) else server
+def _locate(server: Server, approval: Approval | str) -> tuple[Server, str]:
+    return locate(server, "/v1/approvals", approval, Approval, "An approval id", "approval_id")
 
 
 def approvals(
     *, status: ApprovalStatus | None = None, session_id: str | None = None, all_scopes: bool = False
 ) -> Listing[Approval]:
-    """The approvals of this scope, or of all the tenant's, newest first."""
+    """List the approvals of this scope, or of all the tenant's, newest first."""
     wanted = {"status": status, "session_id": session_id, "all_scopes": "true" if all_scopes else None}
     return Listing("/v1/approvals", wanted, Approval.model_validate)
 
 
 def get_approval(server: Server, approval: Approval | str) -> Plan[Approval]:
-    """The approval as it is now."""
-    answer = yield from request(_in_scope_of(server, approval), "GET", _approval_path(approval))
-    return Approval.model_validate(answer)
+    """Fetch the approval as it is now."""
+    server, path = _locate(server, approval)
+    return Approval.model_validate((yield from request(server, "GET", path)))
 
 
 def decide(
@@ -50,20 +43,18 @@ def decide(
 ) -> Plan[Approval]:
     """Approve or deny. Raises `Conflict` if it has been decided otherwise, or has expired."""
     body = {"approve": approve, "reason": reason, "decided_by": decided_by, "arguments": arguments}
-    path = _approval_path(approval, "/decision")
-    return Approval.model_validate((yield from post_once(_in_scope_of(server, approval), path, body, None)))
+    server, path = _locate(server, approval)
+    return Approval.model_validate((yield from post_once(server, f"{path}/decision", body, None)))
 
 
 def send_event(server: Server, session_id: str, event: str, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Tell the agent something that the user never sees. It may reply or stay silent."""
-    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"event": event, **options}, key)))
+    return post_turn(server, session_id, {"event": event}, options)
 
 
 def answer(server: Server, session_id: str, value: Any, **options: Unpack[SubmitOptions]) -> Plan[Turn]:
     """Answer the last turn's `question` with a JSON value. Text can also be sent as any other message is."""
-    key, path = options.pop("idempotency_key", None), session_path(session_id, "/turns")
-    return Turn.model_validate((yield from post_once(server, path, {"resume": value, **options}, key)))
+    return post_turn(server, session_id, {"resume": value}, options)
 
 
 def add_schedule(
@@ -93,12 +84,12 @@ def add_schedule(
 
 
 def schedules(session_id: str) -> Listing[Schedule]:
-    """The session's schedules that are still to fire."""
+    """List the session's schedules that are still to fire."""
     return Listing(session_path(session_id, "/schedules"), {}, Schedule.model_validate)
 
 
 def remove_schedule(server: Server, session_id: str, key: str) -> Plan[None]:
-    """Raises `NotFound` if it has fired already."""
+    """Remove the session's schedule with this key. Raises `NotFound` if it has fired already."""
     yield from request(
         server, "DELETE", session_path(session_id, f"/schedules/{segment(key, 'A key', 'key')}")
     )
@@ -109,12 +100,12 @@ def _memory_path(key: str) -> str:
 
 
 def memory() -> Listing[MemoryEntry]:
-    """This scope's memory, by key."""
+    """List this scope's memory, in the order of its keys."""
     return Listing("/v1/memory", {}, MemoryEntry.model_validate)
 
 
 def get_memory(server: Server, key: str) -> Plan[MemoryEntry]:
-    """One entry of this scope's memory."""
+    """Fetch one entry of this scope's memory."""
     return MemoryEntry.model_validate((yield from request(server, "GET", _memory_path(key))))
 
 

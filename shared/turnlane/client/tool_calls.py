@@ -1,18 +1,13 @@
 """The clients' methods for tool calls."""
 
-from dataclasses import replace
-
-from turnlane.client.calls import post_once, request, segment
+from turnlane.client.calls import locate, post_once, request
 from turnlane.client.exchange import Plan, Server
 from turnlane.client.listings import Listing
 from turnlane.features.calls.types import Call, CallStatus
 
 
 def _locate(server: Server, call: Call | str) -> tuple[Server, str]:
-    """One that was listed with `all_scopes` belongs to another scope than the client."""
-    if isinstance(call, Call):
-        server, call = replace(server, scope=call.scope), call.id
-    return server, f"/v1/calls/{segment(call, 'A call id', 'call_id')}"
+    return locate(server, "/v1/calls", call, Call, "A call id", "call_id")
 
 
 def every(
@@ -22,13 +17,13 @@ def every(
     tool: str | None = None,
     all_scopes: bool = False,
 ) -> Listing[Call]:
-    """The tool calls of this scope, or of all the tenant's, newest first."""
+    """List the tool calls of this scope, or of all the tenant's, newest first."""
     wanted = {"status": status, "session_id": session_id, "tool": tool}
     return Listing("/v1/calls", wanted | {"all_scopes": "true" if all_scopes else None}, Call.model_validate)
 
 
 def get(server: Server, call: Call | str) -> Plan[Call]:
-    """The call as it is now."""
+    """Fetch the call as it is now."""
     server, path = _locate(server, call)
     return Call.model_validate((yield from request(server, "GET", path)))
 

@@ -13,17 +13,18 @@ from turnlane.core.jsonio import Json, copy_json
 from turnlane.core.messages import Message, as_parts, text_of
 from turnlane.engines.frameworks.record import UNRECORDED
 from turnlane.engines.frameworks.replies import as_json
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import as_text
 
 # Holds a message's reasoning, and its place among the text and the calls. Only its own model can read it.
-_EXTRA = "agent_framework"
+_EXTRA = ENGINE_FIELDS["agent-framework"]
 
 
 # In a recorded message that has reasoning: the client and the model that wrote it.
 _SOURCE = "turnlane_source"
-# Among the properties of a message that is never recorded.
+# The property that marks one of Turnlane's notes, which is never recorded.
 _IS_NOTE = "turnlane_note"
 
 
@@ -178,7 +179,10 @@ def _media(kind: str, value: Json | str) -> af.Content:
 
 
 def rejoined(prepare: Callable[..., list[Json]] | None, message: af.Message, sent: list[Json]) -> list[Json]:
-    """The Chat Completions client makes a message of each part, and some servers refuse two in a row."""
+    """Join the parts of a user's message again.
+
+    The Chat Completions client makes a message of each part, and some servers refuse two in a row.
+    """
     sent = list(prepare(message, sent)) if prepare else sent
     if len(sent) < 2 or any(each["role"] != "user" for each in sent):
         return sent

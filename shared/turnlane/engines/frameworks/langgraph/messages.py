@@ -20,12 +20,13 @@ from turnlane.core.messages import Message, text_of
 from turnlane.engines.chat import endings
 from turnlane.engines.frameworks.langgraph.values import SAFE_TYPES, pack, unpack
 from turnlane.engines.frameworks.replies import as_json
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import A_FILE, as_text
 
 # The field of a stored assistant message that only this engine reads.
-FIELD = "langgraph"
+FIELD = ENGINE_FIELDS["langgraph"]
 _FILES = ("image", "image_url", "audio", "input_audio", "video", "file", "document")
 
 
@@ -64,7 +65,7 @@ def _arguments(text: str) -> Json:
 
 
 def to_chat(message: AIMessage) -> Message:
-    """Without its calls. Signatures and reasoning, which providers need back, are kept in `FIELD`."""
+    """Convert a message, but not its calls. Signatures and reasoning, which providers need back, go in `FIELD`."""
     extra = {k: v for k, v in message.additional_kwargs.items() if v and k not in ("tool_calls", "parsed")}
     kept: Json = {"additional_kwargs": extra} if extra else {}
     if isinstance(message.content, list):
@@ -135,7 +136,7 @@ def _as_chat(message: BaseMessage) -> Message:
 
 
 def text_of_result(result: ToolMessage) -> str:
-    """For the transcript, which names an image or a file and does not hold it."""
+    """Return a result's text for the transcript, with a placeholder for each image or file."""
     if isinstance(result.content, str):
         return result.content
     texts = []

@@ -15,13 +15,14 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 
 from turnlane.core.errors import EngineError
+from turnlane.core.step import NOT_RECORDED
 from turnlane.engines.frameworks.base import as_failure
 from turnlane.engines.frameworks.openai_agents import internals
 from turnlane.engines.frameworks.openai_agents.dialogue import Dialogue
 from turnlane.engines.frameworks.openai_agents.items import text_of_output
 from turnlane.engines.running import RunningAttempt
 from turnlane.engines.tools import gate
-from turnlane.engines.tools.outcomes import NOT_RECORDED, ToolError, as_text
+from turnlane.engines.tools.outcomes import ToolError, as_text
 
 
 def tripped(guardrail: Any) -> EngineError:
@@ -29,7 +30,10 @@ def tripped(guardrail: Any) -> EngineError:
 
 
 def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
-    """Guardrails, the time limit and the output's schema apply within the step, so what is saved has passed them."""
+    """Copy a tool so that its calls pass the gate.
+
+    Guardrails, the time limit and the output's schema apply within the step, so what is saved has passed them.
+    """
     run = dialogue.run
 
     async def invoke(context: ToolContext[Any], arguments: str) -> object:
@@ -75,7 +79,7 @@ def gated_tool(tool: FunctionTool, dialogue: Dialogue) -> FunctionTool:
 
 
 async def _execute(tool: FunctionTool, context: Any, run: RunningAttempt) -> tuple[str, object]:
-    """The result as the transcript is to have it, and as the tool gave it."""
+    """Run the tool, and return its result both as text for the transcript and as the tool gave it."""
 
     async def fail(context: RunContextWrapper[Any], error: Exception) -> str:
         run.check_cancelled()

@@ -18,8 +18,8 @@ from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import Model, ModelRequestContext
 
-from turnlane.core.errors import EngineError
 from turnlane.engines.chat import endings
+from turnlane.engines.failures import not_replayable
 from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
 from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
@@ -30,7 +30,8 @@ from turnlane.engines.tools import gate
 from turnlane.engines.tools.holding import NeedsApproval
 from turnlane.engines.tools.outcomes import ToolError
 
-# These only change what the model is offered, which the framework reads from their results in its own form.
+# These kinds of tool skip the gate. They only change what the model is offered, and the framework reads that from
+# their results in its own form.
 _LOADERS = ("tool-search", "capability-load")
 
 
@@ -44,13 +45,14 @@ class AttemptCapability(AbstractCapability[Any]):
         self._as_returned: set[str] = set()
         # The latest calls that the framework has left to its caller.
         self.deferred: DeferredToolRequests | None = None
-        # None until the first request, so a response before then came from the transcript.
+        # The names of the output tools. It is None until the first request, so a response before then came from the
+        # transcript.
         self._output_tools: set[str] | None = None
         # The text of the latest response.
         self.streamed: list[str] = []
 
     def get_ordering(self) -> CapabilityOrdering:
-        """What is saved is what the user's own hooks have made of it."""
+        """Go outermost, so that a result is saved as the user's own hooks have left it."""
         return CapabilityOrdering(position="outermost")
 
     def get_wrapper_model(self, model: Model) -> Model:
@@ -61,8 +63,7 @@ class AttemptCapability(AbstractCapability[Any]):
     ) -> ModelRequestContext:
         offered = request_context.model_request_parameters
         if self._run.attempt.recorded_tools is not None and (hosted := hosted_tools(offered.native_tools)):
-            message = f"A replay would really run {', '.join(hosted)}. To allow that, use --tools live."
-            raise self._run.stop(EngineError(message, code="tool_not_replayable"))
+            raise self._run.stop(not_replayable(hosted))
         if self._output_tools is None:
             self.on_first_request(request_context.messages)
         self._output_tools = {tool.name for tool in offered.output_tools}

@@ -7,12 +7,13 @@ from pydantic_ai import messages as ai
 
 from turnlane.core.jsonio import Json, clean, dumps, encode
 from turnlane.core.messages import Message, text_of
+from turnlane.engines.prompt.fields import ENGINE_FIELDS
 from turnlane.engines.prompt.sequence import tool_result
 from turnlane.engines.steps.transcript import new_call
 from turnlane.engines.tools.outcomes import A_FILE
 
 # Holds a response whole, if its provider needs more of it back than text and calls.
-KEPT = "pydantic_ai"
+KEPT = ENGINE_FIELDS["pydantic-ai"]
 
 
 class Dialect:
@@ -30,7 +31,10 @@ class Dialect:
 
 
 def dump(messages: Iterable[ai.ModelMessage]) -> list[Json]:
-    """One request for each part, since the framework joins requests. Their instructions are made anew each time."""
+    """Convert messages to JSON, with one request for each part, since the framework joins requests.
+
+    Their instructions are left out, because they are made anew each time.
+    """
     apart: list[ai.ModelMessage] = []
     for each in messages:
         is_response = isinstance(each, ai.ModelResponse)
@@ -71,7 +75,10 @@ def _as_part(content: ai.UserContent) -> Json:
 
 
 def from_chat(messages: Sequence[Message]) -> list[ai.ModelMessage]:
-    """Each result must follow its call. Some providers refuse a repeated call id, so earlier ones are renamed."""
+    """Convert chat messages, in which each result must follow its call.
+
+    Some providers refuse a repeated call id, so the earlier calls with that id are renamed.
+    """
     converted: list[ai.ModelMessage] = []
     calls: list[tuple[str, ai.ToolCallPart]] = []
     last_use = {
