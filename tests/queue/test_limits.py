@@ -43,3 +43,11 @@ def test_a_capped_tenants_backlog_wakes_no_worker(queue):
     assert workers.read_overview(queue.db, INFO, grace=0).overdue
     queue.sql("UPDATE turnlane.tenants SET max_running = 1")
     assert not workers.read_overview(queue.db, INFO, grace=0).overdue
+
+
+def test_a_full_session_takes_a_channels_message_so_that_other_customers_are_heard(queue):
+    queue.settings = queue.settings.model_copy(update={"max_session_backlog": 1})
+    queue.submit("s")
+    with pytest.raises(Overloaded):
+        queue.submit("s")
+    assert queue.turn(queue.submit("s", options={"relayed": True}))["seq"] == 2

@@ -160,7 +160,9 @@ def check_new_results(backend: Backend, new: NewTurn) -> None:
 
 
 def _arguments(backend: Backend, new: NewTurn, tenant_full: bool) -> dict[str, Any]:
-    backlog = _NO_LIMIT if new.owed else backend.settings.max_session_backlog
+    # A platform that relays messages holds every other customer's behind one that is refused.
+    has_no_limit = new.owed or "relayed" in (new.options or {})
+    backlog = _NO_LIMIT if has_no_limit else backend.settings.max_session_backlog
     options = {**(new.options or {}), "secrets": new.secrets} if new.secrets else new.options
     if new.question_id:
         options = {**(options or {}), "question_id": new.question_id}
