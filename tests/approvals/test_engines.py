@@ -219,6 +219,28 @@ def test_a_model_delegates_once_and_is_told_the_result(shop, tmp_path, engine):
     assert (harness.advance(), offered(shop) >= {"delegate", "look"}) == (["It is 42."], True)
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_only_a_call_of_the_agents_own_tool_can_become_unknown(shop, tmp_path, engine, monkeypatch):
+    """Turnlane's tools act only in the commit of their result, so one that a crash cuts off has done nothing."""
+    may_become_unknown, save = {}, Ledger.save
+
+    def note(ledger, step):
+        may_become_unknown.setdefault(step.name, bool(step.unknown_at))
+        save(ledger, step)
+
+    monkeypatch.setattr(Ledger, "save", note)
+    settings = {"hand_over": True, "delegates": {"back": lambda turn: "42"}}
+    harness = AgentHarness(**getattr(shop, engine)(None, tmp_path), **settings)
+    asked = [
+        ("delegate", {"agent": "back", "input": "dig"}),
+        ("hand_over", {"reason": "angry"}),
+        ("look", {}),
+    ]
+    shop.server.script(*map(calls, asked), say("Done."))
+    harness.chat("s", "Find out.")
+    assert [may_become_unknown[name] for name, _ in asked] == [False, False, True]
+
+
 def offered(shop):
     return {tool["function"]["name"] for tool in shop.server.requests[-1].body.get("tools", ())}
 

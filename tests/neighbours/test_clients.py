@@ -3,7 +3,6 @@
 import json
 import re
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -12,7 +11,6 @@ import pytest
 
 from tests.support.api import FILES, Api, config, error_of, ok, path, unique
 from tests.support.waiting import wait_until
-from turnlane.api.connection import RECHECK_SECONDS
 from turnlane.features.access.keys import hash_key
 from turnlane.features.streams.watching import MAX_WAITING_FOR_A_BROWSER
 from turnlane.web.auth import is_open
@@ -60,8 +58,6 @@ def revoke(api, key):
     api.stack.sql("UPDATE api_keys SET revoked_at = now() WHERE hash = %s", [hash_key(key)])
     with api.stack.client(key) as http:
         wait_until(lambda: http.get("/v1/agents").status_code == 401)
-    # An open stream trusts its last check for this long, and `turnlane keys revoke` waits for that too.
-    time.sleep(RECHECK_SECONDS)
 
 
 def mint(tenant, session, **fields):

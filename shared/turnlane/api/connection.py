@@ -20,8 +20,6 @@ from turnlane.process.requester import requester
 _PROMPT_SECONDS = 0.005
 _LAST_WRITE_SECONDS = 1
 _OUTAGE_SECONDS = 5
-# A stream asks at every piece of text whether its client still has access, so a yes is reused for this long.
-RECHECK_SECONDS = 0.2
 
 
 def admit_as(
@@ -86,7 +84,6 @@ class _Client:
         try:
             if time.monotonic() > self._check_after:
                 self._check_access()
-                self._check_after = time.monotonic() + RECHECK_SECONDS
         except Unauthorized as error:
             self.ended_by = error
         except Unavailable:

@@ -128,11 +128,9 @@ def submit_in(backend: Backend, db: sa.Connection, new: NewTurn, tenant_full: bo
     """Submit as part of the caller's transaction. After the commit, call `announce_submitted`."""
     result = call(db, "submit_turn", may_interrupt=True, **_arguments(backend, new, tenant_full))
     submitted = _submitted(backend, new, result)
-    if not submitted.created or result["was_idle"]:
+    if not result.get("interrupts"):
         return submitted
     session, turn = lock_session_of_turn(db, new.session.owner, new.id)
-    if turn.on_busy != "interrupt":
-        return submitted
     interrupted = interrupt_earlier(db, backend.signer, session, turn)
     turn_now = read_turn(db, new.session.owner, new.id)
     return submitted._replace(turn=turn_now, needs_wake_up=True, interrupted=interrupted)

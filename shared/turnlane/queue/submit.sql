@@ -152,7 +152,8 @@ BEGIN
 
     RETURN json_build_object(
         'outcome', 'created', 'id', t.id, 'status', t.status, 'session_pk', s.pk,
-        'turn', turn_json(t, s, p_with_reason), 'was_idle', was_idle
+        'turn', turn_json(t, s, p_with_reason), 'was_idle', was_idle,
+        'interrupts', policy = 'interrupt' AND NOT was_idle
     );
 END $$;
 

@@ -70,15 +70,13 @@ def list_(tenant: str | None, as_json: bool) -> None:
 @click.argument("id_or_key")
 def revoke(id_or_key: str) -> None:
     """Revoke a key, named by its id or given whole."""
-    from turnlane.api.connection import RECHECK_SECONDS
-
     with open_database(server_settings()) as db:
         with db.connect() as connection:
             key = find_key(connection, id_or_key)
         with audited("key.revoked", key.tenant, id=key.id), db.transaction() as connection:
             revoke_key(connection, key.id)
-    # Wait until no web process still trusts the key, not even for a stream that is open.
-    time.sleep(CACHE_SECONDS + RECHECK_SECONDS)
+    # Wait until no web process still trusts the key.
+    time.sleep(CACHE_SECONDS)
     click.echo("Revoked.", err=True)
 
 

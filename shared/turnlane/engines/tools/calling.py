@@ -49,7 +49,7 @@ class Calling(Control):
 
     def is_repeatable(self, name: str) -> bool:
         """Whether one of the tools that the agent's settings name says of itself that it is safe to repeat."""
-        tool = (self._tools or {}).get(name)
+        tool = (self._tools or self._toolbox.functions).get(name)
         return tool is not None and tool.repeatable
 
     def check_allowance(self) -> None:

@@ -32,8 +32,8 @@ class FunctionTool:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ConfigError(f"tool {function!r} needs a name of 1 to 64 ASCII letters, digits or _.")
         self._function = function
-        self.repeatable = function in remembering.TOOLS
-        self.is_built_in = self.repeatable or function is handing_over.hand_over
+        # Turnlane's own tools act only through effects, which commit with their result.
+        self.repeatable = self.is_built_in = function in (*remembering.TOOLS, handing_over.hand_over)
         try:
             parameters = inspect.signature(function, eval_str=True).parameters.values()
             self._parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
