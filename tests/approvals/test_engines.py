@@ -234,7 +234,7 @@ def test_only_a_call_of_the_agents_own_tool_can_become_unknown(shop, tmp_path, e
     asked = [
         ("delegate", {"agent": "back", "input": "dig"}),
         ("hand_over", {"reason": "angry"}),
-        ("look", {}),
+        ("look", {"order": "A7"}),
     ]
     shop.server.script(*map(calls, asked), say("Done."))
     harness.chat("s", "Find out.")
