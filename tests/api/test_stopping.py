@@ -34,3 +34,8 @@ def test_web_finishes_a_request_and_does_not_wait_for_idle_connections(make_stac
         assert uploading.recv(12) == b"HTTP/1.1 202"
         assert stack.web.wait(5) == 0
     assert "Traceback" not in stack.web.log()
+
+
+def test_a_web_process_starts_without_a_warning(stack):
+    """gevent warns of a library that was imported before it could patch the process."""
+    assert "MonkeyPatchWarning" not in stack.web.log()

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos.faults import LEASE_SECONDS, Faults
+from tests.chaos.faults import SHORT_LEASE, Faults
 from tests.support.model_server import USAGE, ModelServer
 from tests.support.waiting import wait_until
 from turnlane.sdk import Client
@@ -22,7 +22,7 @@ CLIENTS = 4
 
 def under_load(stack, model, kinds):
     done = threading.Event()
-    faults = Faults(stack, SimpleNamespace(primary=stack.postgres), random.Random(1), redis_outage=1)
+    faults = Faults(stack, SimpleNamespace(primary=stack.postgres), random.Random(1), 1, SHORT_LEASE)
 
     def talk(number):
         turns = 0
@@ -46,7 +46,7 @@ def under_load(stack, model, kinds):
 @pytest.mark.slow
 def test_usage_is_the_model_servers_count_but_for_calls_that_died_with_their_worker(make_stack):
     with ModelServer() as model:
-        env = {"TURNLANE_LEASE_SECONDS": LEASE_SECONDS, "OPENAI_API_KEY": "unused"}
+        env = {"TURNLANE_LEASE_SECONDS": SHORT_LEASE, "OPENAI_API_KEY": "unused"}
         stack = make_stack(CONFIG.format(model.url), env=env, private=True, workers=2)
 
         def total():

@@ -49,7 +49,13 @@ def store_a_little_of_everything(api, receiver):
     sessions = ("李明", "a/b", "fork", "edited", "refund", "handed over")
     urls = [path(session, rest) for session in sessions for rest in ("", "/messages", "/turns")]
     urls += [path("refund", "/schedules"), f"/v1/turns/{asked['id']}/steps", "/v1/approvals", "/v1/memory"]
-    urls += ["/v1/rollouts/rules-en", "/v1/sessions?q=colleague", "/v1/tasks", "/v1/calls", "/v1/inbox"]
+    urls += [
+        "/v1/rollouts/rules-en",
+        "/v1/sessions?q=colleague",
+        "/v1/tasks",
+        "/v1/calls",
+        "/v1/inbox?kind=handover",
+    ]
     urls += [
         f"/v1/turns/{failed['id']}",
         f"/v1/deliveries/{delivery['id']}",

@@ -13,14 +13,13 @@ from turnlane.config.callback_addresses import CallbackAddresses
 )
 def web(host: str, port: int, processes: int) -> None:
     """Serve the HTTP API and the console."""
-    from turnlane.bus.connection import refuse_cluster
     from turnlane.features.channels.configured import Channels
     from turnlane.features.files.objects import check_store
     from turnlane.web.server import WebServer
 
     settings = server_settings()
     settings.require_database_url()
-    refuse_cluster(settings.require_redis_url())
+    settings.require_redis_url()
     config = load_config(settings.config)
     CallbackAddresses(settings.callback_allow).check_agents(config)
     Channels(config)
