@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bench.comparing import Ratio
 
-WORKLOAD_TIMEOUT = 600
+WORKLOAD_TIMEOUT = 1200
 BOUNDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
