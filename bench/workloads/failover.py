@@ -38,6 +38,14 @@ async def restart_under_load(system, sessions):
     }
 
 
+async def seconds_to_recover(system, worker, turn_ids, submitted):
+    """From killing the worker until the last of its turns has its right reply."""
+    killed_at = time.monotonic()
+    worker.kill()
+    await system.collect((turn_id, submitted[turn_id]) for turn_id in turn_ids)
+    return time.monotonic() - killed_at
+
+
 async def kill_a_worker(system, sessions):
     """The kill follows the claims at once, when their leases have the longest to run."""
     submitted = dict(await system.submit_many(sessions, agent="stuck_at_first"))
@@ -46,10 +54,9 @@ async def kill_a_worker(system, sessions):
         "SELECT pid, array_agg(turns.id) FROM turns JOIN workers ON workers.id = worker"
         " WHERE status = 'running' GROUP BY pid ORDER BY count(*) DESC LIMIT 1"
     )
-    killed_at = time.monotonic()
-    next(worker for worker in system.stack.workers if worker.pid == pid).kill()
-    await system.collect((turn_id, submitted[turn_id]) for turn_id in turn_ids)
-    return {"kill to the last rerun's reply, s": time.monotonic() - killed_at, "turns killed": len(turn_ids)}
+    worker = next(worker for worker in system.stack.workers if worker.pid == pid)
+    seconds = await seconds_to_recover(system, worker, turn_ids, submitted)
+    return {"kill to the last rerun's reply, s": seconds, "turns killed": len(turn_ids)}
 
 
 async def kill_a_new_worker(system):
@@ -61,10 +68,7 @@ async def kill_a_new_worker(system):
     while not system.stack.sql(claimed, [worker.pid]):
         submitted |= await system.submit_many(2, agent="stuck_at_first")
     turn_ids = [turn_id for (turn_id,) in system.stack.sql(claimed, [worker.pid])]
-    killed_at = time.monotonic()
-    worker.kill()
-    await system.collect((turn_id, submitted[turn_id]) for turn_id in turn_ids)
-    return time.monotonic() - killed_at
+    return await seconds_to_recover(system, worker, turn_ids, submitted)
 
 
 async def measure(quick):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Hashable, Mapping
+from functools import cache
 
 import orjson
 
@@ -46,8 +47,7 @@ class Simplifier:
         # The codes of `prompt_changes`.
         self.changes: set[str] = set()
         self._engine_field = ENGINE_FIELDS.get(engine)
-        self._authors = authors
-        self._known_authors: Mapping[Hashable, bool] | None = None
+        self._authors = cache(authors)
         self._gives_up_nothing = not concessions
         self._forms = keys_of(concessions, "form")
         self._refused = keys_of(concessions, "attachment")
@@ -146,9 +146,7 @@ class Simplifier:
 
     def _add_own(self, plain: Message, message: Message, earlier: bool, bare: bool) -> None:
         """Add the message's calls to `plain`, and those of its provider's fields that this server should get back."""
-        if self._known_authors is None:
-            self._known_authors = self._authors()
-        calls, own = message.get("tool_calls") or (), self._known_authors.get(authorship_key(message))
+        calls, own = message.get("tool_calls") or (), self._authors().get(authorship_key(message))
         as_text = (earlier and given_up.CALLS_AS_TEXT in self._forms) or (
             not own and given_up.FOREIGN_CALLS_AS_TEXT in self._forms
         )
