@@ -34,7 +34,7 @@ def paid(customer, euros):
     token = customer.turn.secrets["bank"]
     with Path(f"paid {customer.turn.session_id}").open("a") as file:
         print(euros, token, file=file)
-    return f"Paid {euros} with {token}."
+    return f"Paid {euros} with {token}." + " The card was 4111111111111111." * (euros == 41)
 
 
 def _langgraph():
@@ -46,7 +46,7 @@ def _langgraph():
         """Ask the customer."""
         return interrupt(question)
 
-    redacting = PIIMiddleware("card", detector=CARD)
+    redacting = PIIMiddleware("card", detector=CARD, apply_to_tool_results=True)
     model = ChatOpenAI(model="own", **CONNECTION)
     return create_agent(model, [pay, ask], context_schema=Customer, middleware=[redacting])
 
@@ -59,8 +59,8 @@ def _pydantic_ai():
         raise pydantic_ai.CallDeferred
 
     def redacted(part):
-        is_said = part.part_kind == "user-prompt"
-        return replace(part, content=re.sub(CARD, "[card]", part.content)) if is_said else part
+        is_given = part.part_kind in ("user-prompt", "tool-return")
+        return replace(part, content=re.sub(CARD, "[card]", part.content)) if is_given else part
 
     redacting = ProcessHistory(lambda all: [replace(m, parts=list(map(redacted, m.parts))) for m in all])
     model = OpenAIChatModel("own", provider=OpenAIProvider(openai_client=client))

@@ -104,6 +104,16 @@ def test_a_plain_fallback_is_not_sent_what_the_agent_has_redacted(ana, monkeypat
     assert f"Yes, {CARD}." in ana.texts(ana.id)
 
 
+@pytest.mark.parametrize("engine", ["langgraph", "pydantic-ai"])
+@pytest.mark.parametrize("fails_at_once", [False, True])
+def test_nor_a_result_that_it_has_redacted(shop, server, monkeypatch, engine, fails_at_once):
+    ana, steps = Customer(shop, server, engine), {"own": fail(503), "plain": say("Sorry.")}
+    monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
+    ana.begin("Pay.", pay(41), *([] if fails_at_once else [say("Paid.")]), kind="-failing")
+    assert ana.say("With which card?")["output_text"] == "Sorry."
+    assert ("The card was [" in ana.sent(-1), CARD in ana.sent()) == (True, False)
+
+
 def test_what_the_customer_told_a_person_is_redacted_too(ana):
     ana.begin("Hello.")
     ana.patch(ana.id, paused=True)

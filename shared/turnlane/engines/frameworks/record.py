@@ -185,9 +185,9 @@ class Record:
         self._rewriting.note_results(self._dialect.to_chat(after))
         return self._rewriting.for_draft()
 
-    def keep_rewrites(self, kept: list[Json]) -> None:
+    def keep_rewrites(self, kept: list[Json], after: Sequence[Json] = ()) -> None:
         """Do as `note_rewrites`, and store its entry as the whole draft. For an engine with no other draft."""
-        if entry := self.note_rewrites(kept):
+        if entry := self.note_rewrites(kept, after):
             self._run.keep_draft(0, [entry])
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:

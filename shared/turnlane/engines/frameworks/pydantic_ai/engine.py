@@ -85,9 +85,18 @@ class PydanticAIEngine(FrameworkEngine[Target]):
         with reading():
             opening = record.opening(before, replies.answered_calls(record))
             history = [*load(opening.messages), *from_chat([calling] if calling else [])]
-        hooks = AttemptCapability(run, _may_change_reply(agent))
-        if not (opening.so_far or opening.afterword or calling):
-            hooks.on_first_request = lambda messages: record.keep_rewrites(dump(messages[-1:]))
+        ends_with_input = not (opening.so_far or opening.afterword or calling)
+
+        def on_request(messages: list[ai.ModelMessage]) -> None:
+            """The news in a request is the input, or else the latest calls and their results."""
+            nonlocal ends_with_input
+            if ends_with_input:
+                record.keep_rewrites(dump(messages[-1:]))
+            else:
+                record.keep_rewrites([], dump(messages[-2:]))
+            ends_with_input = False
+
+        hooks = AttemptCapability(run, _may_change_reply(agent), on_request)
         result = None
         try:
             result, own = event_loop.wait_for(

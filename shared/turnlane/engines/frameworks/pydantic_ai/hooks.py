@@ -36,11 +36,15 @@ _LOADERS = ("tool-search", "capability-load")
 
 
 class AttemptCapability(AbstractCapability[Any]):
-    def __init__(self, run: RunningAttempt, may_change_reply: bool) -> None:
-        self._run, self._may_change_reply = run, may_change_reply
+    def __init__(
+        self,
+        run: RunningAttempt,
+        may_change_reply: bool,
+        on_request: Callable[[list[ai.ModelMessage]], None],
+    ) -> None:
+        """`on_request` gets the messages of each request, as the agent's history processors have left them."""
+        self._run, self._may_change_reply, self._on_request = run, may_change_reply, on_request
         self._is_live = False
-        # Takes the messages of the first request, as the agent's history processors have left them.
-        self.on_first_request: Callable[[list[ai.ModelMessage]], None] = lambda _: None
         # The calls whose tools gave the framework their own results.
         self._as_returned: set[str] = set()
         # The latest calls that the framework has left to its caller.
@@ -64,8 +68,7 @@ class AttemptCapability(AbstractCapability[Any]):
         offered = request_context.model_request_parameters
         if self._run.attempt.recorded_tools is not None and (hosted := hosted_tools(offered.native_tools)):
             raise self._run.stop(not_replayable(hosted))
-        if self._output_tools is None:
-            self.on_first_request(request_context.messages)
+        self._on_request(request_context.messages)
         self._output_tools = {tool.name for tool in offered.output_tools}
         self._is_live = not (self._may_change_reply or offered.output_tools or offered.output_object)
         self.streamed, self.deferred = [], None
