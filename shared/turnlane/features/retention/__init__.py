@@ -1,1 +1,1 @@
-"""`keep_messages_days`: erasing the old part of a session that goes on."""
+"""Keeping only what is wanted: `keep_messages_days`, and indexes that forget erased words."""

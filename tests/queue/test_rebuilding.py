@@ -1,0 +1,101 @@
+"""Rebuilding the GIN indexes, with the test playing the worker."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from tests.queue.driver import OWNER
+from tests.queue.test_indexing import catch_up, listed, say
+from tests.support.waiting import wait_until
+from turnlane.core.errors import Unavailable
+from turnlane.features.retention.rebuilding import rebuild_index
+from turnlane.features.sessions.erasing import erase_session
+
+INDEX = "message_words_found"
+
+
+def size(queue):
+    return queue.sql(f"SELECT pg_relation_size('turnlane.{INDEX}')")[0][0]
+
+
+def copies(queue):
+    return [
+        name for (name,) in queue.sql("SELECT relname FROM pg_class WHERE starts_with(relname, %s)", INDEX)
+    ]
+
+
+def is_on_disk(queue, word):
+    queue.sql("VACUUM turnlane.message_words")
+    queue.sql("CHECKPOINT")
+    return (
+        word.encode()
+        in queue.sql(f"SELECT pg_read_binary_file(pg_relation_filepath('turnlane.{INDEX}'))")[0][0]
+    )
+
+
+def make_old(queue, column="built_at", age="31 days"):
+    queue.sql(f"UPDATE turnlane.index_builds SET {column} = now() - %s::interval WHERE name = %s", age, INDEX)
+
+
+@pytest.fixture(autouse=True)
+def stored(queue):
+    say(queue, "kept", "parcel")
+    catch_up(queue)
+    assert not rebuild_index(queue)
+
+
+@contextmanager
+def rebuild_under_way(queue, url):
+    """A rebuild waits for older snapshots, such as a backup's. Yields its backend and its future."""
+    make_old(queue)
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as backup:
+        backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        rebuilding = thread.submit(rebuild_index, queue)
+        waiting = """SELECT pid FROM pg_stat_progress_create_index
+            WHERE datname = current_database() AND phase = 'waiting for old snapshots'"""
+        yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
+
+
+def test_an_index_that_has_grown_with_erased_words_shrinks_again(queue):
+    before = size(queue)
+    for number in range(5):
+        say(queue, "gone", " ".join(f"n{number}x{each}" for each in range(10_000)))
+    catch_up(queue)
+    queue.sql("VACUUM turnlane.message_words")
+    erase_session(queue, OWNER.session("gone"))
+    queue.sql("VACUUM turnlane.message_words")
+    assert size(queue) > before + 1_000_000
+    assert [rebuild_index(queue), rebuild_index(queue)] == [True, False]
+    assert (size(queue) <= before, listed(queue, q="parcel")) == (True, ["kept"])
+
+
+def test_an_erased_word_is_gone_from_the_index_after_a_month(queue):
+    say(queue, "gone", "card 4111111111111111")
+    catch_up(queue)
+    assert is_on_disk(queue, "4111111111111111")
+    erase_session(queue, OWNER.session("gone"))
+    assert (rebuild_index(queue), is_on_disk(queue, "4111111111111111")) == (False, True)
+    make_old(queue)
+    assert (rebuild_index(queue), is_on_disk(queue, "4111111111111111")) == (True, False)
+
+
+def test_turns_and_searches_go_on_during_a_rebuild_and_no_second_one_begins(queue, migrated_database_url):
+    with rebuild_under_way(queue, migrated_database_url) as (_, rebuilding):
+        say(queue, "meanwhile", "parcel")
+        catch_up(queue)
+        assert listed(queue, q="parcel") == ["meanwhile", "kept"]
+        make_old(queue, "begun_at")
+        assert not rebuild_index(queue)
+    assert rebuilding.result()
+    assert (listed(queue, q="parcel"), copies(queue)) == (["meanwhile", "kept"], [INDEX])
+
+
+def test_a_rebuild_that_was_cut_off_is_done_an_hour_later_and_leaves_no_copy(queue, migrated_database_url):
+    with rebuild_under_way(queue, migrated_database_url) as (backend, rebuilding):
+        queue.sql("SELECT pg_terminate_backend(%s, 10000)", backend)
+        assert isinstance(rebuilding.exception(), Unavailable)
+    assert (len(copies(queue)), rebuild_index(queue), listed(queue, q="parcel")) == (2, False, ["kept"])
+    make_old(queue, "begun_at", "61 minutes")
+    assert (rebuild_index(queue), copies(queue), rebuild_index(queue)) == (True, [INDEX], False)
