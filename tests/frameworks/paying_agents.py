@@ -53,7 +53,8 @@ def _langgraph():
 
 def _pydantic_ai():
     def pay(ctx: pydantic_ai.RunContext[Customer], euros: int) -> str:
-        return paid(ctx.deps, euros)
+        said = paid(ctx.deps, euros)
+        return pydantic_ai.ToolReturn(said, content="It takes a week.") if euros == 7 else said
 
     def ask(question: str) -> str:
         raise pydantic_ai.CallDeferred

@@ -109,9 +109,18 @@ def test_a_plain_fallback_is_not_sent_what_the_agent_has_redacted(ana, monkeypat
 def test_nor_a_result_that_it_has_redacted(shop, server, monkeypatch, engine, fails_at_once):
     ana, steps = Customer(shop, server, engine), {"own": fail(503), "plain": say("Sorry.")}
     monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
-    ana.begin("Pay.", pay(41), *([] if fails_at_once else [say("Paid.")]), kind="-failing")
+    ana.begin("Pay.", pay(41), pay(41), *([] if fails_at_once else [say("Paid.")]), kind="-failing")
     assert ana.say("With which card?")["output_text"] == "Sorry."
+    assert server.requests[-1].body["model"] == "plain"
     assert ("The card was [" in ana.sent(-1), CARD in ana.sent()) == (True, False)
+
+
+def test_a_result_that_the_framework_only_words_otherwise_reaches_a_fallback_whole(shop, server, monkeypatch):
+    ana, steps = Customer(shop, server, "pydantic-ai"), {"own": fail(503), "plain": say("Sorry.")}
+    monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
+    ana.begin("Pay.", pay(7), say("Paid."), kind="-failing")
+    ana.say("When?")
+    assert (server.requests[-1].body["model"], "It takes a week." in ana.sent(-1)) == ("plain", True)
 
 
 def test_what_the_customer_told_a_person_is_redacted_too(ana):

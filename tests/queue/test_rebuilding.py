@@ -10,7 +10,8 @@ from tests.queue.driver import OWNER
 from tests.queue.test_indexing import catch_up, listed, say
 from tests.support.waiting import wait_until
 from turnlane.core.errors import Unavailable
-from turnlane.features.retention.rebuilding import rebuild_index
+from turnlane.db.live_processes import refuse_live_processes
+from turnlane.features.retention.rebuilding import RebuildKeepsFailing, rebuild_index
 from turnlane.features.sessions.erasing import erase_session
 
 INDEX = "message_words_found"
@@ -35,7 +36,7 @@ def is_on_disk(queue, word):
     )
 
 
-def make_old(queue, column="built_at", age="31 days"):
+def make_old(queue, column="seen_at", age="31 days"):
     queue.sql(f"UPDATE turnlane.index_builds SET {column} = now() - %s::interval WHERE name = %s", age, INDEX)
 
 
@@ -58,15 +59,20 @@ def rebuild_under_way(queue, url):
         yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
 
 
+def cut_off_a_rebuild(queue, url):
+    with rebuild_under_way(queue, url) as (backend, rebuilding):
+        queue.sql("SELECT pg_terminate_backend(%s, 10000)", backend)
+        assert isinstance(rebuilding.exception(), Unavailable)
+
+
 def test_an_index_that_has_grown_with_erased_words_shrinks_again(queue):
     before = size(queue)
-    for number in range(5):
-        say(queue, "gone", " ".join(f"n{number}x{each}" for each in range(10_000)))
-    catch_up(queue)
+    many = "array_to_tsvector(ARRAY(SELECT md5(%s || n) FROM generate_series(1, 20000) n))"
+    for number in range(8):
+        queue.sql(f"UPDATE turnlane.message_words SET words = {many} WHERE position = 2", f"{number} ")
+    queue.sql("DELETE FROM turnlane.message_words WHERE position = 2")
     queue.sql("VACUUM turnlane.message_words")
-    erase_session(queue, OWNER.session("gone"))
-    queue.sql("VACUUM turnlane.message_words")
-    assert size(queue) > before + 1_000_000
+    assert size(queue) > before + 8_000_000
     assert [rebuild_index(queue), rebuild_index(queue)] == [True, False]
     assert (size(queue) <= before, listed(queue, q="parcel")) == (True, ["kept"])
 
@@ -86,16 +92,42 @@ def test_turns_and_searches_go_on_during_a_rebuild_and_no_second_one_begins(queu
         say(queue, "meanwhile", "parcel")
         catch_up(queue)
         assert listed(queue, q="parcel") == ["meanwhile", "kept"]
-        make_old(queue, "begun_at")
+        make_old(queue, "tried_at")
         assert not rebuild_index(queue)
     assert rebuilding.result()
     assert (listed(queue, q="parcel"), copies(queue)) == (["meanwhile", "kept"], [INDEX])
 
 
 def test_a_rebuild_that_was_cut_off_is_done_an_hour_later_and_leaves_no_copy(queue, migrated_database_url):
-    with rebuild_under_way(queue, migrated_database_url) as (backend, rebuilding):
-        queue.sql("SELECT pg_terminate_backend(%s, 10000)", backend)
-        assert isinstance(rebuilding.exception(), Unavailable)
+    cut_off_a_rebuild(queue, migrated_database_url)
     assert (len(copies(queue)), rebuild_index(queue), listed(queue, q="parcel")) == (2, False, ["kept"])
-    make_old(queue, "begun_at", "61 minutes")
+    make_old(queue, "tried_at", "61 minutes")
     assert (rebuild_index(queue), copies(queue), rebuild_index(queue)) == (True, [INDEX], False)
+
+
+def test_a_second_failure_is_reported_until_the_index_is_rebuilt_even_by_hand(queue, migrated_database_url):
+    for _ in range(2):
+        make_old(queue, "tried_at")
+        cut_off_a_rebuild(queue, migrated_database_url)
+    with pytest.raises(RebuildKeepsFailing, match=INDEX):
+        rebuild_index(queue)
+    queue.sql(f"DROP INDEX turnlane.{INDEX}_ccnew; REINDEX INDEX turnlane.{INDEX}")
+    assert not rebuild_index(queue)
+
+
+def test_a_rebuild_outlasts_a_statement_timeout(queue):
+    [(database,)] = queue.sql("SELECT current_database()")
+    queue.sql(f'ALTER DATABASE "{database}" SET statement_timeout = 500')
+    make_old(queue)
+    has_waited = """SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
+        AND starts_with(query, 'REINDEX') AND state = 'active' AND query_start < now() - interval '0.7 s'"""
+    with ThreadPoolExecutor(1) as thread, queue.db.transaction(snapshot=True):
+        rebuilding = thread.submit(rebuild_index, queue)
+        wait_until(lambda: rebuilding.done() or queue.sql(has_waited))
+    assert rebuilding.result()
+
+
+def test_an_upgrade_ends_a_rebuild_that_a_stopped_worker_has_left(queue, migrated_database_url):
+    with rebuild_under_way(queue, migrated_database_url) as (_, rebuilding), queue.db.connect() as db:
+        refuse_live_processes(db, queue.settings)
+        assert isinstance(rebuilding.exception(), Unavailable)

@@ -27,6 +27,11 @@ _CONNECTIONS = sa.text("""
         AND (state_change < CAST(:since AS timestamptz)) IS NOT TRUE
     GROUP BY 1, 2 ORDER BY 1, 2
 """)
+# The rebuild of an index outlives the worker that began it, perhaps by hours. A later worker begins it again.
+_END_REBUILDS = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_progress_create_index JOIN pg_stat_activity a USING (pid)
+    WHERE a.datname = current_database() AND usename = current_user AND starts_with(application_name, 'turnlane ')
+""")
 _WORKERS = sa.text(
     "SELECT host, pid, alive_until FROM turnlane.workers WHERE alive_until > clock_timestamp() ORDER BY 1, 2"
 )
@@ -34,6 +39,7 @@ _WORKERS = sa.text(
 
 def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
     """Raise Conflict if any process of another release is alive, and name each one."""
+    db.execute(_END_REBUILDS)
     heartbeats, deadline = set(db.execute(_WORKERS)), time.monotonic() + _QUIET_SECONDS
     found = _connections(db, settings)
     # An old worker whose URL gives an application_name of its own shows only by its heartbeat.

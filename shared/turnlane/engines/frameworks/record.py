@@ -175,19 +175,23 @@ class Record:
             grouped.setdefault(at, []).append(message)
         return {index: self._dialect.to_chat(messages) for index, messages in grouped.items()}
 
-    def note_rewrites(self, kept: list[Json], after: Sequence[Json] = ()) -> Json | None:
-        """Note how the agent has rewritten the input, now `kept`, and the results in `after`.
+    def note_rewrites(
+        self, kept: list[Json], after: Sequence[Json] = (), returned: Sequence[Json] = ()
+    ) -> Json | None:
+        """Note how the agent has rewritten the input, now `kept`, and the results in `after`, once `returned`.
 
         Returns an entry for the draft, if anything has been rewritten, since the run may never end.
         """
         raw = [*self._history[self._first_of_input : self.start], *self._raw_input]
         self._rewriting.note_input(raw, self._input, self._dialect.to_chat(kept))
-        self._rewriting.note_results(self._dialect.to_chat(after))
+        self._rewriting.note_results(self._dialect.to_chat(after), self._dialect.to_chat(returned))
         return self._rewriting.for_draft()
 
-    def keep_rewrites(self, kept: list[Json], after: Sequence[Json] = ()) -> None:
+    def keep_rewrites(
+        self, kept: list[Json], after: Sequence[Json] = (), returned: Sequence[Json] = ()
+    ) -> None:
         """Do as `note_rewrites`, and store its entry as the whole draft. For an engine with no other draft."""
-        if entry := self.note_rewrites(kept, after):
+        if entry := self.note_rewrites(kept, after, returned):
             self._run.keep_draft(0, [entry])
 
     def after_run(self, opening: Opening, messages: list[Json], own: Json | None = None) -> Remember:

@@ -31,13 +31,18 @@ class Rewriting:
         for said, before, now in zip(*(_from_user(each)[::-1] for each in (raw, given, kept)), strict=False):
             self._note(said, _text(before), _text(now))
 
-    def note_results(self, kept: list[Message]) -> None:
-        """Note how the agent has rewritten tool results. `kept` has the turn's calls and results as it has them now."""
+    def note_results(self, kept: list[Message], returned: Sequence[Message]) -> None:
+        """Note how the agent has rewritten tool results.
+
+        `kept` ends with the turn's calls and results as it has them now. `returned` has results as the framework first
+        had them, which may differ from their stored text and are no rewrites.
+        """
         stored = _results(self._run.transcript.all())
         for call, results in _results(kept).items():
-            if len(results) == len(stored[call]):
-                for said, now in zip(stored[call], results, strict=True):
-                    self._note([said], self._run.as_shown(text_of(said)), text_of(now))
+            if len(results) >= len(stored[call]):
+                for said, now in zip(stored[call][::-1], results[::-1], strict=False):
+                    if now not in returned:
+                        self._note([said], self._run.as_shown(text_of(said)), text_of(now))
 
     def for_draft(self) -> Json | None:
         return {rewrites.KEY: rewrites.merged(self._new)} if self._new else None

@@ -7,9 +7,11 @@ index_builds = sa.Table(
     "index_builds",
     metadata,
     required("name", Name, primary_key=True),
-    # When it was last built, or else first seen, and its size then.
-    required("built_at", Time),
+    # The number of its file, which every rebuild changes. Also when that was first seen, and its size then.
+    required("file", sa.BigInteger),
+    required("seen_at", Time),
     required("bytes", sa.BigInteger),
-    # When a rebuild began that has not been completed.
-    optional("begun_at", Time),
+    # The rebuilds that have begun since.
+    required("tries", sa.Integer, "0"),
+    optional("tried_at", Time),
 )

@@ -88,12 +88,12 @@ class PydanticAIEngine(FrameworkEngine[Target]):
         ends_with_input = not (opening.so_far or opening.afterword or calling)
 
         def on_request(messages: list[ai.ModelMessage]) -> None:
-            """The news in a request is the input, or else the latest calls and their results."""
             nonlocal ends_with_input
-            if ends_with_input:
-                record.keep_rewrites(dump(messages[-1:]))
-            else:
-                record.keep_rewrites([], dump(messages[-2:]))
+            ids = {each.get("tool_call_id") for each in run.transcript.all()} - {None}
+            calls = (
+                each for each in messages if any(getattr(p, "tool_call_id", None) in ids for p in each.parts)
+            )
+            record.keep_rewrites(dump(messages[-1:]) if ends_with_input else [], dump(calls), hooks.returned)
             ends_with_input = False
 
         hooks = AttemptCapability(run, _may_change_reply(agent), on_request)

@@ -18,9 +18,10 @@ from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models import Model, ModelRequestContext
 
+from turnlane.core.jsonio import Json
 from turnlane.engines.chat import endings
 from turnlane.engines.failures import not_replayable
-from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, to_chat
+from turnlane.engines.frameworks.pydantic_ai.messages import chat_call, dump, to_chat
 from turnlane.engines.frameworks.pydantic_ai.requests import CountedModel, counts
 from turnlane.engines.frameworks.pydantic_ai.results import refusal_text, split_result
 from turnlane.engines.running import RunningAttempt
@@ -47,6 +48,8 @@ class AttemptCapability(AbstractCapability[Any]):
         self._is_live = False
         # The calls whose tools gave the framework their own results.
         self._as_returned: set[str] = set()
+        # Every result, as it was before any history processor.
+        self.returned: list[Json] = []
         # The latest calls that the framework has left to its caller.
         self.deferred: DeferredToolRequests | None = None
         # The names of the output tools. It is None until the first request, so a response before then came from the
@@ -106,6 +109,7 @@ class AttemptCapability(AbstractCapability[Any]):
         for part in answers.parts:
             if isinstance(part, ai.ToolReturnPart) and part.tool_name not in (self._output_tools or ()):
                 await self._settle(node.model_response, part)
+                self.returned += dump([ai.ModelRequest([part])])
         return following
 
     async def wrap_tool_execute(

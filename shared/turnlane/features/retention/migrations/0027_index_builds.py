@@ -8,9 +8,11 @@ down_revision = "0026"
 _CHANGES = """
 CREATE TABLE turnlane.index_builds (
     name text COLLATE "C" PRIMARY KEY,
-    built_at timestamptz NOT NULL,
+    file bigint NOT NULL,
+    seen_at timestamptz NOT NULL,
     bytes bigint NOT NULL,
-    begun_at timestamptz
+    tries integer NOT NULL DEFAULT 0,
+    tried_at timestamptz
 );
 """
 
