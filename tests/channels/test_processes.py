@@ -1,7 +1,9 @@
 """Polling, and what kills and restarts do to a channel."""
 
+import socket
 import threading
 
+import psutil
 import pytest
 
 from tests.channels.test_sending import THREE_PARTS, echo, firsts
@@ -115,6 +117,26 @@ def test_a_part_that_a_replaced_worker_turns_out_not_to_have_sent_is_not_taken_f
     [delivery] = wait_until(lambda: ana.deliveries(status="failed"))
     ana.resend(delivery["id"])
     assert firsts(ana.heard()) == ["first", "third", "other"]
+
+
+def test_a_reply_whose_worker_froze_while_connecting_has_failed_and_is_in_the_inbox(make_stack):
+    # One connection fills this server's queue, so that the next is neither accepted nor refused.
+    full = socket.create_server(("127.0.0.1", 0), backlog=0)
+    with Telegram() as telegram, full, socket.create_connection(full.getsockname()):
+        url = f"http://127.0.0.1:{full.getsockname()[1]}"
+        table = telegram.table("shop", "counter", api_url=url, timeout_seconds=3, **QUICK)
+        site = make_stack(f"{AGENTS}\n{table}", FILES, env=telegram.env | {"TURNLANE_LEASE_SECONDS": 3})
+        ana, [stalled] = Customer(site, "shop", telegram), site.workers
+        ana.say("One")
+        wait_until(lambda: site.sql("SELECT 1 FROM channel_parts"))
+        wait_until(lambda: any(c.status == "SYN_SENT" for c in psutil.Process(stalled.pid).net_connections()))
+        stalled.freeze()
+        site.start_worker()
+        wait_until(lambda: ana.deliveries(status="unknown"))
+        stalled.thaw()
+        [delivery] = wait_until(lambda: ana.deliveries(status="failed"))
+        assert delivery["attempts"][-1]["error"]["code"] == "connection_error"
+        assert [item["delivery_id"] for item in ana.inbox()] == [delivery["id"]]
 
 
 def test_replies_wait_for_a_channel_that_is_gone_and_a_new_agent_takes_over_old_sessions(site):

@@ -26,7 +26,7 @@ def reply(turn):
     return "\\n\\n".join(f"{turn.id[5:]}/{part} {'word ' * 500 * (count - 1)}" for part in range(count))
 '''
 FILES = {"chatty.py": AGENT}
-_NOT_SENT = ("worker_lost", "rate_limited", "unavailable")
+_NOT_SENT = ("worker_lost", "rate_limited", "unavailable", "connection_error")
 PER_PERSON = 25
 _TYPING_SECONDS = 0.4
 
@@ -130,7 +130,10 @@ def _check(stack, people, counts):
             # A frozen worker may wake to find that a part, which was unknown meanwhile, has surely not been sent.
             is_settled = code in _NOT_SENT and not set(re.findall(r"\w+/\d", text)) <= set(arrived)
             if outcome != "delivered" and not (delivery in inbox and (outcome == "unknown" or is_settled)):
-                yield "a reply is neither sent nor visibly unknown", (delivery, outcome, code)
+                yield (
+                    "a reply is neither sent nor visibly unknown",
+                    (delivery, outcome, code, delivery in inbox),
+                )
         if len(set(arrived)) < len(arrived):
             yield "doubled", conversation
         elif (kept := [part for part in arrived if part not in unsure]) != sure:
