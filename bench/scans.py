@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from bench.load import expect
 from tests.support.waiting import wait_until
-from turnlane.features.installed import periodic_tasks
 
 # Enough for the driver to prepare a statement, and for PostgreSQL then to try a generic plan.
 CALLS = 12
@@ -69,7 +68,8 @@ def find_scans(system, before, sessions):
     # Thousands of turns rightly read many rows by index.
     check("Turns and sweeps under load", ways=("in sequence",))
     worker = stack.start_worker()
-    time.sleep(max(task.seconds for task in periodic_tasks()) + 1)
+    # Every periodic task runs as the worker starts, and the frequent ones again within this time.
+    time.sleep(10)
     worker.stop()
     check("An idle worker's sweeps")
 
