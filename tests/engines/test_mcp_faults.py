@@ -15,6 +15,8 @@ from tests.engines.attempts import Recorder, model, python
 from tests.support.model_server import calls
 from tests.support.waiting import wait_until
 from turnlane.core.ids import new_id
+from turnlane.engines.tools import mcp_link
+from turnlane.engines.tools.mcp_connection import Connection
 from turnlane.engines.tools.outcomes import UNKNOWN_OUTCOME
 from turnlane.features.approvals.types import WAITING
 
@@ -150,10 +152,16 @@ def test_a_call_to_a_server_that_has_just_gone_down_is_not_unknown(bank):
     assert [step.unknown_at for step in hooks.steps.values() if step.name == "pay"] == [None]
 
 
-def test_a_command_that_exited_before_the_call_is_started_again(command):
+def test_a_command_that_exited_before_the_call_is_started_again(command, monkeypatch):
+    opened = []
+    monkeypatch.setattr(
+        mcp_link, "Connection", lambda *given: opened.append(Connection(*given)) or opened[-1]
+    )
+
     def kill():
-        os.kill(pid := command.pids()[0], signal.SIGKILL)
-        wait_until(lambda: is_gone(pid))
+        os.kill(command.pids()[0], signal.SIGKILL)
+        # A call that is made before the end of the command's output has been read is rightly unknown.
+        wait_until(lambda: opened[0].has_ended)
 
     assert (said(caller(command, before=kill).run()), command.ran) == ("done", ["balance", "pay"])
 
