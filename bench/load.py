@@ -40,9 +40,12 @@ class Conversation:
         self.id = secrets.token_hex(16)
         self.turns = 0
 
+    def new_text(self):
+        return (secrets.token_hex(12) + _FILLER)[:MESSAGE_LENGTH]
+
     def next_message(self):
         """Its text, and the only right reply."""
-        text = (secrets.token_hex(12) + _FILLER)[:MESSAGE_LENGTH]
+        text = self.new_text()
         self.turns += 1
         return text, reply_to(2 * (self.turns - 1), text)
 

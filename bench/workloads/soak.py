@@ -9,7 +9,6 @@ import statistics
 import time
 from contextlib import closing
 
-from bench.apps.engine import reply_to
 from bench.load import SESSION_TURNS, Conversation
 from bench.meters import resident_mb
 from bench.results import Target
@@ -33,10 +32,8 @@ _CLIENTS, _TURNS_A_SECOND = 30, 60
 class _Novel(Conversation):
     """No word comes twice, which is the worst case for the search index."""
 
-    def next_message(self):
-        text = " ".join(secrets.token_hex(4) for _ in range(22))
-        self.turns += 1
-        return text, reply_to(2 * (self.turns - 1), text)
+    def new_text(self):
+        return " ".join(secrets.token_hex(4) for _ in range(22))
 
 
 async def _talk(system, turns):

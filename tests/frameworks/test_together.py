@@ -70,6 +70,13 @@ def ana(request, shop, server):
     return Customer(shop, server, request.param)
 
 
+@pytest.fixture
+def own_model_fails(server, monkeypatch):
+    """Once its script has run out. The fallback's model answers."""
+    steps = {"own": fail(503), "plain": say("Sorry.")}
+    monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
+
+
 @pytest.mark.parametrize("kind", ["", "-safe"])
 def test_an_edited_answer_reaches_the_model_with_what_the_first_one_led_to(ana, kind):
     ana.begin("Book.", ASK, kind=kind)
@@ -94,10 +101,8 @@ def test_the_run_that_asked_is_told_of_an_approval_that_was_decided_meanwhile(an
     assert (ana.sent(-1).count("Paid 5 with [secret]"), ana.paid()) == (1, ["5 own-token"])
 
 
-def test_a_plain_fallback_is_not_sent_what_the_agent_has_redacted(ana, monkeypatch):
+def test_a_plain_fallback_is_not_sent_what_the_agent_has_redacted(ana, own_model_fails):
     ana.begin(f"My card is {CARD}.", say("Noted."), kind="-failing")
-    steps = {"own": fail(503), "plain": say("Sorry.")}
-    monkeypatch.setattr(ana.server, "default", lambda request: steps[request.body["model"]](request))
     for text in (f"Yes, {CARD}.", f"Again, {CARD}."):
         assert ana.say(text)["output_text"] == "Sorry."
     assert ("My card is [" in ana.sent(-1), CARD in ana.sent()) == (True, False)
@@ -106,18 +111,18 @@ def test_a_plain_fallback_is_not_sent_what_the_agent_has_redacted(ana, monkeypat
 
 @pytest.mark.parametrize("engine", ["langgraph", "pydantic-ai"])
 @pytest.mark.parametrize("fails_at_once", [False, True])
-def test_nor_a_result_that_it_has_redacted(shop, server, monkeypatch, engine, fails_at_once):
-    ana, steps = Customer(shop, server, engine), {"own": fail(503), "plain": say("Sorry.")}
-    monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
+def test_nor_a_result_that_it_has_redacted(shop, server, own_model_fails, engine, fails_at_once):
+    ana = Customer(shop, server, engine)
     ana.begin("Pay.", pay(41), pay(41), *([] if fails_at_once else [say("Paid.")]), kind="-failing")
     assert ana.say("With which card?")["output_text"] == "Sorry."
     assert server.requests[-1].body["model"] == "plain"
     assert ("The card was [" in ana.sent(-1), CARD in ana.sent()) == (True, False)
 
 
-def test_a_result_that_the_framework_only_words_otherwise_reaches_a_fallback_whole(shop, server, monkeypatch):
-    ana, steps = Customer(shop, server, "pydantic-ai"), {"own": fail(503), "plain": say("Sorry.")}
-    monkeypatch.setattr(server, "default", lambda request: steps[request.body["model"]](request))
+def test_a_result_that_the_framework_only_words_otherwise_reaches_a_fallback_whole(
+    shop, server, own_model_fails
+):
+    ana = Customer(shop, server, "pydantic-ai")
     ana.begin("Pay.", pay(7), say("Paid."), kind="-failing")
     ana.say("When?")
     assert (server.requests[-1].body["model"], "It takes a week." in ana.sent(-1)) == ("plain", True)

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from tests.queue.driver import OWNER
+from tests.queue.driver import OWNER, Queue
 from tests.queue.test_indexing import catch_up, listed, say
+from tests.support.pooler import pooler
 from tests.support.waiting import wait_until
-from turnlane.core.errors import Unavailable
-from turnlane.db.live_processes import refuse_live_processes
+from turnlane.core.errors import Conflict, Unavailable
+from turnlane.db.migrate import migrate
+from turnlane.db.revision import SCHEMA
+from turnlane.features.installed import sql_hooks
 from turnlane.features.retention.rebuilding import RebuildKeepsFailing, rebuild_index
 from turnlane.features.sessions.erasing import erase_session
 
@@ -48,12 +51,12 @@ def stored(queue):
 
 
 @contextmanager
-def rebuild_under_way(queue, url):
+def rebuild_under_way(queue, url, rebuild=rebuild_index):
     """A rebuild waits for older snapshots, such as a backup's. Yields its backend and its future."""
     make_old(queue)
     with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as backup:
         backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        rebuilding = thread.submit(rebuild_index, queue)
+        rebuilding = thread.submit(rebuild, queue)
         waiting = """SELECT pid FROM pg_stat_progress_create_index
             WHERE datname = current_database() AND phase = 'waiting for old snapshots'"""
         yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
@@ -65,7 +68,7 @@ def cut_off_a_rebuild(queue, url):
         assert isinstance(rebuilding.exception(), Unavailable)
 
 
-def test_an_index_that_has_grown_with_erased_words_shrinks_again(queue):
+def index_and_erase_many_words(queue):
     before = size(queue)
     many = "array_to_tsvector(ARRAY(SELECT md5(%s || n) FROM generate_series(1, 20000) n))"
     for number in range(8):
@@ -73,6 +76,21 @@ def test_an_index_that_has_grown_with_erased_words_shrinks_again(queue):
     queue.sql("DELETE FROM turnlane.message_words WHERE position = 2")
     queue.sql("VACUUM turnlane.message_words")
     assert size(queue) > before + 8_000_000
+
+
+def test_an_index_is_not_rebuilt_for_growth_that_is_small_beside_its_table(queue):
+    index_and_erase_many_words(queue)
+    queue.sql("ALTER TABLE turnlane.message_words ADD padding text, ALTER padding SET STORAGE EXTERNAL")
+    queue.sql("UPDATE turnlane.message_words SET padding = repeat('x', %s::int)", size(queue))
+    assert not rebuild_index(queue)
+    queue.sql("UPDATE turnlane.message_words SET padding = NULL")
+    queue.sql("VACUUM turnlane.message_words")
+    assert rebuild_index(queue)
+
+
+def test_an_index_that_has_grown_with_erased_words_shrinks_again(queue):
+    before = size(queue)
+    index_and_erase_many_words(queue)
     assert [rebuild_index(queue), rebuild_index(queue)] == [True, False]
     assert (size(queue) <= before, listed(queue, q="parcel")) == (True, ["kept"])
 
@@ -127,7 +145,31 @@ def test_a_rebuild_outlasts_a_statement_timeout(queue):
     assert rebuilding.result()
 
 
-def test_an_upgrade_ends_a_rebuild_that_a_stopped_worker_has_left(queue, migrated_database_url):
-    with rebuild_under_way(queue, migrated_database_url) as (_, rebuilding), queue.db.connect() as db:
-        refuse_live_processes(db, queue.settings)
-        assert isinstance(rebuilding.exception(), Unavailable)
+def test_an_upgrade_ends_a_rebuild_that_a_stopped_worker_has_left_and_a_refused_one_does_not(
+    queue, migrated_database_url
+):
+    def connect_as_an_earlier_release():
+        name = "turnlane 0026.000000 worker"
+        return psycopg.connect(migrated_database_url, application_name=name, autocommit=True)
+
+    def rebuild(_):
+        with connect_as_an_earlier_release() as db:
+            db.execute(f"REINDEX INDEX CONCURRENTLY turnlane.{INDEX}")
+
+    with rebuild_under_way(queue, migrated_database_url, rebuild) as (_, rebuilding):
+        queue.sql(f"ALTER SCHEMA {SCHEMA} RENAME TO turnlane_0000000000000000")
+        with connect_as_an_earlier_release(), pytest.raises(Conflict, match="nothing was changed"):
+            migrate(queue.settings, sql_hooks())
+        assert not rebuilding.done()
+        migrate(queue.settings, sql_hooks())
+        assert isinstance(rebuilding.exception(), psycopg.OperationalError)
+
+
+@pytest.mark.slow
+def test_an_index_is_rebuilt_through_pgbouncer(queue, postgres, migrated_database_url, redis_url):
+    file = f"SELECT pg_relation_filenode('turnlane.{INDEX}')"
+    before = queue.sql(file)
+    make_old(queue)
+    with pooler(postgres, 3) as through, Queue(through(migrated_database_url), redis_url) as pooled:
+        assert [rebuild_index(pooled), rebuild_index(pooled)] == [True, False]
+    assert (queue.sql(file) != before, copies(queue), listed(queue, q="parcel")) == (True, [INDEX], ["kept"])

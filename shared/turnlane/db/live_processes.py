@@ -17,20 +17,20 @@ _CLOSING_SECONDS = 2
 # Every web process and worker sends a statement at least this often.
 _QUIET_SECONDS = 6
 
+# The rebuild of an index outlives the worker that began it, perhaps by hours, so it is no sign of life.
+_REBUILDS = """
+    SELECT pid FROM pg_stat_progress_create_index JOIN pg_stat_activity a USING (pid)
+    WHERE a.datname = current_database() AND usename = current_user AND starts_with(application_name, 'turnlane ')
+"""
 # Up to revision 0015 a connection's name was "turnlane", or else the one in the database's URL or PGAPPNAME.
-_CONNECTIONS = sa.text("""
+_CONNECTIONS = sa.text(f"""
     SELECT application_name AS name, coalesce(host(client_addr), 'the database''s own host') AS address,
         string_agg(pid::text, ', ') AS backends
     FROM pg_stat_activity
     WHERE datname = current_database() AND NOT starts_with(application_name, :own)
-        AND (application_name ~ '^turnlane($| [0-9]{4}[.])' OR application_name = :given)
-        AND (state_change < CAST(:since AS timestamptz)) IS NOT TRUE
+        AND (application_name ~ '^turnlane($| [0-9]{{4}}[.])' OR application_name = :given)
+        AND (state_change < CAST(:since AS timestamptz)) IS NOT TRUE AND pid NOT IN ({_REBUILDS})
     GROUP BY 1, 2 ORDER BY 1, 2
-""")
-# The rebuild of an index outlives the worker that began it, perhaps by hours. A later worker begins it again.
-_END_REBUILDS = sa.text("""
-    SELECT pg_terminate_backend(pid) FROM pg_stat_progress_create_index JOIN pg_stat_activity a USING (pid)
-    WHERE a.datname = current_database() AND usename = current_user AND starts_with(application_name, 'turnlane ')
 """)
 _WORKERS = sa.text(
     "SELECT host, pid, alive_until FROM turnlane.workers WHERE alive_until > clock_timestamp() ORDER BY 1, 2"
@@ -39,7 +39,6 @@ _WORKERS = sa.text(
 
 def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
     """Raise Conflict if any process of another release is alive, and name each one."""
-    db.execute(_END_REBUILDS)
     heartbeats, deadline = set(db.execute(_WORKERS)), time.monotonic() + _QUIET_SECONDS
     found = _connections(db, settings)
     # An old worker whose URL gives an application_name of its own shows only by its heartbeat.
@@ -54,6 +53,11 @@ def refuse_live_processes(db: sa.Connection, settings: Settings) -> None:
         "lost host has left a connection open, end it with pg_terminate_backend(BACKEND).",
         code="release_running",
     )
+
+
+def end_rebuilds(db: sa.Connection) -> None:
+    """End the rebuilds that stopped workers have left, which lock their tables. A later worker begins them again."""
+    db.execute(sa.text(f"SELECT pg_terminate_backend(pid) FROM ({_REBUILDS}) rebuilds"))
 
 
 def _connections(db: sa.Connection, settings: Settings) -> Sequence[sa.Row[Any]]:

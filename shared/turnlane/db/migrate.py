@@ -13,7 +13,7 @@ from alembic.config import Config
 from turnlane.config.settings import Settings
 from turnlane.core.errors import ConfigError
 from turnlane.db.functions import Hooks, drop_functions, install_functions
-from turnlane.db.live_processes import refuse_live_processes
+from turnlane.db.live_processes import end_rebuilds, refuse_live_processes
 from turnlane.db.pool import Database
 from turnlane.db.revision import MIGRATION_LOCK, MIGRATIONS, is_current
 
@@ -34,6 +34,7 @@ def migrate(settings: Settings, hooks: Hooks) -> None:
             return
         if db.scalar(sa.select(sa.func.to_regclass("turnlane.workers"))):
             refuse_live_processes(db, settings)
+            end_rebuilds(db)
         # With everything stopped, only an outside reader such as pg_dump can hold a table.
         db.exec_driver_sql("SET LOCAL lock_timeout = '10s'; CREATE SCHEMA IF NOT EXISTS turnlane")
         drop_functions(db)
