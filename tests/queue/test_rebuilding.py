@@ -62,6 +62,18 @@ def rebuild_under_way(queue, url, rebuild=rebuild_index):
         yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
 
 
+@contextmanager
+def rebuild_held_up(queue, url, rebuild=rebuild_index):
+    """Before it begins, a rebuild waits for its table's lock, which a vacuum may hold."""
+    make_old(queue)
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as vacuum:
+        vacuum.execute("LOCK turnlane.message_words IN SHARE UPDATE EXCLUSIVE MODE")
+        rebuilding = thread.submit(rebuild, queue)
+        waiting = """SELECT pid FROM pg_stat_activity
+            WHERE datname = current_database() AND starts_with(query, 'REINDEX') AND wait_event_type = 'Lock'"""
+        yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
+
+
 def cut_off_a_rebuild(queue, url):
     with rebuild_under_way(queue, url) as (backend, rebuilding):
         queue.sql("SELECT pg_terminate_backend(%s, 10000)", backend)
@@ -105,8 +117,11 @@ def test_an_erased_word_is_gone_from_the_index_after_a_month(queue):
     assert (rebuild_index(queue), is_on_disk(queue, "4111111111111111")) == (True, False)
 
 
-def test_turns_and_searches_go_on_during_a_rebuild_and_no_second_one_begins(queue, migrated_database_url):
-    with rebuild_under_way(queue, migrated_database_url) as (_, rebuilding):
+@pytest.mark.parametrize("unfinished", [rebuild_under_way, rebuild_held_up])
+def test_turns_and_searches_go_on_during_a_rebuild_and_no_second_one_begins(
+    queue, migrated_database_url, unfinished
+):
+    with unfinished(queue, migrated_database_url) as (_, rebuilding):
         say(queue, "meanwhile", "parcel")
         catch_up(queue)
         assert listed(queue, q="parcel") == ["meanwhile", "kept"]
@@ -133,6 +148,15 @@ def test_a_second_failure_is_reported_until_the_index_is_rebuilt_even_by_hand(qu
     assert not rebuild_index(queue)
 
 
+def test_an_index_is_not_taken_for_another_that_has_its_file_number_after_a_restore(queue):
+    another = "SELECT min(file) FROM turnlane.index_builds WHERE name <> %s"
+    queue.sql(f"UPDATE turnlane.index_builds SET file = ({another}) WHERE name = %s", INDEX, INDEX)
+    make_old(queue)
+    assert not rebuild_index(queue)
+    make_old(queue)
+    assert [rebuild_index(queue), rebuild_index(queue)] == [True, False]
+
+
 def test_a_rebuild_outlasts_a_statement_timeout(queue):
     [(database,)] = queue.sql("SELECT current_database()")
     queue.sql(f'ALTER DATABASE "{database}" SET statement_timeout = 500')
@@ -145,8 +169,9 @@ def test_a_rebuild_outlasts_a_statement_timeout(queue):
     assert rebuilding.result()
 
 
+@pytest.mark.parametrize("unfinished", [rebuild_under_way, rebuild_held_up])
 def test_an_upgrade_ends_a_rebuild_that_a_stopped_worker_has_left_and_a_refused_one_does_not(
-    queue, migrated_database_url
+    queue, migrated_database_url, unfinished
 ):
     def connect_as_an_earlier_release():
         name = "turnlane 0026.000000 worker"
@@ -156,7 +181,7 @@ def test_an_upgrade_ends_a_rebuild_that_a_stopped_worker_has_left_and_a_refused_
         with connect_as_an_earlier_release() as db:
             db.execute(f"REINDEX INDEX CONCURRENTLY turnlane.{INDEX}")
 
-    with rebuild_under_way(queue, migrated_database_url, rebuild) as (_, rebuilding):
+    with unfinished(queue, migrated_database_url, rebuild) as (_, rebuilding):
         queue.sql(f"ALTER SCHEMA {SCHEMA} RENAME TO turnlane_0000000000000000")
         with connect_as_an_earlier_release(), pytest.raises(Conflict, match="nothing was changed"):
             migrate(queue.settings, sql_hooks())

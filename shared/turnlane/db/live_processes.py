@@ -19,8 +19,9 @@ _QUIET_SECONDS = 6
 
 # The rebuild of an index outlives the worker that began it, perhaps by hours, so it is no sign of life.
 _REBUILDS = """
-    SELECT pid FROM pg_stat_progress_create_index JOIN pg_stat_activity a USING (pid)
-    WHERE a.datname = current_database() AND usename = current_user AND starts_with(application_name, 'turnlane ')
+    SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND starts_with(application_name, 'turnlane ')
+        AND state = 'active' AND query ~ '^(REINDEX|DROP) INDEX CONCURRENTLY'
 """
 # Up to revision 0015 a connection's name was "turnlane", or else the one in the database's URL or PGAPPNAME.
 _CONNECTIONS = sa.text(f"""

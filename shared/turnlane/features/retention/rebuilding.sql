@@ -16,13 +16,17 @@ CREATE FUNCTION take_index_to_rebuild() RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     due text;
 BEGIN
-    -- A rebuild may take hours, and goes on if its worker stops.
+    -- A rebuild may take hours, and goes on if its worker stops. While it waits for a lock, it shows no progress.
     IF NOT pg_try_advisory_xact_lock(hashtext('turnlane.rebuild'), 0)
         OR EXISTS (SELECT FROM pg_stat_progress_create_index WHERE datname = current_database())
+        OR EXISTS (
+            SELECT FROM pg_stat_activity WHERE datname = current_database()
+                AND state = 'active' AND query ~ '^(REINDEX|DROP) INDEX CONCURRENTLY'
+        )
     THEN
         RETURN '{}';
     END IF;
-    DELETE FROM index_builds WHERE file NOT IN (SELECT file FROM gin_indexes() WHERE is_valid);
+    DELETE FROM index_builds WHERE (name, file) NOT IN (SELECT name COLLATE "C", file FROM gin_indexes() WHERE is_valid);
     INSERT INTO index_builds SELECT name, file, now(), bytes FROM gin_indexes() WHERE is_valid ON CONFLICT DO NOTHING;
 
     SELECT b.name INTO due FROM index_builds b JOIN gin_indexes() present USING (file)
