@@ -22,6 +22,7 @@ def main(turns, faults, seed, redis_outage):
             f"{title}: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
         )
     click.echo(f"Calls that were cut off, and are in the inbox: {report.unknown_calls}")
+    click.echo(f"The longest that a client waited for its replies: {report.longest_wait:.0f} s")
     kinds = Counter({"lost": 0, "doubled": 0, "reordered": 0})
     kinds.update(kind for kind, _ in report.problems)
     click.echo("Problems: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()))

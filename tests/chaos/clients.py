@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import time
 from dataclasses import dataclass, field
 
 from tests.support.light_http import LOST, Connection
+
+# A conversation that makes no progress for this long has stalled.
+PATIENCE_SECONDS = 180
 
 
 @dataclass
@@ -20,6 +24,7 @@ class Record:
     ended: list = field(default_factory=list)
     streamed: dict = field(default_factory=dict)
     tool_events: dict = field(default_factory=dict)
+    longest_wait: float = 0
 
 
 class Client:
@@ -30,14 +35,20 @@ class Client:
 
     async def converse(self, record, length):
         while len(record.sent) < length:
-            style = self._chance.choices(["wait", "burst", "stream", "cancel"], [45, 20, 25, 10])[0]
-            count = self._chance.randint(2, 6) if style == "burst" else 1
-            turns = [await self._submit(record, wait=5 if style == "wait" else 0) for _ in range(count)]
-            if style == "cancel":
-                await asyncio.sleep(self._chance.uniform(0, 0.05))
-                await self.call(record, "POST", f"/v1/turns/{turns[0]['id']}/cancel")
-            for turn in turns:
-                record.ended.append(await (self._stream if style == "stream" else self._wait)(record, turn))
+            began = time.monotonic()
+            await asyncio.wait_for(self._exchange(record), PATIENCE_SECONDS)
+            record.longest_wait = max(record.longest_wait, time.monotonic() - began)
+
+    async def _exchange(self, record):
+        """Send a message, or a burst of them, and wait for every reply."""
+        style = self._chance.choices(["wait", "burst", "stream", "cancel"], [45, 20, 25, 10])[0]
+        count = self._chance.randint(2, 6) if style == "burst" else 1
+        turns = [await self._submit(record, wait=5 if style == "wait" else 0) for _ in range(count)]
+        if style == "cancel":
+            await asyncio.sleep(self._chance.uniform(0, 0.05))
+            await self.call(record, "POST", f"/v1/turns/{turns[0]['id']}/cancel")
+        for turn in turns:
+            record.ended.append(await (self._stream if style == "stream" else self._wait)(record, turn))
 
     async def call(self, record, method, path, body=None, headers=None):
         while True:

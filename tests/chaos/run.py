@@ -14,7 +14,7 @@ from tests.chaos import decisions, shipping
 from tests.chaos.channels import FILES as CHANNEL_FILES
 from tests.chaos.channels import Channels
 from tests.chaos.checker import check_callbacks, check_session, check_tools
-from tests.chaos.clients import Client, Record
+from tests.chaos.clients import PATIENCE_SECONDS, Client, Record
 from tests.chaos.faults import SHORT_LEASE, Faults, kinds, port_of
 from tests.chaos.persistence import listed, wait_until_idle
 from tests.chaos.standby import Pair
@@ -41,8 +41,6 @@ FILES = {
     **CHANNEL_FILES,
 }
 CLIENTS = 48
-# A conversation that makes no progress for this long has stalled.
-PATIENCE_SECONDS = 180
 
 
 @dataclass
@@ -51,6 +49,7 @@ class Report:
     faults: Counter = field(default_factory=Counter)
     problems: list = field(default_factory=list)
     unknown_calls: int = 0
+    longest_wait: float = 0
 
 
 def run_chaos(turns, faults, seed, sabotage=None, progress=lambda _: None, redis_outage=4, defaults=False):
@@ -182,9 +181,24 @@ class _Run:
             session, owner, headers = next(self.sessions)
             callback_url = f"{self.receiver.url}/{owner}/{session}" if chance.random() < 0.15 else None
             self.records.append(record := Record(headers, owner, session, callback_url))
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            try:
                 await client.converse(record, chance.randint(2, 6 if callback_url else 30))
+            except TimeoutError as error:
+                error.add_note(self.describe_stall(record, breaking))
+                raise
+            self.report.longest_wait = max(self.report.longest_wait, record.longest_wait)
         client.close()
+
+    def describe_stall(self, record, breaking):
+        """The servers' data and logs are removed when the run ends."""
+        workers = [worker for worker in self.stack.workers if worker.alive]
+        return "\n".join(
+            [
+                f"{time.strftime('%X')}: {record.sent[-1]} stalled. Last accepted: {record.accepted[-1:]}",
+                f"Faults: {breaking!r}. Live workers: {len(workers)}.",
+                *(worker.log()[-3000:] for worker in workers),
+            ]
+        )
 
     def break_things(self):
         chance = random.Random(f"{self.seed} faults")
