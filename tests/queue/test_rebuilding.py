@@ -51,27 +51,29 @@ def stored(queue):
 
 
 @contextmanager
-def rebuild_under_way(queue, url, rebuild=rebuild_index):
-    """A rebuild waits for older snapshots, such as a backup's. Yields its backend and its future."""
+def rebuild_behind(holding, waiting, queue, url, rebuild):
+    """Yields the backend and the future of a rebuild that waits for the transaction `holding`."""
     make_old(queue)
-    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as backup:
-        backup.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as other:
+        other.execute(holding)
         rebuilding = thread.submit(rebuild, queue)
-        waiting = """SELECT pid FROM pg_stat_progress_create_index
-            WHERE datname = current_database() AND phase = 'waiting for old snapshots'"""
         yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
 
 
-@contextmanager
+def rebuild_under_way(queue, url, rebuild=rebuild_index):
+    """A rebuild waits for older snapshots, such as a backup's."""
+    backup = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1"
+    waiting = """SELECT pid FROM pg_stat_progress_create_index
+        WHERE datname = current_database() AND phase = 'waiting for old snapshots'"""
+    return rebuild_behind(backup, waiting, queue, url, rebuild)
+
+
 def rebuild_held_up(queue, url, rebuild=rebuild_index):
     """Before it begins, a rebuild waits for its table's lock, which a vacuum may hold."""
-    make_old(queue)
-    with ThreadPoolExecutor(1) as thread, psycopg.connect(url) as vacuum:
-        vacuum.execute("LOCK turnlane.message_words IN SHARE UPDATE EXCLUSIVE MODE")
-        rebuilding = thread.submit(rebuild, queue)
-        waiting = """SELECT pid FROM pg_stat_activity
-            WHERE datname = current_database() AND starts_with(query, 'REINDEX') AND wait_event_type = 'Lock'"""
-        yield wait_until(lambda: queue.sql(waiting))[0][0], rebuilding
+    vacuum = "LOCK turnlane.message_words IN SHARE UPDATE EXCLUSIVE MODE"
+    waiting = """SELECT pid FROM pg_stat_activity
+        WHERE datname = current_database() AND starts_with(query, 'REINDEX') AND wait_event_type = 'Lock'"""
+    return rebuild_behind(vacuum, waiting, queue, url, rebuild)
 
 
 def cut_off_a_rebuild(queue, url):
